@@ -1,0 +1,30 @@
+// Lowest first: a folder imports only from its own layer and those above it in this list.
+const layers = [
+  ['src/mqtt', 'src/topics', 'src/text'],
+  ['src/config', 'src/auth'],
+  ['src/broker'],
+  ['src/store', 'src/transport', 'src/observe', 'src/plugins', 'src/bridge', 'src/cluster', 'src/client'],
+  ['src/api'],
+  ['src/ui'],
+  ['commands'],
+]
+const anyOf = (folders) => `^(${folders.join('|')})/`
+
+module.exports = {
+  forbidden: [
+    ...layers.slice(0, -1).map((folders, index) => ({
+      name: 'imports-point-one-way',
+      severity: 'error',
+      from: { path: anyOf(folders) },
+      to: { path: anyOf(layers.slice(index + 1).flat()) },
+    })),
+    {
+      name: 'broker-does-no-io',
+      severity: 'error',
+      from: { path: '^src/broker/' },
+      to: { dependencyTypes: ['core'], path: '^(node:)?(fs|net|tls|http|https|timers|perf_hooks|child_process)' },
+    },
+    { name: 'no-cycles', severity: 'error', from: {}, to: { circular: true } },
+  ],
+  options: { doNotFollow: { path: 'node_modules' }, tsConfig: { fileName: 'tsconfig.json' } },
+}

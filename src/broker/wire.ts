@@ -1,0 +1,25 @@
+import type { Peer } from '../auth/access.js'
+
+/** One client's byte stream, as a transport hands it to the broker. */
+export interface Wire {
+  readonly peer: Peer
+  /** Bytes taken by `write` that have not left yet. Once they have, the transport calls `drained`. */
+  readonly buffered: number
+  /** The bytes are reused after the call, unless `lasting`, so whatever cannot leave at once is copied. */
+  write(bytes: Buffer, start: number, end: number, lasting: boolean): void
+  pause(): void
+  resume(): void
+  /** Sends what is buffered, for a short while at most, then closes. */
+  close(): void
+}
+
+/** The broker's side of a wire. */
+export interface WireReader {
+  /** The first `length` bytes are new. They are not used after the call. */
+  received(bytes: Buffer, length: number): void
+  drained(): void
+  /** The stream ended or failed. `why` is in plain words, such as "connection reset by the client". */
+  closed(why: string): void
+}
+
+export type Accept = (wire: Wire) => WireReader

@@ -1,0 +1,162 @@
+/** A config that passed every check, with its defaults filled in. Durations are in ms, sizes in bytes, paths absolute. */
+export interface Config {
+  /** The file it came from, if any. */
+  file?: string
+  name: string
+  listen: ListenerConfig[]
+  certificate?: { ca?: string; cert?: string; key?: string }
+  /** Web pages that may connect without credentials, besides those of the listener's own loopback host. */
+  origins: string[]
+  principals: PrincipalConfig[]
+  anonymous?: { permissions: PermitRule[]; from: string[] }
+  /** The `subscriptions` key. */
+  routes: RouteConfig[]
+  sessions: SessionsConfig
+  limits: LimitsConfig
+  storage: StorageConfig
+  /** 0 turns the periodic topics off. */
+  sys: { interval: number; logs: boolean }
+  api?: { listen: string; tokens: string[] }
+  plugins: PluginConfig[]
+  hooks: { timeout: number }
+  bridges: BridgeConfig[]
+  cluster?: ClusterConfig
+  logger: LoggerConfig
+  /** `status.logging` and `metrics.report`: how often to log the counters. */
+  statusInterval?: number
+  shutdown: { timeout: number }
+}
+
+export type QoS = 0 | 1 | 2
+
+export interface ListenerConfig {
+  url: string
+  transport: 'tcp' | 'tls' | 'ws' | 'wss'
+  /** Without brackets; empty for every interface. */
+  host: string
+  /** 0 asks for any free port. */
+  port: number
+  loopback: boolean
+}
+
+/** One filter of a `permit` or `deny` list. */
+export interface PermitRule {
+  action: 'pub' | 'sub'
+  effect: 'permit' | 'deny'
+  filter: string
+  line?: number
+}
+
+export interface PrincipalConfig {
+  username: string
+  password?: string
+  serialnumber?: string
+  fingerprint?: string
+  from: string[]
+  permissions: PermitRule[]
+  line?: number
+}
+
+export interface RouteConfig {
+  source: string
+  /** May hold `{n}`, the nth wildcard of the source. */
+  target: string
+  /** The lower of `source.qos` and `target.qos`; 2 if neither is given. */
+  maxQos: QoS
+  retain: boolean
+  line?: number
+}
+
+export interface SessionsConfig {
+  /** `sessions.expiry`: the life of an offline 3.1 or 3.1.1 session. */
+  expiry: number
+  /** `sessions.keepalive.max` */
+  maxKeepalive?: number
+  /** `message.egress.qos1.buffer.size`: unacknowledged deliveries to one client. */
+  window: number
+  /** `message.egress.qos1.retry.interval` */
+  retryInterval?: number
+  /** `message.egress.qos0.buffer.size`: QoS 0 messages waiting for one client. */
+  maxQueuedQos0?: number
+  /** `sessions.queue.qos0`: keep QoS 0 messages for an offline session. */
+  keepQos0: boolean
+  /** `sessions.queue.priorities`: 0 to 255, higher leaves a queue first. */
+  priorities: { topic: string; priority: number }[]
+}
+
+export interface LimitsConfig {
+  /** `message.length.max` */
+  packetSize: number
+  /** `limits.connections` */
+  connections: number
+  /** `limits.subscriptions`, of one session. */
+  subscriptions: number
+  /** `limits.unreleased`: one session's QoS 2 messages awaiting PUBREL, and our Receive Maximum. */
+  unreleased: number
+  /** `limits.retained`: bytes of retained messages. */
+  retained: number
+  /** `limits.queue`: bytes waiting in memory for one client. */
+  queue: number
+  /** `limits.memory`: bytes waiting in memory for and from all clients. */
+  memory: number
+  /** `limits.rate`: publishes a second from one client. */
+  rate?: number
+}
+
+export interface StorageConfig {
+  dir: string
+  max: number
+  overflow: 'refuse' | 'drop-oldest'
+  /** `message.ingress.qos1.cleanup.retention` */
+  retention?: number
+}
+
+export interface PluginConfig {
+  name: string
+  module: string
+  options: Record<string, unknown>
+}
+
+export interface BridgeRule {
+  topic: string
+  prefix: string
+  qos: QoS
+  line?: number
+}
+
+export interface BridgeConfig {
+  name: string
+  url: string
+  /** The `protocol` key: '5.0' or '3.1.1'. */
+  version: 4 | 5
+  clientId: string
+  username?: string
+  password?: string
+  certificate?: { ca?: string; cert?: string; key?: string }
+  keepalive: number
+  out: BridgeRule[]
+  in: BridgeRule[]
+}
+
+export interface ClusterConfig {
+  name: string
+  nats: string[]
+  username?: string
+  password?: string
+  token?: string
+  /** A NATS `.creds` file. */
+  credentials?: string
+  certificate?: { ca?: string; cert?: string; key?: string }
+  replicas?: number
+}
+
+export interface LoggerConfig {
+  path?: string
+  level: 'debug' | 'info' | 'warn' | 'error'
+  format: 'text' | 'json'
+  /** With no `path` the log always goes to the console. */
+  console: boolean
+  maxAge: number
+  maxSize: number
+  maxBackups: number
+}
