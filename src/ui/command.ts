@@ -1,0 +1,29 @@
+import { Command, type Interfaces } from '@oclif/core'
+import { chalkStderr } from 'chalk'
+import { printable } from '../text/printable.js'
+import { UserError } from '../text/user-error.js'
+
+const printableLines = (text: string): string => text.split('\n').map(printable).join('\n')
+
+/** The base of every command: results to standard output, all else to standard error. */
+export abstract class HubCommand extends Command {
+  protected print(text: string): void {
+    process.stdout.write(`${text}\n`)
+  }
+
+  protected printJson(value: unknown): void {
+    this.print(JSON.stringify(value))
+  }
+
+  protected tell(text: string): void {
+    process.stderr.write(`${text}\n`)
+  }
+
+  protected override async catch(error: Interfaces.CommandError): Promise<unknown> {
+    if (!(error instanceof UserError)) return super.catch(error)
+    this.tell(`${chalkStderr.red('error')} ${printableLines(error.message)}`)
+    if (error.fix) this.tell(`${chalkStderr.dim('  fix')} ${printableLines(error.fix)}`)
+    process.exitCode = 1
+    return undefined
+  }
+}

@@ -1,0 +1,38 @@
+import { spawn } from 'node:child_process'
+import { mkdtempSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { onTestFinished } from 'vitest'
+
+export const ROOT = join(import.meta.dirname, '../..')
+
+/** A folder that is removed when the test ends. */
+export function tempFolder() {
+  const folder = mkdtempSync(join(tmpdir(), 'hubctl-'))
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }))
+  return folder
+}
+
+/** Starts a program that is killed when the test ends. */
+export function startProgram(program, args, { input, env, cwd } = {}) {
+  const child = spawn(program, args, { cwd, env: { ...process.env, NO_COLOR: '1', ...env } })
+  const output = { stdout: '', stderr: '' }
+  for (const stream of ['stdout', 'stderr']) {
+    child[stream].setEncoding('utf8').on('data', (text) => {
+      output[stream] += text
+    })
+  }
+  child.stdin.on('error', () => {}).end(input)
+  const done = new Promise((resolve) => child.on('close', (code, signal) => resolve({ code, signal, ...output })))
+  onTestFinished(async () => {
+    child.kill('SIGKILL')
+    await done
+  })
+  return { child, output, done }
+}
+
+export const startHubctl = (args, options) =>
+  startProgram(process.execPath, [join(ROOT, 'bin/run.js'), ...args], options)
+
+/** Runs the built command to its end: `{ code, stdout, stderr }`. */
+export const hubctl = (args, options) => startHubctl(args, options).done
