@@ -1,4 +1,4 @@
-import { Command, type Interfaces } from '@oclif/core'
+import { Command } from '@oclif/core'
 import { chalkStderr } from 'chalk'
 import { printable } from '../text/printable.js'
 import { UserError } from '../text/user-error.js'
@@ -19,7 +19,7 @@ export abstract class HubCommand extends Command {
     process.stderr.write(`${text}\n`)
   }
 
-  protected override async catch(error: Interfaces.CommandError): Promise<unknown> {
+  protected override async catch(error: Error): Promise<unknown> {
     if (!(error instanceof UserError)) return super.catch(error)
     this.tell(`${chalkStderr.red('error')} ${printableLines(error.message)}`)
     if (error.fix) this.tell(`${chalkStderr.dim('  fix')} ${printableLines(error.fix)}`)
