@@ -1,0 +1,90 @@
+import type { LoggerConfig } from '../config/config.js'
+
+type Level = LoggerConfig['level']
+type Fields = Record<string, unknown>
+export type WriteLine = (level: Level, fields: Fields, message: string) => void
+
+export const FOLD_WINDOW_MS = 10_000
+/** In one window: lines that share a message but differ in their fields, such as the client. */
+export const MAX_SIMILAR = 50
+/** In one window: lines of one level, whatever they say. It bounds the folder's memory too. */
+export const MAX_PER_LEVEL = 500
+
+interface Repeat {
+  fields: Fields
+  count: number
+}
+
+interface Similar {
+  /** The lines written, by their fields. */
+  written: Map<string, Repeat>
+  omitted: number
+}
+
+interface Tally {
+  messages: Map<string, Similar>
+  written: number
+  omitted: number
+}
+
+/** Lets the first of each line through, counts the rest, and writes the counts when the window ends. */
+export class LogFolder {
+  private tallies = new Map<Level, Tally>()
+  private timer?: NodeJS.Timeout
+
+  constructor(private readonly write: WriteLine) {}
+
+  add(level: Level, fields: Fields, message: string): void {
+    this.timer ??= setTimeout(() => this.flush(), FOLD_WINDOW_MS).unref()
+    const tally = this.tallies.get(level) ?? { messages: new Map<string, Similar>(), written: 0, omitted: 0 }
+    this.tallies.set(level, tally)
+    const known = tally.messages.get(message)
+    const identity = identityOf(fields)
+    const repeat = known?.written.get(identity)
+    if (repeat) repeat.count++
+    else if (known && known.written.size >= MAX_SIMILAR) known.omitted++
+    else if (tally.written >= MAX_PER_LEVEL) tally.omitted++
+    else {
+      const similar = known ?? { written: new Map<string, Repeat>(), omitted: 0 }
+      tally.messages.set(message, similar)
+      similar.written.set(identity, { fields, count: 0 })
+      tally.written++
+      this.write(level, fields, message)
+    }
+  }
+
+  flush(): void {
+    clearTimeout(this.timer)
+    this.timer = undefined
+    const { tallies } = this
+    this.tallies = new Map()
+    for (const [level, tally] of tallies) {
+      for (const [message, { written, omitted }] of tally.messages) {
+        for (const { fields, count } of written.values()) {
+          if (count > 0) this.write(level, { ...fields, repeated: count }, message)
+        }
+        if (omitted > 0) this.write(level, { similar: omitted }, message)
+      }
+      if (tally.omitted > 0) this.write(level, { omitted: tally.omitted }, 'too many lines to log')
+    }
+  }
+}
+
+/** A client that tries again comes from a new port each time, so ports do not tell lines apart. */
+function identityOf(fields: Fields): string {
+  let identity = ''
+  for (const [name, value] of Object.entries(fields)) {
+    if (name === 'port') continue
+    identity += `${name}=${name === 'address' ? String(value).replace(/(?<=\.\d+|\]):\d+$/, '') : textOf(value)}\0`
+  }
+  return identity
+}
+
+function textOf(value: unknown): string {
+  if (typeof value !== 'object' || value instanceof Error) return String(value)
+  try {
+    return JSON.stringify(value)
+  } catch {
+    return 'circular'
+  }
+}

@@ -1,0 +1,119 @@
+import { once } from 'node:events'
+import { closeSync, openSync } from 'node:fs'
+import { type AddressInfo, createServer, type Server } from 'node:net'
+import { devNull } from 'node:os'
+import type { Peer } from '../auth/access.js'
+import type { Accept } from '../broker/wire.js'
+import type { ListenerConfig } from '../config/config.js'
+import { messageOf, UserError } from '../text/user-error.js'
+import type { OpenConnection } from './base-wire.js'
+import { codeOf, type ReportFault } from './fault.js'
+import { TcpWire, takeHandles } from './tcp-wire.js'
+
+/** The kernel lowers it to its own limit, `net.core.somaxconn` on Linux. */
+const BACKLOG = 65_535
+
+const BIND_ERRORS: Record<string, [why: string, fix: string]> = {
+  EADDRINUSE: ['the port is in use', 'Stop the program that has it, or choose another port.'],
+  EACCES: ['this user may not use that port', 'Choose a port above 1023, or grant CAP_NET_BIND_SERVICE.'],
+  EADDRNOTAVAIL: ['this machine has no such address', 'Use one of its addresses, or 0.0.0.0 for all of them.'],
+  EAFNOSUPPORT: ['this machine has no IPv6', 'Use an IPv4 address.'],
+  ENOTFOUND: ['the host name is unknown', 'Use an address of this machine.'],
+}
+
+export interface ListenerStatus {
+  /** With the real port, where the config asked for any. */
+  url: string
+  transport: ListenerConfig['transport']
+  state: 'listening' | 'stopped'
+  /** Open now, including those still in a handshake. */
+  connections: number
+  /** Since the broker started. */
+  accepted: number
+}
+
+/** One port, and the connections that came in by it. */
+export class Listener {
+  url: string
+  private port: number
+  private server?: Server
+  private accepted = 0
+  private readonly connections = new Set<OpenConnection>()
+
+  constructor(
+    readonly config: ListenerConfig,
+    private readonly accept: Accept,
+    private readonly report: ReportFault,
+  ) {
+    this.url = config.url
+    this.port = config.port
+  }
+
+  async listen(ipv6Only: boolean): Promise<void> {
+    if (this.config.transport !== 'tcp') throw new UserError(`Cannot listen on ${this.url}: only TCP is supported`)
+    const server = createServer({ noDelay: true, allowHalfOpen: true })
+    server.listen({ host: this.config.host || undefined, port: this.port, backlog: BACKLOG, ipv6Only })
+    try {
+      await once(server, 'listening')
+    } catch (error) {
+      const [why, fix] = BIND_ERRORS[codeOf(error)] ?? [messageOf(error)]
+      throw new UserError(`Cannot listen on ${this.url}: ${why}`, fix)
+    }
+    this.server = server
+    this.port = (server.address() as AddressInfo).port
+    this.url = this.url.replace(/:0+(?=\/|$)/, `:${this.port}`)
+    server.on('error', (error) => this.reportAcceptError(error))
+    takeHandles(server, (handle, address, port) => {
+      new TcpWire(handle, this.arrived(address, port), this.connections).open(this.accept)
+    })
+  }
+
+  stopAccepting(): void {
+    this.server?.close()
+    this.server = undefined
+  }
+
+  stop(why: string): void {
+    this.stopAccepting()
+    for (const connection of this.connections) connection.abort(why)
+    this.connections.clear()
+  }
+
+  status(): ListenerStatus {
+    const { url, accepted, config, server, connections } = this
+    const state = server ? 'listening' : 'stopped'
+    return { url, transport: config.transport, state, connections: connections.size, accepted }
+  }
+
+  private arrived(address: string, port: number): Peer {
+    this.accepted++
+    this.checkForSpareDescriptor()
+    // A listener on every interface sees an IPv4 client as ::ffff:10.0.0.1.
+    return {
+      address: address.replace(/^::ffff:(?=\d+\.)/, ''),
+      port,
+      listener: this.url,
+      loopback: this.config.loopback,
+    }
+  }
+
+  /** With none left, libuv hangs up on new clients and tells nobody. So we look as each one is taken. */
+  private checkForSpareDescriptor(): void {
+    try {
+      closeSync(openSync(devNull, 'r'))
+    } catch (error) {
+      if (isOutOfDescriptors(error)) this.reportAcceptError(error)
+    }
+  }
+
+  private reportAcceptError(error: unknown): void {
+    const why = isOutOfDescriptors(error)
+      ? 'out of file descriptors, so new clients are turned away: raise the limit (ulimit -n, or LimitNOFILE in systemd)'
+      : `cannot accept a connection: ${messageOf(error)}`
+    this.report({ code: 'accept', address: '', listener: this.url, why })
+  }
+}
+
+function isOutOfDescriptors(error: unknown): boolean {
+  return ['EMFILE', 'ENFILE'].includes(codeOf(error))
+}
