@@ -5,6 +5,8 @@ export interface Verdict {
   allowed: boolean
   /** The permit or deny that decided. None if nothing matched, or if the broker has no principals. */
   rule?: PermitRule
+  /** If nothing matched: the permit that came closest. */
+  nearest?: PermitRule
   /** A sentence, such as "permit plant/# (line 7)" or "no pub permit of sensor matches". */
   why: string
 }

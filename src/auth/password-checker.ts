@@ -1,0 +1,88 @@
+import { createHmac, randomBytes } from 'node:crypto'
+import { matches, type StoredPassword } from './password.js'
+
+export const MAX_WAITING = 16_384
+/** Different slow checks that one address may have waiting. */
+export const MAX_CHECKS_AN_ADDRESS = 1024
+const MAX_REMEMBERED = 100_000
+
+export type CheckResult = boolean | 'busy'
+
+interface Check {
+  key: string
+  stored: StoredPassword
+  password: Buffer
+  waiters: { gone: () => boolean; resolve: (result: CheckResult) => void }[]
+}
+
+/**
+ * Checks passwords and tokens for a server. Slow hashes run one at a time, which leaves the rest of the thread pool to
+ * the disk. Addresses take turns, equal checks share one run, and a password that matched is not derived again.
+ */
+export class PasswordChecker {
+  private readonly secret = randomBytes(32)
+  /** Keyed digests of hash and password, which tell nothing to whoever times a look-up. */
+  private readonly matched = new Set<string>()
+  private readonly pending = new Map<string, Check>()
+  /** By address, the next to be served first. */
+  private readonly queues = new Map<string, Check[]>()
+  private waiting = 0
+  private running = false
+
+  /** `gone` says that nobody wants the answer any more. */
+  check(
+    stored: StoredPassword,
+    password: Buffer,
+    address: string,
+    gone: () => boolean,
+  ): CheckResult | Promise<CheckResult> {
+    if (stored.cost === 0) return matches(stored, password)
+    const key = createHmac('sha256', this.secret).update(`${stored.text}\0`).update(password).digest('base64')
+    if (this.matched.has(key)) return true
+    if (this.waiting >= MAX_WAITING) return 'busy'
+    const check = this.pending.get(key) ?? this.enqueue(key, stored, password, address)
+    if (!check) return 'busy'
+    this.waiting++
+    const result = new Promise<CheckResult>((resolve) => check.waiters.push({ gone, resolve }))
+    if (!this.running) void this.drain()
+    return result
+  }
+
+  private enqueue(key: string, stored: StoredPassword, password: Buffer, address: string): Check | undefined {
+    const queue = this.queues.get(address) ?? []
+    if (queue.length >= MAX_CHECKS_AN_ADDRESS) return undefined
+    // The password may be a view of a read buffer.
+    const check: Check = { key, stored, password: Buffer.from(password), waiters: [] }
+    queue.push(check)
+    this.queues.set(address, queue)
+    this.pending.set(key, check)
+    return check
+  }
+
+  private async drain(): Promise<void> {
+    this.running = true
+    // A Map's iterator also visits what is added meanwhile, so an address that is put back has another turn.
+    for (const [address, queue] of this.queues) {
+      const check = queue.shift() as Check
+      const result = check.waiters.every(({ gone }) => gone()) ? 'busy' : await this.run(check)
+      this.queues.delete(address)
+      if (queue.length > 0) this.queues.set(address, queue)
+      this.pending.delete(check.key)
+      this.waiting -= check.waiters.length
+      for (const { resolve } of check.waiters) resolve(result)
+    }
+    this.running = false
+  }
+
+  private async run({ key, stored, password }: Check): Promise<CheckResult> {
+    try {
+      if (!(await matches(stored, password))) return false
+    } catch {
+      // Only a lack of memory fails a hash that parsed.
+      return 'busy'
+    }
+    if (this.matched.size >= MAX_REMEMBERED) this.matched.clear()
+    this.matched.add(key)
+    return true
+  }
+}

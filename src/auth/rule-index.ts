@@ -1,0 +1,125 @@
+import type { PermitRule } from '../config/config.js'
+import { candidates } from '../config/filter-search.js'
+import { levelKey, type Topic } from '../topics/topic.js'
+import { Trie } from '../topics/trie.js'
+
+const MAX_COMPARED = 32
+
+export const isPlaceholder = (level: string): boolean => level === '%c' || level === '%u'
+
+/** The filter for any client at all: `+` for each placeholder. */
+export function unbound(filter: string): string {
+  return filter.includes('%') ? filter.replace(/(?<=^|\/)%[cu](?=\/|$)/g, '+') : filter
+}
+
+/** What `%c` and `%u` stand for. A name that is not exactly one level stands for nothing. */
+export class Names {
+  readonly clientId: string | undefined
+  readonly username: string | undefined
+  readonly clientKey: string | undefined
+  readonly userKey: string | undefined
+
+  constructor(clientId?: string, username?: string) {
+    this.clientId = oneLevel(clientId)
+    this.username = oneLevel(username)
+    this.clientKey = this.clientId && levelKey(this.clientId)
+    this.userKey = this.username && levelKey(this.username)
+  }
+
+  /** A placeholder that stands for nothing fails closed: its permit matches nothing, and its deny any level. */
+  bind({ filter, effect }: PermitRule): string | undefined {
+    if (!filter.includes('%')) return filter
+    const levels = filter.split('/')
+    for (const [index, level] of levels.entries()) {
+      if (!isPlaceholder(level)) continue
+      const name = level === '%c' ? this.clientId : this.username
+      // As with a wildcard, a placeholder never reaches the $ topics.
+      if (name === undefined ? effect === 'permit' : index === 0 && name.startsWith('$')) return undefined
+      levels[index] = name ?? '+'
+    }
+    return levels.join('/')
+  }
+}
+
+const oneLevel = (name: string | undefined): string | undefined => (name && !/[+#/]/.test(name) ? name : undefined)
+
+interface Entry {
+  rule: PermitRule
+  placeholders: { level: number; client: boolean }[]
+}
+
+/** The permits, or the denies, of one action. All clients of a user share it: names are compared after the match. */
+export class RuleIndex {
+  /** Whether a `#` among the rules decides every topic outside `$`. */
+  readonly everything: boolean
+  private readonly trie = new Trie<Entry[]>()
+  private readonly found: Entry[][] = []
+
+  constructor(readonly rules: PermitRule[]) {
+    this.everything = rules.some(({ filter }) => filter === '#')
+    for (const rule of rules) {
+      const placeholders = rule.filter
+        .split('/')
+        .flatMap((name, level) => (isPlaceholder(name) ? [{ level, client: name === '%c' }] : []))
+      this.trie.ensure(unbound(rule.filter), () => []).push({ rule, placeholders })
+    }
+  }
+
+  /** A rule that matches the topic. It allocates nothing. */
+  match(topic: Topic, names: Names): PermitRule | undefined {
+    const { found } = this
+    const count = this.trie.match(topic, found)
+    for (let at = 0; at < count; at++) {
+      const entries = found[at]
+      for (let next = 0; next < entries.length; next++) if (fits(entries[next], topic, names)) return entries[next].rule
+    }
+    return undefined
+  }
+
+  /** The rules that may cover or overlap a filter, whatever their placeholders stand for. */
+  near(filter: string, relation: 'covers' | 'overlaps'): PermitRule[] {
+    return candidates(this.trie, filter, relation).flatMap((entries) => entries.map(({ rule }) => rule))
+  }
+
+  /** The rule that agrees with most of a topic or filter. Every denied message may ask, so only a few are compared. */
+  nearest(subject: string, names: Names): PermitRule | undefined {
+    const levels = subject.split('/')
+    let node = this.trie.root
+    for (const level of levels) {
+      const child = node.child(level) ?? node.plus
+      if (!child) break
+      node = child
+    }
+    let nearest: PermitRule | undefined
+    let best = -1
+    let compared = 0
+    for (const entries of this.trie.values(node)) {
+      for (const { rule } of entries) {
+        const score = likeness((names.bind(rule) ?? rule.filter).split('/'), levels)
+        if (score > best) [nearest, best] = [rule, score]
+      }
+      if (++compared === MAX_COMPARED) break
+    }
+    return nearest
+  }
+}
+
+/** One for each level that agrees, and a part of one for a level that starts alike. */
+function likeness(filter: string[], subject: string[]): number {
+  let score = 0
+  for (const [index, level] of filter.slice(0, subject.length).entries()) {
+    const [one, other] = [level.toLowerCase(), subject[index].toLowerCase()]
+    let shared = 0
+    while (shared < one.length && one[shared] === other[shared]) shared++
+    score += level === '+' || level === '#' ? 0.5 : shared / Math.max(one.length, other.length, 1)
+  }
+  return score
+}
+
+function fits({ rule, placeholders }: Entry, topic: Topic, names: Names): boolean {
+  for (let at = 0; at < placeholders.length; at++) {
+    const key = placeholders[at].client ? names.clientKey : names.userKey
+    if (key === undefined ? rule.effect === 'permit' : !topic.levelIs(placeholders[at].level, key)) return false
+  }
+  return true
+}

@@ -1,0 +1,211 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { Config, PermitRule, PrincipalConfig } from '../config/config.js'
+import type { Topic } from '../topics/topic.js'
+import type { Access, Credentials, Identity, Login, Peer, Permits, Verdict } from './access.js'
+import { rangeTest } from './addresses.js'
+import { claimOf, claimsOf } from './certificates.js'
+import { parsePassword, type StoredPassword } from './password.js'
+import { type CheckResult, MAX_WAITING, PasswordChecker } from './password-checker.js'
+import { RuleSet, Unrestricted } from './permits.js'
+import { isPlaceholder } from './rule-index.js'
+import { Throttle } from './throttle.js'
+
+const OPEN = new Unrestricted('no principals are configured, so every topic is open on loopback')
+const TRUSTED = new Unrestricted('a bridge, or a client that a plugin let in, needs no permit')
+const BUSY: Login = { refused: 'busy', why: 'too many logins are waiting for their passwords to be checked' }
+
+type Eventually<Value> = Value | Promise<Value>
+
+/** Someone who may publish to a topic. */
+export interface Publisher {
+  identity: Identity
+  /** If the permit holds `%c`: the client id that it takes. */
+  clientId?: string
+  verdict: Verdict
+}
+
+/** `Access`, and what can be asked of it without a login. */
+export interface AccessRules extends Access {
+  /** A principal's permits. With no name, those of a client without credentials. Nothing if there is no such user. */
+  permitsOfUser(username: string | undefined, clientId: string): Permits | undefined
+  publishersOf(topic: Topic): Publisher[]
+}
+
+/** On a reload, pass the `previous` rules: checked passwords and counts of failures carry over. */
+export function createAccess(config: Config, previous?: Access): AccessRules {
+  return new ConfiguredAccess(config, previous instanceof ConfiguredAccess ? previous : undefined)
+}
+
+/** A principal, or `anonymous`. Most of 10,000 may never connect, so nothing is compiled until it is needed. */
+class Account {
+  private rules: RuleSet | undefined
+  private inRange: ((address: string) => boolean) | undefined
+
+  constructor(
+    readonly config: { username?: string; permissions: PermitRule[]; from: string[] },
+    readonly password?: StoredPassword,
+    /** For a certificate principal. */
+    readonly claim?: string,
+  ) {}
+
+  get identity(): Identity {
+    const { username } = this.config
+    return username === undefined ? { kind: 'anonymous' } : { kind: 'principal', username }
+  }
+
+  permitsFor(clientId: string | undefined): Permits {
+    this.rules ??= new RuleSet(this.config.permissions, this.config.username)
+    return this.rules.permitsFor(clientId)
+  }
+
+  /** Why this peer cannot be this user, whatever password it has. */
+  barred(peer: Peer): string | undefined {
+    const name = this.config.username ?? 'anonymous'
+    if (peer.foreignOrigin !== undefined && !this.password) return foreign(peer)
+    if (this.claim !== undefined) {
+      if (!peer.certificate) return `${name} logs in with a certificate, and none that certificate.ca signed was sent`
+      if (!claimsOf(peer.certificate).includes(this.claim)) return `the certificate does not have ${this.claim}`
+    }
+    this.inRange ??= rangeTest(this.config.from)
+    return this.inRange(peer.address) ? undefined : `${peer.address} is not in the from list of ${name}`
+  }
+}
+
+function accountOf(principal: PrincipalConfig): Account {
+  if (principal.password === undefined) return new Account(principal, undefined, claimOf(principal))
+  return new Account(principal, parsePassword(principal.password))
+}
+
+// A browser sends its client certificate for any page, so that counts for no more than anonymous access.
+const foreign = (peer: Peer): string => `a web page from ${peer.foreignOrigin} needs a password, or a place in origins`
+
+function after<Value, Result>(value: Eventually<Value>, next: (value: Value) => Eventually<Result>): Eventually<Result> {
+  return value instanceof Promise ? value.then(next) : next(value)
+}
+
+class ConfiguredAccess implements AccessRules {
+  private readonly users = new Map<string, Account>()
+  private readonly byClaim = new Map<string, Account>()
+  private readonly anonymous: Account | undefined
+  private readonly open: boolean
+  /** The slowest hash in use. Every failure takes as long as it does, so that timing tells no user names. */
+  private readonly slowest: StoredPassword
+  private readonly checker: PasswordChecker
+  private readonly throttle: Throttle
+  private delayed = 0
+
+  constructor(config: Config, previous: ConfiguredAccess | undefined) {
+    this.checker = previous?.checker ?? new PasswordChecker()
+    this.throttle = previous?.throttle ?? new Throttle()
+    this.slowest = parsePassword('')
+    for (const principal of config.principals) {
+      const account = accountOf(principal)
+      this.users.set(principal.username, account)
+      if (account.claim !== undefined) this.byClaim.set(account.claim, account)
+      if (account.password && account.password.cost > this.slowest.cost) this.slowest = account.password
+    }
+    this.anonymous = config.anonymous && new Account(config.anonymous)
+    this.open = this.users.size === 0 && !this.anonymous
+  }
+
+  login({ username, password, peer }: Credentials, gone: () => boolean): Eventually<Login> {
+    if (!username || this.users.size === 0) return this.loginWithoutName(peer)
+    const account = this.users.get(username)
+    if (account?.claim !== undefined && account.barred(peer) === undefined) return { identity: account.identity }
+    // Copied, because it may be a view of a read buffer.
+    const attempt = { username, password: Buffer.from(password ?? ''), peer }
+    const delay = this.throttle.delayFor(peer.address)
+    if (delay === 0) return this.loginWithPassword(attempt, gone)
+    // The right password waits too: a guesser who hung up on every slow answer would otherwise lose no time.
+    if (this.delayed >= MAX_WAITING) return BUSY
+    this.delayed++
+    return sleep(delay, undefined, { ref: false }).then(() => {
+      this.delayed--
+      return gone() ? BUSY : this.loginWithPassword(attempt, gone)
+    })
+  }
+
+  private loginWithoutName(peer: Peer): Login {
+    const named = peer.certificate && claimsOf(peer.certificate).find((claim) => this.byClaim.has(claim))
+    const account = named === undefined ? this.anonymous : this.byClaim.get(named)
+    const why = account ? account.barred(peer) : this.barredFromOpen(peer)
+    return why === undefined ? { identity: account?.identity ?? { kind: 'open' } } : { refused: 'not-authorized', why }
+  }
+
+  private barredFromOpen(peer: Peer): string | undefined {
+    if (!this.open) {
+      if (!peer.certificate) return 'no user name was given, and the config has no anonymous section'
+      return `no principal is named by the certificate (${claimsOf(peer.certificate).slice(1).reverse().join(', ')})`
+    }
+    if (!peer.loopback) return 'no principals are configured, and this listener is not on loopback'
+    return peer.foreignOrigin === undefined ? undefined : foreign(peer)
+  }
+
+  private loginWithPassword(
+    { username, password, peer }: { username: string; password: Buffer; peer: Peer },
+    gone: () => boolean,
+  ): Eventually<Login> {
+    const check = (stored: StoredPassword): Eventually<CheckResult> =>
+      this.checker.check(stored, password, peer.address, gone)
+    const refuse = (why: string, costPaid: number): Eventually<Login> => {
+      this.throttle.failed(peer.address)
+      const refusal: Login = { refused: 'bad-credentials', why }
+      if (costPaid >= this.slowest.cost) return refusal
+      const decoy = { ...this.slowest, text: `decoy ${username}`, expected: Buffer.alloc(this.slowest.expected.length) }
+      return after(check(decoy), (result) => (result === 'busy' ? BUSY : refusal))
+    }
+    const account = this.users.get(username)
+    const barred = account ? account.barred(peer) : 'no principal has this user name'
+    const stored = account?.password
+    if (barred !== undefined || !stored) return refuse(barred as string, -1)
+    return after(check(stored), (result): Eventually<Login> => {
+      if (result === 'busy') return BUSY
+      if (result) return { identity: account.identity }
+      return refuse(password.length > 0 ? 'the password is wrong' : 'no password was given', stored.cost)
+    })
+  }
+
+  private accountOf({ kind, username = '' }: Identity): Account | undefined {
+    return kind === 'anonymous' ? this.anonymous : this.users.get(username)
+  }
+
+  permitsOf(identity: Identity, clientId: string): Permits | undefined {
+    if (identity.kind === 'trusted') return TRUSTED
+    if (identity.kind === 'open') return this.open ? OPEN : undefined
+    return this.accountOf(identity)?.permitsFor(clientId)
+  }
+
+  revoked(identity: Identity, peer: Peer, previous: Access): string | undefined {
+    if (identity.kind === 'trusted') return undefined
+    if (identity.kind === 'open') return this.open ? undefined : 'the config now says who may log in'
+    const account = this.accountOf(identity)
+    if (!account) return `${identity.username ?? 'anonymous'} is no longer in the config`
+    const before = previous instanceof ConfiguredAccess ? previous.accountOf(identity) : undefined
+    if (before?.password?.text !== account.password?.text) return `the password of ${identity.username} changed`
+    return account.barred(peer)
+  }
+
+  permitsOfUser(username: string | undefined, clientId: string): Permits | undefined {
+    if (this.open) return OPEN
+    const account = username === undefined || this.users.size === 0 ? this.anonymous : this.users.get(username)
+    return account?.permitsFor(clientId)
+  }
+
+  publishersOf(topic: Topic): Publisher[] {
+    if (this.open) {
+      return OPEN.mayPublish(topic) ? [{ identity: { kind: 'open' }, verdict: OPEN.explainPublish(topic) }] : []
+    }
+    const accounts = [...this.users.values(), ...(this.anonymous ? [this.anonymous] : [])]
+    return accounts.flatMap((account) => publisherIn(account, topic) ?? [])
+  }
+}
+
+/** Tries an id that is no level of any topic, then each level of this one as the id. */
+function publisherIn(account: Account, topic: Topic): Publisher | undefined {
+  const usesNames = account.config.permissions.some(({ filter }) => filter.split('/').some(isPlaceholder))
+  for (const clientId of [undefined, ...(usesNames ? topic.toString().split('/') : [])]) {
+    const permits = account.permitsFor(clientId ?? '\0')
+    if (permits.mayPublish(topic)) return { identity: account.identity, clientId, verdict: permits.explainPublish(topic) }
+  }
+  return undefined
+}

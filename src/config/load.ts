@@ -1,0 +1,79 @@
+import { existsSync } from 'node:fs'
+import { resolve } from 'node:path'
+import { UserError } from '../text/user-error.js'
+import type { Config, ListenerConfig } from './config.js'
+import { ConfigError, type Diagnostic, Report } from './diagnostic.js'
+import { normalise } from './normalise.js'
+import { readSettings } from './read-settings.js'
+import { readTextFile } from './text-file.js'
+import { parseListener } from './urls.js'
+import { readYaml } from './yaml.js'
+import type { ConfigInput } from './schema.js'
+
+export { ConfigError, type ConfigInput, type Diagnostic }
+
+export const DEFAULT_CONFIG_FILE = 'hubctl.yml'
+
+export interface Overrides {
+  /** Replaces the file's list. */
+  listen?: string[]
+}
+
+export interface LoadedConfig {
+  config: Config
+  /** Warnings and notes. */
+  diagnostics: Diagnostic[]
+}
+
+/** The file that a flag names, else `./hubctl.yml` if there is one. */
+export function findConfigFile(flag?: string): string | undefined {
+  return flag ?? (existsSync(DEFAULT_CONFIG_FILE) ? DEFAULT_CONFIG_FILE : undefined)
+}
+
+/** Throws a ConfigError if there is any error. With no file, every key has its default. */
+export function loadConfig(file: string | undefined, overrides: Overrides = {}): LoadedConfig {
+  if (file === undefined) return check({}, new Report(), overrides)
+  let source: string
+  try {
+    source = readTextFile(file)
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error
+    throw new ConfigError([{ severity: 'error', message: error.message, fix: error.fix }])
+  }
+  const { config, diagnostics } = parseConfig(source, file, overrides)
+  return { config: { ...config, file: resolve(file) }, diagnostics }
+}
+
+/** `loadConfig`, for text that is already read. `file` names it in the diagnostics. */
+export function parseConfig(source: string, file: string, overrides: Overrides = {}): LoadedConfig {
+  const report = new Report(file)
+  const input = readYaml(source, report)
+  if (input === undefined) throw new ConfigError(report.inFileOrder())
+  return check(input, report, overrides)
+}
+
+/** A config from an object with the keys of a file, which gets the same checks. */
+export function configFrom(input: ConfigInput): Config {
+  return check(input, new Report(), {}).config
+}
+
+function check(input: unknown, report: Report, { listen }: Overrides): LoadedConfig {
+  const settings = readSettings(input, report)
+  if (listen?.length) settings.listen = overrideListeners(listen, report)
+  const config = normalise(settings, report.locate)
+  if (report.failed()) throw new ConfigError(report.inFileOrder())
+  return { config, diagnostics: report.inFileOrder() }
+}
+
+function overrideListeners(urls: string[], report: Report): ListenerConfig[] {
+  report.replaceWithFlag('listen')
+  return urls.flatMap((url, index) => {
+    try {
+      return parseListener(url)
+    } catch (error) {
+      if (!(error instanceof UserError)) throw error
+      report.error(['listen', index], error.message, error.fix)
+      return []
+    }
+  })
+}

@@ -1,0 +1,278 @@
+import { z } from 'zod/v3'
+import { duration, flag, oneOf, size, text, whole } from './scalars.js'
+import * as value from './values.js'
+
+/** A timer cannot wait longer than 2^31 ms. */
+const TIMER = { min: '1ms', max: '24d' }
+const BYTES = { min: '1KiB', max: '1PiB' }
+/** OpenEdge reads 0 as "not set", so its keys still do. */
+const UNSET = { zero: true } as const
+
+/** Keys that OpenEdge read and that have no counterpart here. Each one's description says why. */
+export const IGNORED = new WeakSet<z.ZodTypeAny>()
+
+function ignored(why: string): z.ZodUnknown {
+  const schema = z.unknown().describe(why)
+  IGNORED.add(schema)
+  return schema
+}
+
+const keys = z.strictObject
+type Section<Shape extends z.ZodRawShape> = z.ZodDefault<z.ZodObject<Shape, 'strict'>>
+
+/** Keys that may all be left out, and then so may the section. */
+function section<Shape extends z.ZodRawShape>(shape: Shape): Section<Shape> {
+  const schema = keys(shape)
+  return schema.default({} as never)
+}
+
+function list<Item extends z.ZodTypeAny>(item: Item, description: string): z.ZodDefault<z.ZodArray<Item>> {
+  return z.array(item).default([]).describe(description)
+}
+
+const qos = oneOf(0, 1, 2)
+const supervisor = ignored("It was for OpenEdge's process supervisor.")
+const batching = ignored('hubctl sizes its own batches and buffers; limits.queue and limits.memory bound them.')
+
+const from = z
+  .array(value.addressRange)
+  .min(1)
+  .optional()
+  .describe('The addresses and CIDR ranges that it may connect from. Any, if left out.')
+
+const permissions = list(
+  keys({
+    action: oneOf('pub', 'sub').describe('Whether these filters are for publishing or for subscribing.'),
+    permit: list(value.permitFilter, 'What is allowed. A level `%c` is the client id, and `%u` the user name.'),
+    deny: list(value.permitFilter, 'What is refused, even if a permit matches.'),
+  }),
+  'What it may do. Whatever is not permitted is denied.',
+)
+
+const principal = keys({
+  username: value.mqttName.describe('The name it logs in with.'),
+  password: value.password
+    .optional()
+    .describe('A hash from `hubctl hash-password` or `mosquitto_passwd`. Without one, it logs in by certificate.'),
+  serialnumber: value.serialNumber
+    .optional()
+    .describe("Its certificate's serial number, in decimal or as `0x` and hex, to go by in place of the CN."),
+  fingerprint: value.fingerprint
+    .optional()
+    .describe("Its certificate's SHA-256 fingerprint, to go by in place of the CN."),
+  from,
+  permissions,
+})
+
+const route = keys({
+  source: keys({
+    topic: value.filter.describe('The messages to copy.'),
+    qos: qos.optional().describe('Caps the QoS of the copy.'),
+  }),
+  target: keys({
+    topic: value.target.describe('Where the copy goes. `{1}` is what the first wildcard of the source matched.'),
+    qos: qos.optional().describe('Caps the QoS of the copy.'),
+    retain: flag.default(false).describe('Whether the copy of a retained message is retained too.'),
+  }),
+})
+
+const clientCertificate = keys({
+  ca: value.path.optional().describe("The authorities to trust, in place of the system's."),
+  cert: value.path.optional().describe('A client certificate to present.'),
+  key: value.path.optional().describe('Its private key.'),
+}).optional()
+
+const bridgeRule = keys({
+  topic: value.filter.describe('The messages to carry.'),
+  prefix: value.prefix.default('').describe('Put before the topic on the side where it arrives.'),
+  qos: qos.default(1).describe('The highest QoS to carry them at.'),
+})
+
+const bridge = keys({
+  name: value.name.describe('Its name in commands and traces.'),
+  url: value.bridgeUrl.describe('The other broker, with any scheme that `listen` takes.'),
+  protocol: value.protocol.default('5.0').describe('The MQTT version to speak.'),
+  clientId: value.mqttName.optional().describe("Its id there. By default the broker's name, `-` and the bridge's."),
+  username: value.mqttName.optional().describe('Its user name there.'),
+  password: text.optional().describe('Its password there, as plain text.'),
+  certificate: clientCertificate,
+  keepalive: duration({ min: '1s', max: '65535s' }).default('60s').describe('How long the link may be silent.'),
+  out: list(bridgeRule, 'What goes from here to there.'),
+  in: list(bridgeRule, 'What comes from there to here.'),
+})
+
+const cluster = keys({
+  name: value.name.describe('Nodes with the same cluster name and NATS servers form one broker.'),
+  nats: z.array(value.natsUrl).min(1).describe('The NATS servers, which need JetStream.'),
+  username: text.optional().describe('The NATS user.'),
+  password: text.optional().describe('Its password, as plain text.'),
+  token: text.optional().describe('A NATS token.'),
+  credentials: value.path.optional().describe('A NATS `.creds` file.'),
+  certificate: clientCertificate,
+  replicas: whole(1, 5).optional().describe('How many NATS servers keep each stored record.'),
+})
+
+const sessions = section({
+  expiry: duration({ min: '1ms', max: '36500d' })
+    .default('30d')
+    .describe('How long an offline 3.1 or 3.1.1 session is kept. A 5.0 client names its own.'),
+  keepalive: section({
+    max: duration({ min: '1s', max: '65535s' }).optional().describe('The longest keepalive. No cap if left out.'),
+  }),
+  queue: section({
+    qos0: flag.default(false).describe('Whether QoS 0 messages are kept for an offline session.'),
+    priorities: list(
+      keys({
+        topic: value.filter.describe('The messages that it applies to.'),
+        priority: whole(0, 255).describe('From 0, which all others have, to 255.'),
+      }),
+      'Messages with a higher priority leave a queue first.',
+    ),
+  }),
+})
+
+const limits = section({
+  connections: whole(1).default(100_000).describe('Open connections.'),
+  subscriptions: whole(1).default(200_000).describe('Subscriptions of one session.'),
+  unreleased: whole(1, 65_535).default(32_768).describe("One session's QoS 2 messages that await release."),
+  retained: size(BYTES).default('1GiB').describe('All retained messages.'),
+  queue: size(BYTES).default('64MiB').describe('What may wait in memory for one client.'),
+  memory: size(BYTES).default('512MiB').describe('What may wait in memory for and from all clients.'),
+  rate: whole(1).optional().describe('Publishes a second from one client. No limit if left out.'),
+})
+
+export const DEFAULTS = { packetSize: 16 * 2 ** 20, window: 1024, shutdown: 10_000, status: 60_000 }
+export const LOG_DEFAULTS = { days: 15, megabytes: 50, backups: 15 }
+
+const message = section({
+  length: section({
+    max: size({ min: '64', max: '268435455', ...UNSET })
+      .default(`${DEFAULTS.packetSize / 2 ** 20}MiB`)
+      .describe('The largest packet that a client may send.'),
+  }),
+  ingress: section({
+    qos0: section({ buffer: section({ size: batching }) }),
+    qos1: section({
+      buffer: section({ size: batching }),
+      batch: section({ max: batching }),
+      cleanup: section({
+        retention: duration({ min: '1ms', max: '36500d', ...UNSET })
+          .optional()
+          .describe('The age at which a stored message is deleted, delivered or not. Never, if left out.'),
+        interval: ignored('hubctl frees space as messages are delivered or expire.'),
+      }),
+    }),
+  }),
+  egress: section({
+    qos0: section({
+      buffer: section({
+        size: whole(0).optional().describe('QoS 0 messages that may wait for one client, besides `limits.queue`.'),
+      }),
+    }),
+    qos1: section({
+      buffer: section({
+        size: whole(0, 65_535)
+          .default(DEFAULTS.window)
+          .describe('Unacknowledged deliveries to one client. Further ones wait; none is dropped.'),
+      }),
+      batch: section({ max: batching }),
+      retry: section({
+        interval: duration({ ...TIMER, ...UNSET })
+          .optional()
+          .describe('How often to resend to a connected 3.1 or 3.1.1 client. Only on reconnect, if left out.'),
+      }),
+    }),
+  }),
+  offset: section({ buffer: section({ size: batching }), batch: section({ max: batching }) }),
+})
+
+const logger = section({
+  path: value.path.optional().describe('The log file. Without one, the log goes to the console.'),
+  level: oneOf('debug', 'info', 'warn', 'error').default('info').describe('The least that is logged.'),
+  format: oneOf('text', 'json').default('text').describe('Readable lines, or one JSON object a line.'),
+  console: flag.default(false).describe('Whether to log to the console as well as to the file.'),
+  age: section({ max: whole(0).default(LOG_DEFAULTS.days).describe('Days to keep a rotated file.') }),
+  size: section({ max: whole(0).default(LOG_DEFAULTS.megabytes).describe('MiB at which the file is rotated.') }),
+  backup: section({ max: whole(0).default(LOG_DEFAULTS.backups).describe('Rotated files to keep.') }),
+})
+
+const statusInterval = duration({ ...TIMER, ...UNSET })
+
+/** The one description of a config: it checks files, and the JSON Schema and the key reference are made from it. */
+export const configSchema = keys({
+  name: value.name.default('hubctl').describe("The broker's name in `$SYS`, in a cluster and for its data folder."),
+  listen: z
+    .array(value.listener)
+    .default(['tcp://127.0.0.1:1883'])
+    .describe('Where to listen: `tcp` or `mqtt`; `ssl`, `tls` or `mqtts`; `ws`; `wss`. No host means every interface.'),
+  certificate: keys({
+    ca: value.path.optional().describe('The only authorities whose client certificates are trusted.'),
+    cert: value.path.optional().describe('The certificate of every TLS listener, followed by its chain.'),
+    key: value.path.optional().describe('Its private key, without a passphrase.'),
+    insecure: ignored('It never had one on a server.'),
+  }).optional(),
+  origins: list(value.origin, 'Web pages that may connect without a password.'),
+  principals: list(principal, 'Who may log in.'),
+  anonymous: keys({ from, permissions }).optional().describe('Lets in clients that give no user name.'),
+  subscriptions: list(route, 'Routes, which copy messages from one topic to another.'),
+  sessions,
+  limits,
+  message,
+  storage: section({
+    dir: value.path.optional().describe("The data folder. By default `hubctl/NAME` in the user's data folder."),
+    max: size(BYTES).default('4GiB').describe('The most that is stored.'),
+    overflow: oneOf('refuse', 'drop-oldest').default('refuse').describe('What to do when the store is full.'),
+  }),
+  sys: section({
+    interval: duration({ ...TIMER, zero: true })
+      .default('10s')
+      .describe('How often the `$SYS` figures are published. 0 turns them off.'),
+    logs: flag.default(false).describe('Whether log lines are published under `$SYS`.'),
+  }),
+  api: keys({
+    listen: value.apiEndpoint.describe('An `http` or `https` URL. `https` uses `certificate`.'),
+    tokens: z.array(value.password).min(1).describe('Hashes of the bearer tokens, from `hubctl hash-password`.'),
+  })
+    .optional()
+    .describe('The HTTP API, which is off without this.'),
+  plugins: list(
+    keys({
+      module: text.describe("The path of an ES module, or a package's name."),
+      name: value.name.optional().describe("Its name in commands and traces. By default the file's."),
+      options: z.record(z.unknown()).default({}).describe('Handed to the plugin.'),
+    }),
+    'Modules to load at start.',
+  ),
+  hooks: section({ timeout: duration(TIMER).default('5s').describe('How long an asynchronous hook may take.') }),
+  bridges: list(bridge, 'Links to other MQTT brokers.'),
+  cluster: cluster.optional().describe('Joins this broker to others.'),
+  logger,
+  status: section({
+    logging: section({
+      enable: flag.default(false).describe('Whether to log the counters from time to time.'),
+      interval: statusInterval.default(`${DEFAULTS.status / 1000}s`).describe('How often.'),
+    }),
+  }),
+  metrics: section({
+    report: section({ interval: statusInterval.optional().describe('Another way to turn on `status.logging`.') }),
+  }),
+  shutdown: section({
+    timeout: duration({ ...TIMER, ...UNSET })
+      .default(`${DEFAULTS.shutdown / 1000}s`)
+      .describe('How long stopping may take.'),
+  }),
+  mark: supervisor,
+  alias: supervisor,
+  entry: supervisor,
+  restart: supervisor,
+  expose: supervisor,
+  params: supervisor,
+  env: supervisor,
+  resources: supervisor,
+})
+
+/** A config as it is written. */
+export type ConfigInput = z.input<typeof configSchema>
+
+/** What the schema makes of it. Where an item had an error its list has a hole, so indexes still match the file. */
+export type Settings = z.output<typeof configSchema>

@@ -1,0 +1,26 @@
+import { type ChalkInstance, chalkStderr } from 'chalk'
+import { causeOf, type Diagnostic, placeOf, type Severity } from '../config/diagnostic.js'
+import { printable } from '../text/printable.js'
+
+const COLOURS = { error: 'red', warning: 'yellow', note: 'cyan' } as const
+
+/** `FILE:LINE:COLUMN: severity: cause`, with the fix on a line below. `paint` is the chalk of the stream it is for. */
+export function renderDiagnostics(diagnostics: Diagnostic[], paint: ChalkInstance = chalkStderr): string {
+  return diagnostics.map((diagnostic) => renderOne(diagnostic, paint)).join('\n')
+}
+
+function renderOne(diagnostic: Diagnostic, paint: ChalkInstance): string {
+  const { severity, fix } = diagnostic
+  const place = printable(placeOf(diagnostic))
+  const cause = `${paint[COLOURS[severity]](`${severity}:`)} ${printable(causeOf(diagnostic))}`
+  return `${place && `${paint.bold(place)}: `}${cause}${fix ? `\n  ${paint.dim('fix')} ${printable(fix)}` : ''}`
+}
+
+/** Such as "2 errors, 1 warning". Empty if there is nothing to count. */
+export function countDiagnostics(diagnostics: Diagnostic[]): string {
+  return (Object.keys(COLOURS) as Severity[])
+    .map((kind) => ({ kind, count: diagnostics.filter(({ severity }) => severity === kind).length }))
+    .filter(({ count }) => count > 0)
+    .map(({ kind, count }) => `${count} ${kind}${count === 1 ? '' : 's'}`)
+    .join(', ')
+}
