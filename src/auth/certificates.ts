@@ -20,7 +20,8 @@ export function parseFingerprint(text: string): string {
 
 /** What a certificate must show to be this principal. */
 export function claimOf({ username, serialnumber, fingerprint }: PrincipalConfig): string {
-  if (fingerprint) return serialnumber ? `fingerprint ${fingerprint} with serial ${serialnumber}` : `fingerprint ${fingerprint}`
+  if (fingerprint)
+    return serialnumber ? `fingerprint ${fingerprint} with serial ${serialnumber}` : `fingerprint ${fingerprint}`
   return serialnumber ? `serial ${serialnumber}` : `CN ${username}`
 }
 

@@ -106,7 +106,9 @@ class ClientPermits implements Permits {
     if (!rule) return { ...this.unmatched(sub, filter, 'covers the whole filter'), partly: false }
     const verdict = decidedBy(rule)
     const deny = verdict.allowed ? this.related(sub.denies, filter, 'overlaps') : undefined
-    return deny ? { ...verdict, why: `${verdict.why}, except ${cite(deny)}`, partly: true } : { ...verdict, partly: false }
+    return deny
+      ? { ...verdict, why: `${verdict.why}, except ${cite(deny)}`, partly: true }
+      : { ...verdict, partly: false }
   }
 
   private related(index: RuleIndex, filter: string, relation: 'covers' | 'overlaps'): PermitRule | undefined {

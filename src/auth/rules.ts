@@ -79,7 +79,10 @@ function accountOf(principal: PrincipalConfig): Account {
 // A browser sends its client certificate for any page, so that counts for no more than anonymous access.
 const foreign = (peer: Peer): string => `a web page from ${peer.foreignOrigin} needs a password, or a place in origins`
 
-function after<Value, Result>(value: Eventually<Value>, next: (value: Value) => Eventually<Result>): Eventually<Result> {
+function after<Value, Result>(
+  value: Eventually<Value>,
+  next: (value: Value) => Eventually<Result>,
+): Eventually<Result> {
   return value instanceof Promise ? value.then(next) : next(value)
 }
 
@@ -205,7 +208,8 @@ function publisherIn(account: Account, topic: Topic): Publisher | undefined {
   const usesNames = account.config.permissions.some(({ filter }) => filter.split('/').some(isPlaceholder))
   for (const clientId of [undefined, ...(usesNames ? topic.toString().split('/') : [])]) {
     const permits = account.permitsFor(clientId ?? '\0')
-    if (permits.mayPublish(topic)) return { identity: account.identity, clientId, verdict: permits.explainPublish(topic) }
+    if (permits.mayPublish(topic))
+      return { identity: account.identity, clientId, verdict: permits.explainPublish(topic) }
   }
   return undefined
 }

@@ -5,10 +5,10 @@ import type { Config, ListenerConfig } from './config.js'
 import { ConfigError, type Diagnostic, Report } from './diagnostic.js'
 import { normalise } from './normalise.js'
 import { readSettings } from './read-settings.js'
+import type { ConfigInput } from './schema.js'
 import { readTextFile } from './text-file.js'
 import { parseListener } from './urls.js'
 import { readYaml } from './yaml.js'
-import type { ConfigInput } from './schema.js'
 
 export { ConfigError, type ConfigInput, type Diagnostic }
 

@@ -81,7 +81,13 @@ function readKeys(shape: z.ZodRawShape, value: Mapping, path: KeyPath, report: R
 }
 
 /** Returns the key that was probably meant. */
-function reportUnknown(key: string, value: unknown, known: string[], path: KeyPath, report: Report): string | undefined {
+function reportUnknown(
+  key: string,
+  value: unknown,
+  known: string[],
+  path: KeyPath,
+  report: Report,
+): string | undefined {
   const position = report.locate([...path, key], 'key')
   const [word] = key.split(/[:=]/)
   const meant = suggestKey(word, known)
@@ -91,7 +97,8 @@ function reportUnknown(key: string, value: unknown, known: string[], path: KeyPa
     report.add('error', path, 'has text that is not one of its keys', fix, position)
   } else {
     let fix = meant ? `Did you mean ${meant}?` : `Check its indentation. The keys here are ${known.join(', ')}.`
-    if (known.includes(key.split('.')[0])) fix = `Nest it: ${key.replaceAll('.', ': {')}: …${'}'.repeat(key.split('.').length - 1)}.`
+    if (known.includes(key.split('.')[0]))
+      fix = `Nest it: ${key.replaceAll('.', ': {')}: …${'}'.repeat(key.split('.').length - 1)}.`
     report.add('error', [...path, key], 'is not a known key', fix, position)
   }
   if (meant) report.markFailed([...path, meant])

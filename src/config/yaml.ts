@@ -72,7 +72,8 @@ class YamlReader {
     const offset = mark?.position ?? 0
     const { line } = this.position(offset)
     const nearby = this.source.slice(this.lineStarts[Math.max(line - 2, 0)], this.lineStarts[line])
-    let fix = 'Check the indentation and brackets here and just above, and put text with : # * & ! % { in single quotes.'
+    let fix =
+      'Check the indentation and brackets here and just above, and put text with : # * & ! % { in single quotes.'
     if (/[[,] *#/.test(nearby)) fix = "An unquoted # starts a comment: write '#'."
     if (/^ *\t/m.test(nearby)) fix = 'Indent with spaces, not tabs.'
     // The rest of a reason, like the exception's message, may quote a password.
