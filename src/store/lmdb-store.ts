@@ -1,55 +1,209 @@
-import { mkdirSync, statSync } from 'node:fs'
-import { join } from 'node:path'
-import { type Database, open, type RootDatabase } from 'lmdb'
-import { type Row, type Store, TABLES, type Table, type Write } from '../broker/store.js'
+import { existsSync, rmSync, statSync } from 'node:fs'
+import { resolve } from 'node:path'
+import type { Row, Store, Table, Write } from '../broker/store.js'
+import { UserError } from '../text/user-error.js'
+import { lockFileOf } from './environment.js'
+import { diskFull, explaining, stop } from './faults.js'
+import { Folder, makeFolder } from './folder.js'
+import { PAGE_SIZE, PageFile } from './page-file.js'
+import { Roll } from './roll.js'
+import { Room } from './room.js'
+import { sealedSize } from './rows.js'
+import { END_OF_KEYS, Snapshot } from './snapshot.js'
+import { StructureCheck } from './structure.js'
+import { Writer } from './writer.js'
 
-const PAGE_BYTES = 1 << 20
-const PAGE_ROWS = 4096
+/** What a row takes in its page besides its value. */
+const ROW_OVERHEAD = 18
+const MAPPED_BYTES_LIMIT = 32 * 1024 * 1024
+const WRITES_BETWEEN_MEMORY_CHECKS = 128
 
-export async function openStore(dir: string): Promise<LmdbStore> {
-  mkdirSync(dir, { recursive: true, mode: 0o700 })
-  return new LmdbStore(join(dir, 'store.mdb'))
+/** Opens the store in a data folder, making both if need be, and keeps other brokers out until it is closed. */
+export function openStore(dir: string): Promise<LmdbStore> {
+  const folder = new Folder(resolve(dir))
+  return explaining(folder.dir, async () => {
+    await makeFolder(folder.dir)
+    if (!existsSync(lockFileOf(folder.store))) await folder.requireRoom()
+    await makeFolder(folder.locks)
+    const brokers = await Roll.open(folder.brokerRoll)
+    let store: LmdbStore | undefined
+    try {
+      lockOut(brokers, folder)
+      if (folder.hasStore()) await verify(folder)
+      else {
+        rmSync(folder.newStore, { force: true })
+        await folder.build(folder.newStore, [])
+      }
+      store = new LmdbStore(folder, brokers, await Roll.open(folder.readersRoll))
+      await store.start()
+      return store
+    } catch (error) {
+      await (store ?? brokers).close()
+      throw error
+    }
+  })
+}
+
+function lockOut(brokers: Roll, folder: Folder): void {
+  const holder = brokers.joinAlone()
+  if (holder === undefined) return
+  throw new UserError(
+    `Another broker (pid ${holder}) is using ${folder.dir}`,
+    'Stop it, or give this broker a name or storage.dir of its own.',
+  )
+}
+
+async function verify(folder: Folder): Promise<void> {
+  const file = new PageFile(folder.store, 'blocking')
+  try {
+    const snapshot = await Snapshot.take(file)
+    await snapshot.checkFormat()
+    await new StructureCheck(snapshot, stop).run()
+  } finally {
+    file.close()
+  }
 }
 
 export class LmdbStore implements Store {
-  readonly shortage: string | undefined
-  private readonly root: RootDatabase
-  private readonly tables = {} as Record<Table, Database<Buffer, number>>
+  private readonly file: PageFile
+  private readonly inode: number
+  private largestSize = 0
+  private readonly room: Room
+  private writer: Writer | undefined
+  /** The last commit, once a read has asked for it. */
+  private snapshot: Promise<Snapshot> | undefined
+  private readonly reads = new Set<Promise<unknown>>()
+  private olderReads: Promise<unknown>[] = []
+  private committing: Promise<unknown> | undefined
+  private closing: Promise<void> | undefined
+  private writesUnchecked = 0
+  private leastMemory = Infinity
 
-  constructor(private readonly file: string) {
-    this.root = open(file, { overlappingSync: false })
-    for (const table of TABLES) this.tables[table] = this.root.openDB(table, { encoding: 'binary' })
+  constructor(
+    private readonly folder: Folder,
+    private readonly brokers: Roll,
+    /** Checks and backups under way in other processes. */
+    private readonly readers: Roll,
+  ) {
+    this.file = new PageFile(folder.store, 'background')
+    this.inode = this.file.stat().ino
+    this.room = new Room(folder, () => this.reusableBytes())
   }
 
+  async start(): Promise<void> {
+    this.checkFile()
+    this.openWriter()
+    await this.room.measure()
+  }
+
+  get shortage(): string | undefined {
+    return this.room.shortage
+  }
+
+  /** The size of the store on disk. It does not shrink: freed space is reused. */
   get fileBytes(): number {
-    return statSync(this.file).size
+    return statSync(this.folder.store, { throwIfNoEntry: false })?.size ?? 0
   }
 
-  async *read(table: Table, from = 0, to = 2 ** 53): AsyncIterable<Row[]> {
-    for (let start = from; ; ) {
-      const rows: Row[] = []
-      let bytes = 0
-      for (const row of this.tables[table].getRange({ start, end: to, limit: PAGE_ROWS })) {
-        rows.push(row)
-        start = row.key + 1
-        bytes += row.value.length
-        if (bytes >= PAGE_BYTES) break
-      }
-      if (rows.length === 0) return
+  /** Each page comes from the newest commit, so a slow caller keeps no space from being reused. */
+  async *read(table: Table, from = 0, to = END_OF_KEYS): AsyncIterable<Row[]> {
+    for (let next = from; next < to; ) {
+      const { value: rows } = await this.reading((snapshot) => snapshot.rows(table, { from: next, to }).next())
+      if (!rows) return
+      next = rows[rows.length - 1].key + 1
       yield rows
     }
   }
 
-  async commit(writes: Write[]): Promise<void> {
-    await this.root.batch(() => {
-      for (const { table, key, value } of writes) {
-        if (value) this.tables[table].put(key, value)
-        else this.tables[table].remove(key)
-      }
-    })
+  commit(writes: Write[]): Promise<void> {
+    if (this.closing) return Promise.reject(new Error('The store is closed'))
+    const done = explaining(this.folder.dir, () => this.write(writes))
+    this.committing = done
+    return done
   }
 
   close(): Promise<void> {
-    return this.root.close()
+    this.closing ??= this.release()
+    return this.closing
+  }
+
+  private async write(writes: Write[]): Promise<void> {
+    await this.room.take(sealedSize(writes) + writes.length * ROW_OVERHEAD)
+    // A snapshot outlasts two commits, so only reads from before the last one could be overwritten.
+    if (this.olderReads.length > 0) await Promise.allSettled(this.olderReads)
+    this.olderReads = [...this.reads]
+    const beingRead = this.readers.pids().length > 0
+    if (!beingRead && this.mapHasGrown(writes.length)) await this.closeWriter()
+    this.checkFile()
+    const writer = this.writer ?? this.openWriter()
+    writer.holdPages(beingRead)
+    try {
+      await writer.commit(writes)
+    } catch (error) {
+      // After some failures LMDB answers no further write until it is opened again.
+      await this.closeWriter()
+      await this.room.measure()
+      throw (await this.folder.disk()).available < 16 * PAGE_SIZE ? diskFull(this.folder.dir) : error
+    } finally {
+      this.snapshot = undefined
+    }
+  }
+
+  private reading<T>(read: (snapshot: Snapshot) => Promise<T>): Promise<T> {
+    if (this.closing) return Promise.reject(new Error('The store is closed'))
+    this.snapshot ??= Snapshot.take(this.file)
+    const snapshot = this.snapshot
+    const done = explaining(this.folder.dir, () => snapshot.then(read))
+    this.reads.add(done)
+    return done.finally(() => this.reads.delete(done))
+  }
+
+  private async reusableBytes(): Promise<number> {
+    const { usedBytes } = await this.reading(async (snapshot) => snapshot)
+    return this.readers.pids().length > 0 ? 0 : Math.max(0, this.fileBytes - usedBytes)
+  }
+
+  /** The pages that LMDB touches count as our memory until it is closed, and draining a backlog touches them all. */
+  private mapHasGrown(writes: number): boolean {
+    this.writesUnchecked += writes
+    if (this.writesUnchecked < WRITES_BETWEEN_MEMORY_CHECKS) return false
+    this.writesUnchecked = 0
+    const memory = process.memoryUsage.rss()
+    this.leastMemory = Math.min(this.leastMemory, memory)
+    return memory - this.leastMemory > MAPPED_BYTES_LIMIT
+  }
+
+  /** Commits to a removed file would be lost at the next start, and LMDB dies on one that has shrunk. */
+  private checkFile(): void {
+    const { store } = this.folder
+    const found = statSync(store, { throwIfNoEntry: false })
+    if (found?.ino !== this.inode) {
+      throw new UserError(
+        `The store ${store} was removed or replaced while in use`,
+        'Stop the broker, and restore a backup.',
+      )
+    }
+    if (found.size < this.largestSize) throw this.file.damage('it was cut short while in use')
+    this.largestSize = found.size
+  }
+
+  private openWriter(): Writer {
+    this.writer = new Writer(this.folder.store)
+    this.leastMemory = process.memoryUsage.rss()
+    return this.writer
+  }
+
+  private async closeWriter(): Promise<void> {
+    await this.writer?.close()
+    this.writer = undefined
+  }
+
+  private async release(): Promise<void> {
+    this.room.close()
+    await Promise.allSettled([this.committing, ...this.reads])
+    await this.closeWriter()
+    this.file.close()
+    await this.readers.close()
+    await this.brokers.close()
   }
 }

@@ -1,0 +1,59 @@
+import { readdir, stat, writeFile } from 'node:fs/promises'
+import { dirname, resolve } from 'node:path'
+import { TABLES, type Write } from '../broker/store.js'
+import { UserError } from '../text/user-error.js'
+import { FILE_MODE } from './environment.js'
+import { explaining, type OnDamage, stop } from './faults.js'
+import { Folder, makeFolder } from './folder.js'
+import { Snapshot } from './snapshot.js'
+import { type Summary, Tally } from './tally.js'
+import { visit } from './visit.js'
+
+export interface BackupReport extends Summary {
+  from: string
+  to: string
+  fileBytes: number
+}
+
+/**
+ * Copies the rows of one commit into a new data folder, checking each. With `salvage`, damaged rows are left out and
+ * reported; otherwise they fail the backup.
+ */
+export function backUpStore(dir: string, destination: string, { salvage = false } = {}): Promise<BackupReport> {
+  const target = new Folder(resolve(destination))
+  return visit(dir, async (file) => {
+    const tally = new Tally()
+    const onDamage = salvage ? tally.onDamage : stop
+    const snapshot = await Snapshot.take(file, onDamage)
+    await snapshot.checkFormat()
+    return explaining(target.dir, async () => {
+      await claim(target, Math.min(snapshot.usedBytes, file.stat().size))
+      await target.build(target.partialBackup, copies(snapshot, tally, onDamage))
+      const { size } = await stat(target.store)
+      return { from: dirname(file.path), to: target.dir, fileBytes: size, ...tally.summary() }
+    })
+  })
+}
+
+async function claim(target: Folder, bytes: number): Promise<void> {
+  await makeFolder(target.dir)
+  // The root of a freshly made file system has this folder.
+  if ((await readdir(target.dir)).some((name) => name !== 'lost+found')) {
+    throw new UserError(`${target.dir} is not empty, and a backup never overwrites`, 'Name a new or empty folder.')
+  }
+  await target.requireRoom(bytes)
+  await writeFile(target.partialBackup, '', { flag: 'wx', mode: FILE_MODE })
+}
+
+async function* copies(snapshot: Snapshot, tally: Tally, onDamage: OnDamage): AsyncIterable<Write[]> {
+  for (const table of TABLES) {
+    const batches = snapshot.rows(table, { onDamage })
+    for (;;) {
+      // A failure to read is the source's, not the destination's.
+      const { value: rows } = await explaining(dirname(snapshot.file.path), () => batches.next())
+      if (!rows) break
+      tally.count(table, rows)
+      yield rows.map(({ key, value }) => ({ table, key, value }))
+    }
+  }
+}

@@ -1,0 +1,32 @@
+import { appendFileSync, statSync } from 'node:fs'
+import { open, type RootDatabase, type RootDatabaseOptions, type Transaction } from 'lmdb'
+import { PAGE_SIZE } from './page-file.js'
+
+export const FILE_MODE = 0o600
+/** More than LMDB's table of readers needs. */
+const LOCK_FILE_BYTES = 3 * PAGE_SIZE
+
+export const lockFileOf = (path: string): string => `${path}-lock`
+
+const OPTIONS = {
+  noSubdir: true,
+  pageSize: PAGE_SIZE,
+  permissionsMode: FILE_MODE,
+  // With overlappingSync a write resolves before its flush.
+  overlappingSync: false,
+  // A batch starts at once, and no promise is made that we could not catch.
+  eventTurnBatching: false,
+}
+
+export function openEnvironment(path: string, options: RootDatabaseOptions = {}): RootDatabase {
+  // LMDB would make its lock file sparse and map it, and on a full disk the first write to that is a SIGBUS.
+  const missing = LOCK_FILE_BYTES - (statSync(lockFileOf(path), { throwIfNoEntry: false })?.size ?? 0)
+  if (missing > 0) appendFileSync(lockFileOf(path), Buffer.alloc(missing), { mode: FILE_MODE })
+  return open(path, { ...OPTIONS, ...options })
+}
+
+/** Takes a place in LMDB's table of readers until `done()`. */
+export function beginRead(environment: RootDatabase): Transaction {
+  // biome-ignore lint/correctness/useHookAtTopLevel: a method of LMDB, not a React hook
+  return environment.useReadTransaction()
+}

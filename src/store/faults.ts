@@ -1,0 +1,81 @@
+import { dirname } from 'node:path'
+import { getSystemErrorName } from 'node:util'
+import { messageOf, UserError } from '../text/user-error.js'
+
+export const START_EMPTY = 'To start empty, move the whole folder away.'
+
+export const wayOutOfDamage = (file: string): string =>
+  `Restore a backup, or save what is readable with \`hubctl store backup NEW --salvage --dir ${dirname(file)}\` ` +
+  `and set storage.dir to NEW. ${START_EMPTY}`
+
+/** The store file does not hold what was written to it. */
+export class Damage extends UserError {
+  constructor(
+    file: string,
+    readonly detail: string,
+  ) {
+    super(`The store ${file} is damaged: ${detail}`, wayOutOfDamage(file))
+  }
+}
+
+/** Throws to stop at the first damage, or returns to go on without the damaged part. */
+export type OnDamage = (damage: Damage) => void
+
+export const stop: OnDamage = (damage) => {
+  throw damage
+}
+
+export function reportDamage(error: unknown, onDamage: OnDamage): void {
+  if (!(error instanceof Damage)) throw error
+  onDamage(error)
+}
+
+export const diskFull = (dir: string): UserError =>
+  new UserError(`The disk that holds ${dir} is too full`, 'Free some space on it, or use a folder on a larger disk.')
+
+/** Node names the errors of the system. LMDB numbers them, and gives its own negative numbers. */
+function systemErrorName(error: unknown): string | undefined {
+  const { code } = error as { code?: string | number }
+  if (typeof code !== 'number') return code
+  return code > 0 ? getSystemErrorName(-code) : 'MDB'
+}
+
+/** Turns a failure of the system or of LMDB into its cause and the way out. Bugs pass unchanged. */
+export function explain(error: unknown, dir: string): unknown {
+  if (error instanceof UserError) return error
+  const fault = (cause: string, fix: string): UserError => new UserError(`Cannot use ${dir}: ${cause}`, fix)
+  switch (systemErrorName(error)) {
+    case undefined:
+      return error
+    case 'ENOSPC':
+      return diskFull(dir)
+    case 'EDQUOT':
+      return fault('the disk quota is used up', 'Free some space, or raise the quota.')
+    case 'EFBIG':
+      return fault('the store has reached the limit on file size', 'Raise `ulimit -f`, or use another file system.')
+    case 'EACCES':
+    case 'EPERM':
+      return fault('permission denied', 'Give the folder and its files to this user, or use another folder.')
+    case 'EROFS':
+      return fault('its file system is read-only', 'Mount it for writing, or use another folder.')
+    case 'EEXIST':
+    case 'ENOTDIR':
+      return fault('a file is where a folder should be', 'Move the file away, or use another folder.')
+    case 'EIO':
+      // LMDB reports a write that was cut short as EIO too.
+      return fault(
+        'a read or write did not complete',
+        'Check the free space, the quota and `ulimit -f`, then the system log for a failing disk.',
+      )
+    default:
+      return fault(messageOf(error), `Check the disk, and run \`hubctl store check --dir ${dir}\`.`)
+  }
+}
+
+export async function explaining<T>(dir: string, work: () => Promise<T>): Promise<T> {
+  try {
+    return await work()
+  } catch (error) {
+    throw explain(error, dir)
+  }
+}

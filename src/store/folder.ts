@@ -1,0 +1,95 @@
+import { existsSync, statSync } from 'node:fs'
+import { mkdir, open, rename, rm, statfs } from 'node:fs/promises'
+import { dirname, join } from 'node:path'
+import { UserError } from '../text/user-error.js'
+import { lockFileOf } from './environment.js'
+import { diskFull, START_EMPTY } from './faults.js'
+import { FORMAT_VERSION, type StoredWrite } from './rows.js'
+import { Writer } from './writer.js'
+
+/** What the locks and an empty store take, with room to spare. */
+const STARTING_BYTES = 256 * 1024
+
+/** The files of a data folder. */
+export class Folder {
+  readonly store: string
+  /** A first start builds the store here, so that a crash leaves a whole one or none. */
+  readonly newStore: string
+  /** So does a backup. */
+  readonly partialBackup: string
+  readonly locks: string
+  readonly brokerRoll: string
+  readonly readersRoll: string
+
+  constructor(readonly dir: string) {
+    this.store = join(dir, 'store.mdb')
+    this.newStore = `${this.store}.new`
+    this.partialBackup = `${this.store}.partial`
+    this.locks = join(dir, 'locks')
+    this.brokerRoll = join(this.locks, 'broker')
+    this.readersRoll = join(this.locks, 'readers')
+  }
+
+  /** False only if nothing shows that a store belongs here. */
+  hasStore(): boolean {
+    if (existsSync(this.store)) return true
+    if (existsSync(lockFileOf(this.store))) {
+      throw new UserError(
+        `The store ${this.store} is missing, though a broker has used this folder`,
+        `Put the file back, or restore a backup. ${START_EMPTY}`,
+      )
+    }
+    if (existsSync(this.partialBackup)) {
+      throw new UserError(`${this.dir} holds a backup that did not finish`, `Use another backup. ${START_EMPTY}`)
+    }
+    return false
+  }
+
+  async disk(): Promise<{ available: number; total: number }> {
+    const { bavail, blocks, bsize } = await statfs(this.dir)
+    // Some network and virtual file systems report no size at all.
+    return blocks === 0
+      ? { available: Infinity, total: Infinity }
+      : { available: bavail * bsize, total: blocks * bsize }
+  }
+
+  /** LMDB's first writes report a full disk badly, so look before making its files. */
+  async requireRoom(bytes = 0): Promise<void> {
+    if ((await this.disk()).available < STARTING_BYTES + bytes) throw diskFull(this.dir)
+  }
+
+  /** Writes a store under the name `draft`, and gives it the real name once it is whole and flushed. */
+  async build(draft: string, batches: AsyncIterable<StoredWrite[]> | StoredWrite[][]): Promise<void> {
+    try {
+      const writer = new Writer(draft, { noSync: true })
+      try {
+        await writer.commit([{ table: 'format', key: 0, value: Buffer.from(String(FORMAT_VERSION)) }])
+        for await (const writes of batches) await writer.commit(writes)
+      } finally {
+        await writer.close()
+      }
+      await flush(draft)
+      await rename(draft, this.store)
+    } finally {
+      await Promise.all([draft, lockFileOf(draft)].map((file) => rm(file, { force: true })))
+    }
+    await flush(this.dir)
+  }
+}
+
+/** Makes a private folder that survives a power cut. One that exists keeps its mode. */
+export async function makeFolder(dir: string): Promise<void> {
+  const isFolder = (): boolean | undefined => statSync(dir, { throwIfNoEntry: false })?.isDirectory()
+  if (isFolder()) return
+  // Not `recursive`: each new entry needs a flush, and Node then reports a read-only or full disk as ENOENT.
+  await makeFolder(dirname(dir))
+  await mkdir(dir, 0o700).catch((error) => {
+    if (!isFolder()) throw error
+  })
+  await flush(dirname(dir))
+}
+
+async function flush(path: string): Promise<void> {
+  const handle = await open(path, 'r')
+  await handle.sync().finally(() => handle.close())
+}

@@ -1,0 +1,49 @@
+import { crc32 } from 'node:zlib'
+import { TABLES } from '../broker/store.js'
+import type { KeyFormat } from './layout.js'
+
+export const FORMAT_VERSION = 1
+export const CHECKSUM_SIZE = 4
+
+/** The broker's tables, and one whose only row is the format version. */
+export const STORED_TABLES = [...TABLES, 'format'] as const
+export type StoredTable = (typeof STORED_TABLES)[number]
+
+export interface StoredWrite {
+  table: StoredTable
+  key: number
+  value?: Buffer
+}
+
+/** Keys are big-endian, so that LMDB's byte order is their order. */
+export const ROW_KEYS: KeyFormat = {
+  size: 8,
+  read: (page, at) => page.readUInt32BE(at) * 2 ** 32 + page.readUInt32BE(at + 4),
+}
+
+export function writeKey(key: number, target: Buffer, at: number): number {
+  target.writeUInt32BE(Math.floor(key / 2 ** 32), at)
+  return target.writeUInt32BE(key >>> 0, at + 4)
+}
+
+/** Mixed with the key, so that a sound value under a damaged key fails too. */
+const checksum = (key: number, value: Buffer): number =>
+  ((value.length === 0 ? 0 : crc32(value)) ^ key ^ (key / 2 ** 32)) >>> 0
+
+/** Writes the value and its checksum into `target`, and returns that part of it. */
+export function seal(key: number, value: Buffer, target: Buffer, at: number): Buffer {
+  target.set(value, at)
+  return target.subarray(at, target.writeUInt32LE(checksum(key, value), at + value.length))
+}
+
+/** The value in `size` stored bytes, unless its checksum is wrong. */
+export function unseal(key: number, stored: Buffer, at: number, size: number): Buffer | undefined {
+  if (size < CHECKSUM_SIZE) return undefined
+  const end = at + size - CHECKSUM_SIZE
+  const value = stored.subarray(at, end)
+  return checksum(key, value) === stored.readUInt32LE(end) ? value : undefined
+}
+
+export function sealedSize(writes: StoredWrite[]): number {
+  return writes.reduce((sum, { value }) => (value ? sum + value.length + CHECKSUM_SIZE : sum), 0)
+}

@@ -1,0 +1,85 @@
+import type { Database, RootDatabase, RootDatabaseOptions, Transaction } from 'lmdb'
+import { beginRead, openEnvironment } from './environment.js'
+import {
+  CHECKSUM_SIZE,
+  ROW_KEYS,
+  STORED_TABLES,
+  type StoredTable,
+  type StoredWrite,
+  seal,
+  sealedSize,
+  writeKey,
+} from './rows.js'
+
+const SCRATCH_BYTES = 2 * 1024 * 1024
+const TABLE_OPTIONS = { encoding: 'binary', keyEncoder: { writeKey, readKey: ROW_KEYS.read } } as const
+
+/**
+ * Writes to a store file through LMDB. Only one process may have it open so: each open by another resets the shared
+ * transaction counter to what it last read, and the writer would then undo a commit.
+ */
+export class Writer {
+  private readonly root: RootDatabase
+  private readonly tables = {} as Record<StoredTable, Database<Buffer, number>>
+  private readonly scratch = Buffer.allocUnsafeSlow(SCRATCH_BYTES)
+  private held: Transaction | undefined
+
+  constructor(file: string, options?: RootDatabaseOptions) {
+    this.root = openEnvironment(file, options)
+    try {
+      for (const table of STORED_TABLES) this.tables[table] = this.root.openDB(table, TABLE_OPTIONS)
+    } catch (error) {
+      this.root.close()
+      throw error
+    }
+  }
+
+  /** One transaction, applied and flushed on a thread of the pool. */
+  async commit(writes: StoredWrite[]): Promise<void> {
+    // LMDB commits what it was given before a throw, so all that can fail comes first.
+    const values = this.sealAll(writes)
+    try {
+      await this.root.batch(() => {
+        for (let index = 0; index < writes.length; index++) {
+          const { table, key } = writes[index]
+          const value = values[index]
+          if (value) this.tables[table].put(key, value)
+          else this.tables[table].remove(key)
+        }
+      })
+    } catch (error) {
+      // The cause comes as a second rejection.
+      await (error as { commitError?: Promise<never> }).commitError
+      throw error
+    }
+  }
+
+  /** While this is on, no page that is in use now is reused. */
+  holdPages(hold: boolean): void {
+    if (hold) this.held ??= beginRead(this.root)
+    else if (this.held) {
+      this.held.done()
+      this.held = undefined
+      this.root.resetReadTxn()
+    }
+  }
+
+  close(): Promise<void> {
+    this.holdPages(false)
+    return this.root.close()
+  }
+
+  private sealAll(writes: StoredWrite[]): (Buffer | undefined)[] {
+    const size = sealedSize(writes)
+    const target = size <= SCRATCH_BYTES ? this.scratch : Buffer.allocUnsafeSlow(size)
+    let end = 0
+    return writes.map(({ table, key, value }) => {
+      if (!this.tables[table] || !Number.isSafeInteger(key) || key < 0)
+        throw new RangeError(`No row ${key} in ${table}`)
+      if (!value) return undefined
+      const at = end
+      end += value.length + CHECKSUM_SIZE
+      return seal(key, value, target, at)
+    })
+  }
+}

@@ -1,0 +1,65 @@
+import { spawnSync } from 'node:child_process'
+import { chmodSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { describe, expect, test } from 'vitest'
+import { openStore } from '../../src/store/lmdb-store.js'
+import { startProgram, tempFolder } from '../support/cli.js'
+import { TENANT } from './support.js'
+
+/** What a scenario says, after the shell has prepared the folder `$1`. */
+async function run(scenario, prepare, launcher = []) {
+  const folder = tempFolder()
+  const script = `${prepare} && exec "$2" "$3" ${scenario} "$1/data"`
+  const [program, ...args] = [...launcher, 'sh', '-c', script, 'sh', folder, process.execPath, TENANT]
+  const { code, stdout } = await startProgram(program, args).done
+  chmodSync(folder, 0o700)
+  expect(code).toBe(0)
+  return stdout.replaceAll(join(folder, 'data'), 'DIR').trim().split('\n')
+}
+
+test('names a folder that may not be written', async () => {
+  expect(await run('unprivileged', 'chmod 555 "$1"')).toEqual(['UserError: Cannot use DIR: permission denied'])
+})
+
+test('names a file that is in the way', async () => {
+  const file = join(tempFolder(), 'data')
+  writeFileSync(file, '')
+  for (const dir of [file, join(file, 'below')])
+    await expect(openStore(dir)).rejects.toThrow('a file is where a folder')
+})
+
+test('a commit past the limit on file size fails whole, and the store carries on', async () => {
+  const failure = expect.stringMatching(/^UserError: Cannot use DIR: .*(did not complete|limit on file size)/)
+  expect(await run('overrun', 'ulimit -f 4000')).toEqual(['open', failure, 'whole true'])
+})
+
+// A private mount needs Linux, with user namespaces allowed.
+const canMount = spawnSync('unshare', ['-rm', 'mount', '-t', 'tmpfs', 'none', import.meta.dirname]).status === 0
+
+describe.skipIf(!canMount)('on a small disk', () => {
+  const onDisk = (scenario, options = 'size=8m') =>
+    run(scenario, `mount -t tmpfs -o ${options} none "$1"`, ['unshare', '-rm'])
+  const full = 'UserError: The disk that holds DIR is too full'
+  const nearlyFull = expect.stringMatching(/^the disk that holds DIR is nearly full/)
+
+  test('shortage comes while commits still succeed, and goes once the backlog has drained', async () => {
+    expect(await onDisk('drain')).toEqual(['open', nearlyFull, 'recovered'])
+  })
+
+  test('a commit that does not fit fails whole, and a delete still succeeds', async () => {
+    expect(await onDisk('overrun')).toEqual(['open', full, 'whole true'])
+  })
+
+  test('survives, and restarts on, a disk that another program filled', async () => {
+    const backup = full.replace('DIR', 'DIR.backup')
+    expect(await onDisk('crowdedOut')).toEqual(['open', 'filled', full, nearlyFull, backup, 'open', 'rows 2'])
+  })
+
+  test('a first start on a full disk says so, and works once there is room', async () => {
+    expect(await onDisk('fullFromTheStart')).toEqual(['filled', full, 'open'])
+  })
+
+  test('names a read-only file system', async () => {
+    expect(await onDisk('three', 'ro')).toEqual(['UserError: Cannot use DIR: its file system is read-only'])
+  })
+})
