@@ -1,15 +1,13 @@
 import type { Socket } from 'node:net'
 import type { Peer } from '../auth/access.js'
 import type { Accept, Wire, WireReader } from '../broker/wire.js'
+import type { Connections, OpenConnection } from './connections.js'
 import { CLOSED_BY_CLIENT, explainSocketError } from './fault.js'
 
 /** How long a closing connection has to take its last bytes and hang up. */
-export const LINGER_MS = 2000
-
-/** Whatever a listener has to end when it stops. */
-export interface OpenConnection {
-  abort(why: string): void
-}
+export const LINGER_MS = 5000
+/** After reading this much from one client, the others get a turn. */
+export const TURN_BYTES = 256 * 1024
 
 /** The bytes of a `Wire.write`, safe to keep. */
 export function keep(bytes: Buffer, start: number, end: number, lasting: boolean): Buffer {
@@ -17,39 +15,62 @@ export function keep(bytes: Buffer, start: number, end: number, lasting: boolean
   return lasting ? view : Buffer.from(view)
 }
 
-/** What every transport shares: the broker hears of the end once, and of nothing after it or after its own `close`. */
+/** What every transport shares: taking turns, pausing, and ending. The broker hears of the end exactly once. */
 export abstract class BaseWire implements Wire, OpenConnection {
+  closing = false
+  protected paused = false
   /** Unset once the broker has been told of the end. */
-  protected reader: WireReader | undefined = undefined
-  protected closing = false
+  private reader: WireReader | undefined = undefined
+  private clientDone = false
+  private readSinceYield = 0
   private linger: NodeJS.Timeout | undefined = undefined
 
-  constructor(readonly peer: Peer) {}
+  constructor(
+    readonly peer: Peer,
+    private readonly connections: Connections,
+  ) {}
 
   abstract readonly buffered: number
+  protected abstract readonly destroyed: boolean
   abstract write(bytes: Buffer, start: number, end: number, lasting: boolean): void
-  abstract pause(): void
-  abstract resume(): void
-  /** Queues the end of the stream behind what was written, and reads on. */
+  protected abstract setReading(reading: boolean): void
+  /** Queues the end of the stream behind what was written. */
   protected abstract finish(): void
   protected abstract destroy(): void
 
   open(accept: Accept): void {
+    this.connections.add(this)
     this.reader = accept(this)
+  }
+
+  pause(): void {
+    if (this.closing) return
+    this.paused = true
+    this.setReading(false)
+  }
+
+  resume(): void {
+    if (!this.paused) return
+    this.paused = false
+    if (this.clientDone) this.hungUp()
+    else if (this.readSinceYield < TURN_BYTES) this.setReading(true)
   }
 
   close(): void {
     if (this.closing) return
     this.closing = true
+    this.linger = setTimeout(() => this.abort('closed by the broker'), LINGER_MS)
+    this.finish()
     // Closing with input unread sends a reset, which can overtake our last packet. So input is read and discarded
     // until the client hangs up too.
-    this.finish()
-    this.linger = setTimeout(() => this.abort('closed by the broker'), LINGER_MS)
+    this.resume()
   }
 
   abort(why: string): void {
     this.closing = true
+    clearTimeout(this.linger)
     this.destroy()
+    this.connections.remove(this)
     this.ended(why)
   }
 
@@ -57,33 +78,59 @@ export abstract class BaseWire implements Wire, OpenConnection {
     if (!this.closing) this.reader?.received(bytes, length)
   }
 
+  /** Left alone, libuv reads a busy socket up to 32 times before it looks at any other. */
+  protected countRead(length: number): void {
+    this.readSinceYield += length
+    if (this.readSinceYield >= TURN_BYTES) this.yieldTurn()
+  }
+
+  private yieldTurn(): void {
+    this.setReading(false)
+    setImmediate(() => {
+      this.readSinceYield = 0
+      if (!this.paused && !this.clientDone) this.setReading(true)
+    })
+  }
+
   protected afterWrite(error?: Error | null): void {
     if (!error && !this.closing && this.buffered === 0) this.reader?.drained()
   }
 
-  /** The socket is gone. */
-  protected released(): void {
-    this.closing = true
-    clearTimeout(this.linger)
-    this.ended(CLOSED_BY_CLIENT)
+  /** Follows a socket to its end. */
+  protected follow(socket: Socket): void {
+    socket.allowHalfOpen = true
+    socket.on('end', () => this.hungUp())
+    socket.on('error', (error) => this.abort(explainSocketError(error)))
+    socket.on('close', () => this.socketClosed())
   }
 
-  protected ended(why: string): void {
+  /** Closes, and tells the broker why. */
+  protected fail(why: string): void {
+    this.close()
+    this.ended(why)
+  }
+
+  private socketClosed(): void {
+    if (this.closing) this.abort(CLOSED_BY_CLIENT)
+    else this.hungUp()
+  }
+
+  /**
+   * The client has sent all that it will. The broker first finishes with that: it may be paused on it, and it writes
+   * its answers as a turn ends.
+   */
+  private hungUp(): void {
+    this.clientDone = true
+    setImmediate(() => {
+      if (this.paused) return
+      this.ended(CLOSED_BY_CLIENT)
+      setImmediate(() => (this.destroyed ? this.abort(CLOSED_BY_CLIENT) : this.close()))
+    })
+  }
+
+  private ended(why: string): void {
     const { reader } = this
     this.reader = undefined
     reader?.closed(why)
-  }
-
-  /** Follows a socket to its end. It must allow half-open connections. */
-  protected follow(socket: Socket): void {
-    socket.on('error', (error) => this.abort(explainSocketError(error)))
-    socket.on('close', () => this.released())
-    // A client that has only stopped sending still gets the answers to what it sent: the broker writes as a turn ends.
-    socket.on('end', () =>
-      setImmediate(() => {
-        this.ended(CLOSED_BY_CLIENT)
-        setImmediate(() => this.close())
-      }),
-    )
   }
 }

@@ -1,13 +1,15 @@
 import { once } from 'node:events'
 import { closeSync, openSync } from 'node:fs'
-import { type AddressInfo, createServer, type Server } from 'node:net'
+import { type AddressInfo, createServer, type Server, type Socket } from 'node:net'
 import { devNull } from 'node:os'
 import type { Peer } from '../auth/access.js'
 import type { Accept } from '../broker/wire.js'
 import type { ListenerConfig } from '../config/config.js'
 import { messageOf, UserError } from '../text/user-error.js'
-import type { OpenConnection } from './base-wire.js'
+import { plainAddress } from './address.js'
+import { Connections } from './connections.js'
 import { codeOf, type ReportFault } from './fault.js'
+import { Handshake, type Layer } from './handshake.js'
 import { TcpWire, takeHandles } from './tcp-wire.js'
 
 /** The kernel lowers it to its own limit, `net.core.somaxconn` on Linux. */
@@ -38,7 +40,7 @@ export class Listener {
   private port: number
   private server?: Server
   private accepted = 0
-  private readonly connections = new Set<OpenConnection>()
+  readonly connections = new Connections()
 
   constructor(
     readonly config: ListenerConfig,
@@ -49,9 +51,9 @@ export class Listener {
     this.port = config.port
   }
 
-  async listen(ipv6Only: boolean): Promise<void> {
-    if (this.config.transport !== 'tcp') throw new UserError(`Cannot listen on ${this.url}: only TCP is supported`)
-    const server = createServer({ noDelay: true, allowHalfOpen: true })
+  /** `layer` shakes hands with each client. Plain TCP has none. */
+  async listen(layer: Layer | undefined, ipv6Only: boolean): Promise<void> {
+    const server = createServer({ noDelay: true })
     server.listen({ host: this.config.host || undefined, port: this.port, backlog: BACKLOG, ipv6Only })
     try {
       await once(server, 'listening')
@@ -63,20 +65,17 @@ export class Listener {
     this.port = (server.address() as AddressInfo).port
     this.url = this.url.replace(/:0+(?=\/|$)/, `:${this.port}`)
     server.on('error', (error) => this.reportAcceptError(error))
-    takeHandles(server, (handle, address, port) => {
-      new TcpWire(handle, this.arrived(address, port), this.connections).open(this.accept)
-    })
+    if (layer) server.on('connection', (socket) => this.shakeHands(socket, layer))
+    else {
+      takeHandles(server, (handle, address, port) => {
+        new TcpWire(handle, this.arrived(address, port), this.connections).open(this.accept)
+      })
+    }
   }
 
   stopAccepting(): void {
     this.server?.close()
     this.server = undefined
-  }
-
-  stop(why: string): void {
-    this.stopAccepting()
-    for (const connection of this.connections) connection.abort(why)
-    this.connections.clear()
   }
 
   status(): ListenerStatus {
@@ -85,16 +84,20 @@ export class Listener {
     return { url, transport: config.transport, state, connections: connections.size, accepted }
   }
 
+  private shakeHands(socket: Socket, layer: Layer): void {
+    const { remoteAddress, remotePort } = socket
+    // They are unknown if the client has already reset the connection.
+    if (remoteAddress === undefined || remotePort === undefined) socket.destroy()
+    else {
+      const peer = this.arrived(remoteAddress, remotePort)
+      layer(socket, new Handshake(socket, peer, this.connections, this.accept, this.report))
+    }
+  }
+
   private arrived(address: string, port: number): Peer {
     this.accepted++
     this.checkForSpareDescriptor()
-    // A listener on every interface sees an IPv4 client as ::ffff:10.0.0.1.
-    return {
-      address: address.replace(/^::ffff:(?=\d+\.)/, ''),
-      port,
-      listener: this.url,
-      loopback: this.config.loopback,
-    }
+    return { address: plainAddress(address), port, listener: this.url, loopback: this.config.loopback }
   }
 
   /** With none left, libuv hangs up on new clients and tells nobody. So we look as each one is taken. */

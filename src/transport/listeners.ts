@@ -1,12 +1,18 @@
 import { isIPv4 } from 'node:net'
 import type { Accept } from '../broker/wire.js'
-import type { Config } from '../config/config.js'
+import type { Config, ListenerConfig } from '../config/config.js'
 import { UserError } from '../text/user-error.js'
+import type { CertificateSummary } from './certificate-files.js'
 import type { ReportFault } from './fault.js'
+import type { Layer } from './handshake.js'
 import { Listener, type ListenerStatus } from './listener.js'
+import type { TlsLayer } from './tls-layer.js'
 
 export type { TransportFault } from './fault.js'
-export type { ListenerStatus }
+export type { CertificateSummary, ListenerStatus }
+
+/** How long `stop` waits for clients to take the last packet that the broker wrote to them. */
+const STOP_GRACE_MS = 500
 
 export type TransportConfig = Pick<Config, 'listen' | 'certificate' | 'origins'> & {
   limits: Pick<Config['limits'], 'packetSize'>
@@ -15,11 +21,14 @@ export type TransportConfig = Pick<Config, 'listen' | 'certificate' | 'origins'>
 /** Every port that MQTT clients connect to. */
 export class Listeners {
   private readonly listeners: Listener[]
+  private tls?: TlsLayer
+  /** Binding takes time, so a restart or stop waits for the restart before it. */
+  private restarting = Promise.resolve()
 
   constructor(
     private config: TransportConfig,
     accept: Accept,
-    report: ReportFault,
+    private readonly report: ReportFault,
   ) {
     this.listeners = config.listen.map((listener) => new Listener(listener, accept, report))
   }
@@ -40,7 +49,10 @@ export class Listeners {
 
   /** Also ends the connections that are still open. */
   async stop(): Promise<void> {
-    for (const listener of this.listeners) listener.stop('the broker stopped')
+    await this.restarting
+    this.stopAccepting()
+    this.tls?.close()
+    await Promise.all(this.listeners.map(({ connections }) => connections.end('the broker stopped', STOP_GRACE_MS)))
   }
 
   list(): ListenerStatus[] {
@@ -49,29 +61,57 @@ export class Listeners {
 
   /** Closes the port and disconnects its clients. */
   stopOne(url: string): ListenerStatus {
-    const listener = this.find(url)
-    listener.stop('its listener was stopped')
-    return listener.status()
+    return this.halt(url, 'its listener was stopped').status()
   }
 
   /** Disconnects its clients, if it is running, and binds the same port again. */
   async restart(url: string): Promise<ListenerStatus> {
     const listener = this.find(url)
-    listener.stop('its listener was restarted')
-    await this.listen(listener)
+    const restarted = this.restarting.then(() => this.listen(this.halt(url, 'its listener was restarted')))
+    this.restarting = restarted.catch(() => {})
+    await restarted
     return listener.status()
   }
 
   /** New connections get the new certificates, origins and packet size. If it throws, nothing has changed. */
   reload(config: TransportConfig): void {
+    this.tls?.reload(config.certificate)
     this.config = { ...config, listen: this.config.listen }
   }
 
-  private listen(listener: Listener): Promise<void> {
+  /** The certificate that TLS clients are shown now, if any listener uses TLS. */
+  certificate(): CertificateSummary | undefined {
+    return this.tls?.summary
+  }
+
+  private async listen(listener: Listener): Promise<void> {
     // [::] takes IPv4 clients too, unless another listener wants them.
     const { host, port } = listener.config
     const sharesPort = this.config.listen.some((other) => other.port === port && port !== 0 && isIPv4(other.host))
-    return listener.listen(host === '::' && sharesPort)
+    await listener.listen(await this.layerOf(listener.config), host === '::' && sharesPort)
+  }
+
+  /** TLS, HTTP and `ws` cost time and memory, so each is loaded only for a listener that needs it. */
+  private async layerOf({ transport, url }: ListenerConfig): Promise<Layer | undefined> {
+    if (transport === 'tcp') return undefined
+    if (transport === 'ws') return this.webSocketLayer()
+    const { TlsLayer, mqttLayer } = await import('./tls-layer.js')
+    this.tls ??= new TlsLayer(this.config.certificate, (why) =>
+      this.report({ code: 'certificate', address: '', listener: url, why }),
+    )
+    return this.tls.around(transport === 'wss' ? await this.webSocketLayer() : mqttLayer)
+  }
+
+  private async webSocketLayer(): Promise<Layer> {
+    const { webSocketLayer } = await import('./websocket-layer.js')
+    return webSocketLayer(() => ({ origins: this.config.origins, packetSize: this.config.limits.packetSize }))
+  }
+
+  private halt(url: string, why: string): Listener {
+    const listener = this.find(url)
+    listener.stopAccepting()
+    listener.connections.abortAll(why)
+    return listener
   }
 
   private find(url: string): Listener {

@@ -5,13 +5,12 @@
 // (a full kernel buffer, an error, the end) it is wrapped in a Socket, which deals with all of those.
 import { writeSync } from 'node:fs'
 import { type Server, Socket, type SocketConstructorOpts } from 'node:net'
+import type { TLSSocket } from 'node:tls'
 import type { Peer } from '../auth/access.js'
 import type { Accept } from '../broker/wire.js'
-import { BaseWire, keep, type OpenConnection } from './base-wire.js'
-import { codeOf, explainSocketError } from './fault.js'
-
-/** The most that one client is read in one turn of the event loop. */
-export const READ_SIZE = 256 * 1024
+import { BaseWire, keep, TURN_BYTES } from './base-wire.js'
+import type { Connections } from './connections.js'
+import { codeOf } from './fault.js'
 
 export interface TcpHandle {
   /** Negative on Windows. */
@@ -44,7 +43,12 @@ export function takeHandles(server: Server, take: (handle: TcpHandle, address: s
   }
 }
 
-const readBuffer = Buffer.allocUnsafeSlow(READ_SIZE)
+/** The socket that a TLS server was given. After a failed handshake, nothing else says whose it was. */
+export function socketUnder(secured: TLSSocket): Socket {
+  return (secured as unknown as { _parent: Socket })._parent
+}
+
+const readBuffer = Buffer.allocUnsafeSlow(TURN_BYTES)
 
 /** One function for every handle, since a closure each would cost memory. */
 function onread(this: TcpHandle): void {
@@ -55,20 +59,18 @@ export class TcpWire extends BaseWire {
   private readonly fd: number
   private socket: Socket | undefined = undefined
   private bytesRead = 0
-  private paused = false
 
   constructor(
     private readonly handle: TcpHandle,
     peer: Peer,
-    private readonly connections: Set<OpenConnection>,
+    connections: Connections,
   ) {
-    super(peer)
+    super(peer, connections)
     this.fd = handle.fd
   }
 
   override open(accept: Accept): void {
     const { handle } = this
-    this.connections.add(this)
     handle.wire = this
     handle.onread = onread
     handle.setNoDelay(true)
@@ -82,50 +84,40 @@ export class TcpWire extends BaseWire {
     return this.socket === undefined ? 0 : this.socket.writableLength
   }
 
+  protected get destroyed(): boolean {
+    return this.socket?.destroyed === true
+  }
+
   write(bytes: Buffer, start: number, end: number, lasting: boolean): void {
-    if (this.closing || this.socket?.destroyed) return
-    let from = start
-    if (this.buffered === 0 && this.fd >= 0) {
-      try {
-        from += writeSync(this.fd, bytes, start, end - start)
-      } catch (error) {
-        if (codeOf(error) !== 'EAGAIN') {
-          this.wrap().destroy(new Error(explainSocketError(error)))
-          return
-        }
-      }
-    }
+    if (this.closing || this.destroyed) return
+    const from = this.buffered === 0 && this.fd >= 0 ? start + this.writeNow(bytes, start, end - start) : start
     if (from < end) this.wrap().write(keep(bytes, from, end, lasting), (error) => this.afterWrite(error))
   }
 
-  pause(): void {
-    if (this.closing) return
-    this.paused = true
-    this.setReading(false)
-  }
-
-  resume(): void {
-    this.paused = false
-    this.setReading(true)
+  /** Returns how many of the bytes are dealt with. */
+  private writeNow(bytes: Buffer, start: number, length: number): number {
+    try {
+      return writeSync(this.fd, bytes, start, length)
+    } catch (error) {
+      const code = codeOf(error)
+      if (code === 'EAGAIN') return 0
+      // The client is gone, but its DISCONNECT may be unread. Reading finds that first, and then the end.
+      if (code !== 'ECONNRESET' && code !== 'EPIPE') this.wrap().destroy(error as Error)
+      return length
+    }
   }
 
   protected finish(): void {
     this.wrap().end()
-    this.resume()
   }
 
   protected destroy(): void {
     this.wrap().destroy()
   }
 
-  protected override released(): void {
-    this.connections.delete(this)
-    super.released()
-  }
-
-  private setReading(reading: boolean): void {
-    const { handle, socket } = this
-    if (handle.reading === reading || socket?.destroyed) return
+  protected setReading(reading: boolean): void {
+    const { handle } = this
+    if (handle.reading === reading || this.destroyed) return
     handle.reading = reading
     if (reading) handle.readStart()
     else handle.readStop()
@@ -147,17 +139,13 @@ export class TcpWire extends BaseWire {
 
   private onRead(length: number): void {
     this.receive(readBuffer, length)
-    if (length < READ_SIZE) return
-    // libuv would go on to read this client up to 32 times before it looked at any other.
-    this.setReading(false)
-    setImmediate(() => this.setReading(!this.paused))
+    this.countRead(length)
   }
 
   private wrap(): Socket {
     if (this.socket !== undefined) return this.socket
     const options = {
       handle: this.handle,
-      allowHalfOpen: true,
       manualStart: true,
       onread: { buffer: readBuffer, callback: (length: number) => this.onRead(length) },
     }

@@ -1,0 +1,81 @@
+import { createPrivateKey, type KeyObject, X509Certificate } from 'node:crypto'
+import { readFileSync } from 'node:fs'
+import type { Config } from '../config/config.js'
+import { messageOf, UserError } from '../text/user-error.js'
+
+export type CertificatePaths = Config['certificate']
+
+/** The text of the `certificate` files. */
+export interface CertificateFiles {
+  cert: string
+  key: string
+  ca?: string
+}
+
+export interface CertificateSummary {
+  file: string
+  subject: string
+  /** In ms since 1970. */
+  expires: number
+}
+
+export function readCertificateFiles(paths: CertificatePaths): CertificateFiles {
+  if (paths?.cert === undefined || paths.key === undefined) {
+    throw new UserError('A TLS listener needs a certificate', 'Set certificate.cert and certificate.key.')
+  }
+  const ca = paths.ca === undefined ? undefined : read('ca', paths.ca)
+  return { cert: read('cert', paths.cert), key: read('key', paths.key), ca }
+}
+
+/** Node itself accepts a CA file that is cut short or empty, and a key of another kind than the certificate's. */
+export function checkCertificateFiles(files: CertificateFiles, paths: CertificatePaths): CertificateSummary {
+  const file = paths?.cert ?? ''
+  const [leaf] = certificatesIn(files.cert, `certificate.cert ${file}`)
+  if (files.ca !== undefined) certificatesIn(files.ca, `certificate.ca ${paths?.ca}`)
+  if (!leaf.checkPrivateKey(privateKeyIn(files.key, `certificate.key ${paths?.key}`))) {
+    throw new UserError(
+      `certificate.key ${paths?.key} is not the key of ${file}`,
+      "Give the matching key, and put the server's own certificate first in its file.",
+    )
+  }
+  // A certificate that has only alternative names has no subject.
+  const subject = leaf.subject?.replaceAll('\n', ', ') ?? leaf.subjectAltName
+  return { file, subject, expires: Date.parse(leaf.validTo) }
+}
+
+function read(name: string, path: string): string {
+  try {
+    const bytes = readFileSync(path)
+    const text = bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf16le' : 'utf8')
+    // OpenSSL passes over a block that is indented or follows a BOM, and stops at a blank line within one.
+    return text
+      .split(/[\r\n]/)
+      .flatMap((line) => (line.trim() === '' ? [] : `${line.trim()}\n`))
+      .join('')
+  } catch (error) {
+    throw new UserError(`Cannot read certificate.${name}: ${messageOf(error)}`)
+  }
+}
+
+function certificatesIn(text: string, what: string): X509Certificate[] {
+  const blocks = text.split(/(?=-----BEGIN )/).filter((block) => block.startsWith('-----BEGIN CERTIFICATE'))
+  if (blocks.length === 0) {
+    throw new UserError(`${what} holds no PEM certificate`, 'To convert a DER file: openssl x509 -inform der -in FILE')
+  }
+  try {
+    return blocks.map((block) => new X509Certificate(block))
+  } catch {
+    throw new UserError(`${what} holds a certificate that is damaged or cut short`)
+  }
+}
+
+function privateKeyIn(text: string, what: string): KeyObject {
+  if (/^(-----BEGIN |Proc-Type: 4,)ENCRYPTED/m.test(text)) {
+    throw new UserError(`${what} is encrypted`, 'Take the passphrase off: openssl pkey -in FILE -out NEW_FILE')
+  }
+  try {
+    return createPrivateKey(text)
+  } catch {
+    throw new UserError(`${what} holds no whole PEM private key`)
+  }
+}

@@ -1,0 +1,42 @@
+/** A wire, or a socket still in its handshake. */
+export interface OpenConnection {
+  /** It is only waiting for its last bytes to be taken. */
+  readonly closing: boolean
+  abort(why: string): void
+}
+
+/** The connections of one listener. Each adds itself, and removes itself when its socket is gone. */
+export class Connections {
+  private readonly open = new Set<OpenConnection>()
+  private onEmpty?: () => void
+
+  get size(): number {
+    return this.open.size
+  }
+
+  add(connection: OpenConnection): void {
+    this.open.add(connection)
+  }
+
+  remove(connection: OpenConnection): void {
+    this.open.delete(connection)
+    if (this.open.size === 0) this.onEmpty?.()
+  }
+
+  abortAll(why: string): void {
+    for (const connection of this.open) connection.abort(why)
+  }
+
+  /** Like `abortAll`, but those that were already closing get a moment to deliver their last packet. */
+  async end(why: string, graceMs: number): Promise<void> {
+    for (const connection of this.open) if (!connection.closing) connection.abort(why)
+    if (this.open.size === 0) return
+    const timer = setTimeout(() => this.abortAll(why), graceMs)
+    const previous = this.onEmpty
+    await new Promise<void>((resolve) => {
+      this.onEmpty = resolve
+    })
+    clearTimeout(timer)
+    previous?.()
+  }
+}

@@ -1,0 +1,98 @@
+import type { Socket } from 'node:net'
+import type { WebSocket } from 'ws'
+import type { Peer } from '../auth/access.js'
+import { BaseWire, keep } from './base-wire.js'
+import type { Connections } from './connections.js'
+import { codeOf } from './fault.js'
+
+/** `ws` holds a message until it is whole, out of the broker's sight. This bounds that until the broker answers. */
+export const MAX_BYTES_UNANSWERED = 512 * 1024
+const NO_BYTES = Buffer.alloc(0)
+const CLOSE_CODE = { normal: 1000, unsupportedData: 1003 }
+
+/** The payloads of binary messages, as one byte stream [MQTT-6.0.0-2]. */
+export class WebSocketWire extends BaseWire {
+  private readonly onWritten = this.afterWrite.bind(this)
+  private answered = false
+  private bytesUnanswered = 0
+  private messages = 0
+  private messagesAtLastRead = 0
+
+  constructor(
+    private readonly webSocket: WebSocket,
+    private readonly socket: Socket,
+    peer: Peer,
+    connections: Connections,
+  ) {
+    super(peer, connections)
+    this.follow(socket)
+    webSocket.on('message', (bytes: Buffer, isBinary) => this.onMessage(bytes, isBinary))
+    webSocket.on('error', (error) => this.fail(explainFrameError(error)))
+    // It runs after `ws` has had the same bytes.
+    socket.on('data', (bytes) => this.afterRead(bytes.length))
+  }
+
+  get buffered(): number {
+    return this.socket.writableLength
+  }
+
+  protected get destroyed(): boolean {
+    return this.socket.destroyed
+  }
+
+  private get held(): boolean {
+    return !this.answered && this.bytesUnanswered > MAX_BYTES_UNANSWERED
+  }
+
+  write(bytes: Buffer, start: number, end: number, lasting: boolean): void {
+    if (this.closing || this.webSocket.readyState !== this.webSocket.OPEN) return
+    this.webSocket.send(keep(bytes, start, end, lasting), this.onWritten)
+    if (this.answered) return
+    this.answered = true
+    this.setReading(!this.paused)
+  }
+
+  protected setReading(reading: boolean): void {
+    if (reading && !this.held) this.webSocket.resume()
+    else this.webSocket.pause()
+  }
+
+  protected finish(): void {
+    this.webSocket.close(CLOSE_CODE.normal)
+    this.socket.end()
+  }
+
+  protected destroy(): void {
+    this.webSocket.terminate()
+  }
+
+  private onMessage(bytes: Buffer, isBinary: boolean): void {
+    if (!isBinary) {
+      this.webSocket.close(CLOSE_CODE.unsupportedData)
+      this.fail('the client sent a WebSocket text frame, but MQTT needs binary ones')
+    } else if (bytes.length > 0) {
+      this.messages++
+      this.receive(bytes, bytes.length)
+    }
+  }
+
+  private afterRead(length: number): void {
+    // Part of a large frame on a slow link is a sign of life too.
+    if (this.messages === this.messagesAtLastRead) this.receive(NO_BYTES, 0)
+    this.messagesAtLastRead = this.messages
+    this.countRead(length)
+    if (this.answered) return
+    this.bytesUnanswered += length
+    if (!this.held) return
+    // A client need not wait for CONNACK, so what follows its first message is made to wait instead.
+    if (this.messages > 0) this.setReading(false)
+    else this.abort(`the first WebSocket message is over ${MAX_BYTES_UNANSWERED / 1024} KiB`)
+  }
+}
+
+function explainFrameError(error: Error): string {
+  if (/^WS_ERR_UNSUPPORTED_.*_LENGTH$/.test(codeOf(error))) {
+    return 'the client sent a WebSocket message far larger than message.length.max'
+  }
+  return `the client broke the WebSocket protocol: ${error.message}`
+}
