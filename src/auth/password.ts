@@ -22,6 +22,8 @@ const LIKE_A_HASH = [
   /^\s*(sha-?256[:=] ?|0x)?[\da-f]{48}/i,
   /^(?=.{60,68}$)([\da-f]*[^\da-f]){1,2}[\da-f]*$/i,
 ]
+const PASTE_IT =
+  'Paste the whole output of `hubctl hash-password` in single quotes. SHA-256 and mosquitto_passwd hashes work too.'
 
 /** A password or token as the config holds it. */
 export interface StoredPassword {
@@ -51,16 +53,24 @@ export async function hashPassword(password: string | Buffer, algorithm: Algorit
 
 /** Throws a UserError for a damaged hash, which must never pass for a plain-text password. */
 export function parsePassword(text: string): StoredPassword {
-  if (SHA256.test(text)) return { text, kind: 'sha256', cost: 0, expected: Buffer.from(text, 'hex'), derive: sha256 }
-  const hash = parseScrypt(text) ?? parseMosquitto(text)
+  const hash = knownHash(text)
   if (hash) return hash
   if (LIKE_A_HASH.some((pattern) => pattern.test(text))) {
-    throw new UserError(
-      'looks like a hash, but is damaged or of a kind that hubctl cannot check',
-      'Paste the whole output of `hubctl hash-password` in single quotes. SHA-256 and mosquitto_passwd hashes work too.',
-    )
+    throw new UserError('looks like a hash, but is damaged or of a kind that hubctl cannot check', PASTE_IT)
   }
   return { text, kind: 'plain', cost: 0, expected: sha256(text), derive: sha256 }
+}
+
+/** `parsePassword`, where plain text will not do. */
+export function parseHash(text: string): StoredPassword {
+  const hash = knownHash(text)
+  if (!hash) throw new UserError('the hash is damaged, or of a kind that hubctl cannot check', PASTE_IT)
+  return hash
+}
+
+function knownHash(text: string): StoredPassword | undefined {
+  if (SHA256.test(text)) return { text, kind: 'sha256', cost: 0, expected: Buffer.from(text, 'hex'), derive: sha256 }
+  return parseScrypt(text) ?? parseMosquitto(text)
 }
 
 function parseScrypt(text: string): StoredPassword | undefined {

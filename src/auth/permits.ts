@@ -1,5 +1,4 @@
 import type { PermitRule } from '../config/config.js'
-import { covers, overlaps } from '../topics/filter.js'
 import type { Topic } from '../topics/topic.js'
 import type { Permits, Verdict } from './access.js'
 import { Names, RuleIndex } from './rule-index.js'
@@ -102,21 +101,13 @@ class ClientPermits implements Permits {
 
   judgeFilter(filter: string): Verdict & { partly: boolean } {
     const { sub } = this.rules
-    const rule = this.related(sub.denies, filter, 'covers') ?? this.related(sub.permits, filter, 'covers')
+    const rule = sub.denies.related(filter, 'covers', this.names) ?? sub.permits.related(filter, 'covers', this.names)
     if (!rule) return { ...this.unmatched(sub, filter, 'covers the whole filter'), partly: false }
     const verdict = decidedBy(rule)
-    const deny = verdict.allowed ? this.related(sub.denies, filter, 'overlaps') : undefined
+    const deny = verdict.allowed ? sub.denies.related(filter, 'overlaps', this.names) : undefined
     return deny
       ? { ...verdict, why: `${verdict.why}, except ${cite(deny)}`, partly: true }
       : { ...verdict, partly: false }
-  }
-
-  private related(index: RuleIndex, filter: string, relation: 'covers' | 'overlaps'): PermitRule | undefined {
-    const holds = relation === 'covers' ? covers : overlaps
-    return index.near(filter, relation).find((rule) => {
-      const bound = this.names.bind(rule)
-      return bound !== undefined && holds(bound, filter)
-    })
   }
 
   private explain(rules: ActionRules, topic: Topic): Verdict {

@@ -1,5 +1,6 @@
 import type { PermitRule } from '../config/config.js'
-import { candidates } from '../config/filter-search.js'
+import { type Relation, searchFilters } from '../config/filter-search.js'
+import { covers, overlaps } from '../topics/filter.js'
 import { levelKey, type Topic } from '../topics/topic.js'
 import { Trie } from '../topics/trie.js'
 
@@ -76,9 +77,13 @@ export class RuleIndex {
     return undefined
   }
 
-  /** The rules that may cover or overlap a filter, whatever their placeholders stand for. */
-  near(filter: string, relation: 'covers' | 'overlaps'): PermitRule[] {
-    return candidates(this.trie, filter, relation).flatMap((entries) => entries.map(({ rule }) => rule))
+  /** A rule that covers, or overlaps, the filter. */
+  related(filter: string, relation: Relation, names: Names): PermitRule | undefined {
+    const holds = ({ rule }: Entry): boolean => {
+      const bound = names.bind(rule)
+      return bound !== undefined && (relation === 'covers' ? covers : overlaps)(bound, filter)
+    }
+    return searchFilters(this.trie, filter, relation, (entries) => entries.find(holds))?.rule
   }
 
   /** The rule that agrees with most of a topic or filter. Every denied message may ask, so only a few are compared. */

@@ -18,6 +18,12 @@ export interface Diagnostic extends Partial<Position> {
   fix?: string
 }
 
+export interface Validation {
+  file: string
+  valid: boolean
+  diagnostics: Diagnostic[]
+}
+
 /** `FILE:LINE:COLUMN`, or as much of it as is known. */
 export function placeOf({ file, line, column }: Diagnostic): string {
   return [file, line, column].filter((part) => part !== undefined).join(':')

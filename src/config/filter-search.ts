@@ -1,29 +1,37 @@
 import type { Trie, TrieNode } from '../topics/trie.js'
 
+export type Relation = 'covers' | 'overlaps'
+
 /**
- * Narrows a trie to the values whose filters may cover, or overlap, another filter, so that `covers` or `overlaps`
- * need not be asked about every one.
+ * Offers `pick` the values of a trie whose filters may cover, or overlap, another filter, and gives its first answer.
+ * This only narrows the field, so that `covers` or `overlaps` need not be asked about every filter.
  */
-export function candidates<Value>(trie: Trie<Value>, filter: string, relation: 'covers' | 'overlaps'): Value[] {
+export function searchFilters<Value, Found>(
+  trie: Trie<Value>,
+  filter: string,
+  relation: Relation,
+  pick: (value: Value) => Found | undefined,
+): Found | undefined {
   const levels = filter === '#' ? ['+', '#'] : filter.split('/')
-  const found: Value[] = []
-  const visit = (node: TrieNode<Value> | undefined, depth: number): void => {
-    if (!node) return
+  const offer = (value: Value | undefined): Found | undefined => (value === undefined ? undefined : pick(value))
+  const visit = (node: TrieNode<Value> | undefined, depth: number): Found | undefined => {
+    if (!node) return undefined
     const level = levels[depth]
-    if (level === '#' && relation === 'overlaps') {
-      for (const value of trie.values(node)) found.push(value)
-      return
-    }
-    if (node.rest?.value !== undefined) found.push(node.rest.value)
-    if (level === undefined) {
-      if (node.value !== undefined) found.push(node.value)
-    } else if (level === '+' && relation === 'overlaps') {
-      for (const child of node.children()) if (child !== node.rest) visit(child, depth + 1)
-    } else if (level !== '#') {
-      if (level !== '+') visit(node.child(level), depth + 1)
-      visit(node.plus, depth + 1)
-    }
+    if (level === '#' && relation === 'overlaps') return first(trie.values(node), pick)
+    const found = offer(node.rest?.value)
+    if (found !== undefined || level === '#') return found
+    if (level === undefined) return offer(node.value)
+    if (level !== '+') return visit(node.child(level), depth + 1) ?? visit(node.plus, depth + 1)
+    if (relation === 'covers') return visit(node.plus, depth + 1)
+    return first(node.children(), (child) => (child === node.rest ? undefined : visit(child, depth + 1)))
   }
-  visit(trie.root, 0)
-  return found
+  return visit(trie.root, 0)
+}
+
+function first<Item, Found>(items: Iterable<Item>, pick: (item: Item) => Found | undefined): Found | undefined {
+  for (const item of items) {
+    const found = pick(item)
+    if (found !== undefined) return found
+  }
+  return undefined
 }

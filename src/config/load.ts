@@ -1,8 +1,15 @@
 import { existsSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { UserError } from '../text/user-error.js'
+import { checkBridges } from './checks/bridges.js'
+import { checkCycles } from './checks/cycles.js'
+import { checkFiles } from './checks/files.js'
+import { checkListeners } from './checks/listeners.js'
+import { checkPrincipals } from './checks/principals.js'
+import { refuseRepeats } from './checks/repeats.js'
+import { checkRoutes } from './checks/routes.js'
 import type { Config, ListenerConfig } from './config.js'
-import { ConfigError, type Diagnostic, Report } from './diagnostic.js'
+import { ConfigError, type Diagnostic, Report, type Validation } from './diagnostic.js'
 import { normalise } from './normalise.js'
 import { readSettings } from './read-settings.js'
 import type { ConfigInput } from './schema.js'
@@ -44,6 +51,17 @@ export function loadConfig(file: string | undefined, overrides: Overrides = {}):
   return { config: { ...config, file: resolve(file) }, diagnostics }
 }
 
+/** What `loadConfig` finds, without throwing. With `strict`, a warning makes the config invalid too. */
+export function diagnoseConfig(file: string, strict = false): Validation {
+  try {
+    const { diagnostics } = loadConfig(file)
+    return { file, valid: !(strict && diagnostics.some(({ severity }) => severity === 'warning')), diagnostics }
+  } catch (error) {
+    if (!(error instanceof ConfigError)) throw error
+    return { file, valid: false, diagnostics: error.diagnostics }
+  }
+}
+
 /** `loadConfig`, for text that is already read. `file` names it in the diagnostics. */
 export function parseConfig(source: string, file: string, overrides: Overrides = {}): LoadedConfig {
   const report = new Report(file)
@@ -61,6 +79,13 @@ function check(input: unknown, report: Report, { listen }: Overrides): LoadedCon
   const settings = readSettings(input, report)
   if (listen?.length) settings.listen = overrideListeners(listen, report)
   const config = normalise(settings, report.locate)
+  checkListeners(settings, report)
+  checkFiles(settings, config, report)
+  checkPrincipals(settings, config, report)
+  checkRoutes(config, report)
+  checkBridges(config, report)
+  checkCycles(config, report)
+  refuseRepeats(config.plugins, ['plugins'], ({ name }) => `plugin ${name}`, 'Give each its own name.', report)
   if (report.failed()) throw new ConfigError(report.inFileOrder())
   return { config, diagnostics: report.inFileOrder() }
 }

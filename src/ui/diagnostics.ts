@@ -1,5 +1,5 @@
 import { type ChalkInstance, chalkStderr } from 'chalk'
-import { causeOf, type Diagnostic, placeOf, type Severity } from '../config/diagnostic.js'
+import { causeOf, type Diagnostic, placeOf, type Severity, type Validation } from '../config/diagnostic.js'
 import { printable } from '../text/printable.js'
 
 const COLOURS = { error: 'red', warning: 'yellow', note: 'cyan' } as const
@@ -14,6 +14,13 @@ function renderOne(diagnostic: Diagnostic, paint: ChalkInstance): string {
   const place = printable(placeOf(diagnostic))
   const cause = `${paint[COLOURS[severity]](`${severity}:`)} ${printable(causeOf(diagnostic))}`
   return `${place && `${paint.bold(place)}: `}${cause}${fix ? `\n  ${paint.dim('fix')} ${printable(fix)}` : ''}`
+}
+
+/** The diagnostics, and a last line that says whether the config passed. */
+export function renderValidation({ file, valid, diagnostics }: Validation, paint: ChalkInstance): string {
+  const verdict = `${printable(file)} is ${valid ? paint.green('valid') : paint.red('not valid')}`
+  if (diagnostics.length === 0) return verdict
+  return `${renderDiagnostics(diagnostics, paint)}\n\n${verdict}: ${countDiagnostics(diagnostics)}`
 }
 
 /** Such as "2 errors, 1 warning". Empty if there is nothing to count. */

@@ -1,0 +1,122 @@
+import { Trie } from '../../topics/trie.js'
+import type { Config } from '../config.js'
+import type { KeyPath, Report } from '../diagnostic.js'
+import { searchFilters } from '../filter-search.js'
+import { parseListener } from '../urls.js'
+import { Reach } from './reach.js'
+
+const HERE = ''
+const MAX_HOPS_SHOWN = 12
+
+/** One way in which a message is copied: a route, or a bridge's rule. */
+interface Hop {
+  path: KeyPath
+  words: string
+  reach: Reach
+  /** The broker that the copy arrives at. */
+  to: string
+  bridge?: string
+}
+
+/**
+ * The graph has two kinds of vertex, so that many routes into a topic and many out of it make few edges: a source
+ * leads by its hops to targets, and a target leads to the sources that it can match.
+ */
+interface Vertex {
+  edges: { to: Vertex; hop?: Hop }[]
+  /** Its place on the search's stack while it is there. */
+  depth?: number
+  done?: boolean
+}
+
+interface Source extends Vertex {
+  filter: string
+  bridge?: string
+}
+
+/** Refuses routes and bridges that could copy a message for ever. */
+export function checkCycles(config: Config, report: Report): void {
+  const graph = new Graph()
+  config.routes.forEach((route, index) => {
+    const words = `${route.source} → ${route.target}`
+    graph.add(HERE, route.source, { path: ['subscriptions', index], words, reach: Reach.ofRoute(route), to: HERE })
+  })
+  config.bridges.forEach(({ name, url, ...ways }, index) => {
+    const { host, port } = parseListener(url)
+    const there = `${host}:${port}`
+    for (const way of ['out', 'in'] as const) {
+      ways[way].forEach((rule, at) => {
+        const [from, to] = way === 'out' ? [HERE, there] : [there, HERE]
+        const words = `${rule.topic} → ${rule.prefix}${rule.topic} ${way} over ${name}`
+        graph.add(from, rule.topic, {
+          path: ['bridges', index, way, at],
+          words,
+          reach: Reach.ofBridge(rule),
+          to,
+          bridge: name,
+        })
+      })
+    }
+  })
+  graph.findCycles((hops, more) => {
+    const steps = hops.map(({ words, path }) => `${words} (${report.where(path)})`)
+    const message = `a cycle would copy messages for ever: ${steps.join(', then ')}${more ? ', and so on' : ''}`
+    report.error(hops[0].path, message, 'Remove one of these, or narrow its source so that it cannot match a copy.')
+  })
+}
+
+class Graph {
+  /** By broker. */
+  private readonly tries = new Map<string, Trie<Source[]>>()
+  private readonly sources: Source[] = []
+  private readonly targets = new Map<string, Vertex & { hop: Hop }>()
+
+  add(from: string, filter: string, hop: Hop): void {
+    const trie = this.tries.get(from) ?? new Trie<Source[]>()
+    this.tries.set(from, trie)
+    const alike = trie.ensure(filter, () => [])
+    let source = alike.find(({ bridge }) => bridge === hop.bridge)
+    if (!source) {
+      source = { filter, bridge: hop.bridge, edges: [] }
+      alike.push(source)
+      this.sources.push(source)
+    }
+    const key = `${hop.to} ${hop.bridge ?? ''} ${hop.reach.pattern}`
+    const target = this.targets.get(key) ?? { hop, edges: [] }
+    this.targets.set(key, target)
+    source.edges.push({ to: target, hop })
+  }
+
+  /** A depth-first search with a stack of its own, since a chain may be 10,000 routes long. */
+  findCycles(found: (hops: Hop[], more: boolean) => void): void {
+    for (const target of this.targets.values()) this.link(target)
+    for (const start of this.sources) {
+      if (start.done) continue
+      start.depth = 0
+      const stack: { vertex: Vertex; taken: number; reported?: boolean }[] = [{ vertex: start, taken: 0 }]
+      for (let top = stack.at(-1); top; top = stack.at(-1)) {
+        const next = top.vertex.edges[top.taken++]?.to
+        if (!next) {
+          top.vertex.done = true
+          stack.pop()
+        } else if (next.depth === undefined) next.depth = stack.push({ vertex: next, taken: 0 }) - 1
+        else if (!next.done && !stack[next.depth].reported) {
+          stack[next.depth].reported = true
+          const shown = stack.slice(next.depth, next.depth + 2 * MAX_HOPS_SHOWN)
+          const hops = shown.flatMap(({ vertex, taken }) => vertex.edges[taken - 1].hop ?? [])
+          found(hops, next.depth + shown.length < stack.length)
+        }
+      }
+    }
+  }
+
+  private link({ hop, edges }: Vertex & { hop: Hop }): void {
+    const trie = this.tries.get(hop.to)
+    if (!trie) return
+    searchFilters(trie, hop.reach.filter, 'overlaps', (alike) => {
+      // A bridge never sends back what it carried.
+      const others = alike.filter(({ bridge }) => bridge === undefined || bridge !== hop.bridge)
+      if (hop.reach.meets(alike[0].filter)) edges.push(...others.map((to) => ({ to })))
+    })
+  }
+}

@@ -1,0 +1,111 @@
+import { createPrivateKey, type KeyObject, X509Certificate } from 'node:crypto'
+import { accessSync, constants, existsSync, statSync } from 'node:fs'
+import { dirname, isAbsolute } from 'node:path'
+import { UserError } from '../../text/user-error.js'
+import type { Config } from '../config.js'
+import type { KeyPath, Report } from '../diagnostic.js'
+import type { Settings } from '../schema.js'
+import { readTextFile, systemCause } from '../text-file.js'
+import { boundPorts } from './listeners.js'
+
+const EXPIRY_NOTICE_MS = 30 * 86_400_000
+const PEM_CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g
+
+/** The files and folders that the config names. */
+export function checkFiles(settings: Settings, config: Config, report: Report): void {
+  const { certificate, bridges, cluster, plugins, logger } = config
+  if (certificate && boundPorts(settings).some(({ encrypted }) => encrypted)) {
+    checkCertificates(certificate, ['certificate'], report)
+  }
+  bridges.forEach((bridge, index) => {
+    checkClientCertificates(bridge.certificate, ['bridges', index, 'certificate'], report)
+  })
+  checkClientCertificates(cluster?.certificate, ['cluster', 'certificate'], report)
+  readFile(cluster?.credentials, ['cluster', 'credentials'], report, String)
+  plugins.forEach(({ module }, index) => {
+    if (isAbsolute(module)) readFile(module, ['plugins', index, 'module'], report, String)
+  })
+  if (settings.storage.dir) checkWritable(settings.storage.dir, ['storage', 'dir'], report)
+  if (logger.path) checkWritable(dirname(logger.path), ['logger', 'path'], report)
+}
+
+function readFile<Content>(
+  file: string | undefined,
+  path: KeyPath,
+  report: Report,
+  parse: (text: string) => Content,
+): Content | undefined {
+  try {
+    return file === undefined ? undefined : parse(readTextFile(file))
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error
+    report.error(path, error.message, error.fix)
+    return undefined
+  }
+}
+
+function checkClientCertificates(files: Config['certificate'], path: KeyPath, report: Report): void {
+  if (!files) return
+  if (!files.cert !== !files.key && !report.failed(...path)) {
+    report.error(path, 'cert and key go together', 'Give both, or neither.')
+  }
+  checkCertificates(files, path, report)
+}
+
+function checkCertificates(files: NonNullable<Config['certificate']>, path: KeyPath, report: Report): void {
+  const authorities = readFile(files.ca, [...path, 'ca'], report, parseCertificates)
+  const chain = readFile(files.cert, [...path, 'cert'], report, parseCertificates)
+  const key = readFile(files.key, [...path, 'key'], report, parseKey)
+  if (chain && key && !chain[0].checkPrivateKey(key)) {
+    const fix = 'Use the key that the certificate was made with. In a chain, that certificate comes first.'
+    report.error([...path, 'key'], `the key does not match the certificate in ${files.cert}`, fix)
+  }
+  for (const one of authorities ?? []) checkDates(one, [...path, 'ca'], report)
+  for (const one of chain ?? []) checkDates(one, [...path, 'cert'], report)
+}
+
+function parseCertificates(text: string): X509Certificate[] {
+  try {
+    return (text.match(PEM_CERTIFICATE) ?? ['']).map((pem) => new X509Certificate(pem))
+  } catch {
+    throw new UserError('the file is not a PEM certificate', 'It should hold a whole BEGIN CERTIFICATE block.')
+  }
+}
+
+function parseKey(text: string): KeyObject {
+  if (/BEGIN ENCRYPTED|Proc-Type: 4,ENCRYPTED/.test(text)) {
+    throw new UserError('the key has a passphrase', 'Remove it with `openssl pkey -in OLD -out NEW`.')
+  }
+  try {
+    return createPrivateKey(text)
+  } catch {
+    throw new UserError('the file is not a PEM private key', 'It should hold a whole BEGIN PRIVATE KEY block.')
+  }
+}
+
+/** Only warnings: the other listeners still work, and an edge machine may start before it knows the time. */
+function checkDates({ subject, validFrom, validTo }: X509Certificate, path: KeyPath, report: Report): void {
+  const name = `the certificate of ${subject?.split('\n').at(-1) ?? 'an unnamed subject'}`
+  const day = (date: string): string => new Date(date).toISOString().slice(0, 10)
+  const left = Date.parse(validTo) - Date.now()
+  if (Date.parse(validFrom) > Date.now()) {
+    report.warning(path, `${name} is not valid until ${day(validFrom)}`, "Check this machine's clock.")
+  } else if (left < EXPIRY_NOTICE_MS) {
+    report.warning(path, `${name} ${left < 0 ? 'expired' : 'expires'} on ${day(validTo)}`, 'Renew it.')
+  }
+}
+
+/** Only a warning, because the broker may run as another user than the one who checks its config. */
+function checkWritable(folder: string, path: KeyPath, report: Report): void {
+  let existing = folder
+  while (!existsSync(existing)) existing = dirname(existing)
+  if (!statSync(existing).isDirectory()) {
+    report.error(path, `${existing} is not a folder`, 'Choose another place.')
+    return
+  }
+  try {
+    accessSync(existing, constants.W_OK)
+  } catch (error) {
+    report.warning(path, `cannot write in ${existing}: ${systemCause(error)}`, "Give it to the broker's user.")
+  }
+}

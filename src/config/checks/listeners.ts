@@ -1,0 +1,55 @@
+import { isIPv4 } from 'node:net'
+import type { KeyPath, Report } from '../diagnostic.js'
+import type { Settings } from '../schema.js'
+import { type Endpoint, isEncrypted } from '../urls.js'
+
+interface Bound extends Omit<Endpoint, 'scheme'> {
+  path: KeyPath
+  encrypted: boolean
+}
+
+/** Every port that the broker will open, the API's too. */
+export function boundPorts({ listen, api }: Settings): Bound[] {
+  const ports = listen.flatMap((one, index) => ({ ...one, path: ['listen', index], encrypted: isEncrypted(one) }))
+  return api ? [...ports, { ...api.listen, path: ['api', 'listen'], encrypted: api.listen.scheme === 'https' }] : ports
+}
+
+export function checkListeners(settings: Settings, report: Report): void {
+  const { listen, api, certificate } = settings
+  if (listen.length === 0 && !report.failed('listen')) {
+    report.warning(['listen'], 'is empty, so no client can connect', 'Add a URL such as tcp://127.0.0.1:1883.')
+  }
+  const byPort = new Map<number, Bound[]>()
+  for (const bound of boundPorts(settings)) {
+    const others = byPort.get(bound.port) ?? []
+    const other = bound.port === 0 ? undefined : others.find(({ host }) => shareAnAddress(host, bound.host))
+    if (other) {
+      const message = `port ${bound.port} is already taken by ${other.url} (${report.where(other.path)})`
+      report.error(bound.path, message, 'Give each a port of its own. No host, or [::], covers IPv4 and IPv6 alike.')
+    } else if (bound.port !== 0) byPort.set(bound.port, [...others, bound])
+    if (bound.encrypted && !(certificate?.cert && certificate.key) && !report.failed('certificate')) {
+      report.error(bound.path, `${bound.url} needs a certificate`, 'Set certificate.cert and certificate.key.')
+    }
+  }
+  if (api?.listen.scheme === 'http' && !api.listen.loopback) {
+    report.warning(['api', 'listen'], 'tokens will cross the network unencrypted', 'Use https, or a loopback address.')
+  }
+  checkWayIn(settings, report)
+}
+
+function shareAnAddress(...hosts: [string, string]): boolean {
+  const [one, other] = hosts.map((host) => (host === 'localhost' ? '127.0.0.1' : host))
+  const includes = (wide: string, host: string): boolean =>
+    wide === host || wide === '' || wide === '::' || (wide === '0.0.0.0' && isIPv4(host))
+  return includes(one, other) || includes(other, one)
+}
+
+function checkWayIn({ listen, principals, anonymous, plugins }: Settings, report: Report): void {
+  if (principals.length > 0 || anonymous || report.failed('principals') || report.failed('anonymous')) return
+  listen.forEach(({ url, loopback }, index) => {
+    if (loopback) return
+    const fix = 'Add principals (`hubctl init` writes an example) or an anonymous section, or listen on 127.0.0.1.'
+    if (plugins.length > 0) report.warning(['listen', index], `only a plugin can let clients in at ${url}`, fix)
+    else report.error(['listen', index], `${url} is not on loopback, and nothing says who may log in`, fix)
+  })
+}

@@ -1,0 +1,106 @@
+import { claimOf } from '../../auth/certificates.js'
+import { unbound } from '../../auth/rule-index.js'
+import { covers, overlaps } from '../../topics/filter.js'
+import { Trie } from '../../topics/trie.js'
+import type { Config, PermitRule, PrincipalConfig } from '../config.js'
+import type { KeyPath, Report } from '../diagnostic.js'
+import { searchFilters } from '../filter-search.js'
+import { writtenRules } from '../normalise.js'
+import type { Settings } from '../schema.js'
+import { isEncrypted } from '../urls.js'
+import { refuseRepeats } from './repeats.js'
+
+type Written = ReturnType<typeof writtenRules>[number]
+
+const HASH_IT = 'Replace it with the output of `hubctl hash-password`.'
+
+export function checkPrincipals(settings: Settings, config: Config, report: Report): void {
+  const user = ({ username }: PrincipalConfig): string => `user ${username}`
+  const claim = (one: PrincipalConfig): string | undefined => (one.serialnumber ?? one.fingerprint) && claimOf(one)
+  refuseRepeats(config.principals, ['principals'], user, 'Join the two, or rename one.', report)
+  refuseRepeats(config.principals, ['principals'], claim, 'A certificate can be only one user.', report)
+  const takesCertificates =
+    (config.certificate?.ca && config.listen.some(isEncrypted)) ||
+    report.failed('certificate') ||
+    report.failed('listen')
+
+  settings.principals.forEach((principal, index) => {
+    const path = ['principals', index]
+    const { username, password, serialnumber, fingerprint } = principal
+    if (password && (serialnumber || fingerprint)) {
+      report.warning([...path, 'password'], `is never accepted: ${username} names a certificate`, 'Remove one of them.')
+    } else if (password?.kind === 'plain') report.warning([...path, 'password'], 'is plain text', HASH_IT)
+    if (report.failed(...path)) return
+    if (!password && !takesCertificates) {
+      const fix = 'Give it a password, or add a TLS listener and certificate.ca.'
+      report.warning(path, `${username} cannot log in: it has no password, and no listener takes certificates`, fix)
+    }
+    checkRules(writtenRules(principal, path), report)
+  })
+  if (settings.anonymous && !report.failed('anonymous')) checkAnonymous(settings.anonymous, report)
+  settings.api?.tokens.forEach(({ kind }, index) => {
+    if (kind === 'plain') report.warning(['api', 'tokens', index], 'is plain text', HASH_IT)
+  })
+}
+
+function checkAnonymous(anonymous: NonNullable<Settings['anonymous']>, report: Report): void {
+  const rules = writtenRules(anonymous, ['anonymous'])
+  checkRules(rules, report)
+  for (const { rule, path } of rules) {
+    if (rule.effect === 'permit' && rule.filter.split('/').includes('%u')) {
+      report.warning(path, `${rule.filter} matches nothing: an anonymous client has no user name`, 'Use %c.')
+    }
+  }
+}
+
+function checkRules(all: Written[], report: Report): void {
+  for (const action of ['pub', 'sub']) {
+    const rules = all.filter(({ rule }) => rule.action === action)
+    if (action === 'pub') for (const written of rules) checkSysPermit(written.rule, written.path, report)
+    if (rules.length > 1 || rules[0]?.rule.effect === 'deny') checkPointless(rules, report)
+  }
+}
+
+function checkSysPermit({ effect, filter }: PermitRule, path: KeyPath, report: Report): void {
+  if (effect === 'permit' && filter.startsWith('$SYS') && covers('$SYS/#', filter)) {
+    report.warning(path, `permit ${filter} is pointless: only the broker publishes under $SYS`, 'Remove it.')
+  }
+}
+
+/** Of one user and one action. */
+function checkPointless(rules: Written[], report: Report): void {
+  const tries = { permit: new Trie<Written[]>(), deny: new Trie<Written[]>() }
+  const seen = new Map<string, Written>()
+  const earlier = new Map<Written, Written>()
+  for (const written of rules) {
+    const { effect, filter } = written.rule
+    const same = seen.get(`${effect} ${filter}`)
+    if (same) earlier.set(written, same)
+    else {
+      seen.set(`${effect} ${filter}`, written)
+      tries[effect].ensure(unbound(filter), () => []).push(written)
+    }
+  }
+  for (const written of rules) {
+    const { effect, filter } = written.rule
+    const wide = unbound(filter)
+    // `#` and `+/#` cover each other, and only one of them should go.
+    const hides = (other: Written): boolean =>
+      other !== written && covers(other.rule.filter, filter) && !(filter === '#' && other.rule.effect === effect)
+    const coveredBy = (trie: Trie<Written[]>): Written | undefined =>
+      searchFilters(trie, wide, 'covers', (others) => others.find(hides))
+    const cover = earlier.get(written) ?? coveredBy(tries.deny) ?? (effect === 'permit' && coveredBy(tries.permit))
+    const meets = (other: Written): boolean => overlaps(unbound(other.rule.filter), wide)
+    if (cover) {
+      const by = `${cover.rule.effect} ${cover.rule.filter} (${report.where(cover.path)})`
+      report.warning(
+        written.path,
+        `${effect} ${filter} is pointless: ${by} covers it`,
+        'Remove it, or narrow the other.',
+      )
+    } else if (effect === 'deny' && !searchFilters(tries.permit, wide, 'overlaps', (others) => others.find(meets))) {
+      const fix = 'Check its spelling and its action. What is not permitted is denied anyway.'
+      report.warning(written.path, `deny ${filter} is pointless: no permit reaches it`, fix)
+    }
+  }
+}

@@ -1,0 +1,63 @@
+import type { BridgeRule } from '../config.js'
+import { CAPTURE, wildcardLevels } from '../route-target.js'
+
+/** Stands for any number of levels, none included. */
+const ANY_LEVELS = '#'
+
+/** The topics that a route or bridge can make. In a level, `+` stands for any text. */
+export class Reach {
+  private readonly levels: string[]
+  /** A filter that matches all of them, and perhaps more. */
+  readonly filter: string
+
+  /** In `pattern`, `+` and `#` stand for what such a wildcard matched, also inside a level. */
+  private constructor(readonly pattern: string) {
+    this.levels = pattern.split('/').flatMap((level) => {
+      const rest = level.indexOf('#')
+      return rest < 0 || level === ANY_LEVELS ? level : [`${level.slice(0, rest)}+`, ANY_LEVELS]
+    })
+    const end = this.levels.indexOf(ANY_LEVELS)
+    const widened = this.levels.slice(0, end < 0 ? undefined : end + 1)
+    this.filter = widened.map((level) => (level.includes('+') ? '+' : level)).join('/')
+  }
+
+  static ofRoute({ source, target }: { source: string; target: string }): Reach {
+    const levels = source.split('/')
+    const wildcards = wildcardLevels(source)
+    return new Reach(target.replace(CAPTURE, (written, number) => levels[wildcards[number - 1]] ?? written))
+  }
+
+  static ofBridge({ prefix, topic }: BridgeRule): Reach {
+    return new Reach(prefix + topic)
+  }
+
+  /** Whether the filter matches any of them. */
+  meets(filter: string): boolean {
+    const wanted = filter.split('/')
+    // A copy never gains a leading $, and a wildcard never matches one.
+    if (filter.startsWith('$') !== this.pattern.startsWith('$')) return false
+    // How many of the filter's levels the pattern so far can have used up.
+    let used = new Set([0])
+    for (const level of this.levels) {
+      if ([...used].some((count) => wanted[count] === '#')) return true
+      const next = new Set<number>()
+      if (level === ANY_LEVELS) for (let count = Math.min(...used); count <= wanted.length; count++) next.add(count)
+      else for (const count of used) if (count < wanted.length && levelFits(level, wanted[count])) next.add(count + 1)
+      used = next
+    }
+    return used.has(wanted.length) || [...used].some((count) => wanted[count] === '#')
+  }
+}
+
+function levelFits(pattern: string, level: string): boolean {
+  if (level === '+' || !pattern.includes('+')) return level === '+' || level === pattern
+  const parts = pattern.split('+')
+  const last = parts.pop() as string
+  let at = 0
+  for (const [index, part] of parts.entries()) {
+    const found = level.indexOf(part, at)
+    if (found < 0 || (index === 0 && found > 0)) return false
+    at = found + part.length
+  }
+  return level.length - last.length >= at && level.endsWith(last)
+}

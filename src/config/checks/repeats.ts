@@ -1,0 +1,19 @@
+import type { KeyPath, Report } from '../diagnostic.js'
+
+/** Reports each item of a list for which `describe` gives the same words as for an earlier one. */
+export function refuseRepeats<Item>(
+  items: Item[],
+  list: KeyPath,
+  describe: (item: Item) => string | undefined,
+  fix: string,
+  report: Report,
+): void {
+  const seen = new Map<string, number>()
+  items.forEach((item, index) => {
+    const words = describe(item)
+    if (words === undefined) return
+    const first = seen.get(words)
+    if (first === undefined) seen.set(words, index)
+    else report.error([...list, index], `duplicate ${words} (first given at ${report.where([...list, first])})`, fix)
+  })
+}

@@ -1,0 +1,74 @@
+import { unbound } from '../../auth/rule-index.js'
+import { covers, overlaps } from '../../topics/filter.js'
+import { Trie } from '../../topics/trie.js'
+import type { Config, PermitRule, RouteConfig } from '../config.js'
+import type { Report } from '../diagnostic.js'
+import { searchFilters } from '../filter-search.js'
+import { CAPTURE, wildcardLevels } from '../route-target.js'
+import { Reach } from './reach.js'
+import { refuseRepeats } from './repeats.js'
+
+export function checkRoutes(config: Config, report: Report): void {
+  const route = ({ source, target }: RouteConfig): string => `route ${source} → ${target}`
+  refuseRepeats(config.routes, ['subscriptions'], route, 'Remove one.', report)
+  config.routes.forEach(({ source, target }, index) => {
+    const count = wildcardLevels(source).length
+    const unmatched = [...target.matchAll(CAPTURE)].find(([, number]) => Number(number) < 1 || Number(number) > count)
+    if (!unmatched) return
+    const message = `${unmatched[0]} names no wildcard: the source ${source} has ${count || 'none'}`
+    report.error(['subscriptions', index, 'target', 'topic'], message, "{1} is the source's first + or #.")
+  })
+  checkUse(config, report)
+}
+
+/** Those who can put messages on topics, or those who can take them off. */
+class Users {
+  private readonly trie = new Trie<{ filter: string; denies: string[] }[]>()
+
+  add(filter: string, denies: string[] = []): void {
+    this.trie.ensure(filter, () => []).push({ filter, denies })
+  }
+
+  addRules(rules: PermitRule[], action: PermitRule['action']): void {
+    const own = rules.filter((rule) => rule.action === action)
+    const denies = own.filter(({ effect }) => effect === 'deny').map(({ filter }) => filter)
+    for (const { effect, filter } of own) if (effect === 'permit') this.add(unbound(filter), denies)
+  }
+
+  reach(topics: string): boolean {
+    const found = searchFilters(this.trie, topics, 'overlaps', (alike) =>
+      alike.find(({ filter, denies }) => overlaps(filter, topics) && !denies.some((deny) => covers(deny, topics))),
+    )
+    return found !== undefined
+  }
+}
+
+/** Routes that nobody may feed or read. Plugins, and other nodes with their own principals, can do either. */
+function checkUse({ routes, principals, anonymous, bridges, plugins, cluster }: Config, report: Report): void {
+  if (routes.length === 0 || (principals.length === 0 && !anonymous) || plugins.length > 0 || cluster) return
+  if (['principals', 'anonymous', 'bridges', 'plugins', 'cluster'].some((key) => report.failed(key))) return
+  const [writers, readers] = [new Users(), new Users()]
+  writers.add('$SYS/#')
+  for (const { permissions } of [...principals, ...(anonymous ? [anonymous] : [])]) {
+    writers.addRules(permissions, 'pub')
+    readers.addRules(permissions, 'sub')
+  }
+  for (const bridge of bridges) {
+    for (const rule of bridge.in) writers.add(Reach.ofBridge(rule).filter)
+    for (const rule of bridge.out) readers.add(rule.topic)
+  }
+  const targets = routes.map((route) => Reach.ofRoute(route).filter)
+  routes.forEach(({ source }, index) => {
+    writers.add(targets[index])
+    readers.add(source)
+  })
+  routes.forEach(({ source, target }, index) => {
+    const path = ['subscriptions', index]
+    if (!writers.reach(source)) {
+      report.warning([...path, 'source', 'topic'], `nobody may publish to ${source}`, 'Add a pub permit for it.')
+    }
+    if (!readers.reach(targets[index])) {
+      report.warning([...path, 'target', 'topic'], `nobody may subscribe to ${target}`, 'Add a sub permit for it.')
+    }
+  })
+}
