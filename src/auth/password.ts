@@ -68,7 +68,7 @@ export function parseHash(text: string): StoredPassword {
   return hash
 }
 
-function knownHash(text: string): StoredPassword | undefined {
+export function knownHash(text: string): StoredPassword | undefined {
   if (SHA256.test(text)) return { text, kind: 'sha256', cost: 0, expected: Buffer.from(text, 'hex'), derive: sha256 }
   return parseScrypt(text) ?? parseMosquitto(text)
 }

@@ -1,0 +1,110 @@
+import type { Diagnostic } from '../diagnostic.js'
+import { parseListener } from '../urls.js'
+import { isOn, type Options, pathOf } from './conf.js'
+import { type Line, notCarried, splitWord, unreadable } from './lines.js'
+
+/** Who may log in at a listener, and what they may do. */
+export interface Policy {
+  anonymous: boolean
+  passwordFile?: string
+  aclFile?: string
+  /** Clients are the CN of a certificate that this authority signed. */
+  ca?: string
+  /** A client's id is replaced by its user name. */
+  idIsName: boolean
+}
+
+export interface Listener {
+  at: Line
+  url: string
+  certificate?: { cert: string; key: string }
+  policy: Policy
+}
+
+/** Options that keep clients out, or apart, in ways that a hubctl config cannot. */
+const UNMATCHED = [
+  ...['mount_point', 'bind_interface', 'psk_hint', 'clientid_prefixes'],
+  ...['plugin', 'auth_plugin', 'global_plugin', 'plugin_load'],
+]
+const ADD_BY_HAND = 'Add it to listen yourself, if the users in the new config may all use it.'
+
+/** The listeners that can be carried over without letting anyone further in. They all have the same policy. */
+export function carryListeners(all: Options[], file: string, findings: Diagnostic[]): Listener[] {
+  const leave = ({ at, url }: Pick<Listener, 'at' | 'url'>, why: string): [] => {
+    findings.push(notCarried(at, `the listener ${url} is not carried over: ${why}`, ADD_BY_HAND))
+    return []
+  }
+  const possible = all.flatMap((options) => {
+    const listener = listenerOf(options, file)
+    const why = listener.url.startsWith('unix:') ? 'hubctl has no Unix sockets' : obstacle(options)
+    return why ? leave(listener, why) : listener
+  })
+  const main = possible.find(({ url }) => !parseListener(url).loopback) ?? possible[0]
+  const same = (one: unknown, other: unknown): boolean => JSON.stringify(one) === JSON.stringify(other)
+  const alike = possible.flatMap((listener) =>
+    same(listener.policy, main.policy)
+      ? listener
+      : leave(listener, `its access rules differ from those of ${main.url}, and hubctl has one set for all`),
+  )
+  const secured = alike.find(({ certificate }) => certificate)
+  return alike.flatMap((listener) =>
+    listener.certificate && !same(listener.certificate, secured?.certificate)
+      ? leave(listener, `its certificate differs from that of ${secured?.url}, and hubctl has one for all`)
+      : listener,
+  )
+}
+
+function obstacle(options: Options): string | undefined {
+  const unmatched = UNMATCHED.find((name) => options.has(name))
+  if (unmatched) return `hubctl has nothing like ${unmatched}`
+  if (options.has('certfile') !== options.has('keyfile')) return 'it needs both certfile and keyfile'
+  if (!isOn(options.get('require_certificate'))) return undefined
+  if (!isOn(options.get('use_identity_as_username')) || isOn(options.get('use_subject_as_username'))) {
+    return 'hubctl requires a certificate only of a user that the CN names, as use_identity_as_username does'
+  }
+  if (options.has('crlfile')) return 'hubctl reads no crlfile, so revoked certificates would get in'
+  return options.has('cafile') && options.has('certfile') ? undefined : 'it needs cafile, certfile and keyfile'
+}
+
+function listenerOf(options: Options, file: string): Listener {
+  const word = (name: string): string | undefined =>
+    options.has(name) ? splitWord(options.get(name)?.value ?? '')[0] : undefined
+  const path = (name: string): string | undefined => {
+    const directive = options.get(name)
+    return directive && pathOf(directive)
+  }
+  const written = options.get('listener') ?? options.get('port') ?? options.get('bind_address')
+  const at = written ?? { file, line: 1, text: '' }
+  const [port = word('port') ?? '1883', address = word('bind_address')] =
+    options.get('listener')?.value.replace(/\s#.*/, '').split(/\s+/) ?? []
+  const host = address ?? (written ? (word('socket_domain') === 'ipv4' ? '0.0.0.0' : '') : '127.0.0.1')
+  const [cert, key] = [path('certfile'), path('keyfile')]
+  const certificate = cert && key ? { cert, key } : undefined
+  const scheme = word('protocol') === 'websockets' ? ['ws', 'wss'] : ['tcp', 'ssl']
+  const authority = `${host.includes(':') ? `[${host}]` : host}:${port}`
+  const url = port === '0' ? `unix:${host}` : `${scheme[certificate ? 1 : 0]}://${authority}`
+  if (port !== '0') checkUrl(url, `${host}${port}`, at)
+
+  const ca = isOn(options.get('require_certificate')) ? path('cafile') : undefined
+  const idIsName = isOn(options.get('use_username_as_clientid'))
+  const allowAnonymous = options.get('listener_allow_anonymous') ?? options.get('allow_anonymous')
+  // With no listener of its own Mosquitto serves loopback alone, and lets anyone in unless told otherwise.
+  const anonymous = allowAnonymous ? isOn(allowAnonymous) : !written && !options.has('password_file')
+  const policy = {
+    anonymous: anonymous && !ca && !idIsName,
+    passwordFile: path('password_file'),
+    aclFile: path('acl_file'),
+    ca,
+    idIsName,
+  }
+  return { at, url, certificate, policy }
+}
+
+function checkUrl(url: string, written: string, at: Line): void {
+  try {
+    if (!/[/?{]/.test(written) && parseListener(url).port > 0) return
+  } catch {
+    // The cause would speak of a URL, which the user did not write.
+  }
+  throw unreadable(at, 'this is not a port, or a port and an address')
+}
