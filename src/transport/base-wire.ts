@@ -21,7 +21,6 @@ export abstract class BaseWire implements Wire, OpenConnection {
   protected paused = false
   /** Unset once the broker has been told of the end. */
   private reader: WireReader | undefined = undefined
-  private clientDone = false
   private readSinceYield = 0
   private linger: NodeJS.Timeout | undefined = undefined
 
@@ -31,7 +30,6 @@ export abstract class BaseWire implements Wire, OpenConnection {
   ) {}
 
   abstract readonly buffered: number
-  protected abstract readonly destroyed: boolean
   abstract write(bytes: Buffer, start: number, end: number, lasting: boolean): void
   protected abstract setReading(reading: boolean): void
   /** Queues the end of the stream behind what was written. */
@@ -52,14 +50,13 @@ export abstract class BaseWire implements Wire, OpenConnection {
   resume(): void {
     if (!this.paused) return
     this.paused = false
-    if (this.clientDone) this.hungUp()
-    else if (this.readSinceYield < TURN_BYTES) this.setReading(true)
+    if (this.readSinceYield < TURN_BYTES) this.setReading(true)
   }
 
   close(): void {
     if (this.closing) return
     this.closing = true
-    this.linger = setTimeout(() => this.abort('closed by the broker'), LINGER_MS)
+    this.startLinger()
     this.finish()
     // Closing with input unread sends a reset, which can overtake our last packet. So input is read and discarded
     // until the client hangs up too.
@@ -88,7 +85,7 @@ export abstract class BaseWire implements Wire, OpenConnection {
     this.setReading(false)
     setImmediate(() => {
       this.readSinceYield = 0
-      if (!this.paused && !this.clientDone) this.setReading(true)
+      if (!this.paused) this.setReading(true)
     })
   }
 
@@ -101,7 +98,7 @@ export abstract class BaseWire implements Wire, OpenConnection {
     socket.allowHalfOpen = true
     socket.on('end', () => this.hungUp())
     socket.on('error', (error) => this.abort(explainSocketError(error)))
-    socket.on('close', () => this.socketClosed())
+    socket.on('close', () => this.abort(CLOSED_BY_CLIENT))
   }
 
   /** Closes, and tells the broker why. */
@@ -110,22 +107,14 @@ export abstract class BaseWire implements Wire, OpenConnection {
     this.ended(why)
   }
 
-  private socketClosed(): void {
-    if (this.closing) this.abort(CLOSED_BY_CLIENT)
-    else this.hungUp()
+  /** The client may only have stopped sending. Our side stays open for the answers that the broker still owes it. */
+  private hungUp(): void {
+    this.startLinger()
+    this.ended(CLOSED_BY_CLIENT)
   }
 
-  /**
-   * The client has sent all that it will. The broker first finishes with that: it may be paused on it, and it writes
-   * its answers as a turn ends.
-   */
-  private hungUp(): void {
-    this.clientDone = true
-    setImmediate(() => {
-      if (this.paused) return
-      this.ended(CLOSED_BY_CLIENT)
-      setImmediate(() => (this.destroyed ? this.abort(CLOSED_BY_CLIENT) : this.close()))
-    })
+  private startLinger(): void {
+    this.linger ??= setTimeout(() => this.abort('closed by the broker'), LINGER_MS).unref()
   }
 
   private ended(why: string): void {

@@ -1,7 +1,7 @@
 import { createPrivateKey, type KeyObject, X509Certificate } from 'node:crypto'
-import { readFileSync } from 'node:fs'
 import type { Config } from '../config/config.js'
-import { messageOf, UserError } from '../text/user-error.js'
+import { readTextFile } from '../config/text-file.js'
+import { UserError } from '../text/user-error.js'
 
 export type CertificatePaths = Config['certificate']
 
@@ -23,8 +23,8 @@ export function readCertificateFiles(paths: CertificatePaths): CertificateFiles 
   if (paths?.cert === undefined || paths.key === undefined) {
     throw new UserError('A TLS listener needs a certificate', 'Set certificate.cert and certificate.key.')
   }
-  const ca = paths.ca === undefined ? undefined : read('ca', paths.ca)
-  return { cert: read('cert', paths.cert), key: read('key', paths.key), ca }
+  const ca = paths.ca === undefined ? undefined : readPem(paths.ca)
+  return { cert: readPem(paths.cert), key: readPem(paths.key), ca }
 }
 
 /** Node itself accepts a CA file that is cut short or empty, and a key of another kind than the certificate's. */
@@ -43,24 +43,16 @@ export function checkCertificateFiles(files: CertificateFiles, paths: Certificat
   return { file, subject, expires: Date.parse(leaf.validTo) }
 }
 
-function read(name: string, path: string): string {
-  try {
-    const bytes = readFileSync(path)
-    const text = bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf16le' : 'utf8')
-    // OpenSSL passes over a block that is indented or follows a BOM, and stops at a blank line within one.
-    return text
-      .split(/[\r\n]/)
-      .flatMap((line) => (line.trim() === '' ? [] : `${line.trim()}\n`))
-      .join('')
-  } catch (error) {
-    throw new UserError(`Cannot read certificate.${name}: ${messageOf(error)}`)
-  }
+/** OpenSSL passes over a block that is indented, and stops at a blank line within one. */
+function readPem(path: string): string {
+  const lines = readTextFile(path).split(/[\r\n]/)
+  return lines.flatMap((line) => (line.trim() === '' ? [] : `${line.trim()}\n`)).join('')
 }
 
 function certificatesIn(text: string, what: string): X509Certificate[] {
   const blocks = text.split(/(?=-----BEGIN )/).filter((block) => block.startsWith('-----BEGIN CERTIFICATE'))
   if (blocks.length === 0) {
-    throw new UserError(`${what} holds no PEM certificate`, 'To convert a DER file: openssl x509 -inform der -in FILE')
+    throw new UserError(`${what} holds no PEM certificate`, 'It should hold a BEGIN CERTIFICATE block.')
   }
   try {
     return blocks.map((block) => new X509Certificate(block))

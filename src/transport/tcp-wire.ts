@@ -84,7 +84,7 @@ export class TcpWire extends BaseWire {
     return this.socket === undefined ? 0 : this.socket.writableLength
   }
 
-  protected get destroyed(): boolean {
+  private get destroyed(): boolean {
     return this.socket?.destroyed === true
   }
 

@@ -23,10 +23,6 @@ export class TlsWire extends BaseWire {
     return this.socket.writableLength
   }
 
-  protected get destroyed(): boolean {
-    return this.socket.destroyed
-  }
-
   write(bytes: Buffer, start: number, end: number, lasting: boolean): void {
     if (!this.closing && this.socket.writable) this.socket.write(keep(bytes, start, end, lasting), this.onWritten)
   }

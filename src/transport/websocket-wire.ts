@@ -36,10 +36,6 @@ export class WebSocketWire extends BaseWire {
     return this.socket.writableLength
   }
 
-  protected get destroyed(): boolean {
-    return this.socket.destroyed
-  }
-
   private get held(): boolean {
     return !this.answered && this.bytesUnanswered > MAX_BYTES_UNANSWERED
   }

@@ -43,7 +43,11 @@ export async function startListeners(transport, { onAccept, onBytes, serverOptio
         onBytes?.(record, bytes.subarray(0, length))
       },
       drained: () => record.drains++,
-      closed: (why) => record.closed.push(why),
+      closed(why) {
+        record.closed.push(why)
+        // As the broker does, once it has written what it owes.
+        setImmediate(() => wire.close())
+      },
     }
   }
   const listeners = new Listeners(config, accept, (fault) => faults.push(fault))

@@ -161,8 +161,8 @@ describe.skipIf(lacks('openssl'))('TLS', () => {
     })
 
     test.each([
-      ['cert', (file) => rmSync(file), 'Cannot read certificate.cert'],
-      ['cert', (file) => writeFileSync(file, new X509Certificate(readFileSync(file)).raw), 'holds no PEM certificate'],
+      ['cert', (file) => rmSync(file), 'no such file'],
+      ['cert', (file) => writeFileSync(file, 'notes'), 'holds no PEM certificate'],
       ['ca', (file) => writeFileSync(file, ''), 'holds no PEM certificate'],
       ['ca', (file, { pem }) => writeFileSync(file, pem.cert + pem.cert.slice(0, 99)), 'cut short'],
       ['key', (file) => writeFileSync(file, '-----BEGIN ENCRYPTED PRIVATE KEY-----\n'), 'is encrypted'],
@@ -178,7 +178,6 @@ describe.skipIf(lacks('openssl'))('TLS', () => {
     test.each([
       ['a BOM and CRLF', (text) => `\ufeff${text.replaceAll('\n', '\r\n')}`],
       ['indents and blank lines', (text) => `\n${text.replaceAll('\n', ' \n\n  ')}`],
-      ['UTF-16', (text) => Buffer.from(`\ufeff${text}`, 'utf16le')],
       ['a preamble and no last line end', (text) => `Bag Attributes\n${text.trim()}`],
     ])('loads from files with %s', async (_, resave) => {
       const hub = await startListeners('tls')

@@ -61,16 +61,6 @@ describe.each(transports)('a %s wire', (transport) => {
     expect(served.bytes().toString()).toBe('last words')
   })
 
-  test('does not end under a broker that paused on the last bytes', async () => {
-    const { hub, client, served } = await connected({ onBytes: ({ wire }) => wire.pause() })
-    client.stream.end(Buffer.from('x'))
-    await until(() => expect(served.length).toBe(1))
-    await turns(200)
-    expect(served.closed).toEqual([])
-    served.wire.resume()
-    await until(() => expect([served.closed.length, hub.listeners.list()[0].connections]).toEqual([1, 0]))
-  })
-
   test('gives others a turn while one client floods', async () => {
     let thisTurn = 0
     let most = 0
@@ -159,6 +149,15 @@ describe.each(transports.filter((name) => !name.startsWith('ws')))('a %s wire', 
 })
 
 describe('a tcp wire', () => {
+  test('ends at the error of a queued write, though paused', async () => {
+    const hub = await startListeners('tcp', { onAccept: ({ wire }) => wire.pause() })
+    const { socket } = await hub.dial()
+    const served = await hub.wire()
+    served.wire.write(Buffer.alloc(32 * MiB), 0, 32 * MiB, true)
+    socket.resetAndDestroy()
+    await until(() => expect([served.closed.length, hub.listeners.list()[0].connections]).toEqual([1, 0]))
+  })
+
   test('tells a reset from a close', async () => {
     const hub = await startListeners('tcp')
     const { socket } = await hub.dial()
