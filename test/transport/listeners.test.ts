@@ -117,7 +117,10 @@ describe.skipIf(lacks('openssl'))('handshakes', () => {
 test('says so when it runs out of file descriptors, and recovers', async () => {
   const script = `
     const { Listeners } = await import(process.argv[1])
-    const accept = (wire) => ({ received: (bytes, length) => wire.write(bytes, 0, length), closed: () => console.log('closed') })
+    const accept = (wire) => ({
+      received: (bytes, length) => wire.write(bytes, 0, length),
+      closed: () => wire.close(),
+    })
     const listeners = new Listeners({ listen: [${JSON.stringify(listenerOf('tcp'))}] }, accept, ({ why }) => console.log(why))
     await listeners.start()
     console.log(listeners.list()[0].url)`
@@ -128,7 +131,7 @@ test('says so when it runs out of file descriptors, and recovers', async () => {
   await until(() => expect(output.stdout).toMatch(/out of file descriptors.*ulimit -n/))
   await clients.at(-1).ended
   await expectEcho(clients[0])
-  for (const { socket } of clients) socket.destroy()
-  await until(() => expect(output.stdout.match(/closed/g).length).toBeGreaterThan(20))
+  for (const { socket } of clients) socket.end()
+  await Promise.all(clients.map(({ ended }) => ended))
   await expectEcho(await dial('tcp', port))
 })
