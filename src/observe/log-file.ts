@@ -27,14 +27,17 @@ export class LogFile {
   private size = 0
   private rotates = true
   private lastRotation = 0
-  private tidying = Promise.resolve()
+  private tidying: Promise<void>
   private readonly timer: NodeJS.Timeout
 
   constructor(
     private readonly path: string,
     private readonly rotation: Rotation,
     private readonly onTidyError: (error: unknown) => void,
+    previous?: LogFile,
   ) {
+    // After a reload, two must not compress the same backup at once.
+    this.tidying = previous?.tidying ?? Promise.resolve()
     try {
       this.open()
     } catch (error) {

@@ -99,9 +99,8 @@ export class HubLog implements Log {
 
   private openFile(config: LoggerConfig): LogFile | undefined {
     if (config.path === undefined) return undefined
-    return new LogFile(config.path, config, (error) =>
-      this.warn({ why: messageOf(error) }, 'cannot tidy old log files'),
-    )
+    const onTidyError = (error: unknown): void => this.warn({ why: messageOf(error) }, 'cannot tidy old log files')
+    return new LogFile(config.path, config, onTidyError, this.file)
   }
 
   private replaceFile(file: LogFile | undefined): void {
