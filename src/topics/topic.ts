@@ -100,6 +100,22 @@ export class Topic {
     return true
   }
 
+  get size(): number {
+    return this.end - this.start
+  }
+
+  equals(other: Topic): boolean {
+    if (other.hash !== this.hash || other.size !== this.size) return false
+    for (let at = 0; at < this.size; at++)
+      if (this.bytes[this.start + at] !== other.bytes[other.start + at]) return false
+    return true
+  }
+
+  /** A topic that owns its bytes. */
+  copy(): Topic {
+    return Topic.of(this.toString())
+  }
+
   toString(): string {
     return this.bytes.toString('utf8', this.start, this.end)
   }

@@ -22,8 +22,12 @@ export class TrieNode<Value> {
     return Buffer.from(this.key, 'latin1').toString()
   }
 
-  get unused(): boolean {
-    return this.value === undefined && !this.plus && !this.rest && !this.only && !this.byHash
+  get reserved(): boolean {
+    return this.key.startsWith('$')
+  }
+
+  get leaf(): boolean {
+    return !this.plus && !this.rest && !this.only && !this.byHash
   }
 
   *children(): Generator<TrieNode<Value>> {
@@ -90,6 +94,13 @@ export class Trie<Value> {
     return node
   }
 
+  /** `node`, for a topic name, without making a string. */
+  find(topic: Topic): TrieNode<Value> | undefined {
+    let node: TrieNode<Value> | undefined = this.root
+    for (let index = 0; node !== undefined && index < topic.levels; index++) node = node.literalFor(topic, index)
+    return node
+  }
+
   get(filter: string): Value | undefined {
     return this.node(filter)?.value
   }
@@ -110,7 +121,7 @@ export class Trie<Value> {
     if (node?.value === undefined) return
     node.value = undefined
     this.size--
-    for (; node.parent && node.unused; node = node.parent) node.parent.removeChild(node)
+    for (; node.parent && node.leaf && node.value === undefined; node = node.parent) node.parent.removeChild(node)
   }
 
   *values(node: TrieNode<Value> = this.root): Generator<Value> {

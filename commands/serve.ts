@@ -1,0 +1,38 @@
+import { Flags } from '@oclif/core'
+import { findConfigFile, loadConfig } from '../src/config/load.js'
+import { Hub } from '../src/hub.js'
+import { runUntilSignalled } from '../src/signals.js'
+import { renderBanner } from '../src/ui/banner.js'
+import { HubCommand } from '../src/ui/command.js'
+import { renderDiagnostics } from '../src/ui/diagnostics.js'
+
+export default class Serve extends HubCommand {
+  static override summary = 'Run the broker'
+  static override description =
+    'With no config file it listens on tcp://127.0.0.1:1883. SIGHUP reloads the config; SIGINT and SIGTERM stop it.'
+  static override examples = [
+    '<%= config.bin %> serve',
+    '<%= config.bin %> serve --config hubctl.yml',
+    '<%= config.bin %> serve --listen tcp://127.0.0.1:1884 --listen ws://127.0.0.1:8083',
+  ]
+  static override flags = {
+    config: Flags.string({
+      char: 'c',
+      helpValue: 'FILE',
+      summary: 'The config file (default: ./hubctl.yml, if there)',
+    }),
+    listen: Flags.string({ multiple: true, helpValue: 'URL', summary: "Listen here, in place of the file's list" }),
+  }
+
+  async run(): Promise<void> {
+    const { flags } = await this.parse(Serve)
+    const overrides = { listen: flags.listen }
+    const { config, diagnostics } = loadConfig(findConfigFile(flags.config), overrides)
+    if (diagnostics.length > 0) this.tell(renderDiagnostics(diagnostics))
+    const hub = await Hub.start(config, { overrides })
+    const stopped = runUntilSignalled(hub)
+    const urls = hub.listeners.list().map(({ url }) => url)
+    this.tell(renderBanner(config, urls, this.config.version))
+    await stopped
+  }
+}

@@ -1,0 +1,56 @@
+import type { Broker } from './broker.js'
+import type { Courier } from './courier.js'
+import { Timer } from './timers.js'
+
+/** A sweep reads the whole queue, so a longer queue is swept less often. */
+const SLOTS_A_MS = 100
+const SHORTEST_PAUSE = 1000
+
+/** Takes messages that are too old out of queues, without waiting for a reader. */
+export class Ageing {
+  private readonly timers = new Map<Courier, Timer>()
+
+  constructor(private readonly broker: Broker) {}
+
+  /** Call for each slot that joins a queue. */
+  watch(courier: Courier, slot: number): void {
+    const due = Math.min(this.broker.backlog.slots.expiresAt(slot), this.retainedUntil(slot))
+    if (due !== Number.POSITIVE_INFINITY) this.wake(courier, due)
+  }
+
+  forget(courier: Courier): void {
+    this.broker.timers.clear(this.timers.get(courier))
+    this.timers.delete(courier)
+  }
+
+  sweep(courier: Courier): void {
+    const { slots } = this.broker.backlog
+    const { wall } = this.broker.turn
+    let next = Number.POSITIVE_INFINITY
+    this.forget(courier)
+    for (const slot of courier.queue) {
+      if (slots.packetId(slot) !== 0) continue
+      const due = Math.min(slots.expiresAt(slot), this.retainedUntil(slot))
+      if (due > wall) next = Math.min(next, due)
+      else courier.drop(slot, slots.expiresAt(slot) === due ? 'expired' : 'retention')
+    }
+    if (next !== Number.POSITIVE_INFINITY) this.wake(courier, next)
+    courier.nudge()
+  }
+
+  private retainedUntil(slot: number): number {
+    const { backlog, config } = this.broker
+    const { retention } = config.storage
+    if (retention === undefined || !backlog.isStored(slot)) return Number.POSITIVE_INFINITY
+    // A slot's time is rounded down to a second.
+    return backlog.slots.addedAt(slot) + 1000 + retention
+  }
+
+  private wake(courier: Courier, due: number): void {
+    const { turn, timers } = this.broker
+    const at = turn.now + Math.max(due - turn.wall, SHORTEST_PAUSE, courier.queue.length / SLOTS_A_MS)
+    const timer = this.timers.get(courier)
+    if (timer === undefined) this.timers.set(courier, timers.set(new Timer(() => this.sweep(courier)), at))
+    else if (at < timer.at) timers.set(timer, at)
+  }
+}

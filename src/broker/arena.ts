@@ -1,0 +1,51 @@
+import { copyBytes } from '../mqtt/bytes.js'
+
+/** Bytes past this size are not copied into the arena: they have a buffer of their own, which never changes. */
+export const LARGE = 256 * 1024
+const CAPACITY = 4 * 1024 * 1024
+
+/**
+ * The one buffer that a turn's reads and replies are put in, so that output can be described by offsets.
+ * When it grows, offsets stay valid and the old buffer stays readable.
+ */
+export class Arena {
+  private readonly usual = Buffer.allocUnsafeSlow(CAPACITY)
+  bytes: Buffer = this.usual
+  used = 0
+
+  /** Returns the offset of `length` new bytes. Read `bytes` after the call. */
+  reserve(length: number): number {
+    const at = this.used
+    if (at + length > this.bytes.length) {
+      const grown = Buffer.allocUnsafeSlow(2 * (at + length))
+      this.bytes.copy(grown, 0, 0, at)
+      this.bytes = grown
+    }
+    this.used = at + length
+    return at
+  }
+
+  append(source: Buffer, start: number, end: number): number {
+    const at = this.reserve(end - start)
+    copyBytes(source, start, end, this.bytes, at)
+    return at
+  }
+
+  /** Room for one packet: in the arena, or in a buffer of its own if it is large. `place` is filled in. */
+  allocate(length: number, place: Place): Place {
+    const large = length > LARGE
+    place.start = large ? 0 : this.reserve(length)
+    place.bytes = large ? Buffer.allocUnsafeSlow(length) : this.bytes
+    return place
+  }
+
+  reset(): void {
+    this.bytes = this.usual
+    this.used = 0
+  }
+}
+
+export interface Place {
+  bytes: Buffer
+  start: number
+}

@@ -1,0 +1,202 @@
+import type { Broker } from '../broker.js'
+import type { Contributor } from '../journal.js'
+import type { Message } from '../message.js'
+import { readRecord, recordSize, writeRecord } from '../record.js'
+import type { Write } from '../store.js'
+import { Bodies, SEGMENT_BYTES } from './bodies.js'
+import { KEYS_PER_SEGMENT, LEDGER_ENTRY_BYTES, Ledger, Segment } from './segment.js'
+import { Slots } from './slots.js'
+
+const LEDGER_SLOTS = 256
+const SEGMENT_LEDGERS = 64
+/** What a slot costs in memory. */
+export const SLOT_BYTES = 56
+/** A segment is looked at for compaction this long after one of its slots went: by then most segments are gone. */
+const SETTLE_MS = 2000
+const COMPACTIONS_A_TICK = 256
+
+/**
+ * The one log of messages that are owed to sessions. A message is written once, and each recipient holds a slot.
+ * Stored segments go to disk with each commit; loose ones, for clean sessions and QoS 0, stay in memory.
+ */
+export class Backlog implements Contributor {
+  readonly slots = new Slots()
+  readonly bodies: Bodies
+  storedBytes = 0
+  looseBytes = 0
+  /** The oldest first. */
+  readonly storedSegments = new Set<Segment>()
+  private openStored: Segment | undefined = undefined
+  private openLoose: Segment | undefined = undefined
+  private changed: Segment[] = []
+  /** Segments that lost a slot, and when. */
+  private readonly thinned = new Map<Segment, number>()
+  private lastThinned: Segment | undefined = undefined
+  private nextId = 1
+
+  constructor(private readonly broker: Broker) {
+    this.bodies = new Bodies(broker)
+  }
+
+  /** A new slot for the message. The caller addresses it. */
+  add(message: Message, stored: boolean): number {
+    const size = recordSize(message)
+    let segment = stored ? this.openStored : this.openLoose
+    if (segment?.lastId !== message.id) {
+      segment = this.segmentWithRoom(stored, size)
+      segment.bytes ??= this.bodies.allocate(size)
+      writeRecord(message, segment.bytes, segment.size)
+      segment.lastId = message.id
+      segment.lastOffset = segment.size
+      segment.size += size
+      this.count(segment, size)
+      if (stored) this.broker.journal.pendingBytes += size
+    }
+    const slot = this.takeSlot(segment)
+    this.slots.point(slot, segment.lastOffset, size, this.broker.turn.wall, message.expiresAt)
+    return slot
+  }
+
+  /** A stored slot that stands for no message. */
+  addMark(): number {
+    return this.takeSlot(this.segmentWithRoom(true, 0))
+  }
+
+  free(slot: number): void {
+    const ledger = this.slots.ledger(slot)
+    if (ledger === undefined) return this.slots.give(slot)
+    const { segment } = ledger
+    ledger.remove(slot)
+    this.slots.give(slot)
+    this.touchLedger(ledger)
+    this.count(segment, segment.stored ? -LEDGER_ENTRY_BYTES : -SLOT_BYTES)
+    if (--segment.live === 0 && !segment.stored) this.discard(segment)
+    else if (segment !== this.lastThinned) this.noteThinned(segment)
+  }
+
+  /** Call after changing a slot, so that the change is saved. */
+  touch(slot: number): void {
+    this.touchLedger(this.slots.ledger(slot) as Ledger)
+  }
+
+  isStored(slot: number): boolean {
+    return this.slots.ledger(slot)?.segment.stored === true
+  }
+
+  /** Makes `message` a view of the slot's record, if that is in memory. The view is valid until the slot is freed. */
+  read(slot: number, message: Message): Message | undefined {
+    const bytes = this.slots.ledger(slot)?.segment.bytes
+    return bytes === undefined ? undefined : readRecord(bytes, this.slots.offset(slot), message)
+  }
+
+  collect(writes: Write[]): void {
+    for (const segment of this.changed.splice(0)) {
+      segment.save(writes)
+      segment.savedIn = this.broker.journal.committed + 1
+      if (segment.live === 0) this.discard(segment)
+    }
+  }
+
+  /** Gives back the space of delivered records that share a segment with a few that still wait. */
+  tidy(): void {
+    let left = COMPACTIONS_A_TICK
+    this.lastThinned = undefined
+    for (const [segment, since] of this.thinned) {
+      if (this.broker.turn.now - since < SETTLE_MS || left-- === 0) break
+      this.thinned.delete(segment)
+      this.compact(segment)
+    }
+    this.bodies.retry()
+    this.slots.shrink()
+  }
+
+  /** Reads the ledgers, but no bodies. Slots come in the order they were made. */
+  async restore(found: (slot: number) => void): Promise<void> {
+    let segment: Segment | undefined
+    for await (const rows of this.broker.store.read('ledgers')) {
+      for (const { key, value } of rows) {
+        const page = key % KEYS_PER_SEGMENT
+        if (page === 0) {
+          segment = new Segment(this.slots, key / KEYS_PER_SEGMENT, true)
+          segment.restoreHeader(value)
+          this.storedSegments.add(segment)
+          this.storedBytes += segment.size
+          this.nextId = segment.id + 1
+          this.noteThinned(segment)
+        } else if (segment?.firstKey === key - page) {
+          const ledger = segment.restoreLedger(page, value)
+          this.storedBytes += LEDGER_ENTRY_BYTES * ledger.length
+          for (let slot = ledger.first; slot !== 0; slot = ledger.after(slot)) found(slot)
+        } else throw new Error(`Ledger ${key} belongs to no segment`)
+      }
+    }
+  }
+
+  private segmentWithRoom(stored: boolean, size: number): Segment {
+    const open = stored ? this.openStored : this.openLoose
+    if (open !== undefined && open.size + size <= SEGMENT_BYTES && open.nextPage <= SEGMENT_LEDGERS) return open
+    const segment = new Segment(this.slots, stored ? this.nextId++ : 0, stored)
+    if (stored) {
+      this.openStored = segment
+      this.storedSegments.add(segment)
+      if (open !== undefined) this.bodies.cache(open)
+    } else this.openLoose = segment
+    if (open !== undefined) this.noteThinned(open)
+    return segment
+  }
+
+  private takeSlot(segment: Segment): number {
+    let ledger = segment.ledgers.at(-1)
+    if (ledger === undefined || ledger.length === LEDGER_SLOTS) {
+      ledger = new Ledger(this.slots, segment, segment.nextPage++)
+      segment.ledgers.push(ledger)
+    }
+    const slot = this.slots.take(ledger, undefined)
+    ledger.push(slot)
+    segment.live++
+    this.touchLedger(ledger)
+    this.count(segment, segment.stored ? LEDGER_ENTRY_BYTES : SLOT_BYTES)
+    return slot
+  }
+
+  private touchLedger(ledger: Ledger): void {
+    ledger.changed = true
+    this.touchSegment(ledger.segment)
+  }
+
+  private touchSegment(segment: Segment): void {
+    if (segment.changed || !segment.stored) return
+    segment.changed = true
+    this.changed.push(segment)
+  }
+
+  private count(segment: Segment, bytes: number): void {
+    if (segment.stored) this.storedBytes += bytes
+    else this.looseBytes += bytes
+  }
+
+  private noteThinned(segment: Segment): void {
+    this.lastThinned = segment
+    if (!this.thinned.has(segment)) this.thinned.set(segment, this.broker.turn.now)
+  }
+
+  private discard(segment: Segment): void {
+    if (segment === this.openStored) this.openStored = undefined
+    if (segment === this.openLoose) this.openLoose = undefined
+    this.count(segment, -segment.size)
+    this.storedSegments.delete(segment)
+    this.thinned.delete(segment)
+    this.bodies.release(segment)
+  }
+
+  private compact(segment: Segment): void {
+    const { bytes, size } = segment
+    if (segment.live === 0 || segment === this.openStored || segment === this.openLoose) return
+    if (2 * segment.liveBytes() >= size) return
+    if (bytes === undefined) return this.bodies.load(segment, () => this.compact(segment))
+    segment.compact(bytes)
+    this.count(segment, segment.size - size)
+    this.touchSegment(segment)
+    if (segment.stored) this.bodies.cache(segment)
+  }
+}

@@ -1,0 +1,205 @@
+import type { Access } from '../auth/access.js'
+import type { Config } from '../config/config.js'
+import { UserError } from '../text/user-error.js'
+import type { Topic } from '../topics/topic.js'
+import { Trie } from '../topics/trie.js'
+import { Ageing } from './ageing.js'
+import { Backlog } from './backlog/backlog.js'
+import { Connection } from './connection.js'
+import { Counters } from './counters.js'
+import { DROPS, type DropReason } from './drops.js'
+import { type Ending, ending } from './endings.js'
+import { type Drop, Events } from './events.js'
+import { Hooks } from './hooks.js'
+import { Journal } from './journal.js'
+import { type Draft, Message } from './message.js'
+import type { Origin } from './origin.js'
+import { Pump } from './pump.js'
+import { Quota } from './quota.js'
+import { RecentTopics } from './recent-topics.js'
+import { RetainedMessages } from './retained.js'
+import { Router } from './router.js'
+import { Sessions } from './sessions.js'
+import type { Store } from './store.js'
+import { Subscriptions } from './subscriptions.js'
+import { Timers } from './timers.js'
+import { type Clock, Turn } from './turn.js'
+import { Wills } from './wills.js'
+import type { Wire } from './wire.js'
+
+/** How often `tick` should be called. */
+export const TICK_MS = 100
+const TIMERS_A_TURN = 1000
+const MIN_ALLOWANCE = 16 * 1024
+const MAX_ALLOWANCE = 1024 * 1024
+
+export interface PublishResult {
+  id: number
+  /** Copies sent or queued, those of routes included. */
+  deliveries: number
+  /** Why nobody got it. */
+  failure?: DropReason
+}
+
+/** The parts of the broker, and what the outside calls. It opens no socket or file and reads no clock but the given one. */
+export class Broker {
+  readonly events = new Events()
+  readonly hooks = new Hooks()
+  readonly counters = new Counters()
+  readonly timers = new Timers()
+  readonly turn: Turn
+  readonly journal: Journal
+  readonly backlog: Backlog
+  readonly recentTopics: RecentTopics
+  readonly router: Router
+  readonly quota = new Quota(this)
+  readonly ageing = new Ageing(this)
+  readonly pump = new Pump(this)
+  readonly sessions = new Sessions(this)
+  readonly subscriptions = new Subscriptions(this)
+  readonly retained = new RetainedMessages(this)
+  readonly wills = new Wills(this)
+  /** Also those that have not logged in yet. */
+  readonly connections = new Set<Connection>()
+  readonly inboxes = { bytes: 0 }
+  /** The output that may wait on one connection; further messages wait in its queue, where they are shared. */
+  allowance = MAX_ALLOWANCE
+  stopping = false
+  private priorities = new Trie<number>()
+  private reportedFailure: string | undefined = undefined
+
+  constructor(
+    public config: Config,
+    public access: Access,
+    readonly store: Store,
+    clock: Clock,
+  ) {
+    this.turn = new Turn(clock, (error) => this.events.bug.emit(error))
+    this.journal = new Journal(store, (failure) => this.commitSettled(failure))
+    this.backlog = new Backlog(this)
+    this.recentTopics = new RecentTopics(this.turn)
+    this.router = new Router(this)
+    this.journal.contributors.push(this.backlog)
+    this.turn.beforeFlush = () => {
+      this.journal.commit()
+      this.backlog.bodies.evict()
+    }
+    this.applyConfig()
+  }
+
+  /** `bridge` names the bridge whose local end the wire is. It needs no login and no permits. */
+  accept(wire: Wire, bridge?: string): Connection {
+    const connection = new Connection(this, wire, bridge)
+    this.connections.add(connection)
+    this.shareMemory()
+    return connection
+  }
+
+  /** Publishes without permits. Resolves once whatever has to be kept is on disk. Safe to call from a listener or hook. */
+  async publish(draft: Draft, origin: Origin): Promise<PublishResult> {
+    const message = Message.of(draft, origin)
+    const { stored, ...result } = await this.turn.run(() => {
+      const { failure, stored, deliveries, deliveryCount } = this.router.publish(message)
+      const reached = deliveries.slice(0, deliveryCount).filter(({ fate }) => fate === 'sent' || fate === 'queued')
+      return { id: message.id, deliveries: reached.length, failure, stored }
+    })
+    if (stored) await this.saved()
+    return result
+  }
+
+  /** Resolves once every change made so far is on disk. */
+  saved(): Promise<void> {
+    this.turn.begin()
+    return new Promise((resolve, reject) => {
+      const commitFailed = (why: string): void => reject(new UserError(`The change could not be stored: ${why}`))
+      this.journal.wait(this.journal.need(), { committed: resolve, commitFailed })
+    })
+  }
+
+  /** Runs at the end of the turn, after the reads, so that a stall of ours is not taken for a client's silence. */
+  tick(): void {
+    this.turn.later(() => {
+      this.fireTimers(TIMERS_A_TURN)
+      this.backlog.tidy()
+      this.recentTopics.sample()
+      this.journal.hurry()
+    })
+  }
+
+  fireTimers(limit: number): void {
+    for (let fired = 0; fired < limit; fired++) {
+      const timer = this.timers.takeDue(this.turn.now)
+      if (timer === undefined) return
+      this.turn.relieve()
+      timer.fire()
+    }
+    this.turn.later(() => this.fireTimers(limit))
+  }
+
+  /** Applies new permits, routes and limits to live sessions. */
+  reconfigure(config: Config, access: Access): void {
+    const { config: before, access: previous } = this
+    this.turn.begin()
+    this.config = config
+    this.access = access
+    this.applyConfig()
+    this.sessions.review(previous)
+    if (config.storage.retention === before.storage.retention) return
+    for (const { courier } of this.sessions) this.ageing.sweep(courier)
+  }
+
+  /** Publishes the wills that are due, tells the clients, and resolves once all is on disk. */
+  async stop(): Promise<void> {
+    const end = ending('shutdown', 'the broker is shutting down')
+    this.stopping = true
+    // Wills go first, while their subscribers are still connected.
+    for (const session of this.sessions) {
+      if (session.will === undefined || session.connection === undefined) continue
+      if (session.will.delay === 0 || session.expiry === 0) this.turn.later(() => this.wills.fire(session, end.why))
+    }
+    await this.turn.run(() => {})
+    await this.turn.run(() => {
+      for (const connection of this.connections) connection.close(end)
+    })
+    await this.saved()
+    await this.turn.run(() => {})
+  }
+
+  forget(connection: Connection, { code }: Ending): void {
+    this.connections.delete(connection)
+    this.counters.endings[code] = (this.counters.endings[code] ?? 0) + 1
+    this.shareMemory()
+  }
+
+  noteDrop(drop: Drop): void {
+    this.counters.drops[drop.reason] += drop.count
+    if (DROPS[drop.reason].expected) return
+    if (drop.session !== undefined) drop.session.courier.dropped += drop.count
+    this.events.dropped.emit(drop)
+  }
+
+  priorityOf(topic: Topic): number {
+    return this.priorities.size === 0 ? 0 : Math.max(0, ...this.priorities.matching(topic))
+  }
+
+  private applyConfig(): void {
+    this.subscriptions.setRoutes(this.config.routes)
+    this.priorities = new Trie()
+    for (const { topic, priority } of this.config.sessions.priorities) this.priorities.ensure(topic, () => priority)
+    this.shareMemory()
+  }
+
+  private shareMemory(): void {
+    const { memory, queue } = this.config.limits
+    const share = Math.min(memory / (4 * this.connections.size), queue / 4, MAX_ALLOWANCE)
+    this.allowance = Math.floor(Math.max(share, MIN_ALLOWANCE))
+  }
+
+  private commitSettled(failure: string | undefined): void {
+    // The next commit starts at the end of a turn.
+    this.turn.begin()
+    if (failure === this.reportedFailure) return
+    this.reportedFailure = failure
+    this.events.storeChanged.emit(failure)
+  }
+}

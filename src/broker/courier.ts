@@ -1,0 +1,230 @@
+import { PUBACK, PUBCOMP, PUBREC, PUBREL, publishHeader, type QoS } from '../mqtt/packet.js'
+import { NO_IDENTIFIERS } from '../mqtt/publish-head.js'
+import { isFailure, Reason, reasonText } from '../mqtt/reasons.js'
+import type { Broker } from './broker.js'
+import type { DropReason } from './drops.js'
+import { Message } from './message.js'
+import type { Fate } from './plan.js'
+import { Queue } from './queue.js'
+import type { Sender } from './sender.js'
+import type { Session } from './session.js'
+import type { Tag } from './subscription.js'
+import { Window } from './window.js'
+
+const DUP = 0x08
+const waiting = new Message()
+
+/** Gets messages to one session: at once if nothing is ahead of them, else through its queue. */
+export class Courier {
+  /** None while the session is offline. */
+  sender: Sender | undefined = undefined
+  readonly queue: Queue
+  readonly window = new Window()
+  sent = 0
+  dropped = 0
+  /** Whether the end of the turn will look at the queue. */
+  nudged = false
+
+  constructor(
+    private readonly broker: Broker,
+    readonly session: Session,
+  ) {
+    this.queue = new Queue(broker.backlog, broker.quota.holders)
+  }
+
+  /** Whether a message of that QoS could leave now, were it first in line. */
+  canSend(qos: QoS): boolean {
+    const { sender } = this
+    if (sender === undefined) return false
+    return sender.hasRoom && (qos === 0 || this.window.inFlight < sender.window)
+  }
+
+  /** What `deliver` would do. */
+  forecast(message: Message, qos: QoS, tag: Tag | undefined): Fate {
+    if (this.queue.length === 0 && this.canSend(qos)) return this.fits(message, qos, tag) ? 'sent' : 'too-large'
+    return this.broker.quota.refusalToQueue(this, message, qos) ?? 'queued'
+  }
+
+  deliver(message: Message, qos: QoS, retain: boolean, tag: Tag | undefined): Fate {
+    const fate = this.forecast(message, qos, tag)
+    if (fate === 'sent') this.sendNew(message, qos, retain, tag, false)
+    else if (fate === 'queued') this.enqueue(message, qos, retain, tag)
+    return fate
+  }
+
+  /** Sends a message that has no slot yet. `canSend` and `fits` must hold. */
+  sendNew(message: Message, qos: QoS, retain: boolean, tag: Tag | undefined, waited: boolean): void {
+    const kept = qos !== 0 && this.keepsInFlight(tag)
+    this.send(message, qos, retain, tag, kept ? this.keep(message, qos, retain, tag) : 0, waited)
+  }
+
+  enqueue(message: Message, qos: QoS, retain: boolean, tag: Tag | undefined): void {
+    const slot = this.keep(message, qos, retain, tag)
+    this.broker.backlog.slots.markPriority(slot, this.broker.priorityOf(message.topic))
+    this.adopt(slot)
+    this.broker.quota.makeRoom(this)
+  }
+
+  /** Queues a slot that is addressed to this session, from a handover or a restart. */
+  adopt(slot: number): void {
+    const { slots } = this.broker.backlog
+    const packetId = slots.packetId(slot)
+    if (packetId !== 0) {
+      this.window.restore(packetId, slots.qos(slot) === 1 ? PUBACK : slots.released(slot) ? PUBCOMP : PUBREC, slot)
+    }
+    this.queue.push(slot)
+    this.broker.ageing.watch(this, slot)
+    this.nudge()
+  }
+
+  /** Something may have made room. */
+  nudge(): void {
+    if (this.queue.length > 0 && !this.nudged && this.sender?.hasRoom) this.broker.pump.schedule(this)
+  }
+
+  /** Sends or drops the first slot of the queue. False if it has to wait. */
+  sendQueued(slot: number): boolean {
+    const { backlog, pump, turn } = this.broker
+    const { slots } = backlog
+    if (slots.released(slot)) return this.release(slots.packetId(slot), slot)
+    const qos = slots.qos(slot)
+    if (!this.canSend(qos)) return false
+    const message = backlog.read(slot, waiting)
+    if (message === undefined) return pump.readAhead(this)
+    const tag = slots.tag(slot)
+    // A delivery that has begun no longer expires. [MQTT-3.3.2-5]
+    const expired = slots.packetId(slot) === 0 && message.expiresAt <= turn.wall
+    const reason = expired ? 'expired' : this.refusal(message, qos, tag)
+    if (reason !== undefined) return this.drop(slot, reason)
+    this.queue.remove(slot)
+    const kept = qos !== 0 && this.keepsInFlight(tag)
+    this.send(message, qos, slots.retain(slot), tag, kept ? slot : 0, true)
+    if (!kept) backlog.free(slot)
+    return true
+  }
+
+  /** Why a message that waited may not leave after all: permits and connections change. */
+  refusal(message: Message, qos: QoS, tag: Tag | undefined): DropReason | undefined {
+    if (tag?.trusted !== true && !this.session.permits.mayReceive(message.topic)) return 'not-permitted'
+    return this.fits(message, qos, tag) ? undefined : 'too-large'
+  }
+
+  /** Gives up a queued slot. */
+  drop(slot: number, reason: DropReason): true {
+    const { backlog } = this.broker
+    this.broker.noteDrop({ reason, count: 1, session: this.session, message: backlog.read(slot, waiting), late: true })
+    const packetId = backlog.slots.packetId(slot)
+    // The client may hold the id of a QoS 2 message it was sent before, so that exchange is finished.
+    if (packetId !== 0 && backlog.slots.qos(slot) === 2) return this.release(packetId, slot)
+    if (packetId !== 0) this.window.remove(packetId)
+    this.forget(slot)
+    return true
+  }
+
+  /** PUBACK, PUBREC or PUBCOMP. False if the id is in use but awaits something else. */
+  acknowledge(type: number, packetId: number, reason: number): boolean {
+    const { window, broker } = this
+    const awaits = window.awaits(packetId)
+    if (awaits !== type) return this.acknowledgeOddly(type, packetId, awaits)
+    const slot = window.slot(packetId)
+    if (broker.events.acknowledged.heard && type !== PUBCOMP)
+      broker.events.acknowledged.emit(this.session, packetId, reason)
+    const rejected = reason !== 0 && isFailure(reason) && type !== PUBCOMP
+    if (rejected)
+      broker.noteDrop({ reason: 'rejected', count: 1, session: this.session, detail: reasonText(reason), late: true })
+    if (type === PUBREC && !rejected) return this.release(packetId, slot)
+    window.remove(packetId)
+    if (slot !== 0) this.forget(slot)
+    this.nudge()
+    return true
+  }
+
+  /** Puts what has been in flight for that long back in the queue, to go out again in order. [MQTT-4.4.0-1] */
+  requeue(olderThan: number): void {
+    for (const { packetId, slot, age } of this.window.list(this.broker.turn.now)) {
+      if (age < olderThan || slot === 0) continue
+      this.window.markUnsent(packetId)
+      this.queue.push(slot)
+    }
+    this.nudge()
+  }
+
+  forget(slot: number): void {
+    if (this.broker.backlog.slots.queued(slot)) this.queue.remove(slot)
+    this.broker.backlog.free(slot)
+  }
+
+  /** Whether messages of that QoS go to disk. */
+  stores(qos: QoS): boolean {
+    return this.session.stored && (qos !== 0 || this.broker.config.sessions.keepQos0)
+  }
+
+  private fits(message: Message, qos: QoS, tag: Tag | undefined): boolean {
+    return (this.sender as Sender).fits(message, qos, tag === undefined ? NO_IDENTIFIERS : tag.identifiers)
+  }
+
+  /** A clean session's message is kept only if it may be sent again, or handed to another member of its group. */
+  private keepsInFlight(tag: Tag | undefined): boolean {
+    return this.session.stored || tag?.group !== undefined || (this.sender as Sender).retries
+  }
+
+  private keep(message: Message, qos: QoS, retain: boolean, tag: Tag | undefined): number {
+    const { backlog } = this.broker
+    const slot = backlog.add(message, this.stores(qos))
+    backlog.slots.address(slot, this.session.key, qos, retain, tag)
+    return slot
+  }
+
+  private send(message: Message, qos: QoS, retain: boolean, tag: Tag | undefined, slot: number, waited: boolean): void {
+    const { broker } = this
+    const sender = this.sender as Sender
+    let header = publishHeader(qos, retain)
+    let packetId = 0
+    if (qos !== 0) {
+      packetId = slot === 0 ? 0 : broker.backlog.slots.packetId(slot)
+      if (packetId !== 0)
+        header |= DUP // [MQTT-3.3.1-1]
+      else packetId = this.begin(qos, slot)
+      this.window.markSent(packetId, broker.turn.now, message.topic.hash)
+    }
+    const identifiers = tag === undefined || !sender.v5 ? NO_IDENTIFIERS : tag.identifiers
+    sender.publish(message, header, packetId, identifiers, waited ? message.secondsLeft(broker.turn.wall) : -1)
+    this.sent++
+    if (broker.events.sent.heard) broker.events.sent.emit(this.session, message, qos, packetId, waited)
+  }
+
+  private begin(qos: QoS, slot: number): number {
+    const packetId = this.window.add(qos === 1 ? PUBACK : PUBREC, slot)
+    if (slot === 0) return packetId
+    this.broker.backlog.slots.markSent(slot, packetId)
+    this.broker.backlog.touch(slot)
+    // Under another id after a crash, the client would take it for a second message.
+    if (qos === 2 && this.session.stored) this.sender?.holdForCommit()
+    return packetId
+  }
+
+  /** Sends PUBREL, after which the message itself is never sent again. [MQTT-4.3.3-6] */
+  private release(packetId: number, slot: number): true {
+    const { window, broker } = this
+    const sender = this.sender as Sender
+    if (slot !== 0) {
+      if (broker.backlog.slots.queued(slot)) this.queue.remove(slot)
+      broker.backlog.slots.markReleased(slot)
+      broker.backlog.touch(slot)
+      if (this.session.stored) sender.holdForCommit()
+    }
+    window.await(packetId, PUBCOMP)
+    window.markUnsent(packetId)
+    window.markSent(packetId, broker.turn.now, window.topicHash(packetId))
+    sender.ack(PUBREL, packetId, Reason.success)
+    return true
+  }
+
+  private acknowledgeOddly(type: number, packetId: number, awaits: number): boolean {
+    if (type === PUBREC && awaits === PUBCOMP) return this.release(packetId, this.window.slot(packetId))
+    if (awaits !== 0) return false
+    this.broker.counters.strayAcks[type]++
+    if (type === PUBREC) this.sender?.ack(PUBREL, packetId, Reason.packetIdNotFound)
+    return true
+  }
+}

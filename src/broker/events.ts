@@ -1,0 +1,83 @@
+import type { Verdict } from '../auth/access.js'
+import type { Frame } from '../mqtt/frame.js'
+import type { QoS } from '../mqtt/packet.js'
+import type { Connection } from './connection.js'
+import type { DropReason } from './drops.js'
+import type { Ending } from './endings.js'
+import type { Message } from './message.js'
+import type { Plan } from './plan.js'
+import type { Session } from './session.js'
+import type { Subscription } from './subscription.js'
+
+/** One kind of event. Where it happens for each message, the broker looks at `heard` first. */
+export class Signal<Args extends unknown[]> {
+  heard = false
+  private listeners: ((...args: Args) => void)[] = []
+
+  /** Returns the function that stops listening. */
+  on(listener: (...args: Args) => void): () => void {
+    this.set([...this.listeners, listener])
+    return () => this.set(this.listeners.filter((other) => other !== listener))
+  }
+
+  emit(...args: Args): void {
+    const { listeners } = this
+    for (let index = 0; index < listeners.length; index++) listeners[index](...args)
+  }
+
+  private set(listeners: ((...args: Args) => void)[]): void {
+    this.listeners = listeners
+    this.heard = listeners.length > 0
+  }
+}
+
+export interface Drop {
+  reason: DropReason
+  count: number
+  /** Not given for many at once, or for one that lay on disk. */
+  message?: Message
+  /** The subscriber that does not get it. None, if nobody does. */
+  session?: Session
+  /** The particulars, such as the permit that decided. */
+  detail?: string
+  /** It had been queued or sent, so the plan of its message does not tell of this drop. */
+  late?: true
+}
+
+export type SessionEnd = 'disconnected' | 'expired' | 'clean-start' | 'deleted' | 'abandoned' | 'owner-left'
+
+/**
+ * What the broker tells. Listeners run in the middle of its work: they must not throw, keep a message or plan,
+ * or change the broker other than through `broker.turn.later`.
+ */
+export class Events {
+  readonly connected = new Signal<[connection: Connection, session: Session, resumed: boolean]>()
+  /** A connection ended before CONNECT was accepted. */
+  readonly refused = new Signal<[connection: Connection, ending: Ending]>()
+  /** Comes while the session still shows what waited for it. */
+  readonly disconnected = new Signal<[connection: Connection, session: Session, ending: Ending]>()
+  readonly sessionCreated = new Signal<[session: Session]>()
+  readonly sessionEnded = new Signal<[session: Session, why: SessionEnd]>()
+  /** A new filter, or changed options. */
+  readonly subscribed = new Signal<[subscription: Subscription]>()
+  readonly unsubscribed = new Signal<[subscription: Subscription]>()
+  readonly subscribeRefused = new Signal<[session: Session, filter: string, verdict: Verdict, reason: number]>()
+  /** Just before the will is routed. */
+  readonly willFired = new Signal<[message: Message, why: string]>()
+  /** Every publish, also a refused one, once its plan has been carried out. */
+  readonly routed = new Signal<[plan: Plan]>()
+  /** A PUBLISH is on its way out. `waited`: from a queue or a retained replay, not straight from its plan. */
+  readonly sent = new Signal<[session: Session, message: Message, qos: QoS, packetId: number, waited: boolean]>()
+  /** PUBACK or PUBREC. */
+  readonly acknowledged = new Signal<[session: Session, packetId: number, reason: number]>()
+  /** Every drop but the expected ones. */
+  readonly dropped = new Signal<[drop: Drop]>()
+  /** A whole packet, before it is checked. CONNECT holds a password. */
+  readonly packetReceived = new Signal<[connection: Connection, frame: Frame]>()
+  /** Bytes as they go to the wire: whole packets, but for the payload of a large one, which follows by itself. */
+  readonly bytesSent = new Signal<[connection: Connection, bytes: Buffer, start: number, end: number]>()
+  /** The store began to fail, or with no reason, recovered. */
+  readonly storeChanged = new Signal<[failure: string | undefined]>()
+  /** An error in hubctl itself, which the broker outlived. */
+  readonly bug = new Signal<[error: unknown]>()
+}

@@ -1,0 +1,117 @@
+import { messageOf } from '../text/user-error.js'
+import { type Store, TABLES, type Table, type Write } from './store.js'
+
+/** Encoded when its commit starts, so that many changes make one write. */
+export interface Saved {
+  encode(): Buffer
+}
+
+/** Something that adds writes of its own to each commit. */
+export interface Contributor {
+  collect(writes: Write[]): void
+}
+
+/** Something that waits for a commit. */
+export interface Waiter {
+  committed(): void
+  commitFailed(why: string): void
+}
+
+/**
+ * Gathers changes into numbered commits, one in flight at a time.
+ * Changes that nobody waits for go with the next commit, which `hurry` brings on at every tick.
+ */
+export class Journal {
+  /** The last commit that is on disk. */
+  committed = 0
+  /** Why the last attempt failed. It is tried again at each `hurry`. */
+  failure: string | undefined
+  /** Message bytes that no commit has taken yet. */
+  pendingBytes = 0
+  readonly contributors: Contributor[] = []
+  private gathering = 1
+  private urgent = false
+  private busy = false
+  private failedWrites: Write[] | undefined
+  private waiters: { commit: number; waiter: Waiter }[] = []
+  private readonly rows = Object.fromEntries(TABLES.map((table) => [table, new Map()])) as Record<
+    Table,
+    Map<number, Saved | undefined>
+  >
+
+  constructor(
+    private readonly store: Store,
+    private readonly onChange: (failure: string | undefined) => void,
+  ) {}
+
+  put(table: Table, key: number, row: Saved): void {
+    this.rows[table].set(key, row)
+  }
+
+  remove(table: Table, key: number): void {
+    this.rows[table].set(key, undefined)
+  }
+
+  /** The number of the commit that will hold every change made so far. It starts at the end of the turn. */
+  need(): number {
+    this.urgent = true
+    return this.gathering
+  }
+
+  hurry(): void {
+    this.urgent = true
+    if (this.failedWrites !== undefined && !this.busy) this.write(this.failedWrites)
+  }
+
+  wait(commit: number, waiter: Waiter): void {
+    this.waiters.push({ commit, waiter })
+  }
+
+  /** Starts a commit, if one is wanted and none is in flight. */
+  commit(): void {
+    if (!this.urgent || this.busy || this.failedWrites !== undefined) return
+    this.urgent = false
+    this.pendingBytes = 0
+    this.gathering++
+    const writes: Write[] = []
+    for (const contributor of this.contributors) contributor.collect(writes)
+    for (const table of TABLES) {
+      const rows = this.rows[table]
+      if (rows.size === 0) continue
+      for (const [key, row] of rows) writes.push({ table, key, value: row?.encode() })
+      rows.clear()
+    }
+    if (writes.length > 0) this.write(writes)
+    else this.succeed()
+  }
+
+  private write(writes: Write[]): void {
+    this.busy = true
+    this.store.commit(writes).then(
+      () => {
+        this.busy = false
+        this.failedWrites = undefined
+        this.failure = undefined
+        this.succeed()
+        this.onChange(undefined)
+      },
+      (error: unknown) => {
+        this.busy = false
+        this.failedWrites = writes
+        this.failure = messageOf(error)
+        for (const { waiter } of this.waiters.splice(0)) waiter.commitFailed(this.failure)
+        this.onChange(this.failure)
+      },
+    )
+  }
+
+  private succeed(): void {
+    this.committed = this.gathering - 1
+    const { waiters } = this
+    this.waiters = []
+    for (const entry of waiters) {
+      if (entry.commit > this.committed) this.waiters.push(entry)
+      else entry.waiter.committed()
+    }
+  }
+}

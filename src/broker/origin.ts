@@ -1,0 +1,45 @@
+/** `route` is a route's copy of the named client's message; `system` is the broker's own `$SYS`. */
+export type OriginKind = 'client' | 'will' | 'route' | 'bridge' | 'api' | 'plugin' | 'system'
+
+/** Who published a message. One object serves all messages of a connection. */
+export class Origin {
+  /** How many topics it has brought into the table of recent topics, and when it may bring the next. */
+  topicsListed = 0
+  nextListingAt = Number.NEGATIVE_INFINITY
+  private bytes: Buffer | undefined = undefined
+  private copier: Origin | undefined = undefined
+
+  constructor(
+    readonly kind: OriginKind,
+    /** For a plugin or a bridge, its name. */
+    readonly clientId: string,
+    readonly username?: string,
+    readonly address?: string,
+  ) {}
+
+  static decode(bytes: Buffer, start: number, end: number): Origin {
+    const [kind, clientId, username, address] = bytes.toString('utf8', start, end).split('\0')
+    return new Origin(kind as OriginKind, clientId, username || undefined, address || undefined)
+  }
+
+  /** No name may hold U+0000, so that can part them. */
+  get encoded(): Buffer {
+    this.bytes ??= Buffer.from([this.kind, this.clientId, this.username, this.address].join('\0'))
+    return this.bytes
+  }
+
+  get viaRoute(): Origin {
+    this.copier ??= this.kind === 'route' ? this : this.as('route')
+    return this.copier
+  }
+
+  as(kind: OriginKind): Origin {
+    return new Origin(kind, this.clientId, this.username, this.address)
+  }
+
+  toJSON(): { kind: OriginKind; clientId: string; username?: string; address?: string } {
+    return { kind: this.kind, clientId: this.clientId, username: this.username, address: this.address }
+  }
+}
+
+export const SYSTEM = new Origin('system', '$SYS')

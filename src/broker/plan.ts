@@ -1,0 +1,107 @@
+import type { Verdict } from '../auth/access.js'
+import type { QoS } from '../mqtt/packet.js'
+import type { DropReason } from './drops.js'
+import type { Interception } from './hooks.js'
+import { Message } from './message.js'
+import type { Route } from './route.js'
+import type { Session } from './session.js'
+import type { Subscription, Tag } from './subscription.js'
+
+export type Fate = 'sent' | 'queued' | DropReason
+
+/** One copy for one session. Where several of its filters match, `subscription` is the one with the highest QoS. */
+export interface Delivery {
+  subscription: Subscription
+  qos: QoS
+  retain: boolean
+  tag: Tag | undefined
+  /** Undefined only while the plan is being made. */
+  fate: Fate | undefined
+}
+
+/** A message at one topic: as it was published, or a route's copy. */
+export class Hop {
+  /** Not to be read if `failure` is `hop-limit` or `invalid-copy`: that copy was never made. */
+  message: Message
+  parent: Hop | undefined = undefined
+  route: Route | undefined = undefined
+  /** For a copy: its topic. */
+  target = ''
+  depth = 0
+  /** Why it goes nowhere. */
+  failure: DropReason | undefined = undefined
+  detail: string | undefined = undefined
+  /** Why it was not retained, though it asked to be. */
+  notRetained: DropReason | undefined = undefined
+  /** Its deliveries in the plan: from `first` up to `end`. */
+  first = 0
+  end = 0
+  /** For a copy: what it will be published with. */
+  qos: QoS = 0
+  retain = false
+  readonly ownMessage = new Message()
+
+  constructor() {
+    this.message = this.ownMessage
+  }
+}
+
+/** All that one publish does, worked out before any of it is done. Reused for the next publish. */
+export class Plan {
+  /** The first `hopCount` are in use: the message itself, then its copies, parents before children. */
+  readonly hops: Hop[] = [new Hop()]
+  hopCount = 1
+  readonly deliveries: Delivery[] = []
+  deliveryCount = 0
+  /** The session that published, if any, whose permits applied. */
+  publisher: Session | undefined = undefined
+  /** Set if a hook overruled the permits. */
+  verdict: Verdict | undefined = undefined
+  /** What hooks did, and the message before they did it. */
+  interceptions: Interception[] | undefined = undefined
+  published: Message = this.hops[0].message
+  /** Why nobody gets anything. */
+  failure: DropReason | undefined = undefined
+  /** Something goes to disk, so the acknowledgement waits for the commit. */
+  stored = false
+
+  reset(message: Message, publisher: Session | undefined): Hop {
+    const root = this.hops[0]
+    root.message = this.published = message
+    root.failure = root.detail = root.notRetained = undefined
+    root.end = this.deliveryCount = 0
+    this.hopCount = 1
+    this.publisher = publisher
+    this.verdict = this.interceptions = this.failure = undefined
+    this.stored = false
+    return root
+  }
+
+  addHop(parent: Hop, route: Route, target: string): Hop {
+    if (this.hopCount === this.hops.length) this.hops.push(new Hop())
+    const hop = this.hops[this.hopCount++]
+    hop.parent = parent
+    hop.route = route
+    hop.target = target
+    hop.depth = parent.depth + 1
+    hop.failure = hop.detail = hop.notRetained = undefined
+    hop.first = hop.end = hop.qos = 0
+    hop.retain = false
+    return hop
+  }
+
+  addDelivery(subscription: Subscription, qos: QoS, retain: boolean, fate: Fate | undefined): void {
+    const { tag } = subscription
+    if (this.deliveryCount === this.deliveries.length) this.deliveries.push({ subscription, qos, retain, tag, fate })
+    const delivery = this.deliveries[this.deliveryCount++]
+    delivery.subscription = subscription
+    delivery.qos = qos
+    delivery.retain = retain
+    delivery.tag = tag
+    delivery.fate = fate
+  }
+
+  deliveriesOf(hop: Hop): Delivery[] {
+    return this.deliveries.slice(hop.first, hop.end)
+  }
+}

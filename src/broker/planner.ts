@@ -1,0 +1,174 @@
+import { lowerQos, publishHeader } from '../mqtt/packet.js'
+import type { Broker } from './broker.js'
+import type { DropReason } from './drops.js'
+import type { Message } from './message.js'
+import type { Delivery, Hop, Plan } from './plan.js'
+import type { Route } from './route.js'
+import type { Subscription, Tag } from './subscription.js'
+import type { Audience } from './subscriptions.js'
+
+/** Cycles are refused at load. These two guard against what that check cannot see, and against chains that fan out. */
+export const MAX_HOPS = 64
+const MAX_COPIES = 10_000
+
+/** Works out who would get a message. It changes nothing, so `route-test` and real delivery share it. */
+export class Planner {
+  private readonly found: Audience[] = []
+  private readonly copies = new Map<string, Hop>()
+  private routes: Route[] | undefined = undefined
+
+  constructor(private readonly broker: Broker) {}
+
+  /** Fills in a plan whose first hop holds the message. */
+  plan(plan: Plan): void {
+    let retains = false
+    for (let index = 0; index < plan.hopCount; index++) {
+      const hop = plan.hops[index]
+      if (hop.failure !== undefined) continue
+      this.match(plan, hop)
+      if (hop.message.retain) retains = true
+    }
+    if (plan.stored || retains) this.admit(plan)
+    if (plan.deliveryCount === 0) plan.failure ??= 'no-subscribers'
+  }
+
+  private match(plan: Plan, hop: Hop): void {
+    const { message } = hop
+    const { found } = this
+    const count = this.broker.subscriptions.trie.match(message.topic, found)
+    hop.first = plan.deliveryCount
+    for (let index = 0; index < count; index++) {
+      const { subscriptions, groups, routes } = found[index]
+      if (subscriptions !== undefined) {
+        for (let each = 0; each < subscriptions.length; each++) this.offer(plan, hop, subscriptions[each], count > 1)
+      }
+      if (groups !== undefined) {
+        for (const group of groups.values()) this.offer(plan, hop, group.choose(message.topic, message.qos), false)
+      }
+      if (routes !== undefined) this.routes = this.routes === undefined ? routes : this.routes.concat(routes)
+    }
+    hop.end = plan.deliveryCount
+    if (this.routes !== undefined) this.copy(plan, hop, this.routes)
+    else if (hop.end === hop.first) hop.failure = 'no-subscribers'
+  }
+
+  private offer(plan: Plan, hop: Hop, subscription: Subscription, mayOverlap: boolean): void {
+    const { message } = hop
+    const { session } = subscription
+    const qos = lowerQos(message.qos, subscription.qos) // [MQTT-3.8.4-8]
+    const retain = message.retain && subscription.retainAsPublished // [MQTT-3.3.1-12] [MQTT-3.3.1-13]
+    const fate = subscription.guarded || subscription.noLocal ? exclusion(subscription, message) : undefined
+    if (qos !== 0 && session.stored && fate === undefined) plan.stored = true
+    // A `$local` and a plain subscription share an audience, so even a lone audience can hold a session twice.
+    if (mayOverlap || session.hasLocal) {
+      const earlier = subscription.group === undefined ? earlierDelivery(plan, hop, subscription) : undefined
+      if (earlier !== undefined) return fate === undefined ? merge(earlier, { subscription, qos, retain }) : undefined
+      if (subscription.group === undefined) session.deliveryIndex = plan.deliveryCount
+    }
+    plan.addDelivery(subscription, qos, retain, fate)
+  }
+
+  /** One copy for each target, with the best that the routes to it offer. */
+  private copy(plan: Plan, parent: Hop, routes: Route[]): void {
+    const { message } = parent
+    const { copies } = this
+    const first = plan.hopCount
+    this.routes = undefined
+    for (const route of routes) {
+      const target = route.targetFor(message.topic)
+      const hop = (routes.length > 1 && copies.get(target)) || plan.addHop(parent, route, target)
+      if (routes.length > 1) copies.set(target, hop)
+      const qos = lowerQos(message.qos, route.config.maxQos)
+      if (qos > hop.qos) hop.qos = qos
+      hop.retain ||= message.retain && route.config.retain
+      if (plan.hopCount > MAX_COPIES) break
+    }
+    if (routes.length > 1) copies.clear()
+    for (let index = first; index < plan.hopCount; index++) this.compose(plan.hops[index], message, index)
+  }
+
+  private compose(hop: Hop, source: Message, index: number): void {
+    const topic = (hop.route as Route).topicOf(hop.target)
+    const { message } = hop
+    const { arena } = this.broker.turn
+    if (hop.depth > MAX_HOPS || index >= MAX_COPIES) hop.failure = 'hop-limit'
+    else if (
+      typeof topic === 'string' ||
+      !message.compose(source, topic, publishHeader(hop.qos, hop.retain), source.v5, arena)
+    ) {
+      hop.failure = 'invalid-copy'
+      hop.detail = typeof topic === 'string' ? topic : 'it is larger than MQTT allows'
+    }
+    message.origin = source.origin.viaRoute
+    message.receivedAt = source.receivedAt
+    this.broker.turn.spent += source.payloadSize >> 6
+  }
+
+  /**
+   * Checks that all that must be kept can be. If not, a publisher who can try again is refused outright,
+   * so that nobody gets the message twice; other messages go to whom they can.
+   */
+  private admit(plan: Plan): void {
+    const { quota, retained } = this.broker
+    const { qos, origin } = plan.hops[0].message
+    const canRetry = qos !== 0 && origin.kind !== 'will' && origin.kind !== 'system'
+    for (let index = 0; index < plan.hopCount; index++) {
+      const hop = plan.hops[index]
+      if (hop.failure !== undefined && hop.failure !== 'no-subscribers') continue
+      if (hop.message.retain) {
+        hop.notRetained = retained.refusal(hop.message)
+        if (hop.notRetained !== undefined && canRetry) return this.refuse(plan, hop.notRetained, undefined)
+        plan.stored ||= hop.notRetained === undefined && origin.kind !== 'system'
+      }
+      for (let each = hop.first; each < hop.end; each++) {
+        const delivery = plan.deliveries[each]
+        const { session } = delivery.subscription
+        if (delivery.qos === 0 || !session.stored || delivery.fate !== undefined) continue
+        delivery.fate = quota.refusalToStoreFor(session.courier)
+        if (delivery.fate !== undefined && canRetry) return this.refuse(plan, delivery.fate, session.clientId)
+      }
+    }
+  }
+
+  private refuse(plan: Plan, reason: DropReason, owedTo: string | undefined): void {
+    const root = plan.hops[0]
+    root.failure = plan.failure = reason
+    root.notRetained = undefined
+    root.detail = reason === 'store-failing' ? this.broker.quota.storeFailure : owedTo && `it is owed to ${owedTo}`
+    root.end = plan.deliveryCount = 0
+    plan.hopCount = 1
+    plan.stored = false
+  }
+}
+
+function exclusion(subscription: Subscription, message: Message): DropReason | undefined {
+  if (subscription.excludes(message.origin)) return 'no-local'
+  return subscription.guarded && !subscription.session.permits.mayReceive(message.topic) ? 'not-permitted' : undefined
+}
+
+/** The session's index may be left from any earlier message, so it counts only if it leads back to the session. */
+function earlierDelivery(plan: Plan, hop: Hop, { session }: Subscription): Delivery | undefined {
+  const index = session.deliveryIndex
+  if (index < hop.first || index >= plan.deliveryCount) return undefined
+  const delivery = plan.deliveries[index]
+  return delivery.subscription.session === session && delivery.subscription.group === undefined ? delivery : undefined
+}
+
+/** Overlapping filters give one copy, at the highest QoS, with every identifier. [MQTT-3.3.4-2] [MQTT-3.3.4-4] */
+function merge(
+  delivery: Delivery,
+  { subscription, qos, retain }: Pick<Delivery, 'subscription' | 'qos' | 'retain'>,
+): void {
+  const alone = delivery.fate !== undefined
+  delivery.tag = alone ? subscription.tag : mergeTags(delivery.tag, subscription.tag)
+  delivery.retain = retain || (!alone && delivery.retain)
+  delivery.fate = undefined
+  if (!alone && qos <= delivery.qos) return
+  delivery.qos = qos
+  delivery.subscription = subscription
+}
+
+function mergeTags(one: Tag | undefined, other: Tag | undefined): Tag | undefined {
+  if (one === undefined || other === undefined) return one ?? other
+  return { identifiers: [...one.identifiers, ...other.identifiers], trusted: one.trusted || other.trusted }
+}

@@ -1,0 +1,107 @@
+import { lowerQos } from '../mqtt/packet.js'
+import type { Broker } from './broker.js'
+import type { Courier } from './courier.js'
+import { Message } from './message.js'
+import type { Retained } from './retained.js'
+import type { Subscription } from './subscription.js'
+
+/** Slots and retained topics that one session may go through in a turn. */
+const STEPS_A_TURN = 8192
+const READ_AHEAD_SLOTS = 512
+const READ_AHEAD_SEGMENTS = 8
+
+/** The retained messages that a new subscription is still owed. It holds one place in the queue, so order is kept. */
+export interface Replay {
+  subscription: Subscription
+  slot: number
+  topics: Iterator<Retained | undefined>
+  /** Found, but waiting for the window. */
+  next?: Retained
+  /** Later messages reach the subscriber live. */
+  lastId: number
+}
+
+const replayed = new Message()
+
+/** Empties sessions' queues at the end of a turn, as fast as each one's window and wire allow. */
+export class Pump {
+  private readonly replays = new Map<number, Replay>()
+
+  constructor(private readonly broker: Broker) {}
+
+  schedule(courier: Courier): void {
+    courier.nudged = true
+    this.broker.turn.later(() => this.drain(courier))
+  }
+
+  /** Asks the store for the first messages of the queue. Returns false: the caller has to wait. */
+  readAhead(courier: Courier): false {
+    const { slots, bodies } = this.broker.backlog
+    const segments = new Set<unknown>()
+    let seen = 0
+    for (const slot of courier.queue) {
+      const segment = slots.ledger(slot)?.segment
+      if (segment !== undefined && segment.bytes === undefined && !segments.has(segment)) {
+        segments.add(segment)
+        bodies.load(segment, courier.session.nudge)
+      }
+      if (++seen === READ_AHEAD_SLOTS || segments.size === READ_AHEAD_SEGMENTS) break
+    }
+    return false
+  }
+
+  startReplay(subscription: Subscription): void {
+    const { retained, backlog, router } = this.broker
+    this.stopReplay(subscription)
+    if (!retained.mayMatch(subscription.filter)) return
+    const slot = backlog.slots.take(undefined, undefined)
+    subscription.replay = { subscription, slot, topics: retained.scan(subscription.filter), lastId: router.lastId }
+    this.replays.set(slot, subscription.replay)
+    subscription.session.courier.adopt(slot)
+  }
+
+  stopReplay(subscription: Subscription): void {
+    const { replay } = subscription
+    if (replay === undefined) return
+    subscription.replay = undefined
+    this.replays.delete(replay.slot)
+    subscription.session.courier.forget(replay.slot)
+    this.broker.subscriptions.save(subscription)
+  }
+
+  private drain(courier: Courier): void {
+    const { slots } = this.broker.backlog
+    courier.nudged = false
+    for (let steps = 0; steps < STEPS_A_TURN; steps++) {
+      const slot = courier.queue.first
+      if (slot === 0 || courier.sender === undefined) return
+      const replay = slots.ledger(slot) === undefined ? this.replays.get(slot) : undefined
+      if (!(replay === undefined ? courier.sendQueued(slot) : this.replayOne(courier, replay))) return
+    }
+    courier.nudge()
+  }
+
+  /** False if it has to wait. */
+  private replayOne(courier: Courier, replay: Replay): boolean {
+    const { subscription } = replay
+    if (replay.next === undefined) {
+      const { done, value } = replay.topics.next()
+      if (done) this.stopReplay(subscription)
+      if (done || value === undefined || value.id > replay.lastId) return true
+      replay.next = value
+    }
+    const retained: Retained = replay.next
+    const qos = lowerQos(retained.qos, subscription.qos)
+    if (!courier.canSend(qos)) return false
+    replay.next = undefined
+    const message = this.broker.retained.read(retained, replayed)
+    if (message.expiresAt <= this.broker.turn.wall || subscription.excludes(message.origin)) return true
+    const reason = courier.refusal(message, qos, subscription.tag)
+    if (reason !== undefined) this.broker.noteDrop({ reason, count: 1, session: courier.session, message, late: true })
+    else {
+      retained.replays++
+      courier.sendNew(message, qos, true, subscription.tag, true) // [MQTT-3.3.1-9]
+    }
+    return true
+  }
+}

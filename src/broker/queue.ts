@@ -1,0 +1,87 @@
+import { type Backlog, SLOT_BYTES } from './backlog/backlog.js'
+import { Chain } from './backlog/slots.js'
+
+/** What was sent but not acknowledged goes out again before anything of any priority. */
+const RESEND = 256
+const NO_LANES: Lane[] = []
+
+interface Lane {
+  priority: number
+  chain: Chain
+}
+
+/** The slots that wait for one session, by priority and then in order. */
+export class Queue {
+  length = 0
+  qos0 = 0
+  looseBytes = 0
+  storedBytes = 0
+  /** The highest priority first. */
+  private lanes = NO_LANES
+
+  /** `holders` counts the queues that hold messages in memory. */
+  constructor(
+    private readonly backlog: Backlog,
+    private readonly holders: { count: number },
+  ) {}
+
+  /** 0 if it is empty. */
+  get first(): number {
+    const { lanes } = this
+    for (let index = 0; index < lanes.length; index++)
+      if (lanes[index].chain.first !== 0) return lanes[index].chain.first
+    return 0
+  }
+
+  push(slot: number): void {
+    this.laneOf(slot).push(slot)
+    this.count(slot, 1)
+  }
+
+  remove(slot: number): void {
+    this.laneOf(slot).remove(slot)
+    this.count(slot, -1)
+  }
+
+  /** The slot just yielded may be removed. */
+  *[Symbol.iterator](): Generator<number> {
+    for (const { chain } of this.lanes) yield* chain
+  }
+
+  /** The stored message that has waited longest and was never sent, or 0. */
+  oldestStored(): number {
+    const { slots } = this.backlog
+    let oldest = 0
+    for (const { priority, chain } of this.lanes) {
+      let slot = priority === RESEND ? 0 : chain.first
+      while (slot !== 0 && !this.backlog.isStored(slot)) slot = chain.after(slot)
+      if (slot !== 0 && (oldest === 0 || slots.addedAt(slot) <= slots.addedAt(oldest))) oldest = slot
+    }
+    return oldest
+  }
+
+  private laneOf(slot: number): Chain {
+    const { slots } = this.backlog
+    const priority = slots.packetId(slot) === 0 ? slots.priority(slot) : RESEND
+    const { lanes } = this
+    for (let index = 0; index < lanes.length; index++) if (lanes[index].priority === priority) return lanes[index].chain
+    const chain = new Chain(slots, 'queue')
+    this.lanes = [...lanes, { priority, chain }].sort((one, other) => other.priority - one.priority)
+    return chain
+  }
+
+  private count(slot: number, change: 1 | -1): void {
+    const { slots } = this.backlog
+    slots.markQueued(slot, change === 1)
+    this.length += change
+    const ledger = slots.ledger(slot)
+    if (ledger === undefined) return
+    if (slots.qos(slot) === 0) this.qos0 += change
+    if (ledger.segment.stored) this.storedBytes += change * slots.size(slot)
+    else {
+      if (this.looseBytes === 0) this.holders.count++
+      this.looseBytes += change * (slots.size(slot) + SLOT_BYTES)
+      if (this.looseBytes === 0) this.holders.count--
+    }
+  }
+}

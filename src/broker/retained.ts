@@ -1,0 +1,137 @@
+import { NO_BYTES } from '../mqtt/bytes.js'
+import type { QoS } from '../mqtt/packet.js'
+import { namesMatching } from '../topics/names.js'
+import { Trie } from '../topics/trie.js'
+import type { Place } from './arena.js'
+import type { Broker } from './broker.js'
+import type { DropReason } from './drops.js'
+import type { Saved } from './journal.js'
+import { Message } from './message.js'
+import { readRecord, recordSize, writeRecord } from './record.js'
+import { Timer } from './timers.js'
+
+/** What a retained topic costs in memory besides its record. */
+const OVERHEAD = 256
+const place: Place = { bytes: NO_BYTES, start: 0 }
+
+export class Retained implements Saved {
+  /** How often it has been sent to a new subscription since the broker started. */
+  replays = 0
+  timer: Timer | undefined = undefined
+
+  constructor(
+    /** One character a byte: a string is the smallest way to hold bytes, and pins no pool. */
+    readonly record: string,
+    readonly id: number,
+    readonly qos: QoS,
+    /** 0 for the broker's own, which are not stored. */
+    readonly key: number,
+  ) {}
+
+  encode(): Buffer {
+    return Buffer.from(this.record, 'latin1')
+  }
+
+  /** A message that owns its bytes. */
+  toMessage(): Message {
+    return readRecord(this.encode(), 0, new Message())
+  }
+}
+
+/** The last retained message of each topic: in memory, and written through to the store. */
+export class RetainedMessages {
+  readonly trie = new Trie<Retained>()
+  bytes = 0
+  private lastKey = 0
+
+  constructor(private readonly broker: Broker) {}
+
+  get count(): number {
+    return this.trie.size
+  }
+
+  /** Why the message cannot be retained. Deleting, and replacing by one no larger, need no room. */
+  refusal(message: Message): DropReason | undefined {
+    const { quota, config, journal } = this.broker
+    if (message.origin.kind === 'system') return undefined
+    if (journal.failure !== undefined) return 'store-failing'
+    if (message.payloadSize === 0) return undefined
+    const growth = recordSize(message) - (this.trie.find(message.topic)?.value?.record.length ?? -OVERHEAD)
+    if (growth <= 0) return undefined
+    if (this.bytes + growth > config.limits.retained) return 'retained-full'
+    // No overflow rule drops a retained message, so there must be room without that.
+    return quota.refusalToStore() ?? (this.bytes + growth > config.storage.max ? 'store-full' : undefined)
+  }
+
+  /** An empty payload deletes. [MQTT-3.3.1-5] [MQTT-3.3.1-6] */
+  set(message: Message): void {
+    if (message.payloadSize === 0) return void this.delete(message.topic.toString())
+    const { arena } = this.broker.turn
+    const { used } = arena
+    const size = recordSize(message)
+    const { bytes, start } = arena.allocate(size, place)
+    writeRecord(message, bytes, start)
+    arena.used = used
+    const old = this.trie.find(message.topic)?.value
+    const key = old?.key || (message.origin.kind === 'system' ? 0 : ++this.lastKey)
+    const entry = this.insert(message, bytes.toString('latin1', start, start + size), key)
+    if (key !== 0) this.broker.journal.put('retained', key, entry)
+  }
+
+  /** False if there was none. */
+  delete(topic: string): boolean {
+    const entry = this.trie.get(topic)
+    if (entry === undefined) return false
+    this.uncount(entry)
+    this.trie.delete(topic)
+    if (entry.key !== 0) this.broker.journal.remove('retained', entry.key)
+    return true
+  }
+
+  restore(key: number, row: Buffer, message: Message): void {
+    this.lastKey = key
+    this.insert(readRecord(row, 0, message), row.toString('latin1'), key)
+    this.broker.router.lastId = Math.max(this.broker.router.lastId, message.id)
+  }
+
+  /** False if a scan would surely find nothing. */
+  mayMatch(filter: string): boolean {
+    const literal = filter.replace(/(^|\/)[+#].*/s, '')
+    return /^[+#]/.test(filter) ? this.trie.size > 0 : this.trie.node(literal) !== undefined
+  }
+
+  /** Yields undefined for each topic level passed on the way, so that the caller can pace a long search. */
+  scan(filter: string): Generator<Retained | undefined> {
+    return namesMatching(this.trie, filter)
+  }
+
+  /** Makes `message` a view of the entry, for this turn. */
+  read({ record }: Retained, message: Message): Message {
+    const { bytes, start } = this.broker.turn.arena.allocate(record.length, place)
+    bytes.write(record, start, 'latin1')
+    return readRecord(bytes, start, message)
+  }
+
+  private insert(message: Message, record: string, key: number): Retained {
+    const entry = new Retained(record, message.id, message.qos, key)
+    const node = this.trie.find(message.topic)
+    if (node?.value === undefined) this.trie.ensure(message.topic.toString(), () => entry)
+    else {
+      this.uncount(node.value)
+      node.value = entry
+    }
+    this.bytes += record.length + OVERHEAD
+    if (message.expiryAt !== 0) this.expire(entry, message.topic.toString(), message.expiresAt)
+    return entry
+  }
+
+  private expire(entry: Retained, topic: string, expiresAt: number): void {
+    const { timers, turn } = this.broker
+    entry.timer = timers.set(new Timer(() => this.delete(topic)), turn.now + expiresAt - turn.wall)
+  }
+
+  private uncount(entry: Retained): void {
+    this.bytes -= entry.record.length + OVERHEAD
+    this.broker.timers.clear(entry.timer)
+  }
+}

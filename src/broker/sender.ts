@@ -1,0 +1,104 @@
+import type { Packet } from 'mqtt-packet'
+import { writeUint16 } from '../mqtt/bytes.js'
+import { encode } from '../mqtt/control.js'
+import { headerOf, MAX_PACKET_BYTES, PINGRESP, publishHeader, type QoS, type Version } from '../mqtt/packet.js'
+import { PublishHead } from '../mqtt/publish-head.js'
+import { OutgoingAliases } from './aliases.js'
+import { LARGE } from './arena.js'
+import type { Message } from './message.js'
+import { Outbox } from './outbox.js'
+
+const head = new PublishHead()
+/** The most that a packet grows for a recipient, apart from its subscription identifiers: id, lengths and alias. */
+const GROWTH = 12
+
+/** Words packets for one client: in its version, within its limits. */
+export class Sender extends Outbox {
+  version: Version = 4
+  v5 = false
+  maxPacketSize = MAX_PACKET_BYTES
+  /** Unacknowledged deliveries that the client and the config allow. */
+  window = 0
+  /** Whether they are sent again while the connection lasts. */
+  retries = false
+  /** Bytes of replies since the wire was last clear. */
+  replyBytes = 0
+  /** The last PUBLISH sent, which is often why a small client then drops its link. */
+  lastSize = 0
+  lastTopicHash = 0
+  private aliases: OutgoingAliases | undefined = undefined
+
+  allowAliases(maximum: number): void {
+    if (maximum > 0) this.aliases = new OutgoingAliases(maximum)
+  }
+
+  /** [MQTT-3.1.2-24] */
+  fits(message: Message, qos: QoS, identifiers: readonly number[]): boolean {
+    if (message.end - message.start + GROWTH + 5 * identifiers.length <= this.maxPacketSize) return true
+    head.reset(publishHeader(qos, false), this.v5, message.topic).identifiers = identifiers
+    return head.measure(message) <= this.maxPacketSize
+  }
+
+  /** `expiry`: the seconds left, or -1 to leave that as it came. */
+  publish(message: Message, header: number, packetId: number, identifiers: readonly number[], expiry: number): void {
+    const { start, end } = message
+    this.broker.counters.sent[header]++
+    this.lastTopicHash = message.topic.hash
+    const plain = identifiers.length === 0 && expiry < 0 && this.aliases === undefined
+    if (plain && header === message.header && this.v5 === message.v5 && end - start <= LARGE) {
+      if (packetId !== 0) this.patch(message.topic.end - start, packetId)
+      this.addBytes(message.bytes, start, end)
+      this.lastSize = end - start
+      return
+    }
+    head.reset(header, this.v5, message.topic)
+    head.packetId = packetId
+    head.identifiers = identifiers
+    head.expiry = expiry
+    if (this.aliases !== undefined && end - start + GROWTH + 5 * identifiers.length <= this.maxPacketSize) {
+      this.aliases.apply(head, message.topic)
+    }
+    this.lastSize = head.measure(message)
+    const at = this.arena.reserve(this.lastSize - message.payloadSize)
+    this.addRange(at, head.write(message, this.arena.bytes, at))
+    if (end > message.payloadStart) this.addBytes(message.bytes, message.payloadStart, end)
+  }
+
+  /** PUBACK, PUBREC, PUBREL or PUBCOMP. */
+  ack(type: number, packetId: number, reason: number): void {
+    const length = reason !== 0 && this.v5 ? 3 : 2
+    const at = this.reply(headerOf(type), length)
+    writeUint16(this.arena.bytes, at, packetId)
+    if (length === 3) this.arena.bytes[at + 2] = reason
+  }
+
+  pong(): void {
+    this.reply(headerOf(PINGRESP), 0)
+  }
+
+  /** CONNACK or DISCONNECT, whose Reason String is left out if it would not fit. [MQTT-3.2.2-19] */
+  explained(packet: Packet & { properties?: object }, reasonString: string | undefined): void {
+    const worded = reasonString && this.v5 && ({ ...packet, properties: { reasonString } } as Packet)
+    this.control(worded && encode(worded, 5).length <= this.maxPacketSize ? worded : packet)
+  }
+
+  control(packet: Packet): void {
+    const bytes = encode(packet, this.version)
+    if (bytes.length > this.maxPacketSize) return // [MQTT-3.1.2-25]
+    this.broker.counters.sent[bytes[0]]++
+    this.replyBytes += bytes.length
+    this.addBytes(bytes, 0, bytes.length)
+  }
+
+  /** Adds a short packet, and returns where its body goes. */
+  private reply(header: number, length: number): number {
+    const at = this.arena.reserve(2 + length)
+    const { bytes } = this.arena
+    bytes[at] = header
+    bytes[at + 1] = length
+    this.addRange(at, at + 2 + length)
+    this.broker.counters.sent[header]++
+    this.replyBytes += 2 + length
+    return at + 2
+  }
+}

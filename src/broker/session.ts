@@ -1,0 +1,95 @@
+import type { Identity, Permits, Verdict } from '../auth/access.js'
+import type { Broker } from './broker.js'
+import type { Connection } from './connection.js'
+import { Courier } from './courier.js'
+import type { Saved } from './journal.js'
+import type { Subscription } from './subscription.js'
+import type { Timer } from './timers.js'
+import { Unreleased } from './unreleased.js'
+import type { Will } from './wills.js'
+
+export interface SavedSession {
+  clientId: string
+  identity: Identity
+  bridge?: string
+  createdAt: number
+  /** None: it never expires. */
+  expiry?: number
+  /** None: it was online. */
+  offlineSince?: number
+}
+
+const GONE: Verdict & { partly: boolean } = {
+  allowed: false,
+  partly: false,
+  why: 'its user is no longer in the config',
+}
+
+/** For a session whose user has left the config. */
+export const NO_PERMITS: Permits = {
+  mayPublish: () => false,
+  mayReceive: () => false,
+  explainPublish: () => GONE,
+  explainReceive: () => GONE,
+  judgeFilter: () => GONE,
+}
+
+/** What the broker holds for one client id. */
+export class Session implements Saved {
+  /** Whether it is on disk. A session that outlives its connection is. */
+  readonly stored: boolean
+  readonly clientId: string
+  identity: Identity
+  /** The name of the bridge that it queues for. */
+  readonly bridge: string | undefined
+  /** On the wall clock, as is `offlineSince`. */
+  readonly createdAt: number
+  offlineSince: number | undefined
+  /** How long it outlives its connection, in ms. */
+  expiry: number
+  permits: Permits = NO_PERMITS
+  connection: Connection | undefined = undefined
+  /** By the filter as requested. */
+  readonly subscriptions = new Map<string, Subscription>()
+  readonly courier: Courier
+  readonly unreleased: Unreleased
+  will: Will | undefined = undefined
+  /** Offline: its expiry. Online: the next resend, if there are any. */
+  timer: Timer | undefined = undefined
+  published = 0
+  ended = false
+  /** For the planner: whether it ever made a `$local` subscription, and where its delivery is in the current plan. */
+  hasLocal = false
+  deliveryIndex = 0
+  private nudger: (() => void) | undefined = undefined
+
+  /** `key` is 0 for a session that is not stored. */
+  constructor(
+    broker: Broker,
+    readonly key: number,
+    saved: SavedSession,
+  ) {
+    this.stored = key !== 0
+    this.clientId = saved.clientId
+    this.identity = saved.identity
+    this.bridge = saved.bridge
+    this.createdAt = saved.createdAt
+    this.offlineSince = saved.offlineSince
+    this.expiry = saved.expiry ?? Number.POSITIVE_INFINITY
+    this.courier = new Courier(broker, this)
+    this.unreleased = new Unreleased(broker.backlog, key)
+  }
+
+  /** Always the same function, so that waiting twice for one thing counts once. */
+  get nudge(): () => void {
+    this.nudger ??= () => this.courier.nudge()
+    return this.nudger
+  }
+
+  encode(): Buffer {
+    const { clientId, identity, bridge, createdAt, offlineSince } = this
+    const expiry = Number.isFinite(this.expiry) ? this.expiry : undefined
+    const saved: SavedSession = { clientId, identity, bridge, createdAt, expiry, offlineSince }
+    return Buffer.from(JSON.stringify(saved))
+  }
+}

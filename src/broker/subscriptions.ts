@@ -1,0 +1,155 @@
+import type { RouteConfig } from '../config/config.js'
+import { lowerQos } from '../mqtt/packet.js'
+import { parseRequestedFilter, type RequestedFilter } from '../topics/filter.js'
+import { Trie } from '../topics/trie.js'
+import type { Broker } from './broker.js'
+import { Message } from './message.js'
+import { Route } from './route.js'
+import type { Session } from './session.js'
+import { SharedGroup } from './shared-group.js'
+import { type SavedSubscription, Subscription, type SubscriptionOptions } from './subscription.js'
+
+/** All who want the messages of one filter. */
+export class Audience {
+  subscriptions: Subscription[] | undefined = undefined
+  /** By the filter as requested. */
+  groups: Map<string, SharedGroup> | undefined = undefined
+  routes: Route[] | undefined = undefined
+
+  constructor(readonly filter: string) {}
+}
+
+const handed = new Message()
+
+/** Subscriptions and routes, in one trie, so that one walk finds both. */
+export class Subscriptions {
+  readonly trie = new Trie<Audience>()
+  count = 0
+  private routed: Audience[] = []
+  private lastKey = 0
+
+  constructor(private readonly broker: Broker) {}
+
+  /** Replaces one with the same filter. [MQTT-3.8.4-3] */
+  subscribe(session: Session, options: SubscriptionOptions, parsed: RequestedFilter): Subscription {
+    const old = session.subscriptions.get(options.requested)
+    const { retainHandling = 0 } = options
+    // [MQTT-3.3.1-9] [MQTT-3.3.1-10] [MQTT-3.3.1-11]
+    const wantsRetained =
+      retainHandling === 0 || (retainHandling === 1 && old === undefined) || old?.replay !== undefined
+    const subscription = new Subscription(session, old?.key ?? (session.stored ? ++this.lastKey : 0), options, parsed)
+    if (old !== undefined) this.unlist(old)
+    this.list(subscription)
+    this.save(subscription)
+    if (wantsRetained && parsed.group === undefined) this.broker.pump.startReplay(subscription)
+    const same = old !== undefined && JSON.stringify(old.options) === JSON.stringify(subscription.options)
+    if (!same) this.broker.events.subscribed.emit(subscription)
+    return subscription
+  }
+
+  /** False if there was none. */
+  unsubscribe(session: Session, requested: string): boolean {
+    const subscription = session.subscriptions.get(requested)
+    if (subscription === undefined) return false
+    this.unlist(subscription)
+    if (session.stored) this.broker.journal.remove('subscriptions', subscription.key)
+    this.broker.events.unsubscribed.emit(subscription)
+    return true
+  }
+
+  save(subscription: Subscription): void {
+    if (subscription.key !== 0) this.broker.journal.put('subscriptions', subscription.key, subscription)
+  }
+
+  restore(key: number, row: Buffer): void {
+    const saved: SavedSubscription = JSON.parse(row.toString())
+    const session = this.broker.sessions.byKey(saved.session)
+    if (session === undefined) throw new Error(`Subscription ${key} belongs to no session`)
+    const subscription = new Subscription(session, key, saved, parseRequestedFilter(saved.requested) as RequestedFilter)
+    this.lastKey = key
+    this.list(subscription)
+    if (saved.replaying) this.broker.pump.startReplay(subscription)
+  }
+
+  setRoutes(routes: RouteConfig[]): void {
+    for (const audience of this.routed) {
+      audience.routes = undefined
+      this.prune(audience)
+    }
+    this.routed = routes.map((config) => {
+      const audience = this.audienceOf(config.source)
+      audience.routes ??= []
+      audience.routes.push(new Route(config))
+      return audience
+    })
+  }
+
+  /** Gives a slot whose session ended, and which is in no queue, to another member of its group. False if it cannot. */
+  handOn(slot: number): boolean {
+    const { backlog } = this.broker
+    const { slots } = backlog
+    const requested = slots.tag(slot)?.group
+    // [MQTT-4.8.2-5]
+    if (requested === undefined || (slots.qos(slot) === 2 && slots.packetId(slot) !== 0)) return false
+    const group = this.trie.get((parseRequestedFilter(requested) as RequestedFilter).filter)?.groups?.get(requested)
+    if (group === undefined) return false
+    const message = backlog.read(slot, handed)
+    const member = group.choose(message?.topic, slots.qos(slot))
+    const { courier, key } = member.session
+    const qos = lowerQos(slots.qos(slot), member.qos)
+    group.chosen(member)
+    if (message !== undefined && courier.stores(qos) && !backlog.isStored(slot)) {
+      courier.enqueue(message, qos, slots.retain(slot), member.tag)
+      backlog.free(slot)
+    } else {
+      slots.address(slot, key, qos, slots.retain(slot), member.tag)
+      backlog.touch(slot)
+      courier.adopt(slot)
+    }
+    return true
+  }
+
+  private audienceOf(filter: string): Audience {
+    return this.trie.ensure(filter, () => new Audience(filter))
+  }
+
+  private list(subscription: Subscription): void {
+    const { session, requested } = subscription
+    const audience = this.audienceOf(subscription.filter)
+    session.subscriptions.set(requested, subscription)
+    session.hasLocal ||= subscription.local
+    this.count++
+    if (subscription.group !== undefined) {
+      const group = audience.groups?.get(requested) ?? new SharedGroup()
+      audience.groups = (audience.groups ?? new Map()).set(requested, group)
+      subscription.sharedGroup = group
+      group.add(subscription)
+    } else if (audience.subscriptions === undefined) audience.subscriptions = [subscription]
+    else subscription.index = audience.subscriptions.push(subscription) - 1
+  }
+
+  private unlist(subscription: Subscription): void {
+    const { session, requested } = subscription
+    const audience = this.trie.get(subscription.filter) as Audience
+    const { groups, subscriptions = [] } = audience
+    this.broker.pump.stopReplay(subscription)
+    session.subscriptions.delete(requested)
+    this.count--
+    const group = subscription.sharedGroup
+    if (group !== undefined) {
+      group.remove(subscription)
+      if (group.members.length === 0) groups?.delete(requested)
+      if (groups?.size === 0) audience.groups = undefined
+    } else {
+      const last = subscriptions.pop() as Subscription
+      last.index = subscription.index
+      if (last !== subscription) subscriptions[last.index] = last
+      if (subscriptions.length === 0) audience.subscriptions = undefined
+    }
+    this.prune(audience)
+  }
+
+  private prune({ filter, subscriptions, groups, routes }: Audience): void {
+    if (!subscriptions && !groups && !routes) this.trie.delete(filter)
+  }
+}

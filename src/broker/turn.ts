@@ -1,0 +1,106 @@
+import { Arena } from './arena.js'
+
+export interface Clock {
+  /** Milliseconds that never jump. */
+  monotonic(): number
+  /** Milliseconds since 1970. */
+  wall(): number
+  /** Runs the task once the reads that are ready have been handled. */
+  defer(task: () => void): void
+}
+
+/** Output leaves early once the arena holds this much, while it is still in the processor's cache. */
+const ARENA_HIGH = 1024 * 1024
+
+/** One pass of the event loop. Work gathers during it; at its end come one commit and one write a connection. */
+export class Turn {
+  readonly arena = new Arena()
+  /** Roughly the deliveries made since `relieve`, so that one client's work can be capped. */
+  spent = 0
+  /** Both clocks are read once a turn. They are current after `begin`. */
+  now: number
+  wall: number
+  /** Runs after the turn's tasks and before its writes. */
+  beforeFlush: () => void = () => {}
+  private running = false
+  private tasks: (() => void)[] = []
+  private readonly pending: ({ flush(): void } | undefined)[] = []
+  private pendingCount = 0
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly onBug: (error: unknown) => void,
+  ) {
+    this.now = clock.monotonic()
+    this.wall = clock.wall()
+  }
+
+  begin(): void {
+    if (this.running) return
+    this.running = true
+    this.now = this.clock.monotonic()
+    this.wall = this.clock.wall()
+    this.clock.defer(this.end)
+  }
+
+  /** Runs the task where nothing else is half done: at the end of this turn, or of the next if this one is ending. */
+  later(task: () => void): void {
+    this.begin()
+    this.tasks.push(task)
+  }
+
+  /** `later`, for a caller that wants the result. */
+  run<Result>(task: () => Result): Promise<Result> {
+    return new Promise((resolve, reject) =>
+      this.later(() => {
+        try {
+          resolve(task())
+        } catch (error) {
+          reject(error)
+        }
+      }),
+    )
+  }
+
+  willFlush(outbox: { flush(): void }): void {
+    this.begin()
+    this.pending[this.pendingCount++] = outbox
+  }
+
+  /** Call before each piece of work, when no message points into the arena. */
+  relieve(): void {
+    this.begin()
+    this.spent = 0
+    if (this.arena.used > ARENA_HIGH) this.flush()
+  }
+
+  private flush(): void {
+    for (let index = 0; index < this.pendingCount; index++) {
+      this.pending[index]?.flush()
+      this.pending[index] = undefined
+    }
+    this.pendingCount = 0
+    this.arena.reset()
+  }
+
+  private runTasks(): void {
+    const { tasks } = this
+    this.tasks = []
+    for (const task of tasks) {
+      this.relieve()
+      try {
+        task()
+      } catch (error) {
+        this.onBug(error)
+      }
+    }
+  }
+
+  private readonly end = (): void => {
+    if (this.tasks.length > 0) this.runTasks()
+    this.beforeFlush()
+    this.flush()
+    this.running = false
+    if (this.tasks.length > 0) this.begin()
+  }
+}

@@ -1,0 +1,125 @@
+const ID = 0
+/** The type of packet that the client owes. */
+const AWAITS = 1
+const SLOT = 2
+/** Counts the sends on this connection; 0 while the entry waits to be sent again. */
+const ORDER = 3
+const SENT_AT = 4
+const TOPIC_HASH = 5
+const STRIDE = 6
+const FIRST_CAPACITY = 16
+const NO_ENTRIES = new Int32Array(0)
+
+export interface InFlight {
+  packetId: number
+  awaits: number
+  slot: number
+  /** Milliseconds since it was sent. */
+  age: number
+  topicHash: number
+}
+
+/** A session's unacknowledged deliveries. An entry's place is the low bits of its packet id. */
+export class Window {
+  /** Entries sent on this connection, which count against Receive Maximum. */
+  inFlight = 0
+  private count = 0
+  private entries = NO_ENTRIES
+  private mask = -1
+  private lastId = 0
+  private order = 0
+
+  /** Takes a packet id that is not in use. [MQTT-2.2.1-4] `slot` is 0 if the message is not kept. */
+  add(awaits: number, slot: number): number {
+    if (this.count > this.mask) this.grow()
+    let id = this.lastId
+    do id = id === 0xffff ? 1 : id + 1
+    while (this.entries[(id & this.mask) * STRIDE] !== 0)
+    this.lastId = id
+    this.put(id, awaits, slot)
+    return id
+  }
+
+  /** An entry from before a restart. */
+  restore(packetId: number, awaits: number, slot: number): void {
+    while (this.count > this.mask || this.entries[(packetId & this.mask) * STRIDE] !== 0) this.grow()
+    this.lastId = packetId
+    this.put(packetId, awaits, slot)
+  }
+
+  markSent(packetId: number, now: number, topicHash: number): void {
+    const { entries } = this
+    const at = (packetId & this.mask) * STRIDE
+    this.order = (this.order + 1) | 0 || 1
+    entries[at + ORDER] = this.order
+    entries[at + SENT_AT] = now
+    entries[at + TOPIC_HASH] = topicHash
+    this.inFlight++
+  }
+
+  markUnsent(packetId: number): void {
+    const at = (packetId & this.mask) * STRIDE
+    if (this.entries[at + ORDER] !== 0) this.inFlight--
+    this.entries[at + ORDER] = 0
+  }
+
+  /** 0 if the id is not in use. */
+  awaits(packetId: number): number {
+    const at = (packetId & this.mask) * STRIDE
+    return this.count > 0 && this.entries[at + ID] === packetId ? this.entries[at + AWAITS] : 0
+  }
+
+  slot(packetId: number): number {
+    return this.entries[(packetId & this.mask) * STRIDE + SLOT]
+  }
+
+  topicHash(packetId: number): number {
+    return this.entries[(packetId & this.mask) * STRIDE + TOPIC_HASH]
+  }
+
+  await(packetId: number, awaits: number): void {
+    this.entries[(packetId & this.mask) * STRIDE + AWAITS] = awaits
+  }
+
+  remove(packetId: number): void {
+    this.markUnsent(packetId)
+    this.entries[(packetId & this.mask) * STRIDE + ID] = 0
+    this.count--
+  }
+
+  /** What is in flight, in the order it was sent. */
+  list(now: number): InFlight[] {
+    const { entries } = this
+    const places: number[] = []
+    for (let at = 0; places.length < this.inFlight; at += STRIDE) {
+      if (entries[at + ID] !== 0 && entries[at + ORDER] !== 0) places.push(at)
+    }
+    // Both counters wrap, so only their differences mean anything.
+    places.sort((one, other) => (entries[one + ORDER] - entries[other + ORDER]) | 0)
+    return places.map((at) => ({
+      packetId: entries[at + ID],
+      awaits: entries[at + AWAITS],
+      slot: entries[at + SLOT],
+      age: (now - entries[at + SENT_AT]) >>> 0,
+      topicHash: entries[at + TOPIC_HASH],
+    }))
+  }
+
+  private put(packetId: number, awaits: number, slot: number): void {
+    const at = (packetId & this.mask) * STRIDE
+    this.entries[at + ID] = packetId
+    this.entries[at + AWAITS] = awaits
+    this.entries[at + SLOT] = slot
+    this.entries[at + ORDER] = 0
+    this.count++
+  }
+
+  private grow(): void {
+    const old = this.entries
+    this.mask = Math.max(2 * this.mask + 1, FIRST_CAPACITY - 1)
+    this.entries = new Int32Array((this.mask + 1) * STRIDE)
+    for (let at = 0; at < old.length; at += STRIDE) {
+      if (old[at + ID] !== 0) this.entries.set(old.subarray(at, at + STRIDE), (old[at + ID] & this.mask) * STRIDE)
+    }
+  }
+}

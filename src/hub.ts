@@ -1,0 +1,147 @@
+import { type AccessRules, createAccess } from './auth/rules.js'
+import { Broker, TICK_MS } from './broker/broker.js'
+import { Signal } from './broker/events.js'
+import { restore } from './broker/restore.js'
+import type { Clock } from './broker/turn.js'
+import { applyChanges, type Changes } from './config/changes.js'
+import type { Config } from './config/config.js'
+import { type Diagnostic, loadConfig, type Overrides } from './config/load.js'
+import { logEvents } from './observe/event-log.js'
+import { createLog, type HubLog } from './observe/log.js'
+import { type LmdbStore, openStore } from './store/lmdb-store.js'
+import { messageOf, UserError } from './text/user-error.js'
+import { Listeners, type TransportFault } from './transport/listeners.js'
+
+const SYSTEM_CLOCK: Clock = { monotonic: () => performance.now(), wall: Date.now, defer: setImmediate }
+
+export interface HubOptions {
+  /** What flags put in place of the file's keys, for a reload to do the same. */
+  overrides?: Overrides
+  log?: HubLog
+  clock?: Clock
+}
+
+/** A part that starts and stops with the hub. */
+export interface Service {
+  /** The new config is in force. */
+  reload?(config: Config): void | Promise<void>
+  stop(): void | Promise<void>
+}
+
+export interface ReloadResult extends Changes {
+  diagnostics: Diagnostic[]
+}
+
+/** The composition root: a running broker, with its store, listeners and all that watches it. */
+export class Hub {
+  readonly broker: Broker
+  readonly listeners: Listeners
+  readonly transportFaults = new Signal<[fault: TransportFault]>()
+  /** On the wall clock. */
+  readonly startedAt = Date.now()
+  access: AccessRules
+  /** These stop after the broker, in reverse order, so that they see its last events. */
+  private readonly services: Service[] = []
+  private reloading: Promise<unknown> = Promise.resolve()
+  private stopping: Promise<void> | undefined
+
+  private constructor(
+    config: Config,
+    readonly log: HubLog,
+    readonly store: LmdbStore,
+    private readonly options: HubOptions,
+  ) {
+    this.access = createAccess(config)
+    this.broker = new Broker(config, this.access, store, options.clock ?? SYSTEM_CLOCK)
+    this.listeners = new Listeners(
+      config,
+      (wire) => this.broker.accept(wire),
+      (fault) => this.transportFaults.emit(fault),
+    )
+  }
+
+  /** Resolves once it listens. If it throws, nothing is left open. */
+  static async start(config: Config, options: HubOptions = {}): Promise<Hub> {
+    const log = options.log ?? createLog(config.logger)
+    const store = await openStore(config.storage.dir).catch(async (error: unknown) => {
+      await log.close()
+      throw error
+    })
+    const hub = new Hub(config, log, store, options)
+    try {
+      await hub.startParts()
+    } catch (error) {
+      await hub.stop().catch(() => {})
+      throw error
+    }
+    return hub
+  }
+
+  get config(): Config {
+    return this.broker.config
+  }
+
+  /** Reads the config file again, or takes the given config. If it is bad this throws, and nothing has changed. */
+  reload(config?: Config): Promise<ReloadResult> {
+    const reloaded = this.reloading.then(() => this.apply(config))
+    this.reloading = reloaded.catch((error) =>
+      this.log.error({ why: messageOf(error) }, 'reload refused; the running config stays'),
+    )
+    return reloaded
+  }
+
+  /** Stops accepting, tells the clients, and flushes. */
+  stop(): Promise<void> {
+    this.stopping ??= this.stopParts()
+    return this.stopping
+  }
+
+  private async startParts(): Promise<void> {
+    const { broker, log } = this
+    logEvents(broker, log)
+    this.transportFaults.on((fault) => log.warn({ ...fault }, 'connection failed'))
+
+    // Whatever must see the wills left by a crash starts above this line.
+    await restore(broker)
+    const ticker = setInterval(() => broker.tick(), TICK_MS)
+    this.services.push({ stop: () => clearInterval(ticker) })
+
+    await this.listeners.start()
+  }
+
+  private async apply(given: Config | undefined): Promise<ReloadResult> {
+    const { file } = this.config
+    if (this.stopping) throw new UserError('The broker is shutting down')
+    if (given === undefined && file === undefined) {
+      throw new UserError('This broker was started without a config file', 'Restart it with --config FILE.')
+    }
+    const loaded = given ? { config: given, diagnostics: [] } : loadConfig(file, this.options.overrides)
+    const { config, ...changes } = applyChanges(this.config, loaded.config)
+    const access = createAccess(config, this.access)
+    this.log.reload(config.logger)
+    try {
+      this.listeners.reload(config)
+    } catch (error) {
+      this.log.reload(this.config.logger)
+      throw error
+    }
+    this.access = access
+    this.broker.reconfigure(config, access)
+    for (const service of this.services) await service.reload?.(config)
+    const changed = changes.changed.slice(0, 20).join(', ') || 'nothing'
+    this.log.info({ changed, needsRestart: changes.needsRestart.join(', ') || undefined }, 'config reloaded')
+    return { ...changes, diagnostics: loaded.diagnostics }
+  }
+
+  private async stopParts(): Promise<void> {
+    this.listeners.stopAccepting()
+    try {
+      await this.broker.stop()
+    } finally {
+      for (const service of this.services.reverse()) await service.stop()
+      await this.listeners.stop()
+      await this.store.close()
+      await this.log.close()
+    }
+  }
+}

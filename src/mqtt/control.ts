@@ -1,0 +1,155 @@
+import mqttPacket, {
+  type IConnectPacket,
+  type IDisconnectPacket,
+  type ISubscribePacket,
+  type IUnsubscribePacket,
+  type Packet,
+} from 'mqtt-packet'
+import { parseRequestedFilter } from '../topics/filter.js'
+import { TOO_MANY_LEVELS, topicFault } from '../topics/topic.js'
+import { NO_BYTES } from './bytes.js'
+import type { Frame } from './frame.js'
+import { CONNECT, DISCONNECT, PUBACK, PUBREC, SUBSCRIBE, UNSUBSCRIBE, type Version } from './packet.js'
+import { Property, PropertyBlock, WILL } from './properties.js'
+import { Reason, reasonText } from './reasons.js'
+import { nameFault } from './utf8.js'
+
+// Every packet but PUBLISH: first the checks that mqtt-packet lacks, on the raw bytes, then mqtt-packet.
+
+// Its cache of 65,536 small buffers would cost more memory than the rest of an idle broker's heap.
+Object.assign(mqttPacket.writeToStream, { cacheNumbers: false })
+
+const block = new PropertyBlock()
+const PUBLISH_ACK_REASONS = [0x00, 0x10, 0x80, 0x83, 0x87, 0x90, 0x91, 0x97, 0x99]
+const RELEASE_REASONS = [0x00, 0x92]
+
+export function encode(packet: Packet, version: Version): Buffer {
+  return mqttPacket.generate(packet, { protocolVersion: version })
+}
+
+function decode<Decoded extends Packet>(frame: Frame, version: Version): Decoded {
+  frame.finish()
+  let decoded: Packet | undefined
+  const parser = mqttPacket.parser({ protocolVersion: version })
+  parser.on('packet', (packet) => {
+    decoded = packet
+  })
+  parser.on('error', (error: Error) => frame.fail('packet', `is invalid: ${error.message}`, undefined, frame.start))
+  // A copy, because passwords and payloads alias what is parsed.
+  parser.parse(Buffer.from(frame.bytes.subarray(frame.start, frame.end)))
+  return decoded as Decoded
+}
+
+function checkName(frame: Frame, field: string): void {
+  const fault = nameFault(frame.text(field))
+  if (fault !== undefined) frame.fail(field, fault)
+}
+
+/** The first two fields of CONNECT, which say how to word a refusal of the rest. */
+export function readVersion(frame: Frame): Version {
+  const name = frame.text('protocol name')
+  if (name !== 'MQTT' && name !== 'MQIsdp') frame.fail('protocol name', 'is neither MQTT nor MQIsdp') // [MQTT-3.1.2-1]
+  const level = frame.byte('protocol level')
+  if (name === 'MQTT' ? level === 4 || level === 5 : level === 3) return level as Version
+  const hint = level > 0x80 ? ' (a Mosquitto bridge tries this first, unless try_private is false)' : ''
+  frame.fail('protocol level', `is ${level}, not a version of ${name}${hint}`, Reason.unsupportedVersion) // [MQTT-3.1.2-2]
+}
+
+export interface Connect extends IConnectPacket {
+  /** The will's properties as they came, in order, less its delay. */
+  willProperties: Buffer
+}
+
+/** The rest of CONNECT, after `readVersion`. */
+export function readConnect(frame: Frame, version: Version): Connect {
+  const flags = readConnectFlags(frame, version)
+  frame.uint16('keepalive')
+  if (version === 5) {
+    const dataAt = block.read(frame, CONNECT).offsetOf(Property.authenticationData)
+    if (dataAt !== 0 && block.offsetOf(Property.authenticationMethod) === 0) {
+      frame.fail('authentication data', 'has no authentication method', Reason.protocolError, dataAt)
+    }
+  }
+  checkName(frame, 'client id')
+  const willProperties = flags & 0x04 ? readWill(frame, version) : NO_BYTES
+  if (flags & 0x80) checkName(frame, 'user name')
+  if (flags & 0x40) frame.binary('password')
+  return Object.assign(decode<IConnectPacket>(frame, version), { willProperties })
+}
+
+function readConnectFlags(frame: Frame, version: Version): number {
+  const field = 'connect flags byte'
+  const flags = frame.byte(field)
+  if (flags & 0x01) frame.fail(field, 'sets the reserved bit') // [MQTT-3.1.2-3]
+  if ((flags & 0x18) === 0x18) frame.fail(field, 'asks for will QoS 3') // [MQTT-3.1.2-12]
+  // [MQTT-3.1.2-11] [MQTT-3.1.2-13]
+  if (!(flags & 0x04) && flags & 0x38) frame.fail(field, 'gives a will QoS or retain flag without a will')
+  // [MQTT-3.1.2-22 of 3.1.1]
+  if (version < 5 && (flags & 0xc0) === 0x40) frame.fail(field, 'gives a password without a user name')
+  return flags
+}
+
+function readWill(frame: Frame, version: Version): Buffer {
+  let properties = NO_BYTES
+  if (version === 5) {
+    const { start, end } = block.read(frame, WILL)
+    const delayAt = block.offsetOf(Property.willDelay)
+    const [cutFrom, cutTo] = delayAt === 0 ? [end, end] : [delayAt - 1, delayAt + 4]
+    properties = Buffer.concat([frame.bytes.subarray(start, cutFrom), frame.bytes.subarray(cutTo, end)])
+  }
+  const fault = topicFault(frame.text('will topic'))
+  if (fault !== undefined) frame.fail('will topic', fault, Reason.topicInvalid)
+  frame.binary('will payload')
+  return properties
+}
+
+export function readSubscribe(frame: Frame, version: Version): ISubscribePacket {
+  readFilters(frame, version, SUBSCRIBE, (shared) => {
+    const field = 'options byte'
+    const options = frame.byte(field)
+    if (options & (version === 5 ? 0xc0 : 0xfc)) frame.fail(field, 'sets reserved bits') // [MQTT-3.8.3-5]
+    if ((options & 0x03) === 0x03) frame.fail(field, 'asks for QoS 3', Reason.protocolError)
+    if ((options & 0x30) === 0x30) frame.fail(field, 'asks for retain handling 3', Reason.protocolError)
+    // [MQTT-3.8.3-4]
+    if (shared && options & 0x04) frame.fail(field, 'sets No Local on a shared subscription', Reason.protocolError)
+  })
+  return decode(frame, version)
+}
+
+export function readUnsubscribe(frame: Frame, version: Version): IUnsubscribePacket {
+  readFilters(frame, version, UNSUBSCRIBE)
+  return decode(frame, version)
+}
+
+function readFilters(frame: Frame, version: Version, type: number, readOptions?: (shared: boolean) => void): void {
+  frame.packetId()
+  if (version === 5) block.read(frame, type)
+  // [MQTT-3.8.3-2] [MQTT-3.10.3-2]
+  if (frame.at === frame.end) frame.fail('list of filters', 'is empty', Reason.protocolError, frame.at)
+  while (frame.at < frame.end) {
+    const parsed = parseRequestedFilter(frame.text('filter'))
+    // The depth limit is ours, not MQTT's, so it refuses that filter alone.
+    if (typeof parsed === 'string' && parsed !== TOO_MANY_LEVELS) frame.fail('filter', parsed)
+    readOptions?.(typeof parsed !== 'string' && parsed.group !== undefined)
+  }
+}
+
+export function readDisconnect(frame: Frame, version: Version): IDisconnectPacket {
+  if (version === 5 && frame.at < frame.end) frame.byte('reason code')
+  if (version === 5 && frame.at < frame.end) block.read(frame, DISCONNECT)
+  return decode(frame, version)
+}
+
+/** What follows the packet id of PUBACK, PUBREC, PUBREL or PUBCOMP. Returns the reason code. */
+export function readAckReason(frame: Frame, v5: boolean): number {
+  if (frame.at === frame.end) return Reason.success
+  if (!v5) frame.finish()
+  const type = frame.header >> 4
+  const reason = frame.byte('reason code')
+  if (!(type === PUBACK || type === PUBREC ? PUBLISH_ACK_REASONS : RELEASE_REASONS).includes(reason)) {
+    frame.fail('reason code', `is ${reasonText(reason)}, which this packet cannot carry`, Reason.protocolError)
+  }
+  if (frame.at < frame.end) block.read(frame, type)
+  frame.finish()
+  return reason
+}

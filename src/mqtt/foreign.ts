@@ -1,0 +1,12 @@
+const HTTP_REQUEST = /^(GE|PO|PU|HE|OP|DE|PA|CO|PR)/
+
+/** What a connection speaks, if its first two bytes show that it is not MQTT. */
+export function foreignProtocol(first: number, second: number): string | undefined {
+  if (first === 0x16 && second === 0x03) {
+    return 'the client speaks TLS, but this listener is plain MQTT: turn TLS off in the client, or use an ssl:// listener'
+  }
+  if (HTTP_REQUEST.test(String.fromCharCode(first, second))) {
+    return 'the client speaks HTTP or WebSocket, but this listener is plain MQTT: use a ws:// listener for it'
+  }
+  return undefined
+}

@@ -1,0 +1,87 @@
+import { Topic } from '../topics/topic.js'
+import { NO_BYTES } from './bytes.js'
+import type { Frame } from './frame.js'
+import { decodeProperties, type MessageProperties } from './message-properties.js'
+import { PUBLISH, type QoS } from './packet.js'
+import { Property, PropertyBlock } from './properties.js'
+import { Reason } from './reasons.js'
+import { nameFault, stringFault } from './utf8.js'
+
+const block = new PropertyBlock()
+
+/** A PUBLISH read in place. Reusable, and valid only while its bytes are. */
+export class Publish {
+  bytes: Buffer = NO_BYTES
+  start = 0
+  end = 0
+  header = 0
+  /** Whether the packet has 5.0's layout, with a property block. */
+  v5 = false
+  qos: QoS = 0
+  retain = false
+  /** The packet id, if any, follows the topic. The topic is empty only beside an alias. */
+  readonly topic = new Topic()
+  packetId = 0
+  propertiesStart = 0
+  payloadStart = 0
+  /** Where the values of these two properties lie, or 0. */
+  expiryAt = 0
+  aliasAt = 0
+
+  read(frame: Frame, v5: boolean): void {
+    const { bytes, header } = frame
+    const qos = (header >> 1) & 3
+    if (qos === 3) frame.failHeader('asks for QoS 3') // [MQTT-3.3.1-4]
+    if ((header & 0x0e) === 0x08) frame.failHeader('sets DUP at QoS 0') // [MQTT-3.3.1-2]
+    this.bytes = bytes
+    this.start = frame.start
+    this.end = frame.end
+    this.header = header
+    this.v5 = v5
+    this.qos = qos as QoS
+    this.retain = (header & 1) === 1
+    const topicStart = frame.binary('topic')
+    const topicEnd = frame.at
+    const fault = this.topic.scan(bytes, topicStart, topicEnd)
+    this.packetId = qos === 0 ? 0 : frame.packetId()
+    this.expiryAt = 0
+    this.aliasAt = 0
+    if (!v5) this.propertiesStart = frame.at
+    else if (frame.at < frame.end && bytes[frame.at] === 0) this.propertiesStart = ++frame.at
+    else this.readProperties(frame)
+    this.payloadStart = frame.at
+    if (fault !== undefined && (topicStart < topicEnd || this.aliasAt === 0)) {
+      frame.fail('topic', fault, reasonForTopic(bytes, topicStart, topicEnd), topicStart)
+    }
+  }
+
+  get payloadSize(): number {
+    return this.end - this.payloadStart
+  }
+
+  /** A view: copy it to keep it. */
+  get payload(): Buffer {
+    return this.bytes.subarray(this.payloadStart, this.end)
+  }
+
+  /** A view of the encoded properties. */
+  get rawProperties(): Buffer {
+    return this.bytes.subarray(this.propertiesStart, this.payloadStart)
+  }
+
+  get properties(): MessageProperties {
+    return decodeProperties(this.bytes, this.propertiesStart, this.payloadStart)
+  }
+
+  private readProperties(frame: Frame): void {
+    this.propertiesStart = block.read(frame, PUBLISH).start
+    this.expiryAt = block.offsetOf(Property.messageExpiry)
+    this.aliasAt = block.offsetOf(Property.topicAlias)
+  }
+}
+
+function reasonForTopic(bytes: Buffer, start: number, end: number): number {
+  if (start === end) return Reason.protocolError
+  const malformed = stringFault(bytes, start, end) ?? nameFault(bytes.toString('utf8', start, end))
+  return malformed === undefined ? Reason.topicInvalid : Reason.malformedPacket
+}

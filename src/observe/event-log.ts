@@ -1,0 +1,78 @@
+import type { Broker } from '../broker/broker.js'
+import type { Connection } from '../broker/connection.js'
+import { DROPS, type DropReason } from '../broker/drops.js'
+import type { EndingCode } from '../broker/endings.js'
+import type { Drop } from '../broker/events.js'
+import type { Log } from '../broker/log.js'
+import { VERSION_NAMES } from '../mqtt/packet.js'
+
+const ORDINARY_ENDINGS: EndingCode[] = ['disconnect', 'connection-lost', 'shutdown', 'kicked']
+/** These follow from how clients use MQTT, and need nobody's attention. */
+const ORDINARY_DROPS: DropReason[] = ['offline', 'expired', 'session-ended']
+/** Drops can come for every message. Past this many a second for one reason, they are only counted. */
+const DROP_LINES = 20
+
+function fieldsOf({ clientId, username, peer }: Connection): Record<string, unknown> {
+  return { clientId, username, address: peer.address, port: peer.port }
+}
+
+/** Writes the broker's events to the log. */
+export function logEvents(broker: Broker, log: Log): void {
+  const { events } = broker
+  events.connected.on((connection, _session, resumed) => {
+    log.info({ ...fieldsOf(connection), mqtt: VERSION_NAMES[connection.sender.version], resumed }, 'connected')
+  })
+  events.refused.on((connection, { code, why }) => {
+    // A port check or a load balancer's probe.
+    const level = ORDINARY_ENDINGS.includes(code) && connection.bytesReceived === 0 ? 'debug' : 'warn'
+    log[level]({ ...fieldsOf(connection), code, why }, 'connection refused')
+  })
+  events.disconnected.on((connection, _session, { code, why }) => {
+    log[ORDINARY_ENDINGS.includes(code) ? 'info' : 'warn']({ ...fieldsOf(connection), code, why }, 'disconnected')
+  })
+  events.sessionEnded.on(({ clientId }, why) => {
+    if (why === 'disconnected' || why === 'clean-start') return
+    log[why === 'expired' || why === 'deleted' ? 'info' : 'warn']({ clientId, why }, 'session ended')
+  })
+  events.subscribeRefused.on(({ clientId, identity }, filter, { why }) => {
+    log.warn({ clientId, username: identity.username, filter, why }, 'subscription refused')
+  })
+  events.willFired.on(({ origin, topic }, why) => {
+    log.info({ clientId: origin.clientId, topic: topic.toString(), why }, 'will published')
+  })
+  events.dropped.on(dropLogger(broker, log))
+  events.storeChanged.on((why) => {
+    if (why === undefined) log.info({}, 'the store works again')
+    else log.error({ why }, 'the store is failing')
+  })
+  events.bug.on((error) => log.error({ error }, 'an error in hubctl; please report it'))
+}
+
+function dropLogger({ turn }: Broker, log: Log): (drop: Drop) => void {
+  const budgets = new Map<DropReason, { since: number; lines: number; skipped: number }>()
+  return ({ reason, count, message, session, detail }) => {
+    const budget = budgets.get(reason) ?? { since: turn.now, lines: 0, skipped: 0 }
+    budgets.set(reason, budget)
+    if (turn.now - budget.since >= 1000) Object.assign(budget, { since: turn.now, lines: 0 })
+    if (budget.lines++ >= DROP_LINES) {
+      budget.skipped += count
+      return
+    }
+    const { sentence, key } = DROPS[reason]
+    const fields = {
+      topic: message?.topic.toString(),
+      clientId: message?.origin.clientId,
+      username: message?.origin.username,
+      to: session?.clientId,
+      why: detail === undefined ? sentence : `${sentence}: ${detail}`,
+      key,
+      count: count > 1 ? count : undefined,
+      notLogged: budget.skipped || undefined,
+    }
+    budget.skipped = 0
+    log[ORDINARY_DROPS.includes(reason) ? 'debug' : 'warn'](
+      fields,
+      reason === 'denied' ? 'publish denied' : 'message dropped',
+    )
+  }
+}
