@@ -1,4 +1,6 @@
+import { ApiServer } from './api/server.js'
 import { type AccessRules, createAccess } from './auth/rules.js'
+import { Bridges } from './bridge/bridges.js'
 import { Broker, TICK_MS } from './broker/broker.js'
 import { Signal } from './broker/events.js'
 import { restore } from './broker/restore.js'
@@ -7,7 +9,10 @@ import { applyChanges, type Changes } from './config/changes.js'
 import type { Config } from './config/config.js'
 import { type Diagnostic, loadConfig, type Overrides } from './config/load.js'
 import { logEvents } from './observe/event-log.js'
+import { Inspector } from './observe/inspector.js'
 import { createLog, type HubLog } from './observe/log.js'
+import { Monitor } from './observe/monitor.js'
+import { Plugins } from './plugins/plugins.js'
 import { type LmdbStore, openStore } from './store/lmdb-store.js'
 import { messageOf, UserError } from './text/user-error.js'
 import { Listeners, type TransportFault } from './transport/listeners.js'
@@ -23,8 +28,10 @@ export interface HubOptions {
 
 /** A part that starts and stops with the hub. */
 export interface Service {
+  start?(): void | Promise<void>
   /** The new config is in force. */
   reload?(config: Config): void | Promise<void>
+  /** Also called if `start` threw. */
   stop(): void | Promise<void>
 }
 
@@ -36,6 +43,11 @@ export interface ReloadResult extends Changes {
 export class Hub {
   readonly broker: Broker
   readonly listeners: Listeners
+  readonly inspector: Inspector
+  readonly monitor: Monitor
+  readonly plugins: Plugins
+  readonly bridges: Bridges
+  readonly api: ApiServer
   readonly transportFaults = new Signal<[fault: TransportFault]>()
   /** On the wall clock. */
   readonly startedAt = Date.now()
@@ -58,6 +70,11 @@ export class Hub {
       (wire) => this.broker.accept(wire),
       (fault) => this.transportFaults.emit(fault),
     )
+    this.inspector = new Inspector(this)
+    this.monitor = new Monitor(this)
+    this.plugins = new Plugins(this)
+    this.bridges = new Bridges(this)
+    this.api = new ApiServer(this)
   }
 
   /** Resolves once it listens. If it throws, nothing is left open. */
@@ -101,12 +118,21 @@ export class Hub {
     logEvents(broker, log)
     this.transportFaults.on((fault) => log.warn({ ...fault }, 'connection failed'))
 
-    // Whatever must see the wills left by a crash starts above this line.
+    // These two come first, to see the wills left by a crash.
+    await this.run(this.inspector)
+    await this.run(this.plugins)
     await restore(broker)
     const ticker = setInterval(() => broker.tick(), TICK_MS)
     this.services.push({ stop: () => clearInterval(ticker) })
-
+    await this.run(this.bridges)
     await this.listeners.start()
+    await this.run(this.monitor)
+    await this.run(this.api)
+  }
+
+  private async run(service: Service): Promise<void> {
+    this.services.push(service)
+    await service.start?.()
   }
 
   private async apply(given: Config | undefined): Promise<ReloadResult> {

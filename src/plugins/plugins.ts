@@ -1,0 +1,9 @@
+import type { Hub } from '../hub.js'
+
+export class Plugins {
+  constructor(readonly hub: Hub) {}
+
+  async start(): Promise<void> {}
+
+  async stop(): Promise<void> {}
+}
