@@ -1,5 +1,5 @@
 import { appendFileSync, statSync } from 'node:fs'
-import { open, type RootDatabase, type RootDatabaseOptions, type Transaction } from 'lmdb'
+import { open, type RootDatabase, type RootDatabaseOptions } from 'lmdb'
 import { PAGE_SIZE } from './page-file.js'
 
 export const FILE_MODE = 0o600
@@ -23,10 +23,4 @@ export function openEnvironment(path: string, options: RootDatabaseOptions = {})
   const missing = LOCK_FILE_BYTES - (statSync(lockFileOf(path), { throwIfNoEntry: false })?.size ?? 0)
   if (missing > 0) appendFileSync(lockFileOf(path), Buffer.alloc(missing), { mode: FILE_MODE })
   return open(path, { ...OPTIONS, ...options })
-}
-
-/** Takes a place in LMDB's table of readers until `done()`. */
-export function beginRead(environment: RootDatabase): Transaction {
-  // biome-ignore lint/correctness/useHookAtTopLevel: a method of LMDB, not a React hook
-  return environment.useReadTransaction()
 }

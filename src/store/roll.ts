@@ -1,6 +1,6 @@
 import { accessSync, constants, rmSync } from 'node:fs'
 import type { RootDatabase, Transaction } from 'lmdb'
-import { beginRead, lockFileOf, openEnvironment } from './environment.js'
+import { lockFileOf, openEnvironment } from './environment.js'
 import { stop } from './faults.js'
 import { META_PAGES } from './layout.js'
 import { PageFile } from './page-file.js'
@@ -38,7 +38,7 @@ export class Roll {
   }
 
   join(): void {
-    this.entry = beginRead(this.environment)
+    this.entry = this.environment.useReadTransaction()
   }
 
   /** Joins if nobody else has. Otherwise returns who did. */

@@ -12,14 +12,14 @@ const FREE_LIST = 'the free list'
  * has two uses. It reads no large value, so it is quick on a long backlog.
  */
 export class StructureCheck {
-  private readonly inUse: Uint8Array
+  private readonly claimed: Uint8Array
   private readonly filePages: number
 
   constructor(
     private readonly snapshot: Snapshot,
     private readonly onDamage: OnDamage,
   ) {
-    this.inUse = new Uint8Array(snapshot.meta.lastPage + 1)
+    this.claimed = new Uint8Array(snapshot.meta.lastPage + 1)
     this.filePages = Math.floor(snapshot.file.stat().size / PAGE_SIZE)
   }
 
@@ -71,17 +71,19 @@ export class StructureCheck {
   private async checkFreeList(list: Entry): Promise<void> {
     const { snapshot } = this
     const runs = parseFreeRuns(await snapshot.readValue(FREE_LIST, list, list.size))
-    const isFree = ([first, count]: [number, number]): boolean =>
-      snapshot.holds(first, count) && !this.inUse.subarray(first, first + count).includes(1)
-    if (list.key < 1 || list.key > snapshot.meta.txn || !runs?.every(isFree)) this.report(`${FREE_LIST} is wrong`)
+    if (list.key < 1 || list.key > snapshot.meta.txn || !runs?.every((run) => snapshot.holds(...run))) {
+      throw snapshot.file.damage(`${FREE_LIST} is unreadable`)
+    }
+    for (const run of runs) this.claim(...run)
   }
 
   private claim(first: number, count: number): void {
     for (let page = first; page < first + count; page++) {
-      if (this.inUse[page]++ === 0) continue
-      this.inUse[page] = 1
-      this.report(`page ${page} is used twice`)
-      return
+      if (this.claimed[page]) {
+        this.report(`page ${page} is listed twice`)
+        return
+      }
+      this.claimed[page] = 1
     }
   }
 

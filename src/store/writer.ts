@@ -1,5 +1,5 @@
 import type { Database, RootDatabase, RootDatabaseOptions, Transaction } from 'lmdb'
-import { beginRead, openEnvironment } from './environment.js'
+import { openEnvironment } from './environment.js'
 import {
   CHECKSUM_SIZE,
   ROW_KEYS,
@@ -56,7 +56,7 @@ export class Writer {
 
   /** While this is on, no page that is in use now is reused. */
   holdPages(hold: boolean): void {
-    if (hold) this.held ??= beginRead(this.root)
+    if (hold) this.held ??= this.root.useReadTransaction()
     else if (this.held) {
       this.held.done()
       this.held = undefined

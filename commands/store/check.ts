@@ -1,0 +1,23 @@
+import { Flags } from '@oclif/core'
+import { checkStore } from '../../src/store/check.js'
+import { HubCommand } from '../../src/ui/command.js'
+import { chooseStoreFolder, storeFolderFlags } from '../../src/ui/store-folder.js'
+import { renderCheck } from '../../src/ui/store-report.js'
+
+export default class StoreCheck extends HubCommand {
+  static override summary = 'Read the whole store, and report its size and any damage'
+  static override description = 'It changes nothing, and is safe while a broker runs. It exits 1 if there is damage.'
+  static override examples = [
+    '<%= config.bin %> <%= command.id %>',
+    '<%= config.bin %> <%= command.id %> --dir backups/monday --json',
+  ]
+  static override flags = { ...storeFolderFlags, json: Flags.boolean({ summary: 'Print the result as JSON' }) }
+
+  async run(): Promise<void> {
+    const { flags } = await this.parse(StoreCheck)
+    const report = await checkStore(await chooseStoreFolder(flags))
+    if (flags.json) this.printJson(report)
+    else this.print(renderCheck(report))
+    if (!report.ok) process.exitCode = 1
+  }
+}

@@ -1,0 +1,39 @@
+import chalk from 'chalk'
+import type { BackupReport } from '../store/backup.js'
+import type { CheckReport } from '../store/check.js'
+import type { Summary } from '../store/tally.js'
+import { printable } from '../text/printable.js'
+
+const UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB']
+
+function formatSize(bytes: number): string {
+  const power = Math.floor(Math.log2(bytes || 1) / 10)
+  return `${Number((bytes / 1024 ** power).toFixed(1))} ${UNITS[power]}`
+}
+
+function summaryLines({ tables, problems, problemCount }: Summary): string[] {
+  const line = (table: string, rows: string, size: string): string =>
+    `${table.padEnd(13)}${rows.padStart(12)}${size.padStart(12)}`
+  const unlisted = problemCount - problems.length
+  return [
+    chalk.dim(line('TABLE', 'ROWS', 'SIZE')),
+    ...Object.entries(tables).map(([table, { rows, bytes }]) => line(table, String(rows), formatSize(bytes))),
+    ...problems.map((problem) => `${chalk.red('damage:')} ${problem}`),
+    ...(unlisted > 0 ? [`and ${unlisted} more`] : []),
+  ]
+}
+
+export function renderCheck(report: CheckReport): string {
+  const { ok, format, fileBytes, usedBytes = 0, fix = '' } = report
+  const file = printable(report.file)
+  const verdict = ok
+    ? `${file} is ${chalk.green('sound')}: format ${format}, ${formatSize(usedBytes)} in use of ${formatSize(fileBytes)}`
+    : `${file} is ${chalk.red('damaged')}\n  ${chalk.dim('fix')} ${printable(fix)}`
+  return [...summaryLines(report), verdict].join('\n')
+}
+
+export function renderBackup(report: BackupReport): string {
+  const { from, to, fileBytes, problemCount } = report
+  const copied = `Copied ${printable(from)} to ${printable(to)} (${formatSize(fileBytes)})`
+  return [...summaryLines(report), problemCount > 0 ? `${copied}, without the damaged rows` : copied].join('\n')
+}
