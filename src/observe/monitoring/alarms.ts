@@ -1,0 +1,65 @@
+import { Signal } from '../../broker/events.js'
+
+const KEPT_CLEARED = 50
+
+export interface AlarmDetails {
+  severity: 'warning' | 'critical'
+  /** What is wrong, in a few words. */
+  title: string
+  /** The particulars, with figures. */
+  summary: string
+  fix?: string
+  /** The session that it is about, if any. */
+  clientId?: string
+}
+
+export interface Alarm extends AlarmDetails {
+  id: string
+  /** ISO 8601, as is `clearedAt`. */
+  since: string
+  clearedAt?: string
+}
+
+/** Conditions that need an operator for as long as they last. */
+export class Alarms {
+  readonly raised = new Signal<[alarm: Alarm]>()
+  readonly cleared = new Signal<[alarm: Alarm]>()
+  private readonly active = new Map<string, Alarm>()
+  private past: Alarm[] = []
+
+  get size(): number {
+    return this.active.size
+  }
+
+  has(id: string): boolean {
+    return this.active.has(id)
+  }
+
+  /** Raising one that is up only renews its words. */
+  raise(id: string, details: AlarmDetails): void {
+    const old = this.active.get(id)
+    const alarm = { id, ...details, since: old?.since ?? new Date().toISOString() }
+    this.active.set(id, alarm)
+    if (old === undefined) this.raised.emit(alarm)
+  }
+
+  /** Does nothing if it is not up. */
+  clear(id: string): void {
+    const alarm = this.active.get(id)
+    if (alarm === undefined) return
+    const cleared = { ...alarm, clearedAt: new Date().toISOString() }
+    this.active.delete(id)
+    this.past = [cleared, ...this.past.slice(0, KEPT_CLEARED - 1)]
+    this.cleared.emit(cleared)
+  }
+
+  /** Those that are up, the oldest first. */
+  list(): Alarm[] {
+    return [...this.active.values()]
+  }
+
+  /** The last ones to clear, the latest first. */
+  recentlyCleared(): Alarm[] {
+    return this.past
+  }
+}

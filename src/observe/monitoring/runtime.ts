@@ -1,0 +1,112 @@
+import { readdir, readFile } from 'node:fs/promises'
+import { availableParallelism, loadavg } from 'node:os'
+import { PerformanceObserver } from 'node:perf_hooks'
+import { getHeapStatistics } from 'node:v8'
+import { Signal } from '../../broker/events.js'
+import { type Figure, metric, stat } from './figures.js'
+import type { History } from './history.js'
+
+const LONG_GC_MS = 100
+/** How far back "the worst lag" looks. */
+const LAG_SAMPLES = 60
+/** Listing descriptors takes time, so a count is reused for this long for each one. */
+const REUSE_MS_A_DESCRIPTOR = 0.1
+
+/** The state of the process. Sizes are in bytes. */
+export interface RuntimeReport {
+  node: string
+  pid: number
+  cpu: { percent: number; userSeconds: number; systemSeconds: number; cores: number; load: number[] }
+  memory: { rss: number; heapUsed: number; heapTotal: number; heapLimit: number; external: number }
+  gc: { count: number; totalMs: number; longestMs: number }
+  /** The worst lag of the last second, and of the last minute. */
+  eventLoop: { lagMs: number; worstLagMs: number }
+  /** Either is missing where the system does not tell. */
+  descriptors: { open?: number; limit?: number }
+}
+
+/** What the process and its virtual machine are doing. */
+export class Runtime {
+  readonly longGc = new Signal<[ms: number]>()
+  private readonly gc = { count: 0, totalMs: 0, longestMs: 0 }
+  private readonly observer = new PerformanceObserver((list) => {
+    for (const { duration } of list.getEntries()) this.noteGc(duration)
+  })
+  private descriptors: RuntimeReport['descriptors'] = {}
+  private recountAt = 0
+
+  constructor(private readonly history: History) {}
+
+  get worstLagMs(): number {
+    return Math.max(0, ...this.history.samples.slice(-LAG_SAMPLES).map(({ lagMs }) => lagMs))
+  }
+
+  /** How much of the most that the heap may grow to is in use, from 0 to 1. */
+  get heapFullness(): number {
+    const heap = getHeapStatistics()
+    return heap.used_heap_size / heap.heap_size_limit
+  }
+
+  start(): void {
+    this.observer.observe({ type: 'gc' })
+  }
+
+  stop(): void {
+    this.observer.disconnect()
+  }
+
+  async report(): Promise<RuntimeReport> {
+    const { user, system } = process.cpuUsage()
+    const { rss, heapUsed, heapTotal, external } = process.memoryUsage()
+    const { cpuPercent, lagMs } = this.history.latest
+    const { count, totalMs, longestMs } = this.gc
+    return {
+      node: process.version,
+      pid: process.pid,
+      cpu: {
+        percent: cpuPercent,
+        userSeconds: user / 1e6,
+        systemSeconds: system / 1e6,
+        cores: availableParallelism(),
+        load: loadavg(),
+      },
+      memory: { rss, heapUsed, heapTotal, heapLimit: getHeapStatistics().heap_size_limit, external },
+      gc: { count, totalMs: Math.round(totalMs), longestMs: Math.round(longestMs) },
+      eventLoop: { lagMs, worstLagMs: this.worstLagMs },
+      descriptors: await this.countDescriptors(),
+    }
+  }
+
+  figures(): Figure[] {
+    return [
+      stat('memory/rss/bytes', 'Resident memory of the process', process.memoryUsage.rss),
+      stat('memory/heap/bytes', 'JavaScript heap in use', () => getHeapStatistics().used_heap_size),
+      stat('loop/lag/ms', 'The worst event-loop lag of the last minute', () => this.worstLagMs),
+      metric('cpu/ms', 'Processor time of the process', () => {
+        const { user, system } = process.cpuUsage()
+        return Math.round((user + system) / 1000)
+      }),
+      metric('gc/runs', 'Garbage collections', () => this.gc.count),
+      metric('gc/ms', 'Time spent in garbage collection', () => Math.round(this.gc.totalMs)),
+    ]
+  }
+
+  private noteGc(ms: number): void {
+    const { gc } = this
+    gc.count++
+    gc.totalMs += ms
+    gc.longestMs = Math.max(gc.longestMs, ms)
+    if (ms >= LONG_GC_MS) this.longGc.emit(Math.round(ms))
+  }
+
+  private async countDescriptors(): Promise<RuntimeReport['descriptors']> {
+    if (performance.now() < this.recountAt) return this.descriptors
+    const names = await readdir('/dev/fd').catch(() => undefined)
+    const limits = await readFile('/proc/self/limits', 'utf8').catch(() => '')
+    const limit = /^Max open files +(\d+)/m.exec(limits)?.[1]
+    // The listing takes a descriptor itself.
+    this.descriptors = { open: names && names.length - 1, limit: limit === undefined ? undefined : Number(limit) }
+    this.recountAt = performance.now() + REUSE_MS_A_DESCRIPTOR * (names?.length ?? 0)
+    return this.descriptors
+  }
+}

@@ -1,0 +1,169 @@
+import { createHash } from 'node:crypto'
+import type { Broker } from '../../broker/broker.js'
+import type { Connection } from '../../broker/connection.js'
+import type { Ending } from '../../broker/endings.js'
+import { Message } from '../../broker/message.js'
+import { SYSTEM } from '../../broker/origin.js'
+import type { Audience } from '../../broker/subscriptions.js'
+import { Reason, returnCodeOf } from '../../mqtt/reasons.js'
+import { Topic } from '../../topics/topic.js'
+import { version } from '../../version.js'
+import type { LogLine } from '../log.js'
+import type { Alarm } from './alarms.js'
+import type { Readings } from './figures.js'
+
+const ROOT = Topic.of('$SYS')
+const DESCRIPTION = 'hubctl MQTT broker'
+const MAX_LEVEL_LENGTH = 1024
+const WARNING_EVERY_MS = 1000
+
+/** A name as one topic level that no other name gives. */
+export function levelOf(name: string): string {
+  if (name.length > MAX_LEVEL_LENGTH) return `%%${createHash('sha256').update(name).digest('hex')}`
+  return name.replace(/[%+#/\p{Cc}\p{Noncharacter_Code_Point}]/gu, encodeURIComponent)
+}
+
+/** In emqttd's words, comma and all. */
+export function uptimeText(ms: number): string {
+  const seconds = Math.floor(ms / 1000)
+  const [days, hours, minutes] = [86_400, 3600, 60].map((unit) => Math.floor(seconds / unit))
+  const parts = [days && `${days} days,`, hours && `${hours % 24} hours, `, minutes && `${minutes % 60} minutes, `]
+  return `${parts.filter(Boolean).join('')}${seconds % 60} seconds`
+}
+
+function localTime(): string {
+  const now = new Date()
+  return new Date(now.getTime() - 60_000 * now.getTimezoneOffset()).toISOString().slice(0, 19).replace('T', ' ')
+}
+
+const stamped = (fields: object): string => JSON.stringify({ ...fields, ts: Math.floor(Date.now() / 1000) })
+
+/** Publishes `$SYS/brokers/…`. A topic that nobody would get is not even worded. */
+export class SysTree {
+  /** The running nodes. A cluster replaces this. */
+  nodeNames = (): string[] => [this.broker.config.name]
+  private readonly prefix: string
+  private readonly warnedAt = new Map<string, number>()
+  private figuresAt = 0
+  /** A new subscriber need not wait a whole interval. */
+  private awaited = false
+  private routingLogLine = false
+
+  constructor(
+    private readonly broker: Broker,
+    private readonly read: () => Readings,
+  ) {
+    this.prefix = `$SYS/brokers/${levelOf(broker.config.name)}/`
+  }
+
+  /** Returns the functions that stop it. */
+  start(): (() => void)[] {
+    const { events } = this.broker
+    this.publishIdentity()
+    return [
+      events.connected.on((connection) => this.clientEvent(connection, 'connected')),
+      events.refused.on((connection, ending) => this.clientEvent(connection, 'refused', ending)),
+      events.disconnected.on((connection, _session, ending) => this.clientEvent(connection, 'disconnected', ending)),
+      events.subscribed.on(({ filter }) => {
+        this.awaited ||= filter.startsWith('$SYS/')
+      }),
+    ]
+  }
+
+  /** `uptime` is given once a second. */
+  tick(now: number, uptime?: number): void {
+    const { interval } = this.broker.config.sys
+    if (interval === 0 || !this.heard) return
+    if (uptime !== undefined) {
+      this.publish('uptime', () => uptimeText(uptime))
+      this.publish('datetime', localTime)
+    }
+    if (now - this.figuresAt < (this.awaited ? Math.min(interval, 1000) : interval)) return
+    this.figuresAt = now
+    this.awaited = false
+    this.publishIdentity()
+    for (const [section, values] of Object.entries(this.read())) {
+      for (const [name, value] of Object.entries(values)) this.publish(`${section}/${name}`, () => String(value))
+    }
+  }
+
+  /** Call when `nodeNames` has changed. With no subscriber these are only put by for the next one. */
+  publishIdentity(): void {
+    const { turn, router } = this.broker
+    const retained = {
+      '$SYS/brokers': this.nodeNames().join(','),
+      [`${this.prefix}version`]: version(),
+      [`${this.prefix}sysdescr`]: DESCRIPTION,
+    }
+    for (const [topic, payload] of Object.entries(retained)) {
+      const message = Message.of({ topic, payload, retain: true }, SYSTEM)
+      if (this.wanted(topic)) this.route(message)
+      else
+        turn.later(() =>
+          this.broker.retained.set(Object.assign(message, { id: ++router.lastId, receivedAt: turn.wall })),
+        )
+    }
+  }
+
+  alarm({ id, severity, title, summary, clearedAt }: Alarm): void {
+    if (clearedAt !== undefined) this.publish(`alarms/${levelOf(id)}/clear`, () => stamped({ id }))
+    else this.publish(`alarms/${levelOf(id)}/alert`, () => stamped({ id, severity, title, summary }))
+  }
+
+  warn(kind: 'long_schedule' | 'long_gc' | 'large_heap', text: string): void {
+    const now = performance.now()
+    if (now - (this.warnedAt.get(kind) ?? -Infinity) < WARNING_EVERY_MS) return
+    this.warnedAt.set(kind, now)
+    this.publish(`sysmon/${kind}`, () => text)
+  }
+
+  /** What is logged while a line is being routed, such as its own drop, is not published in turn. */
+  logLine({ level, time, text }: LogLine): void {
+    const topic = `${this.prefix}logs/${level === 'warn' ? 'warning' : level}`
+    if (!this.broker.config.sys.logs || this.routingLogLine || !this.wanted(topic)) return
+    this.route(Message.of({ topic, payload: `${time} ${text}` }, SYSTEM), true)
+  }
+
+  private get heard(): boolean {
+    return this.broker.subscriptions.trie.root.literalFor(ROOT, 0) !== undefined
+  }
+
+  private clientEvent(connection: Connection, event: 'connected' | 'refused' | 'disconnected', end?: Ending): void {
+    const { clientId, session, sender } = connection
+    if (!this.heard || clientId === undefined) return
+    const username = session?.identity.username ?? connection.username
+    const attempt = event !== 'disconnected' && {
+      ipaddress: connection.peer.address,
+      clean_sess: connection.cleanStart,
+      protocol: sender.version,
+      connack: returnCodeOf(end ? (end.reason ?? Reason.unspecified) : Reason.success),
+    }
+    this.publish(`clients/${levelOf(clientId)}/${event}`, () =>
+      stamped({ clientid: clientId, username, ...attempt, reason: end?.code }),
+    )
+  }
+
+  private publish(name: string, payload: () => string): void {
+    const topic = this.prefix + name
+    if (this.wanted(topic)) this.route(Message.of({ topic, payload: payload() }, SYSTEM))
+  }
+
+  /** An offline session would only count these as drops. */
+  private wanted(topic: string): boolean {
+    const { subscriptions, config } = this.broker
+    const listens = ({ routes, groups, subscriptions = [] }: Audience): boolean =>
+      routes !== undefined ||
+      [...subscriptions, ...[...(groups?.values() ?? [])].flatMap(({ members }) => members)].some(
+        ({ session }) => session.connection !== undefined || config.sessions.keepQos0,
+      )
+    return this.heard && subscriptions.trie.matching(Topic.of(topic)).some(listens)
+  }
+
+  private route(message: Message, isLogLine = false): void {
+    this.broker.turn.later(() => {
+      this.routingLogLine = isLogLine
+      this.broker.router.publish(message)
+      this.routingLogLine = false
+    })
+  }
+}

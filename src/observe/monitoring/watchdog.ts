@@ -1,0 +1,182 @@
+import type { Broker } from '../../broker/broker.js'
+import type { Session } from '../../broker/session.js'
+import type { AlarmDetails, Alarms } from './alarms.js'
+import type { History } from './history.js'
+import type { Runtime } from './runtime.js'
+
+/** An alarm goes up when `level` reaches `high`, and clears when it falls below `low`. */
+interface Watermark<Subject> extends Omit<AlarmDetails, 'summary'> {
+  id: string
+  high: number
+  low: number
+  level(subject: Subject): number
+  summary(percent: string, subject: Subject): string
+}
+
+interface Watched {
+  broker: Broker
+  history: History
+  runtime: Runtime
+}
+
+export const HEAP_ALARM = 'heap_high_watermark'
+const SESSIONS_A_STEP = 2000
+/** When a whole fleet falls behind, more alarms would say nothing new. */
+export const MAX_ALARMED_SESSIONS = 100
+const LAG_SAMPLES = 10
+const NOTICEABLE_LAG_MS = 100
+
+const BROKER_MARKS: Watermark<Watched>[] = [
+  {
+    id: 'store_failing',
+    severity: 'critical',
+    title: 'The store cannot be written',
+    fix: 'Free or repair the disk. Until then, whatever has to be stored is refused.',
+    high: 1,
+    low: 1,
+    level: ({ broker }) => Number(broker.quota.storeFailure !== undefined),
+    summary: (_percent, { broker }) => String(broker.quota.storeFailure),
+  },
+  {
+    id: 'storage_high_watermark',
+    severity: 'critical',
+    title: 'The store is filling up',
+    fix: 'Find the largest backlogs with `hubctl sessions list`, or raise storage.max.',
+    high: 0.8,
+    low: 0.7,
+    level: ({ broker }) => broker.quota.fullness,
+    summary: (percent) => `The store is ${percent} full`,
+  },
+  {
+    id: 'retained_high_watermark',
+    severity: 'warning',
+    title: 'Retained messages near their limit',
+    fix: 'Delete some with `hubctl retained delete`, or raise limits.retained.',
+    high: 0.8,
+    low: 0.7,
+    level: ({ broker }) => broker.retained.bytes / broker.config.limits.retained,
+    summary: (percent, { broker }) => `${broker.retained.count} retained messages take ${percent} of limits.retained`,
+  },
+  {
+    id: 'memory_high_watermark',
+    severity: 'warning',
+    title: 'Messages are piling up in memory',
+    fix: 'Find the slow readers with `hubctl doctor`, or raise limits.memory.',
+    // From a half on, the largest queues lose messages.
+    high: 0.4,
+    low: 0.2,
+    level: ({ broker }) => (broker.backlog.looseBytes + broker.inboxes.bytes) / broker.config.limits.memory,
+    summary: (percent) => `Queues and unfinished packets hold ${percent} of limits.memory`,
+  },
+  {
+    id: HEAP_ALARM,
+    severity: 'critical',
+    title: 'The JavaScript heap nears its limit',
+    fix: 'Raise it with NODE_OPTIONS=--max-old-space-size=MEGABYTES, or look for a plugin that keeps too much.',
+    high: 0.8,
+    low: 0.6,
+    level: ({ runtime }) => runtime.heapFullness,
+    summary: (percent) => `The heap is at ${percent} of its limit`,
+  },
+  {
+    id: 'event_loop_lag',
+    severity: 'warning',
+    title: 'The broker answers late',
+    fix: 'Look for a slow plugin, a busy or swapping machine, or more load than one core can take.',
+    high: 0.3,
+    low: 0.05,
+    level: ({ history }) => {
+      const stalls = history.samples.slice(-LAG_SAMPLES).filter(({ lagMs }) => lagMs >= NOTICEABLE_LAG_MS)
+      return Math.min(1, stalls.reduce((total, { lagMs }) => total + lagMs, 0) / (1000 * LAG_SAMPLES))
+    },
+    summary: (percent, { runtime }) =>
+      `The event loop stood still for ${percent} of the last ${LAG_SAMPLES} s, once for ${runtime.worstLagMs} ms`,
+  },
+]
+
+function sessionMarks(broker: Broker): Watermark<Session>[] {
+  return [
+    {
+      id: 'queue_high_watermark',
+      severity: 'warning',
+      title: 'A client reads too slowly',
+      fix: 'Make it read faster or subscribe to less, or raise limits.queue.',
+      high: 0.6,
+      low: 0.2,
+      level: ({ courier: { queue } }) => {
+        const { limits, sessions } = broker.config
+        return Math.max(queue.looseBytes / limits.queue, queue.qos0 / (sessions.maxQueuedQos0 || Infinity))
+      },
+      summary: (percent, { clientId, courier }) =>
+        `${courier.queue.length} messages wait for ${clientId}, which fills ${percent} of its queue in memory`,
+    },
+    {
+      id: 'backlog_high_watermark',
+      severity: 'warning',
+      title: "A session's backlog is growing",
+      fix: 'Bring its client back, delete it with `hubctl sessions delete`, or raise storage.max.',
+      high: 0.5,
+      low: 0.25,
+      level: ({ courier }) => broker.quota.share(courier),
+      summary: (percent, { clientId, courier }) =>
+        `${courier.queue.length} messages wait for ${clientId}, which is ${percent} of its share of the store`,
+    },
+  ]
+}
+
+/** Raises and clears the broker's own alarms. */
+export class Watchdog {
+  private readonly sessionMarks: Watermark<Session>[]
+  /** By client id, because a session may end and another take its place. */
+  private readonly alarmed = new Set<string>()
+  private sweep: Iterator<Session> | undefined
+
+  constructor(
+    private readonly watched: Watched,
+    private readonly alarms: Alarms,
+  ) {
+    this.sessionMarks = sessionMarks(watched.broker)
+  }
+
+  /** Once a second. Sessions are swept only while something is queued. */
+  check(): void {
+    const { sessions, backlog } = this.watched.broker
+    for (const mark of BROKER_MARKS) this.judge(mark, mark.id, this.watched)
+    for (const clientId of this.alarmed) {
+      const session = sessions.get(clientId)
+      if (session === undefined) for (const { id } of this.sessionMarks) this.alarms.clear(`${id}.${clientId}`)
+      if (session === undefined || !this.judgeSession(session)) this.alarmed.delete(clientId)
+    }
+    if (backlog.slots.count > 0) this.sweep ??= sessions[Symbol.iterator]()
+  }
+
+  /** Looks at the next few sessions, if a sweep is under way. */
+  step(): void {
+    for (let seen = 0; this.sweep !== undefined && seen < SESSIONS_A_STEP; seen++) {
+      const { done, value: session } = this.sweep.next()
+      if (done || this.alarmed.size >= MAX_ALARMED_SESSIONS) this.sweep = undefined
+      else if (session.courier.queue.length > 0 && this.sessionMarks.some((mark) => mark.level(session) >= mark.high)) {
+        this.judgeSession(session)
+        this.alarmed.add(session.clientId)
+      }
+    }
+  }
+
+  private judgeSession(session: Session): boolean {
+    const { clientId } = session
+    return this.sessionMarks.map((mark) => this.judge(mark, `${mark.id}.${clientId}`, session, clientId)).includes(true)
+  }
+
+  /** Whether the alarm is up afterwards. */
+  private judge<Subject>(mark: Watermark<Subject>, id: string, subject: Subject, clientId?: string): boolean {
+    const { severity, title, fix } = mark
+    const level = mark.level(subject)
+    const up = level >= (this.alarms.has(id) ? mark.low : mark.high)
+    if (!up) this.alarms.clear(id)
+    else {
+      const summary = mark.summary(`${Math.round(100 * level)}%`, subject)
+      this.alarms.raise(id, { severity, title, summary, fix, clientId })
+    }
+    return up
+  }
+}
