@@ -1,9 +1,65 @@
+import type { Server, Socket } from 'node:net'
+import { setTimeout } from 'node:timers/promises'
 import type { Hub } from '../hub.js'
+import { messageOf } from '../text/user-error.js'
+import { openControlSocket } from './control-socket.js'
+import type { Responder } from './responder.js'
 
+/** How long `stop` waits for readers to take their last lines. */
+const STOP_GRACE_MS = 500
+
+/** Serves the operations on the control socket, and on `api.listen` if that is set. */
 export class ApiServer {
-  constructor(readonly hub: Hub) {}
+  /** None if no private folder could be had. */
+  socketPath: string | undefined
+  private readonly servers: Server[] = []
+  private readonly sockets = new Set<Socket>()
+  private responder: Promise<Responder> | undefined
 
-  async start(): Promise<void> {}
+  constructor(private readonly hub: Hub) {}
 
-  async stop(): Promise<void> {}
+  async start(): Promise<void> {
+    try {
+      const server = await openControlSocket((socket) => void this.serveControl(socket))
+      this.adopt(server)
+      this.socketPath = String(server.address())
+    } catch (error) {
+      // Clients matter more than commands, so the broker runs on.
+      const fix = 'set HUBCTL_RUNTIME_DIR to a folder that this user can write'
+      this.hub.log.error({ why: messageOf(error), fix }, 'no control socket, so commands cannot reach this broker')
+    }
+  }
+
+  async stop(): Promise<void> {
+    for (const server of this.servers) server.close()
+    const answered = this.responder?.then((responder) => responder.stop())
+    await Promise.race([answered, setTimeout(STOP_GRACE_MS, undefined, { ref: false })])
+    for (const socket of this.sockets) socket.destroy()
+  }
+
+  private adopt(server: Server): void {
+    this.servers.push(server)
+    server.on('error', (error) => this.hub.log.warn({ why: error.message }, 'the API could not take a connection'))
+    server.on('connection', (socket) => {
+      this.sockets.add(socket)
+      socket.on('error', () => socket.destroy()).once('close', () => this.sockets.delete(socket))
+    })
+  }
+
+  /** HTTP and the operations cost time and memory, so a broker that nobody asks never loads them. */
+  private load(): Promise<Responder> {
+    this.responder ??= import('./responder.js').then(({ Responder }) => new Responder(this.hub))
+    return this.responder
+  }
+
+  private async serveControl(socket: Socket): Promise<void> {
+    try {
+      const { control } = await this.load()
+      if (!socket.destroyed) control.emit('connection', socket.resume())
+    } catch (error) {
+      this.responder = undefined
+      this.hub.log.error({ why: messageOf(error) }, 'the API could not be loaded')
+      socket.destroy()
+    }
+  }
 }

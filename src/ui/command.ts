@@ -1,9 +1,13 @@
 import { Command } from '@oclif/core'
 import { chalkStderr } from 'chalk'
+import { ApiError } from '../api/protocol.js'
 import { printable } from '../text/printable.js'
 import { UserError } from '../text/user-error.js'
 
 const printableLines = (text: string): string => text.split('\n').map(printable).join('\n')
+
+/** JSON whose strings are safe on a terminal. It parses to the same value, since `printable` escapes as JSON does. */
+export const jsonLine = (value: unknown): string => printable(JSON.stringify(value))
 
 /** The base of every command: results to standard output, all else to standard error. */
 export abstract class HubCommand extends Command {
@@ -12,7 +16,7 @@ export abstract class HubCommand extends Command {
   }
 
   protected printJson(value: unknown): void {
-    this.print(JSON.stringify(value))
+    this.print(jsonLine(value))
   }
 
   protected tell(text: string): void {
@@ -23,7 +27,7 @@ export abstract class HubCommand extends Command {
     if (!(error instanceof UserError)) return super.catch(error)
     this.tell(`${chalkStderr.red('error')} ${printableLines(error.message)}`)
     if (error.fix) this.tell(`${chalkStderr.dim('  fix')} ${printableLines(error.fix)}`)
-    process.exitCode = 1
+    process.exitCode = error instanceof ApiError && error.status === 400 ? 2 : 1
     return undefined
   }
 }

@@ -1,0 +1,98 @@
+import type { IncomingMessage } from 'node:http'
+import { text } from 'node:stream/consumers'
+import { messageOf, UserError } from '../text/user-error.js'
+import type { CallName, InputOf, LineOf, ResultOf, StreamName } from './operations.js'
+import { ApiError, BrokerGone, CALL_PATH, type Failure, JSON_LINES } from './protocol.js'
+
+const CONNECT_TIMEOUT_MS = 10_000
+
+export type Address = { socketPath: string } | { url: string; token?: string }
+
+/** Calls a broker's operations by name. Each call has a connection of its own, so there is nothing to close. */
+export class ApiClient {
+  constructor(readonly address: Address) {}
+
+  /** The result. Of a list, one page. */
+  async call<Name extends CallName>(name: Name, input: InputOf<Name>, signal?: AbortSignal): Promise<ResultOf<Name>> {
+    const response = await this.request(name, input, 'application/json', signal)
+    const body = await text(response).catch((error) => this.lost(error, signal))
+    return response.headers['content-type'] === 'application/json' ? JSON.parse(body) : (body as ResultOf<Name>)
+  }
+
+  /** The lines of a stream, or every row of a list. Aborting ends it quietly; so does leaving the loop. */
+  async *stream<Name extends StreamName>(
+    name: Name,
+    input: InputOf<Name>,
+    signal?: AbortSignal,
+  ): AsyncGenerator<LineOf<Name>> {
+    for await (const lines of this.batches(name, input, signal)) yield* lines
+  }
+
+  /** `stream`, with the lines that arrived together in one array. */
+  async *batches<Name extends StreamName>(
+    name: Name,
+    input: InputOf<Name>,
+    signal?: AbortSignal,
+  ): AsyncGenerator<LineOf<Name>[]> {
+    try {
+      let partial = ''
+      for await (const chunk of (await this.request(name, input, JSON_LINES, signal)).setEncoding('utf8')) {
+        const texts: string[] = chunk.split('\n')
+        texts[0] = partial + texts[0]
+        partial = texts.pop() ?? ''
+        const failed = texts.at(-1)?.startsWith('{"failure":{"status":') ? texts.pop() : undefined
+        if (texts.length > 0) yield texts.map((line) => JSON.parse(line))
+        if (failed) throw errorOf(JSON.parse(failed))
+      }
+    } catch (error) {
+      if (!signal?.aborted) this.lost(error)
+    }
+  }
+
+  /** Every line, in one array. */
+  async all<Name extends StreamName>(name: Name, input: InputOf<Name>): Promise<LineOf<Name>[]> {
+    const batches: LineOf<Name>[][] = []
+    for await (const lines of this.batches(name, input)) batches.push(lines)
+    return batches.flat(1) as LineOf<Name>[]
+  }
+
+  private async request(name: string, input: unknown, accept: string, signal?: AbortSignal): Promise<IncomingMessage> {
+    const {
+      url = 'http://localhost',
+      token,
+      socketPath,
+    }: Partial<Record<'url' | 'token' | 'socketPath', string>> = this.address
+    const { request } = await (/^https:/i.test(url) ? import('node:https') : import('node:http'))
+    const headers = {
+      accept,
+      'content-type': 'application/json',
+      ...(token && { authorization: `Bearer ${Buffer.from(token).toString('latin1')}` }),
+    }
+    const options = { method: 'POST', headers, socketPath, signal, agent: false, timeout: CONNECT_TIMEOUT_MS }
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      const sent = request(`${url.replace(/\/+$/, '')}${CALL_PATH}${name}`, options, resolve)
+      sent.on('timeout', () => sent.socket?.connecting && sent.destroy(new Error('no answer')))
+      sent.on('error', reject).end(Buffer.from(JSON.stringify(input)))
+    }).catch((error) => this.lost(error, signal))
+    const type = response.headers['content-type'] ?? ''
+    if (response.statusCode === 200 && !type.startsWith('text/html')) return response
+    const body = await text(response).catch((error) => this.lost(error, signal))
+    if (body.startsWith('{"failure":')) throw errorOf(JSON.parse(body))
+    throw new UserError(`${url} is not hubctl's API (HTTP ${response.statusCode})`, 'Give the URL of api.listen.')
+  }
+
+  private lost(error: unknown, signal?: AbortSignal): never {
+    signal?.throwIfAborted()
+    if (error instanceof UserError) throw error
+    if ('socketPath' in this.address) throw new BrokerGone('The broker went away')
+    const { code } = error as NodeJS.ErrnoException
+    const fix = /CERT|SIGNATURE/.test(code ?? '')
+      ? 'To trust a private authority, set NODE_EXTRA_CA_CERTS to its PEM file.'
+      : 'Check that the broker runs, and that this is the URL of its api.listen.'
+    throw new BrokerGone(`No answer from ${this.address.url}: ${messageOf(error).trim() || code}`, fix)
+  }
+}
+
+function errorOf({ failure: { status, message, fix, diagnostics } }: Failure): UserError {
+  return status === 503 ? new BrokerGone(message, fix) : new ApiError(status, message, fix, diagnostics)
+}

@@ -1,0 +1,101 @@
+import { realpathSync } from 'node:fs'
+import { resolve } from 'node:path'
+import { UserError } from '../text/user-error.js'
+import { ApiClient } from './client.js'
+import type { ResultOf } from './operations.js'
+import { BrokerGone } from './protocol.js'
+import { listSockets } from './socket-folder.js'
+
+const ANSWER_TIMEOUT_MS = 10_000
+
+/** What the user said about which broker is meant. */
+export interface BrokerChoice {
+  config?: string
+  hub?: string
+}
+
+interface Running {
+  client: ApiClient
+  pid: number
+  /** None if it did not answer in time. */
+  identity?: ResultOf<'identity'>
+}
+
+/** The broker that is meant, or nothing if it is not running. Throws if the choice is unclear. */
+export async function findBroker({ config, hub }: BrokerChoice): Promise<ApiClient | undefined> {
+  if (hub !== undefined) return remote(hub)
+  const running = await runningBrokers()
+  const serves = ({ identity }: Running): boolean =>
+    config === undefined || (identity?.configFile !== undefined && realPath(identity.configFile) === realPath(config))
+  const meant = running.filter(serves)
+  if (meant.length > 1) {
+    const fix = config ? 'Stop one, or use --hub URL.' : 'Pick one with --config FILE.'
+    throw new UserError(`${meant.length} brokers are running:\n${describe(meant)}`, fix)
+  }
+  const found = meant[0] ?? running.find(({ identity }) => identity === undefined)
+  if (found === undefined || found.identity) return found?.client
+  throw new BrokerGone(`The broker with pid ${found.pid} does not answer`, 'If Ctrl-Z suspended it, resume it with fg.')
+}
+
+/** `findBroker`, for work that needs one. */
+export async function requireBroker(choice: BrokerChoice): Promise<ApiClient> {
+  const client = await findBroker(choice)
+  if (client) return client
+  if (choice.config === undefined) {
+    throw new BrokerGone(
+      'No broker is running for this user',
+      'Start one with `hubctl serve`, or reach a remote one with --hub URL.',
+    )
+  }
+  const others = await runningBrokers()
+  const instead = others.length > 0 ? `. Running now:\n${describe(others)}` : ''
+  throw new BrokerGone(
+    `No broker is serving ${choice.config}${instead}`,
+    `Start one with \`hubctl serve --config ${choice.config}\`.`,
+  )
+}
+
+function remote(url: string): ApiClient {
+  const token = process.env.HUBCTL_TOKEN?.trim()
+  if (!/^https?:\/\/[^@?#]+$/i.test(url) || !URL.canParse(url)) {
+    throw new UserError(
+      '--hub takes an http or https URL',
+      "Give the broker's api.listen, such as http://127.0.0.1:8080.",
+    )
+  }
+  if (!token) throw new UserError('--hub needs a token', 'Set HUBCTL_TOKEN to a token whose hash is in api.tokens.')
+  if (/\p{Cc}/u.test(token)) throw new UserError('HUBCTL_TOKEN holds a line break or another control character')
+  return new ApiClient({ url, token })
+}
+
+async function runningBrokers(): Promise<Running[]> {
+  const asked = listSockets().map(async ({ path, pid }): Promise<Running[]> => {
+    const client = new ApiClient({ socketPath: path })
+    const patience = AbortSignal.timeout(ANSWER_TIMEOUT_MS)
+    try {
+      return [{ client, pid, identity: await client.call('identity', {}, patience) }]
+    } catch (error) {
+      if (error instanceof BrokerGone) return []
+      if (patience.aborted) return [{ client, pid }]
+      throw error
+    }
+  })
+  return (await Promise.all(asked)).flat().sort((a, b) => a.pid - b.pid)
+}
+
+function describe(brokers: Running[]): string {
+  const lines = brokers.map(({ pid, identity }) => {
+    if (identity === undefined) return `  pid ${pid}  does not answer`
+    return `  pid ${pid}  ${identity.name}  ${identity.listeners.join(' ')}  ${identity.configFile ?? 'no config file'}`
+  })
+  return lines.join('\n')
+}
+
+/** A config may have been moved or deleted since its broker read it. */
+function realPath(file: string): string {
+  try {
+    return realpathSync(file)
+  } catch {
+    return resolve(file)
+  }
+}

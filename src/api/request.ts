@@ -1,0 +1,99 @@
+import type { IncomingMessage } from 'node:http'
+import { z } from 'zod'
+import type { Operation } from './operation.js'
+import { operations } from './operations.js'
+import { ApiError, CALL_PATH, notFound } from './protocol.js'
+
+type Fields = Record<string, unknown>
+
+export interface Target {
+  operation: Operation
+  /** The fields that the path and the query give, as text. */
+  parameters: URLSearchParams
+}
+
+export class WrongMethod extends ApiError {
+  constructor(readonly allowed: string[]) {
+    super(405, `This path takes ${allowed.join(' or ')}`)
+  }
+}
+
+const byName = new Map<string, Operation>(Object.entries(operations))
+const routes = [...byName].flatMap(([name, operation]) => [
+  {
+    operation,
+    method: operation.method,
+    pattern: new RegExp(`^${operation.path.replace(/{(\w+)}/g, '(?<$1>[^/]+)')}$`),
+  },
+  { operation, method: 'POST', pattern: new RegExp(`^${CALL_PATH}${name.replaceAll('.', '\\.')}$`) },
+])
+
+export const schemaOf = ({ input }: Operation): z.core.JSONSchema.BaseSchema =>
+  z.toJSONSchema(input, { io: 'input', unrepresentable: 'any' })
+
+/** The operation that a request is for, or why there is none. */
+export function targetOf({ method, url = '' }: IncomingMessage): Target | ApiError {
+  const [path, query] = url.split(/\?(.*)/s)
+  const matching = routes.filter(({ pattern }) => pattern.test(path))
+  if (matching.length === 0) return notFound('There is no such operation', 'GET /v1/openapi.json lists them.')
+  const route = matching.find((each) => each.method === (method === 'HEAD' ? 'GET' : method))
+  if (route === undefined) return new WrongMethod(matching.map((each) => each.method))
+  // A plus sign is MQTT's wildcard far more often than it is a space.
+  const parameters = new URLSearchParams(query?.replaceAll('+', '%2B'))
+  try {
+    for (const [name, text] of Object.entries(route.pattern.exec(path)?.groups ?? {})) {
+      parameters.set(name, decodeURIComponent(text))
+    }
+  } catch {
+    return new ApiError(400, 'The path has a broken percent escape', 'Write a percent sign as %25.')
+  }
+  return { operation: route.operation, parameters }
+}
+
+/** The checked input, from the path, the query and the body. */
+export async function inputOf(request: IncomingMessage, target: Target, maxBytes: number): Promise<Fields> {
+  const parsed = target.operation.input.safeParse({ ...(await bodyOf(request, maxBytes)), ...fieldsOf(target) })
+  if (parsed.success) return parsed.data
+  const problems = parsed.error.issues
+    .slice(0, 5)
+    .map(({ path, message }) => (path.length > 0 ? `${path.join('.')}: ${message}` : message))
+  throw new ApiError(400, problems.join('\n'))
+}
+
+function fieldsOf({ operation, parameters }: Target): Fields {
+  if (parameters.size === 0) return {}
+  const { properties = {} } = schemaOf(operation)
+  return Object.fromEntries(
+    [...parameters].map(([name, text]) => {
+      const schema = properties[name]
+      const type = typeof schema === 'object' ? schema.type : undefined
+      if (type === 'array') return [name, parameters.getAll(name)]
+      if (type === 'boolean' && /^(true|false|)$/.test(text)) return [name, text !== 'false']
+      const numeric = (type === 'number' || type === 'integer') && /^-?[\d.]+$/.test(text)
+      return [name, numeric ? Number(text) : text]
+    }),
+  )
+}
+
+async function bodyOf(request: IncomingMessage, maxBytes: number): Promise<Fields> {
+  const requireFit = (size: number): void => {
+    if (size <= maxBytes) return
+    throw new ApiError(413, `The request is larger than ${maxBytes} bytes`, 'The limit follows message.length.max.')
+  }
+  requireFit(Number(request.headers['content-length'] ?? 0))
+  const chunks: Buffer[] = []
+  let size = 0
+  for await (const chunk of request.iterator({ destroyOnReturn: false })) {
+    size += chunk.length
+    requireFit(size)
+    chunks.push(chunk)
+  }
+  if (size === 0) return {}
+  try {
+    const body = JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(chunks)))
+    if (body !== null && typeof body === 'object' && !Array.isArray(body)) return body
+  } catch {
+    // The parser's message quotes the body, and says no more than the one below.
+  }
+  throw new ApiError(400, 'The body is not a JSON object in UTF-8')
+}

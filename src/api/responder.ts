@@ -1,0 +1,90 @@
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http'
+import { ConfigError } from '../config/diagnostic.js'
+import type { Hub } from '../hub.js'
+import { UserError } from '../text/user-error.js'
+import type { Operation } from './operation.js'
+import { ApiError, type Failure, JSON_LINES } from './protocol.js'
+import { inputOf, targetOf, WrongMethod } from './request.js'
+import { ResponseSink } from './response-sink.js'
+
+/** Room in a body for what goes with a message of the largest size. */
+const BODY_ALLOWANCE = 1024 * 1024
+
+/** Throws unless the request may go on. */
+export type Guard = (request: IncomingMessage, signal: AbortSignal) => Promise<void>
+
+/** Answers HTTP requests by running operations. */
+export class Responder {
+  /** For the control socket, which needs no token. It never listens: it is handed its connections. */
+  readonly control: Server = createServer({ keepAliveTimeout: 0 }, (request, response) =>
+    this.respond(request, response),
+  )
+  private readonly underway = new Map<ServerResponse, AbortController>()
+
+  constructor(private readonly hub: Hub) {}
+
+  async respond(request: IncomingMessage, response: ServerResponse, guard?: Guard): Promise<void> {
+    const aborter = new AbortController()
+    const { signal } = aborter
+    this.underway.set(response, aborter)
+    response.once('close', () => {
+      this.underway.delete(response)
+      aborter.abort()
+    })
+    response.setHeader('cache-control', 'no-store').setHeader('x-content-type-options', 'nosniff')
+    try {
+      const target = targetOf(request)
+      if (target instanceof ApiError || !target.operation.open) await guard?.(request, signal)
+      if (target instanceof ApiError) throw target
+      const { operation } = target
+      // Base64 makes a payload a third larger.
+      const maxBytes = operation.open ? 1024 : 2 * this.hub.config.limits.packetSize + BODY_ALLOWANCE
+      const input = await inputOf(request, target, maxBytes)
+      signal.throwIfAborted()
+      if (operation.stream && (!operation.run || request.headers.accept?.includes(JSON_LINES))) {
+        const sink = new ResponseSink(response, signal)
+        await operation.stream(this.hub, input, sink).finally(() => sink.flush())
+        signal.throwIfAborted()
+        response.end()
+      } else {
+        send(response, await operation.run?.(this.hub, input, signal), operation.contentType)
+      }
+    } catch (error) {
+      if (!response.destroyed) fail(response, this.explain(signal.aborted ? signal.reason : error))
+    }
+  }
+
+  /** Tells the streams to end. Resolves when every answer has left. */
+  async stop(): Promise<void> {
+    const closed = [...this.underway.keys()].map(
+      (response) => new Promise((resolve) => response.once('close', resolve)),
+    )
+    for (const aborter of this.underway.values()) aborter.abort(new ApiError(503, 'The broker stopped'))
+    await Promise.all(closed)
+  }
+
+  private explain(error: unknown): ApiError {
+    if (error instanceof ApiError) return error
+    if (error instanceof ConfigError) return new ApiError(422, error.message, error.fix, error.diagnostics)
+    if (error instanceof UserError) return new ApiError(422, error.message, error.fix)
+    this.hub.broker.events.bug.emit(error)
+    return new ApiError(500, 'The broker failed to do this because of a bug', 'Its log has the details.')
+  }
+}
+
+function send(response: ServerResponse, result: unknown, contentType?: Operation['contentType']): void {
+  response.setHeader('content-type', contentType ?? 'application/json')
+  response.end(contentType ? result : `${JSON.stringify(result ?? null)}\n`)
+}
+
+function fail(response: ServerResponse, error: ApiError): void {
+  const { status, message, fix, diagnostics } = error
+  const body: Failure = { failure: { status, message, fix, diagnostics } }
+  if (response.headersSent) return void response.end(`${JSON.stringify(body)}\n`)
+  response.statusCode = status
+  if (error instanceof WrongMethod) response.setHeader('allow', error.allowed.join(', '))
+  if (status === 401) response.setHeader('www-authenticate', 'Bearer')
+  // Otherwise the rest of a refused body would be read to keep the connection.
+  if (!response.req.complete) response.setHeader('connection', 'close')
+  send(response, body)
+}

@@ -1,0 +1,45 @@
+import type { ServerResponse } from 'node:http'
+import type { LineSink } from './operation.js'
+import { JSON_LINES } from './protocol.js'
+
+/** What may wait for a reader before it counts as behind. */
+const CONGESTED_BYTES = 1024 * 1024
+
+/** Sends lines as an HTTP response. The headers leave with the first line, so a failure before it has its status. */
+export class ResponseSink implements LineSink<unknown> {
+  readonly closed: Promise<void>
+  private gathered = ''
+  private waiters: (() => void)[] = []
+
+  constructor(
+    private readonly response: ServerResponse,
+    readonly signal: AbortSignal,
+  ) {
+    this.closed = new Promise((resolve) => signal.addEventListener('abort', () => resolve()))
+    void this.closed.then(this.wake)
+    response.setHeader('content-type', JSON_LINES)
+  }
+
+  get congested(): boolean {
+    return this.gathered.length + this.response.writableLength > CONGESTED_BYTES
+  }
+
+  write(line: unknown): void {
+    if (this.signal.aborted) return
+    if (this.gathered === '') setImmediate(() => this.flush())
+    this.gathered += `${JSON.stringify(line)}\n`
+  }
+
+  async drained(): Promise<void> {
+    while (this.congested && !this.signal.aborted) await new Promise<void>((resolve) => this.waiters.push(resolve))
+  }
+
+  flush(): void {
+    if (this.gathered !== '' && !this.response.writableEnded) this.response.write(this.gathered, this.wake)
+    this.gathered = ''
+  }
+
+  private readonly wake = (): void => {
+    for (const resolve of this.waiters.splice(0)) resolve()
+  }
+}

@@ -1,0 +1,69 @@
+import { setImmediate } from 'node:timers/promises'
+
+const SLICE_MS = 3
+/** Reading the clock costs more than most steps do. */
+const STEPS_A_LOOK = 32
+const RUN_LENGTH = 1024
+
+/** Cuts long work into slices, with the broker's work between them: `if (slices.due()) await slices.pause()`. */
+export class Slices {
+  private started = performance.now()
+  private steps = 0
+
+  constructor(private readonly signal?: AbortSignal) {}
+
+  /** `steps` weighs the work done since the last call. */
+  due(steps = 1): boolean {
+    this.steps += steps
+    if (this.steps < STEPS_A_LOOK) return false
+    this.steps = 0
+    return performance.now() - this.started > SLICE_MS
+  }
+
+  /** Throws if nobody wants the result any more. */
+  async pause(): Promise<void> {
+    await setImmediate()
+    this.signal?.throwIfAborted()
+    this.started = performance.now()
+  }
+
+  async each<Item>(items: Iterable<Item>, visit: (item: Item) => void): Promise<void> {
+    for (const item of items) {
+      visit(item)
+      if (this.due()) await this.pause()
+    }
+  }
+
+  /** The first `count` items in order, by a stable merge sort. */
+  async sort<Item>(items: Item[], compare: (a: Item, b: Item) => number, count = items.length): Promise<Item[]> {
+    let runs: Item[][] = []
+    for (let start = 0; start < items.length; start += RUN_LENGTH) {
+      const run = items.slice(start, start + RUN_LENGTH).sort(compare)
+      runs.push(run.slice(0, count))
+      if (this.due(RUN_LENGTH)) await this.pause()
+    }
+    while (runs.length > 1) {
+      const merged: Item[][] = []
+      for (let at = 0; at < runs.length; at += 2) {
+        merged.push(await this.merge(runs[at], runs[at + 1] ?? [], compare, count))
+      }
+      runs = merged
+    }
+    return runs[0] ?? []
+  }
+
+  private async merge<Item>(
+    left: Item[],
+    right: Item[],
+    compare: (a: Item, b: Item) => number,
+    count: number,
+  ): Promise<Item[]> {
+    const merged = new Array<Item>(Math.min(count, left.length + right.length))
+    for (let l = 0, r = 0; l + r < merged.length; ) {
+      const fromLeft = r === right.length || (l < left.length && compare(left[l], right[r]) <= 0)
+      merged[l + r] = fromLeft ? left[l++] : right[r++]
+      if (this.due()) await this.pause()
+    }
+    return merged
+  }
+}

@@ -1,0 +1,37 @@
+import { Flags } from '@oclif/core'
+import type { ApiClient } from '../api/client.js'
+import { type BrokerChoice, findBroker, requireBroker } from '../api/discovery.js'
+import { HubCommand } from './command.js'
+
+/** The base of a command that asks a running broker. */
+export abstract class BrokerCommand extends HubCommand {
+  static override baseFlags = {
+    config: Flags.string({
+      char: 'c',
+      helpValue: 'FILE',
+      helpGroup: 'BROKER',
+      summary: 'Pick the broker that serves this config',
+      exclusive: ['hub'],
+    }),
+    hub: Flags.string({
+      helpValue: 'URL',
+      helpGroup: 'BROKER',
+      summary: "A remote broker's HTTP API; the token comes from HUBCTL_TOKEN",
+    }),
+    json: Flags.boolean({ summary: 'Print JSON' }),
+  }
+
+  protected connect(flags: BrokerChoice): Promise<ApiClient> {
+    return requireBroker(flags)
+  }
+
+  protected connectIfRunning(flags: BrokerChoice): Promise<ApiClient | undefined> {
+    return findBroker(flags)
+  }
+
+  /** Prints the result as JSON if the flags ask for that, else as `render` has it. */
+  protected report<Result>(flags: { json?: boolean }, result: Result, render: (result: Result) => string): void {
+    if (flags.json) this.printJson(result)
+    else this.print(render(result))
+  }
+}
