@@ -16,6 +16,9 @@ const OPTIONS = {
   overlappingSync: false,
   // A batch starts at once, and no promise is made that we could not catch.
   eventTurnBatching: false,
+  // A free list kept between commits is saved only where it seems to have changed, and when it spans pages that goes
+  // wrong: a page ends up listed twice. Keep it only while it fits in one.
+  maxFreeSpaceToRetain: 500,
 }
 
 export function openEnvironment(path: string, options: RootDatabaseOptions = {}): RootDatabase {
