@@ -1,5 +1,5 @@
 /** Insertions, deletions, changes and swaps of neighbours. */
-function editDistance(one: string, other: string): number {
+export function editDistance(one: string, other: string): number {
   const rows = [Array.from({ length: other.length + 1 }, (_, column) => column)]
   for (let i = 1; i <= one.length; i++) {
     const row = [i]

@@ -1,1 +1,47 @@
-export const inspect = {}
+import { z } from 'zod'
+import { routeTest } from '../../observe/route-test/route-test.js'
+import type { TraceLine } from '../../observe/trace/lines.js'
+import { type LineSink, operation, streaming } from '../operation.js'
+import { Slices } from '../slices.js'
+
+const MAX_FILTERS = 100
+
+export const inspect = {
+  trace: streaming({
+    method: 'GET',
+    path: '/v1/trace',
+    summary: 'Follow messages and clients as they pass',
+    input: z.strictObject({
+      filters: z.array(z.string()).max(MAX_FILTERS).optional().describe('A message shows if any of its hops matches one.'),
+      client: z.string().optional().describe('Only what this client sends or is sent.'),
+      user: z.string().optional().describe('Only what this user sends or is sent.'),
+      problems: z.boolean().optional().describe('Only what is refused, dropped, unwanted or cut off.'),
+      packets: z.boolean().optional().describe('Also every packet, both ways.'),
+      where: z.string().optional().describe('A condition on the JSON payload, such as temp > 30.'),
+      since: z.number().min(0).optional().describe('Start this many ms back, from the history.'),
+    }),
+    stream: (hub, input, sink: LineSink<TraceLine>) => hub.inspector.trace(input, sink, new Slices(sink.signal)),
+  }),
+  'route-test': operation({
+    method: 'GET',
+    path: '/v1/route-test',
+    summary: 'What a publish would do, without sending it',
+    input: z.strictObject({
+      topic: z.string(),
+      user: z.string().optional(),
+      client: z.string().optional(),
+      qos: z.literal([0, 1, 2]).optional(),
+      retain: z.boolean().optional(),
+    }),
+    run: (hub, input, signal) => routeTest({ broker: hub.broker, access: hub.access, plugins: { namesFor: () => [] } }, input, new Slices(signal)),
+  }),
+  doctor: operation({
+    method: 'GET',
+    path: '/v1/doctor',
+    summary: 'What is wrong and how to fix it, worst first',
+    input: z.strictObject({
+      since: z.number().min(0).optional().describe('How many ms to look back; 15 minutes by default.'),
+    }),
+    run: (hub, { since }, signal) => hub.inspector.diagnose(new Slices(signal), since),
+  }),
+}

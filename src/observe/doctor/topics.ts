@@ -1,0 +1,105 @@
+import { Message } from '../../broker/message.js'
+import type { Origin } from '../../broker/origin.js'
+import type { RecentTopic } from '../../broker/recent-topics.js'
+import { readRecord } from '../../broker/record.js'
+import type { Retained } from '../../broker/retained.js'
+import { Topic, topicFault } from '../../topics/topic.js'
+import { type Difference, listenersOf, type NearMiss, NearMisses } from '../route-test/near-miss.js'
+import { type Examination, shellWord } from './findings.js'
+
+/** As Tasmota, Zigbee2MQTT, Homie, ESPHome and Shelly name them. */
+const COMMAND_TOPIC = /(^|\/)(cmnd|cmd|commands?)(\/|$)|\/set(\/[^/]*)?$/i
+/** Discovery and answers, which are meant to be retained. */
+const NO_COMMAND = /\/(config|state|status|result|response|\$[^/]*)$/i
+const SHOWN_BYTES = 60
+const MAX_UNMATCHED = 2000
+const TYPO_BREADTH = 200
+const TYPO_REPEATS = 3
+
+function nameOf({ kind, clientId, username, address }: Origin): string {
+  const details = [kind !== 'client' && kind, username && `user ${username}`, address].filter(Boolean)
+  return `${clientId}${details.length > 0 ? ` (${details.join(', ')})` : ''}`
+}
+
+const payloadLine = ({ payload }: Message): string =>
+  `payload: ${payload.toString('utf8', 0, SHOWN_BYTES)}${payload.length > SHOWN_BYTES ? '…' : ''}`
+
+export async function checkRetained(exam: Examination): Promise<void> {
+  const message = new Message()
+  await exam.slices.each(exam.broker.retained.scan('#'), (entry) => {
+    if (entry === undefined) return
+    readRecord(entry.encode(), 0, message)
+    if (message.origin.kind === 'will') checkWill(exam, message)
+    else checkCommand(exam, message, entry)
+  })
+}
+
+function checkCommand({ findings }: Examination, message: Message, { replays }: Retained): void {
+  const topic = message.topic.toString()
+  if (!COMMAND_TOPIC.test(topic) || NO_COMMAND.test(topic)) return
+  const word = () => ({
+    summary: `A command is retained on ${topic}, so a device obeys it again each time it subscribes`,
+    evidence: [payloadLine(message), `written by ${nameOf(message.origin)}`, `replays since the broker started: ${replays}`],
+    fix: `Run \`hubctl retained delete ${shellWord(topic)}\`, and have ${message.origin.clientId} publish commands without retain.`,
+  })
+  findings.add('retained-command', { firstAt: message.receivedAt }, word, replays)
+}
+
+function checkWill({ broker, history, findings }: Examination, message: Message): void {
+  const { clientId } = message.origin
+  const connection = broker.sessions.get(clientId)?.connection
+  if (connection === undefined) return
+  findings.add('stale-will', { firstAt: message.receivedAt }, () => {
+    const topic = message.topic.toString()
+    const fired = history.ends.of(clientId).findLast(({ facts }) => facts.type === 'will' && facts.topic === topic)?.facts
+    return {
+      summary: `${clientId} is connected, but its will still stands retained on ${topic}`,
+      evidence: [
+        payloadLine(message),
+        fired?.type === 'will' && `why the will fired: ${fired.reason}`,
+        `connected again since ${new Date(connection.openedAt).toISOString()}, from ${connection.origin.address}`,
+      ],
+      fix: 'Have the client publish its online state to that topic, retained, after every connect.',
+    }
+  })
+}
+
+/** Topics that nobody wants, but that a live filter would match were it not for a slip. */
+export async function checkNearMisses(exam: Examination): Promise<void> {
+  const { broker, since, slices, findings } = exam
+  const { recentTopics, subscriptions } = broker
+  recentTopics.flush()
+  const unmatched = recentTopics.entries.filter((entry) => entry.unmatched > 0 && entry.lastAt >= since)
+  const search = new NearMisses(subscriptions.trie, slices, TYPO_BREADTH)
+  for (const entry of await slices.sort(unmatched, (one, other) => other.unmatched - one.unmatched, MAX_UNMATCHED)) {
+    const misses = await search.of(entry.name)
+    const miss = misses[0]?.cost === 0 ? undefined : misses.find((each) => isSlip(exam, entry, each))
+    if (miss === undefined) continue
+    findings.add('near-miss', { count: entry.unmatched, lastAt: entry.lastAt }, () => ({
+      summary: `Nobody gets ${entry.name}, which just misses the filter ${miss.audience.filter}`,
+      evidence: [
+        ...miss.differences.map(({ words }) => words),
+        `published by ${nameOf(entry.origin)}`,
+        `the filter is that of ${listenersOf(miss.audience)}`,
+      ],
+      fix: `Publish to ${miss.meant}, or correct the filter.`,
+    }))
+  }
+}
+
+/** `get` and `set`, or `pump-a` and `pump-b`, are different words, so a typo has to lie within a long one. */
+function isMisspelt({ levels: [ours, theirs] = ['', ''] }: Difference): boolean {
+  const [one, other] = [ours, theirs].map((level) => level.split(/\P{L}+|(?=\p{Lu})/u))
+  const longWords = one.every((word, at) => word === other[at] || Math.min(word.length, other[at]?.length ?? 0) >= 5)
+  return longWords && ours.replace(/\p{L}/gu, '') === theirs.replace(/\p{L}/gu, '')
+}
+
+/** Stricter than route-test, which is asked about one topic and may guess. */
+function isSlip({ broker }: Examination, entry: RecentTopic, { differences, meant }: NearMiss): boolean {
+  if (differences.some(({ kind }) => kind === 'depth' || kind === 'dollar') || topicFault(meant) !== undefined) return false
+  const right = broker.recentTopics.byHash(Topic.of(meant).hash)
+  const typo = differences.find(({ kind }) => kind === 'typo')
+  if (typo) return right === undefined && entry.unmatched >= TYPO_REPEATS && isMisspelt(typo)
+  const corrected = right !== undefined && right.lastAt >= entry.lastAt && right.origin.clientId === entry.origin.clientId
+  return !corrected
+}

@@ -1,0 +1,169 @@
+import type { Slices } from '../../api/slices.js'
+import type { Audience } from '../../broker/subscriptions.js'
+import { editDistance } from '../../config/suggest.js'
+import type { Trie, TrieNode } from '../../topics/trie.js'
+
+type Node = TrieNode<Audience>
+
+export interface Difference {
+  kind: 'case' | 'space' | 'slash' | 'typo' | 'depth' | 'dollar'
+  words: string
+  /** The level of the topic and of the filter, where one stands for the other. */
+  levels?: [string, string]
+}
+
+/** A filter that would match the topic but for a slip. */
+export interface NearMiss {
+  audience: Audience
+  differences: Difference[]
+  /** The topic as the filter wants it. */
+  meant: string
+  cost: number
+}
+
+const COSTS = { case: 1, space: 1, slash: 2, dollar: 3, typo: 4, depth: 5 }
+/** Allows several small slips, but only one guess. */
+const MAX_COST = 7
+const MAX_FOUND = 50
+const MAX_STEPS = 20_000
+const MAX_TYPO_LENGTH = 64
+
+interface Place {
+  node: Node
+  /** The topic's levels that are accounted for. */
+  depth: number
+  meant: string[]
+  differences: Difference[]
+  cost: number
+}
+
+const fold = (level: string): string => level.replace(/[\s\p{Cf}]/gu, '').normalize().toLowerCase()
+/** Shows the spaces that a terminal would not. */
+const quoted = (level: string): string =>
+  `"${level.replace(/[^\S ]|\p{Cf}/gu, (blank) => `\\u${blank.charCodeAt(0).toString(16).padStart(4, '0')}`)}"`
+
+/** Searches the filters by walking their trie with a budget of slips. Use one for one question: it caches. */
+export class NearMisses {
+  private readonly folded = new Map<Node, Map<string, Node[]>>()
+
+  /** Typos are looked for only among at most `typoBreadth` siblings. */
+  constructor(
+    private readonly trie: Trie<Audience>,
+    private readonly slices: Slices,
+    private readonly typoBreadth = Number.POSITIVE_INFINITY,
+  ) {}
+
+  /** The nearest first. */
+  async of(topic: string): Promise<NearMiss[]> {
+    const levels = topic.split('/')
+    const found = new Map<Audience, NearMiss>()
+    // By cost, so that the first way to a filter is the best.
+    const open: Place[][] = Array.from({ length: MAX_COST + 1 }, () => [])
+    open[0].push({ node: this.trie.root, depth: 0, meant: [], differences: [], cost: 0 })
+    let steps = 0
+    for (const places of open) {
+      for (const place of places) {
+        if (++steps > MAX_STEPS || found.size >= MAX_FOUND) return [...found.values()]
+        const { node, depth, meant, differences, cost } = place
+        if (node.value && depth === levels.length && !found.has(node.value)) {
+          found.set(node.value, { audience: node.value, differences, meant: meant.join('/'), cost })
+        }
+        await this.step(place, levels, (child, taken, written, difference) => {
+          const total = cost + (difference ? COSTS[difference.kind] : 0)
+          open[total]?.push({
+            node: child,
+            depth: depth + taken,
+            meant: [...meant, ...written],
+            differences: difference ? [...differences, difference] : differences,
+            cost: total,
+          })
+        })
+        if (this.slices.due()) await this.slices.pause()
+      }
+    }
+    return [...found.values()]
+  }
+
+  private async step(
+    { node, depth, cost }: Place,
+    levels: string[],
+    go: (child: Node, taken: number, written: string[], difference?: Difference) => void,
+  ): Promise<void> {
+    const level: string | undefined = levels[depth]
+    const rest = levels.slice(depth)
+    const hidden: Difference | undefined =
+      node.parent === undefined && level?.startsWith('$')
+        ? { kind: 'dollar', words: 'a wildcard in the first level does not match a topic that begins with $' }
+        : undefined
+    const empty = node.child('')
+    if (node.rest) go(node.rest, rest.length, rest, hidden)
+    if (empty && level !== '') go(empty, 0, [''], slash('filter', node.parent === undefined, level === undefined))
+    if (level === undefined) {
+      const words = 'the filter has one more level, and + does not match a level that is missing'
+      if (node.plus) go(node.plus, 0, ['+'], { kind: 'depth', words })
+      return
+    }
+    if (node.plus) go(node.plus, 1, [level], hidden)
+    if (level === '') go(node, 1, [], slash('topic', depth === 0, rest.length === 1))
+    else if (node.value) {
+      const words = `the topic goes on with ${quoted(`/${rest.join('/')}`)}, and only # matches further levels`
+      go(node, rest.length, [], { kind: 'depth', words })
+    }
+    if (node.leaf) return
+    const siblings = await this.childrenOf(node)
+    const key = fold(level)
+    for (const child of siblings.get(key) ?? []) go(child, 1, [child.level], spelling(level, child.level))
+    if (cost + COSTS.typo > MAX_COST || siblings.size > this.typoBreadth || key.length > MAX_TYPO_LENGTH) return
+    await this.slices.each(siblings, ([other, [child]]) => {
+      if (!isTypo(key, other)) return
+      const words = `the topic has ${quoted(level)} where the filter has ${quoted(child.level)}`
+      go(child, 1, [child.level], { kind: 'typo', words, levels: [level, child.level] })
+    })
+  }
+
+  /** The literal children, by their level without case and spaces. */
+  private async childrenOf(node: Node): Promise<Map<string, Node[]>> {
+    const known = this.folded.get(node)
+    if (known) return known
+    const children = new Map<string, Node[]>()
+    await this.slices.each(node.children(), (child) => {
+      if (child === node.plus || child === node.rest) return
+      const key = fold(child.level)
+      children.get(key)?.push(child) ?? children.set(key, [child])
+    })
+    this.folded.set(node, children)
+    return children
+  }
+}
+
+function slash(owner: string, first: boolean, last: boolean): Difference {
+  return { kind: 'slash', words: `the ${owner} has a ${first ? 'leading' : last ? 'trailing' : 'doubled'} slash` }
+}
+
+/** For two levels that fold alike. */
+function spelling(ours: string, theirs: string): Difference | undefined {
+  if (ours === theirs) return undefined
+  const pair = `the topic has ${quoted(ours)} where the filter has ${quoted(theirs)}`
+  if (ours.normalize() === theirs.normalize()) return { kind: 'case', words: `an accent is encoded another way: ${pair}` }
+  if (ours.toLowerCase() === theirs.toLowerCase()) return { kind: 'case', words: `letter case: ${pair}` }
+  return { kind: 'space', words: `a space: ${pair}` }
+}
+
+function isTypo(ours: string, theirs: string): boolean {
+  const shorter = Math.min(ours.length, theirs.length)
+  const allowed = shorter >= 8 ? 2 : shorter >= 3 ? 1 : 0
+  return ours !== theirs && Math.abs(ours.length - theirs.length) <= allowed && editDistance(ours, theirs) <= allowed
+}
+
+const NAMED = 3
+
+/** Who is behind a filter, such as "dash, logger and 4 more". */
+export function listenersOf({ subscriptions = [], groups, routes = [] }: Audience): string {
+  const names = [
+    ...subscriptions.slice(0, NAMED).map(({ session }) => (session.bridge ? `bridge ${session.bridge}` : session.clientId)),
+    ...[...(groups?.values() ?? [])].slice(0, NAMED).map(({ members }) => `group ${members[0].group}`),
+    ...routes.slice(0, NAMED).map(({ config: { line } }) => (line === undefined ? 'a route' : `the route on line ${line}`)),
+  ].slice(0, NAMED)
+  const more = subscriptions.length + (groups?.size ?? 0) + routes.length - names.length
+  return `${names.join(', ')}${more > 0 ? ` and ${more} more` : ''}`
+}

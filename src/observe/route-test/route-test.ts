@@ -1,0 +1,125 @@
+import type { Slices } from '../../api/slices.js'
+import type { Verdict } from '../../auth/access.js'
+import type { AccessRules } from '../../auth/rules.js'
+import type { Broker } from '../../broker/broker.js'
+import { Message } from '../../broker/message.js'
+import { Origin } from '../../broker/origin.js'
+import type { QoS } from '../../mqtt/packet.js'
+import type { Topic } from '../../topics/topic.js'
+import { causeOf, describeHops, describePermit } from '../trace/describe.js'
+import type { HopView, PermitView } from '../trace/lines.js'
+import { type Difference, listenersOf, NearMisses } from './near-miss.js'
+
+const MAX_NEAREST = 5
+const MAX_PUBLISHERS = 100
+/** The hooks that could give a real publish another course. */
+const PUBLISH_HOOKS = ['client.authorize', 'message.publish']
+
+export interface RouteQuestion {
+  topic: string
+  user?: string
+  client?: string
+  qos?: QoS
+  retain?: boolean
+}
+
+export interface RouteAnswer {
+  topic: string
+  /** False only if a publisher was named, and may not. */
+  allowed: boolean
+  /** `config`: no broker was asked, so no client's subscriptions are known. */
+  source: 'broker' | 'config'
+  node: string
+  file?: string
+  /** The publisher that was named, and the permit that decides for it. */
+  from?: { username?: string; clientId?: string }
+  permit?: PermitView
+  /** If none was named: the first of those who may publish here, and how many they are. */
+  publishers?: { kind: string; username?: string; clientId?: string; why: string; line?: number }[]
+  publisherCount?: number
+  hops: HopView[]
+  /** For each hop that nobody wants. */
+  nearest: { topic: string; filter: string; wantedBy: string; differences: Pick<Difference, 'kind' | 'words'>[] }[]
+  /** Plugins that a real publish would pass. Offline their hooks are not known. */
+  hooks: { hook?: string; plugins: string[] }[]
+}
+
+export interface Tested {
+  broker: Broker
+  access: AccessRules
+  /** None offline. */
+  plugins?: { namesFor(hook: string): string[] }
+}
+
+/** What a publish would do, from the real permits and the real planner. */
+export async function routeTest(hub: Tested, question: RouteQuestion, slices: Slices): Promise<RouteAnswer> {
+  const { broker, access, plugins } = hub
+  const { topic, user, client, qos = 0, retain = false } = question
+  const message = Message.of({ topic, payload: '?', qos, retain }, new Origin('client', client ?? '', user))
+  const judged = judge(hub, question, message.topic)
+  const allowed = judged?.verdict.allowed ?? true
+  const hops: HopView[] = allowed
+    ? await broker.turn.run(() => describeHops(broker.router.preview(message), (_hop, index) => String(index)))
+    : [{ id: '0', topic, qos, retain, outcome: 'denied', ...causeOf('denied', judged?.verdict.why), deliveries: [] }]
+  await slices.pause()
+  const hooks = plugins
+    ? PUBLISH_HOOKS.map((hook) => ({ hook, plugins: plugins.namesFor(hook) }))
+    : [{ plugins: broker.config.plugins.map(({ name }) => name) }]
+  return {
+    topic,
+    allowed,
+    source: plugins ? 'broker' : 'config',
+    node: broker.config.name,
+    file: broker.config.file,
+    ...(judged ? { from: judged.from, permit: describePermit(judged.verdict) } : publishersOf(access, message.topic)),
+    hops,
+    nearest: await nearestTo(broker, hops, slices),
+    hooks: hooks.filter((each) => each.plugins.length > 0),
+  }
+}
+
+/** A client id alone names a publisher only if it has a session. */
+function judge(
+  { broker, access }: Tested,
+  { user, client }: RouteQuestion,
+  topic: Topic,
+): { from: RouteAnswer['from']; verdict: Verdict } | undefined {
+  const session = client === undefined ? undefined : broker.sessions.get(client)
+  if (session !== undefined && (user === undefined || user === session.identity.username)) {
+    return { from: { username: session.identity.username, clientId: client }, verdict: session.permits.explainPublish(topic) }
+  }
+  if (user === undefined) return undefined
+  const from = { username: user, clientId: client }
+  const verdict = access.permitsOfUser(user, client ?? '%c')?.explainPublish(topic)
+  if (verdict === undefined) return { from, verdict: { allowed: false, why: `no principal has the user name ${user}` } }
+  if (verdict.allowed || client !== undefined) return { from, verdict }
+  // With no client id given, a permit with %c counts if some id would satisfy it.
+  for (const clientId of topic.toString().split('/')) {
+    const other = access.permitsOfUser(user, clientId)?.explainPublish(topic)
+    if (other?.allowed) return { from, verdict: { ...other, why: `${other.why}, if the client id is ${clientId}` } }
+  }
+  return { from, verdict }
+}
+
+function publishersOf(access: AccessRules, topic: Topic): Pick<RouteAnswer, 'publishers' | 'publisherCount'> {
+  const all = access.publishersOf(topic)
+  const publishers = all
+    .slice(0, MAX_PUBLISHERS)
+    .map(({ identity, clientId, verdict }) => ({ ...identity, clientId, why: verdict.why, line: verdict.rule?.line }))
+  return { publishers, publisherCount: all.length }
+}
+
+async function nearestTo(broker: Broker, hops: HopView[], slices: Slices): Promise<RouteAnswer['nearest']> {
+  const search = new NearMisses(broker.subscriptions.trie, slices)
+  const topics = new Set(hops.map(({ topic }) => topic))
+  const nearest: RouteAnswer['nearest'] = []
+  for (const { topic } of hops.filter(({ outcome }) => outcome === 'no-subscribers').slice(0, MAX_NEAREST)) {
+    // A filter that another hop matches is no miss: it is most often the very route that made this copy.
+    const misses = (await search.of(topic)).filter(({ meant }) => !topics.has(meant))
+    for (const { audience, differences } of misses.slice(0, MAX_NEAREST)) {
+      const words = differences.map(({ kind, words }) => ({ kind, words }))
+      nearest.push({ topic, filter: audience.filter, wantedBy: listenersOf(audience), differences: words })
+    }
+  }
+  return nearest
+}

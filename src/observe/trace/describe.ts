@@ -1,0 +1,132 @@
+import { isUtf8 } from 'node:buffer'
+import type { Verdict } from '../../auth/access.js'
+import { DROPS, type DropReason } from '../../broker/drops.js'
+import type { Drop } from '../../broker/events.js'
+import type { Message } from '../../broker/message.js'
+import type { Delivery, Hop, Plan } from '../../broker/plan.js'
+import type { Session } from '../../broker/session.js'
+import type { Cause, Content, DeliveryFacts, DeliveryView, HopView, MessageFacts, PermitView } from './lines.js'
+
+// The one place where a plan is put into words, for trace and route-test alike.
+
+/** Unique across the nodes of a cluster. */
+export const idOf = (node: string, { id }: Message): string => `${node}:${id}`
+
+/** False for a route's copy that was refused, whose `message` is not to be read. */
+export const wasMade = ({ parent, failure }: Hop): boolean =>
+  parent === undefined || (failure !== 'hop-limit' && failure !== 'invalid-copy')
+
+export function causeOf(code: DropReason, detail?: string): Cause {
+  const { sentence, key } = DROPS[code]
+  if (detail === undefined) return { code, reason: sentence, key }
+  return { code, reason: code === 'denied' ? detail : `${sentence}: ${detail}`, key }
+}
+
+export function describePermit({ allowed, why, rule, nearest }: Verdict): PermitView {
+  return { allowed, why, line: (rule ?? nearest)?.line }
+}
+
+export function outcomeOf(failure: DropReason | undefined): HopView['outcome'] {
+  if (failure === undefined) return 'routed'
+  return failure === 'denied' || failure === 'no-subscribers' ? failure : 'dropped'
+}
+
+/** The message and its copies, parents first. Deliveries to sessions that are not `wanted` are only counted. */
+export function describeHops(
+  plan: Plan,
+  name: (hop: Hop, index: number) => string,
+  wanted?: (session: Session) => boolean,
+): HopView[] {
+  const ids = plan.hopCount > 1 ? new Map<Hop, string>() : undefined
+  return plan.hops.slice(0, plan.hopCount).map((hop, index) => {
+    const all = plan.deliveriesOf(hop)
+    const shown = wanted ? all.filter(({ subscription }) => wanted(subscription.session)) : all
+    const { qos, retain } = hop.parent ? hop : hop.message
+    const view: HopView = {
+      id: name(hop, index),
+      topic: hop.parent ? hop.target : hop.message.topic.toString(),
+      qos,
+      retain,
+      outcome: outcomeOf(hop.failure),
+      deliveries: shown.map(describeDelivery),
+    }
+    ids?.set(hop, view.id)
+    if (hop.parent && hop.route) {
+      const { source, target, line } = hop.route.config
+      view.parent = ids?.get(hop.parent)
+      view.route = { source, target, line }
+    }
+    if (hop.failure) Object.assign(view, causeOf(hop.failure, hop.detail))
+    if (hop.notRetained) view.notRetained = `${DROPS[hop.notRetained].sentence} (${DROPS[hop.notRetained].key})`
+    if (shown.length < all.length) view.otherDeliveries = all.length - shown.length
+    return view
+  })
+}
+
+/** A plan that was carried out, as the lines of its tree. */
+export function describePlan(plan: Plan, node: string, wanted?: (session: Session) => boolean): MessageFacts[] {
+  const { message } = plan.hops[0]
+  const name = (hop: Hop, index: number): string =>
+    wasMade(hop) ? idOf(node, hop.message) : `${idOf(node, message)}.${index}`
+  // A copy differs from its original in topic, QoS and retain alone.
+  const content = describeContent(message)
+  const lines = describeHops(plan, name, wanted).map((view, index): MessageFacts => {
+    const from = (index === 0 ? message.origin : message.origin.viaRoute).toJSON()
+    return { type: 'message', ...view, from, ...content }
+  })
+  const [first] = lines
+  const { publisher, published, interceptions } = plan
+  const verdict = plan.verdict ?? publisher?.permits.explainPublish(published.topic)
+  if (lines.length > 1) first.copies = lines.length - 1
+  if (verdict && (plan.verdict || verdict.rule || !verdict.allowed)) first.permit = describePermit(verdict)
+  if (interceptions?.length) first.plugins = interceptions.map(({ by, what, stop }) => ({ by, what, stopped: stop }))
+  if (published !== message && !published.topic.equals(message.topic)) first.publishedTopic = published.topic.toString()
+  return lines
+}
+
+function describeDelivery({ subscription: { session, requested }, qos, fate }: Delivery): DeliveryView {
+  const view: DeliveryView = { clientId: session.clientId, filter: requested, qos, outcome: 'sent' }
+  if (session.bridge !== undefined) view.bridge = session.bridge
+  if (fate === 'sent' || fate === undefined) return view
+  if (fate === 'queued') return Object.assign(view, { outcome: fate, waiting: waitOf(session) })
+  return Object.assign(view, { outcome: missOf(fate) }, causeOf(fate))
+}
+
+const missOf = (reason: DropReason): 'denied' | 'dropped' => (reason === 'not-permitted' ? 'denied' : 'dropped')
+
+function waitOf({ courier: { sender, window } }: Session): DeliveryView['waiting'] {
+  if (sender === undefined) return 'offline'
+  return window.inFlight >= sender.window ? 'window-full' : 'link-busy'
+}
+
+/** A drop on the way to one subscriber. */
+export function describeMiss({ reason, message, detail }: Drop, session: Session, node: string): DeliveryFacts {
+  return {
+    type: 'delivery',
+    id: message && idOf(node, message),
+    topic: message?.topic.toString(),
+    clientId: session.clientId,
+    bridge: session.bridge,
+    outcome: missOf(reason),
+    ...causeOf(reason, detail),
+  }
+}
+
+function describeContent(message: Message): Content {
+  const content = describePayload(message.payload, message.payloadSize)
+  if (message.propertiesStart === message.payloadStart) return content
+  const { properties } = message
+  return { ...content, properties: { ...properties, correlationData: properties.correlationData?.toString('base64') } }
+}
+
+/** `bytes` may be only the start of a payload of that size. */
+export function describePayload(bytes: Buffer, size: number): Content {
+  if (bytes.length === size) {
+    return isUtf8(bytes)
+      ? { size, payload: bytes.toString() }
+      : { size, payload: bytes.toString('base64'), encoding: 'base64' }
+  }
+  // The cut may have fallen within a character.
+  const text = [0, 1, 2, 3].map((less) => bytes.subarray(0, bytes.length - less)).find((start) => isUtf8(start))
+  return text ? { size, preview: text.toString() } : { size, preview: bytes.toString('base64'), encoding: 'base64' }
+}

@@ -1,0 +1,213 @@
+import type { DropReason } from '../../broker/drops.js'
+import type { EndingCode } from '../../broker/endings.js'
+import type { SessionEnd } from '../../broker/events.js'
+import type { OriginKind } from '../../broker/origin.js'
+import type { MessageProperties } from '../../mqtt/message-properties.js'
+import type { QoS } from '../../mqtt/packet.js'
+import type { TransportFault } from '../../transport/fault.js'
+
+// What a trace sends, one object a line. route-test and the history use the same parts.
+
+export interface Who {
+  clientId?: string
+  username?: string
+  /** With its port, where that is known. */
+  address?: string
+}
+
+export interface Publisher extends Who {
+  kind: OriginKind
+}
+
+/** Why something did not go through. */
+export interface Cause {
+  code?: DropReason
+  reason?: string
+  /** The config key to change. */
+  key?: string
+}
+
+export interface PermitView {
+  allowed: boolean
+  why: string
+  /** Of the rule that decided, or else the nearest. */
+  line?: number
+}
+
+export interface DeliveryView extends Cause {
+  clientId: string
+  /** The name of the bridge, if the recipient is one. */
+  bridge?: string
+  filter: string
+  qos: QoS
+  outcome: 'sent' | 'queued' | 'dropped' | 'denied'
+  /** Of one that is queued: what it waits for. */
+  waiting?: 'offline' | 'window-full' | 'link-busy'
+}
+
+/** A message at one topic. */
+export interface HopView extends Cause {
+  id: string
+  /** Of a route's copy: the id of what it copies, and the route. */
+  parent?: string
+  route?: { source: string; target: string; line?: number }
+  topic: string
+  qos: QoS
+  retain: boolean
+  outcome: 'routed' | 'denied' | 'no-subscribers' | 'dropped'
+  /** Why it was not retained, though it asked to be. */
+  notRetained?: string
+  deliveries: DeliveryView[]
+  /** Deliveries left out, because the trace follows another client. */
+  otherDeliveries?: number
+}
+
+export interface Content {
+  size: number
+  /** Always whole. Missing where there is none to give: for a copy never made, or a long one from the history. */
+  payload?: string
+  /** The start of a payload that the history did not keep whole. */
+  preview?: string
+  encoding?: 'base64'
+  properties?: Omit<MessageProperties, 'correlationData'> & { correlationData?: string }
+}
+
+export interface Stamp {
+  /** ISO 8601, as is `firstTime`. */
+  time: string
+  node: string
+  /** It comes from the history, where repeats are folded: it happened `count` times, from `firstTime` to `time`. */
+  past?: true
+  count?: number
+  firstTime?: string
+}
+
+export interface MessageFacts extends HopView, Content {
+  type: 'message'
+  from: Publisher
+  /** The rest are on the first line of a tree only. This many lines of copies follow it at once. */
+  copies?: number
+  permit?: PermitView
+  plugins?: { by: string; what: string; stopped?: true }[]
+  /** The topic before a plugin changed it. */
+  publishedTopic?: string
+}
+
+/** What happens to a delivery after its message was routed. */
+export interface DeliveryFacts extends Cause {
+  type: 'delivery'
+  /** Missing where many were dropped at once, or the message lay on disk. */
+  id?: string
+  topic?: string
+  clientId: string
+  bridge?: string
+  outcome: 'sent' | 'acknowledged' | 'dropped' | 'denied'
+  /** Acknowledged: since it was sent. Sent: since it was published. */
+  ms?: number
+  /** Sent to a new subscription, as the topic's retained message. */
+  retained?: true
+  from?: Publisher
+  count?: number
+}
+
+export interface Connected extends Who {
+  type: 'connected'
+  mqtt: string
+  /** In seconds, as is `expiry`: how long the session outlives the connection, or null for ever. */
+  keepalive: number
+  expiry: number | null
+  cleanStart: boolean
+  resumed: boolean
+}
+
+export interface Disconnected extends Who {
+  type: 'disconnected'
+  code: EndingCode
+  reason: string
+  connectedMs: number
+  /** Messages that waited for it. */
+  waiting: number
+  /** The last PUBLISH sent to it. `justBefore`: the link ended within moments of that. */
+  lastSent?: { topic?: string; size: number; justBefore: boolean }
+  /** For a link that fell silent or broke: the broker's worst lag of the minute before, and who else fell then. */
+  lagMs?: number
+  fellWith?: { count: number; clientIds: string[] }
+}
+
+/** A connection that never got as far as a session. */
+export interface Refused extends Who {
+  type: 'refused'
+  code: EndingCode | TransportFault['code']
+  reason: string
+  listener: string
+}
+
+export interface SubscriptionFacts extends Who {
+  type: 'subscribed' | 'unsubscribed' | 'subscription-refused'
+  filter: string
+  qos?: QoS
+  reason?: string
+}
+
+export interface WillFacts extends Who {
+  type: 'will'
+  topic: string
+  retain: boolean
+  /** What ended the connection. */
+  reason: string
+}
+
+export interface SessionEnded extends Who {
+  type: 'session-ended'
+  code: SessionEnd
+}
+
+export interface PacketFacts extends Who {
+  type: 'packet'
+  direction: 'in' | 'out'
+  packet: string
+  size: number
+  fields: Record<string, unknown>
+}
+
+export type ClientFacts = Connected | Disconnected | Refused | SubscriptionFacts | WillFacts | SessionEnded
+export type Facts = MessageFacts | DeliveryFacts | ClientFacts | PacketFacts
+
+export type MessageLine = MessageFacts & Stamp
+
+export type TraceLine =
+  | { type: 'attached'; node: string }
+  /** The reader was too slow, so this many events were passed over. */
+  | { type: 'skipped'; node: string; count: number }
+  | (Facts & Stamp)
+
+export interface TraceOptions {
+  filters?: string[]
+  client?: string
+  user?: string
+  problems?: boolean
+  packets?: boolean
+  where?: string
+  /** Start this many ms back, from the history. */
+  since?: number
+}
+
+const ORDINARY_ENDINGS: EndingCode[] = ['disconnect', 'connection-lost', 'shutdown', 'kicked']
+
+export const isOrdinaryEnding = (code: EndingCode): boolean => ORDINARY_ENDINGS.includes(code)
+
+/** Whether `--problems` shows it. A live message is judged by its whole plan instead. */
+export function isProblem(facts: Facts): boolean {
+  switch (facts.type) {
+    case 'message':
+      return facts.outcome !== 'routed'
+    case 'delivery':
+      return facts.outcome === 'dropped' || facts.outcome === 'denied'
+    case 'disconnected':
+      return facts.code === 'connection-lost' || !isOrdinaryEnding(facts.code)
+    case 'session-ended':
+      return facts.code === 'abandoned' || facts.code === 'owner-left'
+    default:
+      return facts.type === 'refused' || facts.type === 'subscription-refused' || facts.type === 'will'
+  }
+}

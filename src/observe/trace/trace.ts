@@ -1,0 +1,223 @@
+import type { Broker } from '../../broker/broker.js'
+import type { Connection } from '../../broker/connection.js'
+import { DROPS } from '../../broker/drops.js'
+import type { Drop } from '../../broker/events.js'
+import type { Message } from '../../broker/message.js'
+import type { Plan } from '../../broker/plan.js'
+import type { Session } from '../../broker/session.js'
+import type { Frame } from '../../mqtt/frame.js'
+import type { QoS } from '../../mqtt/packet.js'
+import { isFailure } from '../../mqtt/reasons.js'
+import { subscriptionFacts } from '../history/facts.js'
+import type { History } from '../history/history.js'
+import { describeMiss, describePlan, idOf, wasMade } from './describe.js'
+import type { ClientFacts, DeliveryFacts, Facts } from './lines.js'
+import { describePacket, OutputCutter } from './packets.js'
+import type { TraceOutlet } from './outlet.js'
+import type { Selector } from './selector.js'
+
+/** Parsing more than this for `--where` would hold up the broker. */
+const MAX_WHERE_BYTES = 1024 * 1024
+const MAX_FOLLOWED = 20_000
+
+interface Unacknowledged {
+  id: string
+  topic: string
+  sentAt: number
+}
+
+/** One reader's view of the live flow. Each listener first decides, cheaply, whether there is anything to do. */
+export class Trace {
+  private readonly node: string
+  private readonly stops: (() => void)[] = []
+  /** The packet ids of the plan being carried out, in the order of its deliveries. */
+  private readonly packetIds: number[] = []
+  private packetIdCount = 0
+  /** No larger than the sessions' windows. */
+  private readonly unacknowledged = new Map<Session, Map<number, Unacknowledged>>()
+  /** Shown messages that wait in a queue, in two generations so that the oldest go at once. */
+  private followed = [new Set<number>(), new Set<number>()]
+  private stamp = { wall: 0, time: '' }
+
+  constructor(
+    private readonly broker: Broker,
+    private readonly selector: Selector,
+    private readonly outlet: TraceOutlet,
+  ) {
+    this.node = broker.config.name
+  }
+
+  start(history: History): void {
+    const { events } = this.broker
+    this.stops.push(
+      events.routed.on((plan) => this.routed(plan)),
+      events.dropped.on((drop) => this.dropped(drop)),
+      history.happened.on((facts) => this.happened(facts)),
+    )
+    if (this.selector.packets) this.watchPackets()
+    if (this.selector.problems) return
+    this.stops.push(
+      events.sent.on((session, message, qos, packetId, waited) => {
+        if (waited) this.sentLater(session, message, qos, packetId)
+        else if (qos !== 0) this.packetIds[this.packetIdCount++] = packetId
+      }),
+      events.acknowledged.on((session, packetId, reason) => {
+        if (this.unacknowledged.size > 0) this.acknowledged(session, packetId, reason)
+      }),
+      events.disconnected.on((_connection, session) => this.unacknowledged.delete(session)),
+      events.subscribed.on((subscription) => this.happened(subscriptionFacts('subscribed', subscription))),
+      events.unsubscribed.on((subscription) => {
+        if (!subscription.session.ended) this.happened(subscriptionFacts('unsubscribed', subscription))
+      }),
+    )
+  }
+
+  stop(): void {
+    for (const stop of this.stops.splice(0)) stop()
+  }
+
+  private routed(plan: Plan): void {
+    const { selector } = this
+    const sentCount = this.packetIdCount
+    this.packetIdCount = 0
+    if (!this.wantsTopics(plan) || (selector.problems && !hasProblem(plan))) return
+    const { message } = plan.hops[0]
+    const wanted = selector.personal && !selector.wantsClient(message.origin) ? selector.wantsSession : undefined
+    if (wanted ? !reaches(plan, wanted) : this.isChatter(message)) return
+    if (!this.outlet.admits() || !this.passes(message)) return
+    const lines = describePlan(plan, this.node, wanted)
+    for (const line of lines) this.send(line)
+    if (selector.problems) return
+    // The last packet ids are this plan's, so they are paired from the end.
+    let sent = sentCount
+    for (let index = plan.hopCount - 1; index >= 0; index--) {
+      const hop = plan.hops[index]
+      for (let each = hop.end - 1; each >= hop.first; each--) {
+        const { subscription, qos, fate } = plan.deliveries[each]
+        if (fate === 'queued') this.follow(hop.message.id)
+        if (fate !== 'sent' || qos === 0) continue
+        const packetId = this.packetIds[--sent]
+        if (wanted?.(subscription.session) !== false) this.awaitAck(subscription.session, packetId, lines[index])
+      }
+    }
+  }
+
+  private wantsTopics({ hops, hopCount, published }: Plan): boolean {
+    for (let index = 0; index < hopCount; index++) {
+      if (wasMade(hops[index]) && this.selector.wantsTopic(hops[index].message.topic)) return true
+    }
+    return published !== hops[0].message && this.selector.wantsTopic(published.topic)
+  }
+
+  /** The broker's own `$SYS` messages show only when a filter asks for them. */
+  private isChatter({ origin }: Message): boolean {
+    return origin.kind === 'system' && this.selector.filters.length === 0
+  }
+
+  private passes(message: Message): boolean {
+    const { where } = this.selector
+    if (where === undefined) return true
+    if (message.payloadSize <= MAX_WHERE_BYTES) return where(message.payload.toString())
+    this.outlet.skip()
+    return false
+  }
+
+  /** Whether the trace tells what becomes of a message that waited, which may be older than the trace. */
+  private follows(session: Session, message: Message): boolean {
+    const { selector, followed } = this
+    if (selector.personal && !selector.wantsSession(session) && !selector.wantsClient(message.origin)) return false
+    if (followed[0].has(message.id) || followed[1].has(message.id)) return this.outlet.admits()
+    return selector.wantsTopic(message.topic) && !this.isChatter(message) && this.outlet.admits() && this.passes(message)
+  }
+
+  private follow(id: number): void {
+    if (this.followed[0].add(id).size >= MAX_FOLLOWED) this.followed = [new Set(), this.followed[0]]
+  }
+
+  private sentLater(session: Session, message: Message, qos: QoS, packetId: number): void {
+    if (!this.follows(session, message)) return
+    const { backlog, turn } = this.broker
+    const sent = { id: idOf(this.node, message), topic: message.topic.toString() }
+    const ms = Math.max(0, Math.round(turn.wall - message.receivedAt))
+    const facts: DeliveryFacts = { ...recipient(session), ...sent, outcome: 'sent', ms, from: message.origin.toJSON() }
+    // A replay holds the head of the queue, with a slot that is in no ledger.
+    const { first } = session.courier.queue
+    if (message.retain && first !== 0 && backlog.slots.ledger(first) === undefined) facts.retained = true
+    this.send(facts)
+    if (qos !== 0) this.awaitAck(session, packetId, sent)
+  }
+
+  private awaitAck(session: Session, packetId: number, { id, topic }: { id: string; topic: string }): void {
+    const waiting = this.unacknowledged.get(session) ?? new Map<number, Unacknowledged>()
+    this.unacknowledged.set(session, waiting.set(packetId, { id, topic, sentAt: this.broker.turn.now }))
+  }
+
+  private acknowledged(session: Session, packetId: number, reason: number): void {
+    const waiting = this.unacknowledged.get(session)
+    const sent = waiting?.get(packetId)
+    if (waiting === undefined || sent === undefined) return
+    waiting.delete(packetId)
+    if (waiting.size === 0) this.unacknowledged.delete(session)
+    // A refusal comes as a drop.
+    if (isFailure(reason) || !this.outlet.admits()) return
+    const ms = Math.round(10 * (this.broker.turn.now - sent.sentAt)) / 10
+    this.send({ ...recipient(session), id: sent.id, topic: sent.topic, outcome: 'acknowledged', ms })
+  }
+
+  private dropped(drop: Drop): void {
+    const { session, message, late, count } = drop
+    if (!late || session === undefined) return
+    if (message ? !this.follows(session, message) : !this.selector.wantsSession(session) || !this.outlet.admits()) return
+    this.send({ ...describeMiss(drop, session, this.node), count: count > 1 ? count : undefined })
+  }
+
+  private happened(facts: ClientFacts): void {
+    if (this.selector.wants(facts, facts) && this.outlet.admits()) this.send(facts)
+  }
+
+  private watchPackets(): void {
+    const { events } = this.broker
+    const { selector } = this
+    const cutter = new OutputCutter()
+    const mayWant = (connection: Connection): boolean =>
+      connection.clientId === undefined || selector.wantsClient(connection)
+    const show = (connection: Connection, direction: 'in' | 'out', frame: Frame, end: number): void => {
+      if (!this.outlet.admits()) return
+      const facts = describePacket(connection, direction, frame, end)
+      if (selector.wantsClient(facts)) this.send(facts)
+    }
+    this.stops.push(
+      events.packetReceived.on((connection, frame) => {
+        if (mayWant(connection)) show(connection, 'in', frame, frame.end)
+      }),
+      events.bytesSent.on((connection, bytes, start, end) => {
+        if (mayWant(connection)) cutter.cut(connection, bytes, start, end, (frame) => show(connection, 'out', frame, end))
+      }),
+    )
+  }
+
+  private send(facts: Facts): void {
+    const { turn } = this.broker
+    turn.begin()
+    if (turn.wall !== this.stamp.wall) this.stamp = { wall: turn.wall, time: new Date(turn.wall).toISOString() }
+    this.outlet.send({ ...facts, time: this.stamp.time, node: this.node })
+  }
+}
+
+const recipient = ({ clientId, bridge }: Session) => ({ type: 'delivery', clientId, bridge }) as const
+
+function reaches({ deliveries, deliveryCount }: Plan, wanted: (session: Session) => boolean): boolean {
+  for (let index = 0; index < deliveryCount; index++) if (wanted(deliveries[index].subscription.session)) return true
+  return false
+}
+
+function hasProblem({ failure, hops, hopCount, deliveries, deliveryCount }: Plan): boolean {
+  // A retained message that nobody wants yet has done its job.
+  if (failure !== undefined && !(failure === 'no-subscribers' && hops[0].message.retain)) return true
+  for (let index = 0; index < hopCount; index++) if (!wasMade(hops[index]) || hops[index].notRetained) return true
+  for (let index = 0; index < deliveryCount; index++) {
+    const { fate } = deliveries[index]
+    if (fate !== undefined && fate !== 'sent' && fate !== 'queued' && !DROPS[fate].expected) return true
+  }
+  return false
+}
