@@ -3,10 +3,10 @@ import { diagnose, type Examined } from './doctor/doctor.js'
 import type { Finding } from './doctor/findings.js'
 import { History, type Recorded } from './history/history.js'
 import type { Disconnected, Stamp, TraceOptions } from './trace/lines.js'
+import { TraceOutlet, type TraceSink } from './trace/outlet.js'
 import { pastLines, stamped } from './trace/past.js'
 import { Selector } from './trace/selector.js'
 import { Trace } from './trace/trace.js'
-import { TraceOutlet, type TraceSink } from './trace/outlet.js'
 
 /** Explains the broker: its history, live traces and doctor's findings. */
 export class Inspector {

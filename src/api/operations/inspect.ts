@@ -12,7 +12,11 @@ export const inspect = {
     path: '/v1/trace',
     summary: 'Follow messages and clients as they pass',
     input: z.strictObject({
-      filters: z.array(z.string()).max(MAX_FILTERS).optional().describe('A message shows if any of its hops matches one.'),
+      filters: z
+        .array(z.string())
+        .max(MAX_FILTERS)
+        .optional()
+        .describe('A message shows if any of its hops matches one.'),
       client: z.string().optional().describe('Only what this client sends or is sent.'),
       user: z.string().optional().describe('Only what this user sends or is sent.'),
       problems: z.boolean().optional().describe('Only what is refused, dropped, unwanted or cut off.'),
@@ -33,7 +37,8 @@ export const inspect = {
       qos: z.literal([0, 1, 2]).optional(),
       retain: z.boolean().optional(),
     }),
-    run: (hub, input, signal) => routeTest({ broker: hub.broker, access: hub.access, plugins: { namesFor: () => [] } }, input, new Slices(signal)),
+    run: (hub, input, signal) =>
+      routeTest({ broker: hub.broker, access: hub.access, plugins: { namesFor: () => [] } }, input, new Slices(signal)),
   }),
   doctor: operation({
     method: 'GET',

@@ -14,12 +14,32 @@ type Ended = Disconnected | Refused
 
 const LIMIT_FIX = 'Raise the limit that the cause names, or find what uses it up with `hubctl status`.'
 const FAULTS: Partial<Record<Ended['code'], [code: FindingCode, what: string, fix: string]>> = {
-  'wrong-transport': ['wrong-transport', 'uses the wrong transport', 'Match the client to a listener: `hubctl listeners list`.'],
+  'wrong-transport': [
+    'wrong-transport',
+    'uses the wrong transport',
+    'Match the client to a listener: `hubctl listeners list`.',
+  ],
   handshake: ['wrong-transport', 'fails its handshake', "Check the client's TLS version and WebSocket settings."],
-  'connect-timeout': ['wrong-transport', 'connects but sends no CONNECT', 'Check that it speaks MQTT, and on this port.'],
-  certificate: ['certificate', 'has a certificate problem', 'Check the CA, host name and dates on both sides (certificate).'],
-  'malformed-packet': ['malformed-packet', 'sends a malformed packet', 'Fix or update the client. `hubctl trace --packets` shows what leads up to it.'],
-  'oversize-packet': ['oversize-packet', 'sends a packet over the limit', 'Raise message.length.max, or have the client send less at once.'],
+  'connect-timeout': [
+    'wrong-transport',
+    'connects but sends no CONNECT',
+    'Check that it speaks MQTT, and on this port.',
+  ],
+  certificate: [
+    'certificate',
+    'has a certificate problem',
+    'Check the CA, host name and dates on both sides (certificate).',
+  ],
+  'malformed-packet': [
+    'malformed-packet',
+    'sends a malformed packet',
+    'Fix or update the client. `hubctl trace --packets` shows what leads up to it.',
+  ],
+  'oversize-packet': [
+    'oversize-packet',
+    'sends a packet over the limit',
+    'Raise message.length.max, or have the client send less at once.',
+  ],
   accept: ['limit-reached', 'cannot accept connections', 'Raise the limit on open files (ulimit -n, or LimitNOFILE).'],
   'connection-limit': ['limit-reached', 'is turned away', LIMIT_FIX],
   'session-limit': ['limit-reached', 'is turned away', LIMIT_FIX],
@@ -40,9 +60,19 @@ const LOGIN_FIXES: Partial<Record<Ended['code'], string>> = {
 }
 
 export const whoLines = (notes: Note<Who>[]): (string | undefined)[] => [
-  listed('client', notes.map(({ facts }) => facts.clientId)),
-  listed('user', notes.map(({ facts }) => facts.username)),
-  listed('address', notes.map(({ facts }) => hostOf(facts.address)), 'addresses'),
+  listed(
+    'client',
+    notes.map(({ facts }) => facts.clientId),
+  ),
+  listed(
+    'user',
+    notes.map(({ facts }) => facts.username),
+  ),
+  listed(
+    'address',
+    notes.map(({ facts }) => hostOf(facts.address)),
+    'addresses',
+  ),
 ]
 
 /** Why clients cannot get in, or do not stay. */
@@ -60,7 +90,8 @@ export async function checkConnections(exam: Examination): Promise<void> {
 function gotIn({ history, broker }: Examination, { facts, client, lastAt }: Note<Ended>): boolean {
   if (facts.type !== 'refused' || facts.clientId === undefined) return false
   const live = broker.sessions.get(facts.clientId)?.connection
-  if (live !== undefined && live.openedAt >= lastAt && hostOf(live.origin.address) === hostOf(facts.address)) return true
+  if (live !== undefined && live.openedAt >= lastAt && hostOf(live.origin.address) === hostOf(facts.address))
+    return true
   return history.connects.of(client).some((note) => note.lastAt > lastAt && note.key === hostOf(facts.address))
 }
 
@@ -69,7 +100,10 @@ async function checkFaults(exam: Examination, notes: Note<Ended>[]): Promise<voi
   const fitsNow = ({ code, reason }: Ended): boolean =>
     code === 'oversize-packet' && Number(/of (\d+) bytes.*message\.length\.max/.exec(reason)?.[1]) <= packetSize
   const subjectOf = (facts: Ended, note: Note<Ended>): string | false =>
-    facts.code in FAULTS && !fitsNow(facts) && !gotIn(exam, note) && `${hostOf(facts.address)} ${facts.reason.replace(/\d+/g, '')}`
+    facts.code in FAULTS &&
+    !fitsNow(facts) &&
+    !gotIn(exam, note) &&
+    `${hostOf(facts.address)} ${facts.reason.replace(/\d+/g, '')}`
   for (const found of await casesOf(notes, exam.slices, subjectOf)) {
     const { facts } = found
     const [code, what, fix] = FAULTS[facts.code] ?? ['limit-reached', '', '']
@@ -145,7 +179,10 @@ export const describeLastSent = ({ size, topic }: NonNullable<Disconnected['last
 /** A client that drops its link each time it is sent one large message. */
 async function checkHangUps({ broker, history, since, slices, findings }: Examination): Promise<void> {
   const subjectOf = ({ code, lastSent, clientId }: Disconnected): string | false | undefined =>
-    code === 'connection-lost' && lastSent?.justBefore && lastSent.size > SMALL_BUFFER && `${clientId} ${lastSent.topic}`
+    code === 'connection-lost' &&
+    lastSent?.justBefore &&
+    lastSent.size > SMALL_BUFFER &&
+    `${clientId} ${lastSent.topic}`
   const hasStayed = ({ facts }: Case<Disconnected>): boolean =>
     broker.turn.wall - (broker.sessions.get(facts.clientId ?? '')?.connection?.openedAt ?? Infinity) > 60_000
   for (const found of await casesOf(history.departures.since(since), slices, subjectOf)) {

@@ -21,11 +21,17 @@ export interface Examined {
 }
 
 /** What is wrong, worst first. It works in slices, between which the broker goes on. */
-export async function diagnose(hub: Examined, history: History, slices: Slices, back = LOOK_BACK_MS): Promise<Finding[]> {
+export async function diagnose(
+  hub: Examined,
+  history: History,
+  slices: Slices,
+  back = LOOK_BACK_MS,
+): Promise<Finding[]> {
   const { broker } = hub
   const since = await broker.turn.run(() => broker.turn.wall - back)
   const exam: Examination = { broker, history, since, slices, findings: new Findings() }
-  for (const check of [checkConnections, checkMessages, checkSessions, checkRetained, checkNearMisses]) await check(exam)
+  for (const check of [checkConnections, checkMessages, checkSessions, checkRetained, checkNearMisses])
+    await check(exam)
   checkCertificate(exam, hub.listeners.certificate())
   for (const { id, severity, title, summary, fix = 'See `hubctl alarms`.', since } of hub.monitor.alarms.list()) {
     const word = () => ({ summary: title, evidence: [summary, `alarm: ${id}`], fix })

@@ -9,10 +9,20 @@ import { whoLines } from './connections.js'
 import { casesOf, type Examination, listed, shellWord } from './findings.js'
 
 /** Somebody meant these to happen, or another check tells of them. */
-const NOT_DROPPING: (DropReason | undefined)[] = ['denied', 'hook', 'not-permitted', 'expired', 'offline', 'session-ended']
+const NOT_DROPPING: (DropReason | undefined)[] = [
+  'denied',
+  'hook',
+  'not-permitted',
+  'expired',
+  'offline',
+  'session-ended',
+]
 
 export function topicsLine(notes: Note<{ topic?: string }>[]): string | undefined {
-  const line = listed('topic', notes.map(({ facts }) => facts.topic))
+  const line = listed(
+    'topic',
+    notes.map(({ facts }) => facts.topic),
+  )
   return line && notes.some(coversManyTopics) ? `${line}, among others` : line
 }
 
@@ -50,7 +60,8 @@ async function checkDeniedPublishes(exam: Examination, failures: Note<MessageFac
   }
 }
 
-const publishersIn = (notes: Note<MessageFacts>[]): Note<Who>[] => notes.map((note) => ({ ...note, facts: note.facts.from }))
+const publishersIn = (notes: Note<MessageFacts>[]): Note<Who>[] =>
+  notes.map((note) => ({ ...note, facts: note.facts.from }))
 
 async function checkDeniedFilters(exam: Examination): Promise<void> {
   const allowedNow = (facts: SubscriptionFacts): boolean => {
@@ -59,12 +70,19 @@ async function checkDeniedFilters(exam: Examination): Promise<void> {
     if (typeof parsed === 'string' || !byPermits(facts.reason)) return false
     return permitsNow(exam, facts)?.judgeFilter(parsed.filter).allowed === true
   }
-  const subjectOf = (facts: SubscriptionFacts): string | false => !allowedNow(facts) && `${facts.username} ${facts.reason}`
+  const subjectOf = (facts: SubscriptionFacts): string | false =>
+    !allowedNow(facts) && `${facts.username} ${facts.reason}`
   for (const found of await casesOf(exam.history.refusedFilters.since(exam.since), exam.slices, subjectOf)) {
     const { username, clientId, filter, reason } = found.facts
     exam.findings.add('denied-subscribe', found, () => ({
       summary: `${username ?? clientId} may not subscribe to ${filter}: ${reason}`,
-      evidence: [...whoLines(found.notes), listed('filter', found.notes.map(({ facts }) => facts.filter))],
+      evidence: [
+        ...whoLines(found.notes),
+        listed(
+          'filter',
+          found.notes.map(({ facts }) => facts.filter),
+        ),
+      ],
       fix: 'Narrow the filter until it lies within a sub permit, or change the config and run `hubctl reload`.',
     }))
   }

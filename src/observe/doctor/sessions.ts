@@ -15,7 +15,10 @@ const BACKLOG_SHARE = 0.1
 const BACKLOG_MS = 3000
 
 const ENDS: Partial<Record<SessionEnded['code'], [why: string, fix: string]>> = {
-  'clean-start': ['its client came back with a clean start', 'Have the client connect with clean session (Clean Start) off, every time.'],
+  'clean-start': [
+    'its client came back with a clean start',
+    'Have the client connect with clean session (Clean Start) off, every time.',
+  ],
   expired: ['it expired', "Raise the client's Session Expiry Interval or, for MQTT 3.1.1, sessions.expiry."],
   abandoned: ['it was offline for two days with a full backlog', 'Bring the client back sooner, or raise storage.max.'],
   'owner-left': ['another user took its client id', 'Give each client an id of its own.'],
@@ -28,7 +31,8 @@ export async function checkSessions(exam: Examination): Promise<void> {
   await exam.slices.each(exam.broker.sessions, (session) => {
     if (!checkWindow(exam, session)) checkQueue(exam, session)
     const { connection } = session
-    if (connection && !connection.cleanStart && session.expiry === 0) forgetful(exam, session.clientId, connection.openedAt)
+    if (connection && !connection.cleanStart && session.expiry === 0)
+      forgetful(exam, session.clientId, connection.openedAt)
   })
   await checkPastConnects(exam)
   await checkLosses(exam)
@@ -88,7 +92,10 @@ function checkQueue({ broker, findings }: Examination, session: Session): void {
 function forgetful({ findings }: Examination, clientId: string, firstAt: number): void {
   findings.add('session-not-kept', { firstAt }, () => ({
     summary: `${clientId} asks to resume its session, but gives it no expiry, so it ends with each connection`,
-    evidence: ['it connects with MQTT 5.0, Clean Start 0 and Session Expiry Interval 0', 'nothing is queued for it while it is away'],
+    evidence: [
+      'it connects with MQTT 5.0, Clean Start 0 and Session Expiry Interval 0',
+      'nothing is queued for it while it is away',
+    ],
     fix: 'Set a Session Expiry Interval in the client. In MQTT 5.0, Clean Start 0 alone keeps nothing.',
   }))
 }
@@ -103,21 +110,40 @@ async function checkPastConnects(exam: Examination): Promise<void> {
 
 async function checkLosses({ broker, history, since, slices, findings }: Examination): Promise<void> {
   const endOf = ({ client, lastAt }: Note<Miss>): [string, string] | undefined => {
-    const end = history.ends.of(client).find((note) => note.firstAt <= lastAt && note.lastAt >= lastAt && 'code' in note.facts && note.facts.code in ENDS)
+    const end = history.ends
+      .of(client)
+      .find(
+        (note) => note.firstAt <= lastAt && note.lastAt >= lastAt && 'code' in note.facts && note.facts.code in ENDS,
+      )
     return end && 'code' in end.facts ? ENDS[end.facts.code] : undefined
   }
-  const stillLoses = (clientId: string): boolean => !broker.config.sessions.keepQos0 && broker.sessions.get(clientId)?.stored === true
+  const stillLoses = (clientId: string): boolean =>
+    !broker.config.sessions.keepQos0 && broker.sessions.get(clientId)?.stored === true
   const subjectOf = ({ code, clientId }: Miss, note: Note<Miss>): string | false | undefined =>
     ((code === 'offline' && stillLoses(clientId)) || (code === 'session-ended' && endOf(note))) && `${code} ${clientId}`
   for (const found of await casesOf(history.misses.since(since), slices, subjectOf)) {
     const { facts, notes } = found
     findings.add('session-not-kept', found, () => {
       const end = facts.code === 'session-ended' && endOf(notes[0])
-      if (end) return { summary: `The session of ${facts.clientId} ended with messages waiting: ${end[0]}`, evidence: [listed('user', [facts.username])], fix: end[1] }
-      const atQos0 = [...(broker.sessions.get(facts.clientId)?.subscriptions.values() ?? [])].filter(({ qos }) => qos === 0)
+      if (end)
+        return {
+          summary: `The session of ${facts.clientId} ended with messages waiting: ${end[0]}`,
+          evidence: [listed('user', [facts.username])],
+          fix: end[1],
+        }
+      const atQos0 = [...(broker.sessions.get(facts.clientId)?.subscriptions.values() ?? [])].filter(
+        ({ qos }) => qos === 0,
+      )
       return {
         summary: `${facts.clientId} has a persistent session, but misses QoS 0 messages while it is offline`,
-        evidence: [topicsLine(notes), listed('filter at QoS 0', atQos0.map(({ requested }) => requested), 'filters at QoS 0') ?? 'they are published at QoS 0'],
+        evidence: [
+          topicsLine(notes),
+          listed(
+            'filter at QoS 0',
+            atQos0.map(({ requested }) => requested),
+            'filters at QoS 0',
+          ) ?? 'they are published at QoS 0',
+        ],
         fix: 'Publish and subscribe at QoS 1, or set sessions.queue.qos0 to keep QoS 0 as well.',
       }
     })

@@ -39,7 +39,11 @@ function checkCommand({ findings }: Examination, message: Message, { replays }: 
   if (!COMMAND_TOPIC.test(topic) || NO_COMMAND.test(topic)) return
   const word = () => ({
     summary: `A command is retained on ${topic}, so a device obeys it again each time it subscribes`,
-    evidence: [payloadLine(message), `written by ${nameOf(message.origin)}`, `replays since the broker started: ${replays}`],
+    evidence: [
+      payloadLine(message),
+      `written by ${nameOf(message.origin)}`,
+      `replays since the broker started: ${replays}`,
+    ],
     fix: `Run \`hubctl retained delete ${shellWord(topic)}\`, and have ${message.origin.clientId} publish commands without retain.`,
   })
   findings.add('retained-command', { firstAt: message.receivedAt }, word, replays)
@@ -51,7 +55,9 @@ function checkWill({ broker, history, findings }: Examination, message: Message)
   if (connection === undefined) return
   findings.add('stale-will', { firstAt: message.receivedAt }, () => {
     const topic = message.topic.toString()
-    const fired = history.ends.of(clientId).findLast(({ facts }) => facts.type === 'will' && facts.topic === topic)?.facts
+    const fired = history.ends
+      .of(clientId)
+      .findLast(({ facts }) => facts.type === 'will' && facts.topic === topic)?.facts
     return {
       summary: `${clientId} is connected, but its will still stands retained on ${topic}`,
       evidence: [
@@ -96,10 +102,12 @@ function isMisspelt({ levels: [ours, theirs] = ['', ''] }: Difference): boolean 
 
 /** Stricter than route-test, which is asked about one topic and may guess. */
 function isSlip({ broker }: Examination, entry: RecentTopic, { differences, meant }: NearMiss): boolean {
-  if (differences.some(({ kind }) => kind === 'depth' || kind === 'dollar') || topicFault(meant) !== undefined) return false
+  if (differences.some(({ kind }) => kind === 'depth' || kind === 'dollar') || topicFault(meant) !== undefined)
+    return false
   const right = broker.recentTopics.byHash(Topic.of(meant).hash)
   const typo = differences.find(({ kind }) => kind === 'typo')
   if (typo) return right === undefined && entry.unmatched >= TYPO_REPEATS && isMisspelt(typo)
-  const corrected = right !== undefined && right.lastAt >= entry.lastAt && right.origin.clientId === entry.origin.clientId
+  const corrected =
+    right !== undefined && right.lastAt >= entry.lastAt && right.origin.clientId === entry.origin.clientId
   return !corrected
 }

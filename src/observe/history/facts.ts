@@ -11,7 +11,11 @@ const JUST_BEFORE_MS = 2000
 
 export function whoIs({ clientId, username, peer, session, origin }: Connection): Who {
   if (session !== undefined) return { clientId, username: origin.username, address: origin.address }
-  return { clientId, username, address: `${peer.address.includes(':') ? `[${peer.address}]` : peer.address}:${peer.port}` }
+  return {
+    clientId,
+    username,
+    address: `${peer.address.includes(':') ? `[${peer.address}]` : peer.address}:${peer.port}`,
+  }
 }
 
 export function whoOwns({ clientId, identity, connection }: Session): Who {

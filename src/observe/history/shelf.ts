@@ -48,7 +48,8 @@ export class Shelf<Facts> {
     const notes = this.byClient.get(note.client)
     if (notes === undefined) this.byClient.set(note.client, [note])
     else {
-      if (notes.length >= NOTES_A_CLIENT) this.remove(notes.reduce((one, other) => (other.lastAt < one.lastAt ? other : one)))
+      if (notes.length >= NOTES_A_CLIENT)
+        this.remove(notes.reduce((one, other) => (other.lastAt < one.lastAt ? other : one)))
       notes.push(note)
     }
     if (++this.size > this.capacity) this.thin()

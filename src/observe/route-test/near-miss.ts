@@ -37,7 +37,11 @@ interface Place {
   cost: number
 }
 
-const fold = (level: string): string => level.replace(/[\s\p{Cf}]/gu, '').normalize().toLowerCase()
+const fold = (level: string): string =>
+  level
+    .replace(/[\s\p{Cf}]/gu, '')
+    .normalize()
+    .toLowerCase()
 /** Shows the spaces that a terminal would not. */
 const quoted = (level: string): string =>
   `"${level.replace(/[^\S ]|\p{Cf}/gu, (blank) => `\\u${blank.charCodeAt(0).toString(16).padStart(4, '0')}`)}"`
@@ -144,7 +148,8 @@ function slash(owner: string, first: boolean, last: boolean): Difference {
 function spelling(ours: string, theirs: string): Difference | undefined {
   if (ours === theirs) return undefined
   const pair = `the topic has ${quoted(ours)} where the filter has ${quoted(theirs)}`
-  if (ours.normalize() === theirs.normalize()) return { kind: 'case', words: `an accent is encoded another way: ${pair}` }
+  if (ours.normalize() === theirs.normalize())
+    return { kind: 'case', words: `an accent is encoded another way: ${pair}` }
   if (ours.toLowerCase() === theirs.toLowerCase()) return { kind: 'case', words: `letter case: ${pair}` }
   return { kind: 'space', words: `a space: ${pair}` }
 }
@@ -160,9 +165,13 @@ const NAMED = 3
 /** Who is behind a filter, such as "dash, logger and 4 more". */
 export function listenersOf({ subscriptions = [], groups, routes = [] }: Audience): string {
   const names = [
-    ...subscriptions.slice(0, NAMED).map(({ session }) => (session.bridge ? `bridge ${session.bridge}` : session.clientId)),
+    ...subscriptions
+      .slice(0, NAMED)
+      .map(({ session }) => (session.bridge ? `bridge ${session.bridge}` : session.clientId)),
     ...[...(groups?.values() ?? [])].slice(0, NAMED).map(({ members }) => `group ${members[0].group}`),
-    ...routes.slice(0, NAMED).map(({ config: { line } }) => (line === undefined ? 'a route' : `the route on line ${line}`)),
+    ...routes
+      .slice(0, NAMED)
+      .map(({ config: { line } }) => (line === undefined ? 'a route' : `the route on line ${line}`)),
   ].slice(0, NAMED)
   const more = subscriptions.length + (groups?.size ?? 0) + routes.length - names.length
   return `${names.join(', ')}${more > 0 ? ` and ${more} more` : ''}`

@@ -86,7 +86,10 @@ function judge(
 ): { from: RouteAnswer['from']; verdict: Verdict } | undefined {
   const session = client === undefined ? undefined : broker.sessions.get(client)
   if (session !== undefined && (user === undefined || user === session.identity.username)) {
-    return { from: { username: session.identity.username, clientId: client }, verdict: session.permits.explainPublish(topic) }
+    return {
+      from: { username: session.identity.username, clientId: client },
+      verdict: session.permits.explainPublish(topic),
+    }
   }
   if (user === undefined) return undefined
   const from = { username: user, clientId: client }

@@ -12,7 +12,12 @@ const FRAMING = ['cmd', 'length', 'payload', 'protocolId']
 const PUBLISH_ONLY = ['retain', 'qos', 'dup', 'topic']
 
 /** `end` is where the bytes at hand end, which may be before the packet does. */
-export function describePacket(connection: Connection, direction: 'in' | 'out', frame: Frame, end: number): PacketFacts {
+export function describePacket(
+  connection: Connection,
+  direction: 'in' | 'out',
+  frame: Frame,
+  end: number,
+): PacketFacts {
   const type = frame.header >> 4
   const size = frame.end - frame.start
   const whole = frame.end <= end && size <= MAX_DECODED_BYTES

@@ -21,7 +21,8 @@ export class Selector {
     this.filters = options.filters ?? []
     for (const filter of this.filters) {
       const fault = filterFault(filter)
-      if (fault !== undefined) throw new UserError(`The filter "${filter}" ${fault}`, "Write one such as 'plant/+/temp' or 'plant/#'.")
+      if (fault !== undefined)
+        throw new UserError(`The filter "${filter}" ${fault}`, "Write one such as 'plant/+/temp' or 'plant/#'.")
       this.trie.ensure(filter, () => true)
     }
     this.personal = options.client !== undefined || options.user !== undefined

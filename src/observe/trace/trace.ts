@@ -12,8 +12,8 @@ import { subscriptionFacts } from '../history/facts.js'
 import type { History } from '../history/history.js'
 import { describeMiss, describePlan, idOf, wasMade } from './describe.js'
 import type { ClientFacts, DeliveryFacts, Facts } from './lines.js'
-import { describePacket, OutputCutter } from './packets.js'
 import type { TraceOutlet } from './outlet.js'
+import { describePacket, OutputCutter } from './packets.js'
 import type { Selector } from './selector.js'
 
 /** Parsing more than this for `--where` would hold up the broker. */
@@ -127,7 +127,9 @@ export class Trace {
     const { selector, followed } = this
     if (selector.personal && !selector.wantsSession(session) && !selector.wantsClient(message.origin)) return false
     if (followed[0].has(message.id) || followed[1].has(message.id)) return this.outlet.admits()
-    return selector.wantsTopic(message.topic) && !this.isChatter(message) && this.outlet.admits() && this.passes(message)
+    return (
+      selector.wantsTopic(message.topic) && !this.isChatter(message) && this.outlet.admits() && this.passes(message)
+    )
   }
 
   private follow(id: number): void {
@@ -167,7 +169,8 @@ export class Trace {
   private dropped(drop: Drop): void {
     const { session, message, late, count } = drop
     if (!late || session === undefined) return
-    if (message ? !this.follows(session, message) : !this.selector.wantsSession(session) || !this.outlet.admits()) return
+    if (message ? !this.follows(session, message) : !this.selector.wantsSession(session) || !this.outlet.admits())
+      return
     this.send({ ...describeMiss(drop, session, this.node), count: count > 1 ? count : undefined })
   }
 
@@ -191,7 +194,8 @@ export class Trace {
         if (mayWant(connection)) show(connection, 'in', frame, frame.end)
       }),
       events.bytesSent.on((connection, bytes, start, end) => {
-        if (mayWant(connection)) cutter.cut(connection, bytes, start, end, (frame) => show(connection, 'out', frame, end))
+        if (mayWant(connection))
+          cutter.cut(connection, bytes, start, end, (frame) => show(connection, 'out', frame, end))
       }),
     )
   }
