@@ -3,13 +3,7 @@ import type { BackupReport } from '../store/backup.js'
 import type { CheckReport } from '../store/check.js'
 import type { Summary } from '../store/tally.js'
 import { printable } from '../text/printable.js'
-
-const UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB']
-
-function formatSize(bytes: number): string {
-  const power = Math.floor(Math.log2(bytes || 1) / 10)
-  return `${Number((bytes / 1024 ** power).toFixed(1))} ${UNITS[power]}`
-}
+import { formatBytes } from './format.js'
 
 function summaryLines({ tables, problems, problemCount }: Summary): string[] {
   const line = (table: string, rows: string, size: string): string =>
@@ -17,7 +11,7 @@ function summaryLines({ tables, problems, problemCount }: Summary): string[] {
   const unlisted = problemCount - problems.length
   return [
     chalk.dim(line('TABLE', 'ROWS', 'SIZE')),
-    ...Object.entries(tables).map(([table, { rows, bytes }]) => line(table, String(rows), formatSize(bytes))),
+    ...Object.entries(tables).map(([table, { rows, bytes }]) => line(table, String(rows), formatBytes(bytes))),
     ...problems.map((problem) => `${chalk.red('damage:')} ${problem}`),
     ...(unlisted > 0 ? [`and ${unlisted} more`] : []),
   ]
@@ -27,13 +21,13 @@ export function renderCheck(report: CheckReport): string {
   const { ok, format, fileBytes, usedBytes = 0, fix = '' } = report
   const file = printable(report.file)
   const verdict = ok
-    ? `${file} is ${chalk.green('sound')}: format ${format}, ${formatSize(usedBytes)} in use of ${formatSize(fileBytes)}`
+    ? `${file} is ${chalk.green('sound')}: format ${format}, ${formatBytes(usedBytes)} in use of ${formatBytes(fileBytes)}`
     : `${file} is ${chalk.red('damaged')}\n  ${chalk.dim('fix')} ${printable(fix)}`
   return [...summaryLines(report), verdict].join('\n')
 }
 
 export function renderBackup(report: BackupReport): string {
   const { from, to, fileBytes, problemCount } = report
-  const copied = `Copied ${printable(from)} to ${printable(to)} (${formatSize(fileBytes)})`
+  const copied = `Copied ${printable(from)} to ${printable(to)} (${formatBytes(fileBytes)})`
   return [...summaryLines(report), problemCount > 0 ? `${copied}, without the damaged rows` : copied].join('\n')
 }
