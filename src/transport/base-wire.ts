@@ -78,12 +78,12 @@ export abstract class BaseWire implements Wire, OpenConnection {
   /** Left alone, libuv reads a busy socket up to 32 times before it looks at any other. */
   protected countRead(length: number): void {
     this.readSinceYield += length
-    if (this.readSinceYield >= TURN_BYTES) this.yieldTurn()
+    if (this.readSinceYield >= TURN_BYTES || this.connections.rush.on) this.yieldTurn()
   }
 
   private yieldTurn(): void {
     this.setReading(false)
-    setImmediate(() => {
+    this.connections.rush.after(() => {
       this.readSinceYield = 0
       if (!this.paused) this.setReading(true)
     })

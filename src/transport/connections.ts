@@ -1,3 +1,5 @@
+import type { Rush } from './rush.js'
+
 /** A wire, or a socket still in its handshake. */
 export interface OpenConnection {
   /** It is only waiting for its last bytes to be taken. */
@@ -9,6 +11,8 @@ export interface OpenConnection {
 export class Connections {
   private readonly open = new Set<OpenConnection>()
   private onEmpty?: () => void
+
+  constructor(readonly rush: Rush) {}
 
   get size(): number {
     return this.open.size

@@ -10,6 +10,7 @@ import { messageOf, UserError } from '../text/user-error.js'
 import { Connections } from './connections.js'
 import { codeOf, type ReportFault } from './fault.js'
 import { Handshake, type Layer } from './handshake.js'
+import type { Rush } from './rush.js'
 import { TcpWire, takeHandles } from './tcp-wire.js'
 
 /** The kernel lowers it to its own limit, `net.core.somaxconn` on Linux. */
@@ -40,13 +41,15 @@ export class Listener {
   private port: number
   private server?: Server
   private accepted = 0
-  readonly connections = new Connections()
+  readonly connections: Connections
 
   constructor(
     readonly config: ListenerConfig,
     private readonly accept: Accept,
     private readonly report: ReportFault,
+    rush: Rush,
   ) {
+    this.connections = new Connections(rush)
     this.url = config.url
     this.port = config.port
   }
@@ -96,6 +99,7 @@ export class Listener {
 
   private arrived(address: string, port: number): Peer {
     this.accepted++
+    this.connections.rush.noteAccept()
     this.checkForSpareDescriptor()
     return { address: plainAddress(address), port, listener: this.url, loopback: this.config.loopback }
   }

@@ -6,6 +6,7 @@ import type { CertificateSummary } from './certificate-files.js'
 import type { ReportFault } from './fault.js'
 import type { Layer } from './handshake.js'
 import { Listener, type ListenerStatus } from './listener.js'
+import { Rush } from './rush.js'
 import type { TlsLayer } from './tls-layer.js'
 
 export type { TransportFault } from './fault.js'
@@ -30,7 +31,8 @@ export class Listeners {
     accept: Accept,
     private readonly report: ReportFault,
   ) {
-    this.listeners = config.listen.map((listener) => new Listener(listener, accept, report))
+    const rush = new Rush()
+    this.listeners = config.listen.map((listener) => new Listener(listener, accept, report, rush))
   }
 
   /** Binds every listener, or none. */

@@ -74,7 +74,6 @@ export class TcpWire extends BaseWire {
     handle.wire = this
     handle.onread = onread
     handle.setNoDelay(true)
-    // biome-ignore lint/correctness/useHookAtTopLevel: not a React hook
     handle.useUserBuffer(readBuffer)
     this.setReading(true)
     super.open(accept)

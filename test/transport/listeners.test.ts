@@ -83,6 +83,30 @@ test('restarts that overlap, or come after the stop, leave no stray port', async
   expect(listeners.list()[0].state).toBe('stopped')
 })
 
+test('a queue of new clients is not let in at the pace of busy turns, nor does it shut others out', async () => {
+  // Each read of the busy client takes 5 ms by this clock, and each accept 1 ms.
+  vi.useFakeTimers({ toFake: ['performance'] })
+  onTestFinished(() => void vi.useRealTimers())
+  const onBytes = (served, bytes) => {
+    vi.advanceTimersByTime(5)
+    echo(served, bytes)
+  }
+  const readsAtAccept = []
+  const onAccept = () => {
+    vi.advanceTimersByTime(1)
+    readsAtAccept.push(hub.served[0].reads)
+  }
+  const hub = await startListeners('tcp', { onBytes, onAccept })
+  const { stream } = await hub.dial()
+  stream.on('data', (bytes) => stream.write(bytes)).write('x')
+  await Promise.all(Array.from({ length: 100 }, () => hub.dial()))
+  await hub.wire(100)
+  const readsMeanwhile = readsAtAccept[100] - readsAtAccept[1]
+  expect(readsMeanwhile).toBeGreaterThan(2)
+  expect(readsMeanwhile).toBeLessThan(25)
+  await until(() => expect(hub.served[0].reads).toBeGreaterThan(readsAtAccept[100] + 10))
+})
+
 describe.skipIf(lacks('openssl'))('handshakes', () => {
   test.each([
     ['tls', 'tcp', '\x16\x03', 'the TLS handshake'],
