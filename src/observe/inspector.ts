@@ -46,6 +46,7 @@ export class Inspector {
           sink.write(line)
           if (sink.congested) await sink.drained()
         }
+        sink.write({ type: 'live', node: broker.config.name })
       }
       outlet.open()
       await sink.closed

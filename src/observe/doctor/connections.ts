@@ -1,6 +1,6 @@
 import { hostOf } from '../history/facts.js'
 import type { Note } from '../history/shelf.js'
-import type { Disconnected, Refused, Who } from '../trace/lines.js'
+import { type Disconnected, describeCompany, describeLastSent, type Refused, type Who } from '../trace/lines.js'
 import { type Case, casesOf, type Examination, type FindingCode, listed, shellWord } from './findings.js'
 
 /** One takeover is a client that came back before its old link was seen to be dead. */
@@ -145,13 +145,6 @@ async function checkTakeovers({ broker, slices, findings }: Examination, cuts: N
   }
 }
 
-export function describeCompany({ clientId, fellWith }: Disconnected): string | undefined {
-  if (fellWith === undefined || fellWith.count < 2) return undefined
-  const others = fellWith.clientIds.filter((other) => other !== clientId)
-  const more = fellWith.count - 1 - others.length
-  return `${others.join(', ')}${more > 0 ? ` and ${more} more` : ''}`
-}
-
 async function checkTimeouts({ slices, findings }: Examination, cuts: Note<Disconnected>[]): Promise<void> {
   for (const found of await casesOf(cuts, slices, (facts) => facts.code === 'keepalive-timeout' && facts.clientId)) {
     const { facts, notes } = found
@@ -172,9 +165,6 @@ async function checkTimeouts({ slices, findings }: Examination, cuts: Note<Disco
     })
   }
 }
-
-export const describeLastSent = ({ size, topic }: NonNullable<Disconnected['lastSent']>): string =>
-  `${size} bytes${topic === undefined ? '' : ` on ${topic}`}`
 
 /** A client that drops its link each time it is sent one large message. */
 async function checkHangUps({ broker, history, since, slices, findings }: Examination): Promise<void> {

@@ -177,6 +177,8 @@ export type MessageLine = MessageFacts & Stamp
 
 export type TraceLine =
   | { type: 'attached'; node: string }
+  /** With `since`: the past is over, and what follows is live. */
+  | { type: 'live'; node: string }
   /** The reader was too slow, so this many events were passed over. */
   | { type: 'skipped'; node: string; count: number }
   | (Facts & Stamp)
@@ -211,3 +213,15 @@ export function isProblem(facts: Facts): boolean {
       return facts.type === 'refused' || facts.type === 'subscription-refused' || facts.type === 'will'
   }
 }
+
+/** Who else fell at that moment, if anyone. */
+export function describeCompany({ clientId, fellWith }: Disconnected): string | undefined {
+  if (fellWith === undefined || fellWith.count < 2) return undefined
+  const others = fellWith.clientIds.filter((other) => other !== clientId)
+  const more = fellWith.count - 1 - others.length
+  return `${others.join(', ')}${more > 0 ? ` and ${more} more` : ''}`
+}
+
+export const describeLastSent = ({ size, topic }: NonNullable<Disconnected['lastSent']>): string =>
+  `${size} bytes${topic === undefined ? '' : ` on ${topic}`}`
+

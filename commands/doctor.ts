@@ -1,0 +1,19 @@
+import { BrokerCommand } from '../src/ui/broker-command.js'
+import { durationFlag } from '../src/ui/duration-flag.js'
+import { renderFindings } from '../src/ui/findings.js'
+
+export default class Doctor extends BrokerCommand {
+  static override summary = 'Find what is wrong with the broker and its clients'
+  static override description =
+    'Each finding has its evidence and its fix, worst first. It needs nothing switched on beforehand, and exits 1 if it finds anything.'
+  static override examples = ['<%= config.bin %> doctor', '<%= config.bin %> doctor --since 12h', '<%= config.bin %> doctor --json']
+  static override flags = { since: durationFlag({ summary: 'How far back to look (default: 15m)' }) }
+
+  async run(): Promise<void> {
+    const { flags } = await this.parse(Doctor)
+    const api = await this.connect(flags)
+    const findings = await api.call('doctor', { since: flags.since })
+    this.report(flags, findings, renderFindings)
+    if (findings.length > 0) process.exitCode = 1
+  }
+}

@@ -1,0 +1,72 @@
+import { Args, Flags } from '@oclif/core'
+import { chalkStderr } from 'chalk'
+import { ApiError } from '../src/api/protocol.js'
+import type { TraceOptions } from '../src/observe/trace/lines.js'
+import { Selector } from '../src/observe/trace/selector.js'
+import { printable } from '../src/text/printable.js'
+import { UserError } from '../src/text/user-error.js'
+import { BrokerCommand } from '../src/ui/broker-command.js'
+import { durationFlag } from '../src/ui/duration-flag.js'
+import { TracePrinter } from '../src/ui/trace-printer.js'
+
+const LONGEST_TIMEOUT = 2 ** 31 - 1
+
+export default class Trace extends BrokerCommand {
+  static override summary = 'Show what happens to each message, live'
+  static override description =
+    "Each message is a tree: its sender, the permit that decided, each route's copy, and each recipient with what became of it there. It shows if any of its hops matches a filter. A trace is no subscriber, and skips rather than slow the broker."
+  static override examples = [
+    "<%= config.bin %> trace 'plant/#'",
+    '<%= config.bin %> trace --problems --since 10m',
+    '<%= config.bin %> trace --client sensor-1 --packets',
+    "<%= config.bin %> trace 'plant/+/state' --where 'temp > 30'",
+    "<%= config.bin %> trace 'plant/#' --json --timeout 1m > recording.jsonl",
+  ]
+  static override strict = false
+  static override args = { filter: Args.string({ description: "Topic filters; with none, all but the broker's own $SYS", ignoreStdin: true }) }
+  static override flags = {
+    client: Flags.string({ helpValue: 'ID', summary: 'Only what this client sends or is sent' }),
+    user: Flags.string({ helpValue: 'NAME', summary: 'Only what this user sends or is sent' }),
+    problems: Flags.boolean({ summary: 'Only what is refused, dropped, unwanted or cut off' }),
+    packets: Flags.boolean({ summary: 'Also every packet, both ways, with credentials hidden' }),
+    where: Flags.string({ helpValue: 'EXPR', summary: "Only JSON payloads for which this holds, such as 'temp > 30'" }),
+    since: durationFlag({ summary: "Start this far back, from the history and each topic's last message" }),
+    count: Flags.integer({ min: 1, helpValue: 'N', summary: 'Stop after this many messages (or problems, or packets)' }),
+    timeout: durationFlag({ summary: 'Stop after this long; exit 1 if --count was not reached' }),
+  }
+
+  async run(): Promise<void> {
+    const { argv, flags } = await this.parse(Trace)
+    const { client, user, problems, packets, where, since, count, timeout } = flags
+    const options: TraceOptions = { filters: argv as string[], client, user, problems, packets, where, since }
+    checkUsage(options)
+    const api = await this.connect(flags)
+    const printer = new TracePrinter(flags)
+    const stop = new AbortController()
+    process.once('SIGINT', () => stop.abort())
+    // As when `head` has had enough.
+    process.stdout.once('error', () => stop.abort())
+    for await (const lines of api.batches('trace', options, stop.signal)) {
+      const [first] = lines
+      if (first.type === 'attached' && !flags.json) {
+        this.tell(chalkStderr.dim(printable(`Tracing ${argv.join(' ') || 'everything'} on ${first.node}. Ctrl-C stops.`)))
+      }
+      if (timeout !== undefined && lines.some(({ type }) => type === (since === undefined ? 'attached' : 'live'))) {
+        setTimeout(() => stop.abort('timeout'), Math.min(timeout, LONGEST_TIMEOUT)).unref()
+      }
+      await new Promise((written) => process.stdout.write(printer.take(lines), written))
+      if (printer.done) return
+    }
+    if (count !== undefined && stop.signal.reason === 'timeout') {
+      throw new UserError(`The time ran out after ${printer.shown} of ${count}`)
+    }
+  }
+}
+
+function checkUsage(options: TraceOptions): void {
+  try {
+    new Selector(options)
+  } catch (error) {
+    throw error instanceof UserError ? new ApiError(400, error.message, error.fix) : error
+  }
+}

@@ -1,0 +1,48 @@
+import { stripVTControlCharacters } from 'node:util'
+import chalk from 'chalk'
+import type { Finding } from '../observe/doctor/findings.js'
+import { printable } from '../text/printable.js'
+import { formatAge, formatCount, plural } from './format.js'
+import { widthOf } from './table.js'
+
+const COLOURS = { critical: 'red', problem: 'red', warning: 'yellow' } as const
+const MARKS = { critical: '‼', problem: '✗', warning: '!' }
+
+export function renderFindings(findings: Finding[]): string {
+  if (findings.length === 0) return `${chalk.green('✓')} No problems found.`
+  const total = findings.reduce((sum, { more = 0 }) => sum + 1 + more, 0)
+  return [...findings.map(renderFinding), `${plural(total, 'finding')}${total > 1 ? ', worst first' : ''}.`].join('\n\n')
+}
+
+/** How often, and since when. */
+export function whenText({ count, since, last }: Finding): string {
+  if (last === undefined) return since === undefined ? '' : `began ${formatAge(since)}`
+  if (count === 1) return `once, ${formatAge(last)}`
+  const first = since === undefined || formatAge(since) === formatAge(last) ? '' : `first ${formatAge(since)}, `
+  return `${formatCount(count ?? 0)} times, ${first}last ${formatAge(last)}`
+}
+
+function renderFinding(finding: Finding): string {
+  const { code, severity, summary, evidence, fix, more } = finding
+  const lines = [
+    `${chalk[COLOURS[severity]].bold(`${MARKS[severity]} ${code}`)}  ${chalk.dim(whenText(finding))}`,
+    wrapped('  ', summary, chalk.bold),
+    ...evidence.map((line) => wrapped(chalk.dim('  · '), line)),
+    wrapped(chalk.green('  fix '), fix),
+  ]
+  if (more) lines.push('', chalk.dim(`  and ${formatCount(more)} more like it (${code})`))
+  return lines.join('\n')
+}
+
+/** Breaks at spaces to fit the terminal, but never within a `command`, which has to stay fit to copy. */
+function wrapped(lead: string, text: string, paint: (line: string) => string = String): string {
+  const indent = ' '.repeat(stripVTControlCharacters(lead).length)
+  const room = (process.stdout.columns ?? Number.POSITIVE_INFINITY) - indent.length
+  const lines: string[] = []
+  for (const word of printable(text).match(/(?:`hubctl [^`]*`|[^ ])+|(?<= )(?= )/g) ?? []) {
+    const joined = `${lines.at(-1)} ${word}`
+    if (lines.length > 0 && widthOf(joined) <= room) lines[lines.length - 1] = joined
+    else lines.push(word)
+  }
+  return lead + lines.map((line) => paint(line).replace(/`(hubctl [^`]*)`/g, (_all, command) => `\`${chalk.cyan(command)}\``)).join(`\n${indent}`)
+}

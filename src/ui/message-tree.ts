@@ -1,0 +1,132 @@
+import chalk from 'chalk'
+import type { Cause, Content, DeliveryView, HopView, PermitView, Publisher, Who } from '../observe/trace/lines.js'
+import { printable } from '../text/printable.js'
+import { formatBytes, formatCount } from './format.js'
+import { cutTo } from './table.js'
+
+// The tree that trace and route-test share. Every text from a client passes `printable` here.
+
+const MAX_DELIVERIES = 12
+const MAX_PAYLOAD_WIDTH = 160
+const HEX_BYTES = 24
+const WAITS = { offline: 'offline', 'window-full': 'its window is full', 'link-busy': 'others are ahead' }
+
+export interface Branch {
+  text: string
+  children?: Branch[]
+}
+
+export const good = (text: string): string => `${chalk.green('✓')} ${text}`
+export const bad = (text: string): string => chalk.red(`✗ ${text}`)
+export const topicText = (topic: string): string => chalk.bold.cyan(printable(topic))
+export const atLine = (line: number | undefined): string => (line === undefined ? '' : ` (line ${line})`)
+export const spaced = (...parts: (string | false | undefined)[]): string => parts.filter(Boolean).join('  ')
+
+export function drawBranches(branches: Branch[], indent = ''): string[] {
+  return branches.flatMap(({ text, children = [] }, index) => {
+    const last = index === branches.length - 1
+    const below = drawBranches(children, `${indent}${last ? '   ' : '│  '}`)
+    return [`${chalk.dim(`${indent}${last ? '└─' : '├─'}`)} ${text}`, ...below]
+  })
+}
+
+export function whoText({ clientId, username, address }: Who): string {
+  if (!clientId) return chalk.bold(printable(address ?? 'the broker'))
+  const details = [username, address].filter(Boolean).join(' at ')
+  return `${chalk.bold(printable(clientId))}${details && chalk.dim(` (${printable(details)})`)}`
+}
+
+const KINDS = { client: '', will: 'the will of ', route: 'a route, for ', bridge: 'bridge ', api: 'the API: ', plugin: 'plugin ' }
+
+export function publisherText(from: Publisher): string {
+  return from.kind === 'system' ? 'the broker' : `${KINDS[from.kind]}${whoText(from)}`
+}
+
+export function recipientText({ clientId, bridge }: Pick<DeliveryView, 'clientId' | 'bridge'>): string {
+  return bridge === undefined ? chalk.bold(printable(clientId)) : `${chalk.magenta('bridge')} ${chalk.bold(printable(bridge))}`
+}
+
+export const causeText = ({ reason = '', key, code }: Cause): string =>
+  printable(key === undefined || code === 'denied' ? reason : `${reason} (${key})`)
+
+export const flagsText = ({ qos, retain }: Pick<HopView, 'qos' | 'retain'>): string =>
+  `${chalk.dim(`qos ${qos}`)}${retain ? ` ${chalk.yellow('retain')}` : ''}`
+
+export const permitBranch = ({ allowed, why }: PermitView): Branch => ({
+  text: allowed ? good(chalk.dim(printable(why))) : bad(`denied: ${printable(why)}`),
+})
+
+/** One line: text as it is, anything else in hex, and cut if it is long. */
+export function payloadText({ size, payload, preview, encoding }: Content, room: number): string {
+  if (size === 0) return chalk.dim('(empty)')
+  const kept = payload ?? preview ?? ''
+  const total = chalk.dim(` (${formatBytes(size)})`)
+  const start = kept.slice(0, 4 * MAX_PAYLOAD_WIDTH)
+  if (encoding === 'base64' || /[^\P{Cc}\t\n\r\u001b]/u.test(start)) {
+    const hex = Buffer.from(start, encoding).toString('hex', 0, HEX_BYTES).replace(/..\B/g, '$& ')
+    return `${chalk.magenta(hex)}${size > HEX_BYTES ? '…' : ''}${total}`
+  }
+  // Line breaks in JSON are only layout.
+  const text = printable(/^\s*[{[]/.test(start) ? start.trim().replace(/[\r\n]\s*/g, ' ') : start)
+  const width = Math.min(room, MAX_PAYLOAD_WIDTH)
+  const whole = payload === start && cutTo(text, width) === text
+  return whole ? text : `${cutTo(`${text}…`, width - 12)}${total}`
+}
+
+function deliveryBranch(delivery: DeliveryView, forecast: boolean): Branch {
+  const { outcome, filter, qos, waiting, code } = delivery
+  const who = `${recipientText(delivery)}  ${chalk.dim(`${printable(filter)} qos ${qos}`)}`
+  const fate = forecast ? `would be ${outcome}` : outcome
+  if (outcome === 'sent') return { text: `${chalk.green('→')} ${who}  ${chalk.green(fate)}` }
+  if (outcome === 'queued') return { text: `${chalk.yellow('…')} ${who}  ${chalk.yellow(`${fate}: ${WAITS[waiting ?? 'link-busy']}`)}` }
+  if (code === 'no-local') return { text: `${chalk.dim('·')} ${who}  ${chalk.dim(`left out: ${causeText(delivery)}`)}` }
+  return { text: `${chalk.red('✗')} ${who}  ${chalk.red(`${fate}: ${causeText(delivery)}`)}` }
+}
+
+/** Of many, those that went wrong come first. */
+function deliveryBranches({ deliveries, otherDeliveries }: HopView, forecast: boolean): Branch[] {
+  const rank = ({ outcome }: DeliveryView): number => ['dropped', 'denied', 'queued', 'sent'].indexOf(outcome)
+  const ordered = deliveries.length > MAX_DELIVERIES ? deliveries.toSorted((one, other) => rank(one) - rank(other)) : deliveries
+  const branches = ordered.slice(0, MAX_DELIVERIES).map((delivery) => deliveryBranch(delivery, forecast))
+  const rest = new Map<string, number>()
+  for (const { outcome } of ordered.slice(MAX_DELIVERIES)) rest.set(outcome, (rest.get(outcome) ?? 0) + 1)
+  const counts = [...rest].map(([outcome, count]) => `${formatCount(count)} more ${outcome}`)
+  if (otherDeliveries) counts.push(`${formatCount(otherDeliveries)} to other clients`)
+  return counts.length === 0 ? branches : [...branches, { text: chalk.dim(`and ${counts.join(', ')}`) }]
+}
+
+export interface TreeStyle {
+  /** Nothing was sent. */
+  forecast?: boolean
+  /** What stands for a hop that nobody wants. */
+  unwanted?(hop: HopView): Branch
+  /** What ends a copy's line. */
+  tag?(hop: HopView): string
+}
+
+/** What hangs below the first hop: its recipients, then each route's copy with its own. */
+export function hopBranches(hops: HopView[], style: TreeStyle = {}): Branch[] {
+  const below = new Map<string | undefined, Branch[]>()
+  for (const hop of hops) {
+    const children = [...outcomeBranches(hop, style), ...deliveryBranches(hop, style.forecast === true)]
+    below.set(hop.id, children)
+    if (hop.route === undefined) continue
+    const { source, target, line } = hop.route
+    const route = chalk.dim(printable(`route ${source} → ${target}${atLine(line)}`))
+    const changed = hop.qos !== hops[0].qos || hop.retain || hops[0].retain
+    const text = spaced(`${chalk.blue('↳')} ${topicText(hop.topic)}`, changed && flagsText(hop), route, style.tag?.(hop))
+    below.get(hop.parent)?.push({ text, children })
+  }
+  return below.get(hops[0].id) ?? []
+}
+
+export function unwantedBranch({ retain }: HopView): Branch {
+  return { text: retain ? chalk.dim('∅ no subscribers now') : chalk.yellow('∅ no subscribers') }
+}
+
+function outcomeBranches(hop: HopView, { unwanted = unwantedBranch }: TreeStyle): Branch[] {
+  const branches: Branch[] = hop.notRetained ? [{ text: bad(`not retained: ${hop.notRetained}`) }] : []
+  if (hop.outcome === 'no-subscribers') branches.push(unwanted(hop))
+  else if (hop.outcome !== 'routed') branches.push({ text: bad(`${hop.outcome}: ${causeText(hop)}`) })
+  return branches
+}

@@ -1,0 +1,45 @@
+import { isProblem, type MessageLine, type TraceLine, type TraceOptions } from '../observe/trace/lines.js'
+import { jsonLine } from './command.js'
+import { renderEvent, renderMessage, renderSkipped } from './trace-text.js'
+
+/** Turns a trace's lines into output, a whole tree at a time, until it has shown `count`. */
+export class TracePrinter {
+  shown = 0
+  private tree: MessageLine[] = []
+
+  constructor(private readonly options: TraceOptions & { json?: boolean; count?: number }) {}
+
+  get done(): boolean {
+    return this.tree.length === 0 && this.shown >= (this.options.count ?? Number.POSITIVE_INFINITY)
+  }
+
+  /** What to print for these lines. */
+  take(lines: TraceLine[]): string {
+    let output = ''
+    for (const line of lines) {
+      if (this.done) break
+      if (this.counts(line)) this.shown++
+      const text = this.textOf(line)
+      if (text !== undefined) output += `${text}\n`
+    }
+    return output
+  }
+
+  private counts(line: TraceLine): boolean {
+    if (this.options.packets) return line.type === 'packet'
+    return line.type === 'message' || (this.options.problems === true && 'time' in line && isProblem(line))
+  }
+
+  private textOf(line: TraceLine): string | undefined {
+    const tree = line.type === 'message' ? this.gather(line) : undefined
+    if (this.options.json) return jsonLine(line)
+    if (line.type === 'message') return tree && renderMessage(tree)
+    if (line.type === 'skipped') return renderSkipped(line.count)
+    return 'time' in line ? renderEvent(line) : undefined
+  }
+
+  /** The tree, once this line completes it. */
+  private gather(line: MessageLine): MessageLine[] | undefined {
+    return this.tree.push(line) > (this.tree[0].copies ?? 0) ? this.tree.splice(0) : undefined
+  }
+}

@@ -1,0 +1,156 @@
+import chalk from 'chalk'
+import {
+  type Connected,
+  type DeliveryFacts,
+  type Disconnected,
+  describeCompany,
+  describeLastSent,
+  type Facts,
+  isProblem,
+  type MessageLine,
+  type PacketFacts,
+  type Stamp,
+} from '../observe/trace/lines.js'
+import { printable } from '../text/printable.js'
+import { formatBytes, formatCount, formatDuration, plural } from './format.js'
+import {
+  type Branch,
+  bad,
+  causeText,
+  drawBranches,
+  flagsText,
+  good,
+  hopBranches,
+  payloadText,
+  permitBranch,
+  publisherText,
+  recipientText,
+  spaced,
+  topicText,
+  whoText,
+} from './message-tree.js'
+import { cutTo } from './table.js'
+
+const INDENT = '  '
+const MAX_FIELDS_WIDTH = 300
+const NOTICEABLE_LAG_MS = 100
+const SESSION_ENDS = {
+  disconnected: 'its client left and asked for that',
+  expired: 'it expired',
+  'clean-start': 'its client came back with a clean start',
+  deleted: 'an operator deleted it',
+  abandoned: 'it was long offline, with a full backlog',
+  'owner-left': 'another user took its client id',
+}
+
+const two = (number: number): string => String(number).padStart(2, '0')
+
+/** In local time. */
+function clock(time: string): string {
+  const at = new Date(time)
+  return `${two(at.getHours())}:${two(at.getMinutes())}:${two(at.getSeconds())}${time.slice(19, 23)}`
+}
+
+/** The end of an id, which is enough to pair a message with what happens to it later. */
+const tag = ({ id }: { id?: string }): string => (id && /:\d+$/.test(id) ? chalk.dim(`#${id.slice(-4)}`) : '')
+
+function repeats({ count = 1, firstTime }: Stamp): string | false {
+  return count > 1 && chalk.yellow(`×${formatCount(count)}${firstTime ? ` since ${clock(firstTime).slice(0, 8)}` : ''}`)
+}
+
+/** A message and its copies. */
+export function renderMessage(lines: MessageLine[], columns = process.stdout.columns ?? Number.POSITIVE_INFINITY): string {
+  const [first] = lines
+  const { permit, plugins = [], publishedTopic, properties, past } = first
+  const head = spaced(topicText(first.topic), flagsText(first), `from ${publisherText(first.from)}`, repeats(first), tag(first))
+  const branches: Branch[] = permit?.allowed ? [permitBranch(permit)] : []
+  if (publishedTopic !== undefined) branches.push({ text: chalk.dim(`published to ${printable(publishedTopic)}`) })
+  for (const { by, what, stopped } of plugins) {
+    if (!stopped) branches.push({ text: `${chalk.magenta(`plugin ${printable(by)}`)} ${printable(what)}` })
+  }
+  branches.push(...hopBranches(lines, { tag: (hop) => (hop.deliveries.length > 0 ? tag(hop) : '') }))
+  if (past && branches.length === 0) branches.push({ text: chalk.dim("routed; this is the topic's last message") })
+  const content = [payloadText(first, columns - 6)]
+  if (properties) content.push(chalk.dim(fieldsText(properties)))
+  const stem = content.map((text) => `${chalk.dim(`${INDENT}│`)}  ${text}`)
+  return [`${chalk.dim(clock(first.time))} ${head}`, ...stem, ...drawBranches(branches, INDENT)].join('\n')
+}
+
+/** Any line but a message's. */
+export function renderEvent(line: Exclude<Facts, { type: 'message' }> & Stamp): string {
+  const { text, children = [] } = eventBranch(line)
+  return [`${chalk.dim(clock(line.time))} ${spaced(text, repeats(line))}`, ...drawBranches(children, INDENT)].join('\n')
+}
+
+export const renderSkipped = (count: number): string =>
+  chalk.yellow(`… skipped ${plural(count, 'event')} that came faster than they were read; narrow the trace to see all`)
+
+function eventBranch(facts: Exclude<Facts, { type: 'message' }>): Branch {
+  if (facts.type === 'delivery') return { text: deliveryText(facts) }
+  const who = whoText(facts)
+  const failed = (text: string): Branch => ({ text: `${chalk.red('✗')} ${who} ${chalk.red(printable(text))}` })
+  switch (facts.type) {
+    case 'connected':
+      return { text: `${chalk.green('●')} ${who} connected  ${chalk.dim(termsText(facts))}` }
+    case 'disconnected':
+      return disconnectBranch(facts)
+    case 'refused':
+      return failed(`refused: ${facts.reason}`)
+    case 'subscribed':
+      return { text: `${chalk.blue('+')} ${who} subscribed to ${topicText(facts.filter)}  ${chalk.dim(`qos ${facts.qos}`)}` }
+    case 'unsubscribed':
+      return { text: `${chalk.blue('-')} ${who} unsubscribed from ${topicText(facts.filter)}` }
+    case 'subscription-refused':
+      return failed(`may not subscribe to ${facts.filter}: ${facts.reason}`)
+    case 'will':
+      return { text: `${chalk.yellow('!')} the will of ${who} fired on ${topicText(facts.topic)}: ${printable(facts.reason)}` }
+    case 'session-ended':
+      return { text: `${chalk.dim('○')} the session of ${who} ended: ${SESSION_ENDS[facts.code]}` }
+    case 'packet':
+      return { text: packetText(facts) }
+  }
+}
+
+function deliveryText(facts: DeliveryFacts): string {
+  const { outcome, topic, ms = 0, retained, from } = facts
+  const who = recipientText(facts)
+  const what = topic === undefined ? 'messages' : chalk.cyan(printable(topic))
+  const took = ms < 1000 ? `${ms} ms` : formatDuration(ms)
+  if (outcome === 'acknowledged') return spaced(good(`${who} acknowledged ${what} after ${took}`), tag(facts))
+  if (outcome !== 'sent') return spaced(bad(`${who} missed ${what}: ${causeText(facts)}`), tag(facts))
+  const how = retained && from ? `, ${chalk.yellow('retained')} ${took} ago by ${publisherText(from)}` : ` after ${took} in its queue`
+  return spaced(`${chalk.green('→')} ${who} was sent ${what}${how}`, tag(facts))
+}
+
+function termsText({ mqtt, keepalive, expiry, resumed }: Connected): string {
+  const life = expiry === null ? 'for ever' : `for ${formatDuration(1000 * expiry)}`
+  const session = expiry === 0 ? 'session not kept' : `session kept ${life}`
+  return `MQTT ${mqtt}, ${keepalive ? `keepalive ${keepalive}s` : 'no keepalive'}, ${session}${resumed ? ', resumed' : ''}`
+}
+
+function disconnectBranch(facts: Disconnected): Branch {
+  const { reason, connectedMs, lastSent, waiting, lagMs = 0 } = facts
+  const words = `disconnected after ${formatDuration(connectedMs)}: ${printable(reason)}`
+  if (!isProblem(facts)) return { text: `${chalk.dim('○')} ${whoText(facts)} ${words}` }
+  const company = describeCompany(facts)
+  const details = [
+    lastSent && `last sent to it: ${describeLastSent(lastSent)}${lastSent.justBefore ? ', just before' : ''}`,
+    waiting > 0 && `${plural(waiting, 'message')} waited for it`,
+    company && `fell at the same moment: ${company}`,
+    lagMs >= NOTICEABLE_LAG_MS && `the broker stood still for ${lagMs} ms in the minute before`,
+  ]
+  const paint = facts.code === 'connection-lost' ? chalk.yellow : chalk.red
+  const children = details.flatMap((detail) => (detail ? { text: chalk.dim(printable(detail)) } : []))
+  return { text: `${paint('○')} ${whoText(facts)} ${paint(words)}`, children }
+}
+
+function fieldsText(fields: object): string {
+  const shown = Object.entries(fields).filter(([, value]) => value !== undefined && value !== null)
+  const text = shown.map(([name, value]) => `${name}=${typeof value === 'string' ? value : JSON.stringify(value)}`)
+  return cutTo(printable(text.join(' ').slice(0, 2 * MAX_FIELDS_WIDTH)), MAX_FIELDS_WIDTH)
+}
+
+function packetText({ clientId, address, direction, packet, size, fields }: PacketFacts): string {
+  const way = direction === 'in' ? chalk.blue(`⇒ ${packet}`) : chalk.magenta(`⇐ ${packet}`)
+  return spaced(`${whoText(clientId ? { clientId } : { address })} ${way}`, fieldsText(fields), chalk.dim(formatBytes(size)))
+}
