@@ -6,7 +6,11 @@ export default class Doctor extends BrokerCommand {
   static override summary = 'Find what is wrong with the broker and its clients'
   static override description =
     'Each finding has its evidence and its fix, worst first. It needs nothing switched on beforehand, and exits 1 if it finds anything.'
-  static override examples = ['<%= config.bin %> doctor', '<%= config.bin %> doctor --since 12h', '<%= config.bin %> doctor --json']
+  static override examples = [
+    '<%= config.bin %> doctor',
+    '<%= config.bin %> doctor --since 12h',
+    '<%= config.bin %> doctor --json',
+  ]
   static override flags = { since: durationFlag({ summary: 'How far back to look (default: 15m)' }) }
 
   async run(): Promise<void> {

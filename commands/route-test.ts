@@ -9,16 +9,21 @@ import { renderRouteAnswer } from '../src/ui/route-answer.js'
 export default class RouteTest extends BrokerCommand {
   static override summary = 'Show what a publish would do, without sending it'
   static override description =
-    "It asks the running broker or, if there is none, reads the config file (--config, else ./hubctl.yml). It exits 1 if the publisher that you name is denied. Where nobody matches, it shows the nearest filters."
+    'It asks the running broker or, if there is none, reads the config file (--config, else ./hubctl.yml). It exits 1 if the publisher that you name is denied. Where nobody matches, it shows the nearest filters.'
   static override examples = [
     '<%= config.bin %> route-test plant/line1/temp',
     '<%= config.bin %> route-test plant/line1/temp --user sensor --client line1 --qos 1',
     '<%= config.bin %> route-test t --offline --config hubctl.yml',
   ]
-  static override args = { topic: Args.string({ required: true, description: 'The topic to publish to', ignoreStdin: true }) }
+  static override args = {
+    topic: Args.string({ required: true, description: 'The topic to publish to', ignoreStdin: true }),
+  }
   static override flags = {
     user: Flags.string({ helpValue: 'NAME', summary: "Publish with this user's permits" }),
-    client: Flags.string({ helpValue: 'ID', summary: 'Publish with this client id, and as its user if it has a session' }),
+    client: Flags.string({
+      helpValue: 'ID',
+      summary: 'Publish with this client id, and as its user if it has a session',
+    }),
     qos: Flags.integer({ min: 0, max: 2, default: 0, helpValue: '0|1|2', summary: 'Publish at this QoS' }),
     retain: Flags.boolean({ summary: 'Publish as a retained message' }),
     offline: Flags.boolean({ summary: 'Read the config file even if a broker runs', exclusive: ['hub'] }),

@@ -23,7 +23,9 @@ export default class Trace extends BrokerCommand {
     "<%= config.bin %> trace 'plant/#' --json --timeout 1m > recording.jsonl",
   ]
   static override strict = false
-  static override args = { filter: Args.string({ description: "Topic filters; with none, all but the broker's own $SYS", ignoreStdin: true }) }
+  static override args = {
+    filter: Args.string({ description: "Topic filters; with none, all but the broker's own $SYS", ignoreStdin: true }),
+  }
   static override flags = {
     client: Flags.string({ helpValue: 'ID', summary: 'Only what this client sends or is sent' }),
     user: Flags.string({ helpValue: 'NAME', summary: 'Only what this user sends or is sent' }),
@@ -31,7 +33,11 @@ export default class Trace extends BrokerCommand {
     packets: Flags.boolean({ summary: 'Also every packet, both ways, with credentials hidden' }),
     where: Flags.string({ helpValue: 'EXPR', summary: "Only JSON payloads for which this holds, such as 'temp > 30'" }),
     since: durationFlag({ summary: "Start this far back, from the history and each topic's last message" }),
-    count: Flags.integer({ min: 1, helpValue: 'N', summary: 'Stop after this many messages (or problems, or packets)' }),
+    count: Flags.integer({
+      min: 1,
+      helpValue: 'N',
+      summary: 'Stop after this many messages (or problems, or packets)',
+    }),
     timeout: durationFlag({ summary: 'Stop after this long; exit 1 if --count was not reached' }),
   }
 
@@ -49,7 +55,9 @@ export default class Trace extends BrokerCommand {
     for await (const lines of api.batches('trace', options, stop.signal)) {
       const [first] = lines
       if (first.type === 'attached' && !flags.json) {
-        this.tell(chalkStderr.dim(printable(`Tracing ${argv.join(' ') || 'everything'} on ${first.node}. Ctrl-C stops.`)))
+        this.tell(
+          chalkStderr.dim(printable(`Tracing ${argv.join(' ') || 'everything'} on ${first.node}. Ctrl-C stops.`)),
+        )
       }
       if (timeout !== undefined && lines.some(({ type }) => type === (since === undefined ? 'attached' : 'live'))) {
         setTimeout(() => stop.abort('timeout'), Math.min(timeout, LONGEST_TIMEOUT)).unref()

@@ -11,7 +11,9 @@ const MARKS = { critical: '‼', problem: '✗', warning: '!' }
 export function renderFindings(findings: Finding[]): string {
   if (findings.length === 0) return `${chalk.green('✓')} No problems found.`
   const total = findings.reduce((sum, { more = 0 }) => sum + 1 + more, 0)
-  return [...findings.map(renderFinding), `${plural(total, 'finding')}${total > 1 ? ', worst first' : ''}.`].join('\n\n')
+  return [...findings.map(renderFinding), `${plural(total, 'finding')}${total > 1 ? ', worst first' : ''}.`].join(
+    '\n\n',
+  )
 }
 
 /** How often, and since when. */
@@ -44,5 +46,10 @@ function wrapped(lead: string, text: string, paint: (line: string) => string = S
     if (lines.length > 0 && widthOf(joined) <= room) lines[lines.length - 1] = joined
     else lines.push(word)
   }
-  return lead + lines.map((line) => paint(line).replace(/`(hubctl [^`]*)`/g, (_all, command) => `\`${chalk.cyan(command)}\``)).join(`\n${indent}`)
+  return (
+    lead +
+    lines
+      .map((line) => paint(line).replace(/`(hubctl [^`]*)`/g, (_all, command) => `\`${chalk.cyan(command)}\``))
+      .join(`\n${indent}`)
+  )
 }

@@ -36,14 +36,23 @@ export function whoText({ clientId, username, address }: Who): string {
   return `${chalk.bold(printable(clientId))}${details && chalk.dim(` (${printable(details)})`)}`
 }
 
-const KINDS = { client: '', will: 'the will of ', route: 'a route, for ', bridge: 'bridge ', api: 'the API: ', plugin: 'plugin ' }
+const KINDS = {
+  client: '',
+  will: 'the will of ',
+  route: 'a route, for ',
+  bridge: 'bridge ',
+  api: 'the API: ',
+  plugin: 'plugin ',
+}
 
 export function publisherText(from: Publisher): string {
   return from.kind === 'system' ? 'the broker' : `${KINDS[from.kind]}${whoText(from)}`
 }
 
 export function recipientText({ clientId, bridge }: Pick<DeliveryView, 'clientId' | 'bridge'>): string {
-  return bridge === undefined ? chalk.bold(printable(clientId)) : `${chalk.magenta('bridge')} ${chalk.bold(printable(bridge))}`
+  return bridge === undefined
+    ? chalk.bold(printable(clientId))
+    : `${chalk.magenta('bridge')} ${chalk.bold(printable(bridge))}`
 }
 
 export const causeText = ({ reason = '', key, code }: Cause): string =>
@@ -62,7 +71,7 @@ export function payloadText({ size, payload, preview, encoding }: Content, room:
   const kept = payload ?? preview ?? ''
   const total = chalk.dim(` (${formatBytes(size)})`)
   const start = kept.slice(0, 4 * MAX_PAYLOAD_WIDTH)
-  if (encoding === 'base64' || /[^\P{Cc}\t\n\r\u001b]/u.test(start)) {
+  if (encoding === 'base64' || /[^\P{Cc}\t\n\r]/u.test(start)) {
     const hex = Buffer.from(start, encoding).toString('hex', 0, HEX_BYTES).replace(/..\B/g, '$& ')
     return `${chalk.magenta(hex)}${size > HEX_BYTES ? '…' : ''}${total}`
   }
@@ -78,7 +87,8 @@ function deliveryBranch(delivery: DeliveryView, forecast: boolean): Branch {
   const who = `${recipientText(delivery)}  ${chalk.dim(`${printable(filter)} qos ${qos}`)}`
   const fate = forecast ? `would be ${outcome}` : outcome
   if (outcome === 'sent') return { text: `${chalk.green('→')} ${who}  ${chalk.green(fate)}` }
-  if (outcome === 'queued') return { text: `${chalk.yellow('…')} ${who}  ${chalk.yellow(`${fate}: ${WAITS[waiting ?? 'link-busy']}`)}` }
+  if (outcome === 'queued')
+    return { text: `${chalk.yellow('…')} ${who}  ${chalk.yellow(`${fate}: ${WAITS[waiting ?? 'link-busy']}`)}` }
   if (code === 'no-local') return { text: `${chalk.dim('·')} ${who}  ${chalk.dim(`left out: ${causeText(delivery)}`)}` }
   return { text: `${chalk.red('✗')} ${who}  ${chalk.red(`${fate}: ${causeText(delivery)}`)}` }
 }
@@ -86,7 +96,8 @@ function deliveryBranch(delivery: DeliveryView, forecast: boolean): Branch {
 /** Of many, those that went wrong come first. */
 function deliveryBranches({ deliveries, otherDeliveries }: HopView, forecast: boolean): Branch[] {
   const rank = ({ outcome }: DeliveryView): number => ['dropped', 'denied', 'queued', 'sent'].indexOf(outcome)
-  const ordered = deliveries.length > MAX_DELIVERIES ? deliveries.toSorted((one, other) => rank(one) - rank(other)) : deliveries
+  const ordered =
+    deliveries.length > MAX_DELIVERIES ? deliveries.toSorted((one, other) => rank(one) - rank(other)) : deliveries
   const branches = ordered.slice(0, MAX_DELIVERIES).map((delivery) => deliveryBranch(delivery, forecast))
   const rest = new Map<string, number>()
   for (const { outcome } of ordered.slice(MAX_DELIVERIES)) rest.set(outcome, (rest.get(outcome) ?? 0) + 1)
@@ -114,7 +125,12 @@ export function hopBranches(hops: HopView[], style: TreeStyle = {}): Branch[] {
     const { source, target, line } = hop.route
     const route = chalk.dim(printable(`route ${source} → ${target}${atLine(line)}`))
     const changed = hop.qos !== hops[0].qos || hop.retain || hops[0].retain
-    const text = spaced(`${chalk.blue('↳')} ${topicText(hop.topic)}`, changed && flagsText(hop), route, style.tag?.(hop))
+    const text = spaced(
+      `${chalk.blue('↳')} ${topicText(hop.topic)}`,
+      changed && flagsText(hop),
+      route,
+      style.tag?.(hop),
+    )
     below.get(hop.parent)?.push({ text, children })
   }
   return below.get(hops[0].id) ?? []

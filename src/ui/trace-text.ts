@@ -59,10 +59,19 @@ function repeats({ count = 1, firstTime }: Stamp): string | false {
 }
 
 /** A message and its copies. */
-export function renderMessage(lines: MessageLine[], columns = process.stdout.columns ?? Number.POSITIVE_INFINITY): string {
+export function renderMessage(
+  lines: MessageLine[],
+  columns = process.stdout.columns ?? Number.POSITIVE_INFINITY,
+): string {
   const [first] = lines
   const { permit, plugins = [], publishedTopic, properties, past } = first
-  const head = spaced(topicText(first.topic), flagsText(first), `from ${publisherText(first.from)}`, repeats(first), tag(first))
+  const head = spaced(
+    topicText(first.topic),
+    flagsText(first),
+    `from ${publisherText(first.from)}`,
+    repeats(first),
+    tag(first),
+  )
   const branches: Branch[] = permit?.allowed ? [permitBranch(permit)] : []
   if (publishedTopic !== undefined) branches.push({ text: chalk.dim(`published to ${printable(publishedTopic)}`) })
   for (const { by, what, stopped } of plugins) {
@@ -97,13 +106,17 @@ function eventBranch(facts: Exclude<Facts, { type: 'message' }>): Branch {
     case 'refused':
       return failed(`refused: ${facts.reason}`)
     case 'subscribed':
-      return { text: `${chalk.blue('+')} ${who} subscribed to ${topicText(facts.filter)}  ${chalk.dim(`qos ${facts.qos}`)}` }
+      return {
+        text: `${chalk.blue('+')} ${who} subscribed to ${topicText(facts.filter)}  ${chalk.dim(`qos ${facts.qos}`)}`,
+      }
     case 'unsubscribed':
       return { text: `${chalk.blue('-')} ${who} unsubscribed from ${topicText(facts.filter)}` }
     case 'subscription-refused':
       return failed(`may not subscribe to ${facts.filter}: ${facts.reason}`)
     case 'will':
-      return { text: `${chalk.yellow('!')} the will of ${who} fired on ${topicText(facts.topic)}: ${printable(facts.reason)}` }
+      return {
+        text: `${chalk.yellow('!')} the will of ${who} fired on ${topicText(facts.topic)}: ${printable(facts.reason)}`,
+      }
     case 'session-ended':
       return { text: `${chalk.dim('○')} the session of ${who} ended: ${SESSION_ENDS[facts.code]}` }
     case 'packet':
@@ -118,7 +131,10 @@ function deliveryText(facts: DeliveryFacts): string {
   const took = ms < 1000 ? `${ms} ms` : formatDuration(ms)
   if (outcome === 'acknowledged') return spaced(good(`${who} acknowledged ${what} after ${took}`), tag(facts))
   if (outcome !== 'sent') return spaced(bad(`${who} missed ${what}: ${causeText(facts)}`), tag(facts))
-  const how = retained && from ? `, ${chalk.yellow('retained')} ${took} ago by ${publisherText(from)}` : ` after ${took} in its queue`
+  const how =
+    retained && from
+      ? `, ${chalk.yellow('retained')} ${took} ago by ${publisherText(from)}`
+      : ` after ${took} in its queue`
   return spaced(`${chalk.green('→')} ${who} was sent ${what}${how}`, tag(facts))
 }
 
@@ -152,5 +168,9 @@ function fieldsText(fields: object): string {
 
 function packetText({ clientId, address, direction, packet, size, fields }: PacketFacts): string {
   const way = direction === 'in' ? chalk.blue(`⇒ ${packet}`) : chalk.magenta(`⇐ ${packet}`)
-  return spaced(`${whoText(clientId ? { clientId } : { address })} ${way}`, fieldsText(fields), chalk.dim(formatBytes(size)))
+  return spaced(
+    `${whoText(clientId ? { clientId } : { address })} ${way}`,
+    fieldsText(fields),
+    chalk.dim(formatBytes(size)),
+  )
 }

@@ -224,4 +224,3 @@ export function describeCompany({ clientId, fellWith }: Disconnected): string | 
 
 export const describeLastSent = ({ size, topic }: NonNullable<Disconnected['lastSent']>): string =>
   `${size} bytes${topic === undefined ? '' : ` on ${topic}`}`
-
