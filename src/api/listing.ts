@@ -7,6 +7,7 @@ const DEFAULT_PAGE = 100
 const MAX_PAGE = 1000
 
 type SortKey = string | number
+type Items<Item> = Iterable<Item | undefined>
 
 const pagingInput = <Sort extends string>(sorts: Sort[]) =>
   z.strictObject({
@@ -26,7 +27,7 @@ export interface ListDefinition<Shape extends z.ZodRawShape, Item, Sort extends 
   /** Fields of the input besides `search`, `sort`, `reverse`, `offset` and `limit`. */
   filters: Shape
   /** Read across turns. Yield `undefined` for what a filter leaves out, so that passing over it is sliced too. */
-  items(hub: Hub, filters: z.output<z.ZodObject<Shape>>): Iterable<Item | undefined>
+  items(hub: Hub, filters: z.output<z.ZodObject<Shape>>): Items<Item> | Promise<Items<Item>>
   /** What `search` looks in. */
   text(item: Item): string
   /** The first is the default, and breaks ties. */
@@ -38,6 +39,11 @@ export interface ListDefinition<Shape extends z.ZodRawShape, Item, Sort extends 
 function compareKeys(a: SortKey, b: SortKey): number {
   if (a === b) return 0
   return a < b === (typeof a === 'string') ? -1 : 1
+}
+
+/** For `items`: what the test refuses becomes `undefined`. */
+export function* only<Item>(items: Iterable<Item>, wanted: (item: Item) => boolean): Items<Item> {
+  for (const item of items) yield wanted(item) ? item : undefined
 }
 
 /** A list that is filtered and sorted in slices. Called, it gives one page; streamed, every row. */
@@ -53,7 +59,7 @@ export function listing<Shape extends z.ZodRawShape, Item, Sort extends string, 
     const [keyOf, tieOf] = [list.sorts[sort as Sort], list.sorts[sorts[0]]]
     // Keys are taken once, since counters move while the sort pauses.
     const keyed: { item: Item; key: SortKey; tie: SortKey }[] = []
-    await slices.each(list.items(hub, input), (item) => {
+    await slices.each(await list.items(hub, input), (item) => {
       if (item === undefined || (wanted && !list.text(item).toLowerCase().includes(wanted))) return
       const key = keyOf(item, hub)
       keyed.push({ item, key, tie: keyOf === tieOf ? key : tieOf(item, hub) })

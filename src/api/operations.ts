@@ -1,18 +1,41 @@
 import type { z } from 'zod'
-import type { LineSink, Operation } from './operation.js'
+import { noInput } from './fields.js'
+import { describeApi } from './openapi.js'
+import { type LineSink, type Operation, operation } from './operation.js'
 import { bridges } from './operations/bridges.js'
 import { broker } from './operations/broker.js'
+import { clients } from './operations/clients.js'
 import { cluster } from './operations/cluster.js'
 import { inspect } from './operations/inspect.js'
+import { listeners } from './operations/listeners.js'
 import { operate } from './operations/operate.js'
+import { retained } from './operations/retained.js'
+import { sessions } from './operations/sessions.js'
+import { subscriptions } from './operations/subscriptions.js'
+import { topics } from './operations/topics.js'
+import { trie } from './operations/trie.js'
 
 /** Every operation, by name. The server's routes, the client's types and the OpenAPI description follow from this. */
 export const operations = {
   ...broker,
+  ...clients,
+  ...sessions,
+  ...subscriptions,
+  ...trie,
+  ...topics,
+  ...retained,
+  ...listeners,
   ...inspect,
   ...operate,
   ...bridges,
   ...cluster,
+  openapi: operation({
+    method: 'GET',
+    path: '/v1/openapi.json',
+    summary: 'This API, described in OpenAPI 3.1',
+    input: noInput,
+    run: (): object => describeApi(operations),
+  }),
 } satisfies Record<string, Operation>
 
 type Operations = typeof operations

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http'
-import { z } from 'zod'
+import { describeIssues, schemaOf } from './fields.js'
 import type { Operation } from './operation.js'
 import { operations } from './operations.js'
 import { ApiError, CALL_PATH, notFound } from './protocol.js'
@@ -28,9 +28,6 @@ const routes = [...byName].flatMap(([name, operation]) => [
   { operation, method: 'POST', pattern: new RegExp(`^${CALL_PATH}${name.replaceAll('.', '\\.')}$`) },
 ])
 
-export const schemaOf = ({ input }: Operation): z.core.JSONSchema.BaseSchema =>
-  z.toJSONSchema(input, { io: 'input', unrepresentable: 'any' })
-
 /** The operation that a request is for, or why there is none. */
 export function targetOf({ method, url = '' }: IncomingMessage): Target | ApiError {
   const [path, query] = url.split(/\?(.*)/s)
@@ -54,15 +51,12 @@ export function targetOf({ method, url = '' }: IncomingMessage): Target | ApiErr
 export async function inputOf(request: IncomingMessage, target: Target, maxBytes: number): Promise<Fields> {
   const parsed = target.operation.input.safeParse({ ...(await bodyOf(request, maxBytes)), ...fieldsOf(target) })
   if (parsed.success) return parsed.data
-  const problems = parsed.error.issues
-    .slice(0, 5)
-    .map(({ path, message }) => (path.length > 0 ? `${path.join('.')}: ${message}` : message))
-  throw new ApiError(400, problems.join('\n'))
+  throw new ApiError(400, describeIssues(parsed.error))
 }
 
 function fieldsOf({ operation, parameters }: Target): Fields {
   if (parameters.size === 0) return {}
-  const { properties = {} } = schemaOf(operation)
+  const { properties = {} } = schemaOf(operation.input)
   return Object.fromEntries(
     [...parameters].map(([name, text]) => {
       const schema = properties[name]

@@ -11,7 +11,7 @@ import { ResponseSink } from './response-sink.js'
 const BODY_ALLOWANCE = 1024 * 1024
 
 /** Throws unless the request may go on. */
-export type Guard = (request: IncomingMessage, signal: AbortSignal) => Promise<void>
+export type Guard = (signal: AbortSignal) => Promise<void>
 
 /** Answers HTTP requests by running operations. */
 export class Responder {
@@ -20,6 +20,7 @@ export class Responder {
     this.respond(request, response),
   )
   private readonly underway = new Map<ServerResponse, AbortController>()
+  private readonly remoteStreams = new Set<AbortController>()
 
   constructor(private readonly hub: Hub) {}
 
@@ -29,12 +30,13 @@ export class Responder {
     this.underway.set(response, aborter)
     response.once('close', () => {
       this.underway.delete(response)
+      this.remoteStreams.delete(aborter)
       aborter.abort()
     })
     response.setHeader('cache-control', 'no-store').setHeader('x-content-type-options', 'nosniff')
     try {
       const target = targetOf(request)
-      if (target instanceof ApiError || !target.operation.open) await guard?.(request, signal)
+      if (target instanceof ApiError || !target.operation.open) await guard?.(signal)
       if (target instanceof ApiError) throw target
       const { operation } = target
       // Base64 makes a payload a third larger.
@@ -42,6 +44,7 @@ export class Responder {
       const input = await inputOf(request, target, maxBytes)
       signal.throwIfAborted()
       if (operation.stream && (!operation.run || request.headers.accept?.includes(JSON_LINES))) {
+        if (guard) this.remoteStreams.add(aborter)
         const sink = new ResponseSink(response, signal)
         await operation.stream(this.hub, input, sink).finally(() => sink.flush())
         signal.throwIfAborted()
@@ -52,6 +55,11 @@ export class Responder {
     } catch (error) {
       if (!response.destroyed) fail(response, this.explain(signal.aborted ? signal.reason : error))
     }
+  }
+
+  /** A token was withdrawn, so whoever reads a stream with a token must present it again. */
+  revokeStreams(): void {
+    for (const aborter of this.remoteStreams) aborter.abort(new ApiError(503, "The broker's tokens changed"))
   }
 
   /** Tells the streams to end. Resolves when every answer has left. */

@@ -1,8 +1,10 @@
 import type { Server, Socket } from 'node:net'
 import { setTimeout } from 'node:timers/promises'
+import type { Config } from '../config/config.js'
 import type { Hub } from '../hub.js'
 import { messageOf } from '../text/user-error.js'
 import { openControlSocket } from './control-socket.js'
+import type { HttpListener } from './http-listener.js'
 import type { Responder } from './responder.js'
 
 /** How long `stop` waits for readers to take their last lines. */
@@ -12,6 +14,9 @@ const STOP_GRACE_MS = 500
 export class ApiServer {
   /** None if no private folder could be had. */
   socketPath: string | undefined
+  /** Of the HTTP API, with the real port. */
+  url: string | undefined
+  private http: HttpListener | undefined
   private readonly servers: Server[] = []
   private readonly sockets = new Set<Socket>()
   private responder: Promise<Responder> | undefined
@@ -19,6 +24,8 @@ export class ApiServer {
   constructor(private readonly hub: Hub) {}
 
   async start(): Promise<void> {
+    const { api } = this.hub.config
+    if (api) await this.listenOnHttp(api.listen)
     try {
       const server = await openControlSocket((socket) => void this.serveControl(socket))
       this.adopt(server)
@@ -30,11 +37,24 @@ export class ApiServer {
     }
   }
 
+  reload(config: Config): void {
+    this.http?.reload(config)
+  }
+
   async stop(): Promise<void> {
     for (const server of this.servers) server.close()
     const answered = this.responder?.then((responder) => responder.stop())
     await Promise.race([answered, setTimeout(STOP_GRACE_MS, undefined, { ref: false })])
     for (const socket of this.sockets) socket.destroy()
+  }
+
+  private async listenOnHttp(listen: string): Promise<void> {
+    const { HttpListener } = await import('./http-listener.js')
+    this.http = new HttpListener(this.hub, await this.load())
+    const { server, url } = await this.http.listen(listen)
+    this.adopt(server)
+    this.url = url
+    this.hub.log.info({ url }, 'the HTTP API is listening')
   }
 
   private adopt(server: Server): void {

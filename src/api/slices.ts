@@ -1,22 +1,16 @@
 import { setImmediate } from 'node:timers/promises'
 
 const SLICE_MS = 3
-/** Reading the clock costs more than most steps do. */
-const STEPS_A_LOOK = 32
+/** So many are sorted or merged between looks at the clock. */
 const RUN_LENGTH = 1024
 
 /** Cuts long work into slices, with the broker's work between them: `if (slices.due()) await slices.pause()`. */
 export class Slices {
   private started = performance.now()
-  private steps = 0
 
   constructor(private readonly signal?: AbortSignal) {}
 
-  /** `steps` weighs the work done since the last call. */
-  due(steps = 1): boolean {
-    this.steps += steps
-    if (this.steps < STEPS_A_LOOK) return false
-    this.steps = 0
+  due(): boolean {
     return performance.now() - this.started > SLICE_MS
   }
 
@@ -40,7 +34,7 @@ export class Slices {
     for (let start = 0; start < items.length; start += RUN_LENGTH) {
       const run = items.slice(start, start + RUN_LENGTH).sort(compare)
       runs.push(run.slice(0, count))
-      if (this.due(RUN_LENGTH)) await this.pause()
+      if (this.due()) await this.pause()
     }
     while (runs.length > 1) {
       const merged: Item[][] = []
@@ -62,7 +56,7 @@ export class Slices {
     for (let l = 0, r = 0; l + r < merged.length; ) {
       const fromLeft = r === right.length || (l < left.length && compare(left[l], right[r]) <= 0)
       merged[l + r] = fromLeft ? left[l++] : right[r++]
-      if (this.due()) await this.pause()
+      if ((l + r) % RUN_LENGTH === 1 && this.due()) await this.pause()
     }
     return merged
   }

@@ -24,6 +24,11 @@ const BIND_ERRORS: Record<string, [why: string, fix: string]> = {
   ENOTFOUND: ['the host name is unknown', 'Use an address of this machine.'],
 }
 
+export function bindFailure(url: string, error: unknown): UserError {
+  const [why, fix] = BIND_ERRORS[codeOf(error)] ?? [messageOf(error)]
+  return new UserError(`Cannot listen on ${url}: ${why}`, fix)
+}
+
 export interface ListenerStatus {
   /** With the real port, where the config asked for any. */
   url: string
@@ -61,8 +66,7 @@ export class Listener {
     try {
       await once(server, 'listening')
     } catch (error) {
-      const [why, fix] = BIND_ERRORS[codeOf(error)] ?? [messageOf(error)]
-      throw new UserError(`Cannot listen on ${this.url}: ${why}`, fix)
+      throw bindFailure(this.url, error)
     }
     this.server = server
     this.port = (server.address() as AddressInfo).port

@@ -1,18 +1,109 @@
-import { z } from 'zod'
+import { countPackets } from '../../broker/counters.js'
+import type { Hub } from '../../hub.js'
+import { PUBLISH } from '../../mqtt/packet.js'
+import { unexpectedDrops } from '../../observe/monitoring/figures.js'
+import { version } from '../../version.js'
+import { isoTime, noInput } from '../fields.js'
 import { operation } from '../operation.js'
+import { ApiError } from '../protocol.js'
+
+/** A plugin's options may hold secrets under any name. */
+const SECRET_KEYS = ['password', 'token', 'tokens', 'options']
+
+export interface Identity {
+  name: string
+  pid: number
+  configFile?: string
+  dataFolder: string
+  listeners: string[]
+}
+
+const identityOf = ({ config, listeners }: Hub): Identity => ({
+  name: config.name,
+  pid: process.pid,
+  configFile: config.file,
+  dataFolder: config.storage.dir,
+  listeners: listeners.list().flatMap(({ url, state }) => (state === 'listening' ? url : [])),
+})
 
 export const broker = {
+  health: operation({
+    method: 'GET',
+    path: '/health',
+    summary: 'Whether the broker serves: 503 while it stops, or cannot write its store',
+    input: noInput,
+    open: true,
+    run({ broker: { stopping, quota } }) {
+      if (stopping) throw new ApiError(503, 'The broker is shutting down')
+      if (quota.storeFailure !== undefined) throw new ApiError(503, 'The store cannot be written')
+      return { status: 'ok' }
+    },
+  }),
+
   identity: operation({
     method: 'GET',
     path: '/v1/identity',
     summary: 'Which broker this is',
-    input: z.strictObject({}),
-    run: ({ config, listeners }) => ({
-      name: config.name,
-      pid: process.pid,
-      configFile: config.file,
-      dataFolder: config.storage.dir,
-      listeners: listeners.list().map(({ url }) => url),
-    }),
+    input: noInput,
+    run: identityOf,
+  }),
+
+  status: operation({
+    method: 'GET',
+    path: '/v1/status',
+    summary: 'What the broker holds and is doing',
+    input: noInput,
+    run(hub) {
+      const { sessions, subscriptions, retained, counters, quota, backlog, config } = hub.broker
+      const { received, sent, dropped } = hub.monitor.rates()
+      return {
+        ...identityOf(hub),
+        version: version(),
+        startedAt: isoTime(hub.startedAt),
+        uptimeMs: Date.now() - hub.startedAt,
+        api: hub.api.url,
+        clients: sessions.online,
+        sessions: sessions.size,
+        subscriptions: subscriptions.count,
+        routes: config.routes.length,
+        retained: retained.count,
+        messages: {
+          received: countPackets(counters.received, PUBLISH),
+          sent: countPackets(counters.sent, PUBLISH),
+          dropped: unexpectedDrops(counters),
+          unmatched: counters.drops['no-subscribers'],
+          held: backlog.slots.count,
+        },
+        rates: { received, sent, dropped },
+        storage: { bytes: quota.storedBytes, max: config.storage.max, failure: quota.storeFailure },
+        alarms: hub.monitor.alarms.list(),
+      }
+    },
+  }),
+
+  'status.runtime': operation({
+    method: 'GET',
+    path: '/v1/status/runtime',
+    summary: 'The process: CPU, memory, garbage collection, event-loop lag and descriptors',
+    input: noInput,
+    run: (hub) => hub.monitor.runtime(),
+  }),
+
+  config: operation({
+    method: 'GET',
+    path: '/v1/config',
+    summary: 'The settings in force, with secrets hidden. Durations are in ms and sizes in bytes',
+    input: noInput,
+    contentType: 'application/json',
+    run: ({ config }) =>
+      JSON.stringify(config, (key, value) => (value && SECRET_KEYS.includes(key) ? '(hidden)' : value)),
+  }),
+
+  reload: operation({
+    method: 'POST',
+    path: '/v1/reload',
+    summary: 'Read the config file again. A bad file changes nothing',
+    input: noInput,
+    run: async (hub) => ({ file: hub.config.file, ...(await hub.reload()) }),
   }),
 }

@@ -1,0 +1,37 @@
+import { z } from 'zod'
+import { nameFault } from '../mqtt/utf8.js'
+import { filterFault, parseRequestedFilter } from '../topics/filter.js'
+import { topicFault } from '../topics/topic.js'
+
+/** A string that `faultOf` has nothing against. */
+export const checkedText = (faultOf: (text: string) => string | undefined): z.ZodString =>
+  z.string().superRefine((text, context) => {
+    const fault = faultOf(text)
+    if (fault !== undefined) context.addIssue(fault)
+  })
+
+export const noInput = z.strictObject({})
+export const qos = z.literal([0, 1, 2])
+export const topicName = checkedText(topicFault)
+export const topicFilter = checkedText(filterFault)
+export const clientId = checkedText(nameFault)
+export const requestedFilter = checkedText((text) => {
+  const parsed = parseRequestedFilter(text)
+  return typeof parsed === 'string' ? parsed : undefined
+}).describe('A filter, with any `$share/GROUP/`, `$queue/` or `$local/` prefix.')
+
+export const isoTime = (ms: number): string => new Date(ms).toISOString()
+
+export const outsideSys = (name: z.ZodString): z.ZodString =>
+  name.refine((text) => !/^\$SYS(\/|$)/.test(text), "is under $SYS, which is the broker's own")
+
+/** The first few, a line each. */
+export function describeIssues({ issues }: z.ZodError): string {
+  const lines = issues
+    .slice(0, 5)
+    .map(({ path, message }) => (path.length > 0 ? `${path.join('.')}: ${message}` : message))
+  return lines.join('\n').replaceAll(/Invalid input: expected \w+, received undefined/g, 'is missing')
+}
+
+export const schemaOf = (input: z.ZodObject): z.core.JSONSchema.BaseSchema =>
+  z.toJSONSchema(input, { io: 'input', unrepresentable: 'any' })

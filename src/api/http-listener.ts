@@ -1,0 +1,74 @@
+import { once } from 'node:events'
+import { createServer, type RequestListener, type Server, type ServerOptions } from 'node:http'
+import type { AddressInfo } from 'node:net'
+import { isDeepStrictEqual } from 'node:util'
+import type { Config } from '../config/config.js'
+import { parseEndpoint } from '../config/urls.js'
+import type { Hub } from '../hub.js'
+import { type CertificateFiles, checkCertificateFiles, readCertificateFiles } from '../transport/certificate-files.js'
+import { bindFailure } from '../transport/listener.js'
+import type { Responder } from './responder.js'
+import { TokenGuard } from './token-guard.js'
+
+/** These keep idle or slow strangers from using up the descriptors that MQTT clients need. */
+const MAX_CONNECTIONS = 256
+const GREETING_MS = 10_000
+const LIMITS: ServerOptions = {
+  headersTimeout: GREETING_MS,
+  requestTimeout: 120_000,
+  connectionsCheckingInterval: 2000,
+}
+
+/** The API on `api.listen`, behind its tokens. */
+export class HttpListener {
+  private readonly guard: TokenGuard
+  private server: Server | undefined
+
+  constructor(
+    private readonly hub: Pick<Hub, 'config' | 'log'>,
+    private readonly responder: Responder,
+  ) {
+    this.guard = new TokenGuard((address) => hub.log.warn({ address }, 'the API refused a wrong token'))
+  }
+
+  async listen(listen: string): Promise<{ server: Server; url: string }> {
+    const { scheme, host, port } = parseEndpoint(listen, ['http', 'https'])
+    const answer: RequestListener = (request, response) =>
+      this.responder.respond(request, response, (signal) => this.guard.check(request, signal))
+    this.reload(this.hub.config)
+    const server = scheme === 'https' ? await this.secureServer(answer) : createServer(LIMITS, answer)
+    server.maxConnections = MAX_CONNECTIONS
+    await once(server.listen({ host: host || undefined, port }), 'listening').catch((error) => {
+      server.close()
+      throw bindFailure(`${listen} (api.listen)`, error)
+    })
+    this.server = server
+    return { server, url: listen.replace(/:0+(?=\/|$)/, `:${(server.address() as AddressInfo).port}`) }
+  }
+
+  reload({ api }: Config): void {
+    if (this.guard.setTokens(api?.tokens ?? []) && this.server) this.responder.revokeStreams()
+  }
+
+  private async secureServer(answer: RequestListener): Promise<Server> {
+    const https = await import('node:https')
+    const { RENEWAL_CHECK_MS } = await import('../transport/tls-layer.js')
+    let files = readCertificateFiles(this.hub.config.certificate)
+    checkCertificateFiles(files, this.hub.config.certificate)
+    const contextOf = ({ cert, key }: CertificateFiles) => ({ cert, key, minVersion: 'TLSv1.2' }) as const
+    const server = https.createServer({ ...LIMITS, ...contextOf(files), handshakeTimeout: GREETING_MS }, answer)
+    const renewal = setInterval(() => {
+      try {
+        const { certificate } = this.hub.config
+        const current = readCertificateFiles(certificate)
+        if (isDeepStrictEqual(current, files)) return
+        checkCertificateFiles(current, certificate)
+        server.setSecureContext(contextOf(current))
+        files = current
+      } catch {
+        // A renewal may be half written. The certificate in use stays until the files make sense again.
+      }
+    }, RENEWAL_CHECK_MS).unref()
+    return server.once('close', () => clearInterval(renewal))
+  }
+}

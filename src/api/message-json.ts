@@ -1,0 +1,79 @@
+import { isUtf8 } from 'node:buffer'
+import { z } from 'zod'
+import type { Draft } from '../broker/message.js'
+import type { MessageProperties } from '../mqtt/message-properties.js'
+import { UserError } from '../text/user-error.js'
+import { checkedText, outsideSys, qos, topicName } from './fields.js'
+import { ApiError } from './protocol.js'
+
+const MAX_PROPERTY_BYTES = 0xffff
+
+export interface PayloadJson {
+  /** Of the whole payload, in bytes. */
+  size: number
+  payload: string
+  /** Given if the payload is not UTF-8. */
+  encoding?: 'base64'
+  /** `payload` is only the start. */
+  truncated?: true
+}
+
+const LONE_SURROGATE = /\p{Surrogate}/u
+const propertyText = checkedText((text) => {
+  if (Buffer.byteLength(text) > MAX_PROPERTY_BYTES) return `is longer than ${MAX_PROPERTY_BYTES} bytes`
+  return text.includes('\0') || LONE_SURROGATE.test(text) ? 'holds a character that MQTT forbids' : undefined
+})
+
+const properties = z.strictObject({
+  payloadFormatIndicator: z.boolean().optional(),
+  messageExpiryInterval: z.uint32().optional().describe('In seconds.'),
+  contentType: propertyText.optional(),
+  responseTopic: topicName.optional(),
+  correlationData: z
+    .base64()
+    .max((MAX_PROPERTY_BYTES / 3) * 4)
+    .optional(),
+  userProperties: z.array(z.tuple([propertyText, propertyText])).optional(),
+})
+
+/** A message as the API takes it. */
+export const messageFields = {
+  topic: outsideSys(topicName),
+  payload: z.string(),
+  encoding: z.enum(['utf8', 'base64']).default('utf8').describe('Of `payload`.'),
+  qos: qos.default(0),
+  properties: properties.default({}).describe('MQTT 5.0 properties.'),
+}
+
+export function draftOf(
+  message: z.output<z.ZodObject<typeof messageFields>>,
+  maxBytes: number,
+): Draft & { payload: Buffer; properties: MessageProperties } {
+  const { topic, qos, encoding, properties } = message
+  const payload = Buffer.from(message.payload, encoding)
+  // Node passes over whatever it cannot decode.
+  if (payload.toString(encoding) !== message.payload) throw new UserError(`The payload is not valid ${encoding}`)
+  if (payload.length > maxBytes) {
+    throw new ApiError(413, `The payload is larger than ${maxBytes} bytes`, 'Raise message.length.max.')
+  }
+  const correlationData =
+    properties.correlationData === undefined ? undefined : Buffer.from(properties.correlationData, 'base64')
+  return { topic, payload, qos, properties: { ...properties, correlationData } }
+}
+
+/** `bytes` may be only the start of a payload of that size. */
+export function payloadJson(bytes: Buffer, size = bytes.length): PayloadJson {
+  const truncated = bytes.length < size || undefined
+  // The cut may have split a character.
+  for (let spare = 0; spare <= (truncated ? 3 : 0); spare++) {
+    const text = bytes.subarray(0, bytes.length - spare)
+    if (isUtf8(text)) return { size, payload: text.toString(), truncated }
+  }
+  return { size, payload: bytes.toString('base64'), encoding: 'base64', truncated }
+}
+
+/** Nothing, if there are none. */
+export function propertiesJson(given: MessageProperties): z.output<typeof properties> | undefined {
+  if (Object.keys(given).length === 0) return undefined
+  return { ...given, correlationData: given.correlationData?.toString('base64') }
+}

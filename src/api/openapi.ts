@@ -1,0 +1,67 @@
+import { version } from '../version.js'
+import { schemaOf } from './fields.js'
+import type { Operation } from './operation.js'
+import { JSON_LINES } from './protocol.js'
+
+const FAILURE = {
+  description: 'The request failed',
+  content: {
+    'application/json': {
+      schema: {
+        type: 'object',
+        properties: {
+          failure: {
+            type: 'object',
+            required: ['status', 'message'],
+            properties: { status: { type: 'integer' }, message: { type: 'string' }, fix: { type: 'string' } },
+          },
+        },
+      },
+    },
+  },
+}
+
+export function describeApi(operations: Record<string, Operation>): object {
+  const paths: Record<string, Record<string, object>> = {}
+  for (const [name, operation] of Object.entries(operations)) {
+    paths[operation.path] = { ...paths[operation.path], [operation.method.toLowerCase()]: describe(name, operation) }
+  }
+  return {
+    openapi: '3.1.0',
+    info: { title: 'hubctl', version: version() },
+    security: [{ token: [] }],
+    paths,
+    components: { securitySchemes: { token: { type: 'http', scheme: 'bearer' } }, responses: { failure: FAILURE } },
+  }
+}
+
+function describe(name: string, operation: Operation): object {
+  const { method, path, summary, open, run, stream, contentType = 'application/json' } = operation
+  const { properties = {}, required = [] } = schemaOf(operation.input)
+  const inPath = (field: string): boolean => path.includes(`{${field}}`)
+  const inBody = (field: string): boolean => method === 'POST' && !inPath(field)
+  const fields = Object.entries(properties)
+  const body = fields.filter(([field]) => inBody(field))
+  const schema = { type: 'object', properties: Object.fromEntries(body), required: required.filter(inBody) }
+  const description =
+    run && stream ? `One page, or with Accept: ${JSON_LINES} every row` : run ? 'The result' : 'One JSON value a line'
+  return {
+    operationId: name,
+    summary,
+    tags: [name.split('.')[0]],
+    security: open && [],
+    parameters: fields
+      .filter(([field]) => !inBody(field))
+      .map(([field, each]) => ({
+        name: field,
+        in: inPath(field) ? 'path' : 'query',
+        required: required.includes(field),
+        schema: each,
+      })),
+    requestBody: body.length > 0 ? { content: { 'application/json': { schema } } } : undefined,
+    responses: {
+      200: { description, content: { ...(run && { [contentType]: {} }), ...(stream && { [JSON_LINES]: {} }) } },
+      default: { $ref: '#/components/responses/failure' },
+    },
+  }
+}

@@ -1,0 +1,71 @@
+import { setTimeout } from 'node:timers/promises'
+import { z } from 'zod'
+import type { Connection } from '../../broker/connection.js'
+import { ending } from '../../broker/endings.js'
+import type { Session } from '../../broker/session.js'
+import type { Hub } from '../../hub.js'
+import { listing, only } from '../listing.js'
+import { operation } from '../operation.js'
+import { notFound } from '../protocol.js'
+import { publishRate, RATE_SPAN_MS } from '../publish-rate.js'
+import { connectionRow, searchTextOf, sessionDetail, sessionRow } from '../session-views.js'
+import { Slices } from '../slices.js'
+import { oneClient, sessionSorts, userFilter } from './sessions.js'
+
+function requireClient({ broker }: Hub, clientId: string): { session: Session; connection: Connection } {
+  const session = broker.sessions.get(clientId)
+  if (session?.connection) return { session, connection: session.connection }
+  const fix = session
+    ? 'Its session is kept: `hubctl sessions show` has it.'
+    : 'Ids are case-sensitive; `hubctl clients list` shows them.'
+  throw notFound(`No client ${clientId} is connected`, fix)
+}
+
+export const clients = {
+  'clients.list': listing({
+    path: '/v1/clients',
+    summary: 'Connected clients',
+    filters: {
+      user: userFilter,
+      measure: z
+        .boolean()
+        .default(false)
+        .describe('Take a second to measure each rate now. Otherwise it is the average since it was last asked for.'),
+    },
+    async items(hub, { user, measure }) {
+      const { sessions } = hub.broker
+      if (measure) {
+        await new Slices().each(sessions, (session) => publishRate(session, hub))
+        await setTimeout(RATE_SPAN_MS)
+      }
+      return only(
+        sessions,
+        ({ connection, identity }) => !!connection && (user === undefined || identity.username === user),
+      )
+    },
+    text: searchTextOf,
+    sorts: sessionSorts,
+    row: (session, hub) => session.connection && { ...sessionRow(session, hub), ...connectionRow(session.connection) },
+  }),
+
+  'clients.show': operation({
+    method: 'GET',
+    path: '/v1/clients/{clientId}',
+    summary: 'One connected client: its link, subscriptions, window and queue',
+    input: oneClient,
+    run: (hub, { clientId }) => hub.broker.turn.run(() => sessionDetail(requireClient(hub, clientId).session, hub)),
+  }),
+
+  'clients.kick': operation({
+    method: 'DELETE',
+    path: '/v1/clients/{clientId}',
+    summary: "Close a client's connection. Its will is published, and a persistent session stays",
+    input: oneClient,
+    run: (hub, { clientId }) =>
+      hub.broker.turn.run(() => {
+        const { session, connection } = requireClient(hub, clientId)
+        connection.close(ending('kicked', 'an operator kicked it'))
+        return { clientId, sessionKept: !session.ended }
+      }),
+  }),
+}

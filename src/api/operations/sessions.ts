@@ -1,0 +1,66 @@
+import { z } from 'zod'
+import type { Session } from '../../broker/session.js'
+import type { Hub } from '../../hub.js'
+import { listing, only } from '../listing.js'
+import { operation } from '../operation.js'
+import { publishRate } from '../publish-rate.js'
+import { requireSession, searchTextOf, sessionDetail, sessionRow } from '../session-views.js'
+
+export const oneClient = z.strictObject({ clientId: z.string() })
+export const userFilter = z.string().optional().describe('Only those of this user.')
+
+export const sessionSorts = {
+  id: ({ clientId }: Session) => clientId,
+  user: ({ identity }: Session) => identity.username ?? '',
+  // Of equal rates, the higher total comes first.
+  rate: (session: Session, hub: Hub) => publishRate(session, hub) + session.published / 1e15,
+  published: ({ published }: Session) => published,
+  delivered: ({ courier }: Session) => courier.sent,
+  queued: ({ courier }: Session) => courier.queue.length,
+  inflight: ({ courier }: Session) => courier.window.inFlight,
+  dropped: ({ courier }: Session) => courier.dropped,
+  subscriptions: ({ subscriptions }: Session) => subscriptions.size,
+  newest: ({ connection, offlineSince = 0 }: Session) => connection?.openedAt ?? offlineSince,
+}
+
+export const sessions = {
+  'sessions.list': listing({
+    path: '/v1/sessions',
+    summary: 'Sessions, online or not',
+    filters: { user: userFilter, state: z.enum(['online', 'offline', 'persistent', 'clean']).optional() },
+    items: ({ broker }, { user, state }) =>
+      only(broker.sessions, ({ identity, connection, expiry }) => {
+        const states = [undefined, connection ? 'online' : 'offline', expiry > 0 ? 'persistent' : 'clean']
+        return states.includes(state) && (user === undefined || identity.username === user)
+      }),
+    text: searchTextOf,
+    sorts: sessionSorts,
+    row: (session, hub) => (session.ended ? undefined : sessionRow(session, hub)),
+  }),
+
+  'sessions.show': operation({
+    method: 'GET',
+    path: '/v1/sessions/{clientId}',
+    summary: 'One session, and whether it keeps messages while its client is away',
+    input: oneClient,
+    run: (hub, { clientId }) => hub.broker.turn.run(() => sessionDetail(requireSession(hub, clientId), hub)),
+  }),
+
+  'sessions.delete': operation({
+    method: 'DELETE',
+    path: '/v1/sessions/{clientId}',
+    summary: 'End a session, with its connection, subscriptions and queue',
+    input: oneClient,
+    async run(hub, { clientId }) {
+      const { broker } = hub
+      const deleted = await broker.turn.run(() => {
+        const session = requireSession(hub, clientId)
+        const row = sessionRow(session, hub)
+        broker.sessions.end(session, 'deleted')
+        return row
+      })
+      await broker.saved()
+      return deleted
+    },
+  }),
+}

@@ -1,0 +1,79 @@
+import { z } from 'zod'
+import type { Session } from '../../broker/session.js'
+import type { Subscription } from '../../broker/subscription.js'
+import { covers, parseRequestedFilter, type RequestedFilter } from '../../topics/filter.js'
+import { qos, requestedFilter, topicName } from '../fields.js'
+import { listing, only } from '../listing.js'
+import { operation } from '../operation.js'
+import { ApiError, notFound } from '../protocol.js'
+import { requireSession, subscriptionRow } from '../session-views.js'
+
+function* subscriptionsOf(sessions: Iterable<Session>, topic: string | undefined): Generator<Subscription | undefined> {
+  for (const { subscriptions } of sessions) {
+    yield undefined
+    yield* only(subscriptions.values(), ({ filter }) => topic === undefined || covers(filter, topic))
+  }
+}
+
+export const subscriptions = {
+  'subscriptions.list': listing({
+    path: '/v1/subscriptions',
+    summary: 'Subscriptions',
+    filters: {
+      clientId: z.string().optional().describe('Only those of this session.'),
+      topic: topicName.optional().describe('Only those that match this topic.'),
+    },
+    items: (hub, { clientId, topic }) =>
+      subscriptionsOf(clientId === undefined ? hub.broker.sessions : [requireSession(hub, clientId)], topic),
+    text: ({ session, requested }) => `${session.clientId}\n${requested}`,
+    sorts: {
+      id: ({ session, requested }) => `${session.clientId}\0${requested}`,
+      filter: ({ requested }) => requested,
+      qos: (subscription) => subscription.qos,
+    },
+    row: subscriptionRow,
+  }),
+
+  'subscriptions.add': operation({
+    method: 'POST',
+    path: '/v1/sessions/{clientId}/subscriptions',
+    summary: 'Subscribe a session to a filter, also one beyond its permits',
+    input: z.strictObject({ clientId: z.string(), filter: requestedFilter, qos: qos.default(0) }),
+    async run(hub, { clientId, filter, qos }) {
+      const { broker } = hub
+      const added = await broker.turn.run(() => {
+        const session = requireSession(hub, clientId)
+        const limit = broker.config.limits.subscriptions
+        const old = session.subscriptions.get(filter)
+        if (old === undefined && session.subscriptions.size >= limit) {
+          throw new ApiError(409, `${clientId} has ${limit} subscriptions already`, 'Raise limits.subscriptions.')
+        }
+        const parsed = parseRequestedFilter(filter) as RequestedFilter
+        const { allowed, partly } = session.permits.judgeFilter(parsed.filter)
+        // One within its permits stays subject to them, so that a reload can still take it away.
+        const options = { requested: filter, qos, trusted: !allowed || partly }
+        return subscriptionRow(broker.subscriptions.subscribe(session, options, parsed))
+      })
+      await broker.saved()
+      return added
+    },
+  }),
+
+  'subscriptions.remove': operation({
+    method: 'DELETE',
+    path: '/v1/sessions/{clientId}/subscriptions',
+    summary: 'Unsubscribe a session from a filter',
+    input: z.strictObject({ clientId: z.string(), filter: requestedFilter }),
+    async run(hub, { clientId, filter }) {
+      const { broker } = hub
+      if (!(await broker.turn.run(() => broker.subscriptions.unsubscribe(requireSession(hub, clientId), filter)))) {
+        throw notFound(
+          `${clientId} has no subscription ${filter}`,
+          'Give the filter exactly as `hubctl subscriptions list` shows it.',
+        )
+      }
+      await broker.saved()
+      return { clientId, filter }
+    },
+  }),
+}

@@ -1,0 +1,96 @@
+import { z } from 'zod'
+import type { Audience } from '../../broker/subscriptions.js'
+import type { Hub } from '../../hub.js'
+import type { QoS } from '../../mqtt/packet.js'
+import type { TrieNode } from '../../topics/trie.js'
+import { listing } from '../listing.js'
+import { type LineSink, streaming } from '../operation.js'
+import { notFound } from '../protocol.js'
+import { Slices } from '../slices.js'
+
+const NAMED_SUBSCRIBERS = 20
+
+type Node = TrieNode<Audience>
+
+export interface TrieRow {
+  level: string
+  /** The levels from the root to here. */
+  filter: string
+  leaf: boolean
+  subscriberCount: number
+  /** The first few, unless the whole trie was asked for. */
+  subscribers: { clientId: string; qos: QoS; online: boolean; group?: string }[]
+  routes: { target: string; line?: number }[]
+}
+
+export interface TrieLine extends TrieRow {
+  /** 0 where the walk began. */
+  depth: number
+  /** The last of its parent's children to be sent. */
+  last: boolean
+  /** Children of its parent that were left out after it. */
+  more: number
+}
+
+const filterOf = ({ level, parent }: Node): string => (parent?.parent ? `${filterOf(parent)}/${level}` : level)
+
+function trieRow(node: Node, named: number): TrieRow {
+  const { subscriptions = [], groups, routes = [] } = node.value ?? {}
+  const lists = [subscriptions, ...Array.from(groups?.values() ?? [], ({ members }) => members)]
+  return {
+    level: node.level,
+    filter: filterOf(node),
+    leaf: node.leaf,
+    subscriberCount: lists.reduce((count, { length }) => count + length, 0),
+    subscribers: lists
+      .flatMap((list) => list.slice(0, named))
+      .slice(0, named)
+      .map(({ session, qos, group }) => ({ clientId: session.clientId, qos, online: !!session.connection, group })),
+    routes: routes.map(({ config: { target, line } }) => ({ target, line })),
+  }
+}
+
+const nodeAt = ({ broker: { subscriptions } }: Hub, filter: string | undefined): Node | undefined =>
+  filter === undefined ? subscriptions.trie.root : subscriptions.trie.node(filter)
+
+export const trie = {
+  'trie.children': listing({
+    path: '/v1/trie/children',
+    summary: 'The children of one node of the subscription trie',
+    filters: { parent: z.string().optional().describe("The node's `filter`. Without it, the root.") },
+    items: (hub, { parent }) => nodeAt(hub, parent)?.children() ?? [],
+    text: ({ level }) => level,
+    sorts: { level: ({ level }) => level },
+    row: (node) => trieRow(node, NAMED_SUBSCRIBERS),
+  }),
+
+  'trie.walk': streaming({
+    method: 'GET',
+    path: '/v1/trie',
+    summary: 'The subscription trie, depth first, with the subscribers and routes of each node',
+    input: z.strictObject({
+      under: z.string().optional().describe('Only this branch.'),
+      depth: z.int().min(1).optional().describe('The most levels to send.'),
+      breadth: z.int().min(1).optional().describe('The most children, and subscribers, to send for a node.'),
+    }),
+    async stream(hub, { under, depth: maxDepth = Infinity, breadth = Infinity }, sink: LineSink<TrieLine>) {
+      const slices = new Slices(sink.signal)
+      async function walk(nodes: Iterable<Node>, depth: number): Promise<void> {
+        const named: { node: Node; level: string }[] = []
+        await slices.each(nodes, (node) => named.push({ node, level: node.level }))
+        const sent = await slices.sort(named, (a, b) => (a.level < b.level ? -1 : 1), breadth)
+        for (const [index, { node }] of sent.entries()) {
+          const last = index === sent.length - 1
+          sink.write({ ...trieRow(node, breadth), depth, last, more: last ? named.length - sent.length : 0 })
+          if (sink.congested) await sink.drained()
+          if (slices.due()) await slices.pause()
+          if (!node.leaf && depth + 1 < maxDepth) await walk(node.children(), depth + 1)
+        }
+      }
+      const start = nodeAt(hub, under)
+      if (start === undefined)
+        throw notFound(`No filter begins with ${under}`, 'Give whole levels, such as plant/line1.')
+      await walk(under === undefined ? start.children() : [start], 0)
+    },
+  }),
+}

@@ -1,0 +1,210 @@
+import type { Broker } from '../broker/broker.js'
+import type { Connection } from '../broker/connection.js'
+import { Message } from '../broker/message.js'
+import type { Session } from '../broker/session.js'
+import type { Subscription } from '../broker/subscription.js'
+import type { Hub } from '../hub.js'
+import { PACKET_NAMES, type QoS, VERSION_NAMES } from '../mqtt/packet.js'
+import { isoTime } from './fields.js'
+import { notFound } from './protocol.js'
+import { publishRate } from './publish-rate.js'
+
+export interface SessionRow {
+  clientId: string
+  username?: string
+  /** The bridge that it queues for. */
+  bridge?: string
+  online: boolean
+  /** It outlives its connection, and a restart. */
+  persistent: boolean
+  createdAt: string
+  offlineSince?: string
+  /** How long it outlives its connection. None: for ever. */
+  expiryMs?: number
+  subscriptions: number
+  queued: number
+  queuedBytes: number
+  inflight: number
+  /** Its own QoS 2 publishes that wait for PUBREL. */
+  awaitingRelease: number
+  /** These three count from the session's or the broker's start. */
+  published: number
+  delivered: number
+  dropped: number
+  /** Publishes a second. */
+  rate: number
+}
+
+export interface ConnectionRow {
+  address: string
+  port: number
+  listener: string
+  protocol: string
+  cleanStart: boolean
+  /** In seconds; 0 for none. */
+  keepalive: number
+  connectedAt: string
+  /** Since it last sent anything. */
+  silentMs: number
+  bytesReceived: number
+  /** The most deliveries that may be unacknowledged. */
+  window: number
+}
+
+export interface SubscriptionRow {
+  clientId: string
+  /** As requested, with any prefix. */
+  filter: string
+  qos: QoS
+  online: boolean
+  group?: string
+  noLocal: boolean
+  retainAsPublished: boolean
+  identifier?: number
+  /** An operator or a plugin allowed it, so permits do not apply. */
+  trusted: boolean
+}
+
+export interface SessionDetail extends Omit<SessionRow, 'subscriptions'> {
+  connection?: ConnectionRow
+  subscriptions: SubscriptionRow[]
+  oldestUnacknowledged?: { packetId: number; awaits: string; ageMs: number; topic?: string }
+  /** When the message at the head of its queue arrived. */
+  queuedSince?: string
+  survivesRestart: boolean
+  queuesOffline: boolean
+  /** Each reason why a message sent while it is away would not reach it. */
+  gaps: Gap[]
+}
+
+interface Gap {
+  why: string
+  fix: string
+}
+
+export function requireSession({ broker }: Hub, clientId: string): Session {
+  const session = broker.sessions.get(clientId)
+  if (session) return session
+  throw notFound(`There is no session ${clientId}`, 'Ids are case-sensitive; `hubctl sessions list` shows them.')
+}
+
+export const searchTextOf = ({ clientId, identity, connection }: Session): string =>
+  `${clientId}\n${identity.username ?? ''}\n${connection?.peer.address ?? ''}`
+
+const isPersistent = ({ stored, expiry }: Session): boolean => stored && expiry > 0
+
+export function sessionRow(session: Session, hub: Hub): SessionRow {
+  const { courier, offlineSince, expiry } = session
+  return {
+    clientId: session.clientId,
+    username: session.identity.username,
+    bridge: session.bridge,
+    online: session.connection !== undefined,
+    persistent: isPersistent(session),
+    createdAt: isoTime(session.createdAt),
+    offlineSince: offlineSince === undefined ? undefined : isoTime(offlineSince),
+    expiryMs: Number.isFinite(expiry) ? expiry : undefined,
+    subscriptions: session.subscriptions.size,
+    queued: courier.queue.length,
+    queuedBytes: courier.queue.looseBytes + courier.queue.storedBytes,
+    inflight: courier.window.inFlight,
+    awaitingRelease: session.unreleased.size,
+    published: session.published,
+    delivered: courier.sent,
+    dropped: courier.dropped,
+    rate: publishRate(session, hub),
+  }
+}
+
+export function connectionRow(connection: Connection): ConnectionRow {
+  const { peer, sender, broker } = connection
+  return {
+    address: peer.address,
+    port: peer.port,
+    listener: peer.listener,
+    protocol: VERSION_NAMES[sender.version],
+    cleanStart: connection.cleanStart,
+    keepalive: connection.keepalive,
+    connectedAt: isoTime(connection.openedAt),
+    silentMs: Math.round(broker.turn.now - connection.lastSeen),
+    bytesReceived: connection.bytesReceived,
+    window: sender.window,
+  }
+}
+
+export function subscriptionRow(subscription: Subscription): SubscriptionRow {
+  const { session, requested, qos, group, noLocal, retainAsPublished, identifier, trusted } = subscription
+  const online = session.connection !== undefined
+  return {
+    clientId: session.clientId,
+    filter: requested,
+    qos,
+    online,
+    group,
+    noLocal,
+    retainAsPublished,
+    identifier,
+    trusted,
+  }
+}
+
+export function sessionDetail(session: Session, hub: Hub): SessionDetail {
+  const { broker } = hub
+  const { connection, courier } = session
+  const subscriptions = [...session.subscriptions.values()]
+  const { first } = courier.queue
+  return {
+    ...sessionRow(session, hub),
+    connection: connection && connectionRow(connection),
+    subscriptions: subscriptions.map(subscriptionRow),
+    oldestUnacknowledged: oldestUnacknowledged(session, broker),
+    queuedSince: first === 0 ? undefined : isoTime(broker.backlog.slots.addedAt(first)),
+    survivesRestart: isPersistent(session),
+    queuesOffline: isPersistent(session) && subscriptions.some(({ qos }) => courier.stores(qos)),
+    gaps: gapsOf(session, subscriptions),
+  }
+}
+
+function oldestUnacknowledged({ courier }: Session, broker: Broker): SessionDetail['oldestUnacknowledged'] {
+  const [oldest] = courier.window.list(broker.turn.now)
+  if (oldest === undefined) return undefined
+  const kept = oldest.slot === 0 ? undefined : broker.backlog.read(oldest.slot, new Message())
+  const topic = kept?.topic.toString() ?? broker.recentTopics.byHash(oldest.topicHash)?.name
+  return { packetId: oldest.packetId, awaits: PACKET_NAMES[oldest.awaits], ageMs: oldest.age, topic }
+}
+
+function gapsOf(session: Session, subscriptions: Subscription[]): Gap[] {
+  const { connection, courier } = session
+  if (!isPersistent(session)) {
+    return connection?.sender.v5
+      ? [
+          {
+            why: 'its Session Expiry Interval is 0, so it ends with its connection',
+            fix: 'Connect with a Session Expiry Interval above 0, and Clean Start off.',
+          },
+        ]
+      : [
+          {
+            why: 'it is a clean session, so it ends with its connection',
+            fix: 'Connect with Clean Session off, and a fixed client id.',
+          },
+        ]
+  }
+  const gaps: Gap[] = []
+  if (connection?.cleanStart) {
+    gaps.push({
+      why: 'it connected with Clean Start; doing so again discards whatever was kept',
+      fix: 'Reconnect with Clean Start off.',
+    })
+  }
+  if (subscriptions.length === 0) gaps.push({ why: 'it has no subscriptions', fix: 'Subscribe with QoS 1 or 2.' })
+  const unkept = subscriptions.filter(({ qos }) => !courier.stores(qos))
+  if (unkept.length > 0) {
+    const which = `${unkept[0].requested}${unkept.length > 1 ? ` and ${unkept.length - 1} more` : ''}`
+    gaps.push({
+      why: `it subscribed to ${which} with QoS 0, which is not kept`,
+      fix: 'Subscribe with QoS 1 or 2, or set sessions.queue.qos0.',
+    })
+  }
+  return gaps
+}
