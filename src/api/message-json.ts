@@ -1,4 +1,3 @@
-import { isUtf8 } from 'node:buffer'
 import { z } from 'zod'
 import type { Draft } from '../broker/message.js'
 import type { MessageProperties } from '../mqtt/message-properties.js'
@@ -7,16 +6,6 @@ import { checkedText, outsideSys, qos, topicName } from './fields.js'
 import { ApiError } from './protocol.js'
 
 const MAX_PROPERTY_BYTES = 0xffff
-
-export interface PayloadJson {
-  /** Of the whole payload, in bytes. */
-  size: number
-  payload: string
-  /** Given if the payload is not UTF-8. */
-  encoding?: 'base64'
-  /** `payload` is only the start. */
-  truncated?: true
-}
 
 const LONE_SURROGATE = /\p{Surrogate}/u
 const propertyText = checkedText((text) => {
@@ -59,21 +48,4 @@ export function draftOf(
   const correlationData =
     properties.correlationData === undefined ? undefined : Buffer.from(properties.correlationData, 'base64')
   return { topic, payload, qos, properties: { ...properties, correlationData } }
-}
-
-/** `bytes` may be only the start of a payload of that size. */
-export function payloadJson(bytes: Buffer, size = bytes.length): PayloadJson {
-  const truncated = bytes.length < size || undefined
-  // The cut may have split a character.
-  for (let spare = 0; spare <= (truncated ? 3 : 0); spare++) {
-    const text = bytes.subarray(0, bytes.length - spare)
-    if (isUtf8(text)) return { size, payload: text.toString(), truncated }
-  }
-  return { size, payload: bytes.toString('base64'), encoding: 'base64', truncated }
-}
-
-/** Nothing, if there are none. */
-export function propertiesJson(given: MessageProperties): z.output<typeof properties> | undefined {
-  if (Object.keys(given).length === 0) return undefined
-  return { ...given, correlationData: given.correlationData?.toString('base64') }
 }

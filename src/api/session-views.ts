@@ -5,6 +5,7 @@ import type { Session } from '../broker/session.js'
 import type { Subscription } from '../broker/subscription.js'
 import type { Hub } from '../hub.js'
 import { PACKET_NAMES, type QoS, VERSION_NAMES } from '../mqtt/packet.js'
+import type { Disconnected, Stamp } from '../observe/trace/lines.js'
 import { isoTime } from './fields.js'
 import { notFound } from './protocol.js'
 import { publishRate } from './publish-rate.js'
@@ -67,6 +68,7 @@ export interface SubscriptionRow {
 
 export interface SessionDetail extends Omit<SessionRow, 'subscriptions'> {
   connection?: ConnectionRow
+  lastDisconnect?: Disconnected & Stamp
   subscriptions: SubscriptionRow[]
   oldestUnacknowledged?: { packetId: number; awaits: string; ageMs: number; topic?: string }
   /** When the message at the head of its queue arrived. */
@@ -82,10 +84,20 @@ interface Gap {
   fix: string
 }
 
-export function requireSession({ broker }: Hub, clientId: string): Session {
-  const session = broker.sessions.get(clientId)
+/** For a client that is not there: how it left, if the history knows. */
+export function howItLeft({ inspector }: Hub, clientId: string): string {
+  const last = inspector.lastDisconnect(clientId)
+  return last ? `. It left at ${last.time}: ${last.reason}` : ''
+}
+
+export function requireSession(hub: Hub, clientId: string): Session {
+  const session = hub.broker.sessions.get(clientId)
   if (session) return session
-  throw notFound(`There is no session ${clientId}`, 'Ids are case-sensitive; `hubctl sessions list` shows them.')
+  const left = howItLeft(hub, clientId)
+  const fix = left
+    ? 'To keep a session, connect with Clean Session off (in 5.0, with a Session Expiry Interval too).'
+    : 'Ids are case-sensitive; `hubctl sessions list` shows them.'
+  throw notFound(`There is no session ${clientId}${left}`, fix)
 }
 
 export const searchTextOf = ({ clientId, identity, connection }: Session): string =>
@@ -156,6 +168,7 @@ export function sessionDetail(session: Session, hub: Hub): SessionDetail {
   return {
     ...sessionRow(session, hub),
     connection: connection && connectionRow(connection),
+    lastDisconnect: hub.inspector.lastDisconnect(session.clientId),
     subscriptions: subscriptions.map(subscriptionRow),
     oldestUnacknowledged: oldestUnacknowledged(session, broker),
     queuedSince: first === 0 ? undefined : isoTime(broker.backlog.slots.addedAt(first)),

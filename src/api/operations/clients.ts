@@ -8,17 +8,17 @@ import { listing, only } from '../listing.js'
 import { operation } from '../operation.js'
 import { notFound } from '../protocol.js'
 import { publishRate, RATE_SPAN_MS } from '../publish-rate.js'
-import { connectionRow, searchTextOf, sessionDetail, sessionRow } from '../session-views.js'
+import { connectionRow, howItLeft, searchTextOf, sessionDetail, sessionRow } from '../session-views.js'
 import { Slices } from '../slices.js'
 import { oneClient, sessionSorts, userFilter } from './sessions.js'
 
-function requireClient({ broker }: Hub, clientId: string): { session: Session; connection: Connection } {
-  const session = broker.sessions.get(clientId)
+function requireClient(hub: Hub, clientId: string): { session: Session; connection: Connection } {
+  const session = hub.broker.sessions.get(clientId)
   if (session?.connection) return { session, connection: session.connection }
   const fix = session
     ? 'Its session is kept: `hubctl sessions show` has it.'
     : 'Ids are case-sensitive; `hubctl clients list` shows them.'
-  throw notFound(`No client ${clientId} is connected`, fix)
+  throw notFound(`No client ${clientId} is connected${howItLeft(hub, clientId)}`, fix)
 }
 
 export const clients = {

@@ -6,10 +6,12 @@ import { Origin } from '../../broker/origin.js'
 import { VALUE_BYTES } from '../../broker/recent-topics.js'
 import type { Retained } from '../../broker/retained.js'
 import type { QoS } from '../../mqtt/packet.js'
+import { describeContent } from '../../observe/trace/describe.js'
+import type { Content } from '../../observe/trace/lines.js'
 import { UserError } from '../../text/user-error.js'
 import { describeIssues, isoTime, outsideSys, topicFilter, topicName } from '../fields.js'
 import { listing } from '../listing.js'
-import { draftOf, messageFields, type PayloadJson, payloadJson, propertiesJson } from '../message-json.js'
+import { draftOf, messageFields } from '../message-json.js'
 import { type LineSink, operation, streaming } from '../operation.js'
 import { notFound } from '../protocol.js'
 import { Slices } from '../slices.js'
@@ -17,7 +19,7 @@ import { Slices } from '../slices.js'
 const MAX_IMPORT_BATCH = 1000
 const IMPORTER = new Origin('api', 'import')
 
-export interface RetainedRow extends PayloadJson {
+export interface RetainedRow extends Content {
   topic: string
   /** Rises with each message. */
   id: string
@@ -27,16 +29,14 @@ export interface RetainedRow extends PayloadJson {
   /** How often a new subscription has been sent it since the broker started. */
   replays: number
   expiresAt?: string
-  properties?: ReturnType<typeof propertiesJson>
 }
 
 export function retainedRow(entry: Retained, payloadBytes = VALUE_BYTES): RetainedRow {
   const message = entry.toMessage()
   return {
     topic: message.topic.toString(),
-    ...payloadJson(message.payload.subarray(0, payloadBytes), message.payloadSize),
+    ...describeContent(message, payloadBytes),
     qos: entry.qos,
-    properties: propertiesJson(message.properties),
     expiresAt: Number.isFinite(message.expiresAt) ? isoTime(message.expiresAt) : undefined,
     time: isoTime(message.receivedAt),
     from: message.origin.toJSON(),
@@ -73,7 +73,7 @@ function* headings(
 const exported = z.strictObject({
   ...messageFields,
   size: z.int().optional(),
-  truncated: z.undefined('only the start of the payload is here: import what `retained export` wrote').optional(),
+  preview: z.undefined('is only the start of a payload: import what `retained export` wrote').optional(),
   expiresAt: z.iso.datetime({ offset: true }).optional(),
   ...Object.fromEntries(['time', 'from', 'replays', 'id', 'retain'].map((name) => [name, z.unknown().optional()])),
 })

@@ -5,15 +5,17 @@ import { Origin } from '../../broker/origin.js'
 import type { RecentTopic } from '../../broker/recent-topics.js'
 import type { QoS } from '../../mqtt/packet.js'
 import { Reason } from '../../mqtt/reasons.js'
+import { describePayload, outcomeOf } from '../../observe/trace/describe.js'
+import type { Content } from '../../observe/trace/lines.js'
 import { covers } from '../../topics/filter.js'
 import { clientId, isoTime, topicFilter } from '../fields.js'
 import { listing, only } from '../listing.js'
-import { draftOf, messageFields, type PayloadJson, payloadJson } from '../message-json.js'
+import { draftOf, messageFields } from '../message-json.js'
 import { operation } from '../operation.js'
 import { ApiError } from '../protocol.js'
 import { type RetainedRow, retainedRow } from './retained.js'
 
-export interface TopicRow extends PayloadJson {
+export interface TopicRow extends Content {
   topic: string
   count: number
   /** Of those, how many nobody had subscribed to. */
@@ -50,7 +52,7 @@ const rounded = (rate: number): number => Math.round(100 * rate) / 100
 /** `recentTopics` gives the place of a topic that it forgets to another, with the value in it. */
 function topicRow(entry: RecentTopic, { recentTopics, retained }: Broker): TopicRow | undefined {
   if (recentTopics.entries[entry.cell] !== entry) return undefined
-  const payload = payloadJson(recentTopics.valueOf(entry), entry.size)
+  const payload = describePayload(recentTopics.valueOf(entry), entry.size)
   return {
     topic: entry.name,
     count: entry.count,
@@ -154,8 +156,12 @@ export const topics = {
       const draft = { ...draftOf(input, broker.config.limits.packetSize), retain: input.retain }
       const { id, deliveries, failure } = await broker.publish(draft, new Origin('api', input.clientId))
       refuseIfNotKept(failure)
-      const outcome = failure === undefined ? 'routed' : failure === 'no-subscribers' ? failure : 'dropped'
-      return { id: String(id), outcome, deliveries, reason: failure && DROPS[failure].sentence }
+      return {
+        id: `${broker.config.name}:${id}`,
+        outcome: outcomeOf(failure),
+        deliveries,
+        reason: failure && DROPS[failure].sentence,
+      }
     },
   }),
 }

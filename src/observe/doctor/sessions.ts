@@ -44,10 +44,9 @@ function whoLines(session: Session): (string | undefined)[] {
 }
 
 /** True if it is stalled. */
-function checkWindow({ broker, findings, slices }: Examination, session: Session): boolean {
+function checkWindow({ broker, findings }: Examination, session: Session): boolean {
   const { sender, window, queue } = session.courier
   if (sender === undefined || window.inFlight === 0) return false
-  slices.due(window.inFlight)
   const [oldest] = window.list(broker.turn.now)
   const full = window.inFlight >= sender.window
   if (oldest.age < (full && queue.length > 0 ? BLOCKING_MS : OVERDUE_MS)) return false

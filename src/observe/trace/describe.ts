@@ -112,8 +112,9 @@ export function describeMiss({ reason, message, detail }: Drop, session: Session
   }
 }
 
-function describeContent(message: Message): Content {
-  const content = describePayload(message.payload, message.payloadSize)
+/** Of a payload longer than `maxBytes`, only a preview. */
+export function describeContent(message: Message, maxBytes = Infinity): Content {
+  const content = describePayload(message.payload.subarray(0, maxBytes), message.payloadSize)
   if (message.propertiesStart === message.payloadStart) return content
   const { properties } = message
   return { ...content, properties: { ...properties, correlationData: properties.correlationData?.toString('base64') } }
