@@ -56,7 +56,7 @@ export default class Trace extends BrokerCommand {
       const [first] = lines
       if (first.type === 'attached' && !flags.json) {
         this.tell(
-          chalkStderr.dim(printable(`Tracing ${argv.join(' ') || 'everything'} on ${first.node}. Ctrl-C stops.`)),
+          chalkStderr.dim(printable(`Tracing ${[...argv, 'on', first.node].join(' ')}. Ctrl-C stops.`)),
         )
       }
       if (timeout !== undefined && lines.some(({ type }) => type === (since === undefined ? 'attached' : 'live'))) {

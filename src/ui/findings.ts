@@ -1,9 +1,9 @@
-import { stripVTControlCharacters } from 'node:util'
+
 import chalk from 'chalk'
 import type { Finding } from '../observe/doctor/findings.js'
 import { printable } from '../text/printable.js'
 import { formatAge, formatCount, plural } from './format.js'
-import { widthOf } from './table.js'
+import { wrap } from './wrap.js'
 
 const COLOURS = { critical: 'red', problem: 'red', warning: 'yellow' } as const
 const MARKS = { critical: '‼', problem: '✗', warning: '!' }
@@ -28,28 +28,10 @@ function renderFinding(finding: Finding): string {
   const { code, severity, summary, evidence, fix, more } = finding
   const lines = [
     `${chalk[COLOURS[severity]].bold(`${MARKS[severity]} ${code}`)}  ${chalk.dim(whenText(finding))}`,
-    wrapped('  ', summary, chalk.bold),
-    ...evidence.map((line) => wrapped(chalk.dim('  · '), line)),
-    wrapped(chalk.green('  fix '), fix),
+    wrap('  ', '  ', chalk.bold(printable(summary))),
+    ...evidence.map((line) => wrap(chalk.dim('  · '), '    ', printable(line))),
+    wrap(chalk.green('  fix '), '      ', printable(fix).replace(/(?<=`)hubctl [^`]*/g, (command) => chalk.cyan(command))),
   ]
   if (more) lines.push('', chalk.dim(`  and ${formatCount(more)} more like it (${code})`))
   return lines.join('\n')
-}
-
-/** Breaks at spaces to fit the terminal, but never within a `command`, which has to stay fit to copy. */
-function wrapped(lead: string, text: string, paint: (line: string) => string = String): string {
-  const indent = ' '.repeat(stripVTControlCharacters(lead).length)
-  const room = (process.stdout.columns ?? Number.POSITIVE_INFINITY) - indent.length
-  const lines: string[] = []
-  for (const word of printable(text).match(/(?:`hubctl [^`]*`|[^ ])+|(?<= )(?= )/g) ?? []) {
-    const joined = `${lines.at(-1)} ${word}`
-    if (lines.length > 0 && widthOf(joined) <= room) lines[lines.length - 1] = joined
-    else lines.push(word)
-  }
-  return (
-    lead +
-    lines
-      .map((line) => paint(line).replace(/`(hubctl [^`]*)`/g, (_all, command) => `\`${chalk.cyan(command)}\``))
-      .join(`\n${indent}`)
-  )
 }

@@ -3,6 +3,7 @@ import type { Cause, Content, DeliveryView, HopView, PermitView, Publisher, Who 
 import { printable } from '../text/printable.js'
 import { formatBytes, formatCount } from './format.js'
 import { cutTo } from './table.js'
+import { wrap } from './wrap.js'
 
 // The tree that trace and route-test share. Every text from a client passes `printable` here.
 
@@ -25,8 +26,9 @@ export const spaced = (...parts: (string | false | undefined)[]): string => part
 export function drawBranches(branches: Branch[], indent = ''): string[] {
   return branches.flatMap(({ text, children = [] }, index) => {
     const last = index === branches.length - 1
-    const below = drawBranches(children, `${indent}${last ? '   ' : '│  '}`)
-    return [`${chalk.dim(`${indent}${last ? '└─' : '├─'}`)} ${text}`, ...below]
+    const stem = `${indent}${last ? '   ' : '│  '}`
+const lead = `${chalk.dim(`${indent}${last ? '└─' : '├─'}`)} `
+return [wrap(lead, `${chalk.dim(stem)}  `, text), ...drawBranches(children, stem)]
   })
 }
 
@@ -111,7 +113,9 @@ export interface TreeStyle {
   forecast?: boolean
   /** What stands for a hop that nobody wants. */
   unwanted?(hop: HopView): Branch
-  /** What ends a copy's line. */
+  /** What to add below a hop that somebody wants. */
+remarks?(hop: HopView): Branch[]
+/** What ends a copy's line. */
   tag?(hop: HopView): string
 }
 
@@ -120,7 +124,8 @@ export function hopBranches(hops: HopView[], style: TreeStyle = {}): Branch[] {
   const below = new Map<string | undefined, Branch[]>()
   for (const hop of hops) {
     const children = [...outcomeBranches(hop, style), ...deliveryBranches(hop, style.forecast === true)]
-    below.set(hop.id, children)
+    if (hop.outcome === 'routed') children.push(...(style.remarks?.(hop) ?? []))
+below.set(hop.id, children)
     if (hop.route === undefined) continue
     const { source, target, line } = hop.route
     const route = chalk.dim(printable(`route ${source} → ${target}${atLine(line)}`))

@@ -16,6 +16,7 @@ import {
   unwantedBranch,
   whoText,
 } from './message-tree.js'
+import { wrap } from './wrap.js'
 
 const MAX_PUBLISHERS = 5
 
@@ -29,10 +30,10 @@ export function renderRouteAnswer(answer: RouteAnswer): string {
   const branches = [
     ...(permit ? (permit.allowed ? [permitBranch(permit)] : []) : [publishersBranch(answer)]),
     ...answer.hooks.map(hookBranch),
-    ...hopBranches(hops, { forecast: true, unwanted }),
+    ...hopBranches(hops, { forecast: true, unwanted, remarks: (hop) => nearestBranches(answer, hop) }),
   ]
   const head = spaced(topicText(answer.topic), flagsText(hops[0]), sender)
-  return [head, ...drawBranches(branches), chalk.dim(sourceText(answer))].join('\n')
+  return [head, ...drawBranches(branches), wrap('', '', chalk.dim(sourceText(answer)))].join('\n')
 }
 
 function sourceText({ source, node, file }: RouteAnswer): string {
@@ -63,7 +64,7 @@ function nearestBranches({ nearest }: RouteAnswer, hop: HopView): Branch[] {
   return nearest
     .filter(({ topic }) => topic === hop.topic)
     .map(({ filter, wantedBy, differences }) => ({
-      text: `${chalk.yellow('≈')} ${chalk.cyan(printable(filter))}  ${chalk.dim(`of ${printable(wantedBy)}`)}`,
+      text: `${chalk.yellow('≈ just misses')} ${chalk.cyan(printable(filter))}  ${chalk.dim(`of ${printable(wantedBy)}`)}`,
       children: differences.map(({ words }) => ({ text: printable(words) })),
     }))
 }

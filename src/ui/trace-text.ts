@@ -30,6 +30,7 @@ import {
   whoText,
 } from './message-tree.js'
 import { cutTo } from './table.js'
+import { wrap } from './wrap.js'
 
 const INDENT = '  '
 const MAX_FIELDS_WIDTH = 300
@@ -50,6 +51,11 @@ function clock(time: string): string {
   const at = new Date(time)
   return `${two(at.getHours())}:${two(at.getMinutes())}:${two(at.getSeconds())}${time.slice(19, 23)}`
 }
+
+const timed = ({ time }: Stamp, text: string): string => wrap(`${chalk.dim(clock(time))} `, ' '.repeat(15), text)
+
+/** Ordinary comings and goings stay in the background. */
+const quietly = (clientId = '', text: string): string => chalk.dim(printable(`${clientId} ${text}`))
 
 /** The end of an id, which is enough to pair a message with what happens to it later. */
 const tag = ({ id }: { id?: string }): string => (id && /:\d+$/.test(id) ? chalk.dim(`#${id.slice(-4)}`) : '')
@@ -82,13 +88,13 @@ export function renderMessage(
   const content = [payloadText(first, columns - 6)]
   if (properties) content.push(chalk.dim(fieldsText(properties)))
   const stem = content.map((text) => `${chalk.dim(`${INDENT}│`)}  ${text}`)
-  return [`${chalk.dim(clock(first.time))} ${head}`, ...stem, ...drawBranches(branches, INDENT)].join('\n')
+  return [timed(first, head), ...stem, ...drawBranches(branches, INDENT)].join('\n')
 }
 
 /** Any line but a message's. */
 export function renderEvent(line: Exclude<Facts, { type: 'message' }> & Stamp): string {
   const { text, children = [] } = eventBranch(line)
-  return [`${chalk.dim(clock(line.time))} ${spaced(text, repeats(line))}`, ...drawBranches(children, INDENT)].join('\n')
+  return [timed(line, spaced(text, repeats(line))), ...drawBranches(children, INDENT)].join('\n')
 }
 
 export const renderSkipped = (count: number): string =>
@@ -100,17 +106,17 @@ function eventBranch(facts: Exclude<Facts, { type: 'message' }>): Branch {
   const failed = (text: string): Branch => ({ text: `${chalk.red('✗')} ${who} ${chalk.red(printable(text))}` })
   switch (facts.type) {
     case 'connected':
-      return { text: `${chalk.green('●')} ${who} connected  ${chalk.dim(termsText(facts))}` }
+      return { text: `${chalk.green('●')} ${who} ${chalk.dim(`connected: ${termsText(facts)}`)}` }
     case 'disconnected':
       return disconnectBranch(facts)
     case 'refused':
       return failed(`refused: ${facts.reason}`)
     case 'subscribed':
       return {
-        text: `${chalk.blue('+')} ${who} subscribed to ${topicText(facts.filter)}  ${chalk.dim(`qos ${facts.qos}`)}`,
+        text: `${chalk.blue('+')} ${quietly(facts.clientId, `subscribed to ${facts.filter} qos ${facts.qos}`)}`,
       }
     case 'unsubscribed':
-      return { text: `${chalk.blue('-')} ${who} unsubscribed from ${topicText(facts.filter)}` }
+      return { text: `${chalk.blue('-')} ${quietly(facts.clientId, `unsubscribed from ${facts.filter}`)}` }
     case 'subscription-refused':
       return failed(`may not subscribe to ${facts.filter}: ${facts.reason}`)
     case 'will':
@@ -147,7 +153,7 @@ function termsText({ mqtt, keepalive, expiry, resumed }: Connected): string {
 function disconnectBranch(facts: Disconnected): Branch {
   const { reason, connectedMs, lastSent, waiting, lagMs = 0 } = facts
   const words = `disconnected after ${formatDuration(connectedMs)}: ${printable(reason)}`
-  if (!isProblem(facts)) return { text: `${chalk.dim('○')} ${whoText(facts)} ${words}` }
+  if (!isProblem(facts)) return { text: `${chalk.dim('○')} ${quietly(facts.clientId, words)}` }
   const company = describeCompany(facts)
   const details = [
     lastSent && `last sent to it: ${describeLastSent(lastSent)}${lastSent.justBefore ? ', just before' : ''}`,

@@ -59,21 +59,16 @@ const LOGIN_FIXES: Partial<Record<Ended['code'], string>> = {
   busy: 'Spread the logins out, or stop the client that keeps guessing.',
 }
 
-export const whoLines = (notes: Note<Who>[]): (string | undefined)[] => [
-  listed(
-    'client',
-    notes.map(({ facts }) => facts.clientId),
-  ),
-  listed(
-    'user',
-    notes.map(({ facts }) => facts.username),
-  ),
-  listed(
-    'address',
-    notes.map(({ facts }) => hostOf(facts.address)),
-    'addresses',
-  ),
-]
+export function whoLine(clients: Who[]): string | undefined {
+  const parts = [
+    listed('client', clients.map(({ clientId }) => clientId)),
+    listed('user', clients.map(({ username }) => username)),
+    listed('address', clients.map(({ address }) => hostOf(address)), 'addresses'),
+  ]
+  return parts.filter(Boolean).join('; ') || undefined
+}
+
+export const whoIn = (notes: Note<Who>[]): string | undefined => whoLine(notes.map(({ facts }) => facts))
 
 /** Why clients cannot get in, or do not stay. */
 export async function checkConnections(exam: Examination): Promise<void> {
@@ -109,7 +104,7 @@ async function checkFaults(exam: Examination, notes: Note<Ended>[]): Promise<voi
     const [code, what, fix] = FAULTS[facts.code] ?? ['limit-reached', '', '']
     exam.findings.add(code, found, () => ({
       summary: `${facts.clientId ?? (facts.address ? `A client at ${hostOf(facts.address)}` : 'The broker')} ${what}: ${facts.reason}`,
-      evidence: [...whoLines(found.notes), facts.type === 'refused' && `listener: ${facts.listener}`],
+      evidence: [whoIn(found.notes), facts.type === 'refused' && `listener: ${facts.listener}`],
       fix,
     }))
   }
@@ -122,7 +117,7 @@ async function checkLogins(exam: Examination, refusals: Note<Refused>[]): Promis
     const { clientId = 'A client', username, address, code, reason, listener } = found.facts
     exam.findings.add('login-refused', found, () => ({
       summary: `${clientId} at ${hostOf(address)} cannot log in${username ? ` as ${username}` : ''}: ${reason}`,
-      evidence: [...whoLines(found.notes), `listener: ${listener}`],
+      evidence: [whoIn(found.notes), `listener: ${listener}`],
       fix: LOGIN_FIXES[code] ?? '',
     }))
   }
@@ -138,7 +133,7 @@ async function checkTakeovers({ broker, slices, findings }: Examination, cuts: N
       evidence: [
         `${Math.round(count / minutes)} takeovers a minute`,
         `last time: ${facts.address} was closed, as ${facts.reason}`,
-        ...whoLines(notes).slice(1),
+        whoIn(notes),
       ],
       fix: 'Give each client an id of its own, or stop the second copy of the program.',
     }))
@@ -153,7 +148,7 @@ async function checkTimeouts({ slices, findings }: Examination, cuts: Note<Disco
       return {
         summary: `${facts.clientId} timed out: ${facts.reason}`,
         evidence: [
-          ...whoLines(notes).slice(1),
+          whoIn(notes),
           `the broker's worst event-loop lag in the minute before: ${facts.lagMs} ms`,
           company ? `fell at the same moment: ${company}` : 'nobody else fell at that moment',
           facts.lastSent && `last sent to it: ${describeLastSent(facts.lastSent)}`,
@@ -180,7 +175,7 @@ async function checkHangUps({ broker, history, since, slices, findings }: Examin
     if (found.count < HANG_UPS || lastSent === undefined || hasStayed(found)) continue
     findings.add('oversize-packet', found, () => ({
       summary: `${clientId} drops its link right after it is sent ${describeLastSent(lastSent)}`,
-      evidence: whoLines(found.notes).slice(1),
+      evidence: [whoIn(found.notes)],
       fix: `Give the client a larger buffer, or keep that message from it: \`hubctl route-test ${shellWord(lastSent.topic ?? 'TOPIC')}\`.`,
     }))
   }

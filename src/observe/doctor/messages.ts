@@ -5,7 +5,7 @@ import { Topic, topicFault } from '../../topics/topic.js'
 import { coversManyTopics, type Miss } from '../history/history.js'
 import type { Note } from '../history/shelf.js'
 import type { Cause, MessageFacts, SubscriptionFacts, Who } from '../trace/lines.js'
-import { whoLines } from './connections.js'
+import { whoIn, whoLine } from './connections.js'
 import { casesOf, type Examination, listed, shellWord } from './findings.js'
 
 /** Somebody meant these to happen, or another check tells of them. */
@@ -54,14 +54,13 @@ async function checkDeniedPublishes(exam: Examination, failures: Note<MessageFac
     const { from, topic, reason } = found.facts
     exam.findings.add('denied-publish', found, () => ({
       summary: `${from.username ?? from.clientId} may not publish to ${topic}: ${reason}`,
-      evidence: [...whoLines(publishersIn(found.notes)), topicsLine(found.notes)],
+      evidence: [publishersIn(found.notes), topicsLine(found.notes)],
       fix: "Correct the client's topic, or give it a pub permit and run `hubctl reload`.",
     }))
   }
 }
 
-const publishersIn = (notes: Note<MessageFacts>[]): Note<Who>[] =>
-  notes.map((note) => ({ ...note, facts: note.facts.from }))
+const publishersIn = (notes: Note<MessageFacts>[]): string | undefined => whoLine(notes.map(({ facts }) => facts.from))
 
 async function checkDeniedFilters(exam: Examination): Promise<void> {
   const allowedNow = (facts: SubscriptionFacts): boolean => {
@@ -77,7 +76,7 @@ async function checkDeniedFilters(exam: Examination): Promise<void> {
     exam.findings.add('denied-subscribe', found, () => ({
       summary: `${username ?? clientId} may not subscribe to ${filter}: ${reason}`,
       evidence: [
-        ...whoLines(found.notes),
+        whoIn(found.notes),
         listed(
           'filter',
           found.notes.map(({ facts }) => facts.filter),
@@ -104,7 +103,7 @@ async function checkFailures({ slices, findings }: Examination, failures: Note<M
   for (const found of await casesOf(failures, slices, subjectOf)) {
     const { facts, notes } = found
     const { clientId = '' } = facts.from
-    const evidence = (): (string | undefined)[] => [...whoLines(publishersIn(notes)), topicsLine(notes)]
+    const evidence = (): (string | undefined)[] => [publishersIn(notes), topicsLine(notes)]
     if (facts.code === 'hop-limit') {
       findings.add('loop', found, () => ({
         summary: `Messages are stopped at ${facts.topic}: ${facts.reason}`,
@@ -127,7 +126,7 @@ async function checkMisses({ history, since, slices, findings }: Examination): P
     const { facts, notes } = found
     findings.add(facts.code === 'too-large' ? 'oversize-packet' : 'dropping', found, () => ({
       summary: `Messages for ${facts.clientId} are dropped: ${facts.reason}`,
-      evidence: [...whoLines(notes).slice(1), topicsLine(notes)],
+      evidence: [whoIn(notes), topicsLine(notes)],
       fix: fixFor(facts, facts.clientId),
     }))
   }

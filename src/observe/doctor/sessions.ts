@@ -4,6 +4,7 @@ import { whoOwns } from '../history/facts.js'
 import type { Miss } from '../history/history.js'
 import type { Note } from '../history/shelf.js'
 import type { SessionEnded } from '../trace/lines.js'
+import { whoLine } from './connections.js'
 import { casesOf, type Examination, listed, shellWord } from './findings.js'
 import { topicsLine } from './messages.js'
 
@@ -39,8 +40,7 @@ export async function checkSessions(exam: Examination): Promise<void> {
 }
 
 function whoLines(session: Session): (string | undefined)[] {
-  const { username, address } = whoOwns(session)
-  return [listed('user', [username]), listed('address', [address]), listed('filter', [...session.subscriptions.keys()])]
+  return [whoLine([whoOwns(session)]), listed('filter', [...session.subscriptions.keys()])]
 }
 
 /** True if it is stalled. */

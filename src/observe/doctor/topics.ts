@@ -4,7 +4,7 @@ import type { RecentTopic } from '../../broker/recent-topics.js'
 import { readRecord } from '../../broker/record.js'
 import type { Retained } from '../../broker/retained.js'
 import { Topic, topicFault } from '../../topics/topic.js'
-import { type Difference, listenersOf, type NearMiss, NearMisses } from '../route-test/near-miss.js'
+import { type Difference, isDeliberate, listenersOf, type NearMiss, NearMisses } from '../route-test/near-miss.js'
 import { type Examination, shellWord } from './findings.js'
 
 /** As Tasmota, Zigbee2MQTT, Homie, ESPHome and Shelly name them. */
@@ -12,7 +12,7 @@ const COMMAND_TOPIC = /(^|\/)(cmnd|cmd|commands?)(\/|$)|\/set(\/[^/]*)?$/i
 /** Discovery and answers, which are meant to be retained. */
 const NO_COMMAND = /\/(config|state|status|result|response|\$[^/]*)$/i
 const SHOWN_BYTES = 60
-const MAX_UNMATCHED = 2000
+const MAX_SEARCHED = 2000
 const TYPO_BREADTH = 200
 const TYPO_REPEATS = 3
 
@@ -70,23 +70,26 @@ function checkWill({ broker, history, findings }: Examination, message: Message)
   })
 }
 
-/** Topics that nobody wants, but that a live filter would match were it not for a slip. */
+/** Topics that a live filter would match were it not for a slip, and that nobody gets but a subscriber to `#`. */
 export async function checkNearMisses(exam: Examination): Promise<void> {
   const { broker, since, slices, findings } = exam
   const { recentTopics, subscriptions } = broker
-  recentTopics.flush()
-  const unmatched = recentTopics.entries.filter((entry) => entry.unmatched > 0 && entry.lastAt >= since)
+  const lonely: RecentTopic[] = []
+  await slices.each(recentTopics.entries, (entry) => {
+    recentTopics.flush()
+    if (entry.lastAt < since || topicFault(entry.name) !== undefined) return
+    if (subscriptions.trie.matching(Topic.of(entry.name)).every(({ filter }) => filter === '#')) lonely.push(entry)
+  })
   const search = new NearMisses(subscriptions.trie, slices, TYPO_BREADTH)
-  for (const entry of await slices.sort(unmatched, (one, other) => other.unmatched - one.unmatched, MAX_UNMATCHED)) {
-    const misses = await search.of(entry.name)
-    const miss = misses[0]?.cost === 0 ? undefined : misses.find((each) => isSlip(exam, entry, each))
+  for (const entry of await slices.sort(lonely, (one, other) => other.count - one.count, MAX_SEARCHED)) {
+    const miss = (await search.of(entry.name)).find((each) => isSlip(exam, entry, each))
     if (miss === undefined) continue
-    findings.add('near-miss', { count: entry.unmatched, lastAt: entry.lastAt }, () => ({
-      summary: `Nobody gets ${entry.name}, which just misses the filter ${miss.audience.filter}`,
+    findings.add('near-miss', { count: entry.count, lastAt: entry.lastAt }, () => ({
+      summary: `The topic ${entry.name} just misses the filter ${miss.audience.filter}`,
       evidence: [
         ...miss.differences.map(({ words }) => words),
         `published by ${nameOf(entry.origin)}`,
-        `the filter is that of ${listenersOf(miss.audience)}`,
+        `not delivered to ${listenersOf(miss.audience)}`,
       ],
       fix: `Publish to ${miss.meant}, or correct the filter.`,
     }))
@@ -102,11 +105,11 @@ function isMisspelt({ levels: [ours, theirs] = ['', ''] }: Difference): boolean 
 
 /** Stricter than route-test, which is asked about one topic and may guess. */
 function isSlip({ broker }: Examination, entry: RecentTopic, { differences, meant }: NearMiss): boolean {
-  if (differences.some(({ kind }) => kind === 'depth' || kind === 'dollar') || topicFault(meant) !== undefined)
+  if (differences.some(isDeliberate) || topicFault(meant) !== undefined)
     return false
   const right = broker.recentTopics.byHash(Topic.of(meant).hash)
   const typo = differences.find(({ kind }) => kind === 'typo')
-  if (typo) return right === undefined && entry.unmatched >= TYPO_REPEATS && isMisspelt(typo)
+  if (typo) return right === undefined && entry.count >= TYPO_REPEATS && isMisspelt(typo)
   const corrected =
     right !== undefined && right.lastAt >= entry.lastAt && right.origin.clientId === entry.origin.clientId
   return !corrected

@@ -137,7 +137,7 @@ export class History {
     const client = clip(session?.clientId ?? message?.origin.clientId ?? '')
     const shelf = session === undefined ? this.failures : this.misses
     const number = REASON_NUMBERS.get(reason) as number
-    let key = ((message?.topic.hash ?? 0) >> 5) * 32 + number
+    let key = ((message?.topic.hash ?? 0) >> 6) * 64 + number
     if (shelf.repeat(client, key, turn.wall, count)) return
     // Past a few topics at a time, the rest are counted together under the first of them.
     if (isBusy(shelf.of(client), turn.wall)) {

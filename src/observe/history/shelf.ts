@@ -4,7 +4,7 @@ export const NOTES_A_CLIENT = 16
 /** A full shelf is thinned by this much at once, which spreads the cost. */
 const THINNING = 0.1
 
-/** Something that happened once or many times. `facts` are those of one of the last times. */
+/** Something that happened once or many times. `facts` are those of the last time or, for drops, the first. */
 export interface Note<Facts> {
   facts: Facts
   count: number

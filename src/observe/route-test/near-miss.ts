@@ -18,8 +18,10 @@ export interface NearMiss {
   differences: Difference[]
   /** The topic as the filter wants it. */
   meant: string
-  cost: number
 }
+
+/** The filter may well be meant not to match. */
+export const isDeliberate = ({ kind }: Difference): boolean => kind === 'depth' || kind === 'dollar'
 
 const COSTS = { case: 1, space: 1, slash: 2, dollar: 3, typo: 4, depth: 5 }
 /** Allows several small slips, but only one guess. */
@@ -60,18 +62,20 @@ export class NearMisses {
   /** The nearest first. */
   async of(topic: string): Promise<NearMiss[]> {
     const levels = topic.split('/')
-    const found = new Map<Audience, NearMiss>()
+    const found: NearMiss[] = []
+const seen = new Set<Node>()
     // By cost, so that the first way to a filter is the best.
     const open: Place[][] = Array.from({ length: MAX_COST + 1 }, () => [])
     open[0].push({ node: this.trie.root, depth: 0, meant: [], differences: [], cost: 0 })
     let steps = 0
     for (const places of open) {
       for (const place of places) {
-        if (++steps > MAX_STEPS || found.size >= MAX_FOUND) return [...found.values()]
+        if (++steps > MAX_STEPS || found.length >= MAX_FOUND) return found
         const { node, depth, meant, differences, cost } = place
-        if (node.value && depth === levels.length && !found.has(node.value)) {
-          found.set(node.value, { audience: node.value, differences, meant: meant.join('/'), cost })
-        }
+        if (node.value && depth === levels.length && !seen.has(node)) {
+seen.add(node)
+if (cost > 0) found.push({ audience: node.value, differences, meant: meant.join('/') })
+}
         await this.step(place, levels, (child, taken, written, difference) => {
           const total = cost + (difference ? COSTS[difference.kind] : 0)
           open[total]?.push({
@@ -85,7 +89,7 @@ export class NearMisses {
         if (this.slices.due()) await this.slices.pause()
       }
     }
-    return [...found.values()]
+    return found
   }
 
   private async step(

@@ -8,9 +8,10 @@ import type { QoS } from '../../mqtt/packet.js'
 import type { Topic } from '../../topics/topic.js'
 import { causeOf, describeHops, describePermit } from '../trace/describe.js'
 import type { HopView, PermitView } from '../trace/lines.js'
-import { type Difference, listenersOf, NearMisses } from './near-miss.js'
+import { type Difference, isDeliberate, listenersOf, NearMisses } from './near-miss.js'
 
 const MAX_NEAREST = 5
+const MAX_HOPS_SEARCHED = 10
 const MAX_PUBLISHERS = 100
 /** The hooks that could give a real publish another course. */
 const PUBLISH_HOOKS = ['client.authorize', 'message.publish']
@@ -38,7 +39,7 @@ export interface RouteAnswer {
   publishers?: { kind: string; username?: string; clientId?: string; why: string; line?: number }[]
   publisherCount?: number
   hops: HopView[]
-  /** For each hop that nobody wants. */
+  /** Filters that just miss a hop. Where somebody wants that hop, only those that miss it by case, a space or a slash. */
   nearest: { topic: string; filter: string; wantedBy: string; differences: Pick<Difference, 'kind' | 'words'>[] }[]
   /** Plugins that a real publish would pass. Offline their hooks are not known. */
   hooks: { hook?: string; plugins: string[] }[]
@@ -116,9 +117,11 @@ async function nearestTo(broker: Broker, hops: HopView[], slices: Slices): Promi
   const search = new NearMisses(broker.subscriptions.trie, slices)
   const topics = new Set(hops.map(({ topic }) => topic))
   const nearest: RouteAnswer['nearest'] = []
-  for (const { topic } of hops.filter(({ outcome }) => outcome === 'no-subscribers').slice(0, MAX_NEAREST)) {
+  for (const { topic, outcome } of hops.slice(0, MAX_HOPS_SEARCHED)) {
+if (outcome !== 'routed' && outcome !== 'no-subscribers') continue
+const isGuess = (difference: Difference): boolean => outcome === 'routed' && (isDeliberate(difference) || difference.kind === 'typo')
     // A filter that another hop matches is no miss: it is most often the very route that made this copy.
-    const misses = (await search.of(topic)).filter(({ meant }) => !topics.has(meant))
+    const misses = (await search.of(topic)).filter(({ meant, differences }) => !differences.some(isGuess) && (meant === topic || !topics.has(meant)))
     for (const { audience, differences } of misses.slice(0, MAX_NEAREST)) {
       const words = differences.map(({ kind, words }) => ({ kind, words }))
       nearest.push({ topic, filter: audience.filter, wantedBy: listenersOf(audience), differences: words })

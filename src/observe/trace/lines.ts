@@ -202,7 +202,7 @@ export const isOrdinaryEnding = (code: EndingCode): boolean => ORDINARY_ENDINGS.
 export function isProblem(facts: Facts): boolean {
   switch (facts.type) {
     case 'message':
-      return facts.outcome !== 'routed'
+      return facts.outcome !== 'routed' && !(facts.outcome === 'no-subscribers' && facts.retain)
     case 'delivery':
       return facts.outcome === 'dropped' || facts.outcome === 'denied'
     case 'disconnected':

@@ -43,7 +43,13 @@ export class Selector {
   readonly wantsSession = ({ clientId, identity, connection }: Session): boolean =>
     this.wantsClient({ clientId, username: identity.username ?? connection?.username })
 
-  /** For all that is not a live message. `who` is the client that it is about. */
+  /** For a drop whose topic is not known. */
+mayConcern(session: Session): boolean {
+ if (!this.wantsSession(session)) return false
+ return this.filters.length === 0 || [...session.subscriptions.values()].some(({ filter }) => this.touches(filter))
+}
+
+/** For all that is not a live message. `who` is the client that it is about. */
   wants(facts: Facts, who: Who): boolean {
     if (!this.wantsClient(who) || (this.problems && !isProblem(facts))) return false
     const subject = 'topic' in facts ? facts.topic : 'filter' in facts ? facts.filter : undefined
@@ -51,8 +57,12 @@ export class Selector {
     if (subject === undefined) return this.personal || (this.filters.length === 0 && this.where === undefined)
     if (this.where !== undefined && !(facts.type === 'message' ? this.passes(facts) : this.personal)) return false
     const bare = subject.replace(/^(\$local\/)?(\$queue\/|\$share\/[^/]+\/)?/, '')
-    return this.filters.length === 0 || this.filters.some((filter) => overlaps(filter, bare))
-  }
+    return this.touches(bare)
+}
+
+private touches(other: string): boolean {
+return this.filters.length === 0 || this.filters.some((filter) => overlaps(filter, other))
+}
 
   private passes({ payload, encoding }: { payload?: string; encoding?: string }): boolean {
     return payload !== undefined && encoding === undefined && this.where?.(payload) === true

@@ -37,7 +37,9 @@ export class Trace {
   private readonly unacknowledged = new Map<Session, Map<number, Unacknowledged>>()
   /** Shown messages that wait in a queue, in two generations so that the oldest go at once. */
   private followed = [new Set<number>(), new Set<number>()]
-  private stamp = { wall: 0, time: '' }
+  /** The delivery that was just answered with an error. Its drop comes next, and names no message. */
+private rejected: Unacknowledged | undefined
+private stamp = { wall: 0, time: '' }
 
   constructor(
     private readonly broker: Broker,
@@ -160,7 +162,7 @@ export class Trace {
     if (waiting === undefined || sent === undefined) return
     waiting.delete(packetId)
     if (waiting.size === 0) this.unacknowledged.delete(session)
-    // A refusal comes as a drop.
+    if (isFailure(reason)) this.rejected = sent
     if (isFailure(reason) || !this.outlet.admits()) return
     const ms = Math.round(10 * (this.broker.turn.now - sent.sentAt)) / 10
     this.send({ ...recipient(session), id: sent.id, topic: sent.topic, outcome: 'acknowledged', ms })
@@ -168,10 +170,12 @@ export class Trace {
 
   private dropped(drop: Drop): void {
     const { session, message, late, count } = drop
+    const { rejected } = this
+    this.rejected = undefined
     if (!late || session === undefined) return
-    if (message ? !this.follows(session, message) : !this.selector.wantsSession(session) || !this.outlet.admits())
-      return
-    this.send({ ...describeMiss(drop, session, this.node), count: count > 1 ? count : undefined })
+    if (message ? !this.follows(session, message) : !((rejected || this.selector.mayConcern(session)) && this.outlet.admits())) return
+    const which = rejected && { id: rejected.id, topic: rejected.topic }
+    this.send({ ...describeMiss(drop, session, this.node), ...which, count: count > 1 ? count : undefined })
   }
 
   private happened(facts: ClientFacts): void {
