@@ -55,9 +55,7 @@ export default class Trace extends BrokerCommand {
     for await (const lines of api.batches('trace', options, stop.signal)) {
       const [first] = lines
       if (first.type === 'attached' && !flags.json) {
-        this.tell(
-          chalkStderr.dim(printable(`Tracing ${[...argv, 'on', first.node].join(' ')}. Ctrl-C stops.`)),
-        )
+        this.tell(chalkStderr.dim(printable(`Tracing ${[...argv, 'on', first.node].join(' ')}. Ctrl-C stops.`)))
       }
       if (timeout !== undefined && lines.some(({ type }) => type === (since === undefined ? 'attached' : 'live'))) {
         setTimeout(() => stop.abort('timeout'), Math.min(timeout, LONGEST_TIMEOUT)).unref()

@@ -1,4 +1,3 @@
-
 import chalk from 'chalk'
 import type { Finding } from '../observe/doctor/findings.js'
 import { printable } from '../text/printable.js'
@@ -30,7 +29,11 @@ function renderFinding(finding: Finding): string {
     `${chalk[COLOURS[severity]].bold(`${MARKS[severity]} ${code}`)}  ${chalk.dim(whenText(finding))}`,
     wrap('  ', '  ', chalk.bold(printable(summary))),
     ...evidence.map((line) => wrap(chalk.dim('  · '), '    ', printable(line))),
-    wrap(chalk.green('  fix '), '      ', printable(fix).replace(/(?<=`)hubctl [^`]*/g, (command) => chalk.cyan(command))),
+    wrap(
+      chalk.green('  fix '),
+      '      ',
+      printable(fix).replace(/(?<=`)hubctl [^`]*/g, (command) => chalk.cyan(command)),
+    ),
   ]
   if (more) lines.push('', chalk.dim(`  and ${formatCount(more)} more like it (${code})`))
   return lines.join('\n')

@@ -27,8 +27,8 @@ export function drawBranches(branches: Branch[], indent = ''): string[] {
   return branches.flatMap(({ text, children = [] }, index) => {
     const last = index === branches.length - 1
     const stem = `${indent}${last ? '   ' : '│  '}`
-const lead = `${chalk.dim(`${indent}${last ? '└─' : '├─'}`)} `
-return [wrap(lead, `${chalk.dim(stem)}  `, text), ...drawBranches(children, stem)]
+    const lead = `${chalk.dim(`${indent}${last ? '└─' : '├─'}`)} `
+    return [wrap(lead, `${chalk.dim(stem)}  `, text), ...drawBranches(children, stem)]
   })
 }
 
@@ -114,8 +114,8 @@ export interface TreeStyle {
   /** What stands for a hop that nobody wants. */
   unwanted?(hop: HopView): Branch
   /** What to add below a hop that somebody wants. */
-remarks?(hop: HopView): Branch[]
-/** What ends a copy's line. */
+  remarks?(hop: HopView): Branch[]
+  /** What ends a copy's line. */
   tag?(hop: HopView): string
 }
 
@@ -125,7 +125,7 @@ export function hopBranches(hops: HopView[], style: TreeStyle = {}): Branch[] {
   for (const hop of hops) {
     const children = [...outcomeBranches(hop, style), ...deliveryBranches(hop, style.forecast === true)]
     if (hop.outcome === 'routed') children.push(...(style.remarks?.(hop) ?? []))
-below.set(hop.id, children)
+    below.set(hop.id, children)
     if (hop.route === undefined) continue
     const { source, target, line } = hop.route
     const route = chalk.dim(printable(`route ${source} → ${target}${atLine(line)}`))

@@ -61,9 +61,19 @@ const LOGIN_FIXES: Partial<Record<Ended['code'], string>> = {
 
 export function whoLine(clients: Who[]): string | undefined {
   const parts = [
-    listed('client', clients.map(({ clientId }) => clientId)),
-    listed('user', clients.map(({ username }) => username)),
-    listed('address', clients.map(({ address }) => hostOf(address)), 'addresses'),
+    listed(
+      'client',
+      clients.map(({ clientId }) => clientId),
+    ),
+    listed(
+      'user',
+      clients.map(({ username }) => username),
+    ),
+    listed(
+      'address',
+      clients.map(({ address }) => hostOf(address)),
+      'addresses',
+    ),
   ]
   return parts.filter(Boolean).join('; ') || undefined
 }

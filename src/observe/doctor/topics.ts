@@ -105,8 +105,7 @@ function isMisspelt({ levels: [ours, theirs] = ['', ''] }: Difference): boolean 
 
 /** Stricter than route-test, which is asked about one topic and may guess. */
 function isSlip({ broker }: Examination, entry: RecentTopic, { differences, meant }: NearMiss): boolean {
-  if (differences.some(isDeliberate) || topicFault(meant) !== undefined)
-    return false
+  if (differences.some(isDeliberate) || topicFault(meant) !== undefined) return false
   const right = broker.recentTopics.byHash(Topic.of(meant).hash)
   const typo = differences.find(({ kind }) => kind === 'typo')
   if (typo) return right === undefined && entry.count >= TYPO_REPEATS && isMisspelt(typo)

@@ -63,7 +63,7 @@ export class NearMisses {
   async of(topic: string): Promise<NearMiss[]> {
     const levels = topic.split('/')
     const found: NearMiss[] = []
-const seen = new Set<Node>()
+    const seen = new Set<Node>()
     // By cost, so that the first way to a filter is the best.
     const open: Place[][] = Array.from({ length: MAX_COST + 1 }, () => [])
     open[0].push({ node: this.trie.root, depth: 0, meant: [], differences: [], cost: 0 })
@@ -73,9 +73,9 @@ const seen = new Set<Node>()
         if (++steps > MAX_STEPS || found.length >= MAX_FOUND) return found
         const { node, depth, meant, differences, cost } = place
         if (node.value && depth === levels.length && !seen.has(node)) {
-seen.add(node)
-if (cost > 0) found.push({ audience: node.value, differences, meant: meant.join('/') })
-}
+          seen.add(node)
+          if (cost > 0) found.push({ audience: node.value, differences, meant: meant.join('/') })
+        }
         await this.step(place, levels, (child, taken, written, difference) => {
           const total = cost + (difference ? COSTS[difference.kind] : 0)
           open[total]?.push({

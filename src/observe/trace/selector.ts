@@ -44,12 +44,12 @@ export class Selector {
     this.wantsClient({ clientId, username: identity.username ?? connection?.username })
 
   /** For a drop whose topic is not known. */
-mayConcern(session: Session): boolean {
- if (!this.wantsSession(session)) return false
- return this.filters.length === 0 || [...session.subscriptions.values()].some(({ filter }) => this.touches(filter))
-}
+  mayConcern(session: Session): boolean {
+    if (!this.wantsSession(session)) return false
+    return this.filters.length === 0 || [...session.subscriptions.values()].some(({ filter }) => this.touches(filter))
+  }
 
-/** For all that is not a live message. `who` is the client that it is about. */
+  /** For all that is not a live message. `who` is the client that it is about. */
   wants(facts: Facts, who: Who): boolean {
     if (!this.wantsClient(who) || (this.problems && !isProblem(facts))) return false
     const subject = 'topic' in facts ? facts.topic : 'filter' in facts ? facts.filter : undefined
@@ -58,11 +58,11 @@ mayConcern(session: Session): boolean {
     if (this.where !== undefined && !(facts.type === 'message' ? this.passes(facts) : this.personal)) return false
     const bare = subject.replace(/^(\$local\/)?(\$queue\/|\$share\/[^/]+\/)?/, '')
     return this.touches(bare)
-}
+  }
 
-private touches(other: string): boolean {
-return this.filters.length === 0 || this.filters.some((filter) => overlaps(filter, other))
-}
+  private touches(other: string): boolean {
+    return this.filters.length === 0 || this.filters.some((filter) => overlaps(filter, other))
+  }
 
   private passes({ payload, encoding }: { payload?: string; encoding?: string }): boolean {
     return payload !== undefined && encoding === undefined && this.where?.(payload) === true

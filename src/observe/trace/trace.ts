@@ -38,8 +38,8 @@ export class Trace {
   /** Shown messages that wait in a queue, in two generations so that the oldest go at once. */
   private followed = [new Set<number>(), new Set<number>()]
   /** The delivery that was just answered with an error. Its drop comes next, and names no message. */
-private rejected: Unacknowledged | undefined
-private stamp = { wall: 0, time: '' }
+  private rejected: Unacknowledged | undefined
+  private stamp = { wall: 0, time: '' }
 
   constructor(
     private readonly broker: Broker,
@@ -173,7 +173,12 @@ private stamp = { wall: 0, time: '' }
     const { rejected } = this
     this.rejected = undefined
     if (!late || session === undefined) return
-    if (message ? !this.follows(session, message) : !((rejected || this.selector.mayConcern(session)) && this.outlet.admits())) return
+    if (
+      message
+        ? !this.follows(session, message)
+        : !((rejected || this.selector.mayConcern(session)) && this.outlet.admits())
+    )
+      return
     const which = rejected && { id: rejected.id, topic: rejected.topic }
     this.send({ ...describeMiss(drop, session, this.node), ...which, count: count > 1 ? count : undefined })
   }
