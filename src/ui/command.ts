@@ -12,7 +12,16 @@ export const jsonLine = (value: unknown): string => printable(JSON.stringify(val
 /** The base of every command: results to standard output, all else to standard error. */
 export abstract class HubCommand extends Command {
   protected print(text: string): void {
-    process.stdout.write(`${text}\n`)
+    void this.write(`${text}\n`)
+  }
+
+  /** Resolves once it has left. If the reader has gone, as `head` does, the command ends quietly. */
+  protected write(output: string | Buffer): Promise<void> {
+    return new Promise((resolve) => {
+      process.stdout.write(output, (error) =>
+        (error as NodeJS.ErrnoException)?.code === 'EPIPE' ? process.exit() : resolve(),
+      )
+    })
   }
 
   protected printJson(value: unknown): void {

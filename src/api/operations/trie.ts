@@ -2,7 +2,9 @@ import { z } from 'zod'
 import type { Audience } from '../../broker/subscriptions.js'
 import type { Hub } from '../../hub.js'
 import type { QoS } from '../../mqtt/packet.js'
+import { Topic } from '../../topics/topic.js'
 import type { TrieNode } from '../../topics/trie.js'
+import { topicName } from '../fields.js'
 import { listing } from '../listing.js'
 import { type LineSink, streaming } from '../operation.js'
 import { notFound } from '../protocol.js'
@@ -53,6 +55,16 @@ function trieRow(node: Node, named: number): TrieRow {
 const nodeAt = ({ broker: { subscriptions } }: Hub, filter: string | undefined): Node | undefined =>
   filter === undefined ? subscriptions.trie.root : subscriptions.trie.node(filter)
 
+/** The nodes whose filters match the topic (true), and those on the way to them (false). */
+function pathsMatching({ broker: { subscriptions } }: Hub, topic: string): Map<Node, boolean> {
+  const paths = new Map<Node, boolean>()
+  for (const { filter } of subscriptions.trie.matching(Topic.of(topic))) {
+    const match = subscriptions.trie.node(filter)
+    for (let node = match; node; node = node.parent) paths.set(node, node === match || paths.get(node) === true)
+  }
+  return paths
+}
+
 export const trie = {
   'trie.children': listing({
     path: '/v1/trie/children',
@@ -70,18 +82,29 @@ export const trie = {
     summary: 'The subscription trie, depth first, with the subscribers and routes of each node',
     input: z.strictObject({
       under: z.string().optional().describe('Only this branch.'),
+      topic: topicName.optional().describe('Only the branches that this topic matches.'),
       depth: z.int().min(1).optional().describe('The most levels to send.'),
       breadth: z.int().min(1).optional().describe('The most children, and subscribers, to send for a node.'),
     }),
-    async stream(hub, { under, depth: maxDepth = Infinity, breadth = Infinity }, sink: LineSink<TrieLine>) {
+    async stream(hub, { under, topic, depth: maxDepth = Infinity, breadth = Infinity }, sink: LineSink<TrieLine>) {
       const slices = new Slices(sink.signal)
+      const lit = topic === undefined ? undefined : pathsMatching(hub, topic)
       async function walk(nodes: Iterable<Node>, depth: number): Promise<void> {
         const named: { node: Node; level: string }[] = []
-        await slices.each(nodes, (node) => named.push({ node, level: node.level }))
+        await slices.each(nodes, (node) => {
+          if (lit?.has(node) !== false) named.push({ node, level: node.level })
+        })
         const sent = await slices.sort(named, (a, b) => (a.level < b.level ? -1 : 1), breadth)
         for (const [index, { node }] of sent.entries()) {
           const last = index === sent.length - 1
-          sink.write({ ...trieRow(node, breadth), depth, last, more: last ? named.length - sent.length : 0 })
+          const passedBy = lit?.get(node) === false && { subscriberCount: 0, subscribers: [], routes: [] }
+          sink.write({
+            ...trieRow(node, breadth),
+            ...passedBy,
+            depth,
+            last,
+            more: last ? named.length - sent.length : 0,
+          })
           if (sink.congested) await sink.drained()
           if (slices.due()) await slices.pause()
           if (!node.leaf && depth + 1 < maxDepth) await walk(node.children(), depth + 1)

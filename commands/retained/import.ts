@@ -1,0 +1,36 @@
+import { Args, Flags } from '@oclif/core'
+import { BrokerCommand } from '../../src/ui/broker-command.js'
+import { plural } from '../../src/ui/format.js'
+import { importRetained } from '../../src/ui/retained-file.js'
+
+export default class RetainedImport extends BrokerCommand {
+  static override summary = 'Store the retained messages of an export'
+  static override description =
+    'Each replaces the retained message of its topic. Present subscribers are sent nothing, and no route runs. ' +
+    'It stops at the first bad line, and names it.'
+  static override examples = [
+    '<%= config.bin %> <%= command.id %> retained.jsonl',
+    '<%= config.bin %> <%= command.id %> retained.jsonl --dry-run',
+  ]
+  static override args = {
+    file: Args.string({
+      description: 'What retained export wrote, or - for standard input',
+      required: true,
+      ignoreStdin: true,
+    }),
+  }
+  static override flags = { 'dry-run': Flags.boolean({ summary: 'Only check the file', default: false }) }
+
+  async run(): Promise<void> {
+    const { args, flags } = await this.parse(RetainedImport)
+    const api = await this.connect(flags)
+    const dryRun = flags['dry-run']
+    const result = await importRetained(api, args.file, dryRun)
+    if (result.expired > 0) this.tell(`Left out ${plural(result.expired, 'message')} that had expired.`)
+    this.report(
+      flags,
+      { ...result, dryRun },
+      () => `${dryRun ? 'Would import' : 'Imported'} ${plural(result.imported, 'retained message')}`,
+    )
+  }
+}

@@ -1,0 +1,141 @@
+import { isUtf8 } from 'node:buffer'
+import { createReadStream } from 'node:fs'
+import { open, rename, rm, stat } from 'node:fs/promises'
+import type { ApiClient } from '../api/client.js'
+import { systemCause } from '../config/text-file.js'
+import { UserError } from '../text/user-error.js'
+import { jsonLine } from './command.js'
+import { formatCount, plural } from './format.js'
+import { withProgress } from './progress.js'
+
+/** One request's worth: little enough for the broker to parse between messages. */
+const BATCH_MESSAGES = 1000
+const BATCH_BYTES = 256 * 1024
+/** The largest payload that MQTT allows fits in this, as base64. */
+const MAX_LINE_BYTES = 384 * 2 ** 20
+const NEWLINE = 0x0a
+
+/** Returns how many it wrote. */
+export function exportRetained(
+  api: ApiClient,
+  filter: string | undefined,
+  write: (text: string) => Promise<void>,
+): Promise<number> {
+  return withProgress(async (show) => {
+    let count = 0
+    for await (const messages of api.batches('retained.export', { filter })) {
+      await write(messages.map(({ id, replays, size, ...kept }) => `${jsonLine({ ...kept, retain: true })}\n`).join(''))
+      count += messages.length
+      show(`Exported ${formatCount(count)}`)
+    }
+    return count
+  })
+}
+
+/** An earlier file of that name is replaced only by a whole export. */
+export async function exportToFile(api: ApiClient, filter: string | undefined, file: string): Promise<number> {
+  const partial = `${file}.${process.pid}.partial`
+  try {
+    const existing = await stat(file).catch(() => undefined)
+    if (existing?.isFile() === false)
+      throw new UserError(`${file} is not a plain file`, 'Leave out --output, and redirect.')
+    const handle = await open(partial, 'wx', 0o600)
+    const count = await exportRetained(api, filter, (text) => handle.writeFile(text))
+      .then((written) => handle.sync().then(() => written))
+      .finally(() => handle.close())
+    await rename(partial, file)
+    return count
+  } catch (error) {
+    await rm(partial, { force: true }).catch(() => {})
+    throw error instanceof UserError ? error : new UserError(`Cannot write ${file}: ${systemCause(error)}`)
+  }
+}
+
+/** Stops at the first bad line, with those before it stored. */
+export function importRetained(
+  api: ApiClient,
+  file: string,
+  dryRun: boolean,
+): Promise<{ imported: number; expired: number }> {
+  const total = { imported: 0, expired: 0 }
+  let batch: { line: number; message: unknown }[] = []
+  let batchBytes = 0
+
+  function stopAt(line: number, why: string): never {
+    const done =
+      dryRun || total.imported === 0 ? 'Nothing was' : `The ${plural(total.imported, 'message')} before it got`
+    throw new UserError(
+      `${file === '-' ? 'standard input' : file}:${line}: ${why}`,
+      `${done} imported. Mend the line and import again.`,
+    )
+  }
+
+  async function send(): Promise<void> {
+    const messages = batch.map(({ message }) => message)
+    const { imported, expired, refused } = await api.call('retained.import', { messages, dryRun }).catch((error) => {
+      // Only a line that goes by itself can make a request too large.
+      if (error.status === 413) stopAt(batch[0].line, 'the message is larger than message.length.max allows')
+      throw error
+    })
+    total.imported += imported
+    total.expired += expired
+    if (refused) stopAt(batch[refused.index].line, refused.why)
+    batch = []
+    batchBytes = 0
+  }
+
+  return withProgress(async (show) => {
+    let line = 0
+    for await (const bytes of linesOf(file)) {
+      line++
+      const message = parseLine(bytes)
+      if (message === undefined) continue
+      if (typeof message === 'string' || batch.length === BATCH_MESSAGES || batchBytes + bytes.length > BATCH_BYTES) {
+        await send()
+        show(`Read ${plural(line, 'line')}`)
+      }
+      if (typeof message === 'string') stopAt(line, message)
+      batch.push({ line, message })
+      batchBytes += bytes.length
+    }
+    await send()
+    return total
+  })
+}
+
+/** Nothing for a blank line; a string says what is wrong. */
+function parseLine(bytes: Buffer): object | string | undefined {
+  if (!isUtf8(bytes) || bytes.includes(0)) return 'the line is not UTF-8 text'
+  // This also takes off a byte order mark.
+  const text = bytes.toString().trim()
+  if (text === '') return undefined
+  try {
+    if (text.startsWith('{')) return JSON.parse(text)
+  } catch {
+    // Told below: the parser's own message would quote the payload.
+  }
+  return 'the line is not one whole JSON object, as `retained export` writes them'
+}
+
+/** As bytes, since decoding a stream would put U+FFFD in a damaged payload without a word. */
+async function* linesOf(file: string): AsyncGenerator<Buffer> {
+  let pieces: Buffer[] = []
+  let pending = 0
+  try {
+    for await (const chunk of (file === '-' ? process.stdin : createReadStream(file)) as AsyncIterable<Buffer>) {
+      let start = 0
+      for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
+        yield Buffer.concat([...pieces, chunk.subarray(start, end)])
+        pieces = []
+        pending = 0
+        start = end + 1
+      }
+      pieces.push(chunk.subarray(start))
+      pending += chunk.length - start
+      if (pending > MAX_LINE_BYTES) throw new Error('it has a line longer than any MQTT message')
+    }
+  } catch (error) {
+    throw new UserError(`Cannot read ${file}: ${systemCause(error)}`)
+  }
+  yield Buffer.concat(pieces)
+}

@@ -1,0 +1,79 @@
+import chalk from 'chalk'
+import type { RetainedRow } from '../../api/operations/retained.js'
+import type { TopicRow } from '../../api/operations/topics.js'
+import type { Content } from '../../observe/trace/lines.js'
+import { printable } from '../../text/printable.js'
+import { formatAge, formatBytes, formatCount, formatRate, plural } from '../format.js'
+import { type Column, renderFields, renderTable } from '../table.js'
+
+const DOOMED_SHOWN = 20
+
+type Writer = RetainedRow['from']
+
+const nameOf = ({ kind, clientId }: Writer): string =>
+  kind === 'client' || kind === clientId ? clientId : `${clientId} (${kind})`
+
+/** On one line: text as it is, and anything else in hex. */
+function valueText({ payload, preview, encoding }: Content): string {
+  const known = payload ?? preview ?? ''
+  return (encoding ? `0x${Buffer.from(known, encoding).toString('hex')}` : known) + (payload === undefined ? '…' : '')
+}
+
+const linesOf = (content: Content): string[] => valueText(content).split('\n')
+
+export const payloadText = (content: Content): string => linesOf(content).map(printable).join('\n')
+
+const TOPIC: Column<{ topic: string }> = {
+  title: 'topic',
+  value: ({ topic }) => topic,
+  paint: (text) => chalk.cyan(text),
+}
+const VALUE: Column<Content> = { title: 'value', value: valueText, cut: true }
+
+export const TOPIC_COLUMNS: Column<TopicRow>[] = [
+  TOPIC,
+  { title: 'count', value: ({ count }) => count },
+  { title: 'unheard', value: ({ unmatched }) => unmatched },
+  { title: 'rate', value: ({ rate }) => formatRate(rate), right: true },
+  { title: 'last', value: ({ time }) => formatAge(time) },
+  { title: 'by', value: ({ from }) => nameOf(from) },
+  VALUE,
+]
+
+export const RETAINED_COLUMNS: Column<RetainedRow>[] = [
+  TOPIC,
+  { title: 'written', value: ({ time }) => formatAge(time) },
+  { title: 'by', value: ({ from }) => nameOf(from) },
+  { title: 'qos', value: ({ qos }) => qos },
+  { title: 'replays', value: ({ replays }) => replays },
+  { title: 'size', value: ({ size }) => formatBytes(size), right: true },
+  VALUE,
+]
+
+export function renderDoomed(rows: RetainedRow[]): string {
+  const table = renderTable(rows.slice(0, DOOMED_SHOWN), RETAINED_COLUMNS)
+  const more = rows.length - DOOMED_SHOWN
+  return more > 0 ? `${table}\n… and ${formatCount(more)} more (--dry-run lists them all)` : table
+}
+
+export function renderRetained(message: RetainedRow): string {
+  const { from, time, properties = {} } = message
+  const writer = [nameOf(from), from.username && `user ${from.username}`, from.address && `from ${from.address}`]
+  return renderFields([
+    ['topic', message.topic, chalk.cyan],
+    ['written', `${formatAge(time)} (${time})`],
+    ['by', writer.filter(Boolean).join(', ')],
+    ['replayed', `${plural(message.replays, 'time')} since the broker started`],
+    ['qos', message.qos],
+    ['expires', message.expiresAt],
+    ['content type', properties.contentType],
+    ['response topic', properties.responseTopic],
+    [
+      'correlation',
+      properties.correlationData && `0x${Buffer.from(properties.correlationData, 'base64').toString('hex')}`,
+    ],
+    ['properties', properties.userProperties?.map(([name, value]) => `${name}: ${value}`)],
+    ['size', formatBytes(message.size)],
+    ['payload', linesOf(message)],
+  ])
+}

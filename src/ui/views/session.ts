@@ -1,0 +1,73 @@
+import chalk from 'chalk'
+import type { ConnectionRow, SessionDetail } from '../../api/session-views.js'
+import { formatAge, formatBytes, formatCount, formatDuration, plural } from '../format.js'
+import { type Field, renderFields } from '../table.js'
+import { notesOf } from './sessions.js'
+
+function linkFields({ address, port, listener, protocol, connectedAt, keepalive, silentMs }: ConnectionRow): Field[] {
+  return [
+    ['state', `online, connected ${formatAge(connectedAt)}`, chalk.green],
+    ['from', `${address.includes(':') ? `[${address}]` : address}:${port} to ${listener}, MQTT ${protocol}`],
+    ['keepalive', `${keepalive === 0 ? 'none' : `${keepalive}s`}, silent for ${formatDuration(silentMs)}`],
+  ]
+}
+
+function flowFields(session: SessionDetail): Field[] {
+  const { connection, inflight, oldestUnacknowledged: oldest, queued, queuedBytes, queuedSince, dropped } = session
+  const full = connection !== undefined && inflight >= connection.window
+  return [
+    ['messages', `${formatCount(session.published)} published, ${formatCount(session.delivered)} delivered`],
+    ['dropped', dropped > 0 ? `${plural(dropped, 'message')} (hubctl doctor says why)` : undefined, chalk.red],
+    [
+      'window',
+      connection &&
+        `${inflight} of ${connection.window} in use${full ? ': full, so nothing more is sent until it acknowledges' : ''}`,
+      full ? chalk.yellow : undefined,
+    ],
+    [
+      'oldest unacked',
+      oldest &&
+        `${oldest.topic ?? 'a message'}, packet ${oldest.packetId}: no ${oldest.awaits} for ${formatDuration(oldest.ageMs)}`,
+    ],
+    [
+      'queue',
+      queuedSince
+        ? `${plural(queued, 'message')}, ${formatBytes(queuedBytes)}; the first arrived ${formatAge(queuedSince)}`
+        : 'empty',
+    ],
+    [
+      'unreleased',
+      session.awaitingRelease > 0 ? `${plural(session.awaitingRelease, 'QoS 2 message')} without PUBREL` : undefined,
+    ],
+  ]
+}
+
+function keepingFields({ survivesRestart, queuesOffline, expiryMs, gaps }: SessionDetail): Field[] {
+  const lifetime = expiryMs === undefined ? 'never expires' : `expires after ${formatDuration(expiryMs)} offline`
+  return [
+    ['survives restart', survivesRestart ? `yes; it ${lifetime}` : 'no'],
+    ['queues offline', queuesOffline ? 'yes' : 'no'],
+    ...gaps.flatMap(({ why, fix }): Field[] => [
+      [queuesOffline ? '  but' : '  because', why, chalk.yellow],
+      ['  to keep them', fix],
+    ]),
+  ]
+}
+
+export function renderSession(session: SessionDetail): string {
+  const { connection, offlineSince, lastDisconnect: last } = session
+  const subscriptions = session.subscriptions.map(
+    (row) => `${row.filter}  ${[`QoS ${row.qos}`, ...notesOf(row)].join(', ')}`,
+  )
+  const offline: Field = ['state', `offline, left ${formatAge(offlineSince ?? session.createdAt)}`, chalk.yellow]
+  return renderFields([
+    ['client', session.clientId, chalk.bold],
+    ['user', session.username],
+    ['bridge', session.bridge],
+    ...(connection ? linkFields(connection) : [offline]),
+    ['last disconnect', last && `${formatAge(last.time)}: ${last.reason} (${last.code})`],
+    ...flowFields(session),
+    ...keepingFields(session),
+    ['subscriptions', subscriptions.length > 0 ? subscriptions : 'none'],
+  ])
+}

@@ -1,0 +1,77 @@
+import chalk from 'chalk'
+import type { ResultOf } from '../../api/operations.js'
+import { printable } from '../../text/printable.js'
+import { formatBytes, formatCount, formatDuration, formatRate, plural } from '../format.js'
+import { type Field, renderFields, renderTable } from '../table.js'
+
+type Runtime = ResultOf<'status.runtime'>
+
+export function renderStatus(status: ResultOf<'status'> & { runtime?: Runtime }): string {
+  const { messages, rates, storage, alarms, runtime } = status
+  const flow = (what: keyof typeof rates): string => `${formatCount(messages[what])} (${formatRate(rates[what])})`
+  const fields = renderFields([
+    ['config', status.configFile ?? 'none, so the defaults'],
+    ['listening', status.listeners.length > 0 ? status.listeners : 'nowhere: every listener is stopped'],
+    ['api', status.api],
+    [
+      'clients',
+      `${formatCount(status.clients)} connected, ${plural(status.sessions - status.clients, 'session')} offline`,
+    ],
+    [
+      'holding',
+      `${plural(status.subscriptions, 'subscription')}, ${plural(status.routes, 'route')}, ${formatCount(status.retained)} retained, ${formatCount(messages.held)} waiting`,
+    ],
+    ['received', `${flow('received')}; ${formatCount(messages.unmatched)} had no subscriber`],
+    ['sent', flow('sent')],
+    ['dropped', flow('dropped'), messages.dropped > 0 ? chalk.yellow : undefined],
+    ['data', `${status.dataFolder}, ${formatBytes(storage.bytes)} of ${formatBytes(storage.max)}`],
+    ['store', storage.failure, chalk.red],
+    alarms.length > 0 ? ['alarms', alarms.map(({ summary }) => summary), chalk.red] : ['alarms', 'none'],
+    ...(runtime ? runtimeFields(runtime) : []),
+  ])
+  const running = `is running as ${status.name}: pid ${status.pid}, up ${formatDuration(status.uptimeMs)}`
+  return `${chalk.bold(printable(`hubctl ${status.version}`))} ${printable(running)}\n${fields.replace(/^/gm, '  ')}`
+}
+
+function runtimeFields({ node, cpu, memory, gc, eventLoop, descriptors: { open, limit } }: Runtime): Field[] {
+  const load = cpu.load.map((average) => average.toFixed(2)).join(' ')
+  return [
+    ['node', node],
+    [
+      'cpu',
+      `${cpu.percent}% of a core, ${formatDuration(1000 * (cpu.userSeconds + cpu.systemSeconds))} in all; load ${load} on ${plural(cpu.cores, 'core')}`,
+    ],
+    ['memory', `${formatBytes(memory.rss)} resident, ${formatBytes(memory.external)} in buffers`],
+    [
+      'heap',
+      `${formatBytes(memory.heapUsed)} used of ${formatBytes(memory.heapTotal)}; limit ${formatBytes(memory.heapLimit)}`,
+    ],
+    ['gc', `${plural(gc.count, 'run')}, ${formatDuration(gc.totalMs)} in all, longest ${formatDuration(gc.longestMs)}`],
+    [
+      'loop lag',
+      `${formatDuration(eventLoop.lagMs)} now, ${formatDuration(eventLoop.worstLagMs)} at worst in the last minute`,
+    ],
+    ['descriptors', open && `${formatCount(open)} open${limit ? ` of ${formatCount(limit)}` : ''}`],
+  ]
+}
+
+export function renderReload({ file = '', changed, needsRestart }: ResultOf<'reload'>): string {
+  const same = changed.length + needsRestart.length === 0
+  return [
+    `Reloaded ${printable(file)}${same ? ': nothing changed' : ''}`,
+    ...changed.map((change) => `  ${printable(change)}`),
+    ...needsRestart.map((key) => chalk.yellow(`  ${printable(key)} needs a restart to change`)),
+  ].join('\n')
+}
+
+export const renderListeners = (listeners: ResultOf<'listeners.list'>): string =>
+  renderTable(listeners, [
+    { title: 'listener', value: ({ url }) => url },
+    {
+      title: 'state',
+      value: ({ state }) => state,
+      paint: (text, { state }) => (state === 'stopped' ? chalk.red : chalk.green)(text),
+    },
+    { title: 'connections', value: ({ connections }) => connections },
+    { title: 'accepted', value: ({ accepted }) => accepted },
+  ])
