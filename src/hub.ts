@@ -4,9 +4,12 @@ import { Bridges } from './bridge/bridges.js'
 import { Broker, TICK_MS } from './broker/broker.js'
 import { Signal } from './broker/events.js'
 import { restore } from './broker/restore.js'
+import type { Store } from './broker/store.js'
 import type { Clock } from './broker/turn.js'
+import type { Cluster } from './cluster/cluster.js'
+import type { MemberStore } from './cluster/member-store.js'
 import { applyChanges, type Changes } from './config/changes.js'
-import type { Config } from './config/config.js'
+import type { ClusterConfig, Config } from './config/config.js'
 import { type Diagnostic, loadConfig, type Overrides } from './config/load.js'
 import { logEvents } from './observe/event-log.js'
 import { Inspector } from './observe/inspector.js'
@@ -24,11 +27,21 @@ export interface HubOptions {
   overrides?: Overrides
   log?: HubLog
   clock?: Clock
+  /** For a program that embeds the broker: runs before any plugin loads or client connects. */
+  prepare?(hub: Hub): void
+}
+
+export interface Staged {
+  /** Called as the config takes effect, with no client's packet in between. */
+  commit(): Promise<void>
+  abandon(): Promise<void>
 }
 
 /** A part that starts and stops with the hub. */
 export interface Service {
   start?(): void | Promise<void>
+  /** Gets ready for a new config, changing nothing yet. If it throws, the reload is refused. */
+  stage?(config: Config): Promise<Staged>
   /** The new config is in force. */
   reload?(config: Config): void | Promise<void>
   /** Also called if `start` threw. */
@@ -48,6 +61,7 @@ export class Hub {
   readonly plugins: Plugins
   readonly bridges: Bridges
   readonly api: ApiServer
+  cluster: Cluster | undefined = undefined
   readonly transportFaults = new Signal<[fault: TransportFault]>()
   /** On the wall clock. */
   readonly startedAt = Date.now()
@@ -62,9 +76,10 @@ export class Hub {
     readonly log: HubLog,
     readonly store: LmdbStore,
     private readonly options: HubOptions,
+    brokerStore: Store,
   ) {
     this.access = createAccess(config)
-    this.broker = new Broker(config, this.access, store, options.clock ?? SYSTEM_CLOCK)
+    this.broker = new Broker(config, this.access, brokerStore, options.clock ?? SYSTEM_CLOCK)
     this.listeners = new Listeners(
       config,
       (wire) => this.broker.accept(wire),
@@ -84,9 +99,11 @@ export class Hub {
       await log.close()
       throw error
     })
-    const hub = new Hub(config, log, store, options)
+    // Without a cluster, nothing of it or of NATS is loaded.
+    const memberStore = config.cluster && new (await import('./cluster/member-store.js')).MemberStore()
+    const hub = new Hub(config, log, store, options, memberStore ?? store)
     try {
-      await hub.startParts()
+      await hub.startParts(memberStore)
     } catch (error) {
       await hub.stop().catch(() => {})
       throw error
@@ -113,21 +130,33 @@ export class Hub {
     return this.stopping
   }
 
-  private async startParts(): Promise<void> {
+  private async startParts(memberStore: MemberStore | undefined): Promise<void> {
     const { broker, log } = this
     logEvents(broker, log)
     this.transportFaults.on((fault) => log.warn({ ...fault }, 'connection failed'))
 
     // These two come first, to see the wills left by a crash.
     await this.run(this.inspector)
-    await this.run(this.plugins)
-    await restore(broker)
+    await restore(broker, () => {
+      this.options.prepare?.(this)
+      return this.run(this.plugins)
+    })
     const ticker = setInterval(() => broker.tick(), TICK_MS)
     this.services.push({ stop: () => clearInterval(ticker) })
+    if (this.config.cluster && memberStore) await this.joinCluster(this.config.cluster, memberStore)
     await this.run(this.bridges)
     await this.listeners.start()
     await this.run(this.monitor)
     await this.run(this.api)
+  }
+
+  private async joinCluster(config: ClusterConfig, memberStore: MemberStore): Promise<void> {
+    const { Cluster } = await import('./cluster/cluster.js')
+    const { broker, log, store, monitor, api } = this
+    const cluster = new Cluster(config, memberStore, { broker, log, store, alarms: monitor.alarms, api })
+    this.cluster = cluster
+    monitor.sys.nodeNames = () => cluster.nodeNames
+    await this.run(cluster)
   }
 
   private async run(service: Service): Promise<void> {
@@ -144,15 +173,19 @@ export class Hub {
     const loaded = given ? { config: given, diagnostics: [] } : loadConfig(file, this.options.overrides)
     const { config, ...changes } = applyChanges(this.config, loaded.config)
     const access = createAccess(config, this.access)
-    this.log.reload(config.logger)
+    const staged: Staged[] = []
     try {
+      for (const service of this.services) if (service.stage) staged.push(await service.stage(config))
+      this.log.reload(config.logger)
       this.listeners.reload(config)
     } catch (error) {
+      for (const each of staged) await each.abandon()
       this.log.reload(this.config.logger)
       throw error
     }
     this.access = access
     this.broker.reconfigure(config, access)
+    await Promise.all(staged.map((each) => each.commit()))
     for (const service of this.services) await service.reload?.(config)
     const changed = changes.changed.slice(0, 20).join(', ') || 'nothing'
     this.log.info({ changed, needsRestart: changes.needsRestart.join(', ') || undefined }, 'config reloaded')

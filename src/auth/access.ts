@@ -44,15 +44,22 @@ export interface Credentials {
 
 /** Who a client is. It is stored with its session, and its permits are looked up again after a reload or restart. */
 export interface Identity {
-  /** `open`: let in on loopback because no principals are configured. `trusted`: a bridge, or vouched for by a plugin. */
-  kind: 'principal' | 'anonymous' | 'open' | 'trusted'
+  /** `open`: let in on loopback because no principals are configured. `trusted`: a part of the broker, such as a bridge. */
+  kind: 'principal' | 'anonymous' | 'open' | 'trusted' | 'plugin'
   username?: string
+  /** The plugin that let it in, and what that allowed it: a principal's permits, or else these rules. */
+  plugin?: string
+  principal?: string
+  rules?: PermitRule[]
 }
+
+/** Stands for a plugin's name where the hooks are those of a program that embeds the broker. */
+export const EMBEDDER = '(program)'
 
 export type Login =
   | { identity: Identity }
   /** `why` is for the log; the client sees only the kind of refusal. */
-  | { refused: 'bad-credentials' | 'not-authorized' | 'busy'; why: string }
+  | { refused: 'bad-credentials' | 'not-authorized' | 'busy' | 'unavailable'; why: string }
 
 /** The access rules of one config. */
 export interface Access {

@@ -72,8 +72,9 @@ export class RuleSet {
     this.sub = new ActionRules('sub', rules)
   }
 
-  permitsFor(clientId: string | undefined): Permits {
-    return new ClientPermits(this, new Names(clientId, this.username))
+  /** `%u` stands for the name of `user`, who may have borrowed these rules. */
+  permitsFor(clientId: string | undefined, user: { username?: string } = this): Permits {
+    return new ClientPermits(this, new Names(clientId, user.username))
   }
 }
 

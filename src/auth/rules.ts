@@ -1,7 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Config, PermitRule, PrincipalConfig } from '../config/config.js'
 import type { Topic } from '../topics/topic.js'
-import type { Access, Credentials, Identity, Login, Peer, Permits, Verdict } from './access.js'
+import {
+  type Access,
+  type Credentials,
+  EMBEDDER,
+  type Identity,
+  type Login,
+  type Peer,
+  type Permits,
+  type Verdict,
+} from './access.js'
 import { rangeTest } from './addresses.js'
 import { claimOf, claimsOf } from './certificates.js'
 import { parsePassword, type StoredPassword } from './password.js'
@@ -11,7 +20,7 @@ import { isPlaceholder } from './rule-index.js'
 import { Throttle } from './throttle.js'
 
 const OPEN = new Unrestricted('no principals are configured, so every topic is open on loopback')
-const TRUSTED = new Unrestricted('a bridge, or a client that a plugin let in, needs no permit')
+const TRUSTED = new Unrestricted('a bridge or a plugin needs no permit')
 const BUSY: Login = { refused: 'busy', why: 'too many logins are waiting for their passwords to be checked' }
 
 type Eventually<Value> = Value | Promise<Value>
@@ -53,9 +62,9 @@ class Account {
     return username === undefined ? { kind: 'anonymous' } : { kind: 'principal', username }
   }
 
-  permitsFor(clientId: string | undefined): Permits {
+  permitsFor(clientId: string | undefined, user: { username?: string } = this.config): Permits {
     this.rules ??= new RuleSet(this.config.permissions, this.config.username)
-    return this.rules.permitsFor(clientId)
+    return this.rules.permitsFor(clientId, user)
   }
 
   /** Why this peer cannot be this user, whatever password it has. */
@@ -66,6 +75,11 @@ class Account {
       if (!peer.certificate) return `${name} logs in with a certificate, and none that certificate.ca signed was sent`
       if (!claimsOf(peer.certificate).includes(this.claim)) return `the certificate does not have ${this.claim}`
     }
+    return this.outOfRange(peer)
+  }
+
+  outOfRange(peer: Peer): string | undefined {
+    const name = this.config.username ?? 'anonymous'
     this.inRange ??= rangeTest(this.config.from)
     return this.inRange(peer.address) ? undefined : `${peer.address} is not in the from list of ${name}`
   }
@@ -91,6 +105,7 @@ class ConfiguredAccess implements AccessRules {
   private readonly byClaim = new Map<string, Account>()
   private readonly anonymous: Account | undefined
   private readonly open: boolean
+  private readonly plugins: string[]
   /** The slowest hash in use. Every failure takes as long as it does, so that timing tells no user names. */
   private readonly slowest: StoredPassword
   private readonly checker: PasswordChecker
@@ -108,6 +123,7 @@ class ConfiguredAccess implements AccessRules {
       if (account.password && account.password.cost > this.slowest.cost) this.slowest = account.password
     }
     this.anonymous = config.anonymous && new Account(config.anonymous)
+    this.plugins = [EMBEDDER, ...config.plugins.map(({ name }) => name)]
     this.open = this.users.size === 0 && !this.anonymous
   }
 
@@ -175,12 +191,22 @@ class ConfiguredAccess implements AccessRules {
   permitsOf(identity: Identity, clientId: string): Permits | undefined {
     if (identity.kind === 'trusted') return TRUSTED
     if (identity.kind === 'open') return this.open ? OPEN : undefined
+    if (identity.kind === 'plugin') return this.permitsFromPlugin(identity, clientId)
     return this.accountOf(identity)?.permitsFor(clientId)
+  }
+
+  private permitsFromPlugin(identity: Identity, clientId: string): Permits | undefined {
+    const { plugin = '', principal, rules = [], username } = identity
+    if (!this.plugins.includes(plugin)) return undefined
+    if (principal === undefined) return new RuleSet(rules, username).permitsFor(clientId)
+    return this.users.get(principal)?.permitsFor(clientId, identity)
   }
 
   revoked(identity: Identity, peer: Peer, previous: Access): string | undefined {
     if (identity.kind === 'trusted') return undefined
     if (identity.kind === 'open') return this.open ? undefined : 'the config now says who may log in'
+    if (identity.kind === 'plugin')
+      return identity.principal === undefined ? undefined : this.users.get(identity.principal)?.outOfRange(peer)
     const account = this.accountOf(identity)
     if (!account) return `${identity.username ?? 'anonymous'} is no longer in the config`
     const before = previous instanceof ConfiguredAccess ? previous.accountOf(identity) : undefined

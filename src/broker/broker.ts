@@ -14,6 +14,7 @@ import { Hooks } from './hooks.js'
 import { Journal } from './journal.js'
 import { type Draft, Message } from './message.js'
 import type { Origin } from './origin.js'
+import type { Peers } from './peers.js'
 import { Pump } from './pump.js'
 import { Quota } from './quota.js'
 import { RecentTopics } from './recent-topics.js'
@@ -44,7 +45,6 @@ export interface PublishResult {
 /** The parts of the broker, and what the outside calls. It opens no socket or file and reads no clock but the given one. */
 export class Broker {
   readonly events = new Events()
-  readonly hooks = new Hooks()
   readonly counters = new Counters()
   readonly timers = new Timers()
   readonly turn: Turn
@@ -65,6 +65,9 @@ export class Broker {
   /** The output that may wait on one connection; further messages wait in its queue, where they are shared. */
   allowance = MAX_ALLOWANCE
   stopping = false
+  peers: Peers | undefined = undefined
+  /** On the monotonic clock: until when no other node of a cluster can have taken this one's place. */
+  leaseUntil = Number.POSITIVE_INFINITY
   private priorities = new Trie<number>()
   private reportedFailure: string | undefined = undefined
 
@@ -73,6 +76,7 @@ export class Broker {
     public access: Access,
     readonly store: Store,
     clock: Clock,
+    readonly hooks = new Hooks(),
   ) {
     this.turn = new Turn(clock, (error) => this.events.bug.emit(error))
     this.journal = new Journal(store, (failure) => this.commitSettled(failure))
@@ -85,6 +89,10 @@ export class Broker {
       this.backlog.bodies.evict()
     }
     this.applyConfig()
+  }
+
+  get leased(): boolean {
+    return this.turn.now < this.leaseUntil
   }
 
   /** `bridge` names the bridge whose local end the wire is. It needs no login and no permits. */
@@ -167,7 +175,7 @@ export class Broker {
 
   forget(connection: Connection, { code }: Ending): void {
     this.connections.delete(connection)
-    this.counters.endings[code] = (this.counters.endings[code] ?? 0) + 1
+    this.counters.endings[code]++
     this.shareMemory()
   }
 

@@ -1,5 +1,5 @@
 import { DROPS, type DropReason } from './drops.js'
-import type { EndingCode } from './endings.js'
+import { ENDING_CODES, type EndingCode } from './endings.js'
 
 /** What the broker has done since it started. */
 export class Counters {
@@ -11,7 +11,7 @@ export class Counters {
   /** Acks for an unknown packet id, by packet type. */
   readonly strayAcks = new Float64Array(16)
   readonly drops = Object.fromEntries(Object.keys(DROPS).map((reason) => [reason, 0])) as Record<DropReason, number>
-  readonly endings: Partial<Record<EndingCode, number>> = {}
+  readonly endings = Object.fromEntries(ENDING_CODES.map((code) => [code, 0])) as Record<EndingCode, number>
   /** Filters refused for want of a permit, and at `limits.subscriptions` or for want of storage. */
   subscriptionsDenied = 0
   subscriptionsOverLimit = 0

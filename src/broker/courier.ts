@@ -1,12 +1,12 @@
 import { PUBACK, PUBCOMP, PUBREC, PUBREL, publishHeader, type QoS } from '../mqtt/packet.js'
-import { NO_IDENTIFIERS } from '../mqtt/publish-head.js'
 import { isFailure, Reason, reasonText } from '../mqtt/reasons.js'
 import type { Broker } from './broker.js'
+import type { Connection } from './connection.js'
 import type { DropReason } from './drops.js'
 import { Message } from './message.js'
+import type { Outlet } from './outlet.js'
 import type { Fate } from './plan.js'
 import { Queue } from './queue.js'
-import type { Sender } from './sender.js'
 import type { Session } from './session.js'
 import type { Tag } from './subscription.js'
 import { Window } from './window.js'
@@ -17,7 +17,7 @@ const waiting = new Message()
 /** Gets messages to one session: at once if nothing is ahead of them, else through its queue. */
 export class Courier {
   /** None while the session is offline. */
-  sender: Sender | undefined = undefined
+  outlet: Outlet | undefined = undefined
   readonly queue: Queue
   readonly window = new Window()
   sent = 0
@@ -34,9 +34,9 @@ export class Courier {
 
   /** Whether a message of that QoS could leave now, were it first in line. */
   canSend(qos: QoS): boolean {
-    const { sender } = this
-    if (sender === undefined) return false
-    return sender.hasRoom && (qos === 0 || this.window.inFlight < sender.window)
+    const { outlet } = this
+    if (outlet === undefined) return false
+    return outlet.hasRoom && (qos === 0 || (this.window.inFlight < outlet.window && this.broker.leased))
   }
 
   /** What `deliver` would do. */
@@ -60,7 +60,8 @@ export class Courier {
 
   enqueue(message: Message, qos: QoS, retain: boolean, tag: Tag | undefined): void {
     const slot = this.keep(message, qos, retain, tag)
-    this.broker.backlog.slots.markPriority(slot, this.broker.priorityOf(message.topic))
+    // Another node knows a repeat only if messages reach it in order.
+    if (!this.session.mirror) this.broker.backlog.slots.markPriority(slot, this.broker.priorityOf(message.topic))
     this.adopt(slot)
     this.broker.quota.makeRoom(this)
   }
@@ -79,7 +80,7 @@ export class Courier {
 
   /** Something may have made room. */
   nudge(): void {
-    if (this.queue.length > 0 && !this.nudged && this.sender?.hasRoom) this.broker.pump.schedule(this)
+    if (this.queue.length > 0 && !this.nudged && this.outlet?.hasRoom) this.broker.pump.schedule(this)
   }
 
   /** Sends or drops the first slot of the queue. False if it has to wait. */
@@ -105,13 +106,15 @@ export class Courier {
 
   /** Why a message that waited may not leave after all: permits and connections change. */
   refusal(message: Message, qos: QoS, tag: Tag | undefined): DropReason | undefined {
+    if (this.session.mirror) return undefined
     if (tag?.trusted !== true && !this.session.permits.mayReceive(message.topic)) return 'not-permitted'
     return this.fits(message, qos, tag) ? undefined : 'too-large'
   }
 
-  /** Gives up a queued slot. */
+  /** Gives up a queued slot, unless the queue is being moved to another node. */
   drop(slot: number, reason: DropReason): true {
     const { backlog } = this.broker
+    if (this.session.parked) return true
     this.broker.noteDrop({ reason, count: 1, session: this.session, message: backlog.read(slot, waiting), late: true })
     const packetId = backlog.slots.packetId(slot)
     // The client may hold the id of a QoS 2 message it was sent before, so that exchange is finished.
@@ -133,10 +136,16 @@ export class Courier {
     if (rejected)
       broker.noteDrop({ reason: 'rejected', count: 1, session: this.session, detail: reasonText(reason), late: true })
     if (type === PUBREC && !rejected) return this.release(packetId, slot)
-    window.remove(packetId)
+    this.settle(packetId)
+    return true
+  }
+
+  /** The delivery is complete. */
+  settle(packetId: number): void {
+    const slot = this.window.slot(packetId)
+    this.window.remove(packetId)
     if (slot !== 0) this.forget(slot)
     this.nudge()
-    return true
   }
 
   /** Puts what has been in flight for that long back in the queue, to go out again in order. [MQTT-4.4.0-1] */
@@ -160,12 +169,12 @@ export class Courier {
   }
 
   private fits(message: Message, qos: QoS, tag: Tag | undefined): boolean {
-    return (this.sender as Sender).fits(message, qos, tag === undefined ? NO_IDENTIFIERS : tag.identifiers)
+    return (this.outlet as Outlet).fits(message, qos, tag)
   }
 
   /** A clean session's message is kept only if it may be sent again, or handed to another member of its group. */
   private keepsInFlight(tag: Tag | undefined): boolean {
-    return this.session.stored || tag?.group !== undefined || (this.sender as Sender).retries
+    return this.session.stored || tag?.group !== undefined || (this.outlet as Outlet).retries
   }
 
   private keep(message: Message, qos: QoS, retain: boolean, tag: Tag | undefined): number {
@@ -177,7 +186,7 @@ export class Courier {
 
   private send(message: Message, qos: QoS, retain: boolean, tag: Tag | undefined, slot: number, waited: boolean): void {
     const { broker } = this
-    const sender = this.sender as Sender
+    const outlet = this.outlet as Outlet
     let header = publishHeader(qos, retain)
     let packetId = 0
     if (qos !== 0) {
@@ -187,10 +196,10 @@ export class Courier {
       else packetId = this.begin(qos, slot)
       this.window.markSent(packetId, broker.turn.now, message.topic.hash)
     }
-    const identifiers = tag === undefined || !sender.v5 ? NO_IDENTIFIERS : tag.identifiers
-    sender.publish(message, header, packetId, identifiers, waited ? message.secondsLeft(broker.turn.wall) : -1)
+    outlet.publish(message, header, packetId, tag)
     this.sent++
-    if (broker.events.sent.heard) broker.events.sent.emit(this.session, message, qos, packetId, waited)
+    if (broker.events.sent.heard && !this.session.mirror)
+      broker.events.sent.emit(this.session, message, qos, packetId, waited)
   }
 
   private begin(qos: QoS, slot: number): number {
@@ -199,14 +208,14 @@ export class Courier {
     this.broker.backlog.slots.markSent(slot, packetId)
     this.broker.backlog.touch(slot)
     // Under another id after a crash, the client would take it for a second message.
-    if (qos === 2 && this.session.stored) this.sender?.holdForCommit()
+    if (qos === 2 && this.session.stored) this.outlet?.holdForCommit()
     return packetId
   }
 
   /** Sends PUBREL, after which the message itself is never sent again. [MQTT-4.3.3-6] */
   private release(packetId: number, slot: number): true {
     const { window, broker } = this
-    const sender = this.sender as Sender
+    const { sender } = this.session.connection as Connection
     if (slot !== 0) {
       if (broker.backlog.slots.queued(slot)) this.queue.remove(slot)
       broker.backlog.slots.markReleased(slot)
@@ -224,7 +233,7 @@ export class Courier {
     if (type === PUBREC && awaits === PUBCOMP) return this.release(packetId, this.window.slot(packetId))
     if (awaits !== 0) return false
     this.broker.counters.strayAcks[type]++
-    if (type === PUBREC) this.sender?.ack(PUBREL, packetId, Reason.packetIdNotFound)
+    if (type === PUBREC) this.session.connection?.sender.ack(PUBREL, packetId, Reason.packetIdNotFound)
     return true
   }
 }

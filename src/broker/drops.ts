@@ -28,6 +28,7 @@ const KINDS = {
     key: 'storage.max',
     reason: quota,
   },
+  'cut-off': { sentence: 'this node has lost touch with its cluster', key: 'cluster.nats', reason: quota },
   'no-local': { sentence: 'the subscriber asked not to get its own messages', expected: true },
   'not-permitted': { sentence: 'the subscriber has no permit for this topic', key: 'principals' },
   offline: { sentence: 'the subscriber is offline, and QoS 0 is not kept', key: 'sessions.queue.qos0' },

@@ -33,6 +33,7 @@ const REASONS = {
 } satisfies Record<string, number | undefined>
 
 export type EndingCode = keyof typeof REASONS
+export const ENDING_CODES = Object.keys(REASONS) as EndingCode[]
 
 export interface Ending {
   code: EndingCode

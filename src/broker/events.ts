@@ -6,6 +6,7 @@ import type { DropReason } from './drops.js'
 import type { Ending } from './endings.js'
 import type { Message } from './message.js'
 import type { Plan } from './plan.js'
+import type { Retained } from './retained.js'
 import type { Session } from './session.js'
 import type { Subscription } from './subscription.js'
 
@@ -64,6 +65,8 @@ export class Events {
   readonly subscribeRefused = new Signal<[session: Session, filter: string, verdict: Verdict, reason: number]>()
   /** Just before the will is routed. */
   readonly willFired = new Signal<[message: Message, why: string]>()
+  /** A retained message was set or deleted on this node. */
+  readonly retainedChanged = new Signal<[topic: string, entry: Retained | undefined]>()
   /** Every publish, also a refused one, once its plan has been carried out. */
   readonly routed = new Signal<[plan: Plan]>()
   /** A PUBLISH is on its way out. `waited`: from a queue or a retained replay, not straight from its plan. */

@@ -18,11 +18,13 @@ export interface Interception {
 
 /** Where plugins may change the broker's course. Each is unset while nobody needs it, and none may throw or reject. */
 export class Hooks {
+  /** The plugins that are loaded: see `SubscriptionOptions.grantedBy`. */
+  readonly grantors = new Set<string>()
   /** `builtIn` asks the config's principals. */
   authenticate: ((credentials: Credentials, builtIn: () => Login | Promise<Login>) => Promise<Login>) | undefined
   /** Overrules the permits for a publish or a will, if it returns a verdict. */
   authorizePublish:
-    | ((session: Pick<Session, 'clientId' | 'identity'>, message: Message) => Verdict | undefined)
+    | ((session: Pick<Session, 'clientId' | 'identity' | 'permits'>, message: Message) => Verdict | undefined)
     | undefined
   /** In the order they happened. The last `message` goes on, unless one stopped it. */
   publish: ((message: Message) => Interception[] | undefined) | undefined

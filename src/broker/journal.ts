@@ -63,6 +63,12 @@ export class Journal {
     if (this.failedWrites !== undefined && !this.busy) this.write(this.failedWrites)
   }
 
+  /** Gives up on a commit that keeps failing, and on all who wait. For when the store is to be replaced. */
+  abandon(why: string): void {
+    this.failedWrites = this.failure = undefined
+    for (const { waiter } of this.waiters.splice(0)) waiter.commitFailed(why)
+  }
+
   wait(commit: number, waiter: Waiter): void {
     this.waiters.push({ commit, waiter })
   }

@@ -56,10 +56,10 @@ export class Message extends Publish {
     return this.receivedAt + 1000 * this.bytes.readUInt32BE(this.expiryAt)
   }
 
-  /** What is left of its expiry interval, or -1 if it has none. [MQTT-3.3.2-6] */
+  /** What is left of its expiry interval, or -1 if that is still all of it. [MQTT-3.3.2-6] */
   secondsLeft(wall: number): number {
-    if (this.expiryAt === 0) return -1
-    return Math.max(0, Math.ceil((this.expiresAt - Math.max(wall, this.receivedAt)) / 1000))
+    if (wall - this.receivedAt < 1000) return -1
+    return Math.max(0, Math.ceil((this.expiresAt - wall) / 1000))
   }
 
   /** Reads the packet that starts there. */

@@ -28,6 +28,11 @@ export class Origin {
     return this.bytes
   }
 
+  /** Whether it can be told no, and publish again later. */
+  get canRetry(): boolean {
+    return this.kind !== 'will' && this.kind !== 'system'
+  }
+
   get viaRoute(): Origin {
     this.copier ??= this.kind === 'route' ? this : this.as('route')
     return this.copier

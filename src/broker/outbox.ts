@@ -43,7 +43,6 @@ export class Outbox implements Waiter {
     this.arena = broker.turn.arena
   }
 
-  /** Whether more messages may be added, or must wait in the session's queue. */
   get hasRoom(): boolean {
     return this.size + this.backlog < this.broker.allowance
   }

@@ -60,6 +60,8 @@ export class Plan {
   /** What hooks did, and the message before they did it. */
   interceptions: Interception[] | undefined = undefined
   published: Message = this.hops[0].message
+  /** For a message that was routed on another node: that node's name, and the message's id there. */
+  via: { node: string; id: number } | undefined = undefined
   /** Why nobody gets anything. */
   failure: DropReason | undefined = undefined
   /** Something goes to disk, so the acknowledgement waits for the commit. */

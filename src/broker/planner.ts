@@ -111,7 +111,7 @@ export class Planner {
   private admit(plan: Plan): void {
     const { quota, retained } = this.broker
     const { qos, origin } = plan.hops[0].message
-    const canRetry = qos !== 0 && origin.kind !== 'will' && origin.kind !== 'system'
+    const canRetry = qos !== 0 && origin.canRetry
     for (let index = 0; index < plan.hopCount; index++) {
       const hop = plan.hops[index]
       if (hop.failure !== undefined && hop.failure !== 'no-subscribers') continue
@@ -125,6 +125,8 @@ export class Planner {
         const { session } = delivery.subscription
         if (delivery.qos === 0 || !session.stored || delivery.fate !== undefined) continue
         delivery.fate = quota.refusalToStoreFor(session.courier)
+        // There is only one will a connection, so wills can wait in memory for the store to recover.
+        if (delivery.fate === 'store-failing' && origin.kind === 'will') delivery.fate = undefined
         if (delivery.fate !== undefined && canRetry) return this.refuse(plan, delivery.fate, session.clientId)
       }
     }

@@ -17,8 +17,8 @@ export interface Replay {
   topics: Iterator<Retained | undefined>
   /** Found, but waiting for the window. */
   next?: Retained
-  /** Later messages reach the subscriber live. */
-  lastId: number
+  /** Later messages reach the subscriber live. Not known until the other nodes have heard of the subscription. */
+  lastId: number | undefined
 }
 
 const replayed = new Message()
@@ -51,13 +51,25 @@ export class Pump {
   }
 
   startReplay(subscription: Subscription): void {
-    const { retained, backlog, router } = this.broker
+    const { retained, backlog, router, peers, turn } = this.broker
+    const { filter, session } = subscription
     this.stopReplay(subscription)
-    if (!retained.mayMatch(subscription.filter)) return
+    if (peers === undefined && !retained.mayMatch(filter)) return
     const slot = backlog.slots.take(undefined, undefined)
-    subscription.replay = { subscription, slot, topics: retained.scan(subscription.filter), lastId: router.lastId }
-    this.replays.set(slot, subscription.replay)
-    subscription.session.courier.adopt(slot)
+    const replay: Replay = {
+      subscription,
+      slot,
+      topics: retained.scan(filter),
+      lastId: peers ? undefined : router.lastId,
+    }
+    subscription.replay = replay
+    this.replays.set(slot, replay)
+    session.courier.adopt(slot)
+    const begin = (): void => {
+      replay.lastId = router.lastId
+      session.courier.nudge()
+    }
+    void peers?.caughtUp().then(() => turn.later(begin))
   }
 
   stopReplay(subscription: Subscription): void {
@@ -74,7 +86,7 @@ export class Pump {
     courier.nudged = false
     for (let steps = 0; steps < STEPS_A_TURN; steps++) {
       const slot = courier.queue.first
-      if (slot === 0 || courier.sender === undefined) return
+      if (slot === 0 || courier.outlet === undefined) return
       const replay = slots.ledger(slot) === undefined ? this.replays.get(slot) : undefined
       if (!(replay === undefined ? courier.sendQueued(slot) : this.replayOne(courier, replay))) return
     }
@@ -83,11 +95,12 @@ export class Pump {
 
   /** False if it has to wait. */
   private replayOne(courier: Courier, replay: Replay): boolean {
-    const { subscription } = replay
+    const { subscription, lastId } = replay
+    if (lastId === undefined) return false
     if (replay.next === undefined) {
       const { done, value } = replay.topics.next()
       if (done) this.stopReplay(subscription)
-      if (done || value === undefined || value.id > replay.lastId) return true
+      if (done || value === undefined || value.id > lastId) return true
       replay.next = value
     }
     const retained: Retained = replay.next

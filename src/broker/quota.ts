@@ -43,7 +43,8 @@ export class Quota {
   }
 
   refusalToStoreFor(courier: Courier): DropReason | undefined {
-    const full = this.share(courier) >= 1 && !this.dropsOldest && !this.abandoned(courier.session)
+    const { session } = courier
+    const full = session.fullElsewhere || (this.share(courier) >= 1 && !this.dropsOldest && !this.abandoned(session))
     return full ? 'backlog-full' : this.refusalToStore()
   }
 
@@ -53,7 +54,7 @@ export class Quota {
     const { limits, sessions } = this.broker.config
     if (qos === 0 && queue.qos0 >= (sessions.maxQueuedQos0 ?? Number.POSITIVE_INFINITY)) return 'queue-length'
     if (courier.stores(qos)) return qos === 0 ? this.refusalToStoreFor(courier) : undefined
-    if (courier.sender === undefined) return courier.session.stored ? 'offline' : 'session-ended'
+    if (courier.outlet === undefined) return courier.session.stored ? 'offline' : 'session-ended'
     if (queue.looseBytes === 0) return undefined
     const bytes = queue.looseBytes + recordSize(message)
     if (bytes > limits.queue) return 'queue-full'
@@ -64,7 +65,7 @@ export class Quota {
   /** After a message was queued: ends an abandoned session, or drops old messages if the config says to. */
   makeRoom(courier: Courier): void {
     const { session, queue } = courier
-    if (!session.stored) return
+    if (!session.stored || session.parked) return
     if (this.share(courier) >= 1 && this.abandoned(session)) {
       this.broker.turn.later(() => this.abandoned(session) && this.broker.sessions.end(session, 'abandoned'))
     } else if (this.dropsOldest) {

@@ -2,8 +2,11 @@ import type { Broker } from './broker.js'
 import { Message } from './message.js'
 import type { Table } from './store.js'
 
-/** Brings back all that was stored, but for the bodies of queued messages, which are read when they are due. */
-export async function restore(broker: Broker): Promise<void> {
+/**
+ * Brings back all that was stored, but for the bodies of queued messages, which are read when they are due.
+ * `loaded` runs once it is safe to publish, and before the wills that a crash left.
+ */
+export async function restore(broker: Broker, loaded?: () => Promise<void>): Promise<void> {
   const { sessions, backlog, retained, subscriptions, wills, turn } = broker
   const each = async (table: Table, visit: (key: number, row: Buffer) => void): Promise<void> => {
     for await (const rows of broker.store.read(table)) for (const { key, value } of rows) visit(key, value)
@@ -24,6 +27,7 @@ export async function restore(broker: Broker): Promise<void> {
   await each('retained', (key, row) => retained.restore(key, row, message))
   await each('subscriptions', (key, row) => subscriptions.restore(key, row))
   await each('wills', (key, row) => pendingWills.push(wills.restore(key, row)))
+  await loaded?.()
 
   await turn.run(() => {
     for (const slot of orphans) if (!subscriptions.handOn(slot)) backlog.free(slot)

@@ -41,31 +41,45 @@ export class Retained implements Saved {
 /** The last retained message of each topic: in memory, and written through to the store. */
 export class RetainedMessages {
   readonly trie = new Trie<Retained>()
+  /** Neither of these counts the broker's own, under `$SYS`. */
   bytes = 0
+  count = 0
   private lastKey = 0
 
   constructor(private readonly broker: Broker) {}
-
-  get count(): number {
-    return this.trie.size
-  }
 
   /** Why the message cannot be retained. Deleting, and replacing by one no larger, need no room. */
   refusal(message: Message): DropReason | undefined {
     const { quota, config, journal } = this.broker
     if (message.origin.kind === 'system') return undefined
-    if (journal.failure !== undefined) return 'store-failing'
+    if (journal.failure !== undefined && message.origin.kind !== 'will') return 'store-failing'
     if (message.payloadSize === 0) return undefined
     const growth = recordSize(message) - (this.trie.find(message.topic)?.value?.record.length ?? -OVERHEAD)
     if (growth <= 0) return undefined
     if (this.bytes + growth > config.limits.retained) return 'retained-full'
     // No overflow rule drops a retained message, so there must be room without that.
-    return quota.refusalToStore() ?? (this.bytes + growth > config.storage.max ? 'store-full' : undefined)
+    return (
+      (message.origin.kind === 'will' ? undefined : quota.refusalToStore()) ??
+      (this.bytes + growth > config.storage.max ? 'store-full' : undefined)
+    )
   }
 
   /** An empty payload deletes. [MQTT-3.3.1-5] [MQTT-3.3.1-6] */
   set(message: Message): void {
     if (message.payloadSize === 0) return void this.delete(message.topic.toString())
+    const entry = this.put(message)
+    const { retainedChanged } = this.broker.events
+    if (retainedChanged.heard && entry.key !== 0) retainedChanged.emit(message.topic.toString(), entry)
+  }
+
+  /** False if there was none. */
+  delete(topic: string): boolean {
+    this.broker.events.retainedChanged.emit(topic, undefined)
+    return this.remove(topic)
+  }
+
+  /** `set`, for a message that another node has taken. */
+  put(message: Message): Retained {
     const { arena } = this.broker.turn
     const { used } = arena
     const size = recordSize(message)
@@ -76,10 +90,11 @@ export class RetainedMessages {
     const key = old?.key || (message.origin.kind === 'system' ? 0 : ++this.lastKey)
     const entry = this.insert(message, bytes.toString('latin1', start, start + size), key)
     if (key !== 0) this.broker.journal.put('retained', key, entry)
+    return entry
   }
 
-  /** False if there was none. */
-  delete(topic: string): boolean {
+  /** `delete`, for a change that every node makes by itself. */
+  remove(topic: string): boolean {
     const entry = this.trie.get(topic)
     if (entry === undefined) return false
     this.uncount(entry)
@@ -120,18 +135,24 @@ export class RetainedMessages {
       this.uncount(node.value)
       node.value = entry
     }
-    this.bytes += record.length + OVERHEAD
+    this.tally(entry, 1)
     if (message.expiryAt !== 0) this.expire(entry, message.topic.toString(), message.expiresAt)
     return entry
   }
 
   private expire(entry: Retained, topic: string, expiresAt: number): void {
     const { timers, turn } = this.broker
-    entry.timer = timers.set(new Timer(() => this.delete(topic)), turn.now + expiresAt - turn.wall)
+    entry.timer = timers.set(new Timer(() => this.remove(topic)), turn.now + expiresAt - turn.wall)
   }
 
   private uncount(entry: Retained): void {
-    this.bytes -= entry.record.length + OVERHEAD
+    this.tally(entry, -1)
     this.broker.timers.clear(entry.timer)
+  }
+
+  private tally({ key, record }: Retained, change: 1 | -1): void {
+    if (key === 0) return
+    this.count += change
+    this.bytes += change * (record.length + OVERHEAD)
   }
 }

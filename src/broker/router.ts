@@ -1,8 +1,9 @@
+import type { QoS } from '../mqtt/packet.js'
 import type { Broker } from './broker.js'
 import { DROPS, type DropReason } from './drops.js'
 import { ending } from './endings.js'
 import type { Message } from './message.js'
-import { type Delivery, type Hop, Plan } from './plan.js'
+import { type Hop, Plan } from './plan.js'
 import { Planner } from './planner.js'
 import type { Session } from './session.js'
 
@@ -26,6 +27,7 @@ export class Router {
     const { plan, broker } = this
     const root = this.begin(message, publisher)
     if (publisher !== undefined && !this.permitted(plan, publisher, message)) return this.fail('denied')
+    if (message.qos !== 0 && !broker.leased && message.origin.canRetry) return this.fail('cut-off')
     if (broker.hooks.publish !== undefined && !this.intercept(plan, root)) return this.fail('hook')
     this.planner.plan(plan)
     if (plan.failure !== undefined && plan.failure !== 'no-subscribers') return this.fail(plan.failure)
@@ -107,10 +109,10 @@ export class Router {
       const delivery = deliveries[index]
       const { subscription } = delivery
       if (subscription.sharedGroup !== undefined) subscription.sharedGroup.chosen(subscription)
-      const fate =
-        delivery.fate ?? subscription.session.courier.deliver(message, delivery.qos, delivery.retain, delivery.tag)
+      const { session } = subscription
+      const fate = delivery.fate ?? session.courier.deliver(message, delivery.qos, delivery.retain, delivery.tag)
       delivery.fate = fate
-      if (fate !== 'sent' && fate !== 'queued') this.missed(message, delivery, fate)
+      if (fate !== 'sent' && fate !== 'queued') this.missed(message, session, delivery.qos, fate)
     }
     if (message.origin.kind === 'system') return
     if (failure !== undefined) broker.counters.drops['no-subscribers']++
@@ -122,12 +124,13 @@ export class Router {
     else this.broker.noteDrop({ reason: notRetained, count: 1, message, detail: 'it was passed on, but not retained' })
   }
 
-  private missed(message: Message, { subscription: { session }, qos }: Delivery, reason: DropReason): void {
+  /** Counts a delivery that failed, and disconnects a clean session that has missed a QoS 1 or 2 message. */
+  missed(message: Message, session: Session, qos: QoS, reason: DropReason): void {
     this.broker.noteDrop({ reason, count: 1, message, session })
     const { connection, courier } = session
     if (qos === 0 || connection === undefined || (reason !== 'queue-full' && reason !== 'memory-full')) return
     // Nothing more is sent, so that the client sees an end and not a gap.
-    courier.sender = undefined
+    courier.outlet = undefined
     const why = `${courier.queue.length} messages (${courier.queue.looseBytes} bytes) waited for it (${DROPS[reason].key})`
     this.broker.turn.later(() => connection.close(ending('slow-reader', why)))
   }

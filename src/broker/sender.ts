@@ -2,24 +2,25 @@ import type { Packet } from 'mqtt-packet'
 import { writeUint16 } from '../mqtt/bytes.js'
 import { encode } from '../mqtt/control.js'
 import { headerOf, MAX_PACKET_BYTES, PINGRESP, publishHeader, type QoS, type Version } from '../mqtt/packet.js'
-import { PublishHead } from '../mqtt/publish-head.js'
+import { NO_IDENTIFIERS, PublishHead } from '../mqtt/publish-head.js'
 import { OutgoingAliases } from './aliases.js'
 import { LARGE } from './arena.js'
 import type { Message } from './message.js'
 import { Outbox } from './outbox.js'
+import type { Outlet } from './outlet.js'
+import type { Tag } from './subscription.js'
 
 const head = new PublishHead()
 /** The most that a packet grows for a recipient, apart from its subscription identifiers: id, lengths and alias. */
 const GROWTH = 12
 
 /** Words packets for one client: in its version, within its limits. */
-export class Sender extends Outbox {
+export class Sender extends Outbox implements Outlet {
   version: Version = 4
   v5 = false
   maxPacketSize = MAX_PACKET_BYTES
   /** Unacknowledged deliveries that the client and the config allow. */
   window = 0
-  /** Whether they are sent again while the connection lasts. */
   retries = false
   /** Bytes of replies since the wire was last clear. */
   replyBytes = 0
@@ -33,15 +34,17 @@ export class Sender extends Outbox {
   }
 
   /** [MQTT-3.1.2-24] */
-  fits(message: Message, qos: QoS, identifiers: readonly number[]): boolean {
+  fits(message: Message, qos: QoS, tag: Tag | undefined): boolean {
+    const identifiers = tag === undefined ? NO_IDENTIFIERS : tag.identifiers
     if (message.end - message.start + GROWTH + 5 * identifiers.length <= this.maxPacketSize) return true
     head.reset(publishHeader(qos, false), this.v5, message.topic).identifiers = identifiers
     return head.measure(message) <= this.maxPacketSize
   }
 
-  /** `expiry`: the seconds left, or -1 to leave that as it came. */
-  publish(message: Message, header: number, packetId: number, identifiers: readonly number[], expiry: number): void {
+  publish(message: Message, header: number, packetId: number, tag: Tag | undefined): void {
     const { start, end } = message
+    const identifiers = tag === undefined || !this.v5 ? NO_IDENTIFIERS : tag.identifiers
+    const expiry = message.expiryAt === 0 ? -1 : message.secondsLeft(this.broker.turn.wall)
     this.broker.counters.sent[header]++
     this.lastTopicHash = message.topic.hash
     const plain = identifiers.length === 0 && expiry < 0 && this.aliases === undefined

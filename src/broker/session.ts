@@ -3,6 +3,7 @@ import type { Broker } from './broker.js'
 import type { Connection } from './connection.js'
 import { Courier } from './courier.js'
 import type { Saved } from './journal.js'
+import type { Passport } from './peers.js'
 import type { Subscription } from './subscription.js'
 import type { Timer } from './timers.js'
 import { Unreleased } from './unreleased.js'
@@ -17,6 +18,7 @@ export interface SavedSession {
   expiry?: number
   /** None: it was online. */
   offlineSince?: number
+  passport?: Passport
 }
 
 const GONE: Verdict & { partly: boolean } = {
@@ -57,6 +59,15 @@ export class Session implements Saved {
   /** Offline: its expiry. Online: the next resend, if there are any. */
   timer: Timer | undefined = undefined
   published = 0
+  online = false
+  /** In a cluster, once other nodes know of it. */
+  passport: Passport | undefined
+  /** It stands in for a session of another node, whose name that is, and which may say that its backlog is full. */
+  readonly mirror: boolean
+  node: string | undefined = undefined
+  fullElsewhere = false
+  /** It is on its way to or from another node: its subscriptions match nothing, and its queue stays as it is. */
+  parked = false
   ended = false
   /** For the planner: whether it ever made a `$local` subscription, and where its delivery is in the current plan. */
   hasLocal = false
@@ -76,6 +87,8 @@ export class Session implements Saved {
     this.createdAt = saved.createdAt
     this.offlineSince = saved.offlineSince
     this.expiry = saved.expiry ?? Number.POSITIVE_INFINITY
+    this.passport = saved.passport
+    this.mirror = saved.passport?.mirror === true
     this.courier = new Courier(broker, this)
     this.unreleased = new Unreleased(broker.backlog, key)
   }
@@ -86,10 +99,13 @@ export class Session implements Saved {
     return this.nudger
   }
 
-  encode(): Buffer {
-    const { clientId, identity, bridge, createdAt, offlineSince } = this
+  get saved(): SavedSession {
+    const { clientId, identity, bridge, createdAt, offlineSince, passport } = this
     const expiry = Number.isFinite(this.expiry) ? this.expiry : undefined
-    const saved: SavedSession = { clientId, identity, bridge, createdAt, expiry, offlineSince }
-    return Buffer.from(JSON.stringify(saved))
+    return { clientId, identity, bridge, createdAt, expiry, offlineSince, passport }
+  }
+
+  encode(): Buffer {
+    return Buffer.from(JSON.stringify(this.saved))
   }
 }

@@ -8,7 +8,8 @@ import { Timer } from './timers.js'
 
 const MAX_KEY = 0x7fffffff
 
-const sameUser = (one: Identity, other: Identity): boolean => one.kind === other.kind && one.username === other.username
+const sameUser = (one: Identity, other: Identity): boolean =>
+  one.kind === other.kind && one.username === other.username && one.plugin === other.plugin
 
 /** Every session, from its first CONNECT to its end. */
 export class Sessions {
@@ -35,19 +36,23 @@ export class Sessions {
     return this.byClientId.values()
   }
 
-  /** Why the connection may not have the session of its client id. */
-  checkClaim({ clientId = '' }: Connection, identity: Identity, expiry: number): Ending | undefined {
-    const { quota } = this.broker
+  /** Those that stand in for sessions of other nodes. They are not among the others. */
+  mirrors(): Session[] {
+    return [...this.stored.values()].filter(({ mirror }) => mirror)
+  }
+
+  /** Why that user may not have the client id. */
+  checkOwner(clientId: string, identity: Identity): Ending | undefined {
     const old = this.get(clientId)
-    if (old !== undefined && old.permits !== NO_PERMITS && !sameUser(old.identity, identity)) {
-      return ending(
-        'client-id-owned',
-        `its client id has a session of ${old.identity.username ?? 'an anonymous client'}`,
-      )
-    }
-    if (expiry === 0 || old?.stored) return undefined
-    if (quota.storeFailure !== undefined)
-      return ending('store-failing', `no new session can be stored: ${quota.storeFailure}`)
+    if (old === undefined || old.permits === NO_PERMITS || sameUser(old.identity, identity)) return undefined
+    return ending('client-id-owned', `its client id has a session of ${old.identity.username ?? 'an anonymous client'}`)
+  }
+
+  /** Why a session that lasts so long cannot be started. */
+  checkRoom(clientId: string, expiry: number): Ending | undefined {
+    const { storeFailure } = this.broker.quota
+    if (expiry === 0 || this.get(clientId)?.stored) return undefined
+    if (storeFailure !== undefined) return ending('store-failing', `no new session can be stored: ${storeFailure}`)
     return undefined
   }
 
@@ -114,38 +119,58 @@ export class Sessions {
 
   /** Closes its connection, if it has one, publishes its will, and forgets it. */
   end(session: Session, why: SessionEnd, willWhy = `its session ended (${why})`): void {
-    const { subscriptions, journal, timers, events, wills } = this.broker
-    this.broker.turn.begin()
+    const { subscriptions, events, wills, turn } = this.broker
+    turn.begin()
     session.connection?.close(ending('kicked', 'an operator deleted its session'))
     if (session.ended) return
     session.ended = true
-    timers.clear(session.timer)
-    for (const requested of session.subscriptions.keys()) subscriptions.unsubscribe(session, requested)
-    this.abandonMessages(session)
-    session.unreleased.clear()
-    this.byClientId.delete(session.clientId)
-    if (this.stored.delete(session.key)) journal.remove('sessions', session.key)
+    for (const requested of session.subscriptions.keys()) {
+      if (session.mirror) subscriptions.remove(session, requested)
+      else subscriptions.unsubscribe(session, requested)
+    }
+    this.handOnMessages(session)
+    this.forget(session)
     wills.fire(session, willWhy)
-    events.sessionEnded.emit(session, why)
+    if (!session.mirror) events.sessionEnded.emit(session, why)
+  }
+
+  /** Forgets an offline session that lives on elsewhere: no will, no event, and its messages are not lost. */
+  discard(session: Session): void {
+    if (session.ended) return
+    session.ended = true
+    for (const requested of session.subscriptions.keys()) this.broker.subscriptions.remove(session, requested)
+    this.broker.wills.cancel(session)
+    this.forget(session)
+  }
+
+  /** A stored session that starts offline: a mirror, or one that comes from another node. */
+  adopt(saved: SavedSession): Session {
+    const session = this.create(saved, true)
+    this.wake(session)
+    this.save(session)
+    return session
   }
 
   restore(key: number, row: Buffer): void {
-    const saved: SavedSession = JSON.parse(row.toString())
-    const session = this.add(new Session(this.broker, key, saved))
-    session.permits = this.broker.access.permitsOf(session.identity, session.clientId) ?? NO_PERMITS
     this.lastKey = key
-    if (session.offlineSince === undefined) {
-      session.offlineSince = this.broker.turn.wall
-      this.save(session)
-    }
-    this.startExpiry(session)
+    this.wake(this.add(new Session(this.broker, key, JSON.parse(row.toString()))))
+  }
+
+  save(session: Session): void {
+    if (session.stored) this.broker.journal.put('sessions', session.key, session)
+  }
+
+  setOnline(session: Session, online: boolean): void {
+    session.online = online
+    if (session.parked) return
+    for (const subscription of session.subscriptions.values()) subscription.sharedGroup?.update(subscription)
   }
 
   /** Applies the broker's new access rules, and closes the connections that they no longer let in. */
   review(previous: Access): void {
     const { access } = this.broker
     const revoked: [Connection, string][] = []
-    for (const session of this) {
+    for (const session of [...this, ...this.mirrors()]) {
       const { identity, connection, clientId } = session
       const permits = access.permitsOf(identity, clientId)
       this.setPermits(session, permits ?? NO_PERMITS)
@@ -165,26 +190,32 @@ export class Sessions {
   }
 
   private add(session: Session): Session {
-    this.byClientId.set(session.clientId, session)
+    if (!session.mirror) this.byClientId.set(session.clientId, session)
     if (session.stored) this.stored.set(session.key, session)
     return session
   }
 
-  private save(session: Session): void {
-    if (session.stored) this.broker.journal.put('sessions', session.key, session)
+  private wake(session: Session): void {
+    session.permits = this.broker.access.permitsOf(session.identity, session.clientId) ?? NO_PERMITS
+    if (session.mirror) return
+    if (session.offlineSince === undefined) {
+      session.offlineSince = this.broker.turn.wall
+      this.save(session)
+    }
+    this.startExpiry(session)
   }
 
   private setPermits(session: Session, permits: Permits): void {
     if (permits === session.permits) return
     session.permits = permits
-    for (const subscription of session.subscriptions.values()) subscription.checkPermits()
+    for (const subscription of session.subscriptions.values()) subscription.checkPermits(this.broker.hooks.grantors)
   }
 
   private setConnection(session: Session, connection: Connection | undefined): void {
     session.connection = connection
-    session.courier.sender = connection?.sender
+    session.courier.outlet = connection?.sender
     this.online += connection === undefined ? -1 : 1
-    for (const subscription of session.subscriptions.values()) subscription.sharedGroup?.update(subscription)
+    this.setOnline(session, connection !== undefined)
   }
 
   private startExpiry(session: Session): void {
@@ -197,14 +228,15 @@ export class Sessions {
   private resendEvery(session: Session, interval: number): void {
     const { turn, timers } = this.broker
     const timer: Timer = new Timer(() => {
-      if (session.courier.sender?.backlog === 0) session.courier.requeue(interval)
+      if (session.connection?.sender.backlog === 0) session.courier.requeue(interval)
       timers.set(timer, turn.now + interval / 4)
     })
     session.timer = timers.set(timer, turn.now + interval)
   }
 
-  private abandonMessages(session: Session): void {
-    const { backlog, subscriptions, ageing } = this.broker
+  /** Gives shared messages to other members of their groups, and counts the rest as dropped. */
+  private handOnMessages(session: Session): void {
+    const { backlog, subscriptions } = this.broker
     const { courier } = session
     let count = 0
     courier.requeue(0)
@@ -215,7 +247,19 @@ export class Sessions {
       if (backlog.slots.packetId(slot) === 0) count++
       backlog.free(slot)
     }
-    ageing.forget(courier)
     if (count > 0) this.broker.noteDrop({ reason: 'session-ended', count, session, late: true })
+  }
+
+  private forget(session: Session): void {
+    const { journal, timers, ageing } = this.broker
+    const { courier } = session
+    timers.clear(session.timer)
+    ageing.forget(courier)
+    courier.outlet = undefined
+    courier.requeue(0)
+    for (const slot of courier.queue) courier.forget(slot)
+    session.unreleased.clear()
+    if (!session.mirror) this.byClientId.delete(session.clientId)
+    if (this.stored.delete(session.key)) journal.remove('sessions', session.key)
   }
 }

@@ -25,7 +25,7 @@ export class SharedGroup {
 
   /** Call when the member's session goes online or offline. */
   update(member: Subscription): void {
-    const isOnline = member.session.connection !== undefined
+    const isOnline = member.session.online
     if (isOnline && member.index >= this.online) this.swap(member, this.online++)
     else if (!isOnline && member.index < this.online) this.swap(member, --this.online)
   }

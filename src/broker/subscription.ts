@@ -18,6 +18,8 @@ export interface SubscriptionOptions {
   identifier?: number
   /** Made by an operator or allowed by a plugin, so permits do not apply to it. */
   trusted?: boolean
+  /** The plugin that allowed it. It is trusted only while that plugin is loaded. */
+  grantedBy?: string
 }
 
 /** What a waiting message remembers of the subscriptions that matched it. */
@@ -26,6 +28,8 @@ export interface Tag {
   /** The shared subscription, as requested. */
   group?: string
   trusted?: boolean
+  /** It came from another member of the group, so its id is older than those of messages ahead of it. */
+  handedOn?: true
 }
 
 export interface SavedSubscription extends SubscriptionOptions {
@@ -44,6 +48,7 @@ export class Subscription implements Saved {
   readonly retainAsPublished: boolean
   readonly identifier: number | undefined
   readonly trusted: boolean
+  readonly grantedBy: string | undefined
   readonly tag: Tag | undefined
   /** The permits do not cover all of the filter, so each message is checked. */
   guarded = false
@@ -51,6 +56,8 @@ export class Subscription implements Saved {
   /** Its place in its audience or shared group. */
   index = 0
   replay: Replay | undefined = undefined
+  /** Its session is parked, and the replay is to start again afterwards. */
+  owesRetained = false
 
   /** `key` is 0 unless the session is stored. */
   constructor(
@@ -68,21 +75,23 @@ export class Subscription implements Saved {
     this.retainAsPublished = options.retainAsPublished === true
     this.identifier = options.identifier
     this.trusted = options.trusted === true
+    this.grantedBy = options.grantedBy
     if (this.identifier !== undefined || group !== undefined || this.trusted) {
       const identifiers = this.identifier === undefined ? NO_IDENTIFIERS : [this.identifier]
       this.tag = { identifiers, group: group && this.requested, trusted: this.trusted || undefined }
     }
-    this.checkPermits()
   }
 
   get options(): SubscriptionOptions {
-    const { requested, qos, noLocal, retainAsPublished, identifier, trusted } = this
-    return { requested, qos, noLocal, retainAsPublished, identifier, trusted }
+    const { requested, qos, noLocal, retainAsPublished, identifier, trusted, grantedBy } = this
+    return { requested, qos, noLocal, retainAsPublished, identifier, trusted, grantedBy }
   }
 
-  checkPermits(): void {
+  checkPermits(grantors: Set<string>): void {
     const { allowed, partly } = this.session.permits.judgeFilter(this.filter)
-    this.guarded = !this.trusted && (partly || !allowed)
+    const exempt = this.trusted && (this.grantedBy === undefined || grantors.has(this.grantedBy))
+    // A session's own node checks its permits. Elsewhere they only steer a shared group's choice.
+    this.guarded = !exempt && (partly || !allowed) && (!this.session.mirror || this.group !== undefined)
   }
 
   /** No Local. A route's copy is a new message, which the publisher of the original does get. [MQTT-3.8.3-3] */
@@ -94,8 +103,15 @@ export class Subscription implements Saved {
       : (kind === 'client' || kind === 'will') && clientId === session.clientId
   }
 
+  get saved(): SavedSubscription {
+    return {
+      session: this.session.key,
+      ...this.options,
+      replaying: this.replay !== undefined || this.owesRetained || undefined,
+    }
+  }
+
   encode(): Buffer {
-    const saved: SavedSubscription = { session: this.session.key, ...this.options, replaying: this.replay && true }
-    return Buffer.from(JSON.stringify(saved))
+    return Buffer.from(JSON.stringify(this.saved))
   }
 }

@@ -7,7 +7,7 @@ import { Message } from './message.js'
 import { Route } from './route.js'
 import type { Session } from './session.js'
 import { SharedGroup } from './shared-group.js'
-import { type SavedSubscription, Subscription, type SubscriptionOptions } from './subscription.js'
+import { type SavedSubscription, Subscription, type SubscriptionOptions, type Tag } from './subscription.js'
 
 /** All who want the messages of one filter. */
 export class Audience {
@@ -24,6 +24,7 @@ const handed = new Message()
 /** Subscriptions and routes, in one trie, so that one walk finds both. */
 export class Subscriptions {
   readonly trie = new Trie<Audience>()
+  /** Of this node's sessions. */
   count = 0
   private routed: Audience[] = []
   private lastKey = 0
@@ -37,10 +38,7 @@ export class Subscriptions {
     // [MQTT-3.3.1-9] [MQTT-3.3.1-10] [MQTT-3.3.1-11]
     const wantsRetained =
       retainHandling === 0 || (retainHandling === 1 && old === undefined) || old?.replay !== undefined
-    const subscription = new Subscription(session, old?.key ?? (session.stored ? ++this.lastKey : 0), options, parsed)
-    if (old !== undefined) this.unlist(old)
-    this.list(subscription)
-    this.save(subscription)
+    const subscription = this.add(session, options, parsed)
     if (wantsRetained && parsed.group === undefined) this.broker.pump.startReplay(subscription)
     const same = old !== undefined && JSON.stringify(old.options) === JSON.stringify(subscription.options)
     if (!same) this.broker.events.subscribed.emit(subscription)
@@ -49,12 +47,54 @@ export class Subscriptions {
 
   /** False if there was none. */
   unsubscribe(session: Session, requested: string): boolean {
+    const subscription = this.remove(session, requested)
+    if (subscription !== undefined) this.broker.events.unsubscribed.emit(subscription)
+    return subscription !== undefined
+  }
+
+  /** `subscribe`, with no event and no retained messages. The filter must be valid. */
+  add(
+    session: Session,
+    options: SubscriptionOptions,
+    parsed = parseRequestedFilter(options.requested) as RequestedFilter,
+  ): Subscription {
+    const key = session.stored && !session.mirror ? ++this.lastKey : 0
+    const subscription = new Subscription(session, key, options, parsed)
+    this.remove(session, options.requested)
+    session.subscriptions.set(options.requested, subscription)
+    if (!session.mirror) this.count++
+    if (!session.parked) this.list(subscription)
+    this.save(subscription)
+    return subscription
+  }
+
+  /** `unsubscribe`, with no event. */
+  remove(session: Session, requested: string): Subscription | undefined {
     const subscription = session.subscriptions.get(requested)
-    if (subscription === undefined) return false
-    this.unlist(subscription)
-    if (session.stored) this.broker.journal.remove('subscriptions', subscription.key)
-    this.broker.events.unsubscribed.emit(subscription)
-    return true
+    if (subscription === undefined) return undefined
+    this.broker.pump.stopReplay(subscription)
+    session.subscriptions.delete(requested)
+    if (!session.mirror) this.count--
+    if (!session.parked) this.unlist(subscription)
+    if (subscription.key !== 0) this.broker.journal.remove('subscriptions', subscription.key)
+    return subscription
+  }
+
+  /** Takes the session's subscriptions out of the trie, or puts them back. */
+  setParked(session: Session, parked: boolean): void {
+    if (session.parked === parked) return
+    session.parked = parked
+    for (const subscription of session.subscriptions.values()) {
+      const owed = subscription.owesRetained || subscription.replay !== undefined
+      subscription.owesRetained = parked && owed
+      if (parked) {
+        this.broker.pump.stopReplay(subscription)
+        this.unlist(subscription)
+      } else {
+        this.list(subscription)
+        if (owed) this.broker.pump.startReplay(subscription)
+      }
+    }
   }
 
   save(subscription: Subscription): void {
@@ -67,6 +107,8 @@ export class Subscriptions {
     if (session === undefined) throw new Error(`Subscription ${key} belongs to no session`)
     const subscription = new Subscription(session, key, saved, parseRequestedFilter(saved.requested) as RequestedFilter)
     this.lastKey = key
+    this.count++
+    session.subscriptions.set(saved.requested, subscription)
     this.list(subscription)
     if (saved.replaying) this.broker.pump.startReplay(subscription)
   }
@@ -97,12 +139,13 @@ export class Subscriptions {
     const member = group.choose(message?.topic, slots.qos(slot))
     const { courier, key } = member.session
     const qos = lowerQos(slots.qos(slot), member.qos)
+    const tag: Tag = { ...(member.tag as Tag), handedOn: true }
     group.chosen(member)
     if (message !== undefined && courier.stores(qos) && !backlog.isStored(slot)) {
-      courier.enqueue(message, qos, slots.retain(slot), member.tag)
+      courier.enqueue(message, qos, slots.retain(slot), tag)
       backlog.free(slot)
     } else {
-      slots.address(slot, key, qos, slots.retain(slot), member.tag)
+      slots.address(slot, key, qos, slots.retain(slot), tag)
       backlog.touch(slot)
       courier.adopt(slot)
     }
@@ -116,9 +159,9 @@ export class Subscriptions {
   private list(subscription: Subscription): void {
     const { session, requested } = subscription
     const audience = this.audienceOf(subscription.filter)
-    session.subscriptions.set(requested, subscription)
+    subscription.checkPermits(this.broker.hooks.grantors)
     session.hasLocal ||= subscription.local
-    this.count++
+    subscription.index = 0
     if (subscription.group !== undefined) {
       const group = audience.groups?.get(requested) ?? new SharedGroup()
       audience.groups = (audience.groups ?? new Map()).set(requested, group)
@@ -129,12 +172,9 @@ export class Subscriptions {
   }
 
   private unlist(subscription: Subscription): void {
-    const { session, requested } = subscription
+    const { requested } = subscription
     const audience = this.trie.get(subscription.filter) as Audience
     const { groups, subscriptions = [] } = audience
-    this.broker.pump.stopReplay(subscription)
-    session.subscriptions.delete(requested)
-    this.count--
     const group = subscription.sharedGroup
     if (group !== undefined) {
       group.remove(subscription)

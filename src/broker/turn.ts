@@ -28,7 +28,7 @@ export class Turn {
   private pendingCount = 0
 
   constructor(
-    private readonly clock: Clock,
+    readonly clock: Clock,
     private readonly onBug: (error: unknown) => void,
   ) {
     this.now = clock.monotonic()

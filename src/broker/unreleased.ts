@@ -14,6 +14,10 @@ export class Unreleased {
     return this.slots?.size ?? 0
   }
 
+  get ids(): number[] {
+    return [...(this.slots?.keys() ?? [])]
+  }
+
   has(packetId: number): boolean {
     return this.slots?.has(packetId) === true
   }
@@ -40,6 +44,6 @@ export class Unreleased {
   }
 
   clear(): void {
-    for (const packetId of this.slots?.keys() ?? []) this.delete(packetId)
+    for (const packetId of this.ids) this.delete(packetId)
   }
 }

@@ -50,4 +50,6 @@ export function publishHeader(qos: number, retain: boolean): number {
   return 0x30 | (qos << 1) | (retain ? 1 : 0)
 }
 
+export const qosOf = (header: number): QoS => ((header >> 1) & 3) as QoS
+
 export const lowerQos = (one: QoS, other: QoS): QoS => (one < other ? one : other)

@@ -89,6 +89,11 @@ export class Backlog implements Contributor {
     return bytes === undefined ? undefined : readRecord(bytes, this.slots.offset(slot), message)
   }
 
+  /** Resolves once the slot's record has been read from the store. It may be evicted again by the next turn. */
+  load(slot: number): Promise<void> {
+    return new Promise((resolve) => this.bodies.load((this.slots.ledger(slot) as Ledger).segment, resolve))
+  }
+
   collect(writes: Write[]): void {
     for (const segment of this.changed.splice(0)) {
       segment.save(writes)

@@ -12,6 +12,16 @@ import type { Session } from '../session.js'
 
 const NEVER_EXPIRES = 0xffffffff
 
+/** A CONNECT whose client has logged in. */
+interface Request {
+  packet: Connect
+  identity: Identity
+  /** What the login was checked against, which a reload may have replaced since. */
+  access: Access
+  will: Message | undefined
+  expiry: number
+}
+
 /** A 5.0 Session Expiry Interval in ms. */
 export const expiryOf = (seconds: number): number =>
   seconds === NEVER_EXPIRES ? Number.POSITIVE_INFINITY : 1000 * seconds
@@ -23,8 +33,8 @@ export function onConnect(connection: Connection, frame: Frame): void {
   if (refusal !== undefined) return connection.close(refusal)
   const { access } = connection.broker
   const login = logIn(connection, packet)
-  if (login instanceof Promise) connection.suspend(login, (result) => admit(connection, packet, result, access))
-  else admit(connection, packet, login, access)
+  if (login instanceof Promise) connection.suspend(login, (result) => loggedIn(connection, packet, result, access))
+  else loggedIn(connection, packet, login, access)
 }
 
 function read(connection: Connection, frame: Frame): Connect {
@@ -64,25 +74,41 @@ function logIn(connection: Connection, { username, password }: Connect): Login |
   return broker.hooks.authenticate?.(credentials, builtIn) ?? builtIn()
 }
 
-/** `access` is what the login was checked against, which a reload may have replaced since. */
-function admit(connection: Connection, packet: Connect, login: Login, access: Access): void {
+function loggedIn(connection: Connection, packet: Connect, login: Login, access: Access): void {
   if ('refused' in login) return connection.close(ending(login.refused, login.why))
   const { broker, peer, bridge, clientId = '' } = connection
   const { identity } = login
-  const permits = broker.access.permitsOf(identity, clientId)
-  const revoked = access === broker.access ? undefined : broker.access.revoked(identity, peer, access)
-  if (permits === undefined || revoked !== undefined) {
-    return connection.close(ending('not-authorized', revoked ?? 'its user left the config during the login'))
-  }
   connection.origin = bridge
     ? new Origin('bridge', bridge)
     : new Origin('client', clientId, identity.username ?? packet.username, `${bracketed(peer.address)}:${peer.port}`)
   const will = willOf(packet, connection.origin)
-  const expiry = sessionExpiry(connection, packet)
+  const request: Request = { packet, identity, access, will, expiry: sessionExpiry(connection, packet) }
+  if (broker.peers === undefined) return admit(connection, request)
+  // Checked here too, so that a client who will be refused takes no session from another node.
+  if (permitsOrClose(connection, request) === undefined) return
+  const needsStore = will !== undefined || request.expiry > 0
+  const claim = broker.peers.claim(connection, identity, needsStore, () => admit(connection, request))
+  connection.suspend(claim, (refusal) => refusal && connection.close(refusal))
+}
+
+function permitsOrClose(connection: Connection, { packet, identity, access, will }: Request): Permits | undefined {
+  const { broker, peer, clientId = '' } = connection
+  const permits = broker.access.permitsOf(identity, clientId)
+  const revoked = access === broker.access ? undefined : broker.access.revoked(identity, peer, access)
   const refusal =
-    checkRequest(connection, packet) ??
-    (will && checkWill(connection, identity, permits, will)) ??
-    broker.sessions.checkClaim(connection, identity, expiry)
+    permits === undefined || revoked !== undefined
+      ? ending('not-authorized', revoked ?? 'its user left the config during the login')
+      : (checkRequest(connection, packet) ?? (will && checkWill(connection, identity, permits, will)))
+  if (refusal !== undefined) connection.close(refusal)
+  return connection.ending === undefined ? permits : undefined
+}
+
+function admit(connection: Connection, request: Request): void {
+  const { broker, clientId = '' } = connection
+  const { packet, identity, will, expiry } = request
+  const permits = permitsOrClose(connection, request)
+  if (permits === undefined) return
+  const refusal = broker.sessions.checkOwner(clientId, identity) ?? broker.sessions.checkRoom(clientId, expiry)
   if (refusal !== undefined) return connection.close(refusal)
   const { session, resumed, written } = broker.sessions.claim(connection, identity, permits, expiry)
   if (will) broker.wills.set(session, will, 1000 * (packet.will?.properties?.willDelayInterval ?? 0))
@@ -98,7 +124,8 @@ function willOf({ will, willProperties }: Connect, origin: Origin): Message | un
 
 function checkWill(connection: Connection, identity: Identity, permits: Permits, will: Message): Ending | undefined {
   const { broker, clientId = '' } = connection
-  const verdict = broker.hooks.authorizePublish?.({ clientId, identity }, will) ?? permits.explainPublish(will.topic)
+  const verdict =
+    broker.hooks.authorizePublish?.({ clientId, identity, permits }, will) ?? permits.explainPublish(will.topic)
   return verdict.allowed ? undefined : ending('will-denied', `its will on ${will.topic} is denied: ${verdict.why}`)
 }
 

@@ -70,11 +70,13 @@ export function onUnsubscribe(connection: Connection, session: Session, frame: F
 }
 
 function reply(
-  { sender, broker }: Connection,
+  connection: Connection,
   session: Session,
   packet: { cmd: 'suback' | 'unsuback'; messageId?: number; granted: number[] },
 ): void {
+  const { sender, broker } = connection
   broker.turn.spent += FILTER_COST * packet.granted.length
   if (session.stored) sender.holdForCommit()
-  sender.control(packet)
+  if (broker.peers === undefined) sender.control(packet)
+  else connection.suspend(broker.peers.caughtUp(), () => sender.control(packet))
 }

@@ -45,16 +45,16 @@ function whoLines(session: Session): (string | undefined)[] {
 
 /** True if it is stalled. */
 function checkWindow({ broker, findings }: Examination, session: Session): boolean {
-  const { sender, window, queue } = session.courier
-  if (sender === undefined || window.inFlight === 0) return false
+  const { outlet, window, queue } = session.courier
+  if (outlet === undefined || window.inFlight === 0) return false
   const [oldest] = window.list(broker.turn.now)
-  const full = window.inFlight >= sender.window
+  const full = window.inFlight >= outlet.window
   if (oldest.age < (full && queue.length > 0 ? BLOCKING_MS : OVERDUE_MS)) return false
   const topic = broker.recentTopics.byHash(oldest.topicHash)?.name
   const word = () => ({
     summary: `${session.clientId} is connected, but does not acknowledge${full ? ', so nothing more is sent to it' : ''}`,
     evidence: [
-      `window: ${window.inFlight} of ${sender.window} in use, with ${queue.length} more waiting`,
+      `window: ${window.inFlight} of ${outlet.window} in use, with ${queue.length} more waiting`,
       `oldest: packet id ${oldest.packetId}${topic ? ` on ${topic}` : ''}, no ${PACKET_NAMES[oldest.awaits]} for ${seconds(oldest.age)}`,
       ...whoLines(session),
     ],

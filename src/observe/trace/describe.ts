@@ -94,9 +94,9 @@ function describeDelivery({ subscription: { session, requested }, qos, fate }: D
 
 const missOf = (reason: DropReason): 'denied' | 'dropped' => (reason === 'not-permitted' ? 'denied' : 'dropped')
 
-function waitOf({ courier: { sender, window } }: Session): DeliveryView['waiting'] {
-  if (sender === undefined) return 'offline'
-  return window.inFlight >= sender.window ? 'window-full' : 'link-busy'
+function waitOf({ courier: { outlet, window } }: Session): DeliveryView['waiting'] {
+  if (outlet === undefined) return 'offline'
+  return window.inFlight >= outlet.window ? 'window-full' : 'link-busy'
 }
 
 /** A drop on the way to one subscriber. */

@@ -1,0 +1,77 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { Identity } from '../auth/access.js'
+import { type Broker, TICK_MS } from '../broker/broker.js'
+import type { Connection } from '../broker/connection.js'
+import { type Ending, ending } from '../broker/endings.js'
+import type { Peers } from '../broker/peers.js'
+import type { Member } from './member.js'
+import { within } from './pacing.js'
+
+/** How long a client that needs the store waits for a lease, which an election in NATS can interrupt. */
+const LEASE_PATIENCE_MS = 10_000
+/** How long a node without a lease waits for the others before it answers SUBSCRIBE. */
+const CUT_OFF_PATIENCE_MS = 1000
+const CUT_OFF = ending('unavailable', 'this node has lost touch with its cluster, so it cannot keep a session or will')
+
+/** What CONNECT and SUBSCRIBE wait for. A node that is cut off still serves clean sessions, among themselves. */
+export class Admission implements Peers {
+  private barrier: { started: Promise<void> | undefined; done: Promise<void> } | undefined = undefined
+
+  constructor(
+    private readonly broker: Broker,
+    /** None until the node has joined. */
+    private readonly member: () => Member | undefined,
+  ) {}
+
+  async claim(
+    connection: Connection,
+    identity: Identity,
+    wantsStore: boolean,
+    admit: () => void,
+  ): Promise<Ending | undefined> {
+    const { broker } = this
+    const { clientId = '', cleanStart, origin } = connection
+    const needsStore = (): boolean => wantsStore || !cleanStart || broker.sessions.get(clientId)?.stored === true
+    for (const deadline = performance.now() + LEASE_PATIENCE_MS; needsStore() && !this.leased; await sleep(TICK_MS)) {
+      if (performance.now() > deadline || connection.gone) return CUT_OFF
+    }
+    const member = this.leased ? this.member() : undefined
+    let answered = false
+    const admitOnce = (): void => {
+      if (!answered && (this.leased || !needsStore())) {
+        answered = true
+        admit()
+      }
+    }
+    const claimant = { identity, cleanStart, from: `${origin.address ?? 'a bridge'} on node ${broker.config.name}` }
+    const taken = member?.claims.take(clientId, claimant, admitOnce).catch(() => CUT_OFF)
+    const refusal = taken && (await this.whileLeased(taken, needsStore() ? LEASE_PATIENCE_MS : 0))
+    if (refusal === undefined && !answered && !needsStore()) await broker.turn.run(admitOnce)
+    const admitted = answered
+    answered = true
+    return admitted ? undefined : (refusal ?? CUT_OFF)
+  }
+
+  caughtUp(): Promise<void> {
+    const started = this.member()?.caughtUp()
+    if (this.barrier === undefined || this.barrier.started !== started) {
+      this.barrier = { started, done: started ? this.whileLeased(started, CUT_OFF_PATIENCE_MS) : Promise.resolve() }
+    }
+    return this.barrier.done
+  }
+
+  private get leased(): boolean {
+    this.broker.turn.begin()
+    return this.broker.leased
+  }
+
+  /** The result, or nothing once the node has been without a lease for that long. */
+  private async whileLeased<Result>(promise: Promise<Result>, patience: number): Promise<Result | undefined> {
+    const boxed = promise.then((result) => ({ result }))
+    for (let without = 0; without <= patience; without = this.leased ? 0 : without + TICK_MS) {
+      const settled = await within(TICK_MS, boxed)
+      if (settled !== undefined) return settled.result
+    }
+    return undefined
+  }
+}

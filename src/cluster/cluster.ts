@@ -1,0 +1,254 @@
+import { randomUUID } from 'node:crypto'
+import { once } from 'node:events'
+import { mkdir, readdir, rm } from 'node:fs/promises'
+import { join } from 'node:path'
+import type { Duplex } from 'node:stream'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { AuthorizationError } from '@nats-io/transport-node'
+import type { Broker } from '../broker/broker.js'
+import { ending } from '../broker/endings.js'
+import type { Log } from '../broker/log.js'
+import type { Store } from '../broker/store.js'
+import type { ClusterConfig } from '../config/config.js'
+import type { Alarms } from '../observe/monitoring/alarms.js'
+import { messageOf, UserError } from '../text/user-error.js'
+import { Admission } from './admission.js'
+import { Bus } from './bus.js'
+import { Member, type Surroundings } from './member.js'
+import type { MemberStore } from './member-store.js'
+import { lifetime, within } from './pacing.js'
+import { ReplicatedStore } from './replicated-store.js'
+import { RetainedReader, RetainedWriter } from './retained-stream.js'
+import { BEAT_MS, newRecord, Roster } from './roster.js'
+import { Seat } from './seat.js'
+import { seed } from './seed.js'
+import { StoreLog } from './store-log.js'
+import { Succession } from './succession.js'
+import { Tunnels } from './tunnels.js'
+
+/** How long `start` waits to have joined. After that the node serves what it can, and joins when it can. */
+const START_PATIENCE_MS = 15_000
+const LEAVE_PATIENCE_MS = 2000
+const ALARM = 'cluster_unreachable'
+
+export interface Host {
+  broker: Broker
+  log: Log
+  /** The data folder's own store, which holds only what was stored before the broker joined a cluster. */
+  store: Store
+  alarms: Alarms
+  api: { socketPath: string | undefined }
+}
+
+/** What a node has while it is connected and has not been replaced. */
+interface Term {
+  member: Member
+  reader: RetainedReader
+  succession: Succession
+}
+
+/** This broker as a node of a cluster: it joins, stays joined, and joins afresh if the others took it for dead. */
+export class Cluster {
+  roster: Roster | undefined = undefined
+  term: Term | undefined = undefined
+  private readonly life = lifetime()
+  private readonly folder: string
+  private readonly retained: RetainedWriter
+  private readonly tunnels: Tunnels
+  private bus: Bus | undefined = undefined
+  private trouble: string | undefined = undefined
+  private running: Promise<void> = Promise.resolve()
+  private watchdog: NodeJS.Timeout | undefined = undefined
+  private started: () => void = () => {}
+
+  constructor(
+    readonly config: ClusterConfig,
+    private readonly store: MemberStore,
+    private readonly host: Host,
+  ) {
+    const { broker } = host
+    this.folder = join(broker.config.storage.dir, 'cluster')
+    this.retained = new RetainedWriter(broker, true)
+    this.tunnels = new Tunnels(() => host.api.socketPath)
+    broker.leaseUntil = Number.NEGATIVE_INFINITY
+    broker.peers = new Admission(broker, () => this.term?.member)
+  }
+
+  /** Why the node is not a working member, if it is not. */
+  get cutOff(): string | undefined {
+    const { broker } = this.host
+    broker.turn.begin()
+    if (broker.leased) return undefined
+    return this.bus === undefined
+      ? (this.trouble ?? 'it is connecting')
+      : (this.bus.trouble ?? this.trouble ?? 'it is still joining')
+  }
+
+  /** The nodes that are running, as far as this one knows. */
+  get nodeNames(): string[] {
+    const peers = [...(this.term?.member.links.values() ?? [])].map(({ peer }) => peer)
+    const running = peers.filter(({ executor, vacant }) => executor === undefined && !vacant)
+    return [this.host.broker.config.name, ...running.map(({ name }) => name)].sort()
+  }
+
+  get natsServer(): string | undefined {
+    return this.bus?.nats.getServer()
+  }
+
+  async start(): Promise<void> {
+    const started = new Promise<void>((resolve) => {
+      this.started = resolve
+    })
+    this.running = this.run()
+    await within(START_PATIENCE_MS, Promise.race([started, this.running]))
+    this.running.catch(
+      (error) => this.life.signal.aborted || this.host.log.error({ error }, 'this node has left the cluster'),
+    )
+    this.checkHealth()
+    this.watchdog = setInterval(() => this.checkHealth(), BEAT_MS / 4)
+  }
+
+  /** After the broker has stopped. Another node takes over what this one holds, at once. */
+  async stop(): Promise<void> {
+    clearInterval(this.watchdog)
+    const { term } = this
+    if (term !== undefined) await within(LEAVE_PATIENCE_MS, this.leave(term))
+    this.life.abort()
+    await this.running.catch(() => {})
+    await this.bus?.nats.close()
+  }
+
+  /** A connection to the control API of the node with that store. */
+  connect(store: string): Duplex {
+    const link = this.term?.member.linkTo(store)
+    if (link === undefined)
+      throw new UserError('That node cannot be reached from this one', 'See `hubctl cluster status`.')
+    return this.tunnels.connect(link)
+  }
+
+  private async leave({ member, succession }: Term): Promise<void> {
+    await succession.stop()
+    await within(LEAVE_PATIENCE_MS / 2, member.caughtUp())
+    await member.seat.vacate()
+    await member.bus.nats.flush()
+  }
+
+  private async run(): Promise<void> {
+    const { signal } = this.life
+    const { broker, store, log } = this.host
+    const bus = await this.reachNats()
+    await bus.createStreams(signal)
+    await mkdir(this.folder, { recursive: true, mode: 0o700 })
+    // A folder is named after its runner. We hold the data folder's lock, so none of those can still be running.
+    const former = await readdir(this.folder)
+    if (await seed(bus, store, broker.config.name, signal))
+      log.info({}, 'what this broker had stored is now in the cluster')
+    this.roster = new Roster(bus, signal)
+    while (!signal.aborted) {
+      await this.serve(bus, this.roster, former).catch(async (error: unknown) => {
+        this.trouble = messageOf(error)
+        await sleep(BEAT_MS, undefined, { signal }).catch(() => {})
+      })
+    }
+  }
+
+  private async reachNats(): Promise<Bus> {
+    for (let attempt = 0; ; attempt++) {
+      try {
+        this.bus = await Bus.connect(this.config, this.host.broker.config.name)
+        this.trouble = undefined
+        return this.bus
+      } catch (error) {
+        if (attempt === 0 && error instanceof AuthorizationError) {
+          throw new UserError('NATS refused the login', 'Check cluster.username and password, token or credentials.')
+        }
+        this.trouble = `cannot connect: ${messageOf(error)}`
+        this.started()
+        await sleep(BEAT_MS / 2, undefined, { signal: this.life.signal })
+      }
+    }
+  }
+
+  /** One term: it ends when the node stops, or finds that it has been replaced. */
+  private async serve(bus: Bus, roster: Roster, former: string[]): Promise<void> {
+    const { broker, log } = this.host
+    const { store, retained, folder } = this
+    const life = lifetime(this.life.signal)
+    const { signal } = life
+    const ended = once(signal, 'abort')
+    const record = newRecord(randomUUID(), broker.config.name)
+    let succession: Succession | undefined
+    try {
+      const rows = await ReplicatedStore.create(new StoreLog(bus, record.store, signal), join(folder, record.runner))
+      store.rows = rows
+      const seat = (await Seat.take(bus, record, 0, signal)) as Seat
+      const reader = new RetainedReader(bus, broker, retained, signal)
+      const surroundings: Surroundings = {
+        bus,
+        roster,
+        folder,
+        reachRetained: (seq) => reader.follower.reach(seq),
+        tunnel: (args, link, bytes) => this.tunnels.receive(args, link, bytes),
+      }
+      const member = new Member(surroundings, broker, seat, retained, signal)
+      succession = new Succession(member, surroundings, reader, former, log)
+      store.tenure = { member, store: rows, retained, life }
+      seat.grantsLease = false
+      void seat.keep(broker, retained).then(() => life.abort())
+      await Promise.all([member.join(), reader.loaded])
+      this.term = { member, reader, succession }
+      seat.grantsLease = true
+      seat.renewLease(broker)
+      member.open()
+      for (const name of former.splice(0)) await rm(join(folder, name), { recursive: true, force: true })
+      log.info({ cluster: this.config.name, nodes: member.links.size + 1 }, 'joined the cluster')
+      this.started()
+      await ended
+    } finally {
+      life.abort()
+      await succession?.stop()
+      await this.standDown(record.runner, former)
+    }
+  }
+
+  /** All that this node held is another's now, or soon will be, so it keeps none of it and publishes no will. */
+  private async standDown(runner: string, former: string[]): Promise<void> {
+    const { broker, log } = this.host
+    const why = 'the other nodes took this one for dead, and have taken over its sessions'
+    const served = this.term !== undefined
+    const closed = this.store.close()
+    this.term = undefined
+    former.push(runner)
+    broker.leaseUntil = Number.NEGATIVE_INFINITY
+    if (served && !this.life.signal.aborted) log.error({ why }, 'joining the cluster afresh')
+    await broker.turn.run(() => {
+      broker.journal.abandon(why)
+      if (served) this.retained.forget()
+      for (const session of served ? [...broker.sessions] : []) {
+        broker.wills.cancel(session)
+        session.connection?.close(ending('unavailable', why))
+        broker.sessions.discard(session)
+      }
+      for (const mirror of broker.sessions.mirrors()) broker.sessions.discard(mirror)
+    })
+    await closed
+    // A commit that was under way has failed by now. Its writes, and these deletions, must not reach the next store.
+    await broker.turn.run(() => broker.journal.abandon(why))
+    await broker.saved().catch(() => {})
+  }
+
+  private checkHealth(): void {
+    const { alarms } = this.host
+    const why = this.cutOff
+    if (why === undefined) {
+      if (alarms.has(ALARM)) this.term?.member.claims.confirmAll().catch(() => {})
+      return alarms.clear(ALARM)
+    }
+    alarms.raise(ALARM, {
+      severity: 'critical',
+      title: 'cut off from the cluster',
+      summary: `This node is out of touch with NATS (${why}). It refuses QoS 1 and 2, wills and persistent sessions.`,
+      fix: 'Check that the servers in cluster.nats run with JetStream and have a quorum. The node heals by itself.',
+    })
+  }
+}

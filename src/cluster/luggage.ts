@@ -1,0 +1,98 @@
+import type { Broker } from '../broker/broker.js'
+import { Message } from '../broker/message.js'
+import type { Session } from '../broker/session.js'
+import { publishHeader, qosOf } from '../mqtt/packet.js'
+import type { Arrivals } from './arrivals.js'
+import { BatchWriter, readBatch } from './batch.js'
+import type { Dossier } from './protocol.js'
+
+// How a stored session and its messages are packed on one node and unpacked on another.
+
+const PAGE_BYTES = 1024 * 1024
+const DRAIN_STEPS = 4096
+/** In a page, a delivery's handle says only whether its PUBREC has come. */
+const RELEASED = 1
+
+export function dossierOf(session: Session): Dossier {
+  const subscriptions = [...session.subscriptions.values()].map(({ saved }) => saved)
+  return { session: session.saved, subscriptions, unreleased: session.unreleased.ids }
+}
+
+/** A parked session's queue, a batch at a time. It stops early if the session ends. */
+export async function* pagesOf({ backlog }: Broker, session: Session): AsyncGenerator<Buffer> {
+  const { slots } = backlog
+  const writer = new BatchWriter()
+  const message = new Message()
+  for (const slot of session.courier.queue) {
+    while (!session.ended && backlog.read(slot, message) === undefined) await backlog.load(slot)
+    if (session.ended) return
+    const header = publishHeader(slots.qos(slot), slots.retain(slot))
+    writer.delivery(message, slots.released(slot) ? RELEASED : 0, header, slots.packetId(slot), slots.tag(slot))
+    if (writer.size >= PAGE_BYTES) yield writer.take()
+    if (session.ended) return
+  }
+  yield writer.take()
+}
+
+/** Makes a parked session with no messages yet. */
+export function unpackDossier(broker: Broker, dossier: Dossier): Session {
+  const session = broker.sessions.adopt(dossier.session)
+  broker.subscriptions.setParked(session, true)
+  for (const saved of dossier.subscriptions)
+    broker.subscriptions.add(session, saved).owesRetained = saved.replaying === true
+  for (const packetId of dossier.unreleased) session.unreleased.add(packetId)
+  return session
+}
+
+export function unpackPage(broker: Broker, session: Session, page: Buffer): void {
+  const { backlog, router } = broker
+  const { slots } = backlog
+  let current = new Message()
+  readBatch(page, {
+    message(message) {
+      current = message
+      message.id = ++router.lastId
+    },
+    delivery(handle, header, packetId, tag) {
+      const slot = backlog.add(current, true)
+      slots.address(slot, session.key, qosOf(header), (header & 1) === 1, tag)
+      slots.markPriority(slot, broker.priorityOf(current.topic))
+      slots.markSent(slot, packetId)
+      if (handle === RELEASED) slots.markReleased(slot)
+      session.courier.adopt(slot)
+    },
+  })
+}
+
+/** Moves what a session's mirror holds into the session itself, and calls `done` in the turn in which the mirror is empty. */
+export async function drainMirror(
+  broker: Broker,
+  mirror: Session,
+  session: Session,
+  arrivals: Arrivals,
+  done: () => void,
+): Promise<void> {
+  const { backlog, turn } = broker
+  const { slots } = backlog
+  const message = new Message()
+  /** Returns the slot to go on from, or 0 when it is done. */
+  const step = (): number => {
+    for (let steps = 0; mirror.courier.queue.length > 0 && !session.ended; steps++) {
+      const slot = mirror.courier.queue.first
+      if (steps === DRAIN_STEPS || backlog.read(slot, message) === undefined) return slot
+      arrivals.begin(message)
+      arrivals.deliver(session, slots.qos(slot), slots.retain(slot), slots.tag(slot))
+      arrivals.finish()
+      mirror.courier.forget(slot)
+    }
+    done()
+    return 0
+  }
+  let loading: Promise<void> | undefined
+  const stepAndLoad = (): boolean => {
+    const slot = step()
+    loading = slot === 0 ? undefined : backlog.load(slot)
+    return slot !== 0
+  }
+  while (await turn.run(stepAndLoad)) await loading
+}

@@ -1,0 +1,72 @@
+import type { Broker } from '../broker/broker.js'
+import type { Row, Store, Table, Write } from '../broker/store.js'
+import type { Member } from './member.js'
+import { within } from './pacing.js'
+import type { ReplicatedStore } from './replicated-store.js'
+import type { RetainedWriter } from './retained-stream.js'
+import { Fenced } from './store-log.js'
+
+/** Longer than NATS takes to elect a leader, so that an election only delays acknowledgements. */
+const COMMIT_PATIENCE_MS = 12_000
+/** About what a session or subscription takes in the store. */
+const ROW_BYTES = 256
+
+interface Tenure {
+  member: Member
+  store: ReplicatedStore
+  retained: RetainedWriter
+  /** Aborted when another node turns out to have taken the store. */
+  life: AbortController
+}
+
+/**
+ * A cluster member's store, as its broker sees it. With no tenure it keeps nothing:
+ * the broker then has no lease, so it takes nothing that would have to be kept.
+ */
+export class MemberStore implements Store {
+  /** To read from, also before the tenure begins. */
+  rows: Store | undefined = undefined
+  tenure: Tenure | undefined = undefined
+  private current: { writes: Write[]; done: Promise<true> } | undefined = undefined
+
+  get shortage(): string | undefined {
+    return this.rows?.shortage
+  }
+
+  async *read(table: Table, from?: number, to?: number): AsyncIterable<Row[]> {
+    yield* this.rows?.read(table, from, to) ?? []
+  }
+
+  /** One that NATS has not answered in time fails, but goes on, and the broker's next try waits for it again. */
+  async commit(writes: Write[]): Promise<void> {
+    const { tenure } = this
+    if (tenure === undefined) return
+    if (this.current?.writes !== writes) this.current = { writes, done: this.write(tenure, writes) }
+    if (await within(COMMIT_PATIENCE_MS, this.current.done)) return
+    throw new Error(`NATS does not answer: ${tenure.member.bus.trouble ?? 'no reason given'}`)
+  }
+
+  async close(): Promise<void> {
+    const { rows } = this
+    this.tenure = this.rows = undefined
+    await rows?.close()
+  }
+
+  private async write({ member, store, retained, life }: Tenure, writes: Write[]): Promise<true> {
+    try {
+      await retained.write(member.bus, member.signal, () => member.leased())
+      await store.commit(writes)
+    } catch (error) {
+      this.current = undefined
+      if (error instanceof Fenced) life.abort()
+      throw error
+    }
+    // If it fails, the next commit tries again.
+    store.compact(liveBytes(member.broker)).catch(() => {})
+    return true
+  }
+}
+
+function liveBytes({ backlog, sessions, subscriptions }: Broker): number {
+  return backlog.storedBytes + ROW_BYTES * (sessions.size + subscriptions.count)
+}

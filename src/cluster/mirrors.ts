@@ -1,0 +1,199 @@
+import type { Broker } from '../broker/broker.js'
+import type { Message } from '../broker/message.js'
+import type { Outlet } from '../broker/outlet.js'
+import type { Session } from '../broker/session.js'
+import type { SubscriptionOptions, Tag } from '../broker/subscription.js'
+import type { Link } from './link.js'
+import type { News, SessionState } from './protocol.js'
+
+/**
+ * A session of another node, as this node sees it: its subscriptions are in our trie, and what matches them
+ * is stored here until that node has taken it.
+ */
+export class Mirror implements Outlet {
+  readonly window = 32_768
+  readonly retries = false
+  /** None while no member says that it has the session. */
+  link: Link | undefined = undefined
+  handle = 0
+  epoch = 0
+  /** The session is moving to or from this node, which will know what becomes of it. */
+  pinned = false
+
+  constructor(readonly session: Session) {}
+
+  get hasRoom(): boolean {
+    return (this.link as Link).hasRoom
+  }
+
+  /** Whether it holds nothing that is still owed. */
+  get empty(): boolean {
+    return this.session.courier.queue.length === 0 && this.session.courier.window.inFlight === 0
+  }
+
+  fits(): boolean {
+    return true
+  }
+
+  publish(message: Message, header: number, packetId: number, tag: Tag | undefined): void {
+    this.link?.deliver(message, this.handle, header, packetId, tag)
+  }
+
+  holdForCommit(): void {
+    this.link?.holdForCommit()
+  }
+}
+
+/** The mirrors of all sessions on other nodes that have subscribed to anything. */
+export class Mirrors {
+  readonly byUid = new Map<string, Mirror>()
+  private readonly byLink = new Map<Link, Map<number, Mirror>>()
+  /** Those that no member has, each with a token for this spell of being so. */
+  private readonly adrift = new Map<Mirror, object>()
+
+  constructor(private readonly broker: Broker) {}
+
+  /** Takes charge of those that the broker's store held. */
+  restore(): void {
+    for (const session of this.broker.sessions.mirrors()) this.castOff(this.register(session))
+  }
+
+  get anyAdrift(): boolean {
+    return this.adrift.size > 0
+  }
+
+  /** Returns the mirrors of that link's sessions, by handle. */
+  opened(link: Link): Map<number, Mirror> {
+    const mirrors = new Map<number, Mirror>()
+    this.byLink.set(link, mirrors)
+    return mirrors
+  }
+
+  closed(link: Link): void {
+    for (const mirror of this.byLink.get(link)?.values() ?? []) this.castOff(mirror)
+    this.byLink.delete(link)
+  }
+
+  hear(link: Link, news: News): void {
+    if (news.kind === 'session') return this.announced(link, news)
+    const mirror = this.byLink.get(link)?.get(news.handle)
+    const { subscriptions } = this.broker
+    if (mirror === undefined) return
+    if (news.kind === 'state') this.setState(mirror, news)
+    else if (news.kind === 'subscribed') subscriptions.add(mirror.session, news.subscription)
+    else if (news.kind === 'unsubscribed') subscriptions.remove(mirror.session, news.requested)
+    else if (news.kind === 'moved') this.castOff(mirror)
+    else this.end(mirror)
+  }
+
+  /** A mirror for a session of this node that is about to leave, to hold what is published meanwhile. */
+  standIn(session: Session, uid: string, epoch: number): Mirror {
+    const mirror = this.byUid.get(uid) ?? this.create(uid, session)
+    mirror.epoch = epoch
+    mirror.pinned = true
+    this.setSubscriptions(mirror, sharedSubscriptions(session))
+    return mirror
+  }
+
+  /** The session has left. Its new node announces it, or has already. */
+  unpin(mirror: Mirror): void {
+    mirror.pinned = false
+    if (mirror.link === undefined && !mirror.session.ended) this.castOff(mirror)
+  }
+
+  /** The session is this node's now, so nothing more goes out to another. */
+  pin(mirror: Mirror, epoch: number): void {
+    this.unlink(mirror)
+    mirror.epoch = epoch
+    mirror.pinned = true
+  }
+
+  discard(mirror: Mirror): void {
+    this.unregister(mirror)
+    this.broker.sessions.discard(mirror.session)
+  }
+
+  /** Ends those that are still adrift once every member has said what it has. */
+  async sweep(sync: () => Promise<void>): Promise<void> {
+    const spells = [...this.adrift]
+    await sync()
+    for (const [mirror, spell] of spells) {
+      this.broker.turn.later(() => this.adrift.get(mirror) === spell && this.end(mirror))
+    }
+    await this.broker.turn.run(() => {})
+  }
+
+  private announced(link: Link, news: News & { kind: 'session' }): void {
+    const local = this.broker.sessions.get(news.clientId)
+    const known = this.byUid.get(news.uid)
+    if ((local?.passport?.uid === news.uid && !local.parked) || (known !== undefined && known.epoch > news.epoch))
+      return
+    const mirror = known ?? this.create(news.uid, news)
+    this.unlink(mirror)
+    Object.assign(mirror, { link, handle: news.handle, epoch: news.epoch })
+    mirror.session.node = link.peer.name
+    this.byLink.get(link)?.set(news.handle, mirror)
+    this.setSubscriptions(mirror, news.subscriptions)
+    this.setState(mirror, news)
+  }
+
+  private create(
+    uid: string,
+    { clientId, identity, bridge }: Pick<Session, 'clientId' | 'identity'> & { bridge?: string },
+  ): Mirror {
+    const passport = { uid, cursors: {}, mirror: true } as const
+    return this.register(
+      this.broker.sessions.adopt({ clientId, identity, bridge, createdAt: this.broker.turn.wall, passport }),
+    )
+  }
+
+  private register(session: Session): Mirror {
+    const mirror = new Mirror(session)
+    this.byUid.set(session.passport?.uid as string, mirror)
+    return mirror
+  }
+
+  private unregister(mirror: Mirror): void {
+    this.unlink(mirror)
+    this.byUid.delete(mirror.session.passport?.uid as string)
+  }
+
+  private end(mirror: Mirror): void {
+    this.unregister(mirror)
+    this.broker.sessions.end(mirror.session, 'disconnected')
+  }
+
+  private setSubscriptions({ session }: Mirror, wanted: SubscriptionOptions[]): void {
+    const { subscriptions } = this.broker
+    for (const requested of session.subscriptions.keys()) subscriptions.remove(session, requested)
+    for (const options of wanted) subscriptions.add(session, options)
+  }
+
+  private setState(mirror: Mirror, { online, full, paused }: SessionState): void {
+    const { session } = mirror
+    session.fullElsewhere = full
+    session.courier.outlet = paused ? undefined : mirror
+    this.broker.sessions.setOnline(session, online)
+    session.courier.nudge()
+  }
+
+  /** What was sent but not settled will go again, to whoever has the session next. */
+  private unlink(mirror: Mirror): void {
+    const { session, link } = mirror
+    if (link !== undefined) this.byLink.get(link)?.delete(mirror.handle)
+    this.adrift.delete(mirror)
+    mirror.link = session.courier.outlet = undefined
+    session.courier.requeue(0)
+    this.broker.sessions.setOnline(session, false)
+  }
+
+  private castOff(mirror: Mirror): void {
+    this.unlink(mirror)
+    if (!mirror.pinned) this.adrift.set(mirror, {})
+  }
+}
+
+/** Those that other nodes should know: all but `$local` ones. */
+export function sharedSubscriptions(session: Session): SubscriptionOptions[] {
+  return [...session.subscriptions.values()].filter(({ local }) => !local).map(({ options }) => options)
+}

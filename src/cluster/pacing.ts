@@ -1,0 +1,48 @@
+import { setMaxListeners } from 'node:events'
+
+/** Ends when it is aborted, or when a parent is. Any number of things may wait on it. */
+export function lifetime(...parents: AbortSignal[]): AbortController {
+  const controller = new AbortController()
+  setMaxListeners(0, controller.signal)
+  for (const parent of parents) {
+    if (parent.aborted) controller.abort()
+    parent.addEventListener('abort', () => controller.abort(), { signal: controller.signal })
+  }
+  return controller
+}
+
+/** Runs the tasks of each key one after another. */
+export class Locks {
+  private readonly tails = new Map<string, Promise<unknown>>()
+
+  hold<Result>(key: string, task: () => Promise<Result>): Promise<Result> {
+    const done = (this.tails.get(key) ?? Promise.resolve()).then(task)
+    const release = (): void => {
+      if (this.tails.get(key) === tail) this.tails.delete(key)
+    }
+    const tail = done.then(release, release)
+    this.tails.set(key, tail)
+    return done
+  }
+}
+
+/** Runs the task for every item, so many at a time. */
+export async function inParallel<Item>(
+  items: Iterable<Item>,
+  width: number,
+  task: (item: Item) => Promise<unknown>,
+): Promise<void> {
+  const remaining = [...items].values()
+  const work = async (): Promise<void> => {
+    for (const item of remaining) await task(item)
+  }
+  await Promise.all(Array.from({ length: width }, work))
+}
+
+/** The promise's result, or nothing once the time is up. */
+export function within<Result>(ms: number, promise: Promise<Result>): Promise<Result | undefined> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(resolve, ms, undefined)
+    promise.then(resolve, reject).finally(() => clearTimeout(timer))
+  })
+}

@@ -1,0 +1,103 @@
+import { Signal } from '../broker/events.js'
+import type { Bus } from './bus.js'
+
+export const BEAT_MS = 1000
+/** A heartbeat lets its node act alone for this long, which must be well short of `SILENCE_MS`. */
+export const LEASE_MS = 5000
+/** A member that is silent for this long is taken over. */
+export const SILENCE_MS = 7000
+/** A new leader of the stream may answer from the past for a moment, so one absence proves nothing. */
+const ABSENCE_MS = 1000
+
+/** A store of sessions, and who runs it. It is written at each heartbeat. */
+export interface MemberRecord {
+  /** New at each start of a node. */
+  store: string
+  /** The address of whoever runs the store now. It changes when another node takes it over. */
+  runner: string
+  name: string
+  /** The node that has taken it over, and is winding it up. */
+  executor?: string
+  /** Its runner has stopped, so anyone may take it over at once. */
+  vacant?: true
+  /** On the wall clock. */
+  startedAt: number
+  /** Above any message id that it had used. */
+  lastId: number
+  /** Its last write to the stream of retained messages. */
+  retainedSeq: number
+  clients: number
+  sessions: number
+}
+
+export function newRecord(id: string, name: string): MemberRecord {
+  return { store: id, runner: id, name, startedAt: Date.now(), lastId: 0, retainedSeq: 0, clients: 0, sessions: 0 }
+}
+
+export interface RosterEntry {
+  record: MemberRecord
+  revision: number
+  /** On the monotonic clock: since when we have been watching this revision, and when we last found it. */
+  since: number
+  foundAt: number
+}
+
+/** The members of the cluster, read from JetStream at each heartbeat and whenever one of them says that it changed. */
+export class Roster {
+  /** By store. */
+  readonly entries = new Map<string, RosterEntry>()
+  readonly refreshed = new Signal<[]>()
+  private readAt = Number.NEGATIVE_INFINITY
+  private reading: Promise<void> = Promise.resolve()
+  private next: Promise<void> | undefined = undefined
+
+  constructor(
+    private readonly bus: Bus,
+    private readonly signal: AbortSignal,
+  ) {
+    const look = (): void => void this.refresh().catch(() => {})
+    const timer = setInterval(look, BEAT_MS)
+    bus.nats.subscribe(bus.subject('changed'), { callback: look })
+    signal.addEventListener('abort', () => clearInterval(timer))
+  }
+
+  /** Resolves after a reading that began after the call. */
+  refresh(): Promise<void> {
+    this.next ??= this.reading.then(() => {
+      this.reading = this.read()
+      this.next = undefined
+      return this.reading
+    })
+    return this.next
+  }
+
+  /** Counts only time in which we could have seen a heartbeat. */
+  silence({ since }: RosterEntry): number {
+    return this.readAt - since
+  }
+
+  private async read(): Promise<void> {
+    const startedAt = performance.now()
+    const found = new Map<string, { record: MemberRecord; revision: number }>()
+    for (let seq = 1; ; ) {
+      const message = await this.bus.next('members', seq, this.signal)
+      if (message === null) break
+      const record = message.json<MemberRecord>()
+      found.set(record.store, { record, revision: message.seq })
+      seq = message.seq + 1
+    }
+    const now = performance.now()
+    const wasBlind = now - this.readAt > 2.5 * BEAT_MS
+    this.readAt = startedAt
+    for (const [store, { record, revision }] of found) {
+      const known = this.entries.get(store)
+      if (known !== undefined && known.revision >= revision) known.foundAt = now
+      else this.entries.set(store, { record, revision, since: now, foundAt: now })
+    }
+    for (const [store, entry] of this.entries) {
+      if (wasBlind) entry.since = entry.foundAt = now
+      if (startedAt - entry.foundAt > ABSENCE_MS) this.entries.delete(store)
+    }
+    this.refreshed.emit()
+  }
+}

@@ -1,0 +1,93 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { Broker } from '../broker/broker.js'
+import type { Bus } from './bus.js'
+import { within } from './pacing.js'
+import { BEAT_MS, LEASE_MS, type MemberRecord } from './roster.js'
+
+const VACATE_PATIENCE_MS = 1000
+
+/** The right to run one store. It is kept by rewriting the member's record, each time on top of our own last write. */
+export class Seat {
+  /** False while the member is not fit to serve yet. */
+  grantsLease = true
+  /** On `performance.now()`. */
+  leaseUntil = 0
+  private writing: Promise<unknown> = Promise.resolve()
+  private vacated = false
+
+  private constructor(
+    private readonly bus: Bus,
+    public record: MemberRecord,
+    private revision: number,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  /** Nothing, if the record is no longer at that revision. A new member's is 0. */
+  static async take(bus: Bus, record: MemberRecord, revision: number, signal: AbortSignal): Promise<Seat | undefined> {
+    const seat = new Seat(bus, record, revision, signal)
+    if (!(await seat.write({}))) return undefined
+    bus.announceChange()
+    return seat
+  }
+
+  /** Beats until the seat is lost or the signal is aborted. */
+  async keep(broker: Broker, retained: { lastSeq: number }): Promise<void> {
+    const { sessions, router } = broker
+    const beat = async (): Promise<boolean> => {
+      if (this.vacated) return true
+      const figures = {
+        lastId: router.lastId,
+        retainedSeq: retained.lastSeq,
+        clients: sessions.online,
+        sessions: sessions.size,
+      }
+      if (!(await this.write(figures))) return false
+      this.renewLease(broker)
+      return true
+    }
+    try {
+      while (await beat()) await sleep(BEAT_MS, undefined, { signal: this.signal })
+    } catch (error) {
+      if (!this.signal.aborted) throw error
+    }
+  }
+
+  renewLease(broker: Broker): void {
+    if (!this.grantsLease || this.signal.aborted) return
+    broker.turn.begin()
+    const hadLapsed = !broker.leased
+    broker.leaseUntil = broker.turn.now + this.leaseUntil - performance.now()
+    if (hadLapsed) for (const { courier } of [...broker.sessions, ...broker.sessions.mirrors()]) courier.nudge()
+  }
+
+  /** Leaves the store to whoever takes it over. If NATS does not answer, silence has the same effect later. */
+  async vacate(): Promise<void> {
+    if (this.vacated) return
+    this.vacated = true
+    await within(VACATE_PATIENCE_MS, this.write({ vacant: true })).catch(() => {})
+    this.bus.announceChange()
+  }
+
+  /** For a store that is empty and erased. */
+  async abolish(): Promise<void> {
+    this.vacated = true
+    await this.writing
+    await this.bus.remove('members', this.revision)
+    this.bus.announceChange()
+  }
+
+  private write(change: Partial<MemberRecord>): Promise<boolean> {
+    const written = this.writing.then(async () => {
+      const sentAt = performance.now()
+      this.record = { ...this.record, ...change }
+      const data = Buffer.from(JSON.stringify(this.record))
+      const revision = await this.bus.appendIf('members', this.record.store, data, this.revision, this.signal)
+      if (revision === undefined) return false
+      this.revision = revision
+      this.leaseUntil = sentAt + LEASE_MS
+      return true
+    })
+    this.writing = written.catch(() => {})
+    return written
+  }
+}

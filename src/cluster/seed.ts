@@ -1,0 +1,36 @@
+import { randomUUID } from 'node:crypto'
+import { Message } from '../broker/message.js'
+import { readRecord } from '../broker/record.js'
+import { type Store, TABLES } from '../broker/store.js'
+import type { Bus } from './bus.js'
+import { inParallel } from './pacing.js'
+import { writeRetained } from './retained-stream.js'
+import { type MemberRecord, newRecord } from './roster.js'
+import { Seat } from './seat.js'
+import { StoreLog } from './store-log.js'
+
+/**
+ * Brings what a broker stored while it ran alone into the cluster, as a member that has left, and then empties the
+ * local store. A session or retained topic that the cluster has already is not replaced. False if there was nothing.
+ */
+export async function seed(bus: Bus, local: Store, name: string, signal: AbortSignal): Promise<boolean> {
+  const record: MemberRecord = { ...newRecord(randomUUID(), name), vacant: true }
+  const log = new StoreLog(bus, record.store, signal)
+  const keys = TABLES.map((table) => ({ table, keys: [] as number[] }))
+  const message = new Message()
+  for (const { table, keys: found } of keys) {
+    for await (const rows of local.read(table)) {
+      for (const { key } of rows) found.push(key)
+      if (table !== 'retained') await log.append(rows.map((row) => ({ table, ...row })))
+      else
+        await inParallel(rows, 128, ({ value }) =>
+          writeRetained(bus, readRecord(value, 0, message).topic.toString(), value, signal, true),
+        )
+    }
+  }
+  const deletions = keys.flatMap(({ table, keys: found }) => found.map((key) => ({ table, key })))
+  if (deletions.length === 0) return false
+  await Seat.take(bus, record, 0, signal)
+  await local.commit(deletions)
+  return true
+}
