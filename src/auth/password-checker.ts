@@ -63,8 +63,9 @@ export class PasswordChecker {
     this.running = true
     // A Map's iterator also visits what is added meanwhile, so an address that is put back has another turn.
     for (const [address, queue] of this.queues) {
-      const check = queue.shift() as Check
+      const [check] = queue
       const result = check.waiters.every(({ gone }) => gone()) ? 'busy' : await this.run(check)
+      queue.shift()
       this.queues.delete(address)
       if (queue.length > 0) this.queues.set(address, queue)
       this.pending.delete(check.key)

@@ -20,7 +20,7 @@ const LIKE_A_HASH = [
   /r=\d+,p=\d+/,
   /\$[A-Za-z\d+/]{40}/,
   /^\s*(sha-?256[:=] ?|0x)?[\da-f]{48}/i,
-  /^(?=.{60,68}$)([\da-f]*[^\da-f]){1,2}[\da-f]*$/i,
+  /^(?=.{56,72}$)([\da-f]*[^\da-f]){1,2}[\da-f]*$/is,
 ]
 const PASTE_IT =
   'Paste the whole output of `hubctl hash-password` in single quotes. SHA-256 and mosquitto_passwd hashes work too.'

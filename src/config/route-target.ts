@@ -4,19 +4,13 @@ import type { RouteConfig } from './config.js'
 export const CAPTURE = /\{(\d+)\}/g
 
 interface Capture {
-  /** The text between the capture before and this one. */
-  before: string
   level: number
   /** A `#`, which takes every level from there on. */
   rest: boolean
-  /** Where it is a whole level: the slash that goes with it if a `#` matched no level at all. */
-  slash?: 'before' | 'after'
 }
 
-interface Template {
-  captures: Capture[]
-  end: string
-}
+/** The parts of each level of a target. */
+type Template = (string | Capture)[][]
 
 const templates = new WeakMap<RouteConfig, Template>()
 
@@ -27,23 +21,16 @@ export function wildcardLevels(filter: string): number[] {
 
 function compile({ source, target }: RouteConfig): Template {
   const levels = wildcardLevels(source)
-  const captures: Capture[] = []
-  let from = 0
-  for (const { 0: written, 1: number, index } of target.matchAll(CAPTURE)) {
-    const end = index + written.length
-    const rest = source.endsWith('#') && Number(number) === levels.length
-    const capture: Capture = { before: target.slice(from, index), level: levels[Number(number) - 1], rest }
-    from = end
-    if (rest && capture.before.endsWith('/') && (target[end] ?? '/') === '/') {
-      capture.slash = 'before'
-      capture.before = capture.before.slice(0, -1)
-    } else if (rest && index === 0 && target[end] === '/') {
-      capture.slash = 'after'
-      from++
-    }
-    captures.push(capture)
-  }
-  return { captures, end: target.slice(from) }
+  const captureOf = (nth: number): Capture => ({
+    level: levels[nth - 1],
+    rest: nth === levels.length && source.endsWith('#'),
+  })
+  // Splitting at a pattern with a group puts what the group matched at the odd indexes.
+  const partsOf = (level: string): Template[number] =>
+    level
+      .split(CAPTURE)
+      .flatMap((part, index): Template[number] => (index % 2 ? [captureOf(Number(part))] : part ? [part] : []))
+  return target.search(CAPTURE) < 0 ? [[target]] : target.split('/').map(partsOf)
 }
 
 /** The topic of a route's copy. Captures can make it invalid, so the caller checks it. */
@@ -53,12 +40,17 @@ export function expandTarget(route: RouteConfig, topic: Topic): string {
     template = compile(route)
     templates.set(route, template)
   }
-  let expanded = ''
-  for (const { before, level, rest, slash } of template.captures) {
-    expanded += before
-    if (level >= topic.levels) continue
-    const text = topic.bytes.toString('utf8', topic.levelStart(level), rest ? topic.end : topic.levelEnds[level])
-    expanded += slash === undefined ? text : slash === 'before' ? `/${text}` : `${text}/`
+  let expanded: string | undefined
+  for (const parts of template) {
+    // A `#` that matched no level takes its own level of the target with it.
+    if (parts.length === 1 && typeof parts[0] !== 'string' && parts[0].level >= topic.levels) continue
+    expanded = expanded === undefined ? '' : `${expanded}/`
+    for (const part of parts) expanded += typeof part === 'string' ? part : captured(part, topic)
   }
-  return expanded + template.end
+  return expanded ?? ''
+}
+
+function captured({ level, rest }: Capture, topic: Topic): string {
+  if (level >= topic.levels) return ''
+  return topic.bytes.toString('utf8', topic.levelStart(level), rest ? topic.end : topic.levelEnds[level])
 }
