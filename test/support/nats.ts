@@ -1,0 +1,48 @@
+import { once } from 'node:events'
+import { createServer } from 'node:net'
+import { join } from 'node:path'
+import { expect } from 'vitest'
+import { startProgram, tempFolder } from './cli.js'
+import { eventually } from './hub.js'
+
+/** Ports that are free now, for a server that must come back on the same one. */
+export async function freePorts(count) {
+  const servers = Array.from({ length: count }, () => createServer().listen(0, '127.0.0.1'))
+  await Promise.all(servers.map((server) => once(server, 'listening')))
+  const ports = servers.map((server) => server.address().port)
+  await Promise.all(servers.map((server) => once(server.close(), 'close')))
+  return ports
+}
+
+/** Real nats-server processes with JetStream: one, or a cluster of several. Each can be killed and started again. */
+export async function startNats(count = 1, extraArgs = []) {
+  const folder = tempFolder()
+  const ports = await freePorts(2 * count)
+  const routes = ports.slice(count).map((port) => `nats://127.0.0.1:${port}`)
+  const servers = ports.slice(0, count).map((port, index) => {
+    const args = ['-js', '-a', '127.0.0.1', '-p', `${port}`, '-n', `n${index}`, '-sd', join(folder, `n${index}`)]
+    if (count > 1) args.push('--cluster_name', 'test', '--cluster', routes[index], '--routes', routes.join(','))
+    const server = {
+      url: `nats://127.0.0.1:${port}`,
+      async start() {
+        server.run = startProgram('nats-server', [...args, ...extraArgs])
+        await eventually(() => expect(server.run.output.stderr).toContain('Server is ready'))
+      },
+      signal: (signal) => server.run.child.kill(signal),
+      async kill() {
+        server.signal('SIGKILL')
+        await server.run.done
+      },
+    }
+    return server
+  })
+  await Promise.all(servers.map((server) => server.start()))
+  return { servers, urls: servers.map(({ url }) => url) }
+}
+
+/** The config keys of a node. */
+export const nodeConfig = (nats, name, input = {}) => ({
+  name,
+  ...input,
+  cluster: { name: 'test', nats: nats.urls, ...input.cluster },
+})
