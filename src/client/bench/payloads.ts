@@ -1,0 +1,39 @@
+import { randomBytes } from 'node:crypto'
+import type { Publish } from '../../mqtt/publish.js'
+import type { Content } from '../../mqtt/publish-head.js'
+
+/** A payload begins with its publisher and sequence number. */
+export const STAMP_BYTES = 8
+/** The sequence number of the messages that test the way before a run. */
+export const PROBE = -1
+const VARIANTS = 251
+/** Below this a loop beats the call into the runtime. */
+const SHORT_COMPARE = 96
+
+/** After its stamp, each payload is another stretch of one run of random bytes, so that a mix-up shows. */
+export class Payloads {
+  private readonly content: Content
+
+  constructor(readonly size: number) {
+    const bytes = randomBytes(size + VARIANTS)
+    this.content = { bytes, propertiesStart: 0, payloadStart: 0, end: 0, expiryAt: 0, aliasAt: 0 }
+  }
+
+  /** Lacks the stamp. Valid until the next call. */
+  of(publisher: number, sequence: number): Content {
+    const { content } = this
+    content.propertiesStart = content.payloadStart = (publisher + sequence + 1) % VARIANTS
+    content.end = content.payloadStart + this.size
+    return content
+  }
+
+  matches({ bytes, payloadStart, end }: Publish, publisher: number, sequence: number): boolean {
+    const { bytes: wanted, payloadStart: from, end: to } = this.of(publisher, sequence)
+    const { size } = this
+    if (end - payloadStart !== size) return false
+    if (size > SHORT_COMPARE)
+      return bytes.compare(wanted, from + STAMP_BYTES, to, payloadStart + STAMP_BYTES, end) === 0
+    for (let at = STAMP_BYTES; at < size; at++) if (bytes[payloadStart + at] !== wanted[from + at]) return false
+    return true
+  }
+}

@@ -1,0 +1,46 @@
+import { connect, isIP } from 'node:net'
+import type { Duplex } from 'node:stream'
+import type { ConnectionOptions } from 'node:tls'
+import { readTextFile, systemCause } from '../config/text-file.js'
+import { codeOf, explainSocketError } from '../transport/fault.js'
+import type { Target } from './target.js'
+
+/** Opens a byte stream to the broker. It may be written to at once; a failure to connect is its `error`. */
+export async function dial(target: Target): Promise<Duplex> {
+  const { transport, host, port, url } = target
+  if (transport === 'tcp') return connect({ host, port, noDelay: true })
+  if (transport === 'tls') {
+    const tls = await import('node:tls')
+    return tls.connect({ host, port, servername: isIP(host) ? undefined : host, ...pemsOf(target) }).setNoDelay()
+  }
+  const { WebSocket, createWebSocketStream } = await import('ws')
+  const options = { perMessageDeflate: false, maxPayload: 0, ...pemsOf(target) }
+  const socket = new WebSocket(url, target.version === 3 ? 'mqttv3.1' : 'mqtt', options)
+  // The stream alone ends only its reading half when the socket closes.
+  const stream = createWebSocketStream(socket)
+  return stream.on('end', () => stream.destroy())
+}
+
+function pemsOf({ certificate = {} }: Target): Pick<ConnectionOptions, 'ca' | 'cert' | 'key'> {
+  const [ca, cert, key] = [certificate.ca, certificate.cert, certificate.key].map((file) => file && readTextFile(file))
+  return { ca, cert, key }
+}
+
+export const CLOSED_BY_BROKER = 'the broker closed the connection'
+
+const CAUSES: [code: RegExp, why: string][] = [
+  [/^ECONNREFUSED$/, 'nothing listens there (connection refused)'],
+  [/^(ENOTFOUND|EAI_AGAIN)$/, 'the host name does not resolve'],
+  [/^(ECONNRESET|EPIPE)$/, CLOSED_BY_BROKER],
+  [/^(EHOSTUNREACH|ENETUNREACH|ETIMEDOUT)$/, 'the host cannot be reached'],
+  [/SELF_SIGNED|^UNABLE_TO_(VERIFY|GET_ISSUER)/, "the broker's certificate is not signed by a trusted CA: give its CA"],
+  [/^CERT_HAS_EXPIRED$/, "the broker's certificate has expired"],
+  [/ALTNAME_INVALID$/, "the broker's certificate does not list that host name"],
+  [/WRONG_VERSION_NUMBER$|PACKET_LENGTH_TOO_LONG$/, 'that port does not speak TLS'],
+  [/ALERT_CERTIFICATE_REQUIRED$/, 'the broker asks for a client certificate'],
+]
+
+export function explainLinkError(error: unknown): string {
+  const known = CAUSES.find(([code]) => code.test(codeOf(error)))
+  return known?.[1] ?? ((error as NodeJS.ErrnoException).errno ? systemCause(error) : explainSocketError(error))
+}

@@ -1,0 +1,65 @@
+import { Flags, type Interfaces } from '@oclif/core'
+import { findBroker, requireBroker } from '../api/discovery.js'
+import { localUrlOf } from '../client/local.js'
+import { DEFAULT_URL, type Target, targetOf } from '../client/target.js'
+import type { QoS, Version } from '../mqtt/packet.js'
+import { HubCommand } from './command.js'
+
+const VERSIONS: Record<string, Version> = { '5.0': 5, '5': 5, '3.1.1': 4, '3.1': 3 }
+const helpGroup = 'BROKER'
+
+export const qosFlag = Flags.custom<QoS>({
+  char: 'q',
+  options: ['0', '1', '2'],
+  parse: async (text) => Number(text) as QoS,
+})
+
+/** The base of a command that is an MQTT client of any broker. */
+export abstract class ClientCommand extends HubCommand {
+  static override baseFlags = {
+    url: Flags.string({
+      helpGroup,
+      helpValue: 'URL',
+      summary: `mqtt://, mqtts://, ws:// or wss:// (default: your running hubctl, else ${DEFAULT_URL})`,
+    }),
+    config: Flags.string({
+      helpGroup,
+      char: 'c',
+      helpValue: 'FILE',
+      summary: 'Pick the hubctl that serves this config',
+      exclusive: ['url'],
+    }),
+    username: Flags.string({ helpGroup, char: 'u', helpValue: 'NAME', summary: 'Or set HUBCTL_USERNAME' }),
+    password: Flags.string({
+      helpGroup,
+      helpValue: 'TEXT',
+      summary: 'Better set HUBCTL_PASSWORD, which other users cannot see',
+    }),
+    ca: Flags.string({ helpGroup, helpValue: 'FILE', summary: "Authorities to trust, in place of the system's" }),
+    cert: Flags.string({ helpGroup, helpValue: 'FILE', summary: 'A client certificate', dependsOn: ['key'] }),
+    key: Flags.string({ helpGroup, helpValue: 'FILE', summary: 'Its private key', dependsOn: ['cert'] }),
+    protocol: Flags.string({ helpGroup, options: Object.keys(VERSIONS), default: '5.0', summary: 'The MQTT version' }),
+  }
+
+  protected async target(flags: Interfaces.InferredFlags<typeof ClientCommand.baseFlags>): Promise<Target> {
+    const { ca, cert, key, protocol } = flags
+    const url = flags.url ?? (await ownBrokerUrl(flags.config))
+    const target = targetOf(url, { version: VERSIONS[protocol], certificate: { ca, cert, key } })
+    const { HUBCTL_USERNAME, HUBCTL_PASSWORD } = process.env
+    target.username = flags.username ?? target.username ?? (HUBCTL_USERNAME || undefined)
+    target.password = flags.password ?? target.password ?? (HUBCTL_PASSWORD || undefined)
+    return target
+  }
+
+  /** Aborts at the first Ctrl-C; a second ends the process. */
+  protected interruption(): AbortSignal {
+    const controller = new AbortController()
+    process.once('SIGINT', () => controller.abort())
+    return controller.signal
+  }
+}
+
+async function ownBrokerUrl(config: string | undefined): Promise<string> {
+  const api = await (config === undefined ? findBroker({}) : requireBroker({ config }))
+  return (api && localUrlOf((await api.call('identity', {})).listeners)) ?? DEFAULT_URL
+}
