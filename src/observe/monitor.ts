@@ -13,7 +13,6 @@ import {
   unexpectedDrops,
 } from './monitoring/figures.js'
 import { History, type Sample } from './monitoring/history.js'
-import type { Exposition } from './monitoring/prometheus.js'
 import { Runtime, type RuntimeReport } from './monitoring/runtime.js'
 import { SysTree } from './monitoring/sys-tree.js'
 import { HEAP_ALARM, Watchdog } from './monitoring/watchdog.js'
@@ -125,7 +124,7 @@ export class Monitor {
     return this.process.report()
   }
 
-  async prometheus(): Promise<Exposition> {
+  async prometheus(): Promise<string> {
     const { expose } = await import('./monitoring/prometheus.js')
     return expose(this.figures)
   }

@@ -1,9 +1,222 @@
-import type { Hub } from '../hub.js'
+import { isDeepStrictEqual } from 'node:util'
+import { ending } from '../broker/endings.js'
+import type { Config, PluginConfig } from '../config/config.js'
+import type { Staged } from '../hub.js'
+import { UserError } from '../text/user-error.js'
+import { authorizePublish, reviewSubscribe, reviewUnsubscribe } from './authorize.js'
+import { Extension, type Host } from './extension.js'
+import { chainsOf, Deadline, HookSet } from './hook.js'
+import { intercept } from './intercept.js'
+import { type About, loadPlugin } from './loader.js'
+import { Logins } from './login.js'
+import { Observers } from './observers.js'
+import { Outlet } from './outlet.js'
+import type { Controls, HookName } from './types.js'
 
+export interface PluginStatus extends About {
+  name: string
+  module: string
+  state: 'loaded' | 'unloaded'
+  hooks: HookName[]
+  /** Failures of its callbacks since it was loaded. */
+  errors: number
+  lastError?: string
+}
+
+interface Loaded {
+  config: PluginConfig
+  extension: Extension
+  about: About
+}
+
+/** Loads the config's plugins, and ties their hooks to the broker. */
 export class Plugins {
-  constructor(readonly hub: Hub) {}
+  private readonly loaded = new Map<string, Loaded>()
+  private readonly outlet: Outlet
+  private readonly logins: Logins
+  private readonly observers: Observers
+  private chains = chainsOf([])
+  private program: Extension | undefined
 
-  async start(): Promise<void> {}
+  constructor(private readonly host: Host) {
+    this.outlet = new Outlet(host.broker)
+    this.logins = new Logins(host.broker)
+    this.observers = new Observers(host.broker.events, this.chains)
+  }
 
-  async stop(): Promise<void> {}
+  /** Takes in the hooks of a program that embeds the broker. */
+  embed(hooks: HookSet): Controls {
+    this.program = this.extend(hooks)
+    hooks.active = true
+    this.connect()
+    return this.program.hub
+  }
+
+  async start(): Promise<void> {
+    await this.swap([], await this.setUp(this.configs))
+  }
+
+  async stop(): Promise<void> {
+    const { broker } = this.host
+    const extensions = this.extensions.reverse()
+    if (extensions.length === 0) return
+    // What the last hooks published meets the hooks too.
+    await broker.turn.run(() => {})
+    for (const { hooks } of extensions) hooks.active = false
+    this.loaded.clear()
+    this.program = undefined
+    this.connect()
+    for (const extension of extensions) await extension.close()
+    await broker.turn.run(() => {})
+    // A failing store has been reported already, and the other parts must still stop.
+    await broker.saved().catch(() => {})
+  }
+
+  /** Sets up the plugins that are new or changed in `config`. If one fails this throws, and nothing has changed. */
+  async stage(config: Config): Promise<Staged> {
+    const changed = config.plugins.filter((wanted) => !this.configs.some((old) => isDeepStrictEqual(old, wanted)))
+    const staged = await this.setUp(changed)
+    const removed = (): string[] =>
+      [...this.loaded.keys()].filter((name) => !config.plugins.some((wanted) => wanted.name === name))
+    return { commit: () => this.swap(removed(), staged), abandon: () => closeAll(staged) }
+  }
+
+  /** The plugins that have such a hook, in the order they run. */
+  namesFor(hook: HookName): string[] {
+    return [...new Set(this.chains[hook].map(({ owner }) => owner.name))]
+  }
+
+  list(): PluginStatus[] {
+    return this.configs.map((config) => this.statusOf(config))
+  }
+
+  /** Reads its file again. One that is loaded is replaced in a single step, or stays if the new one fails. */
+  async load(name: string): Promise<PluginStatus> {
+    const config = this.configOf(name)
+    const staged = await this.setUp([config])
+    if (!this.configs.some((current) => isDeepStrictEqual(current, config))) {
+      await closeAll(staged)
+      throw new UserError(`A reload changed the plugin ${name} while it was loading`)
+    }
+    await this.swap([], staged)
+    return this.statusOf(config)
+  }
+
+  async unload(name: string): Promise<PluginStatus> {
+    const config = this.configOf(name)
+    if (!this.loaded.has(name)) throw new UserError(`The plugin ${name} is not loaded`)
+    await this.swap([name], [])
+    return this.statusOf(config)
+  }
+
+  private get configs(): PluginConfig[] {
+    return this.host.broker.config.plugins
+  }
+
+  /** Hooks of equal priority run in this order. */
+  private get extensions(): Extension[] {
+    const plugins = this.configs.map(({ name }) => this.loaded.get(name)?.extension)
+    return [this.program, ...plugins].filter((extension) => extension !== undefined)
+  }
+
+  private configOf(name: string): PluginConfig {
+    const config = this.configs.find((each) => each.name === name)
+    if (config === undefined) throw new UserError(`The config names no plugin ${name}`)
+    return config
+  }
+
+  private statusOf({ name, module }: PluginConfig): PluginStatus {
+    const { extension, about } = this.loaded.get(name) ?? {}
+    return {
+      name,
+      module,
+      state: extension ? 'loaded' : 'unloaded',
+      ...about,
+      hooks: [...new Set(extension?.hooks.list.map((hook) => hook.name))],
+      errors: extension?.errors ?? 0,
+      lastError: extension?.lastError,
+    }
+  }
+
+  private extend(hooks: HookSet): Extension {
+    hooks.changed.on(() => hooks.active && this.connect())
+    return new Extension(hooks, this.host, this.outlet)
+  }
+
+  private async setUp(configs: PluginConfig[]): Promise<Loaded[]> {
+    const staged: Loaded[] = []
+    try {
+      for (const config of configs) {
+        const extension = this.extend(new HookSet(config.name))
+        staged.push({ config, extension, about: await loadPlugin(config, extension) })
+      }
+      if (this.host.broker.stopping) throw new UserError('The broker is shutting down')
+    } catch (error) {
+      await closeAll(staged)
+      throw error
+    }
+    return staged
+  }
+
+  /** No message or login falls between the old hooks and the new. */
+  private async swap(removed: string[], added: Loaded[]): Promise<void> {
+    const { broker, log } = this.host
+    const names = [...removed, ...added.map(({ config }) => config.name)]
+    const old = names.flatMap((name) => this.loaded.get(name) ?? [])
+    for (const { config, extension } of old) {
+      extension.hooks.active = false
+      this.loaded.delete(config.name)
+    }
+    for (const plugin of added) {
+      plugin.extension.hooks.active = true
+      this.loaded.set(plugin.config.name, plugin)
+    }
+    this.connect()
+    if (names.length > 0) await broker.turn.run(() => this.reviewSessions(names))
+    await closeAll(old)
+    for (const name of names) log.info({ plugin: name }, this.loaded.has(name) ? 'plugin loaded' : 'plugin unloaded')
+  }
+
+  /** What these plugins granted before is no longer their word. */
+  private reviewSessions(names: string[]): void {
+    const { sessions, hooks } = this.host.broker
+    const loggedIn = []
+    for (const { identity, connection, subscriptions } of sessions) {
+      if (identity.kind === 'plugin' && names.includes(identity.plugin as string)) loggedIn.push(connection)
+      for (const each of subscriptions.values()) if (each.grantedBy !== undefined) each.checkPermits(hooks.grantors)
+    }
+    for (const connection of loggedIn)
+      connection?.close(ending('revoked', 'the plugin that let it in was unloaded or replaced'))
+  }
+
+  /** Whatever has no hook is left unset, and costs the broker nothing. */
+  private connect(): void {
+    const { broker } = this.host
+    const { hooks } = broker
+    const sets = this.extensions.map((extension) => extension.hooks)
+    const chains = chainsOf(sets)
+    const { 'client.authenticate': login, 'client.authorize': authorize, 'message.publish': publish } = chains
+    const { 'client.subscribe': subscribe, 'client.unsubscribe': unsubscribe } = chains
+    const deadline = (): Deadline => new Deadline(broker.config.hooks.timeout)
+    this.chains = chains
+    hooks.grantors.clear()
+    for (const { name } of sets) hooks.grantors.add(name)
+    hooks.authenticate = ifAny(login, (credentials, builtIn) => this.logins.check(login, credentials, builtIn))
+    hooks.authorizePublish = ifAny(authorize, (asker, message) => authorizePublish(authorize, asker, message))
+    hooks.publish = ifAny(publish, (message) => intercept(publish, message))
+    hooks.subscribe = ifAny([...authorize, ...subscribe], (session, requests) =>
+      reviewSubscribe(chains, deadline(), session, requests),
+    )
+    hooks.unsubscribe = ifAny(unsubscribe, (session, filters) =>
+      reviewUnsubscribe(unsubscribe, deadline(), session, filters),
+    )
+    this.observers.follow(chains)
+  }
+}
+
+const ifAny = <Callback>(chain: unknown[], callback: Callback): Callback | undefined =>
+  chain.length > 0 ? callback : undefined
+
+async function closeAll(plugins: Loaded[]): Promise<void> {
+  for (const { extension } of plugins.toReversed()) await extension.close()
 }

@@ -1,11 +1,6 @@
 import { Counter, Gauge, Registry } from 'prom-client'
 import type { Figure } from './figures.js'
 
-export interface Exposition {
-  contentType: string
-  text: string
-}
-
 /** Prometheus wants seconds, and keeps `_count` for histograms. */
 function metricName({ name, section }: Figure): string {
   const words = name.replace(/\/count$/, '').replace(/\/ms$/, '/seconds')
@@ -13,7 +8,7 @@ function metricName({ name, section }: Figure): string {
 }
 
 /** The figures as they are now, in Prometheus's text format. */
-export async function expose(figures: Figure[]): Promise<Exposition> {
+export async function expose(figures: Figure[]): Promise<string> {
   const registry = new Registry()
   for (const figure of figures) {
     const { name, section, help, label } = figure
@@ -23,5 +18,5 @@ export async function expose(figures: Figure[]): Promise<Exposition> {
     if (typeof value === 'number') series.inc(name.endsWith('/ms') ? value / 1000 : value)
     else for (const [key, member] of Object.entries(value)) series.inc({ [String(label)]: key }, member ?? 0)
   }
-  return { contentType: registry.contentType, text: await registry.metrics() }
+  return registry.metrics()
 }

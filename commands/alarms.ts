@@ -1,0 +1,16 @@
+import { Flags } from '@oclif/core'
+import { BrokerCommand } from '../src/ui/broker-command.js'
+import { renderAlarms } from '../src/ui/operate.js'
+
+export default class Alarms extends BrokerCommand {
+  static override summary = 'Show the alarms that are up'
+  static override description = 'An alarm warns of a limit before it is reached, and clears by itself.'
+  static override examples = ['<%= config.bin %> alarms', '<%= config.bin %> alarms --all --json']
+  static override flags = { all: Flags.boolean({ summary: 'Also show the last ones that cleared' }) }
+
+  async run(): Promise<void> {
+    const { flags } = await this.parse(Alarms)
+    const { active, cleared } = await (await this.connect(flags)).call('alarms', {})
+    this.report(flags, flags.all ? [...active, ...cleared] : active, renderAlarms)
+  }
+}

@@ -1,0 +1,12 @@
+import { BrokerCommand } from '../../src/ui/broker-command.js'
+import { renderPlugins } from '../../src/ui/operate.js'
+
+export default class PluginsList extends BrokerCommand {
+  static override summary = 'List the plugins that the config names, with their hooks and errors'
+  static override examples = ['<%= config.bin %> plugins list', '<%= config.bin %> plugins list --json']
+
+  async run(): Promise<void> {
+    const { flags } = await this.parse(PluginsList)
+    this.report(flags, await (await this.connect(flags)).call('plugins.list', {}), renderPlugins)
+  }
+}

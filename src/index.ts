@@ -1,0 +1,113 @@
+import { mkdtemp, rm } from 'node:fs/promises'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { EMBEDDER } from './auth/access.js'
+import type { Changes } from './config/changes.js'
+import type { Config } from './config/config.js'
+import { type ConfigInput, configFrom, loadConfig } from './config/load.js'
+import { Hub } from './hub.js'
+import { HookSet } from './plugins/hook.js'
+import type { Controls } from './plugins/types.js'
+import { UserError } from './text/user-error.js'
+import { covers, overlaps } from './topics/filter.js'
+
+export { ConfigError } from './config/load.js'
+export type * from './plugins/types.js'
+export type { Changes, ConfigInput as HubConfig }
+
+/** A broker inside your program. `hooks` can be added at any time; the other controls need it running. */
+export interface EmbeddedHub extends Controls {
+  /** The URL of each listener, with its real port. */
+  readonly addresses: string[]
+  /** The first of them, with the scheme that MQTT clients know, such as `mqtt://127.0.0.1:41873`. */
+  readonly url: string
+  /** Resolves once it listens. If it rejects, nothing is left open. */
+  start(): Promise<EmbeddedHub>
+  /** Applies a whole new config, or with none, the same object or file again. If it rejects, nothing has changed. */
+  reload(config?: ConfigInput): Promise<Changes>
+  /** Leaves nothing that would keep the process alive. It may be started again. */
+  stop(): Promise<void>
+}
+
+/**
+ * `config` has the keys of a config file, or is the path of one. An object has three defaults of its own, so that
+ * hubs in tests keep apart: any free port on loopback, a data folder that `stop` removes, and only warnings logged.
+ */
+export function createHub(config: ConfigInput | string = {}): EmbeddedHub {
+  let source = config
+  const hooks = new HookSet(EMBEDDER)
+  let running: { hub: Hub; controls: Controls } | undefined
+  let scratch: string | undefined
+  let queue: Promise<unknown> = Promise.resolve()
+
+  const inTurn = <Result>(step: () => Promise<Result>): Promise<Result> => {
+    const done = queue.then(step)
+    queue = done.catch(() => {})
+    return done
+  }
+
+  function current(): { hub: Hub; controls: Controls } {
+    if (running === undefined) throw new UserError('The hub is not running', 'Await hub.start() first.')
+    return running
+  }
+
+  async function read(from: ConfigInput | string): Promise<Config> {
+    if (typeof from === 'string') return loadConfig(from).config
+    if (from.storage?.dir === undefined) scratch ??= await mkdtemp(join(tmpdir(), 'hubctl-'))
+    return configFrom({
+      ...from,
+      listen: from.listen ?? ['tcp://127.0.0.1:0'],
+      logger: { level: 'warn', ...from.logger },
+      storage: { ...from.storage, dir: from.storage?.dir ?? scratch },
+    })
+  }
+
+  async function start(): Promise<EmbeddedHub> {
+    if (running !== undefined) throw new UserError('The hub is running already')
+    const prepare = (hub: Hub): void => {
+      running = { hub, controls: hub.plugins.embed(hooks) }
+    }
+    try {
+      await Hub.start(await read(source), { prepare })
+    } catch (error) {
+      await forget()
+      throw error
+    }
+    return embedded
+  }
+
+  async function reload(next: ConfigInput | string = source): Promise<Changes> {
+    const { changed, needsRestart } = await current().hub.reload(await read(next))
+    source = next
+    return { changed, needsRestart }
+  }
+
+  async function forget(): Promise<void> {
+    if (scratch !== undefined) await rm(scratch, { recursive: true, force: true })
+    running = scratch = undefined
+  }
+
+  const embedded: EmbeddedHub = {
+    hooks: { add: hooks.add },
+    get addresses() {
+      return current()
+        .hub.listeners.list()
+        .map(({ url }) => url)
+    },
+    get url() {
+      return embedded.addresses[0].replace(/^tcp:/, 'mqtt:').replace(/^(ssl|tls):/, 'mqtts:')
+    },
+    start: () => inTurn(start),
+    reload: (next) => inTurn(() => reload(next)),
+    stop: () => inTurn(async () => running?.hub.stop().finally(forget)),
+    publish: (message) => current().controls.publish(message),
+    subscribe: (filter, handler) => current().controls.subscribe(filter, handler),
+    kick: (clientId, why) => current().controls.kick(clientId, why),
+    clients: () => current().controls.clients(),
+    subscriptions: () => current().controls.subscriptions(),
+    covers,
+    overlaps,
+    metrics: () => current().controls.metrics(),
+  }
+  return embedded
+}

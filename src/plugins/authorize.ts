@@ -1,0 +1,145 @@
+import type { Permits, Verdict } from '../auth/access.js'
+import type { SubscribeRequest } from '../broker/hooks.js'
+import type { Message } from '../broker/message.js'
+import type { Session } from '../broker/session.js'
+import { lowerQos } from '../mqtt/packet.js'
+import { parseRequestedFilter } from '../topics/filter.js'
+import { type Chains, type Deadline, type Hook, type Outcome, refusalText } from './hook.js'
+import type { AccessRequest, QoS } from './types.js'
+import { whoIs } from './views.js'
+
+type Asker = Pick<Session, 'clientId' | 'identity' | 'permits'>
+
+/** A hook's answer where it differs from the one before. `final`: later hooks are not asked. */
+interface Ruling extends Verdict {
+  by: string
+  final: boolean
+}
+
+function rulingOf(hook: Hook, outcome: Outcome, allowed: boolean): Ruling | undefined {
+  if (outcome === undefined) return undefined
+  const by = hook.owner.name
+  if (!('value' in outcome)) return { by, final: true, allowed: false, why: `plugin ${by}: ${refusalText(outcome)}` }
+  const { value } = outcome
+  if (typeof value !== 'boolean') return rulingOf(hook, hook.fail('its value must be true or false'), allowed)
+  if (value === allowed) return undefined
+  return { by, final: false, allowed: value, why: `plugin ${by} ${value ? 'allows' : 'denies'} it` }
+}
+
+/** Nothing leaves it to the permits, which is also how `$SYS` stays the broker's. */
+export function authorizePublish(
+  hooks: Hook<'client.authorize'>[],
+  asker: Asker,
+  message: Message,
+): Verdict | undefined {
+  const { clientId, identity, permits } = asker
+  const { topic, qos, retain } = message
+  if (identity.kind === 'trusted' || topic.levelIs(0, '$SYS')) return undefined
+  const permitted = permits.mayPublish(topic)
+  const name = topic.toString()
+  let ruling: Ruling | undefined
+  for (const hook of hooks) {
+    const allowed = ruling?.allowed ?? permitted
+    const outcome = hook.ask({
+      clientId,
+      username: identity.username,
+      action: 'pub',
+      topic: name,
+      qos,
+      retain,
+      allowed,
+    })
+    ruling = rulingOf(hook, outcome, allowed) ?? ruling
+    if (ruling?.final) break
+  }
+  return ruling && { allowed: ruling.allowed, why: ruling.why }
+}
+
+/** Each filter meets `client.authorize`, and if it is allowed, `client.subscribe`. */
+export async function reviewSubscribe(
+  chains: Chains,
+  deadline: Deadline,
+  session: Session,
+  requests: SubscribeRequest[],
+): Promise<void> {
+  if (session.identity.kind === 'trusted') return
+  for (const request of requests) {
+    const parsed = parseRequestedFilter(request.requested)
+    if (typeof parsed === 'string') continue
+    const asked: Omit<AccessRequest, 'allowed'> = {
+      ...whoIs(session),
+      action: 'sub',
+      topic: parsed.filter,
+      qos: request.qos,
+      retain: false,
+    }
+    let ruling: Ruling | undefined
+    for (const hook of chains['client.authorize']) {
+      const { allowed } = ruling ?? request.verdict
+      ruling = rulingOf(hook, await hook.askBy(deadline, { ...asked, allowed }), allowed) ?? ruling
+      if (ruling?.final) break
+    }
+    for (const hook of chains['client.subscribe']) {
+      if (!(ruling ?? request.verdict).allowed) break
+      const outcome = await hook.askBy(deadline, { ...whoIs(session), filter: request.requested, qos: request.qos })
+      ruling = rewriteRequest(hook, outcome, request) ?? ruling
+    }
+    settle(request, ruling, session.permits)
+  }
+}
+
+function rewriteRequest(hook: Hook, outcome: Outcome, request: SubscribeRequest): Ruling | undefined {
+  const change = readChange(hook, outcome, request.requested)
+  if (change === undefined || !('filter' in change)) return rulingOf(hook, change, true)
+  // A client is never granted more than it asked for. [MQTT-3.8.4-7]
+  request.qos = lowerQos(request.qos, change.qos)
+  if (change.filter === request.requested) return undefined
+  request.requested = change.filter
+  const by = hook.owner.name
+  return { by, final: false, allowed: true, why: `plugin ${by} chose this filter` }
+}
+
+/** Where the permits allow the filter themselves they stay in charge, so that their denies hold. */
+function settle(request: SubscribeRequest, ruling: Ruling | undefined, permits: Permits): void {
+  if (ruling === undefined) return
+  const parsed = parseRequestedFilter(request.requested)
+  request.verdict = { allowed: ruling.allowed, why: ruling.why }
+  if (!ruling.allowed || typeof parsed === 'string' || permits.judgeFilter(parsed.filter).allowed) return
+  request.trusted = true
+  request.grantedBy = ruling.by
+}
+
+/** A filter left undefined stays subscribed. A hook that fails is skipped, so that a client can always leave. */
+export async function reviewUnsubscribe(
+  hooks: Hook<'client.unsubscribe'>[],
+  deadline: Deadline,
+  session: Session,
+  filters: string[],
+): Promise<(string | undefined)[]> {
+  const reviewed: (string | undefined)[] = [...filters]
+  if (session.identity.kind === 'trusted') return reviewed
+  for (const hook of hooks) {
+    for (const [index, filter] of reviewed.entries()) {
+      if (filter === undefined) continue
+      const change = readChange(hook, await hook.askBy(deadline, { ...whoIs(session), filter }), filter)
+      if (change !== undefined && !('failed' in change))
+        reviewed[index] = 'filter' in change ? change.filter : undefined
+    }
+  }
+  return reviewed
+}
+
+function readChange(
+  hook: Hook,
+  outcome: Outcome,
+  current: string,
+): { filter: string; qos: QoS } | Exclude<Outcome, { value: unknown }> {
+  if (outcome === undefined || !('value' in outcome)) return outcome
+  const { value } = outcome
+  if (typeof value !== 'object' || value === null) return hook.fail('its value must be an object, such as { filter }')
+  const { filter = current, qos = 2 } = value as { filter?: unknown; qos?: unknown }
+  if (qos !== 0 && qos !== 1 && qos !== 2) return hook.fail('its QoS must be 0, 1 or 2')
+  if (typeof filter !== 'string') return hook.fail('its filter must be a string')
+  const parsed = parseRequestedFilter(filter)
+  return typeof parsed === 'string' ? hook.fail(`its filter ${parsed}`) : { filter, qos }
+}

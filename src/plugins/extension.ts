@@ -1,0 +1,133 @@
+import type { Broker } from '../broker/broker.js'
+import { ending } from '../broker/endings.js'
+import type { Log } from '../broker/log.js'
+import { Origin } from '../broker/origin.js'
+import { UserError } from '../text/user-error.js'
+import { covers, overlaps } from '../topics/filter.js'
+import { describeThrown, type HookSet, within } from './hook.js'
+import { isListener, listen } from './listener.js'
+import type { Outlet } from './outlet.js'
+import type { Controls, HubMessage, PluginHub, Publication, PublishOutcome } from './types.js'
+import { draftOf, viewOfClient, viewOfMessage, viewOfSubscription } from './views.js'
+
+/** A hook can fail for every message. */
+const LOG_EVERY_MS = 1000
+
+export interface Host {
+  broker: Broker
+  log: Log
+  monitor: { read: Controls['metrics'] }
+}
+
+/** One running plugin, or the embedding program: what it can do to the broker, and what it leaves to clean up. */
+export class Extension {
+  readonly hub: PluginHub
+  errors = 0
+  lastError: string | undefined
+  private readonly origin: Origin
+  private readonly unloadCallbacks: (() => unknown)[] = []
+  private readonly unsubscribers = new Set<() => void>()
+  private readonly loggedAt = new Map<string, number>()
+  private closed = false
+
+  constructor(
+    readonly hooks: HookSet,
+    private readonly host: Host,
+    private readonly outlet: Outlet,
+  ) {
+    const { name } = hooks
+    const sessions = () => [...host.broker.sessions].filter((session) => !isListener(session))
+    const logAt = (level: keyof Log) => (message: string, fields?: object) =>
+      host.log[level]({ ...fields, plugin: name }, describeThrown(message))
+    this.origin = new Origin('plugin', name)
+    hooks.failed.on((where, error) => this.noteFailure(where, error))
+    this.hub = {
+      name,
+      hooks: { add: hooks.add },
+      log: { debug: logAt('debug'), info: logAt('info'), warn: logAt('warn'), error: logAt('error') },
+      publish: (message) => this.watched('publish', this.publish(message)),
+      subscribe: (filter, handler) => this.watched('subscribe', this.subscribe(filter, handler)),
+      kick: (clientId, why) => this.kick(clientId, why),
+      clients: () => sessions().flatMap(({ connection }) => (connection ? [viewOfClient(connection)] : [])),
+      subscriptions: () =>
+        sessions().flatMap(({ subscriptions }) => [...subscriptions.values()].map(viewOfSubscription)),
+      covers,
+      overlaps,
+      metrics: () => host.monitor.read(),
+      onUnload: (callback) => void this.unloadCallbacks.push(callback),
+    }
+  }
+
+  /** Never rejects. The callbacks may still publish. */
+  async close(): Promise<void> {
+    const { timeout } = this.host.broker.config.hooks
+    for (const unsubscribe of this.unsubscribers) unsubscribe()
+    for (const callback of this.unloadCallbacks.splice(0).reverse()) {
+      const tooLate = `it did not finish within ${timeout} ms (hooks.timeout)`
+      await this.guarded('onUnload', () => within(timeout, tooLate, callback()))
+    }
+    this.closed = true
+    for (const unsubscribe of this.unsubscribers) unsubscribe()
+  }
+
+  /** A refusal resolves, because a leftover timer that awaits a rejection would end the process. */
+  private async publish(message: Publication): Promise<PublishOutcome> {
+    const refusal = this.closed ? 'it has been unloaded' : this.outlet.refusal
+    if (refusal === undefined) return this.outlet.publish(draftOf(message), this.origin)
+    this.noteFailure('publish', refusal)
+    return { deliveries: 0, failure: 'refused' }
+  }
+
+  private subscribe(filter: string, handler: (message: HubMessage) => unknown): Promise<() => void> {
+    const { broker } = this.host
+    return broker.turn.run(() => {
+      if (typeof handler !== 'function') throw new UserError('The handler of a subscription must be a function')
+      if (this.closed || broker.stopping) return () => {}
+      const stop = listen(broker, this.hooks.name, filter, (message) =>
+        this.guarded('subscription', () => handler(viewOfMessage(message))),
+      )
+      const unsubscribe = (): void => void (this.unsubscribers.delete(unsubscribe) && stop())
+      this.unsubscribers.add(unsubscribe)
+      return unsubscribe
+    })
+  }
+
+  private kick(clientId: string, why = 'no reason given'): Promise<boolean> {
+    const { sessions, turn } = this.host.broker
+    return turn.run(() => {
+      const connection = this.closed ? undefined : sessions.get(clientId)?.connection
+      connection?.close(ending('kicked', `plugin ${this.hooks.name} kicked it: ${describeThrown(why)}`))
+      return connection !== undefined
+    })
+  }
+
+  private async guarded(where: string, call: () => unknown): Promise<void> {
+    try {
+      await call()
+    } catch (error) {
+      this.noteFailure(where, error)
+    }
+  }
+
+  /** A hook seldom awaits what it starts, and a rejection that nobody handles ends the process. */
+  private watched<Result>(where: string, work: Promise<Result>): Promise<Result> {
+    work.catch((error) => this.noteFailure(where, error))
+    return work
+  }
+
+  private noteFailure(where: string, error: unknown): void {
+    const why = describeThrown(error)
+    const now = performance.now()
+    this.errors++
+    this.lastError = `${where}: ${why}`
+    if (now - (this.loggedAt.get(where) ?? -Infinity) < LOG_EVERY_MS) return
+    this.loggedAt.set(where, now)
+    this.host.log.error({ plugin: this.hooks.name, in: where, why, at: placeOf(error) }, 'a plugin failed')
+  }
+}
+
+/** The line that threw, unless it was ours. */
+export function placeOf(error: unknown): string | undefined {
+  if (!(error instanceof Error) || error instanceof UserError) return undefined
+  return /^ +at (?!.*\(?node:|.*<anonymous>\)$)(.*)$/m.exec(String(error.stack))?.[1].replace(/\?load=\d+/, '')
+}

@@ -1,0 +1,158 @@
+import { inspect } from 'node:util'
+import { Signal } from '../broker/events.js'
+import { UserError } from '../text/user-error.js'
+import type { HookArgument, HookName, Hooks } from './types.js'
+
+/** Whether a hook guards access, so that a bare `false` must not be taken for "go on". */
+const GUARDS: Record<HookName, boolean> = {
+  'client.authenticate': true,
+  'client.authorize': true,
+  'client.connected': false,
+  'client.refused': false,
+  'client.disconnected': false,
+  'client.subscribe': false,
+  'client.unsubscribe': false,
+  'session.created': false,
+  'session.subscribed': false,
+  'session.unsubscribed': false,
+  'session.terminated': false,
+  'message.publish': false,
+  'message.delivered': false,
+  'message.acked': false,
+  'message.dropped': false,
+}
+export const HOOK_NAMES = Object.keys(GUARDS) as HookName[]
+
+/** What came of a call. Nothing means "go on". */
+export type Outcome = { value: unknown } | { stop: string } | { failed: string } | undefined
+
+/** A plugin may throw anything, even what cannot be made a string. */
+export const describeThrown = (error: unknown): string =>
+  error instanceof Error ? error.message : typeof error === 'string' ? error : inspect(error)
+
+const isPromise = (value: unknown): value is PromiseLike<unknown> =>
+  typeof (value as PromiseLike<unknown> | null | undefined)?.then === 'function'
+
+/** Rejects with `why` if the work has not settled in time. */
+export async function within<Result>(ms: number, why: string, work: Result | PromiseLike<Result>): Promise<Result> {
+  let timer: NodeJS.Timeout | undefined
+  const late = new Promise<never>((_resolve, reject) => {
+    timer = setTimeout(() => reject(new UserError(why)), ms)
+  })
+  try {
+    return await Promise.race([work, late])
+  } finally {
+    clearTimeout(timer)
+  }
+}
+
+/** The time that the hooks for one packet have between them. */
+export class Deadline {
+  private readonly at: number
+
+  constructor(readonly timeout: number) {
+    this.at = performance.now() + timeout
+  }
+
+  get left(): number {
+    return this.at - performance.now()
+  }
+}
+
+/** One callback of a plugin. None of the ways to call it throws or rejects. */
+export class Hook<Name extends HookName = HookName> {
+  constructor(
+    readonly owner: HookSet,
+    readonly name: Name,
+    private readonly callback: (argument: unknown) => unknown,
+    readonly priority: number,
+  ) {}
+
+  /** Where the broker cannot wait. */
+  ask(argument: HookArgument<Name>): Outcome {
+    try {
+      const result = this.callback(argument)
+      if (result === undefined) return undefined
+      if (!isPromise(result)) return this.read(result)
+      result.then(undefined, () => {})
+      return this.fail('it returned a promise, but a publish cannot wait')
+    } catch (error) {
+      return this.fail(error)
+    }
+  }
+
+  async askBy(deadline: Deadline, argument: HookArgument<Name>): Promise<Outcome> {
+    const tooLate = `no answer came within ${deadline.timeout} ms (hooks.timeout)`
+    if (deadline.left <= 0) return { failed: tooLate }
+    try {
+      const result = this.callback(argument)
+      return this.read(isPromise(result) ? await within(deadline.left, tooLate, result) : result)
+    } catch (error) {
+      return this.fail(error)
+    }
+  }
+
+  /** For a hook that only watches. False if later ones are to be skipped. */
+  tell(argument: HookArgument<Name>): boolean {
+    try {
+      const result = this.callback(argument)
+      if (!isPromise(result)) return !('stop' in (this.read(result) ?? {}))
+      result.then(undefined, (error) => this.fail(error))
+    } catch (error) {
+      this.fail(error)
+    }
+    return true
+  }
+
+  fail(error: unknown): { failed: string } {
+    this.owner.failed.emit(this.name, error)
+    return { failed: describeThrown(error) }
+  }
+
+  private read(result: unknown): Outcome {
+    if (result === false && GUARDS[this.name]) return this.fail('it returned false, not nothing, { value } or { stop }')
+    if (typeof result !== 'object' || result === null) return undefined
+    const { stop, value } = result as { stop?: unknown; value?: unknown }
+    if (stop || stop === '') return { stop: typeof stop === 'string' && stop !== '' ? stop : 'no reason given' }
+    return value === undefined ? undefined : { value }
+  }
+}
+
+/** The hooks of one plugin, in the order they were added. */
+export class HookSet {
+  readonly changed = new Signal<[]>()
+  /** `where` is a hook's name, or another kind of callback. */
+  readonly failed = new Signal<[where: string, error: unknown]>()
+  /** Whether the broker calls them: from the end of the plugin's set-up until it is unloaded. */
+  active = false
+  list: Hook[] = []
+
+  constructor(readonly name: string) {}
+
+  readonly add: Hooks['add'] = (name, callback, { priority = 0 } = {}) => {
+    if (!HOOK_NAMES.includes(name))
+      throw new UserError(`There is no hook ${name}`, `The hooks are: ${HOOK_NAMES.join(', ')}`)
+    if (typeof callback !== 'function') throw new UserError(`The ${name} hook must be a function`)
+    if (!Number.isFinite(priority)) throw new UserError(`The priority of the ${name} hook must be a number`)
+    const hook = new Hook(this, name, callback as (argument: unknown) => unknown, priority)
+    this.set([...this.list, hook])
+    return () => this.set(this.list.filter((other) => other !== hook))
+  }
+
+  private set(list: Hook[]): void {
+    this.list = list
+    this.changed.emit()
+  }
+}
+
+/** The hooks in force, in the order they run. A list is replaced, never changed, so a call under way is safe. */
+export type Chains = { [Name in HookName]: Hook<Name>[] }
+
+export function chainsOf(sets: HookSet[]): Chains {
+  const hooks = sets.flatMap(({ list }) => list).sort((one, other) => one.priority - other.priority)
+  return Object.fromEntries(HOOK_NAMES.map((name) => [name, hooks.filter((hook) => hook.name === name)])) as Chains
+}
+
+/** For the log and the trace: why a hook that did not go on refused. */
+export const refusalText = (outcome: { stop: string } | { failed: string }): string =>
+  'stop' in outcome ? outcome.stop : `its hook failed: ${outcome.failed}`

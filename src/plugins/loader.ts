@@ -1,0 +1,64 @@
+import { createRequire } from 'node:module'
+import { resolve } from 'node:path'
+import { pathToFileURL } from 'node:url'
+import type { PluginConfig } from '../config/config.js'
+import { UserError } from '../text/user-error.js'
+import { type Extension, placeOf } from './extension.js'
+import { describeThrown, within } from './hook.js'
+
+const LOAD_TIMEOUT_MS = 30_000
+
+/** What a plugin's module may export besides its function. */
+export interface About {
+  version?: string
+  description?: string
+}
+
+/** Node keeps a module for as long as the process lives, so each load asks under a new URL. */
+let loads = 0
+
+/** A package is looked for in the working folder, then beside hubctl. */
+function specifierOf(module: string): string {
+  const require = createRequire(resolve('plugins'))
+  try {
+    const file = require.resolve(module)
+    delete require.cache[file]
+    return `${pathToFileURL(file)}?load=${++loads}`
+  } catch {
+    return module
+  }
+}
+
+async function setUp({ module, options }: PluginConfig, { hub }: Extension): Promise<About> {
+  const { default: plugin, version, description } = await import(specifierOf(module))
+  if (typeof plugin !== 'function') {
+    throw new UserError('its default export is not a function', 'Write: export default function (hub, options) { … }')
+  }
+  // A copy, because a reload compares the config with the one before.
+  await plugin(hub, structuredClone(options))
+  const text = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined)
+  return { version: text(version), description: text(description) }
+}
+
+/** Runs the plugin's function. If that fails, what it had started is closed, and this throws a UserError. */
+export async function loadPlugin(config: PluginConfig, extension: Extension): Promise<About> {
+  try {
+    return await within(
+      LOAD_TIMEOUT_MS,
+      `it was not ready within ${LOAD_TIMEOUT_MS / 1000} s`,
+      setUp(config, extension),
+    )
+  } catch (error) {
+    await extension.close()
+    const why = describeThrown(error).replace(/\?load=\d+/g, '')
+    throw new UserError(`The plugin ${config.name} (${config.module}) failed to load: ${why}`, fixFor(config, error))
+  }
+}
+
+function fixFor({ module }: PluginConfig, error: unknown): string {
+  if (error instanceof UserError && error.fix) return error.fix
+  const place = placeOf(error)
+  if (place !== undefined) return `Mend it or its options, or take it out of the config. It failed at ${place}.`
+  if (error instanceof SyntaxError) return `node --check ${module} shows the line.`
+  return 'Mend or install it, or take it out of the config.'
+}

@@ -1,0 +1,101 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { z } from 'zod/v3'
+import type { Credentials, Identity, Login } from '../auth/access.js'
+import { MAX_WAITING } from '../auth/password-checker.js'
+import { Throttle } from '../auth/throttle.js'
+import type { Broker } from '../broker/broker.js'
+import { writtenRules } from '../config/normalise.js'
+import { mqttName, permitFilter } from '../config/values.js'
+import { UserError } from '../text/user-error.js'
+import { Deadline, type Hook, refusalText } from './hook.js'
+
+type LoginHook = Hook<'client.authenticate'>
+
+const filters = z.array(permitFilter).default([])
+const grantSchema = z
+  .strictObject({
+    username: mqttName.optional(),
+    principal: z.string().optional(),
+    permissions: z.array(z.strictObject({ action: z.enum(['pub', 'sub']), permit: filters, deny: filters })).optional(),
+  })
+  .refine(({ principal, permissions }) => !principal || !permissions, 'give principal or permissions, not both')
+
+/** Runs the `client.authenticate` hooks, with the guards that the config's own logins have. */
+export class Logins {
+  private readonly throttle = new Throttle()
+  private waiting = 0
+
+  constructor(private readonly broker: Broker) {}
+
+  async check(hooks: LoginHook[], credentials: Credentials, builtIn: () => Login | Promise<Login>): Promise<Login> {
+    if (this.waiting >= MAX_WAITING) return { refused: 'busy', why: 'too many logins are waiting for a plugin' }
+    this.waiting++
+    const delay = this.throttle.delayFor(credentials.peer.address)
+    if (delay > 0) await sleep(delay, undefined, { ref: false })
+    const login = await this.ask(hooks, credentials)
+    this.waiting--
+    return login ?? builtIn()
+  }
+
+  private async ask(hooks: LoginHook[], credentials: Credentials): Promise<Login | undefined> {
+    const { clientId, username, password, peer } = credentials
+    const deadline = new Deadline(this.broker.config.hooks.timeout)
+    let granted: { by: LoginHook; identity: Identity } | undefined
+    for (const hook of hooks) {
+      let outcome = await hook.askBy(deadline, {
+        clientId,
+        username,
+        password: password?.toString(),
+        passwordBytes: password && Buffer.from(password),
+        address: peer.address,
+        port: peer.port,
+        listener: peer.listener,
+        origin: peer.foreignOrigin,
+        certificate: peer.certificate && { ...peer.certificate },
+        accepted: granted !== undefined,
+      })
+      if (outcome === undefined) continue
+      if ('value' in outcome && outcome.value === false) outcome = { stop: 'no reason given' }
+      if ('value' in outcome) {
+        try {
+          granted = { by: hook, identity: this.identityOf(hook, outcome.value, credentials) }
+          continue
+        } catch (error) {
+          outcome = hook.fail(error)
+        }
+      }
+      if ('stop' in outcome) this.throttle.failed(peer.address)
+      // After a failure, a device should try again rather than give up on its password.
+      const refused = 'stop' in outcome ? 'bad-credentials' : 'unavailable'
+      return { refused, why: `plugin ${hook.owner.name}: ${refusalText(outcome)}` }
+    }
+    return granted && this.admit(granted.by, granted.identity, credentials)
+  }
+
+  private identityOf({ owner }: LoginHook, value: unknown, credentials: Credentials): Identity {
+    const { data, error } = grantSchema.safeParse(value === true ? {} : value)
+    if (error) {
+      const [{ path, message }] = error.issues
+      throw new UserError(`its ${['value', ...path].join('.')} is not valid: ${message}`)
+    }
+    const { username = credentials.username || undefined, principal, permissions } = data
+    const rules = permissions && writtenRules({ permissions }, []).map(({ rule }) => rule)
+    return { kind: 'plugin', plugin: owner.name, username, principal, rules }
+  }
+
+  private admit(hook: LoginHook, identity: Identity, { clientId, password, peer }: Credentials): Login {
+    const { access } = this.broker
+    const refuse = (why: string, refused: 'not-authorized' | 'unavailable'): Login => ({
+      refused,
+      why: `plugin ${hook.owner.name} let it in, but ${why}`,
+    })
+    if (!hook.owner.active) return refuse('was unloaded meanwhile', 'unavailable')
+    if (identity.principal !== undefined && access.permitsOf(identity, clientId) === undefined)
+      return refuse(hook.fail(`there is no principal ${identity.principal}`).failed, 'not-authorized')
+    // A browser lends its address and its certificate to any page.
+    if (peer.foreignOrigin !== undefined && !password?.length)
+      return refuse(`a web page from ${peer.foreignOrigin} needs a password, or a place in origins`, 'not-authorized')
+    const barred = access.revoked(identity, peer, access)
+    return barred === undefined ? { identity } : refuse(barred, 'not-authorized')
+  }
+}

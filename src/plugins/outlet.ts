@@ -1,0 +1,40 @@
+import type { Broker } from '../broker/broker.js'
+import type { Draft } from '../broker/message.js'
+import type { Origin } from '../broker/origin.js'
+import type { PublishOutcome } from './types.js'
+
+/** How often in a row a plugin's message may make a hook or handler publish another. */
+export const MAX_DEPTH = 16
+const MAX_UNROUTED = 100_000
+
+/** The way in for plugins' messages. It ends the loop of a hook that publishes for every message, its own too. */
+export class Outlet {
+  /** Of the message being routed; 0 unless a plugin published it. */
+  private depth = 0
+  private unrouted = 0
+
+  constructor(private readonly broker: Broker) {}
+
+  /** Why no message is taken now. */
+  get refusal(): string | undefined {
+    if (this.depth >= MAX_DEPTH) return `its messages set each other off ${MAX_DEPTH} times in a row, which is a loop`
+    return this.unrouted >= MAX_UNROUTED ? `${MAX_UNROUTED} messages of plugins already wait to be routed` : undefined
+  }
+
+  async publish(draft: Draft, origin: Origin): Promise<PublishOutcome> {
+    const { turn } = this.broker
+    const depth = this.depth + 1
+    this.unrouted++
+    // Tasks run in order, so these two enclose the routing.
+    turn.later(() => {
+      this.depth = depth
+    })
+    const published = this.broker.publish(draft, origin)
+    turn.later(() => {
+      this.depth = 0
+      this.unrouted--
+    })
+    const { deliveries, failure } = await published
+    return { deliveries, failure }
+  }
+}

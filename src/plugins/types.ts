@@ -1,0 +1,172 @@
+import type { MessageProperties } from '../mqtt/message-properties.js'
+
+export type { MessageProperties }
+export type QoS = 0 | 1 | 2
+
+/** A message to publish. */
+export interface Publication {
+  topic: string
+  payload?: Uint8Array | string
+  qos?: QoS
+  retain?: boolean
+  properties?: MessageProperties
+}
+
+export interface HubMessage extends Required<Publication> {
+  /** Rises with each message of this broker. */
+  id: number
+  payload: Buffer
+  /** When the broker got it, in ms since 1970. */
+  time: number
+  /** For a plugin or a bridge, `clientId` is its name. */
+  from: Readonly<{
+    kind: 'client' | 'will' | 'route' | 'bridge' | 'api' | 'plugin' | 'system'
+    clientId: string
+    username?: string
+    address?: string
+  }>
+}
+
+export interface PublishOutcome {
+  /** Copies sent or queued. */
+  deliveries: number
+  /** Why nobody got it, such as `no-subscribers`. */
+  failure?: string
+}
+
+export interface Who {
+  clientId: string
+  username?: string
+}
+
+export interface ClientInfo extends Who {
+  address: string
+  port: number
+  listener: string
+  protocol: '3.1' | '3.1.1' | '5.0'
+  cleanStart: boolean
+  /** In seconds. */
+  keepalive: number
+}
+
+export interface Ended {
+  /** One word, such as `keepalive-timeout`. */
+  code: string
+  why: string
+}
+
+export interface SubscriptionInfo extends Who {
+  /** As the client wrote it, with any `$share` prefix. */
+  filter: string
+  qos: QoS
+}
+
+export interface LoginAttempt extends Who {
+  password?: string
+  /** The same, for a password that is not text. */
+  passwordBytes?: Buffer
+  address: string
+  port: number
+  listener: string
+  /** Of a web page that is not listed in `origins`. */
+  origin?: string
+  /** Only one that `certificate.ca` vouches for. */
+  certificate?: { commonName?: string; serialNumber: string; fingerprint256: string }
+  /** Whether an earlier hook let it in. */
+  accepted: boolean
+}
+
+/** Who a client is, and what it may do. With neither `principal` nor `permissions`: nothing. */
+export interface Grant {
+  /** By default, the name that it gave. */
+  username?: string
+  /** A principal of the config, whose `permissions` and `from` it gets. */
+  principal?: string
+  permissions?: { action: 'pub' | 'sub'; permit?: string[]; deny?: string[] }[]
+}
+
+export interface AccessRequest extends Who {
+  action: 'pub' | 'sub'
+  /** For `sub`, a filter, without its `$share` prefix. */
+  topic: string
+  qos: QoS
+  retain: boolean
+  /** The answer so far, from the permits or an earlier hook. */
+  allowed: boolean
+}
+
+export interface DeliveryInfo extends Who {
+  qos: QoS
+  message: HubMessage
+}
+
+/** `clientId` is that of the subscriber that misses it. If there is none, everybody does. */
+export interface DropInfo extends Partial<Who> {
+  reason: string
+  why: string
+  count: number
+  /** Not given for many at once, or for one that lay on disk. */
+  message?: HubMessage
+}
+
+/** Nothing goes on; `value` goes on with that; `stop` drops or refuses, and says why. */
+// biome-ignore lint/suspicious/noConfusingVoidType: a hook with no return statement is the usual kind
+export type Answer<Value> = void | undefined | { value: Value } | { stop: string }
+type Eventually<Value> = Answer<Value> | Promise<Answer<Value>>
+
+export interface HookCallbacks {
+  'client.authenticate'(attempt: LoginAttempt): Eventually<Grant | boolean>
+  /** Only for `sub` may it return a promise. */
+  'client.authorize'(request: AccessRequest): Eventually<boolean>
+  'client.subscribe'(subscription: SubscriptionInfo): Eventually<{ filter?: string; qos?: QoS }>
+  'client.unsubscribe'(subscription: Omit<SubscriptionInfo, 'qos'>): Eventually<{ filter?: string }>
+  'message.publish'(message: HubMessage): Answer<Partial<Publication>>
+  'client.connected'(client: ClientInfo & { resumed: boolean }): unknown
+  'client.refused'(client: ClientInfo & Ended): unknown
+  'client.disconnected'(client: ClientInfo & Ended): unknown
+  'session.created'(session: Who): unknown
+  'session.subscribed'(subscription: SubscriptionInfo): unknown
+  'session.unsubscribed'(subscription: SubscriptionInfo): unknown
+  'session.terminated'(session: Who & { reason: string }): unknown
+  'message.delivered'(delivery: DeliveryInfo): unknown
+  'message.acked'(delivery: DeliveryInfo & { reasonCode: number }): unknown
+  'message.dropped'(drop: DropInfo): unknown
+}
+
+export type HookName = keyof HookCallbacks
+export type HookArgument<Name extends HookName> = Parameters<HookCallbacks[Name]>[0]
+
+export interface Hooks {
+  /** The lowest priority runs first; the default is 0. Returns the function that removes the hook. */
+  add<Name extends HookName>(name: Name, callback: HookCallbacks[Name], options?: { priority?: number }): () => void
+}
+
+/** What a plugin, or a program that embeds the broker, can do to it. All of it is safe to call from a hook. */
+export interface Controls {
+  readonly hooks: Hooks
+  /** Needs no permit. Resolves once whatever has to be kept is on disk. */
+  publish(message: Publication): Promise<PublishOutcome>
+  /** Needs no permit. Resolves, to the function that unsubscribes, once the subscription holds. */
+  subscribe(filter: string, handler: (message: HubMessage) => unknown): Promise<() => void>
+  /** Resolves to false if it was not connected. */
+  kick(clientId: string, why?: string): Promise<boolean>
+  clients(): ClientInfo[]
+  subscriptions(): SubscriptionInfo[]
+  /** Whether `filter` matches that topic, or all that the other filter does. */
+  covers(filter: string, topicOrFilter: string): boolean
+  /** Whether some topic matches both. */
+  overlaps(filter: string, topicOrFilter: string): boolean
+  /** What `hubctl metrics` shows. */
+  metrics(): Record<'stats' | 'metrics', Record<string, number>>
+}
+
+export interface PluginHub extends Controls {
+  /** The plugin's name in the config. */
+  readonly name: string
+  readonly log: Record<'debug' | 'info' | 'warn' | 'error', (message: string, fields?: object) => void>
+  /** Hooks and subscriptions go by themselves; timers, files and sockets are for this to close. */
+  onUnload(callback: () => unknown): void
+}
+
+/** The default export of a plugin's module. */
+export type Plugin<Options = Record<string, unknown>> = (hub: PluginHub, options: Options) => unknown

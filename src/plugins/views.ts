@@ -1,0 +1,66 @@
+import type { Connection } from '../broker/connection.js'
+import type { Draft, Message } from '../broker/message.js'
+import { SYSTEM } from '../broker/origin.js'
+import type { Session } from '../broker/session.js'
+import type { Subscription } from '../broker/subscription.js'
+import { VERSION_NAMES } from '../mqtt/packet.js'
+import { UserError } from '../text/user-error.js'
+import type { ClientInfo, HubMessage, Publication, SubscriptionInfo, Who } from './types.js'
+
+// The plain objects that hooks get. None refers to anything that the broker reuses or relies on.
+
+// Neighbouring messages mostly share their publisher.
+let lastOrigin = SYSTEM
+let lastFrom: HubMessage['from'] = Object.freeze(SYSTEM.toJSON())
+
+export function viewOfMessage(message: Message): HubMessage {
+  const { bytes, payloadStart, end, origin } = message
+  const payload = Buffer.allocUnsafe(end - payloadStart)
+  bytes.copy(payload, 0, payloadStart, end)
+  if (origin !== lastOrigin) {
+    lastOrigin = origin
+    lastFrom = Object.freeze(origin.toJSON())
+  }
+  return {
+    id: message.id,
+    topic: message.topic.toString(),
+    payload,
+    qos: message.qos,
+    retain: message.retain,
+    properties: message.propertiesStart === payloadStart ? {} : message.properties,
+    time: message.receivedAt,
+    from: lastFrom,
+  }
+}
+
+/** Checks what the compiler would have, had the plugin been TypeScript. `Message.of` checks the rest. */
+export function draftOf({ topic, payload = '', qos, retain = false, properties }: Publication): Draft {
+  if (typeof topic !== 'string') throw new UserError('The topic must be a string')
+  if (typeof retain !== 'boolean') throw new UserError('retain must be true or false')
+  if (typeof payload === 'string') return { topic, payload, qos, retain, properties }
+  if (!(payload instanceof Uint8Array)) throw new UserError('The payload must be a string or a Buffer')
+  return { topic, payload: Buffer.from(payload.buffer, payload.byteOffset, payload.length), qos, retain, properties }
+}
+
+/** `username` is only ever one that a login proved, or that a plugin vouched for. */
+export const whoIs = ({ clientId, identity }: Pick<Session, 'clientId' | 'identity'>): Who => ({
+  clientId,
+  username: identity.username,
+})
+
+export function viewOfClient(connection: Connection): ClientInfo {
+  const { clientId = '', session, peer, sender, cleanStart, keepalive } = connection
+  return {
+    ...(session ? whoIs(session) : { clientId, username: connection.username }),
+    address: peer.address,
+    port: peer.port,
+    listener: peer.listener,
+    protocol: VERSION_NAMES[sender.version] as ClientInfo['protocol'],
+    cleanStart,
+    keepalive,
+  }
+}
+
+export function viewOfSubscription({ session, requested, qos }: Subscription): SubscriptionInfo {
+  return { ...whoIs(session), filter: requested, qos }
+}
