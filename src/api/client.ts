@@ -4,6 +4,8 @@ import { messageOf, UserError } from '../text/user-error.js'
 import type { CallName, InputOf, LineOf, ResultOf, StreamName } from './operations.js'
 import { ApiError, BrokerGone, CALL_PATH, type Failure, JSON_LINES } from './protocol.js'
 
+/** Never dialled. With a host name here, Node would spend 5 ms finding that it is no IPv6 address. */
+const SOCKET_URL = 'http://127.0.0.1'
 const CONNECT_TIMEOUT_MS = 10_000
 
 export type Address = { socketPath: string } | { url: string; token?: string }
@@ -58,13 +60,15 @@ export class ApiClient {
 
   private async request(name: string, input: unknown, accept: string, signal?: AbortSignal): Promise<IncomingMessage> {
     const {
-      url = 'http://localhost',
+      url = SOCKET_URL,
       token,
       socketPath,
     }: Partial<Record<'url' | 'token' | 'socketPath', string>> = this.address
     const { request } = await (/^https:/i.test(url) ? import('node:https') : import('node:http'))
     const headers = {
       accept,
+      // Lets the broker refuse a large body without hanging up on it. This side closes the connection.
+      connection: 'keep-alive',
       'content-type': 'application/json',
       ...(token && { authorization: `Bearer ${Buffer.from(token).toString('latin1')}` }),
     }

@@ -6,7 +6,7 @@ import type { ResultOf } from './operations.js'
 import { BrokerGone } from './protocol.js'
 import { listSockets } from './socket-folder.js'
 
-const ANSWER_TIMEOUT_MS = 10_000
+const ANSWER_TIMEOUT_MS = 5000
 
 /** What the user said about which broker is meant. */
 export interface BrokerChoice {

@@ -92,7 +92,7 @@ function fail(response: ServerResponse, error: ApiError): void {
   response.statusCode = status
   if (error instanceof WrongMethod) response.setHeader('allow', error.allowed.join(', '))
   if (status === 401) response.setHeader('www-authenticate', 'Bearer')
-  // Otherwise the rest of a refused body would be read to keep the connection.
-  if (!response.req.complete) response.setHeader('connection', 'close')
+  // Hanging up on a sender that is still writing would hide the answer from it, so the rest is read and thrown away.
+  response.req.resume()
   send(response, body)
 }

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs'
 import type { Server, Socket } from 'node:net'
 import { setTimeout } from 'node:timers/promises'
 import type { Config } from '../config/config.js'
@@ -9,6 +10,7 @@ import type { Responder } from './responder.js'
 
 /** How long `stop` waits for readers to take their last lines. */
 const STOP_GRACE_MS = 500
+const SOCKET_CHECK_MS = 30_000
 
 /** Serves the operations on the control socket, and on `api.listen` if that is set. */
 export class ApiServer {
@@ -19,6 +21,8 @@ export class ApiServer {
   private http: HttpListener | undefined
   private readonly servers: Server[] = []
   private readonly sockets = new Set<Socket>()
+  private socketCheck: NodeJS.Timeout | undefined
+  private replacing = Promise.resolve()
   private responder: Promise<Responder> | undefined
 
   constructor(private readonly hub: Hub) {}
@@ -26,6 +30,25 @@ export class ApiServer {
   async start(): Promise<void> {
     const { api } = this.hub.config
     if (api) await this.listenOnHttp(api.listen)
+    await this.listenOnSocket()
+    this.socketCheck = setInterval(() => this.replaceLostSocket(), SOCKET_CHECK_MS).unref()
+  }
+
+  async reload(config: Config): Promise<void> {
+    this.http?.reload(config)
+    await this.replaceLostSocket()
+  }
+
+  async stop(): Promise<void> {
+    clearInterval(this.socketCheck)
+    await this.replacing
+    for (const server of this.servers) server.close()
+    const answered = this.responder?.then((responder) => responder.stop())
+    await Promise.race([answered, setTimeout(STOP_GRACE_MS, undefined, { ref: false })])
+    for (const socket of this.sockets) socket.destroy()
+  }
+
+  private async listenOnSocket(): Promise<void> {
     try {
       const server = await openControlSocket((socket) => void this.serveControl(socket))
       this.adopt(server)
@@ -37,15 +60,13 @@ export class ApiServer {
     }
   }
 
-  reload(config: Config): void {
-    this.http?.reload(config)
-  }
-
-  async stop(): Promise<void> {
-    for (const server of this.servers) server.close()
-    const answered = this.responder?.then((responder) => responder.stop())
-    await Promise.race([answered, setTimeout(STOP_GRACE_MS, undefined, { ref: false })])
-    for (const socket of this.sockets) socket.destroy()
+  /** A broker runs for months, and in that time somebody may clear out /tmp. */
+  private replaceLostSocket(): Promise<void> {
+    if (this.socketPath !== undefined && !existsSync(this.socketPath)) {
+      this.socketPath = undefined
+      this.replacing = this.listenOnSocket()
+    }
+    return this.replacing
   }
 
   private async listenOnHttp(listen: string): Promise<void> {

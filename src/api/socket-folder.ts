@@ -1,6 +1,5 @@
 import { createHash } from 'node:crypto'
 import { lstatSync, mkdirSync, readdirSync } from 'node:fs'
-import { homedir } from 'node:os'
 import { join, resolve } from 'node:path'
 import { messageOf, UserError } from '../text/user-error.js'
 
@@ -15,8 +14,9 @@ const uid = (): number | undefined => process.getuid?.()
  * shell, sudo, cron and a service. The home folder serves if /tmp is read-only or somebody else took the name there.
  */
 function socketFolders(): string[] {
-  const chosen = process.env.HUBCTL_RUNTIME_DIR
-  return (chosen ? [resolve(chosen)] : ['/tmp', join(homedir(), '.cache')]).map((parent) => {
+  const { HUBCTL_RUNTIME_DIR: chosen, HOME: home } = process.env
+  const parents = chosen ? [resolve(chosen)] : ['/tmp', ...(home ? [resolve(home, '.cache')] : [])]
+  return parents.map((parent) => {
     const folder = join(parent, `hubctl-${uid()}`)
     if (Buffer.byteLength(folder) <= MAX_FOLDER_BYTES) return folder
     return `/tmp/hubctl-${uid()}-${createHash('sha256').update(folder).digest('hex').slice(0, 16)}`

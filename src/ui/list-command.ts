@@ -17,6 +17,7 @@ export const listFlags = <const Sort extends string>(sorts: readonly Sort[]) => 
   search: Flags.string({ helpValue: 'TEXT', summary: 'Only those with this in a name, in any letter case' }),
   sort: Flags.option({
     options: sorts,
+    helpValue: 'KEY',
     summary: `The order (default: ${sorts[0]}); numbers go from the highest down`,
   })(),
   reverse: Flags.boolean({ summary: 'Turn the order round' }),

@@ -15,10 +15,10 @@ import { oneClient, sessionSorts, userFilter } from './sessions.js'
 function requireClient(hub: Hub, clientId: string): { session: Session; connection: Connection } {
   const session = hub.broker.sessions.get(clientId)
   if (session?.connection) return { session, connection: session.connection }
-  const fix = session
-    ? 'Its session is kept: `hubctl sessions show` has it.'
-    : 'Ids are case-sensitive; `hubctl clients list` shows them.'
-  throw notFound(`No client ${clientId} is connected${howItLeft(hub, clientId)}`, fix)
+  const left = howItLeft(hub, clientId)
+  const unknown = left ? undefined : 'Ids are case-sensitive; `hubctl clients list` shows them.'
+  const fix = session ? 'Its session is kept: `hubctl sessions show` has it.' : unknown
+  throw notFound(`No client ${clientId} is connected${left}`, fix)
 }
 
 export const clients = {
