@@ -57,19 +57,23 @@ export function normalise(settings: Settings, locate: Locate): Config {
   }
 }
 
+export interface WrittenRule {
+  rule: PermitRule
+  path: KeyPath
+}
+
 /** Each filter of a principal or of `anonymous`, with its own path. */
-export function writtenRules(
-  { permissions }: Pick<Principal, 'permissions'>,
-  owner: KeyPath,
-): { rule: PermitRule; path: KeyPath }[] {
-  return permissions.flatMap(({ action, ...lists }, index) =>
-    (['permit', 'deny'] as const).flatMap((effect) =>
-      lists[effect].flatMap((filter, at) => ({
-        rule: { action, effect, filter },
-        path: [...owner, 'permissions', index, effect, at],
-      })),
-    ),
-  )
+export function writtenRules({ permissions }: Pick<Principal, 'permissions'>, owner: KeyPath): WrittenRule[] {
+  const written: WrittenRule[] = []
+  permissions.forEach((permission, index) => {
+    for (const effect of ['permit', 'deny'] as const) {
+      permission[effect].forEach((filter, at) => {
+        const rule = { action: permission.action, effect, filter, line: undefined }
+        written.push({ rule, path: [...owner, 'permissions', index, effect, at] })
+      })
+    }
+  })
+  return written
 }
 
 function rulesOf(holder: Pick<Principal, 'permissions'>, owner: KeyPath, lineOf: LineOf): PermitRule[] {

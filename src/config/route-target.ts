@@ -16,7 +16,8 @@ const templates = new WeakMap<RouteConfig, Template>()
 
 /** The index of each level of a filter that is a wildcard. */
 export function wildcardLevels(filter: string): number[] {
-  return filter.split('/').flatMap((level, index) => (level === '+' || level === '#' ? [index] : []))
+  const levels = filter.split('/')
+  return levels.map((_, index) => index).filter((index) => levels[index] === '+' || levels[index] === '#')
 }
 
 function compile({ source, target }: RouteConfig): Template {

@@ -61,6 +61,7 @@ class YamlReader {
     const documents: Node[] = []
     // Each document is an opening event, one node and a closing event.
     for (; this.next++ < this.events.length; this.next++) documents.push(this.node(0, false))
+    this.events = []
     const [root, second] = documents.filter(({ value }) => value !== null)
     if (second) this.say('error', second.offset, 'a second YAML document starts here', 'Remove the --- line above it.')
     if (!root) return {}
@@ -76,6 +77,8 @@ class YamlReader {
       'Check the indentation and brackets here and just above, and put text with : # * & ! % { in single quotes.'
     if (/[[,] *#/.test(nearby)) fix = "An unquoted # starts a comment: write '#'."
     if (/^ *\t/m.test(nearby)) fix = 'Indent with spaces, not tabs.'
+    if (nearby.includes('\u00a0')) fix = 'There is a no-break space here: replace it with a plain one.'
+    if (nearby.includes('```')) fix = 'Remove the ``` lines.'
     // The rest of a reason, like the exception's message, may quote a password.
     this.say('error', offset, `not valid YAML: ${reason.replace(/(: | ["!]).*/s, '')}`, fix)
   }
@@ -139,7 +142,13 @@ class YamlReader {
       if (typed) value = CORE_SCHEMA.resolveImplicitScalarTag(text).value
       else if (/^(|~|null|Null|NULL)$/.test(text)) value = null
     }
-    return { value, offset, weight: 1 + Math.floor(text.length / CHARACTERS_A_VALUE) }
+    return {
+      value,
+      offset,
+      keyOffset: undefined,
+      children: undefined,
+      weight: 1 + Math.floor(text.length / CHARACTERS_A_VALUE),
+    }
   }
 
   private withEnvironment(text: string, offset: number): string {
@@ -160,11 +169,9 @@ class YamlReader {
   private sequence({ start }: SequenceEvent, typed: boolean): Node {
     const children = new Map<number, Node>()
     while (!this.closes()) children.set(children.size, this.node(start, typed))
-    return collection(
-      Array.from(children.values(), ({ value }) => value),
-      start,
-      children,
-    )
+    const items: unknown[] = []
+    for (const { value } of children.values()) items.push(value)
+    return collection(items, start, children)
   }
 
   private mapping({ start }: MappingEvent, typed: boolean): Node {
@@ -187,7 +194,9 @@ class YamlReader {
       }
     }
     for (const base of merged) this.merge(base, children)
-    return collection(Object.fromEntries(Array.from(children, ([name, { value }]) => [name, value])), start, children)
+    const entries: [string | number, unknown][] = []
+    for (const [name, { value }] of children) entries.push([name, value])
+    return collection(Object.fromEntries(entries), start, children)
   }
 
   private merge(base: Node, into: Map<string | number, Node>): void {
@@ -210,5 +219,5 @@ class YamlReader {
 function collection(value: unknown, offset: number, children: Map<string | number, Node>): Node {
   let weight = 1
   for (const child of children.values()) weight += child.weight
-  return { value, offset, children, weight }
+  return { value, offset, keyOffset: undefined, children, weight }
 }

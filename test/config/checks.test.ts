@@ -39,9 +39,9 @@ describe('files', () => {
     expect(tls(certificate)).toEqual([])
     expect(tls(undefined)).toEqual(saying('needs a certificate'))
     expect(tls({ ...certificate, key: authority.key })).toEqual(saying('does not match'))
-    expect(tls({ ...certificate, key: path('locked') })).toEqual(saying('has a passphrase'))
+    expect(tls({ ...certificate, key: path('locked') })).toEqual(saying('is encrypted'))
     expect(tls({ ca: path('gone'), cert: path('cut'), key: server.cert })).toEqual(
-      saying('no such file', 'PEM certificate', 'PEM private key'),
+      saying('no such file', 'cut short', 'PEM private key'),
     )
   })
 

@@ -61,6 +61,7 @@ test.each(['deny: #', 'deny:\n        - #', 'deny: [#]', 'deny: [a, #]'])(
 
 test('tabs, repeated keys and a second document are named', () => {
   expect(diagnose('sys:\n\tinterval: 1s\n')[0].fix).toBe('Indent with spaces, not tabs.')
+  expect(diagnose('name:\u00a0a\nlisten: []\n')[0].fix).toContain('no-break space')
   expect(diagnose('name: a\n\nname: b\n')).toMatchObject([{ line: 3, message: 'this key is already given on line 1' }])
   expect(diagnose('name: a\n---\nname: b\n')).toMatchObject([{ line: 3, message: expect.stringContaining('second') }])
 })

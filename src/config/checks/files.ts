@@ -1,15 +1,15 @@
-import { createPrivateKey, type KeyObject, X509Certificate } from 'node:crypto'
+import type { KeyObject, X509Certificate } from 'node:crypto'
 import { accessSync, constants, existsSync, statSync } from 'node:fs'
 import { dirname, isAbsolute } from 'node:path'
 import { UserError } from '../../text/user-error.js'
 import type { Config } from '../config.js'
 import type { KeyPath, Report } from '../diagnostic.js'
+import { certificatesIn, privateKeyIn, readPem } from '../pem.js'
 import type { Settings } from '../schema.js'
 import { readTextFile, systemCause } from '../text-file.js'
 import { boundPorts } from './listeners.js'
 
 const EXPIRY_NOTICE_MS = 30 * 86_400_000
-const PEM_CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g
 
 /** The files and folders that the config names. */
 export function checkFiles(settings: Settings, config: Config, report: Report): void {
@@ -21,9 +21,9 @@ export function checkFiles(settings: Settings, config: Config, report: Report): 
     checkClientCertificates(bridge.certificate, ['bridges', index, 'certificate'], report)
   })
   checkClientCertificates(cluster?.certificate, ['cluster', 'certificate'], report)
-  readFile(cluster?.credentials, ['cluster', 'credentials'], report, String)
+  readFile(cluster?.credentials, ['cluster', 'credentials'], report, readTextFile)
   plugins.forEach(({ module }, index) => {
-    if (isAbsolute(module)) readFile(module, ['plugins', index, 'module'], report, String)
+    if (isAbsolute(module)) readFile(module, ['plugins', index, 'module'], report, readTextFile)
   })
   if (settings.storage.dir) checkWritable(settings.storage.dir, ['storage', 'dir'], report)
   if (logger.path) checkWritable(dirname(logger.path), ['logger', 'path'], report)
@@ -33,10 +33,10 @@ function readFile<Content>(
   file: string | undefined,
   path: KeyPath,
   report: Report,
-  parse: (text: string) => Content,
+  read: (file: string) => Content,
 ): Content | undefined {
   try {
-    return file === undefined ? undefined : parse(readTextFile(file))
+    return file === undefined ? undefined : read(file)
   } catch (error) {
     if (!(error instanceof UserError)) throw error
     report.error(path, error.message, error.fix)
@@ -64,24 +64,8 @@ function checkCertificates(files: NonNullable<Config['certificate']>, path: KeyP
   for (const one of chain ?? []) checkDates(one, [...path, 'cert'], report)
 }
 
-function parseCertificates(text: string): X509Certificate[] {
-  try {
-    return (text.match(PEM_CERTIFICATE) ?? ['']).map((pem) => new X509Certificate(pem))
-  } catch {
-    throw new UserError('the file is not a PEM certificate', 'It should hold a whole BEGIN CERTIFICATE block.')
-  }
-}
-
-function parseKey(text: string): KeyObject {
-  if (/BEGIN ENCRYPTED|Proc-Type: 4,ENCRYPTED/.test(text)) {
-    throw new UserError('the key has a passphrase', 'Remove it with `openssl pkey -in OLD -out NEW`.')
-  }
-  try {
-    return createPrivateKey(text)
-  } catch {
-    throw new UserError('the file is not a PEM private key', 'It should hold a whole BEGIN PRIVATE KEY block.')
-  }
-}
+const parseCertificates = (file: string): X509Certificate[] => certificatesIn(readPem(file), 'the file')
+const parseKey = (file: string): KeyObject => privateKeyIn(readPem(file), 'the file')
 
 /** Only warnings: the other listeners still work, and an edge machine may start before it knows the time. */
 function checkDates({ subject, validFrom, validTo }: X509Certificate, path: KeyPath, report: Report): void {

@@ -5,12 +5,10 @@ import { Trie } from '../../topics/trie.js'
 import type { Config, PermitRule, PrincipalConfig } from '../config.js'
 import type { KeyPath, Report } from '../diagnostic.js'
 import { searchFilters } from '../filter-search.js'
-import { writtenRules } from '../normalise.js'
+import { type WrittenRule, writtenRules } from '../normalise.js'
 import type { Settings } from '../schema.js'
 import { isEncrypted } from '../urls.js'
 import { refuseRepeats } from './repeats.js'
-
-type Written = ReturnType<typeof writtenRules>[number]
 
 const HASH_IT = 'Replace it with the output of `hubctl hash-password`.'
 
@@ -53,7 +51,7 @@ function checkAnonymous(anonymous: NonNullable<Settings['anonymous']>, report: R
   }
 }
 
-function checkRules(all: Written[], report: Report): void {
+function checkRules(all: WrittenRule[], report: Report): void {
   for (const action of ['pub', 'sub']) {
     const rules = all.filter(({ rule }) => rule.action === action)
     if (action === 'pub') for (const written of rules) checkSysPermit(written.rule, written.path, report)
@@ -68,10 +66,10 @@ function checkSysPermit({ effect, filter }: PermitRule, path: KeyPath, report: R
 }
 
 /** Of one user and one action. */
-function checkPointless(rules: Written[], report: Report): void {
-  const tries = { permit: new Trie<Written[]>(), deny: new Trie<Written[]>() }
-  const seen = new Map<string, Written>()
-  const earlier = new Map<Written, Written>()
+function checkPointless(rules: WrittenRule[], report: Report): void {
+  const tries = { permit: new Trie<WrittenRule[]>(), deny: new Trie<WrittenRule[]>() }
+  const seen = new Map<string, WrittenRule>()
+  const earlier = new Map<WrittenRule, WrittenRule>()
   for (const written of rules) {
     const { effect, filter } = written.rule
     const same = seen.get(`${effect} ${filter}`)
@@ -85,12 +83,12 @@ function checkPointless(rules: Written[], report: Report): void {
     const { effect, filter } = written.rule
     const wide = unbound(filter)
     // `#` and `+/#` cover each other, and only one of them should go.
-    const hides = (other: Written): boolean =>
+    const hides = (other: WrittenRule): boolean =>
       other !== written && covers(other.rule.filter, filter) && !(filter === '#' && other.rule.effect === effect)
-    const coveredBy = (trie: Trie<Written[]>): Written | undefined =>
+    const coveredBy = (trie: Trie<WrittenRule[]>): WrittenRule | undefined =>
       searchFilters(trie, wide, 'covers', (others) => others.find(hides))
     const cover = earlier.get(written) ?? coveredBy(tries.deny) ?? (effect === 'permit' && coveredBy(tries.permit))
-    const meets = (other: Written): boolean => overlaps(unbound(other.rule.filter), wide)
+    const meets = (other: WrittenRule): boolean => overlaps(unbound(other.rule.filter), wide)
     if (cover) {
       const by = `${cover.rule.effect} ${cover.rule.filter} (${report.where(cover.path)})`
       report.warning(

@@ -12,10 +12,10 @@ export class Reach {
 
   /** In `pattern`, `+` and `#` stand for what such a wildcard matched, also inside a level. */
   private constructor(readonly pattern: string) {
-    this.levels = pattern.split('/').flatMap((level) => {
-      const rest = level.indexOf('#')
-      return rest < 0 || level === ANY_LEVELS ? level : [`${level.slice(0, rest)}+`, ANY_LEVELS]
-    })
+    // A `#` inside a level gives that level any ending, and any levels after it.
+    this.levels = pattern
+      .replace(/[^/]*#[^/]*/g, (level) => (level === '#' ? level : level.replace(/#.*/, '+/#')))
+      .split('/')
     const end = this.levels.indexOf(ANY_LEVELS)
     const widened = this.levels.slice(0, end < 0 ? undefined : end + 1)
     this.filter = widened.map((level) => (level.includes('+') ? '+' : level)).join('/')
