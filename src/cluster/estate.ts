@@ -15,6 +15,7 @@ import { StoreLog } from './store-log.js'
 /** More ids than a node can use between two heartbeats. */
 const ID_MARGIN = 1e9
 const MOVES_AT_ONCE = 128
+const SEND_PATIENCE_MS = 2000
 
 /**
  * Winds up a member that died or left. Its store is started as a broker of its own, with no listeners, just as after a
@@ -53,6 +54,8 @@ export async function windUp(
     store.tenure = { member, store: rows, retained, life }
     await restore(broker, () => member.join())
     ticker = setInterval(() => broker.tick(), TICK_MS)
+    // A publisher that moves on must not overtake its own earlier messages.
+    for (const until = performance.now() + SEND_PATIENCE_MS; member.owes && performance.now() < until; ) await member.pause()
     member.open()
     await bequeath(member, heir)
     await releaseClaims(member)
@@ -82,7 +85,7 @@ function standIn(heir: Broker, store: MemberStore, lastId: number): Broker {
 }
 
 async function bequeath(member: Member, heir: Member): Promise<void> {
-  while (!member.empty) {
+  while (member.broker.sessions.size > 0 || member.owes) {
     // A session whose will is still to come stays until then.
     const movable = [...member.broker.sessions].filter(({ will, parked }) => will === undefined && !parked)
     await inParallel(movable, MOVES_AT_ONCE, ({ clientId }) => heir.claims.inherit(clientId, member.store))

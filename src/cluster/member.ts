@@ -84,9 +84,9 @@ export class Member {
     this.admitRequests()
   }
 
-  /** Whether it has no session, and owes no other member anything. */
-  get empty(): boolean {
-    return this.broker.sessions.size === 0 && [...this.mirrors.byUid.values()].every(({ empty }) => empty)
+  /** Whether it holds messages that another member has yet to take. */
+  get owes(): boolean {
+    return [...this.mirrors.byUid.values()].some(({ empty }) => !empty)
   }
 
   /** Removes every trace of an empty member. */
