@@ -150,10 +150,11 @@ export class Courier {
 
   /** Puts what has been in flight for that long back in the queue, to go out again in order. [MQTT-4.4.0-1] */
   requeue(olderThan: number): void {
-    for (const { packetId, slot, age } of this.window.list(this.broker.turn.now)) {
+    for (const { packetId, slot, age } of this.window.list(this.broker.turn.now).reverse()) {
       if (age < olderThan || slot === 0) continue
       this.window.markUnsent(packetId)
-      this.queue.push(slot)
+      // Ahead of what an earlier resume had not got to yet.
+      this.queue.unshift(slot)
     }
     this.nudge()
   }

@@ -38,6 +38,12 @@ export class Queue {
     this.count(slot, 1)
   }
 
+  /** First among those of its priority. */
+  unshift(slot: number): void {
+    this.laneOf(slot).unshift(slot)
+    this.count(slot, 1)
+  }
+
   remove(slot: number): void {
     this.laneOf(slot).remove(slot)
     this.count(slot, -1)

@@ -189,14 +189,11 @@ export class Chain {
   }
 
   push(slot: number): void {
-    const { cells } = this.slots
-    const { links, last } = this
-    cells[slot * STRIDE + links] = last
-    cells[slot * STRIDE + links + 1] = 0
-    if (last === 0) this.first = slot
-    else cells[last * STRIDE + links + 1] = slot
-    this.last = slot
-    this.length++
+    this.link(this.last, slot, 0)
+  }
+
+  unshift(slot: number): void {
+    this.link(0, slot, this.first)
   }
 
   remove(slot: number): void {
@@ -217,5 +214,17 @@ export class Chain {
       next = this.after(slot)
       yield slot
     }
+  }
+
+  private link(before: number, slot: number, after: number): void {
+    const { cells } = this.slots
+    const { links } = this
+    cells[slot * STRIDE + links] = before
+    cells[slot * STRIDE + links + 1] = after
+    if (before === 0) this.first = slot
+    else cells[before * STRIDE + links + 1] = slot
+    if (after === 0) this.last = slot
+    else cells[after * STRIDE + links] = slot
+    this.length++
   }
 }
