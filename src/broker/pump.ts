@@ -85,6 +85,8 @@ export class Pump {
     const { slots } = this.broker.backlog
     courier.nudged = false
     for (let steps = 0; steps < STEPS_A_TURN; steps++) {
+      // A retained message is read into the arena, also one that is then skipped.
+      this.broker.turn.relieve()
       const slot = courier.queue.first
       if (slot === 0 || courier.outlet === undefined) return
       const replay = slots.ledger(slot) === undefined ? this.replays.get(slot) : undefined
