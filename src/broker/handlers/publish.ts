@@ -19,6 +19,7 @@ export function onPublish(connection: Connection, session: Session, frame: Frame
   if (message.aliasAt !== 0) {
     connection.aliases ??= new IncomingAliases()
     connection.aliases.resolve(message, frame, broker.turn.arena)
+    broker.turn.spent += message.topic.size >> 6
   }
   if (qos === 2 && !isNew(connection, session, packetId)) return
   message.origin = connection.origin
