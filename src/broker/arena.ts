@@ -9,7 +9,7 @@ const CAPACITY = 4 * 1024 * 1024
  * When it grows, offsets stay valid and the old buffer stays readable.
  */
 export class Arena {
-  private readonly usual = Buffer.allocUnsafeSlow(CAPACITY)
+  private usual = Buffer.allocUnsafeSlow(CAPACITY)
   bytes: Buffer = this.usual
   used = 0
 
@@ -40,6 +40,8 @@ export class Arena {
   }
 
   reset(): void {
+    // An outgrown buffer passed for one that never changes, so output may still point into it.
+    if (this.bytes !== this.usual) this.usual = Buffer.allocUnsafeSlow(CAPACITY)
     this.bytes = this.usual
     this.used = 0
   }
