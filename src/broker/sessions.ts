@@ -48,10 +48,14 @@ export class Sessions {
     return ending('client-id-owned', `its client id has a session of ${old.identity.username ?? 'an anonymous client'}`)
   }
 
-  /** Why a session that lasts so long cannot be started. */
-  checkRoom(clientId: string, expiry: number): Ending | undefined {
+  /** Why a session that lasts so long, or its will, cannot be kept. */
+  checkRoom(clientId: string, expiry: number, hasWill: boolean): Ending | undefined {
     const { storeFailure } = this.broker.quota
-    if (expiry === 0 || this.get(clientId)?.stored) return undefined
+    const { failure } = this.broker.journal
+    const stored = this.get(clientId)?.stored
+    if (failure !== undefined && (hasWill || stored))
+      return ending('store-failing', `its session or will cannot be stored: ${failure}`)
+    if (expiry === 0 || stored) return undefined
     if (storeFailure !== undefined) return ending('store-failing', `no new session can be stored: ${storeFailure}`)
     return undefined
   }

@@ -108,7 +108,8 @@ function admit(connection: Connection, request: Request): void {
   const { packet, identity, will, expiry } = request
   const permits = permitsOrClose(connection, request)
   if (permits === undefined) return
-  const refusal = broker.sessions.checkOwner(clientId, identity) ?? broker.sessions.checkRoom(clientId, expiry)
+  const refusal =
+    broker.sessions.checkOwner(clientId, identity) ?? broker.sessions.checkRoom(clientId, expiry, will !== undefined)
   if (refusal !== undefined) return connection.close(refusal)
   const { session, resumed, written } = broker.sessions.claim(connection, identity, permits, expiry)
   if (will) broker.wills.set(session, will, 1000 * (packet.will?.properties?.willDelayInterval ?? 0))
