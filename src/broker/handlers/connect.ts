@@ -11,6 +11,9 @@ import { Origin } from '../origin.js'
 import type { Session } from '../session.js'
 
 const NEVER_EXPIRES = 0xffffffff
+/** The most that CONNACK takes, and what an assigned client id adds. */
+const CONNACK_BYTES = 19
+const ASSIGNED_ID_BYTES = 26
 
 /** A CONNECT whose client has logged in. */
 interface Request {
@@ -57,6 +60,9 @@ function checkRequest({ broker, sender, bridge }: Connection, packet: Connect): 
   }
   if (packet.properties?.authenticationMethod !== undefined) {
     return ending('unsupported-authentication', 'it asks for enhanced authentication, which hubctl does not offer')
+  }
+  if (sender.maxPacketSize < CONNACK_BYTES + (packet.clientId === '' ? ASSIGNED_ID_BYTES : 0)) {
+    return ending('oversize-packet', `its Maximum Packet Size of ${sender.maxPacketSize} leaves no room for CONNACK`)
   }
   if (broker.stopping) return ending('unavailable', 'the broker is shutting down')
   const replaces = broker.sessions.get(packet.clientId)?.connection !== undefined
