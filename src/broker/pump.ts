@@ -115,7 +115,7 @@ export class Pump {
     if (reason !== undefined) this.broker.noteDrop({ reason, count: 1, session: courier.session, message, late: true })
     else {
       retained.replays++
-      courier.sendNew(message, qos, true, subscription.tag, true) // [MQTT-3.3.1-9]
+      courier.sendNew(message, qos, true, subscription.tag, true) // [MQTT-3.3.1-8 of 3.1.1]
     }
     return true
   }

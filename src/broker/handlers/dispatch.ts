@@ -72,7 +72,6 @@ function onDisconnect(connection: Connection, session: Session, frame: Frame): v
   const { reasonCode = Reason.success, properties } = readDisconnect(frame, connection.sender.version)
   const seconds = properties?.sessionExpiryInterval
   if (seconds !== undefined) {
-    // [MQTT-3.14.2-2]
     if (seconds > 0 && session.expiry === 0) {
       frame.fail('session expiry interval', 'is not 0, though it was 0 in CONNECT', Reason.protocolError)
     }
