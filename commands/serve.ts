@@ -29,7 +29,11 @@ export default class Serve extends HubCommand {
     const overrides = { listen: flags.listen }
     const { config, diagnostics } = loadConfig(findConfigFile(flags.config), overrides)
     if (diagnostics.length > 0) this.tell(renderDiagnostics(diagnostics))
-    const hub = await Hub.start(config, { overrides })
+    const hub = await Hub.start(config, { overrides }).catch((error: unknown) => {
+      // A plugin's leftover timer or socket must not keep a process that failed to start.
+      setTimeout(() => process.exit(), 500).unref()
+      throw error
+    })
     const stopped = runUntilSignalled(hub)
     const urls = hub.listeners.list().map(({ url }) => url)
     this.tell(renderBanner(config, urls, this.config.version))
