@@ -12,6 +12,7 @@ import { operate } from './operations/operate.js'
 import { retained } from './operations/retained.js'
 import { sessions } from './operations/sessions.js'
 import { subscriptions } from './operations/subscriptions.js'
+import { top } from './operations/top.js'
 import { topics } from './operations/topics.js'
 import { trie } from './operations/trie.js'
 
@@ -22,6 +23,7 @@ export const operations = {
   ...sessions,
   ...subscriptions,
   ...trie,
+  ...top,
   ...topics,
   ...retained,
   ...listeners,

@@ -33,7 +33,7 @@ export class Inspector {
   async trace(options: TraceOptions, sink: TraceSink, slices: Slices): Promise<void> {
     const { broker } = this.hub
     const selector = new Selector(options)
-    const outlet = new TraceOutlet(sink, broker.config.name)
+    const outlet = new TraceOutlet(sink, broker.config.name, options.maxRate)
     const trace = new Trace(broker, selector, outlet)
     try {
       const now = await broker.turn.run(() => {

@@ -23,6 +23,7 @@ export const inspect = {
       packets: z.boolean().optional().describe('Also every packet, both ways.'),
       where: z.string().optional().describe('A condition on the JSON payload, such as temp > 30.'),
       since: z.number().min(0).optional().describe('Start this many ms back, from the history.'),
+      maxRate: z.int().min(1).optional().describe('Skip live lines beyond about this many a second.'),
     }),
     stream: (hub, input, sink: LineSink<TraceLine>) => hub.inspector.trace(input, sink, new Slices(sink.signal)),
   }),

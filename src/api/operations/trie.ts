@@ -10,7 +10,7 @@ import { type LineSink, streaming } from '../operation.js'
 import { notFound } from '../protocol.js'
 import { Slices } from '../slices.js'
 
-const NAMED_SUBSCRIBERS = 20
+export const NAMED_SUBSCRIBERS = 20
 
 type Node = TrieNode<Audience>
 
@@ -36,7 +36,7 @@ export interface TrieLine extends TrieRow {
 
 const filterOf = ({ level, parent }: Node): string => (parent?.parent ? `${filterOf(parent)}/${level}` : level)
 
-function trieRow(node: Node, named: number): TrieRow {
+export function trieRow(node: Node, named: number): TrieRow {
   const { subscriptions = [], groups, routes = [] } = node.value ?? {}
   const lists = [subscriptions, ...Array.from(groups?.values() ?? [], ({ members }) => members)]
   return {

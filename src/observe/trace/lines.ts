@@ -192,6 +192,8 @@ export interface TraceOptions {
   where?: string
   /** Start this many ms back, from the history. */
   since?: number
+  /** About so many live lines a second are sent at most. The rest count as skipped. */
+  maxRate?: number
 }
 
 const ORDINARY_ENDINGS: EndingCode[] = ['disconnect', 'connection-lost', 'shutdown', 'kicked']

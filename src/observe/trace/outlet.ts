@@ -14,6 +14,8 @@ export class TraceOutlet {
   private skipped = 0
   /** Written since the reader fell behind. */
   private burst = 0
+  /** Written since the timer last fired. */
+  private lately = 0
   /** Live lines wait here while the past is being sent. */
   private held: TraceLine[] | undefined = []
   private timer: NodeJS.Timeout | undefined
@@ -21,12 +23,16 @@ export class TraceOutlet {
   constructor(
     private readonly sink: TraceSink,
     private readonly node: string,
+    private readonly maxRate = Number.POSITIVE_INFINITY,
   ) {}
 
   open(): void {
     for (const line of this.held ?? []) this.sink.write(line)
     this.held = undefined
-    this.timer = setInterval(() => this.sink.congested || this.tellSkipped(), SKIPS_TOLD_MS).unref()
+    this.timer = setInterval(() => {
+      this.lately = 0
+      if (!this.sink.congested) this.tellSkipped()
+    }, SKIPS_TOLD_MS).unref()
   }
 
   close(): void {
@@ -36,8 +42,9 @@ export class TraceOutlet {
   /** Ask before describing an event. If there is no room, it counts as skipped. */
   admits(): boolean {
     if (this.held === undefined && !this.sink.congested) this.burst = 0
-    if (this.burst > BURST_BYTES) this.skipped++
-    return this.burst <= BURST_BYTES
+    const room = this.burst <= BURST_BYTES && this.lately < (this.maxRate * SKIPS_TOLD_MS) / 1000
+    if (!room) this.skipped++
+    return room
   }
 
   skip(): void {
@@ -47,6 +54,7 @@ export class TraceOutlet {
   send(line: Facts & Stamp): void {
     // Never between the lines of one tree.
     if (line.type !== 'message' || line.parent === undefined) this.tellSkipped()
+    this.lately++
     this.burst += LINE_BYTES + ('topic' in line ? (line.topic?.length ?? 0) : 0)
     if (line.type === 'packet') this.burst += line.size
     if (line.type === 'message') this.burst += line.size + DELIVERY_BYTES * line.deliveries.length
