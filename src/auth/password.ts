@@ -98,14 +98,9 @@ function parseMosquitto(text: string): StoredPassword | undefined {
   return { ...stored, cost: rounds * PBKDF2_ROUND_COST, derive }
 }
 
-/** In constant time, and at once if the hash is instant. An empty password never matches. */
+/** In constant time, and at once for a fast hash. An empty password never matches. Servers use `PasswordChecker`. */
 export function matches(stored: StoredPassword, password: Buffer): boolean | Promise<boolean> {
   const compare = (derived: Buffer): boolean => timingSafeEqual(derived, stored.expected) && password.length > 0
   const derived = stored.derive(password)
   return derived instanceof Promise ? derived.then(compare) : compare(derived)
-}
-
-/** One check. A server, which strangers can ask for many, goes through a `PasswordChecker`. */
-export async function verifyPassword(password: string | Buffer, stored: string): Promise<boolean> {
-  return matches(parsePassword(stored), Buffer.from(password))
 }

@@ -3,11 +3,12 @@ import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { hashPassword, parsePassword, verifyPassword } from '../../src/auth/password.js'
+import { hashPassword, parsePassword } from '../../src/auth/password.js'
 import { UserError } from '../../src/text/user-error.js'
 import { SEEDED, TEST_HASH } from '../config/support.js'
 import { ROOT, tempFolder } from '../support/cli.js'
 import { lacks } from '../support/programs.js'
+import { verifyPassword } from './support.js'
 
 const SCRYPT = await hashPassword('test')
 const MOSQUITTO = readFileSync(join(ROOT, 'fixtures/mosquitto/passwords'), 'utf8').match(/\$.*/g)

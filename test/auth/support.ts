@@ -1,3 +1,4 @@
+import { matches, parsePassword } from '../../src/auth/password.js'
 import { createAccess } from '../../src/auth/rules.js'
 import { configFrom } from '../../src/config/load.js'
 
@@ -27,3 +28,5 @@ export async function outcomeOf(...attempt) {
   const { identity, refused } = await logIn(...attempt)
   return refused ?? identity.username ?? identity.kind
 }
+
+export const verifyPassword = async (password, stored) => matches(parsePassword(stored), Buffer.from(password))
