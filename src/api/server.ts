@@ -12,6 +12,15 @@ import type { Responder } from './responder.js'
 const STOP_GRACE_MS = 500
 const SOCKET_CHECK_MS = 30_000
 
+/** In steps, since each runs in one piece and messages wait meanwhile. */
+async function loadResponder(hub: Hub): Promise<Responder> {
+  await import('node:http')
+  await import('zod/v4/core')
+  await import('zod')
+  const { Responder } = await import('./responder.js')
+  return new Responder(hub)
+}
+
 /** Serves the operations on the control socket, and on `api.listen` if that is set. */
 export class ApiServer {
   /** None if no private folder could be had. */
@@ -89,7 +98,7 @@ export class ApiServer {
 
   /** HTTP and the operations cost time and memory, so a broker that nobody asks never loads them. */
   private load(): Promise<Responder> {
-    this.responder ??= import('./responder.js').then(({ Responder }) => new Responder(this.hub))
+    this.responder ??= loadResponder(this.hub)
     return this.responder
   }
 

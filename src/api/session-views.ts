@@ -10,6 +10,8 @@ import { isoTime } from './fields.js'
 import { notFound } from './protocol.js'
 import { publishRate } from './publish-rate.js'
 
+const LISTED_SUBSCRIPTIONS = 1000
+
 export interface SessionRow {
   clientId: string
   username?: string
@@ -69,7 +71,9 @@ export interface SubscriptionRow {
 export interface SessionDetail extends Omit<SessionRow, 'subscriptions'> {
   connection?: ConnectionRow
   lastDisconnect?: Disconnected & Stamp
+  /** The first thousand; `subscriptions.list` has them all. */
   subscriptions: SubscriptionRow[]
+  subscriptionCount: number
   oldestUnacknowledged?: { packetId: number; awaits: string; ageMs: number; topic?: string }
   /** When the message at the head of its queue arrived. */
   queuedSince?: string
@@ -169,7 +173,8 @@ export function sessionDetail(session: Session, hub: Hub): SessionDetail {
     ...sessionRow(session, hub),
     connection: connection && connectionRow(connection),
     lastDisconnect: hub.inspector.lastDisconnect(session.clientId),
-    subscriptions: subscriptions.map(subscriptionRow),
+    subscriptions: subscriptions.slice(0, LISTED_SUBSCRIPTIONS).map(subscriptionRow),
+    subscriptionCount: subscriptions.length,
     oldestUnacknowledged: oldestUnacknowledged(session, broker),
     queuedSince: first === 0 ? undefined : isoTime(broker.backlog.slots.addedAt(first)),
     survivesRestart: isPersistent(session),

@@ -45,8 +45,9 @@ export class Listeners {
     }
   }
 
-  stopAccepting(): void {
-    for (const listener of this.listeners) listener.stopAccepting()
+  /** On one listener, or on all. */
+  stopAccepting(url?: string): void {
+    for (const listener of url === undefined ? this.listeners : [this.find(url)]) listener.stopAccepting()
   }
 
   /** Also ends the connections that are still open. */

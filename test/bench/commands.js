@@ -6,6 +6,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { connect } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { setTimeout } from 'node:timers/promises'
 import { generate } from 'mqtt-packet'
 import { loadConfig } from '../../dist/src/config/load.js'
 import { Hub } from '../../dist/src/hub.js'
@@ -69,6 +70,8 @@ async function measure() {
   const devices = fork(import.meta.filename, [new URL(hub.listeners.list()[0].url).port])
   await once(devices, 'message')
   await hub.broker.saved()
+  // Lets the garbage of the set-up be collected first.
+  await setTimeout(5000)
   const commands = [
     'status',
     'status --runtime',

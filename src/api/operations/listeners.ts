@@ -1,8 +1,11 @@
 import { z } from 'zod'
+import { ending } from '../../broker/endings.js'
 import type { Hub } from '../../hub.js'
+import { UserError } from '../../text/user-error.js'
 import { noInput } from '../fields.js'
 import { operation } from '../operation.js'
 import { notFound } from '../protocol.js'
+import { changeEach } from '../slices.js'
 
 const oneListener = z.strictObject({ listener: z.string().describe('Its URL, or its port if no other has that.') })
 
@@ -12,6 +15,20 @@ function urlOf({ listeners }: Hub, given: string): string {
   if (meant.length === 1) return meant[0]
   const problem = meant.length === 0 ? `There is no listener ${given}` : `Several listeners have port ${given}`
   throw notFound(problem, `Give one of: ${urls.join(', ')}`)
+}
+
+/** Closes the port, then its connections, a slice at a time and each with a reason. Returns its URL. */
+async function vacate(hub: Hub, given: string, why: string): Promise<string> {
+  const url = urlOf(hub, given)
+  hub.listeners.stopAccepting(url)
+  const connections = [...hub.broker.connections].filter(({ peer }) => peer.listener === url)
+  await changeEach(hub.broker, connections.values(), (connection) => connection.close(ending('kicked', why))).catch(
+    (error) => {
+      // A store that cannot be written is no reason to leave the port half stopped.
+      if (!(error instanceof UserError)) throw error
+    },
+  )
+  return url
 }
 
 export const listeners = {
@@ -28,7 +45,7 @@ export const listeners = {
     path: '/v1/listeners/{listener}/stop',
     summary: 'Close a port and disconnect its clients',
     input: oneListener,
-    run: (hub, { listener }) => hub.listeners.stopOne(urlOf(hub, listener)),
+    run: async (hub, { listener }) => hub.listeners.stopOne(await vacate(hub, listener, 'its listener was stopped')),
   }),
 
   'listeners.restart': operation({
@@ -36,6 +53,6 @@ export const listeners = {
     path: '/v1/listeners/{listener}/restart',
     summary: "Disconnect a listener's clients and open its port again",
     input: oneListener,
-    run: (hub, { listener }) => hub.listeners.restart(urlOf(hub, listener)),
+    run: async (hub, { listener }) => hub.listeners.restart(await vacate(hub, listener, 'its listener was restarted')),
   }),
 }

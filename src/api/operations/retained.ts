@@ -14,7 +14,7 @@ import { listing } from '../listing.js'
 import { draftOf, messageFields } from '../message-json.js'
 import { type LineSink, operation, streaming } from '../operation.js'
 import { notFound } from '../protocol.js'
-import { Slices } from '../slices.js'
+import { changeEach, Slices } from '../slices.js'
 
 const MAX_IMPORT_BATCH = 1000
 const IMPORTER = new Origin('api', 'import')
@@ -43,6 +43,13 @@ export function retainedRow(entry: Retained, payloadBytes = VALUE_BYTES): Retain
     replays: entry.replays,
     id: String(entry.id),
   }
+}
+
+/** JSON spends six bytes on a control character, which could make a line too long to import. */
+function exportedRow(entry: Retained): RetainedRow {
+  const row = retainedRow(entry, Infinity)
+  if (!/[^\n\r\t -\uffff]/.test(row.payload ?? '')) return row
+  return { ...row, payload: Buffer.from(row.payload ?? '').toString('base64'), encoding: 'base64' }
 }
 
 const filter = topicFilter
@@ -97,20 +104,6 @@ function restore(broker: Broker, given: unknown, dryRun: boolean): boolean {
   return true
 }
 
-/** Runs `step` on each item inside the broker's turns, a slice in each, and waits for the disk. */
-async function change<Item>(broker: Broker, items: Iterator<Item>, step: (item: Item) => void): Promise<void> {
-  const slice = (): boolean => {
-    for (const slices = new Slices(); !slices.due(); ) {
-      const next = items.next()
-      if (next.done) return true
-      step(next.value)
-    }
-    return false
-  }
-  // Waiting each time also keeps every commit small.
-  for (let done = false; !done; ) done = await broker.turn.run(slice).finally(() => broker.saved())
-}
-
 export const retained = {
   'retained.list': listing({
     path: '/v1/retained',
@@ -149,7 +142,7 @@ export const retained = {
     }),
     async run({ broker }, { filter, upTo }) {
       const result = { deleted: 0, spared: 0 }
-      await change(broker, scan(broker, filter), (entry) => {
+      await changeEach(broker, scan(broker, filter), (entry) => {
         if (entry === undefined) return
         if (entry.id > Number(upTo ?? Infinity)) result.spared++
         else if (broker.retained.delete(entry.toMessage().topic.toString())) result.deleted++
@@ -166,7 +159,7 @@ export const retained = {
     async stream({ broker }, input, sink: LineSink<RetainedRow>) {
       const slices = new Slices(sink.signal)
       for (const entry of scan(broker, input.filter)) {
-        if (entry !== undefined) sink.write(retainedRow(entry, Infinity))
+        if (entry !== undefined) sink.write(exportedRow(entry))
         if (sink.congested) await sink.drained()
         if (slices.due()) await slices.pause()
       }
@@ -186,7 +179,7 @@ export const retained = {
         imported: 0,
         expired: 0,
       }
-      await change(broker, messages.entries(), ([index, message]) => {
+      await changeEach(broker, messages.entries(), ([index, message]) => {
         try {
           if (!result.refused) result[restore(broker, message, dryRun) ? 'imported' : 'expired']++
         } catch (error) {

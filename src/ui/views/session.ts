@@ -59,6 +59,8 @@ export function renderSession(session: SessionDetail): string {
   const subscriptions = session.subscriptions.map(
     (row) => `${row.filter}  ${[`QoS ${row.qos}`, ...notesOf(row)].join(', ')}`,
   )
+  const unlisted = session.subscriptionCount - subscriptions.length
+  if (unlisted > 0) subscriptions.push(`… and ${formatCount(unlisted)} more (hubctl subscriptions list)`)
   const offline: Field = ['state', `offline, left ${formatAge(offlineSince ?? session.createdAt)}`, chalk.yellow]
   return renderFields([
     ['client', session.clientId, chalk.bold],
