@@ -53,6 +53,14 @@ export class RawClient {
     return this.packets.splice(find(), 1)[0]
   }
 
+  /** Takes each packet as it comes, until the connection ends. */
+  async *[Symbol.asyncIterator]() {
+    while (!this.ended || this.packets.length > 0) {
+      if (this.packets.length === 0) await new Promise((resolve) => this.waiters.push(resolve))
+      yield* this.packets.splice(0)
+    }
+  }
+
   /** Takes that many PUBLISH packets, without acknowledging them. */
   async take(count) {
     const messages = []

@@ -1,0 +1,108 @@
+import { expect } from 'vitest'
+import { connect, persistent } from '../support/raw-client.js'
+
+const IN_FLIGHT = 30
+
+/** A message's number, padded to a size that follows from it. Now and then it outgrows a segment of the log. */
+const payloadOf = (number) => `${number} `.padEnd(number % 499 === 498 ? 70_000 : 10 + ((number * 37) % 900), '.')
+
+/** A client that keeps its session state from one connection to the next, as the specification asks. */
+class FaithfulClient {
+  link
+  /** Settles when the connection has ended, and rejects if the broker broke a promise. */
+  running
+
+  constructor(readonly options) {}
+
+  async resume(port) {
+    const known = this.link !== undefined
+    this.link = await connect(port, persistent(this.options.clientId, this.options))
+    expect(this.link.connack.sessionPresent, this.options.clientId).toBe(known)
+    await this.begin(known)
+    this.running = (async () => {
+      for await (const packet of this.link) this.handle(packet)
+    })()
+  }
+}
+
+/** Publishes numbered messages on one topic, as fast as they are acknowledged. */
+export class Publisher extends FaithfulClient {
+  count = 0
+  /** The highest number acknowledged. */
+  acknowledged = -1
+  stopped = false
+  /** By packet id, the oldest first: the packet to send again. */
+  readonly open = new Map()
+
+  constructor(
+    options,
+    readonly stream,
+  ) {
+    super(options)
+  }
+
+  begin() {
+    this.link.send(...[...this.open.values()].map((packet) => ({ ...packet, dup: packet.cmd === 'publish' })))
+    this.fill()
+  }
+
+  handle({ cmd, messageId, reasonCode = 0 }) {
+    // A PUBCOMP lost in the crash leaves a PUBREL that the broker no longer knows.
+    expect(cmd === 'pubcomp' ? [0, 0x92] : [0]).toContain(reasonCode)
+    const { payload } = this.open.get(messageId)
+    if (cmd !== 'pubcomp') this.acknowledged = Number.parseInt(payload, 10)
+    this.open.delete(messageId)
+    if (cmd === 'pubrec') this.send({ cmd: 'pubrel', messageId })
+    this.fill()
+  }
+
+  private fill() {
+    while (!this.stopped && this.open.size < IN_FLIGHT) {
+      const number = this.count++
+      this.send({ cmd: 'publish', ...this.stream, messageId: 1 + (number % 0xffff), payload: payloadOf(number) })
+    }
+  }
+
+  private send(packet) {
+    this.open.set(packet.messageId, packet)
+    this.link.send(packet)
+  }
+}
+
+/** Checks that each topic's numbers come with no gap and in order, and at QoS 2 only once. */
+export class Subscriber extends FaithfulClient {
+  /** By the topic's last level: how many different messages have come. */
+  readonly counts = {}
+  private readonly unreleased = new Set()
+
+  constructor(
+    options,
+    private readonly filter,
+    private readonly qos,
+  ) {
+    super(options)
+  }
+
+  async begin(known) {
+    if (!known) await this.link.subscribe(this.filter, this.qos)
+  }
+
+  handle(packet) {
+    const { cmd, qos, messageId } = packet
+    if (cmd === 'pubrel') this.unreleased.delete(messageId)
+    else if (qos === 1 || !this.unreleased.has(messageId)) this.check(packet)
+    if (qos === 2) this.unreleased.add(messageId)
+    this.link.send({ cmd: cmd === 'pubrel' ? 'pubcomp' : qos === 1 ? 'puback' : 'pubrec', messageId })
+  }
+
+  private check({ topic, text, qos }) {
+    const stream = topic.split('/').at(-1)
+    const number = Number.parseInt(text, 10)
+    const next = this.counts[stream] ?? 0
+    const fault = (what) => new Error(`${this.options.clientId} got ${topic} ${number} ${what}, with ${next} due`)
+    if (text !== payloadOf(number)) throw fault('damaged')
+    if (number > next) throw fault('after a gap')
+    if (number < next && qos === 2) throw fault('again at QoS 2')
+    if (number === next) this.counts[stream] = next + 1
+  }
+}
