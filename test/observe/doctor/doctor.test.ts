@@ -29,8 +29,10 @@ describe('a healthy broker', () => {
     const wall = await connect(port, login('dash', 'wall'))
     for (const filter of ['plant/#', 'light/get', 'sensor1/t', 'pump-a/t', 'deep/+']) await wall.subscribe(filter, 0)
     const desk = await connect(port, login('dash', 'desk'))
-    for (const topic of ['plant/a/keys', 'light/set', 'sensor2/t', 'pump-b/t', 'deep/a/b', 'nobody']) await desk.publishAll(topic, numbers(5))
-    for (const topic of ['light/state', 'home/settings', 'homeassistant/switch/cmd/config']) await desk.publish(topic, 'x', { retain: true })
+    for (const topic of ['plant/a/keys', 'light/set', 'sensor2/t', 'pump-b/t', 'deep/a/b', 'nobody'])
+      await desk.publishAll(topic, numbers(5))
+    for (const topic of ['light/state', 'home/settings', 'homeassistant/switch/cmd/config'])
+      await desk.publish(topic, 'x', { retain: true })
     const will = { topic: 'plant/a/state', payload: 'offline', retain: true }
     await connect(port, login('sensor', 'a', { will }))
     await (await connect(port, login('sensor', 'a', { will }))).hangUp()
@@ -58,12 +60,16 @@ describe('what people cannot find out elsewhere', () => {
     const sensor = await connect(running.port, login('sensor', 'a', { version: 4 }))
     await sensor.publishAll('plant/b/t', numbers(3))
     await sensor.subscribe('cmd/#')
-    await expectFindings(running, ['denied-publish', 'denied-subscribe'], [
-      'sensor may not publish to plant/b/t',
-      'the nearest is permit plant/%c/#',
-      '3 times',
-      'sensor may not subscribe to cmd/#',
-    ])
+    await expectFindings(
+      running,
+      ['denied-publish', 'denied-subscribe'],
+      [
+        'sensor may not publish to plant/b/t',
+        'the nearest is permit plant/%c/#',
+        '3 times',
+        'sensor may not subscribe to cmd/#',
+      ],
+    )
     await running.reload({ principals: [{ ...PRINCIPALS[1], username: 'sensor' }] })
     await expectHealthy(running)
   })
@@ -75,12 +81,16 @@ describe('what people cannot find out elsewhere', () => {
     const relay = await connect(running.port)
     await relay.subscribe('cmnd/#')
     await relay.receive()
-    await expectFindings(running, ['retained-command', 'retained-command'], [
-      'written by phone',
-      'replays since the broker started: 1',
-      'hubctl retained delete cmnd/relay/POWER',
-      "hubctl retained delete 'z2m/Bo'\\''s lamp/set'",
-    ])
+    await expectFindings(
+      running,
+      ['retained-command', 'retained-command'],
+      [
+        'written by phone',
+        'replays since the broker started: 1',
+        'hubctl retained delete cmnd/relay/POWER',
+        "hubctl retained delete 'z2m/Bo'\\''s lamp/set'",
+      ],
+    )
     for (const topic of ['cmnd/relay/POWER', "z2m/Bo's lamp/set"]) await phone.publish(topic, '', { retain: true })
     await expectHealthy(running)
   })
@@ -89,7 +99,9 @@ describe('what people cannot find out elsewhere', () => {
     const running = await startHub()
     const twins = []
     for (let turn = 0; turn < 5; turn++) twins.push(await connect(running.port, { clientId: 'esp' }))
-    const addresses = [...running.logged.join('').matchAll(/from (127.0.0.1:\d+)/g)].slice(-2).map(([, address]) => address)
+    const addresses = [...running.logged.join('').matchAll(/from (127.0.0.1:\d+)/g)]
+      .slice(-2)
+      .map(([, address]) => address)
     expect(addresses).toHaveLength(2)
     await expectFindings(running, ['duplicate-client-id'], ['share the id esp', '4 takeovers a minute', ...addresses])
     await running.skip(180_000)
@@ -100,12 +112,16 @@ describe('what people cannot find out elsewhere', () => {
     const running = await startHub()
     for (const clientId of ['one', 'two']) await (await connect(running.port, { clientId, keepalive: 10 })).ping()
     await running.skip(16_000)
-    await expectFindings(running, ['keepalive-timeout', 'keepalive-timeout'], [
-      /one timed out: silent for [\d.]+ s after a PINGREQ, with a keepalive of 10 s/,
-      /event-loop lag in the minute before: \d+ ms/,
-      'fell at the same moment: two',
-      'fell at the same moment: one',
-    ])
+    await expectFindings(
+      running,
+      ['keepalive-timeout', 'keepalive-timeout'],
+      [
+        /one timed out: silent for [\d.]+ s after a PINGREQ, with a keepalive of 10 s/,
+        /event-loop lag in the minute before: \d+ ms/,
+        'fell at the same moment: two',
+        'fell at the same moment: one',
+      ],
+    )
     await running.skip(3_600_000)
     await expectHealthy(running)
     expect(await printed('doctor', '--since', '2h')).toContain('one timed out')
@@ -118,8 +134,11 @@ describe('what people cannot find out elsewhere', () => {
     slow.socket.pause()
     const camera = await connect(running.port)
     await camera.publish('unwanted', 'x')
-    while (running.broker.counters.drops['queue-full'] === 0) await camera.publishAll('video/1', Array(20).fill('x'.repeat(50_000)))
-    expect(await printed('doctor')).toMatch(/dropping.*\n.*Messages for slow are dropped: the subscriber reads too slowly.*\n.*\n.*topic: video\/1\n.*limits.queue/)
+    while (running.broker.counters.drops['queue-full'] === 0)
+      await camera.publishAll('video/1', Array(20).fill('x'.repeat(50_000)))
+    expect(await printed('doctor')).toMatch(
+      /dropping.*\n.*Messages for slow are dropped: the subscriber reads too slowly.*\n.*\n.*topic: video\/1\n.*limits.queue/,
+    )
   })
 
   it('Which messages are piling up?', async () => {
@@ -128,7 +147,11 @@ describe('what people cannot find out elsewhere', () => {
     await away.subscribe('t')
     await away.disconnect()
     await (await connect(running.port)).publishAll('t', numbers(1200))
-    await expectFindings(running, ['backlog'], ['1200 messages wait for away, which is offline', 'sessions delete away'])
+    await expectFindings(
+      running,
+      ['backlog'],
+      ['1200 messages wait for away, which is offline', 'sessions delete away'],
+    )
     await (await connect(running.port, persistent('away'))).receive(1200)
     await expectHealthy(running)
   })
@@ -139,7 +162,11 @@ describe('what people cannot find out elsewhere', () => {
     await stuck.subscribe('t')
     await (await connect(running.port)).publishAll('t', numbers(5))
     await running.skip(20_000)
-    await expectFindings(running, ['stalled'], ['2 of 2 in use, with 3 more waiting', /packet id 1 on t, no PUBACK for \d+ s/])
+    await expectFindings(
+      running,
+      ['stalled'],
+      ['2 of 2 in use, with 3 more waiting', /packet id 1 on t, no PUBACK for \d+ s/],
+    )
     await stuck.receive(5)
     await stuck.ping()
     await expectHealthy(running)
@@ -148,7 +175,11 @@ describe('what people cannot find out elsewhere', () => {
   it('Who is failing to log in?', async () => {
     const running = await startHub({ principals: PRINCIPALS })
     for (const password of ['hunter2', 'hunter3']) await attempt(running.port, login('sensor', 'a', { password }))
-    const output = await expectFindings(running, ['login-refused'], ['a at 127.0.0.1 cannot log in as sensor: the password is wrong', '2 times'])
+    const output = await expectFindings(
+      running,
+      ['login-refused'],
+      ['a at 127.0.0.1 cannot log in as sensor: the password is wrong', '2 times'],
+    )
     expect(output + (await pastOf('--json'))).not.toContain('hunter')
     await connect(running.port, login('sensor', 'a'))
     await expectHealthy(running)
@@ -158,30 +189,43 @@ describe('what people cannot find out elsewhere', () => {
     const { certificate } = serverCertificate({ days: 3 })
     const running = await startHub({ listen: ['tcp://127.0.0.1:0', 'ssl://127.0.0.1:0'], certificate })
     const [plain, secure] = running.urls.map((url) => Number(new URL(url).port))
-    for (const port of [plain, secure]) await new Promise((failed) => connectTls({ host: '127.0.0.1', port }).on('error', failed))
+    for (const port of [plain, secure])
+      await new Promise((failed) => connectTls({ host: '127.0.0.1', port }).on('error', failed))
     ;(await open(secure)).send(connectPacket())
     await fetch(`http://127.0.0.1:${plain}/`).catch(() => {})
-    await expectFindings(running, ['certificate', 'certificate', 'wrong-transport', 'wrong-transport', 'wrong-transport'], [
-      "The broker's certificate expires within 3 days",
-      'does not trust',
-      'speaks TLS, but this listener is plain MQTT',
-      'MQTT without TLS on a TLS port',
-      'speaks HTTP',
-    ])
+    await expectFindings(
+      running,
+      ['certificate', 'certificate', 'wrong-transport', 'wrong-transport', 'wrong-transport'],
+      [
+        "The broker's certificate expires within 3 days",
+        'does not trust',
+        'speaks TLS, but this listener is plain MQTT',
+        'MQTT without TLS on a TLS port',
+        'speaks HTTP',
+      ],
+    )
   })
 
   it('Malformed how?', async () => {
     const running = await startHub()
     const client = await connect(running.port, { clientId: 'z2m', version: 4 })
     client.send(Buffer.from('\x30\x05\x00\x03a/#', 'latin1'))
-    await expectFindings(running, ['malformed-packet'], ['z2m sends a malformed packet: PUBLISH: the topic at byte 4 contains a wildcard'])
+    await expectFindings(
+      running,
+      ['malformed-packet'],
+      ['z2m sends a malformed packet: PUBLISH: the topic at byte 4 contains a wildcard'],
+    )
   })
 
   it('Why does one message kill the link, on its way in?', async () => {
     const running = await startHub({ message: { length: { max: 2000 } } })
     const client = await connect(running.port, { clientId: 'z2m', version: 4 })
     client.send(client.message('t', 'x'.repeat(3000)))
-    await expectFindings(running, ['oversize-packet'], ['PUBLISH of 3008 bytes is over the limit of 2000 (message.length.max)'])
+    await expectFindings(
+      running,
+      ['oversize-packet'],
+      ['PUBLISH of 3008 bytes is over the limit of 2000 (message.length.max)'],
+    )
     await running.reload({})
     await expectHealthy(running)
   })
@@ -195,7 +239,11 @@ describe('what people cannot find out elsewhere', () => {
       await small.receive()
       await small.hangUp()
     }
-    await expectFindings(running, ['oversize-packet'], ['esp drops its link right after it is sent 5012 bytes on devices'])
+    await expectFindings(
+      running,
+      ['oversize-packet'],
+      ['esp drops its link right after it is sent 5012 bytes on devices'],
+    )
     expect(await pastOf('--client', 'esp')).toContain('last sent to it: 5012 bytes on devices')
   })
 
@@ -215,13 +263,19 @@ describe('what people cannot find out elsewhere', () => {
     const sensor = await connect(running.port, { clientId: 'sensor' })
     await sensor.publishAll('Home/kitchen/temp', numbers(4))
     await sensor.publishAll('garden/temprature', numbers(3))
-    expect(await printed('route-test', 'home/kitchen/temp/')).toMatch(/home\/\+\/temp {2}of dash\n.*the topic has a trailing slash/)
+    expect(await printed('route-test', 'home/kitchen/temp/')).toMatch(
+      /home\/\+\/temp {2}of dash\n.*the topic has a trailing slash/,
+    )
     await (await connect(running.port, { clientId: 'explorer' })).subscribe('#', 0)
-    await expectFindings(running, ['near-miss', 'near-miss'], [
-      'letter case: the topic has "Home" where the filter has "home"',
-      'not delivered to dash',
-      'Publish to garden/temperature',
-    ])
+    await expectFindings(
+      running,
+      ['near-miss', 'near-miss'],
+      [
+        'letter case: the topic has "Home" where the filter has "home"',
+        'not delivered to dash',
+        'Publish to garden/temperature',
+      ],
+    )
     await sensor.publish('home/kitchen/temp', '1')
     await dash.subscribeAsync('garden/temprature')
     await expectHealthy(running)
@@ -231,7 +285,10 @@ describe('what people cannot find out elsewhere', () => {
     const running = await startHub()
     const { port } = running
     await (await connect(port, { clientId: 'no-expiry', clean: false })).disconnect()
-    for (const [clientId, qos] of [['at-qos0', 0], ['wiped', 1]]) {
+    for (const [clientId, qos] of [
+      ['at-qos0', 0],
+      ['wiped', 1],
+    ]) {
       const client = await connect(port, persistent(clientId))
       await client.subscribe('t', qos)
       await client.disconnect()
@@ -253,7 +310,11 @@ describe('what people cannot find out elsewhere', () => {
     const options = { clientId: 'lamp', will: { topic: 'tele/lamp/LWT', payload: 'Offline', retain: true } }
     await connect(running.port, options)
     const lamp = await connect(running.port, options)
-    await expectFindings(running, ['stale-will'], ['lamp is connected', 'payload: Offline', 'why the will fired: another connection took its client id'])
+    await expectFindings(
+      running,
+      ['stale-will'],
+      ['lamp is connected', 'payload: Offline', 'why the will fired: another connection took its client id'],
+    )
     expect(await pastOf('tele/#')).toMatch(/the will of lamp .* fired on tele\/lamp\/LWT: another connection/)
     await lamp.publish('tele/lamp/LWT', 'Online', { retain: true })
     await expectHealthy(running)
@@ -267,7 +328,11 @@ it('puts the worst first, tells of alarms while they last, and sums up a long li
   await attempt(running.port)
   const { alarms } = running.hub.monitor
   alarms.raise('fan', { severity: 'critical', title: 'The fan stands still', summary: '0 rpm' })
-  await expectFindings(running, ['critical-alarm', 'limit-reached', ...Array(10).fill('retained-command')], ['0 rpm', 'limits.connections', 'and 15 more like it', '27 findings'])
+  await expectFindings(
+    running,
+    ['critical-alarm', 'limit-reached', ...Array(10).fill('retained-command')],
+    ['0 rpm', 'limits.connections', 'and 15 more like it', '27 findings'],
+  )
   alarms.clear('fan')
   expect(await codesOf(running)).not.toContain('critical-alarm')
 })

@@ -15,45 +15,77 @@ it('foretells exactly who gets a real publish, on which topic and at what QoS', 
     { action: 'pub', permit: ['a/#', 'b/+', '+'], deny: ['a/a/a'] },
     { action: 'sub', permit: ['#'], deny: ['b/b', 'r/a'] },
   ]
-  const subscriptions = [route('a/+', 'r/{1}'), route('+/b', 's', { qos: 1 }), route('r/#', 's'), route('s', 'u', { qos: 0 })]
+  const subscriptions = [
+    route('a/+', 'r/{1}'),
+    route('+/b', 's', { qos: 1 }),
+    route('r/#', 's'),
+    route('s', 'u', { qos: 0 }),
+  ]
   const running = await startHub({ principals: [{ username: 'u', password: 's3cret', permissions }], subscriptions })
   const api = apiOf(running)
   const qos = fc.constantFrom(0, 1, 2)
-  const path = (...levels) => fc.array(fc.constantFrom(...levels), { minLength: 1, maxLength: 3 }).map((parts) => parts.join('/'))
-  const filter = fc.tuple(fc.constantFrom('', '', '$share/g/'), path('a', 'b', 'r', 's', 'u', '+', '+'), fc.constantFrom('', '/#'))
-  const wishes = fc.array(fc.record({ client: fc.nat(2), filter, qos, nl: fc.boolean() }), { minLength: 2, maxLength: 8 })
-  const property = fc.asyncProperty(wishes, fc.array(fc.tuple(path('a', 'b'), qos), { minLength: 4 }), async (wanted, publishes) => {
-    const clients = await Promise.all(['c0', 'c1', 'c2'].map((id) => connect(running.port, login('u', id))))
-    for (const { client, filter, qos, nl } of wanted) await clients[client].subscribe(filter.join(''), qos, { nl: nl && filter[0] === '' })
-    for (const [topic, qos] of publishes) {
-      const { allowed, hops } = await api.call('route-test', { topic, qos, user: 'u', client: 'c0' })
-      const ack = await clients[0].publish(topic, 'x', { qos })
-      for (const client of clients) await client.ping()
-      const foretold = hops.flatMap(({ topic, deliveries }) =>
-        deliveries.filter(({ outcome }) => outcome === 'sent').map(({ clientId, qos }) => `${clientId} ${topic} ${qos}`),
-      )
-      const got = clients.flatMap(({ clientId, packets }) => packets.splice(0).map(({ topic, qos }) => `${clientId} ${topic} ${qos}`))
-      expect(got.sort()).toEqual(foretold.sort())
-      if (qos > 0) expect(ack.reasonCode !== 0x87).toBe(allowed)
-    }
-    for (const client of clients) await client.disconnect()
+  const path = (...levels) =>
+    fc.array(fc.constantFrom(...levels), { minLength: 1, maxLength: 3 }).map((parts) => parts.join('/'))
+  const filter = fc.tuple(
+    fc.constantFrom('', '', '$share/g/'),
+    path('a', 'b', 'r', 's', 'u', '+', '+'),
+    fc.constantFrom('', '/#'),
+  )
+  const wishes = fc.array(fc.record({ client: fc.nat(2), filter, qos, nl: fc.boolean() }), {
+    minLength: 2,
+    maxLength: 8,
   })
+  const property = fc.asyncProperty(
+    wishes,
+    fc.array(fc.tuple(path('a', 'b'), qos), { minLength: 4 }),
+    async (wanted, publishes) => {
+      const clients = await Promise.all(['c0', 'c1', 'c2'].map((id) => connect(running.port, login('u', id))))
+      for (const { client, filter, qos, nl } of wanted)
+        await clients[client].subscribe(filter.join(''), qos, { nl: nl && filter[0] === '' })
+      for (const [topic, qos] of publishes) {
+        const { allowed, hops } = await api.call('route-test', { topic, qos, user: 'u', client: 'c0' })
+        const ack = await clients[0].publish(topic, 'x', { qos })
+        for (const client of clients) await client.ping()
+        const foretold = hops.flatMap(({ topic, deliveries }) =>
+          deliveries
+            .filter(({ outcome }) => outcome === 'sent')
+            .map(({ clientId, qos }) => `${clientId} ${topic} ${qos}`),
+        )
+        const got = clients.flatMap(({ clientId, packets }) =>
+          packets.splice(0).map(({ topic, qos }) => `${clientId} ${topic} ${qos}`),
+        )
+        expect(got.sort()).toEqual(foretold.sort())
+        if (qos > 0) expect(ack.reasonCode !== 0x87).toBe(allowed)
+      }
+      for (const client of clients) await client.disconnect()
+    },
+  )
   await fc.assert(property, { seed: 3, numRuns: 40 })
 })
 
 it('sends, queues and retains nothing', async () => {
   const running = await startHub()
-  const [here, away] = [await connect(running.port, { clientId: 'here' }), await connect(running.port, persistent('away'))]
+  const [here, away] = [
+    await connect(running.port, { clientId: 'here' }),
+    await connect(running.port, persistent('away')),
+  ]
   for (const client of [here, away]) await client.subscribe('t')
   await away.disconnect()
   const { hops } = await apiOf(running).call('route-test', { topic: 't', qos: 1, retain: true })
-  expect(hops[0].deliveries).toMatchObject([{ clientId: 'here', outcome: 'sent' }, { clientId: 'away', outcome: 'queued', waiting: 'offline' }])
+  expect(hops[0].deliveries).toMatchObject([
+    { clientId: 'here', outcome: 'sent' },
+    { clientId: 'away', outcome: 'queued', waiting: 'offline' },
+  ])
   await here.expectNothing()
   expect([running.broker.retained.count, running.broker.sessions.get('away').courier.queue.length]).toEqual([0, 0])
 })
 
 it.each([
-  ['home/Kitchen/TEMP', 'home/kitchen/temp', ['letter case: the topic has "Kitchen" where the filter has "kitchen"', '"TEMP"']],
+  [
+    'home/Kitchen/TEMP',
+    'home/kitchen/temp',
+    ['letter case: the topic has "Kitchen" where the filter has "kitchen"', '"TEMP"'],
+  ],
   ['/home/a', 'home/+', ['the topic has a leading slash']],
   ['home/a', '/home/#', ['the filter has a leading slash']],
   ['home/a/', 'home/a', ['the topic has a trailing slash']],
@@ -71,7 +103,12 @@ it.each([
   const client = await connect(running.port, { clientId: 'dash' })
   for (const each of ['garden/pump', filter]) await client.subscribe(each)
   expect((await apiOf(running).call('route-test', { topic })).nearest).toMatchObject([
-    { topic, filter, wantedBy: 'dash', differences: differences.map((words) => ({ words: expect.stringContaining(words) })) },
+    {
+      topic,
+      filter,
+      wantedBy: 'dash',
+      differences: differences.map((words) => ({ words: expect.stringContaining(words) })),
+    },
   ])
 })
 
@@ -81,7 +118,10 @@ describe('hubctl route-test', () => {
     await connect(port, login('sensor', 'a'))
     await (await connect(port, login('dash', 'wall'))).subscribe('plant/#')
     const allowed = await hubctl(['route-test', 'plant/a/t', '--client', 'a'])
-    expect(allowed).toMatchObject({ code: 0, stdout: expect.stringMatching(/→ wall .* would be sent\nFrom the running broker n1/) })
+    expect(allowed).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/→ wall .* would be sent\nFrom the running broker n1/),
+    })
     expect((await hubctl(['route-test', 'plant/b/t', '--client', 'a'])).code).toBe(1)
     const offline = await hubctl(['route-test', 'plant/a/t', '--offline', '--json'], { cwd: tempFolder() })
     expect(JSON.parse(offline.stdout)).toMatchObject({ source: 'config', hops: [{ deliveries: [] }] })
@@ -114,11 +154,16 @@ describe('hubctl route-test', () => {
     const cwd = tempFolder()
     const bridge = "{name: cloud, url: 'mqtt://127.0.0.1:1', out: [{topic: 'plant/#'}]}"
     writeFileSync(join(cwd, 'hubctl.yml'), `storage: {dir: data}\nbridges: [${bridge}]\n`)
-    expect((await hubctl(['route-test', 'plant/a', '--qos', '1'], { cwd })).stdout).toMatch(/→ bridge cloud {2}plant\/# qos 1 {2}would be sent/)
+    expect((await hubctl(['route-test', 'plant/a', '--qos', '1'], { cwd })).stdout).toMatch(
+      /→ bridge cloud {2}plant\/# qos 1 {2}would be sent/,
+    )
     expect(existsSync(join(cwd, 'data'))).toBe(false)
   })
 
   it('refuses a filter in place of a topic', async () => {
-    expect(await hubctl(['route-test', 'a/#'])).toMatchObject({ code: 2, stderr: expect.stringContaining('contains a wildcard') })
+    expect(await hubctl(['route-test', 'a/#'])).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('contains a wildcard'),
+    })
   })
 })

@@ -8,7 +8,11 @@ import { login, PRINCIPALS, route, startTrace, startTraceCommand } from './suppo
 
 describe('a message', () => {
   it('has its sender, permit, copies and recipients, and its acks follow', async () => {
-    const running = await startHub({ name: 'n1', principals: PRINCIPALS, subscriptions: [route('plant/+/t', 'all/{1}')] })
+    const running = await startHub({
+      name: 'n1',
+      principals: PRINCIPALS,
+      subscriptions: [route('plant/+/t', 'all/{1}')],
+    })
     const dash = await connect(running.port, login('dash', 'wall'))
     await dash.subscribe('#')
     const trace = await startTrace(running, { filters: ['all/#'] })
@@ -50,9 +54,18 @@ describe('a message', () => {
     const properties = { contentType: 'a/b', correlationData: Buffer.of(0, 255), userProperties: { k: ['1', '2'] } }
     for (const payload of payloads) await client.publish('t', payload, { properties })
     const lines = await trace.until('message', 4)
-    expect(lines.map(({ payload, encoding }) => Buffer.from(payload, encoding).toString('hex'))).toEqual(payloads.map((bytes) => bytes.toString('hex')))
+    expect(lines.map(({ payload, encoding }) => Buffer.from(payload, encoding).toString('hex'))).toEqual(
+      payloads.map((bytes) => bytes.toString('hex')),
+    )
     expect(lines.map(({ encoding }) => encoding)).toEqual([undefined, 'base64', undefined, undefined])
-    expect(lines[0].properties).toEqual({ contentType: 'a/b', correlationData: 'AP8=', userProperties: [['k', '1'], ['k', '2']] })
+    expect(lines[0].properties).toEqual({
+      contentType: 'a/b',
+      correlationData: 'AP8=',
+      userProperties: [
+        ['k', '1'],
+        ['k', '2'],
+      ],
+    })
   })
 
   it('that waits is followed until it is sent and acknowledged, or dropped', async () => {
@@ -84,7 +97,9 @@ describe('a message', () => {
     await client.subscribe('t')
     await client.publish('t', 'x')
     client.send({ cmd: 'puback', messageId: (await client.next('publish')).messageId, reasonCode: 0x99 })
-    expect(await trace.until('delivery')).toMatchObject([{ id: trace.of('message')[0].id, outcome: 'dropped', code: 'rejected' }])
+    expect(await trace.until('delivery')).toMatchObject([
+      { id: trace.of('message')[0].id, outcome: 'dropped', code: 'rejected' },
+    ])
   })
 
   it('that was retained before the trace shows with its writer when it is replayed', async () => {
@@ -92,7 +107,9 @@ describe('a message', () => {
     await (await connect(running.port, { clientId: 'phone' })).publish('cmnd/relay', 'ON', { retain: true })
     const trace = await startTrace(running, { filters: ['cmnd/#'] })
     await (await connect(running.port, { clientId: 'relay' })).subscribe('cmnd/+', 0)
-    expect(await trace.until('delivery')).toMatchObject([{ clientId: 'relay', retained: true, from: { clientId: 'phone' } }])
+    expect(await trace.until('delivery')).toMatchObject([
+      { clientId: 'relay', retained: true, from: { clientId: 'phone' } },
+    ])
   })
 })
 
@@ -111,11 +128,20 @@ describe('choosing', () => {
 
   it('by client or user shows what it sends and what it is sent', async () => {
     const running = await startHub({ principals: PRINCIPALS })
-    const [wall, desk] = [await connect(running.port, login('dash', 'wall')), await connect(running.port, login('dash', 'desk'))]
+    const [wall, desk] = [
+      await connect(running.port, login('dash', 'wall')),
+      await connect(running.port, login('dash', 'desk')),
+    ]
     await wall.subscribe('plant/a/#', 0)
     await desk.subscribe('#', 0)
-    const [byClient, byUser] = [await startTrace(running, { client: 'wall' }), await startTrace(running, { user: 'sensor' })]
-    const [a, b] = [await connect(running.port, login('sensor', 'a')), await connect(running.port, login('sensor', 'b'))]
+    const [byClient, byUser] = [
+      await startTrace(running, { client: 'wall' }),
+      await startTrace(running, { user: 'sensor' }),
+    ]
+    const [a, b] = [
+      await connect(running.port, login('sensor', 'a')),
+      await connect(running.port, login('sensor', 'b')),
+    ]
     await desk.publish('x', '')
     await b.publish('plant/b/t', '')
     await a.publish('plant/a/t', '')
@@ -131,7 +157,10 @@ describe('choosing', () => {
   it('problems leaves out all that went well', async () => {
     const running = await startHub({ principals: PRINCIPALS })
     const trace = await startTrace(running, { problems: true })
-    const [wall, a] = [await connect(running.port, login('dash', 'wall')), await connect(running.port, login('sensor', 'a'))]
+    const [wall, a] = [
+      await connect(running.port, login('dash', 'wall')),
+      await connect(running.port, login('sensor', 'a')),
+    ]
     await wall.subscribe('plant/#')
     for (const topic of ['plant/a/t', 'plant/b/t', 'plant/a/keys']) await a.publish(topic, 'x')
     await wall.publish('kept', 'x', { retain: true })
@@ -164,7 +193,10 @@ describe('packets', () => {
     const running = await startHub({ principals: PRINCIPALS })
     const trace = await startTrace(running, { packets: true, client: 'wall' })
     await (await connect(running.port, login('dash', 'other'))).ping()
-    const wall = await connect(running.port, login('dash', 'wall', { properties: { userProperties: { token: 's3cret' } } }))
+    const wall = await connect(
+      running.port,
+      login('dash', 'wall', { properties: { userProperties: { token: 's3cret' } } }),
+    )
     await wall.subscribe('big', 0)
     await wall.publish('big', Buffer.alloc(500_000, 0xd0))
     await wall.next('publish')
@@ -207,11 +239,16 @@ describe('a reader', () => {
     const client = await connect(running.port)
     for (let round = 0; round < 10; round++) await client.publishAll('t', Array(100).fill('x'.repeat(30_000)))
     let text = ''
-    response.on('error', () => {}).on('data', (chunk) => {
-      text += chunk
-    })
+    response
+      .on('error', () => {})
+      .on('data', (chunk) => {
+        text += chunk
+      })
     await eventually(() => expect(text.slice(-100)).toMatch(/"skipped".*\n/))
-    const lines = text.trim().split('\n').map((line) => JSON.parse(line))
+    const lines = text
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line))
     const shown = lines.filter(({ type }) => type === 'message').length
     expect(shown).toBeLessThan(600)
     expect(lines.at(-1).count).toBe(1000 - shown)
@@ -240,7 +277,12 @@ describe('hubctl trace', () => {
     expect(stdout).toContain('61 0a 62 1b 5b 32 4a (7 B)')
     expect(stdout).toMatch(/long [long ]*… \(2.4 KiB\)/)
     expect(stdout).toContain('{ "a": 1 }')
-    expect(stdout.replace(/ {2}#\d+|:\d{4,}/g, '').split(/^[\d:.]+ /m).at(-1)).toBe(
+    expect(
+      stdout
+        .replace(/ {2}#\d+|:\d{4,}/g, '')
+        .split(/^[\d:.]+ /m)
+        .at(-1),
+    ).toBe(
       [
         't  qos 1  from pub\\u202e (127.0.0.1)',
         '  │  two\\nlines',
@@ -252,7 +294,10 @@ describe('hubctl trace', () => {
 
   it('ends at its timeout, with 1 if it was waiting for a count', async () => {
     await startHub({ name: 'n1' })
-    expect(await hubctl(['trace', 'x', '--json', '--timeout', '10ms'])).toMatchObject({ code: 0, stdout: '{"type":"attached","node":"n1"}\n' })
+    expect(await hubctl(['trace', 'x', '--json', '--timeout', '10ms'])).toMatchObject({
+      code: 0,
+      stdout: '{"type":"attached","node":"n1"}\n',
+    })
     expect(await hubctl(['trace', 'x', '--count', '1', '--timeout', '10ms'])).toMatchObject({ code: 1, stdout: '' })
   })
 

@@ -47,7 +47,11 @@ it.each([
 })
 
 it('refuses any text with a UserError, or else answers for any payload', () => {
-  const pieces = fc.constantFrom(...'a . [0] [ ( ) ! not and or && | == < ~ 1 -2.5 null " \' \\ __proto__'.split(' '), ' ', ' ')
+  const pieces = fc.constantFrom(
+    ...'a . [0] [ ( ) ! not and or && | == < ~ 1 -2.5 null " \' \\ __proto__'.split(' '),
+    ' ',
+    ' ',
+  )
   const conditions = fc.oneof(fc.string({ unit: 'binary' }), fc.string({ unit: pieces, maxLength: 8 }))
   const property = fc.property(conditions, fc.oneof(fc.json(), fc.string()), (condition, payload) => {
     let test = (_payload) => false
@@ -67,10 +71,19 @@ it('agrees with JavaScript on nested conditions', () => {
   const { condition } = fc.letrec((tie) => ({
     condition: fc.oneof(
       { maxDepth: 4 },
-      fc.tuple(fc.constantFrom('x', 'y'), fc.constantFrom(...Object.keys(operators)), small).map(([field, operator, value]) => [`${field}${operator}${value}`, (data) => operators[operator](data[field], value)]),
+      fc
+        .tuple(fc.constantFrom('x', 'y'), fc.constantFrom(...Object.keys(operators)), small)
+        .map(([field, operator, value]) => [
+          `${field}${operator}${value}`,
+          (data) => operators[operator](data[field], value),
+        ]),
       tie('condition').map(([text, holds]) => [`not ${text}`, (data) => !holds(data)]),
-      fc.tuple(tie('condition'), tie('condition')).map(([a, b]) => [`(${a[0]} and ${b[0]})`, (data) => a[1](data) && b[1](data)]),
-      fc.tuple(tie('condition'), tie('condition')).map(([a, b]) => [`(${a[0]}||${b[0]})`, (data) => a[1](data) || b[1](data)]),
+      fc
+        .tuple(tie('condition'), tie('condition'))
+        .map(([a, b]) => [`(${a[0]} and ${b[0]})`, (data) => a[1](data) && b[1](data)]),
+      fc
+        .tuple(tie('condition'), tie('condition'))
+        .map(([a, b]) => [`(${a[0]}||${b[0]})`, (data) => a[1](data) || b[1](data)]),
     ),
   }))
   const agrees = ([text, holds], data) => parseWhere(text)(JSON.stringify(data)) === holds(data)
