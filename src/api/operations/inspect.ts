@@ -1,6 +1,7 @@
 import { z } from 'zod'
 import { routeTest } from '../../observe/route-test/route-test.js'
 import type { TraceLine } from '../../observe/trace/lines.js'
+import { qos, topicFilter, topicName } from '../fields.js'
 import { type LineSink, operation, streaming } from '../operation.js'
 import { Slices } from '../slices.js'
 
@@ -13,7 +14,7 @@ export const inspect = {
     summary: 'Follow messages and clients as they pass',
     input: z.strictObject({
       filters: z
-        .array(z.string())
+        .array(topicFilter)
         .max(MAX_FILTERS)
         .optional()
         .describe('A message shows if any of its hops matches one.'),
@@ -32,14 +33,13 @@ export const inspect = {
     path: '/v1/route-test',
     summary: 'What a publish would do, without sending it',
     input: z.strictObject({
-      topic: z.string(),
+      topic: topicName,
       user: z.string().optional(),
       client: z.string().optional(),
-      qos: z.literal([0, 1, 2]).optional(),
+      qos: qos.optional(),
       retain: z.boolean().optional(),
     }),
-    run: (hub, input, signal) =>
-      routeTest({ broker: hub.broker, access: hub.access, plugins: { namesFor: () => [] } }, input, new Slices(signal)),
+    run: (hub, input, signal) => routeTest(hub, input, new Slices(signal)),
   }),
   doctor: operation({
     method: 'GET',

@@ -1,7 +1,9 @@
 import { createAccess } from '../../auth/rules.js'
 import { Broker } from '../../broker/broker.js'
+import { Session } from '../../broker/session.js'
 import type { Store } from '../../broker/store.js'
-import type { Config } from '../../config/config.js'
+import type { Wire } from '../../broker/wire.js'
+import type { BridgeConfig, Config } from '../../config/config.js'
 import type { Tested } from './route-test.js'
 
 /** The real store may belong to a running broker. */
@@ -12,9 +14,31 @@ const NO_STORE: Store = {
   close: async () => {},
 }
 
+const NO_WIRE: Wire = {
+  peer: { address: '', port: 0, listener: '', loopback: true },
+  buffered: 0,
+  write() {},
+  pause() {},
+  resume() {},
+  close() {},
+}
+
 /** A broker with a config's permits, routes and bridges, but no clients, ports or files. */
 export function offlineHub(config: Config): Tested {
   const access = createAccess(config)
   const broker = new Broker(config, access, NO_STORE, { monotonic: () => 0, wall: Date.now, defer: setImmediate })
+  for (const bridge of config.bridges) standIn(broker, bridge)
   return { broker, access }
+}
+
+/** A bridge's session as it is while the link is up. */
+function standIn(broker: Broker, { name, out }: BridgeConfig): void {
+  const { sender } = broker.accept(NO_WIRE, name)
+  const identity = { kind: 'trusted' } as const
+  const session = new Session(broker, 0, { clientId: `$bridge/${name}`, identity, bridge: name, createdAt: 0 })
+  sender.window = 1
+  session.courier.sender = sender
+  for (const { topic, qos } of out) {
+    broker.subscriptions.subscribe(session, { requested: topic, qos, trusted: true }, { filter: topic, local: false })
+  }
 }

@@ -48,8 +48,18 @@ export async function* pastLines(
 }
 
 /** Within one turn the clock stands still, but a client connects before it does anything, and leaves afterwards. */
-const STAGES = ['connected', 'subscription-refused', 'message', 'delivery', 'disconnected', 'will', 'last-words', 'session-ended']
-const stage = ({ facts }: Dated): number => STAGES.indexOf(facts.type === 'message' && facts.from.kind === 'will' ? 'last-words' : facts.type)
+const STAGES = [
+  'connected',
+  'subscription-refused',
+  'message',
+  'delivery',
+  'disconnected',
+  'will',
+  'last-words',
+  'session-ended',
+]
+const stage = ({ facts }: Dated): number =>
+  STAGES.indexOf(facts.type === 'message' && facts.from.kind === 'will' ? 'last-words' : facts.type)
 
 function lastMessage({ recentTopics, config }: Broker, entry: RecentTopic): MessageFacts {
   const unwanted = entry.unmatched === entry.count
