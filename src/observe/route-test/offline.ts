@@ -37,7 +37,7 @@ function standIn(broker: Broker, { name, out }: BridgeConfig): void {
   const identity = { kind: 'trusted' } as const
   const session = new Session(broker, 0, { clientId: `$bridge/${name}`, identity, bridge: name, createdAt: 0 })
   sender.window = 1
-  session.courier.sender = sender
+  session.courier.outlet = sender
   for (const { topic, qos } of out) {
     broker.subscriptions.subscribe(session, { requested: topic, qos, trusted: true }, { filter: topic, local: false })
   }

@@ -72,7 +72,8 @@ export function describePlan(plan: Plan, node: string, wanted?: (session: Sessio
   const content = describeContent(message)
   const lines = describeHops(plan, name, wanted).map((view, index): MessageFacts => {
     const from = (index === 0 ? message.origin : message.origin.viaRoute).toJSON()
-    return { type: 'message', ...view, from, ...content }
+    // Several times faster than a spread.
+    return Object.assign({ type: 'message' as const }, view, { from }, content)
   })
   const [first] = lines
   const { publisher, published, interceptions } = plan

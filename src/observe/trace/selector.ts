@@ -1,7 +1,7 @@
 import type { Session } from '../../broker/session.js'
 import { UserError } from '../../text/user-error.js'
 import { filterFault, overlaps } from '../../topics/filter.js'
-import type { Topic } from '../../topics/topic.js'
+import { hashLevel, levelKey, type Topic } from '../../topics/topic.js'
 import { Trie } from '../../topics/trie.js'
 import { type Facts, isProblem, type TraceOptions, type Who } from './lines.js'
 import { parseWhere } from './where.js'
@@ -16,6 +16,8 @@ export class Selector {
   readonly filters: string[]
   private readonly trie = new Trie<true>()
   private readonly found: true[] = []
+  /** Their hashes, unless a filter begins with a wildcard. */
+  private readonly firstLevels: number[] | undefined
 
   constructor(private readonly options: TraceOptions) {
     this.filters = options.filters ?? []
@@ -25,6 +27,9 @@ export class Selector {
         throw new UserError(`The filter "${filter}" ${fault}`, "Write one such as 'plant/+/temp' or 'plant/#'.")
       this.trie.ensure(filter, () => true)
     }
+    const firsts = this.filters.map((filter) => filter.split('/')[0])
+    if (!firsts.includes('+') && !firsts.includes('#'))
+      this.firstLevels = firsts.map((level) => hashLevel(levelKey(level)))
     this.personal = options.client !== undefined || options.user !== undefined
     this.problems = options.problems === true
     this.packets = options.packets === true
@@ -32,7 +37,10 @@ export class Selector {
   }
 
   wantsTopic(topic: Topic): boolean {
-    return this.filters.length === 0 || this.trie.match(topic, this.found) > 0
+    if (this.filters.length === 0) return true
+    // Most topics are turned away by their first level alone.
+    if (this.firstLevels !== undefined && !this.firstLevels.includes(topic.levelHashes[0])) return false
+    return this.trie.match(topic, this.found) > 0
   }
 
   wantsClient({ clientId, username }: Who): boolean {

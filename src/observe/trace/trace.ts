@@ -78,11 +78,16 @@ export class Trace {
     for (const stop of this.stops.splice(0)) stop()
   }
 
+  /** Runs for every message, and is kept small enough to be inlined. */
   private routed(plan: Plan): void {
-    const { selector } = this
     const sentCount = this.packetIdCount
     this.packetIdCount = 0
-    if (!this.wantsTopics(plan) || (selector.problems && !hasProblem(plan))) return
+    if (this.selector.wantsTopic(plan.published.topic) || this.wantsLaterTopic(plan)) this.show(plan, sentCount)
+  }
+
+  private show(plan: Plan, sentCount: number): void {
+    const { selector } = this
+    if (selector.problems && !hasProblem(plan)) return
     const { message } = plan.hops[0]
     const wanted = selector.personal && !selector.wantsClient(message.origin) ? selector.wantsSession : undefined
     if (wanted ? !reaches(plan, wanted) : this.isChatter(message)) return
@@ -104,11 +109,12 @@ export class Trace {
     }
   }
 
-  private wantsTopics({ hops, hopCount, published }: Plan): boolean {
-    for (let index = 0; index < hopCount; index++) {
+  /** That of a plugin's rewrite, or of a route's copy. */
+  private wantsLaterTopic({ hops, hopCount, published }: Plan): boolean {
+    for (let index = hops[0].message === published ? 1 : 0; index < hopCount; index++) {
       if (wasMade(hops[index]) && this.selector.wantsTopic(hops[index].message.topic)) return true
     }
-    return published !== hops[0].message && this.selector.wantsTopic(published.topic)
+    return false
   }
 
   /** The broker's own `$SYS` messages show only when a filter asks for them. */
@@ -141,14 +147,16 @@ export class Trace {
   private sentLater(session: Session, message: Message, qos: QoS, packetId: number): void {
     if (!this.follows(session, message)) return
     const { backlog, turn } = this.broker
-    const sent = { id: idOf(this.node, message), topic: message.topic.toString() }
+    const [id, topic] = [idOf(this.node, message), message.topic.toString()]
     const ms = Math.max(0, Math.round(turn.wall - message.receivedAt))
-    const facts: DeliveryFacts = { ...recipient(session), ...sent, outcome: 'sent', ms, from: message.origin.toJSON() }
+    const { clientId, bridge } = session
+    const from = message.origin.toJSON()
+    const facts: DeliveryFacts = { type: 'delivery', id, topic, clientId, bridge, outcome: 'sent', ms, from }
     // A replay holds the head of the queue, with a slot that is in no ledger.
     const { first } = session.courier.queue
     if (message.retain && first !== 0 && backlog.slots.ledger(first) === undefined) facts.retained = true
     this.send(facts)
-    if (qos !== 0) this.awaitAck(session, packetId, sent)
+    if (qos !== 0) this.awaitAck(session, packetId, { id, topic })
   }
 
   private awaitAck(session: Session, packetId: number, { id, topic }: { id: string; topic: string }): void {
@@ -165,7 +173,8 @@ export class Trace {
     if (isFailure(reason)) this.rejected = sent
     if (isFailure(reason) || !this.outlet.admits()) return
     const ms = Math.round(10 * (this.broker.turn.now - sent.sentAt)) / 10
-    this.send({ ...recipient(session), id: sent.id, topic: sent.topic, outcome: 'acknowledged', ms })
+    const { clientId, bridge } = session
+    this.send({ type: 'delivery', id: sent.id, topic: sent.topic, clientId, bridge, outcome: 'acknowledged', ms })
   }
 
   private dropped(drop: Drop): void {
@@ -184,7 +193,7 @@ export class Trace {
   }
 
   private happened(facts: ClientFacts): void {
-    if (this.selector.wants(facts, facts) && this.outlet.admits()) this.send(facts)
+    if (this.selector.wants(facts, facts) && this.outlet.admits()) this.send({ ...facts })
   }
 
   private watchPackets(): void {
@@ -209,15 +218,14 @@ export class Trace {
     )
   }
 
+  /** Stamps the object itself. */
   private send(facts: Facts): void {
     const { turn } = this.broker
     turn.begin()
     if (turn.wall !== this.stamp.wall) this.stamp = { wall: turn.wall, time: new Date(turn.wall).toISOString() }
-    this.outlet.send({ ...facts, time: this.stamp.time, node: this.node })
+    this.outlet.send(Object.assign(facts, { time: this.stamp.time, node: this.node }))
   }
 }
-
-const recipient = ({ clientId, bridge }: Session) => ({ type: 'delivery', clientId, bridge }) as const
 
 function reaches({ deliveries, deliveryCount }: Plan, wanted: (session: Session) => boolean): boolean {
   for (let index = 0; index < deliveryCount; index++) if (wanted(deliveries[index].subscription.session)) return true
