@@ -56,7 +56,8 @@ const LOGIN_FIXES: Partial<Record<Ended['code'], string>> = {
   'invalid-client-id': 'Give the client an id.',
   'unsupported-version': 'Set the client to MQTT 3.1.1 or 5.0.',
   'unsupported-authentication': 'Have the client log in with a user name and password, or a certificate.',
-  busy: 'Spread the logins out, or stop the client that keeps guessing.',
+  unavailable: 'Look at what the cause names: the login could not be checked.',
+busy: 'Spread the logins out, or stop the client that keeps guessing.',
 }
 
 export function whoLine(clients: Who[]): string | undefined {

@@ -6,7 +6,7 @@ import { coversManyTopics, type Miss } from '../history/history.js'
 import type { Note } from '../history/shelf.js'
 import type { Cause, MessageFacts, SubscriptionFacts, Who } from '../trace/lines.js'
 import { whoIn, whoLine } from './connections.js'
-import { casesOf, type Examination, listed, shellWord } from './findings.js'
+import { type Case, casesOf, type Examination, listed, shellWord } from './findings.js'
 
 /** Somebody meant these to happen, or another check tells of them. */
 const NOT_DROPPING: (DropReason | undefined)[] = [
@@ -87,47 +87,48 @@ async function checkDeniedFilters(exam: Examination): Promise<void> {
   }
 }
 
-function fixFor({ code, key }: Cause, clientId: string): string {
-  if (code === 'too-large') return "Raise the client's Maximum Packet Size, or publish less at once."
-  if (code === 'rejected') return `Look in the log of ${clientId} for why it refuses them.`
-  if (code === 'invalid-copy') return "Correct the route's target, under subscriptions."
-  if (code === 'store-failing') return 'Free or repair the disk that holds storage.dir.'
-  if (code === 'rate-limit') return `Have the client publish less often, or raise ${key}.`
-  if (code === 'retained-full') return `Delete some with \`hubctl retained delete\`, or raise ${key}.`
-  return `Have the subscriber read faster or subscribe to less, or change ${key}.`
+const FIXES: Partial<Record<DropReason, string>> = {
+  'too-large': "Raise the client's Maximum Packet Size, or publish less at once.",
+  rejected: 'Look in the log of the other end for why it refuses them.',
+  'invalid-copy': "Correct the route's target, under subscriptions.",
+  'store-failing': 'Free or repair the disk that holds storage.dir.',
+  'rate-limit': 'Have the client publish less often, or raise limits.rate.',
+  'retained-full': 'Delete some with `hubctl retained delete`, or raise limits.retained.',
+  'cut-off': 'Restore the link to NATS, which `hubctl cluster status` shows.',
 }
 
-async function checkFailures({ slices, findings }: Examination, failures: Note<MessageFacts>[]): Promise<void> {
+const fixFor = ({ code, key }: Cause): string =>
+  (code && FIXES[code]) ?? `Have the subscriber read faster or subscribe to less, or change ${key}.`
+
+function addLoop({ findings }: Examination, found: Case<Cause & { topic?: string }>, where: string, evidence: () => (string | undefined)[]): void {
+  const { topic = '#', reason } = found.facts
+  findings.add('loop', found, () => ({
+    summary: `Messages are stopped ${where}: ${reason}`,
+    evidence: evidence(),
+    fix: `Remove or narrow one of the routes or bridges on the path, which \`hubctl trace ${shellWord(topic)}\` shows.`,
+  }))
+}
+
+async function checkFailures(exam: Examination, failures: Note<MessageFacts>[]): Promise<void> {
   const subjectOf = ({ code, from }: MessageFacts): string | false =>
     !NOT_DROPPING.includes(code) && (code === 'hop-limit' ? code : `${code} ${from.clientId}`)
-  for (const found of await casesOf(failures, slices, subjectOf)) {
+  for (const found of await casesOf(failures, exam.slices, subjectOf)) {
     const { facts, notes } = found
-    const { clientId = '' } = facts.from
     const evidence = (): (string | undefined)[] => [publishersIn(notes), topicsLine(notes)]
-    if (facts.code === 'hop-limit') {
-      findings.add('loop', found, () => ({
-        summary: `Messages are stopped at ${facts.topic}: ${facts.reason}`,
-        evidence: evidence(),
-        fix: `Remove or narrow one of the routes or bridges on the path, which \`hubctl trace ${shellWord(facts.topic)}\` shows.`,
-      }))
-    } else {
-      findings.add('dropping', found, () => ({
-        summary: `Messages from ${clientId} are dropped: ${facts.reason}`,
-        evidence: evidence(),
-        fix: fixFor(facts, clientId),
-      }))
-    }
+    const summary = `Messages from ${facts.from.clientId} are dropped: ${facts.reason}`
+    if (facts.code === 'hop-limit') addLoop(exam, found, `at ${facts.topic}`, evidence)
+    else exam.findings.add('dropping', found, () => ({ summary, evidence: evidence(), fix: fixFor(facts) }))
   }
 }
 
-async function checkMisses({ history, since, slices, findings }: Examination): Promise<void> {
+async function checkMisses(exam: Examination): Promise<void> {
   const subjectOf = ({ code, clientId }: Miss): string | false => !NOT_DROPPING.includes(code) && `${code} ${clientId}`
-  for (const found of await casesOf(history.misses.since(since), slices, subjectOf)) {
+  for (const found of await casesOf(exam.history.misses.since(exam.since), exam.slices, subjectOf)) {
     const { facts, notes } = found
-    findings.add(facts.code === 'too-large' ? 'oversize-packet' : 'dropping', found, () => ({
-      summary: `Messages for ${facts.clientId} are dropped: ${facts.reason}`,
-      evidence: [whoIn(notes), topicsLine(notes)],
-      fix: fixFor(facts, facts.clientId),
-    }))
+    const who = facts.bridge === undefined ? facts.clientId : `bridge ${facts.bridge}`
+    const evidence = (): (string | undefined)[] => [whoIn(notes), topicsLine(notes)]
+    const word = () => ({ summary: `Messages for ${who} are dropped: ${facts.reason}`, evidence: evidence(), fix: fixFor(facts) })
+    if (facts.code === 'hop-limit') addLoop(exam, found, `at ${who}`, evidence)
+    else exam.findings.add(facts.code === 'too-large' ? 'oversize-packet' : 'dropping', found, word)
   }
 }

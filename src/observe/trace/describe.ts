@@ -9,6 +9,10 @@ import type { Cause, Content, DeliveryFacts, DeliveryView, HopView, MessageFacts
 
 // The one place where a plan is put into words, for trace and route-test alike.
 
+/** Where a tree's payloads would come to more, only its first line has one. */
+const MAX_TREE_BYTES = 32 * 1024 * 1024
+const PREVIEW_BYTES = 256
+
 /** Unique across the nodes of a cluster. */
 export const idOf = (node: string, { id }: Message): string => `${node}:${id}`
 
@@ -70,10 +74,11 @@ export function describePlan(plan: Plan, node: string, wanted?: (session: Sessio
     wasMade(hop) ? idOf(node, hop.message) : `${idOf(node, message)}.${index}`
   // A copy differs from its original in topic, QoS and retain alone.
   const content = describeContent(message)
+const copied = plan.hopCount > 1 && content.size * plan.hopCount > MAX_TREE_BYTES ? describePayload(message.payload.subarray(0, PREVIEW_BYTES), content.size) : content
   const lines = describeHops(plan, name, wanted).map((view, index): MessageFacts => {
     const from = (index === 0 ? message.origin : message.origin.viaRoute).toJSON()
     // Several times faster than a spread.
-    return Object.assign({ type: 'message' as const }, view, { from }, content)
+    return Object.assign({ type: 'message' as const }, view, { from }, index === 0 ? content : copied)
   })
   const [first] = lines
   const { publisher, published, interceptions } = plan

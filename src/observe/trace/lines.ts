@@ -64,9 +64,9 @@ export interface HopView extends Cause {
 
 export interface Content {
   size: number
-  /** Always whole. Missing where there is none to give: for a copy never made, or a long one from the history. */
+  /** Always whole. In its place is `preview` for a long one from the history, and on the copies of a huge one. */
   payload?: string
-  /** The start of a payload that the history did not keep whole. */
+  
   preview?: string
   encoding?: 'base64'
   properties?: Omit<MessageProperties, 'correlationData'> & { correlationData?: string }

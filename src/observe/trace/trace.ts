@@ -18,6 +18,8 @@ import type { Selector } from './selector.js'
 
 /** Parsing more than this for `--where` would hold up the broker. */
 const MAX_WHERE_BYTES = 1024 * 1024
+/** With JSON's escapes, more might not fit in a string. */
+const MAX_PAYLOAD_BYTES = 64 * 1024 * 1024
 const MAX_FOLLOWED = 20_000
 
 interface Unacknowledged {
@@ -124,10 +126,11 @@ export class Trace {
 
   private passes(message: Message): boolean {
     const { where } = this.selector
-    if (where === undefined) return true
-    if (message.payloadSize <= MAX_WHERE_BYTES) return where(message.payload.toString())
-    this.outlet.skip()
-    return false
+    if (message.payloadSize > (where ? MAX_WHERE_BYTES : MAX_PAYLOAD_BYTES)) {
+      this.outlet.skip()
+      return false
+    }
+    return where === undefined || where(message.payload.toString())
   }
 
   /** Whether the trace tells what becomes of a message that waited, which may be older than the trace. */

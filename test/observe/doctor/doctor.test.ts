@@ -1,9 +1,9 @@
 import { connect as connectTls } from 'node:tls'
-import { describe, expect, it } from 'vitest'
+import { describe, expect, it, onTestFinished } from 'vitest'
 import { apiOf } from '../../support/api.js'
 import { serverCertificate } from '../../support/certificates.js'
 import { hubctl } from '../../support/cli.js'
-import { connectClient, eventually, startHub } from '../../support/hub.js'
+import { connectClient, eventually, startHub, startServe } from '../../support/hub.js'
 import { attempt, connect, connectPacket, numbers, open, persistent } from '../../support/raw-client.js'
 import { login, PRINCIPALS, route, startTraceCommand } from '../trace/support.js'
 
@@ -318,6 +318,21 @@ describe('what people cannot find out elsewhere', () => {
     expect(await pastOf('tele/#')).toMatch(/the will of lamp .* fired on tele\/lamp\/LWT: another connection/)
     await lamp.publish('tele/lamp/LWT', 'Online', { retain: true })
     await expectHealthy(running)
+  })
+
+  it('Fresh install is unreachable', async () => {
+    const { output, file, url, folder } = await startServe()
+    for (const words of [file, url, 'anyone on this machine', `${folder}/data`]) expect(output.stderr).toContain(words)
+  })
+
+  it('Who is flooding?', async () => {
+    const { port } = await startHub()
+    const [calm, flooder] = [await connect(port, { clientId: 'calm' }), await connect(port, { clientId: 'flooder' })]
+    await calm.publish('calm/t', 'x')
+    const flood = setInterval(() => flooder.send(flooder.message('flood/t', 'x', { qos: 0 })), 5)
+    onTestFinished(() => clearInterval(flood))
+    expect(await printed('clients', 'list', '--busiest')).toMatch(/flooder.*\n.*calm/)
+    await eventually(async () => expect(await printed('topics', 'list', '--busiest')).toMatch(/flood\/t.*flooder.*\n.*calm/))
   })
 })
 
