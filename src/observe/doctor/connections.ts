@@ -57,7 +57,7 @@ const LOGIN_FIXES: Partial<Record<Ended['code'], string>> = {
   'unsupported-version': 'Set the client to MQTT 3.1.1 or 5.0.',
   'unsupported-authentication': 'Have the client log in with a user name and password, or a certificate.',
   unavailable: 'Look at what the cause names: the login could not be checked.',
-busy: 'Spread the logins out, or stop the client that keeps guessing.',
+  busy: 'Spread the logins out, or stop the client that keeps guessing.',
 }
 
 export function whoLine(clients: Who[]): string | undefined {

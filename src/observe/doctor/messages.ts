@@ -100,7 +100,12 @@ const FIXES: Partial<Record<DropReason, string>> = {
 const fixFor = ({ code, key }: Cause): string =>
   (code && FIXES[code]) ?? `Have the subscriber read faster or subscribe to less, or change ${key}.`
 
-function addLoop({ findings }: Examination, found: Case<Cause & { topic?: string }>, where: string, evidence: () => (string | undefined)[]): void {
+function addLoop(
+  { findings }: Examination,
+  found: Case<Cause & { topic?: string }>,
+  where: string,
+  evidence: () => (string | undefined)[],
+): void {
   const { topic = '#', reason } = found.facts
   findings.add('loop', found, () => ({
     summary: `Messages are stopped ${where}: ${reason}`,
@@ -127,7 +132,11 @@ async function checkMisses(exam: Examination): Promise<void> {
     const { facts, notes } = found
     const who = facts.bridge === undefined ? facts.clientId : `bridge ${facts.bridge}`
     const evidence = (): (string | undefined)[] => [whoIn(notes), topicsLine(notes)]
-    const word = () => ({ summary: `Messages for ${who} are dropped: ${facts.reason}`, evidence: evidence(), fix: fixFor(facts) })
+    const word = () => ({
+      summary: `Messages for ${who} are dropped: ${facts.reason}`,
+      evidence: evidence(),
+      fix: fixFor(facts),
+    })
     if (facts.code === 'hop-limit') addLoop(exam, found, `at ${who}`, evidence)
     else exam.findings.add(facts.code === 'too-large' ? 'oversize-packet' : 'dropping', found, word)
   }

@@ -80,9 +80,9 @@ export async function checkNearMisses(exam: Examination): Promise<void> {
     if (entry.lastAt < since || topicFault(entry.name) !== undefined) return
     if (subscriptions.trie.matching(Topic.of(entry.name)).every(({ filter }) => filter === '#')) lonely.push(entry)
   })
-  const search = new NearMisses(subscriptions.trie, slices, TYPO_BREADTH)
+  const search = new NearMisses(subscriptions.trie, slices)
   for (const entry of await slices.sort(lonely, (one, other) => other.count - one.count, MAX_SEARCHED)) {
-    const miss = (await search.of(entry.name)).find((each) => isSlip(exam, entry, each))
+    const miss = (await search.of(entry.name, TYPO_BREADTH)).find((each) => isSlip(exam, entry, each))
     if (miss === undefined) continue
     findings.add('near-miss', { count: entry.count, lastAt: entry.lastAt }, () => ({
       summary: `The topic ${entry.name} just misses the filter ${miss.audience.filter}`,

@@ -52,15 +52,13 @@ const quoted = (level: string): string =>
 export class NearMisses {
   private readonly folded = new Map<Node, Map<string, Node[]>>()
 
-  /** Typos are looked for only among at most `typoBreadth` siblings. */
   constructor(
     private readonly trie: Trie<Audience>,
     private readonly slices: Slices,
-    private readonly typoBreadth = Number.POSITIVE_INFINITY,
   ) {}
 
-  /** The nearest first. */
-  async of(topic: string): Promise<NearMiss[]> {
+  /** The nearest first. Typos are looked for only among at most `typoBreadth` siblings. */
+  async of(topic: string, typoBreadth: number): Promise<NearMiss[]> {
     const levels = topic.split('/')
     const found: NearMiss[] = []
     const seen = new Set<Node>()
@@ -76,7 +74,7 @@ export class NearMisses {
           seen.add(node)
           if (cost > 0) found.push({ audience: node.value, differences, meant: meant.join('/') })
         }
-        await this.step(place, levels, (child, taken, written, difference) => {
+        await this.step(place, levels, typoBreadth, (child, taken, written, difference) => {
           const total = cost + (difference ? COSTS[difference.kind] : 0)
           open[total]?.push({
             node: child,
@@ -95,6 +93,7 @@ export class NearMisses {
   private async step(
     { node, depth, cost }: Place,
     levels: string[],
+    typoBreadth: number,
     go: (child: Node, taken: number, written: string[], difference?: Difference) => void,
   ): Promise<void> {
     const level: string | undefined = levels[depth]
@@ -121,7 +120,7 @@ export class NearMisses {
     const siblings = await this.childrenOf(node)
     const key = fold(level)
     for (const child of siblings.get(key) ?? []) go(child, 1, [child.level], spelling(level, child.level))
-    if (cost + COSTS.typo > MAX_COST || siblings.size > this.typoBreadth || key.length > MAX_TYPO_LENGTH) return
+    if (cost + COSTS.typo > MAX_COST || siblings.size > typoBreadth || key.length > MAX_TYPO_LENGTH) return
     await this.slices.each(siblings, ([other, [child]]) => {
       if (!isTypo(key, other)) return
       const words = `the topic has ${quoted(level)} where the filter has ${quoted(child.level)}`

@@ -119,12 +119,11 @@ async function nearestTo(broker: Broker, hops: HopView[], slices: Slices): Promi
   const nearest: RouteAnswer['nearest'] = []
   for (const { topic, outcome } of hops.slice(0, MAX_HOPS_SEARCHED)) {
     if (outcome !== 'routed' && outcome !== 'no-subscribers') continue
-    const isGuess = (difference: Difference): boolean =>
-      outcome === 'routed' && (isDeliberate(difference) || difference.kind === 'typo')
-    // A filter that another hop matches is no miss: it is most often the very route that made this copy.
-    const misses = (await search.of(topic)).filter(
-      ({ meant, differences }) => !differences.some(isGuess) && (meant === topic || !topics.has(meant)),
-    )
+    const unwanted = outcome === 'no-subscribers'
+    const misses = (await search.of(topic, unwanted ? Number.POSITIVE_INFINITY : 0))
+      .filter(({ differences }) => unwanted || !differences.some(isDeliberate))
+      // A filter that another hop matches is no miss: it is most often the very route that made this copy.
+      .filter(({ meant }) => meant === topic || !topics.has(meant))
     for (const { audience, differences } of misses.slice(0, MAX_NEAREST)) {
       const words = differences.map(({ kind, words }) => ({ kind, words }))
       nearest.push({ topic, filter: audience.filter, wantedBy: listenersOf(audience), differences: words })

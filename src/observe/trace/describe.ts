@@ -74,7 +74,10 @@ export function describePlan(plan: Plan, node: string, wanted?: (session: Sessio
     wasMade(hop) ? idOf(node, hop.message) : `${idOf(node, message)}.${index}`
   // A copy differs from its original in topic, QoS and retain alone.
   const content = describeContent(message)
-const copied = plan.hopCount > 1 && content.size * plan.hopCount > MAX_TREE_BYTES ? describePayload(message.payload.subarray(0, PREVIEW_BYTES), content.size) : content
+  const copied =
+    plan.hopCount > 1 && content.size * plan.hopCount > MAX_TREE_BYTES
+      ? describePayload(message.payload.subarray(0, PREVIEW_BYTES), content.size)
+      : content
   const lines = describeHops(plan, name, wanted).map((view, index): MessageFacts => {
     const from = (index === 0 ? message.origin : message.origin.viaRoute).toJSON()
     // Several times faster than a spread.

@@ -66,7 +66,7 @@ export interface Content {
   size: number
   /** Always whole. In its place is `preview` for a long one from the history, and on the copies of a huge one. */
   payload?: string
-  
+
   preview?: string
   encoding?: 'base64'
   properties?: Omit<MessageProperties, 'correlationData'> & { correlationData?: string }

@@ -332,7 +332,9 @@ describe('what people cannot find out elsewhere', () => {
     const flood = setInterval(() => flooder.send(flooder.message('flood/t', 'x', { qos: 0 })), 5)
     onTestFinished(() => clearInterval(flood))
     expect(await printed('clients', 'list', '--busiest')).toMatch(/flooder.*\n.*calm/)
-    await eventually(async () => expect(await printed('topics', 'list', '--busiest')).toMatch(/flood\/t.*flooder.*\n.*calm/))
+    await eventually(async () =>
+      expect(await printed('topics', 'list', '--busiest')).toMatch(/flood\/t.*flooder.*\n.*calm/),
+    )
   })
 })
 

@@ -18,7 +18,9 @@ it("shows what a plugin changed, stopped or denied, under the plugin's name", as
   const client = await connect(port)
   for (const topic of ['in/old', 'in/junk', 'in/secret']) await client.publish(topic, 'x')
   const { stdout } = await run.done
-  expect(stdout).toMatch(/ new .*\n.*changed\n.*published to in\/old\n.*plugin probe changed the topic to new, the payload/)
+  expect(stdout).toMatch(
+    / new .*\n.*changed\n.*published to in\/old\n.*plugin probe changed the topic to new, the payload/,
+  )
   expect(stdout).toContain('✗ dropped: a plugin stopped it: probe: it is junk')
   expect(stdout).toContain('✗ denied: plugin probe denies it')
 })
