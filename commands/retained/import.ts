@@ -26,6 +26,7 @@ export default class RetainedImport extends BrokerCommand {
     const api = await this.connect(flags)
     const dryRun = flags['dry-run']
     const result = await importRetained(api, args.file, dryRun)
+    if (result.imported + result.expired === 0) this.tell('The file holds no messages.')
     if (result.expired > 0) this.tell(`Left out ${plural(result.expired, 'message')} that had expired.`)
     this.report(
       flags,

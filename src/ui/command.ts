@@ -18,9 +18,12 @@ export abstract class HubCommand extends Command {
   /** Resolves once it has left. If the reader has gone, as `head` does, the command ends quietly. */
   protected write(output: string | Buffer): Promise<void> {
     return new Promise((resolve) => {
-      process.stdout.write(output, (error) =>
-        (error as NodeJS.ErrnoException)?.code === 'EPIPE' ? process.exit() : resolve(),
-      )
+      process.stdout.write(output, (error?: NodeJS.ErrnoException | null) => {
+        if (!error) return resolve()
+        if (error.code === 'EPIPE') process.exit()
+        this.tell(`${chalkStderr.red('error')} Cannot write the output: ${error.message}`)
+        process.exit(1)
+      })
     })
   }
 

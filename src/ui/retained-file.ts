@@ -114,6 +114,7 @@ function parseLine(bytes: Buffer): object | string | undefined {
   } catch {
     // Told below: the parser's own message would quote the payload.
   }
+  if (text.startsWith('[')) return 'this is a JSON array, not one object a line as `retained export` writes'
   return 'the line is not one whole JSON object, as `retained export` writes them'
 }
 

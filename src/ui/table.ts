@@ -3,7 +3,7 @@ import { printable } from '../text/printable.js'
 import { formatCount } from './format.js'
 
 const GAP = '  '
-const MIN_CUT_WIDTH = 20
+const MIN_CUT_WIDTH = 10
 
 type Value = string | number | undefined
 

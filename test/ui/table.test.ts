@@ -11,7 +11,7 @@ test('columns line up by what a terminal shows, and only a column marked for it 
   const columns = ['id', 'n', 'value'].map((title, index) => ({ title, value: (row) => row[index], cut: index === 2 }))
   expect(stripVTControlCharacters(renderTable(rows, columns, 20)).split('\n')).toEqual([
     'ID                                  N  VALUE',
-    '温度                            1,200  vvvvvvvvvvvvvvvvvvv…',
+    '温度                            1,200  vvvvvvvvv…',
     'an-id-longer-than-the-terminal      5  -',
   ])
 })
