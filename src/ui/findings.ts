@@ -32,7 +32,7 @@ function renderFinding(finding: Finding): string {
     wrap(
       chalk.green('  fix '),
       '      ',
-      printable(fix).replace(/(?<=`)hubctl [^`]*/g, (command) => chalk.cyan(command)),
+      printable(fix).replace(/`hubctl [^`]*`/g, (command) => chalk.cyan(command)),
     ),
   ]
   if (more) lines.push('', chalk.dim(`  and ${formatCount(more)} more like it (${code})`))

@@ -9,7 +9,7 @@ import { wrap } from './wrap.js'
 
 const MAX_DELIVERIES = 12
 const MAX_PAYLOAD_WIDTH = 160
-const HEX_BYTES = 24
+const HEX_BYTES = 20
 const WAITS = { offline: 'offline', 'window-full': 'its window is full', 'link-busy': 'others are ahead' }
 
 export interface Branch {

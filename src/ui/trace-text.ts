@@ -6,6 +6,7 @@ import {
   describeCompany,
   describeLastSent,
   type Facts,
+  type HopView,
   isProblem,
   type MessageLine,
   type PacketFacts,
@@ -30,9 +31,10 @@ import {
   whoText,
 } from './message-tree.js'
 import { cutTo } from './table.js'
-import { wrap } from './wrap.js'
+import { visibleWidth, wrap } from './wrap.js'
 
 const INDENT = '  '
+const CLOCK_WIDTH = 13
 const MAX_FIELDS_WIDTH = 300
 const NOTICEABLE_LAG_MS = 100
 const SESSION_ENDS = {
@@ -52,13 +54,18 @@ function clock(time: string): string {
   return `${two(at.getHours())}:${two(at.getMinutes())}:${two(at.getSeconds())}${time.slice(19, 23)}`
 }
 
-const timed = ({ time }: Stamp, text: string): string => wrap(`${chalk.dim(clock(time))} `, ' '.repeat(15), text)
+const timed = ({ time }: Stamp, text: string): string =>
+  wrap(`${chalk.dim(clock(time))} `, ' '.repeat(CLOCK_WIDTH + 2), text)
 
 /** Ordinary comings and goings stay in the background. */
 const quietly = (clientId = '', text: string): string => chalk.dim(printable(`${clientId} ${text}`))
 
 /** The end of an id, which is enough to pair a message with what happens to it later. */
 const tag = ({ id }: { id?: string }): string => (id && /:\d+$/.test(id) ? chalk.dim(`#${id.slice(-4)}`) : '')
+
+/** Only where more may follow. */
+const tagIfOpen = (hop: HopView): string =>
+  hop.deliveries.some(({ outcome, qos }) => outcome === 'queued' || (outcome === 'sent' && qos > 0)) ? tag(hop) : ''
 
 function repeats({ count = 1, firstTime }: Stamp): string | false {
   return count > 1 && chalk.yellow(`×${formatCount(count)}${firstTime ? ` since ${clock(firstTime).slice(0, 8)}` : ''}`)
@@ -71,24 +78,21 @@ export function renderMessage(
 ): string {
   const [first] = lines
   const { permit, plugins = [], publishedTopic, properties, past } = first
-  const head = spaced(
-    topicText(first.topic),
-    flagsText(first),
-    `from ${publisherText(first.from)}`,
-    repeats(first),
-    tag(first),
-  )
+  const [what, who] = [spaced(topicText(first.topic), flagsText(first)), `from ${publisherText(first.from)}`]
+  const end = spaced(repeats(first), tagIfOpen(first))
+  const oneLine = columns === Number.POSITIVE_INFINITY || CLOCK_WIDTH + visibleWidth(spaced(what, who, end)) <= columns
   const branches: Branch[] = permit?.allowed ? [permitBranch(permit)] : []
   if (publishedTopic !== undefined) branches.push({ text: chalk.dim(`published to ${printable(publishedTopic)}`) })
   for (const { by, what, stopped } of plugins) {
     if (!stopped) branches.push({ text: `${chalk.magenta(`plugin ${printable(by)}`)} ${printable(what)}` })
   }
-  branches.push(...hopBranches(lines, { tag: (hop) => (hop.deliveries.length > 0 ? tag(hop) : '') }))
+  branches.push(...hopBranches(lines, { tag: tagIfOpen }))
   if (past && branches.length === 0) branches.push({ text: chalk.dim("routed; this is the topic's last message") })
-  const content = [payloadText(first, columns - 6)]
+  const content = [...(oneLine ? [] : [who]), payloadText(first, columns - 6)]
   if (properties) content.push(chalk.dim(fieldsText(properties)))
-  const stem = content.map((text) => `${chalk.dim(`${INDENT}│`)}  ${text}`)
-  return [timed(first, head), ...stem, ...drawBranches(branches, INDENT)].join('\n')
+  const bar = `${chalk.dim(`${INDENT}│`)}  `
+  const stem = content.map((text) => wrap(bar, bar, text))
+  return [timed(first, spaced(what, oneLine && who, end)), ...stem, ...drawBranches(branches, INDENT)].join('\n')
 }
 
 /** Any line but a message's. */

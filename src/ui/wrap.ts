@@ -7,7 +7,7 @@ const COLOUR = new RegExp(`${ESCAPE}\\[\\d+m`, 'g')
 const WORD = /( *)((?:`hubctl [^`]*`|[^ ])+)/g
 const MIN_ROOM = 30
 
-const visibleWidth = (text: string): number => widthOf(stripVTControlCharacters(text))
+export const visibleWidth = (text: string): number => widthOf(stripVTControlCharacters(text))
 
 /** Breaks coloured text at spaces to fit the terminal. `lead` begins the first line, and `hang` each of the others. */
 export function wrap(lead: string, hang: string, text: string, columns = process.stdout.columns): string {
