@@ -8,6 +8,7 @@ import type { Store } from './broker/store.js'
 import type { Clock } from './broker/turn.js'
 import type { Cluster } from './cluster/cluster.js'
 import type { MemberStore } from './cluster/member-store.js'
+import { within } from './cluster/pacing.js'
 import { applyChanges, type Changes } from './config/changes.js'
 import type { ClusterConfig, Config } from './config/config.js'
 import { type Diagnostic, loadConfig, type Overrides } from './config/load.js'
@@ -194,13 +195,18 @@ export class Hub {
 
   private async stopParts(): Promise<void> {
     this.listeners.stopAccepting()
-    try {
-      await this.broker.stop()
-    } finally {
-      for (const service of this.services.reverse()) await service.stop()
-      await this.listeners.stop()
-      await this.store.close()
-      await this.log.close()
+    // All that was acknowledged is stored already. What could be missed is that some of it has been delivered.
+    const flushed = this.broker.stop().then(
+      () => ({ why: undefined }),
+      (error) => ({ why: messageOf(error) }),
+    )
+    const { why } = (await within(this.config.shutdown.timeout / 2, flushed)) ?? {
+      why: 'the store did not answer in time',
     }
+    if (why !== undefined) this.log.error({ why }, 'the last changes were not stored')
+    for (const service of this.services.reverse()) await service.stop()
+    await this.listeners.stop()
+    await this.store.close()
+    await this.log.close()
   }
 }

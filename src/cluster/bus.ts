@@ -80,9 +80,14 @@ export class Bus {
     return `hubctl-${this.name}-${stream}`
   }
 
-  /** Asks every node to read the members again now. */
-  announceChange(): void {
-    this.nats.publish(this.subject('changed'))
+  /** Asks every node to read the stream again now. If this is lost, they do at their next heartbeat. */
+  announceChange(stream: Stream): void {
+    if (!this.nats.isClosed()) this.nats.publish(this.subject('changed', stream))
+  }
+
+  onChange(stream: Stream, signal: AbortSignal, callback: () => void): void {
+    const subscription = this.nats.subscribe(this.subject('changed', stream), { callback })
+    signal.addEventListener('abort', () => subscription.unsubscribe())
   }
 
   async createStreams(signal: AbortSignal): Promise<void> {
@@ -114,7 +119,9 @@ export class Bus {
         this.trouble = undefined
         return result
       } catch (error) {
-        this.trouble = messageOf(error)
+        // The client gives this name to any request that no server answers for.
+        this.trouble =
+          (error as Error).name === 'JetStreamNotEnabled' ? 'JetStream is off, or has no leader' : messageOf(error)
         await sleep(RETRY_MS, undefined, { signal })
       }
     }
@@ -158,8 +165,8 @@ export class Bus {
   }
 
   /** The first message at or after that sequence number. */
-  next(stream: Stream, seq: number, signal: AbortSignal): Promise<StoredMsg | null> {
-    const query = { seq, next_by_subj: this.subject(stream, '>') }
+  next(stream: Stream, key: string, seq: number, signal: AbortSignal): Promise<StoredMsg | null> {
+    const query = { seq, next_by_subj: this.subject(stream, key) }
     return this.retry(signal, () => this.manager.streams.getMessage(this.streamName(stream), query))
   }
 

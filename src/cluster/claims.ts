@@ -95,16 +95,15 @@ export class Claims {
   offer({ clientId, claimant }: Args<'yield'>, link: Link): Promise<Answer<'yield'>> {
     return new Promise((answer, reject) => {
       const offered = this.locks.hold(clientId, async () => {
-        const outcome = await this.broker.turn.run(() => this.release(clientId, claimant))
-        if (outcome !== undefined && 'why' in outcome) return answer({ refusal: outcome })
-        try {
-          // The old connection's will must reach everyone before the new one's first message.
-          await Promise.all([this.broker.saved(), claimant && this.member.caughtUp()])
-          answer({ dossier: outcome && dossierOf(outcome) })
-          if (outcome !== undefined) await this.awaitConclusion(outcome, link)
-        } finally {
-          if (outcome !== undefined) await this.confirm(outcome)
-        }
+        const refusal = await this.broker.turn.run(() => this.release(clientId, claimant))
+        if (refusal !== undefined) return answer({ refusal })
+        // What the client published here, and its will, must not be overtaken by what it publishes there.
+        await Promise.all([this.broker.saved(), this.member.mirrors.flushed(), claimant && this.member.caughtUp()])
+        const session = await this.broker.turn.run(() => this.park(clientId))
+        answer({ dossier: session && dossierOf(session) })
+        if (session === undefined) return
+        await this.awaitConclusion(session, link)
+        await this.confirm(session)
       })
       offered.catch(reject)
     })
@@ -132,23 +131,30 @@ export class Claims {
     this.offers.delete(session.clientId)
   }
 
-  /** Closes the client's connection here. Returns its session, parked, if there is one to move. */
-  private release(clientId: string, claimant: Claimant | undefined): Session | Ending | undefined {
-    const { sessions, subscriptions } = this.broker
-    const { announcer, mirrors } = this.member
+  /** Closes the client's connection here, or says why not. */
+  private release(clientId: string, claimant: Claimant | undefined): Ending | undefined {
+    const { sessions } = this.broker
     const session = sessions.get(clientId)
     if (session?.connection !== undefined && (claimant === undefined || session.bridge !== undefined)) {
       return ending('unavailable', `it is in use on node ${this.member.name}`)
     }
     const refusal = claimant && sessions.checkOwner(clientId, claimant.identity)
-    if (refusal !== undefined) return refusal
+    if (refusal !== undefined || session === undefined) return refusal
+    session.connection?.close(ending('taken-over', `another connection took its client id, from ${claimant?.from}`))
+    if (claimant?.cleanStart) sessions.end(session, 'clean-start')
+    return undefined
+  }
+
+  /** Lets go of the client id. Returns its session, if there is one to move. */
+  private park(clientId: string): Session | undefined {
+    const { announcer, mirrors } = this.member
+    const session = this.broker.sessions.get(clientId)
     const epoch = this.held.get(clientId) ?? 0
     this.held.delete(clientId)
-    session?.connection?.close(ending('taken-over', `another connection took its client id, from ${claimant?.from}`))
-    if (session !== undefined && claimant?.cleanStart) sessions.end(session, 'clean-start')
-    if (session === undefined || session.ended) return undefined
+    // One that is connected began while this node was cut off, and has no claim to give.
+    if (session === undefined || session.connection !== undefined) return undefined
     mirrors.standIn(session, announcer.issuePassport(session), epoch)
-    subscriptions.setParked(session, true)
+    this.broker.subscriptions.setParked(session, true)
     announcer.pause(session)
     return session
   }

@@ -187,14 +187,14 @@ export class Cluster {
         bus,
         roster,
         folder,
-        reachRetained: (seq) => reader.follower.reach(seq),
+        reachRetained: (seq) => reader.reach(seq),
         tunnel: (args, link, bytes) => this.tunnels.receive(args, link, bytes),
       }
       const member = new Member(surroundings, broker, seat, retained, signal)
       succession = new Succession(member, surroundings, reader, former, log)
       store.tenure = { member, store: rows, retained, life }
       seat.grantsLease = false
-      void seat.keep(broker, retained).then(() => life.abort())
+      void seat.keep(broker).then(() => life.abort())
       await Promise.all([member.join(), reader.loaded])
       this.term = { member, reader, succession }
       seat.grantsLease = true

@@ -2,20 +2,19 @@ import { randomUUID } from 'node:crypto'
 import { join } from 'node:path'
 import { Broker, TICK_MS } from '../broker/broker.js'
 import { restore } from '../broker/restore.js'
-import { Follower } from './follower.js'
 import { Member, type Surroundings } from './member.js'
 import { MemberStore } from './member-store.js'
 import { inParallel, lifetime } from './pacing.js'
 import { ReplicatedStore } from './replicated-store.js'
 import { RetainedWriter } from './retained-stream.js'
 import type { RosterEntry } from './roster.js'
+import { scan } from './scan.js'
 import { Seat } from './seat.js'
 import { StoreLog } from './store-log.js'
 
 /** More ids than a node can use between two heartbeats. */
 const ID_MARGIN = 1e9
 const MOVES_AT_ONCE = 128
-const SEND_PATIENCE_MS = 2000
 
 /**
  * Winds up a member that died or left. Its store is started as a broker of its own, with no listeners, just as after a
@@ -46,7 +45,7 @@ export async function windUp(
   const retained = new RetainedWriter(broker, false)
   let ticker: NodeJS.Timeout | undefined
   try {
-    void seat.keep(broker, retained).then(() => life.abort())
+    void seat.keep(broker).then(() => life.abort())
     const log = new StoreLog(bus, record.store, signal)
     const rows = await ReplicatedStore.takeOver(log, join(folder, record.runner))
     const member = new Member(surroundings, broker, seat, retained, signal)
@@ -54,8 +53,6 @@ export async function windUp(
     store.tenure = { member, store: rows, retained, life }
     await restore(broker, () => member.join())
     ticker = setInterval(() => broker.tick(), TICK_MS)
-    // A publisher that moves on must not overtake its own earlier messages.
-    for (const until = performance.now() + SEND_PATIENCE_MS; member.owes && performance.now() < until; ) await member.pause()
     member.open()
     await bequeath(member, heir)
     await releaseClaims(member)
@@ -95,11 +92,7 @@ async function bequeath(member: Member, heir: Member): Promise<void> {
 
 /** Those of its clean sessions, which the store does not list. */
 async function releaseClaims({ bus, store, signal }: Member): Promise<void> {
-  const done = lifetime(signal)
   const revisions: number[] = []
-  const follower = new Follower(bus, 'claims', '>', done.signal, (claim) => {
-    if (claim.string() === store) revisions.push(claim.seq)
-  })
-  await follower.caughtUp.finally(() => done.abort())
+  for await (const claim of scan(bus, 'claims', '*', 1, signal)) if (claim.string() === store) revisions.push(claim.seq)
   await inParallel(revisions, MOVES_AT_ONCE, (revision) => bus.remove('claims', revision))
 }

@@ -86,7 +86,7 @@ export class Member {
 
   /** Whether it holds messages that another member has yet to take. */
   get owes(): boolean {
-    return [...this.mirrors.byUid.values()].some(({ empty }) => !empty)
+    return [...this.mirrors.byUid.values()].some(({ owed }) => owed > 0)
   }
 
   /** Removes every trace of an empty member. */
@@ -205,10 +205,7 @@ export class Member {
           if (fate === 'queued' && session.stored) announcer.checkRoom(session)
         },
         messageEnd: () => arrivals.finish(),
-        settlement: (handle, packetId) => {
-          const courier = mirrors.get(handle)?.session.courier
-          if (courier !== undefined && courier.window.awaits(packetId) !== 0) courier.settle(packetId)
-        },
+        settlement: (handle, packetId) => mirrors.get(handle)?.settle(packetId),
       },
       news: (news) => this.mirrors.hear(link, news),
       drained: () => {

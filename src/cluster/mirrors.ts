@@ -1,10 +1,16 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import type { Broker } from '../broker/broker.js'
 import type { Message } from '../broker/message.js'
 import type { Outlet } from '../broker/outlet.js'
 import type { Session } from '../broker/session.js'
 import type { SubscriptionOptions, Tag } from '../broker/subscription.js'
 import type { Link } from './link.js'
+import { coalesced } from './pacing.js'
 import type { News, SessionState } from './protocol.js'
+
+/** Enough for the node that has a session to be taken over. */
+const FLUSH_PATIENCE_MS = 20_000
+const FLUSH_POLL_MS = 5
 
 /**
  * A session of another node, as this node sees it: its subscriptions are in our trie, and what matches them
@@ -19,6 +25,8 @@ export class Mirror implements Outlet {
   epoch = 0
   /** The session is moving to or from this node, which will know what becomes of it. */
   pinned = false
+  /** How many deliveries that node has taken. */
+  settled = 0
 
   constructor(readonly session: Session) {}
 
@@ -26,9 +34,17 @@ export class Mirror implements Outlet {
     return (this.link as Link).hasRoom
   }
 
-  /** Whether it holds nothing that is still owed. */
-  get empty(): boolean {
-    return this.session.courier.queue.length === 0 && this.session.courier.window.inFlight === 0
+  /** How many deliveries that node has yet to take. */
+  get owed(): number {
+    const { ended, courier } = this.session
+    return ended ? 0 : courier.queue.length + courier.window.inFlight
+  }
+
+  settle(packetId: number): void {
+    const { courier } = this.session
+    if (courier.window.awaits(packetId) === 0) return
+    courier.settle(packetId)
+    this.settled++
   }
 
   fits(): boolean {
@@ -50,6 +66,15 @@ export class Mirrors {
   private readonly byLink = new Map<Link, Map<number, Mirror>>()
   /** Those that no member has, each with a token for this spell of being so. */
   private readonly adrift = new Map<Mirror, object>()
+
+  /** Resolves once other nodes have taken all that the mirrors held at the call, or that has taken too long. */
+  readonly flushed = coalesced(async () => {
+    const deadline = performance.now() + FLUSH_PATIENCE_MS
+    const busy = [...this.byUid.values()].filter(({ owed }) => owed > 0)
+    for (const { mirror, target } of busy.map((mirror) => ({ mirror, target: mirror.settled + mirror.owed }))) {
+      while (mirror.owed > 0 && mirror.settled < target && performance.now() < deadline) await sleep(FLUSH_POLL_MS)
+    }
+  })
 
   constructor(private readonly broker: Broker) {}
 

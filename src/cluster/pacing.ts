@@ -46,3 +46,18 @@ export function within<Result>(ms: number, promise: Promise<Result>): Promise<Re
     promise.then(resolve, reject).finally(() => clearTimeout(timer))
   })
 }
+
+/** Returns a function that resolves after a run of the task that began after the call. Runs never overlap. */
+export function coalesced(task: () => Promise<void>): () => Promise<void> {
+  let running: Promise<unknown> = Promise.resolve()
+  let next: Promise<void> | undefined
+  return () => {
+    next ??= running.then(() => {
+      next = undefined
+      const run = task()
+      running = run.catch(() => {})
+      return run
+    })
+    return next
+  }
+}

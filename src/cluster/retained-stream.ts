@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto'
-import type { JsMsg } from '@nats-io/jetstream'
+import type { StoredMsg } from '@nats-io/jetstream'
 import type { Broker } from '../broker/broker.js'
 import type { Contributor } from '../broker/journal.js'
 import { Message } from '../broker/message.js'
@@ -7,8 +7,8 @@ import { readRecord } from '../broker/record.js'
 import type { Retained } from '../broker/retained.js'
 import type { Write } from '../broker/store.js'
 import { asBuffer, type Bus, tokenOf } from './bus.js'
-import { Follower } from './follower.js'
-import { inParallel } from './pacing.js'
+import { coalesced, inParallel } from './pacing.js'
+import { scan } from './scan.js'
 
 // The cluster's retained messages are one stream with a subject for each topic, which every node follows.
 // A message's first byte says what the rest is.
@@ -26,7 +26,7 @@ interface Change {
   entry: Retained | undefined
   /** Once it is in the stream. */
   seq?: number
-  /** What the follower found for the topic before that. */
+  /** What the reader found for the topic before that. */
   passed?: () => void
 }
 
@@ -99,6 +99,7 @@ export class RetainedWriter implements Contributor {
         this.lastSeq = Math.max(this.lastSeq, change.seq)
         change.passed?.()
       })
+      bus.announceChange('retained')
     } finally {
       this.writing--
     }
@@ -107,10 +108,18 @@ export class RetainedWriter implements Contributor {
 
 /** Keeps a broker's retained messages the same as the stream's, whose order decides between two nodes' writes. */
 export class RetainedReader {
-  readonly follower: Follower
   /** Resolves once the broker holds what the stream did at the start, and nothing else. */
   readonly loaded: Promise<void>
   private readonly message = new Message()
+  private position = 0
+  /** It may be past `position`, if the last message has left the stream. */
+  private reached = 0
+  private readonly catchUp = coalesced(async () => {
+    for await (const message of scan(this.bus, 'retained', '>', this.position + 1, this.signal)) {
+      this.read(message)
+      this.position = message.seq
+    }
+  })
   private readonly parts = new Map<string, Buffer[]>()
   private readonly partsOfTopic = new Map<string, string>()
   /** Deletions and messages with an expiry, and when each can leave the stream, on the wall clock. */
@@ -123,13 +132,24 @@ export class RetainedReader {
     private readonly signal: AbortSignal,
   ) {
     const { lastId } = broker.router
-    this.follower = new Follower(bus, 'retained', '>', signal, (message) => this.read(message))
-    this.loaded = this.follower.caughtUp.then(() => {
+    bus.onChange('retained', signal, () => this.poll())
+    this.loaded = this.catchUp().then(() => {
       for (const entry of [...broker.retained.trie.values()].filter(({ id, key }) => id <= lastId && key !== 0)) {
         const topic = entry.toMessage().topic.toString()
         if (!writer.own.has(topic)) broker.retained.remove(topic)
       }
     })
+  }
+
+  poll(): void {
+    this.catchUp().catch(() => {})
+  }
+
+  /** Resolves once the broker has what was written up to that sequence number, or the reader has stopped. */
+  async reach(seq: number): Promise<void> {
+    if (seq <= Math.max(this.position, this.reached)) return
+    await this.catchUp().catch(() => {})
+    this.reached = Math.max(this.reached, seq)
   }
 
   /** `removes`: this is the one node that takes them out of the stream. */
@@ -143,7 +163,7 @@ export class RetainedReader {
     }
   }
 
-  private read({ data, subject, seq }: JsMsg): void {
+  private read({ data, subject, seq }: StoredMsg): void {
     const body = asBuffer(data).subarray(1)
     if (data[0] === PART) {
       const [id, index] = subject.split('.').slice(-2)

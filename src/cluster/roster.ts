@@ -1,5 +1,7 @@
 import { Signal } from '../broker/events.js'
 import type { Bus } from './bus.js'
+import { coalesced } from './pacing.js'
+import { scan } from './scan.js'
 
 export const BEAT_MS = 1000
 /** A heartbeat lets its node act alone for this long, which must be well short of `SILENCE_MS`. */
@@ -24,14 +26,12 @@ export interface MemberRecord {
   startedAt: number
   /** Above any message id that it had used. */
   lastId: number
-  /** Its last write to the stream of retained messages. */
-  retainedSeq: number
   clients: number
   sessions: number
 }
 
 export function newRecord(id: string, name: string): MemberRecord {
-  return { store: id, runner: id, name, startedAt: Date.now(), lastId: 0, retainedSeq: 0, clients: 0, sessions: 0 }
+  return { store: id, runner: id, name, startedAt: Date.now(), lastId: 0, clients: 0, sessions: 0 }
 }
 
 export interface RosterEntry {
@@ -48,8 +48,8 @@ export class Roster {
   readonly entries = new Map<string, RosterEntry>()
   readonly refreshed = new Signal<[]>()
   private readAt = Number.NEGATIVE_INFINITY
-  private reading: Promise<void> = Promise.resolve()
-  private next: Promise<void> | undefined = undefined
+  /** Resolves after a reading that began after the call. */
+  readonly refresh = coalesced(() => this.read())
 
   constructor(
     private readonly bus: Bus,
@@ -57,18 +57,8 @@ export class Roster {
   ) {
     const look = (): void => void this.refresh().catch(() => {})
     const timer = setInterval(look, BEAT_MS)
-    bus.nats.subscribe(bus.subject('changed'), { callback: look })
+    bus.onChange('members', signal, look)
     signal.addEventListener('abort', () => clearInterval(timer))
-  }
-
-  /** Resolves after a reading that began after the call. */
-  refresh(): Promise<void> {
-    this.next ??= this.reading.then(() => {
-      this.reading = this.read()
-      this.next = undefined
-      return this.reading
-    })
-    return this.next
   }
 
   /** Counts only time in which we could have seen a heartbeat. */
@@ -79,12 +69,9 @@ export class Roster {
   private async read(): Promise<void> {
     const startedAt = performance.now()
     const found = new Map<string, { record: MemberRecord; revision: number }>()
-    for (let seq = 1; ; ) {
-      const message = await this.bus.next('members', seq, this.signal)
-      if (message === null) break
+    for await (const message of scan(this.bus, 'members', '*', 1, this.signal)) {
       const record = message.json<MemberRecord>()
       found.set(record.store, { record, revision: message.seq })
-      seq = message.seq + 1
     }
     const now = performance.now()
     const wasBlind = now - this.readAt > 2.5 * BEAT_MS

@@ -26,18 +26,17 @@ export class Seat {
   static async take(bus: Bus, record: MemberRecord, revision: number, signal: AbortSignal): Promise<Seat | undefined> {
     const seat = new Seat(bus, record, revision, signal)
     if (!(await seat.write({}))) return undefined
-    bus.announceChange()
+    bus.announceChange('members')
     return seat
   }
 
   /** Beats until the seat is lost or the signal is aborted. */
-  async keep(broker: Broker, retained: { lastSeq: number }): Promise<void> {
+  async keep(broker: Broker): Promise<void> {
     const { sessions, router } = broker
     const beat = async (): Promise<boolean> => {
       if (this.vacated) return true
       const figures = {
         lastId: router.lastId,
-        retainedSeq: retained.lastSeq,
         clients: sessions.online,
         sessions: sessions.size,
       }
@@ -65,7 +64,7 @@ export class Seat {
     if (this.vacated) return
     this.vacated = true
     await within(VACATE_PATIENCE_MS, this.write({ vacant: true })).catch(() => {})
-    this.bus.announceChange()
+    this.bus.announceChange('members')
   }
 
   /** For a store that is empty and erased. */
@@ -73,7 +72,7 @@ export class Seat {
     this.vacated = true
     await this.writing
     await this.bus.remove('members', this.revision)
-    this.bus.announceChange()
+    this.bus.announceChange('members')
   }
 
   private write(change: Partial<MemberRecord>): Promise<boolean> {

@@ -1,7 +1,6 @@
 import { TABLES, type Write } from '../broker/store.js'
 import { asBuffer, type Bus } from './bus.js'
-import { Follower } from './follower.js'
-import { lifetime } from './pacing.js'
+import { scan } from './scan.js'
 
 // docs/cluster.md gives the layout.
 const FORMAT = 1
@@ -9,6 +8,8 @@ const FIRST = 1
 const LAST = 2
 const WRITE_HEADER = 13
 const DELETED = -1
+/** Reading a message back takes as long as reading this many bytes. */
+const MESSAGE_COST = 4096
 
 /** Another node has taken the store over. */
 export class Fenced extends Error {
@@ -22,7 +23,7 @@ export class Fenced extends Error {
  * so once another node has added one, the old writer can add no more.
  */
 export class StoreLog {
-  /** Bytes since the last `trim`. */
+  /** What a takeover would have to read, in bytes. */
   size = 0
   lastSeq = 0
 
@@ -42,34 +43,25 @@ export class StoreLog {
       const seq = await this.bus.appendIf('stores', this.storeId, part, this.lastSeq, this.signal)
       if (seq === undefined) throw new Fenced()
       this.lastSeq = seq
-      this.size += part.length
+      this.size += part.length + MESSAGE_COST
     }
   }
 
   /** Shuts the last writer out, and then applies all that it committed. */
   async takeOver(apply: (writes: Write[]) => Promise<void>): Promise<void> {
     this.lastSeq = await this.bus.append('stores', this.storeId, Buffer.of(FORMAT, FIRST | LAST), this.signal)
-    const done = lifetime(this.signal)
     let parts: Buffer[] = []
-    let failure: unknown
-    const follower = new Follower(this.bus, 'stores', this.storeId, done.signal, async (message) => {
-      const data = asBuffer(message.data)
-      try {
+    for (let seq = 0; seq < this.lastSeq; ) {
+      for await (const message of scan(this.bus, 'stores', this.storeId, seq + 1, this.signal)) {
+        const data = asBuffer(message.data)
         if (data[0] !== FORMAT) throw new Error(`its store has format ${data[0]}, which needs a newer hubctl`)
         parts = data[1] & FIRST ? [] : parts
         parts.push(data.subarray(2))
-        this.size += data.length
+        this.size += data.length + MESSAGE_COST
         if (data[1] & LAST) await apply(decode(Buffer.concat(parts)))
-      } catch (error) {
-        failure = error
-        done.abort()
+        seq = message.seq
       }
-    })
-    await follower.caughtUp.catch(() => {})
-    await follower.reach(this.lastSeq)
-    done.abort()
-    this.signal.throwIfAborted()
-    if (failure !== undefined) throw failure
+    }
   }
 
   /** Forgets all up to a sequence number, once every row has been written again after it. */

@@ -64,8 +64,7 @@ export class Succession {
       if (vacant || this.former.includes(runner)) void this.begin(entry, 'it stopped')
       else if (roster.silence(entry) > SILENCE_MS) void this.begin(entry, `it was silent for ${SILENCE_MS / 1000} s`)
     }
-    // The follower notices a lost consumer only while something is waited for.
-    void this.reader.follower.reach(Math.max(0, ...entries.map(({ record }) => record.retainedSeq)))
+    this.reader.poll()
     if (performance.now() - this.tidiedAt < TIDY_MS) return
     this.tidiedAt = performance.now()
     this.reader.tidy(entries.every(({ record }) => record.executor !== undefined || record.store >= this.member.store))

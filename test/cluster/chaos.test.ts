@@ -14,7 +14,9 @@ const LONG_MS = 9000
 const RECOVERY_MS = 90_000
 
 describe.skipIf(lacks('nats-server'))('three nodes on three NATS servers', () => {
-  test('lose nothing acknowledged while nodes and servers are killed, paused and restarted', { timeout: 500_000 * ROUNDS }, async () => {
+  test('lose nothing acknowledged while nodes and servers are killed, paused and restarted', {
+    timeout: 500_000 * ROUNDS,
+  }, async () => {
     const dice = fc.sample(fc.noBias(fc.nat()), { seed: SEED, numRuns: 100_000 }).values()
     const below = (limit) => dice.next().value % limit
     const nats = await startNats(3)
@@ -23,7 +25,9 @@ describe.skipIf(lacks('nats-server'))('three nodes on three NATS servers', () =>
     const runs = [...nodes]
     const deeds = []
     const logs = () => runs.map(({ output }) => output.stderr).join('\n')
-    onTestFailed(() => console.log(deeds.join('\n'), logs().replace(/^.* (connected|disconnected|message dropped) .*\n/gm, '')))
+    onTestFailed(() =>
+      console.log(deeds.join('\n'), logs().replace(/^.* (connected|disconnected|message dropped) .*\n/gm, '')),
+    )
 
     const pickPort = () => nodes[below(3)].port
     const subscribers = [0, 1, 2].map((index) => new RoamingSubscriber(`sub${index}`, pickPort))
@@ -93,8 +97,14 @@ describe.skipIf(lacks('nats-server'))('three nodes on three NATS servers', () =>
         const promised = new Set(acknowledged)
         const inOrder = [...got].filter((number) => promised.has(number))
         const flow = `${clientId} to ${to}`
-        expect(acknowledged.filter((number) => !got.has(number)), `lost from ${flow}`).toEqual([])
-        expect(inOrder.filter((number, index) => number < inOrder[index - 1]), `late from ${flow}`).toEqual([])
+        expect(
+          acknowledged.filter((number) => !got.has(number)),
+          `lost from ${flow}`,
+        ).toEqual([])
+        expect(
+          inOrder.filter((number, index) => number < inOrder[index - 1]),
+          `late from ${flow}`,
+        ).toEqual([])
         if (qos === 2) expect(received[clientId].length - got.size, `repeats from ${flow}`).toBe(0)
       }
     }

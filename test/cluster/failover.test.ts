@@ -86,7 +86,9 @@ describe.skipIf(lacks('nats-server'))('when a part fails', () => {
     await (await connect(first.port, { clientId: 'busy' })).disconnect()
     await publisher.publishAll('old', numbers(100, 100))
     const { manager } = (await startHub(nodeConfig(nats, 'probe'))).hub.cluster.term.member.bus
-    await eventually(async () => expect((await manager.streams.info('hubctl-test-stores')).state.bytes).toBeLessThan(1e6))
+    await eventually(async () =>
+      expect((await manager.streams.info('hubctl-test-stores')).state.bytes).toBeLessThan(1e6),
+    )
     first.child.kill('SIGKILL')
     await first.done
 

@@ -50,7 +50,9 @@ describe.skipIf(lacks('nats-server'))('nodes form one broker', () => {
     const late = await connectClient((await startHub(nodeConfig(nodes.nats, 'late'))).url)
     await late.subscribeAsync('#')
     for (const client of [subscriber, late]) {
-      await eventually(() => expect(client.messages.map((got) => [got.topic, got.payload === payload])).toEqual([[topic, true]]))
+      await eventually(() =>
+        expect(client.messages.map((got) => [got.topic, got.payload === payload])).toEqual([[topic, true]]),
+      )
     }
   })
 
@@ -97,11 +99,15 @@ describe.skipIf(lacks('nats-server'))('nodes form one broker', () => {
     }
   })
 
-  test("another user cannot take a session that lives on another node", async () => {
+  test('another user cannot take a session that lives on another node', async () => {
     const permissions = [{ action: 'sub', permit: ['#'] }]
-    const [a, b] = await startNodes(2, { principals: ['ann', 'bob'].map((username) => ({ username, password: 'pw', permissions })) })
+    const [a, b] = await startNodes(2, {
+      principals: ['ann', 'bob'].map((username) => ({ username, password: 'pw', permissions })),
+    })
     const ann = await connectClient(a.url, { clientId: 'id', username: 'ann', password: 'pw', ...KEPT })
-    await expect(connectClient(b.url, { clientId: 'id', username: 'bob', password: 'pw' })).rejects.toThrow('Not authorized')
+    await expect(connectClient(b.url, { clientId: 'id', username: 'bob', password: 'pw' })).rejects.toThrow(
+      'Not authorized',
+    )
     await ann.subscribeAsync('t')
   })
 
@@ -128,7 +134,9 @@ describe.skipIf(lacks('nats-server'))('nodes form one broker', () => {
     hopping = false
     for (const [index, count] of (await Promise.all(counts)).entries()) {
       await eventually(() => {
-        const got = clients.flatMap(({ messages }) => messages.filter(({ topic }) => topic === `t/${index}`)).map(({ payload }) => payload)
+        const got = clients
+          .flatMap(({ messages }) => messages.filter(({ topic }) => topic === `t/${index}`))
+          .map(({ payload }) => payload)
         expect(qos === 1 ? [...new Set(got)] : got).toEqual(numbers(count))
       })
     }

@@ -1,1 +1,111 @@
-export const cluster = {}
+import { z } from 'zod'
+import type { Audience } from '../../broker/subscriptions.js'
+import type { Cluster } from '../../cluster/cluster.js'
+import type { MemberRecord } from '../../cluster/roster.js'
+import type { Hub } from '../../hub.js'
+import { UserError } from '../../text/user-error.js'
+import { Topic } from '../../topics/topic.js'
+import { topicName } from '../fields.js'
+import { listing } from '../listing.js'
+import { operation } from '../operation.js'
+
+/** Three missed heartbeats. */
+const SILENT_AFTER_MS = 3000
+
+export interface NodeRow {
+  name: string
+  /** New each time the node starts. */
+  id: string
+  /** `silent`: it has missed heartbeats. `leaving`: it stopped or died, and what it held is being taken over. */
+  state: 'running' | 'silent' | 'leaving'
+  self: boolean
+  takenOverBy?: string
+  startedAt: string
+  clients: number
+  sessions: number
+  /** What this node has sent it, or wants to, that it has not confirmed. */
+  pendingBytes?: number
+}
+
+export interface ClusterRoute {
+  filter: string
+  /** How many subscriptions each node has. */
+  nodes: Record<string, number>
+}
+
+function requireCluster({ cluster }: Hub): Cluster {
+  if (cluster === undefined) throw new UserError('This broker is not in a cluster', 'Give its config a cluster key.')
+  return cluster
+}
+
+function nodeRows({ roster, term }: Cluster): NodeRow[] {
+  const stateOf = ({ executor, vacant }: MemberRecord, silence: number): NodeRow['state'] =>
+    executor !== undefined || vacant ? 'leaving' : silence > SILENT_AFTER_MS ? 'silent' : 'running'
+  const rows = [...(roster?.entries.values() ?? [])].map((entry): NodeRow => {
+    const { name, store, executor, startedAt, clients, sessions } = entry.record
+    return {
+      name,
+      id: store,
+      state: stateOf(entry.record, roster?.silence(entry) ?? 0),
+      self: store === term?.member.store,
+      takenOverBy: executor,
+      startedAt: new Date(startedAt).toISOString(),
+      clients,
+      sessions,
+      pendingBytes: term?.member.linkTo(store)?.backlog,
+    }
+  })
+  return rows.sort((one, other) => one.name.localeCompare(other.name))
+}
+
+function routeOf({ filter, subscriptions = [], groups }: Audience, own: string): ClusterRoute {
+  const nodes = new Map<string, number>()
+  for (const list of [subscriptions, ...Array.from(groups?.values() ?? [], ({ members }) => members)]) {
+    for (const { session } of list) nodes.set(session.node ?? own, (nodes.get(session.node ?? own) ?? 0) + 1)
+  }
+  return { filter, nodes: Object.fromEntries(nodes) }
+}
+
+export const cluster = {
+  'cluster.status': operation({
+    method: 'GET',
+    path: '/v1/cluster',
+    summary: 'The nodes of the cluster, as this one sees them',
+    input: z.strictObject({}),
+    run(hub) {
+      const joined = requireCluster(hub)
+      const { config, natsServer: nats, cutOff } = joined
+      return { cluster: config.name, node: hub.config.name, nats, cutOff, nodes: nodeRows(joined) }
+    },
+  }),
+
+  'cluster.routes': listing({
+    path: '/v1/cluster/routes',
+    summary: 'Each filter, and the nodes that have subscribers to it',
+    filters: { topic: topicName.optional().describe('Only the filters that match this topic.') },
+    *items(hub, { topic }) {
+      const { trie } = hub.broker.subscriptions
+      requireCluster(hub)
+      for (const audience of topic === undefined ? trie.values() : trie.matching(Topic.of(topic))) {
+        if (audience.subscriptions !== undefined || audience.groups !== undefined) yield audience
+      }
+    },
+    text: ({ filter }) => filter,
+    sorts: { filter: ({ filter }) => filter },
+    row: (audience, hub) => routeOf(audience, hub.config.name),
+  }),
+
+  'cluster.force-leave': operation({
+    method: 'DELETE',
+    path: '/v1/cluster/nodes/{node}',
+    summary: 'Take over the sessions of a node now, without waiting for it to fall silent',
+    input: z.strictObject({ node: z.string().describe('Its name or id.') }),
+    async run(hub, { node }) {
+      const { term, cutOff } = requireCluster(hub)
+      if (term === undefined || cutOff !== undefined)
+        throw new UserError(`This node is cut off: ${cutOff}`, 'Ask another.')
+      await term.succession.force(node)
+      return { node, takenOverBy: hub.config.name }
+    },
+  }),
+}

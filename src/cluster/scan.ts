@@ -1,0 +1,58 @@
+import type { StoredMsg } from '@nats-io/jetstream'
+import type { Bus, Stream } from './bus.js'
+
+const MAX_STRIPES = 32
+const STRIPE_MESSAGES = 4
+
+interface Stripe {
+  messages: StoredMsg[]
+  /** `cut`: it has more than were read. `end`: the stream has no more. */
+  stop?: 'cut' | 'end'
+}
+
+/**
+ * The messages of some subjects, in order, from a sequence number to the end of the stream.
+ *
+ * It asks the stream's leader for each. A consumer would be quicker, but NATS may put one on a replica that is behind,
+ * and cannot make one while it elects a leader. So that round trips overlap, several stretches are read at once.
+ */
+export async function* scan(
+  bus: Bus,
+  stream: Stream,
+  key: string,
+  start: number,
+  signal: AbortSignal,
+): AsyncGenerator<StoredMsg> {
+  async function read(from: number, to: number): Promise<Stripe> {
+    const messages: StoredMsg[] = []
+    for (let seq = from; seq < to; ) {
+      if (messages.length === STRIPE_MESSAGES) return { messages, stop: 'cut' }
+      const message = await bus.next(stream, key, seq, signal)
+      if (message === null) return { messages, stop: 'end' }
+      if (message.seq < to) messages.push(message)
+      seq = message.seq + 1
+    }
+    return { messages }
+  }
+
+  let from = start
+  let width = STRIPE_MESSAGES
+  for (let count = 1; ; count = Math.min(2 * count, MAX_STRIPES)) {
+    const first = await bus.next(stream, key, from, signal)
+    if (first === null) return
+    yield first
+    from = first.seq + 1
+    const starts = Array.from({ length: count }, (_, index) => from + index * width)
+    const stripes = await Promise.all(starts.map((at) => read(at, at + width)))
+    let found = 0
+    for (const { messages, stop } of stripes) {
+      yield* messages
+      found += messages.length
+      if (stop === 'end') return
+      from = stop === 'cut' ? messages[messages.length - 1].seq + 1 : from + width
+      if (stop === 'cut') break
+    }
+    if (stripes.some(({ stop }) => stop === 'cut')) width = Math.max(STRIPE_MESSAGES, Math.ceil(width / 2))
+    else if (found < count) width *= 2
+  }
+}

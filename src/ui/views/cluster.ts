@@ -1,0 +1,44 @@
+import chalk from 'chalk'
+import type { ClusterRoute, NodeRow } from '../../api/operations/cluster.js'
+import type { ResultOf } from '../../api/operations.js'
+import { formatAge, formatBytes, formatCount } from '../format.js'
+import { type Column, renderFields, renderTable } from '../table.js'
+
+export const NODE_COLUMNS: Column<NodeRow>[] = [
+  { title: 'NODE', value: ({ name, self }) => (self ? `${name} (this one)` : name) },
+  {
+    title: 'STATE',
+    value: ({ state, takenOverBy }) => (takenOverBy === undefined ? state : `${state}, to ${takenOverBy}`),
+    paint: (text, { state }) => (state === 'running' ? chalk.green(text) : chalk.yellow(text)),
+  },
+  { title: 'STARTED', value: ({ startedAt }) => formatAge(startedAt) },
+  { title: 'CLIENTS', value: ({ clients }) => clients },
+  { title: 'SESSIONS', value: ({ sessions }) => sessions },
+  {
+    title: 'PENDING',
+    value: ({ pendingBytes }) => (pendingBytes === undefined ? undefined : formatBytes(pendingBytes)),
+    right: true,
+  },
+  { title: 'ID', value: ({ id }) => id },
+]
+
+export const ROUTE_COLUMNS: Column<ClusterRoute>[] = [
+  { title: 'FILTER', value: ({ filter }) => filter },
+  {
+    title: 'NODES (SUBSCRIPTIONS)',
+    value: ({ nodes }) =>
+      Object.entries(nodes)
+        .map(([node, count]) => `${node} (${formatCount(count)})`)
+        .sort()
+        .join(', '),
+  },
+]
+
+export function renderCluster({ cluster, node, nats, cutOff, nodes }: ResultOf<'cluster.status'>): string {
+  const fields = renderFields([
+    ['cluster', cluster],
+    ['node', cutOff === undefined ? node : `${node}, cut off: ${cutOff}`, cutOff === undefined ? undefined : chalk.red],
+    ['NATS', nats || 'not connected'],
+  ])
+  return nodes.length === 0 ? fields : `${fields}\n\n${renderTable(nodes, NODE_COLUMNS)}`
+}
