@@ -13,6 +13,8 @@ import type { Subscription } from './subscription.js'
 /** One kind of event. Where it happens for each message, the broker looks at `heard` first. */
 export class Signal<Args extends unknown[]> {
   heard = false
+  /** A lone listener is called directly, so that the place that emits can inline it. */
+  emit: (...args: Args) => void = () => {}
   private listeners: ((...args: Args) => void)[] = []
 
   /** Returns the function that stops listening. */
@@ -21,14 +23,13 @@ export class Signal<Args extends unknown[]> {
     return () => this.set(this.listeners.filter((other) => other !== listener))
   }
 
-  emit(...args: Args): void {
-    const { listeners } = this
-    for (let index = 0; index < listeners.length; index++) listeners[index](...args)
-  }
-
   private set(listeners: ((...args: Args) => void)[]): void {
     this.listeners = listeners
     this.heard = listeners.length > 0
+    const toAll = (...args: Args): void => {
+      for (let index = 0; index < listeners.length; index++) listeners[index](...args)
+    }
+    this.emit = listeners.length === 1 ? listeners[0] : toAll
   }
 }
 
