@@ -136,6 +136,8 @@ export class Hub {
     logEvents(broker, log)
     this.transportFaults.on((fault) => log.warn({ ...fault }, 'connection failed'))
 
+    // Made before the plugins start, so that what they publish at once is not taken for stored.
+    if (this.config.cluster && memberStore) await this.makeCluster(this.config.cluster, memberStore)
     // These two come first, to see the wills left by a crash.
     await this.run(this.inspector)
     await restore(broker, () => {
@@ -144,20 +146,19 @@ export class Hub {
     })
     const ticker = setInterval(() => broker.tick(), TICK_MS)
     this.services.push({ stop: () => clearInterval(ticker) })
-    if (this.config.cluster && memberStore) await this.joinCluster(this.config.cluster, memberStore)
+    if (this.cluster) await this.run(this.cluster)
     await this.run(this.bridges)
     await this.listeners.start()
     await this.run(this.monitor)
     await this.run(this.api)
   }
 
-  private async joinCluster(config: ClusterConfig, memberStore: MemberStore): Promise<void> {
+  private async makeCluster(config: ClusterConfig, memberStore: MemberStore): Promise<void> {
     const { Cluster } = await import('./cluster/cluster.js')
     const { broker, log, store, monitor, api } = this
     const cluster = new Cluster(config, memberStore, { broker, log, store, alarms: monitor.alarms, api })
     this.cluster = cluster
     monitor.sys.nodeNames = () => cluster.nodeNames
-    await this.run(cluster)
   }
 
   private async run(service: Service): Promise<void> {
