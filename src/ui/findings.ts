@@ -10,9 +10,10 @@ const MARKS = { critical: '‼', problem: '✗', warning: '!' }
 export function renderFindings(findings: Finding[]): string {
   if (findings.length === 0) return `${chalk.green('✓')} No problems found.`
   const total = findings.reduce((sum, { more = 0 }) => sum + 1 + more, 0)
-  return [...findings.map(renderFinding), `${plural(total, 'finding')}${total > 1 ? ', worst first' : ''}.`].join(
-    '\n\n',
-  )
+  return [
+    ...findings.map((finding) => renderFinding(finding)),
+    `${plural(total, 'finding')}${total > 1 ? ', worst first' : ''}.`,
+  ].join('\n\n')
 }
 
 /** How often, and since when. */
@@ -23,16 +24,20 @@ export function whenText({ count, since, last }: Finding): string {
   return `${formatCount(count ?? 0)} times, ${first}last ${formatAge(last)}`
 }
 
-function renderFinding(finding: Finding): string {
-  const { code, severity, summary, evidence, fix, more } = finding
+export const findingLabel = ({ code, severity }: Finding): string =>
+  chalk[COLOURS[severity]].bold(`${MARKS[severity]} ${code}`)
+
+export function renderFinding(finding: Finding, columns?: number): string {
+  const { code, summary, evidence, fix, more } = finding
   const lines = [
-    `${chalk[COLOURS[severity]].bold(`${MARKS[severity]} ${code}`)}  ${chalk.dim(whenText(finding))}`,
-    wrap('  ', '  ', chalk.bold(printable(summary))),
-    ...evidence.map((line) => wrap(chalk.dim('  · '), '    ', printable(line))),
+    `${findingLabel(finding)}  ${chalk.dim(whenText(finding))}`,
+    wrap('  ', '  ', chalk.bold(printable(summary)), columns),
+    ...evidence.map((line) => wrap(chalk.dim('  · '), '    ', printable(line), columns)),
     wrap(
       chalk.green('  fix '),
       '      ',
       printable(fix).replace(/`hubctl [^`]*`/g, (command) => chalk.cyan(command)),
+      columns,
     ),
   ]
   if (more) lines.push('', chalk.dim(`  and ${formatCount(more)} more like it (${code})`))

@@ -23,12 +23,12 @@ export const topicText = (topic: string): string => chalk.bold.cyan(printable(to
 export const atLine = (line: number | undefined): string => (line === undefined ? '' : ` (line ${line})`)
 export const spaced = (...parts: (string | false | undefined)[]): string => parts.filter(Boolean).join('  ')
 
-export function drawBranches(branches: Branch[], indent = ''): string[] {
+export function drawBranches(branches: Branch[], indent = '', columns?: number): string[] {
   return branches.flatMap(({ text, children = [] }, index) => {
     const last = index === branches.length - 1
     const stem = `${indent}${last ? '   ' : '│  '}`
     const lead = `${chalk.dim(`${indent}${last ? '└─' : '├─'}`)} `
-    return [wrap(lead, `${chalk.dim(stem)}  `, text), ...drawBranches(children, stem)]
+    return [wrap(lead, `${chalk.dim(stem)}  `, text, columns), ...drawBranches(children, stem, columns)]
   })
 }
 

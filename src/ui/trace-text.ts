@@ -54,8 +54,8 @@ function clock(time: string): string {
   return `${two(at.getHours())}:${two(at.getMinutes())}:${two(at.getSeconds())}${time.slice(19, 23)}`
 }
 
-const timed = ({ time }: Stamp, text: string): string =>
-  wrap(`${chalk.dim(clock(time))} `, ' '.repeat(CLOCK_WIDTH + 2), text)
+const timed = ({ time }: Stamp, text: string, columns?: number): string =>
+  wrap(`${chalk.dim(clock(time))} `, ' '.repeat(CLOCK_WIDTH + 2), text, columns)
 
 /** Ordinary comings and goings stay in the background. */
 const quietly = (clientId = '', text: string): string => chalk.dim(printable(`${clientId} ${text}`))
@@ -91,14 +91,18 @@ export function renderMessage(
   const content = [...(oneLine ? [] : [who]), payloadText(first, columns - 6)]
   if (properties) content.push(chalk.dim(fieldsText(properties)))
   const bar = `${chalk.dim(`${INDENT}│`)}  `
-  const stem = content.map((text) => wrap(bar, bar, text))
-  return [timed(first, spaced(what, oneLine && who, end)), ...stem, ...drawBranches(branches, INDENT)].join('\n')
+  const stem = content.map((text) => wrap(bar, bar, text, columns))
+  return [
+    timed(first, spaced(what, oneLine && who, end), columns),
+    ...stem,
+    ...drawBranches(branches, INDENT, columns),
+  ].join('\n')
 }
 
 /** Any line but a message's. */
-export function renderEvent(line: Exclude<Facts, { type: 'message' }> & Stamp): string {
+export function renderEvent(line: Exclude<Facts, { type: 'message' }> & Stamp, columns?: number): string {
   const { text, children = [] } = eventBranch(line)
-  return [timed(line, spaced(text, repeats(line))), ...drawBranches(children, INDENT)].join('\n')
+  return [timed(line, spaced(text, repeats(line)), columns), ...drawBranches(children, INDENT, columns)].join('\n')
 }
 
 export const renderSkipped = (count: number): string =>
