@@ -84,7 +84,13 @@ export class Monitor {
 
   start(): void {
     const { broker, log } = this.hub
-    const timer = setInterval(() => this.beat(), BEAT_MS).unref()
+    const timer = setInterval(() => {
+      try {
+        this.beat()
+      } catch (error) {
+        broker.events.bug.emit(error)
+      }
+    }, BEAT_MS).unref()
     this.beatAt = this.sampledAt = this.loggedAt = performance.now()
     this.process.start()
     this.stops.push(

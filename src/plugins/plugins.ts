@@ -181,7 +181,7 @@ export class Plugins {
   private reviewSessions(names: string[]): void {
     const { sessions, hooks } = this.host.broker
     const loggedIn = []
-    for (const { identity, connection, subscriptions } of sessions) {
+    for (const { identity, connection, subscriptions } of [...sessions, ...sessions.mirrors()]) {
       if (identity.kind === 'plugin' && names.includes(identity.plugin as string)) loggedIn.push(connection)
       for (const each of subscriptions.values()) if (each.grantedBy !== undefined) each.checkPermits(hooks.grantors)
     }

@@ -1,8 +1,10 @@
+import { createHash } from 'node:crypto'
 import { mkdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
-import { hubctl, tempFolder } from '../support/cli.js'
-import { connectClient, startHub, startServe } from '../support/hub.js'
+import { hubctl, startHubctl, tempFolder } from '../support/cli.js'
+import { connectClient, eventually, startHub, startServe } from '../support/hub.js'
+import { startWithPlugin } from './support.js'
 
 const jsonOf = async (...args) => JSON.parse((await hubctl([...args, '--json'])).stdout)
 
@@ -69,4 +71,24 @@ describe('hubctl plugins', () => {
     expect(stderr).toMatch(/The plugin bad .* failed to load/)
     expect(stderr).toMatch(why)
   })
+})
+
+it('trace and route-test name the plugin that has a say', async () => {
+  const { url } = await startWithPlugin((hub) => hub.hooks.add('message.publish', () => ({ stop: 'it is junk' })))
+  const trace = startHubctl(['trace', 'junk', '--json', '--count', '1'])
+  await eventually(() => expect(trace.output.stdout).toContain('attached'))
+  await (await connectClient(url)).publishAsync('junk', '')
+  expect((await trace.done).stdout).toMatch(/"outcome":"dropped".*probe.*it is junk/)
+  expect((await hubctl(['route-test', 'junk'])).stdout).toContain('plugin probe')
+})
+
+it('Prometheus can scrape the HTTP API, with a token', async () => {
+  const token = 'a-token-for-scraping'
+  const tokens = [createHash('sha256').update(token).digest('hex')]
+  const { hub } = await startHub({ api: { listen: 'http://127.0.0.1:0', tokens } })
+  const url = new URL('/metrics', hub.api.url)
+  expect((await fetch(url)).status).toBe(401)
+  const response = await fetch(url, { headers: { authorization: `Bearer ${token}` } })
+  expect(response.headers.get('content-type')).toContain('text/plain; version=0.0.4')
+  expect(await response.text()).toContain('\nhubctl_clients 0\n')
 })

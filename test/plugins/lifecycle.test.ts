@@ -61,6 +61,17 @@ describe("a plugin's hub", () => {
     expect(broker.subscriptions.count).toBe(1)
   })
 
+  it('gets its subscription back if that is disconnected', async () => {
+    const heard = []
+    const { plugin, broker, skip } = await startWithPlugin((hub) =>
+      hub.subscribe('a', ({ topic }) => heard.push(topic)),
+    )
+    await plugin.kick([...broker.sessions][0].clientId)
+    await skip(1000)
+    await plugin.publish({ topic: 'a' })
+    expect(heard).toEqual(['a'])
+  })
+
   it('kicks from inside a hook, and logs under its name', async () => {
     const { url, logged, plugin } = await startWithPlugin((hub) =>
       hub.hooks.add('message.publish', ({ from }) => {

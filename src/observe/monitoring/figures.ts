@@ -12,7 +12,7 @@ export interface Figure {
   help: string
   /** For a family: what its members' keys are. They come from a fixed set, never from a client. */
   label?: string
-  read(): number | Partial<Record<string, number>>
+  read(): number | Record<string, number>
 }
 
 export type Readings = Record<Figure['section'], Record<string, number>>
@@ -30,7 +30,7 @@ export function readFigures(figures: Figure[]): Readings {
   for (const { name, section, read } of figures) {
     const value = read()
     if (typeof value === 'number') readings[section][name] = value
-    else for (const [key, member = 0] of Object.entries(value)) readings[section][`${name}/${key}`] = member
+    else for (const [key, member] of Object.entries(value)) readings[section][`${name}/${key}`] = member
   }
   return readings
 }
@@ -104,7 +104,7 @@ export function troubleFigures({ counters }: Broker): Figure[] {
   const { drops, endings } = counters
   return [
     metric('messages/dropped', 'Messages not delivered, for any reason', () => sum(Object.values(drops))),
-    metric('messages/qos2/dropped', 'QoS 2 messages over limits.unreleased', () => endings['unreleased-limit'] ?? 0),
+    metric('messages/qos2/dropped', 'QoS 2 messages over limits.unreleased', () => endings['unreleased-limit']),
     metric('subscriptions/denied', 'Filters refused as invalid or not permitted', () => counters.subscriptionsDenied),
     metric('drops', 'Messages not delivered, by reason', () => drops, 'reason'),
     metric('endings', 'Connections ended or refused, by cause', () => endings, 'code'),
@@ -112,11 +112,11 @@ export function troubleFigures({ counters }: Broker): Figure[] {
   ]
 }
 
-function limitCounts({ drops, endings, subscriptionsOverLimit }: Counters): Partial<Record<string, number>> {
+function limitCounts({ drops, endings, subscriptionsOverLimit }: Counters): Record<string, number> {
   return {
     connections: endings['connection-limit'],
     logins: endings.busy,
-    memory: drops['memory-full'] + (endings['memory-limit'] ?? 0),
+    memory: drops['memory-full'] + endings['memory-limit'],
     'packet-size': endings['oversize-packet'],
     queue: drops['queue-full'] + drops['queue-length'],
     rate: drops['rate-limit'],

@@ -16,7 +16,7 @@ export async function expose(figures: Figure[]): Promise<string> {
     const series = section === 'metrics' ? new Counter(settings) : new Gauge(settings)
     const value = figure.read()
     if (typeof value === 'number') series.inc(name.endsWith('/ms') ? value / 1000 : value)
-    else for (const [key, member] of Object.entries(value)) series.inc({ [String(label)]: key }, member ?? 0)
+    else for (const [key, member] of Object.entries(value)) series.inc({ [String(label)]: key }, member)
   }
   return registry.metrics()
 }

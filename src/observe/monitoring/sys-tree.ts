@@ -154,7 +154,7 @@ export class SysTree {
     const listens = ({ routes, groups, subscriptions = [] }: Audience): boolean =>
       routes !== undefined ||
       [...subscriptions, ...[...(groups?.values() ?? [])].flatMap(({ members }) => members)].some(
-        ({ session }) => session.connection !== undefined || config.sessions.keepQos0,
+        ({ session }) => session.online || config.sessions.keepQos0,
       )
     return this.heard && subscriptions.trie.matching(Topic.of(topic)).some(listens)
   }
