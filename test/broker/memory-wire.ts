@@ -5,6 +5,7 @@ import { connectPacket, RawClient } from '../support/raw-client.js'
 class MemoryWire extends EventEmitter {
   readonly peer = { address: '127.0.0.1', port: 1, listener: 'memory', loopback: true }
   reader
+  written = 0
   buffered = 0
   paused = false
   private stalled = false
@@ -13,6 +14,7 @@ class MemoryWire extends EventEmitter {
 
   write(bytes, start, end, lasting) {
     const view = bytes.subarray(start, end)
+    this.written += view.length
     this.waiting.push(lasting ? view : Buffer.from(view))
     if (this.stalled) this.buffered += view.length
     else this.pass()

@@ -6,9 +6,11 @@ export function interceptCommits({ store }) {
   const commit = store.commit.bind(store)
   let gate: Promise<void> | undefined
   let open = () => {}
+  let begun = 0
   let waiting = 0
   let failure: string | undefined
   store.commit = async (writes) => {
+    begun++
     waiting++
     await gate
     waiting--
@@ -21,6 +23,7 @@ export function interceptCommits({ store }) {
   }
   onTestFinished(release)
   return {
+    count: () => begun,
     hold() {
       gate = new Promise((resolve) => {
         open = resolve

@@ -82,6 +82,18 @@ describe('CONNECT', () => {
     })
   })
 
+  test('a client too small for our CONNACK is refused, not served without one [MQTT-3.2.0-1]', async () => {
+    const { port } = await startHub({ sessions: { keepalive: { max: '60s' } } })
+    for (const [clientId, size] of [
+      ['c', 19],
+      ['', 45],
+    ]) {
+      const tried = (maximumPacketSize) => attempt(port, { clientId, properties: { maximumPacketSize } })
+      expect((await tried(size - 1)).connack).toMatchObject({ cmd: 'connack', reasonCode: 0x95 })
+      expect((await tried(size)).connack).toMatchObject({ cmd: 'connack', reasonCode: 0 })
+    }
+  })
+
   test('it must be whole within 10 s', async () => {
     const { broker, port, skip } = await startHub()
     const client = await open(port)
