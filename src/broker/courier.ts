@@ -91,7 +91,7 @@ export class Courier {
     const qos = slots.qos(slot)
     if (!this.canSend(qos)) return false
     const message = backlog.read(slot, waiting)
-    if (message === undefined) return pump.readAhead(this)
+    if (message === undefined) return backlog.isLost(slot) ? this.drop(slot, 'damaged') : pump.readAhead(this)
     const tag = slots.tag(slot)
     // A delivery that has begun no longer expires. [MQTT-3.3.2-5]
     const expired = slots.packetId(slot) === 0 && message.expiresAt <= turn.wall

@@ -39,6 +39,7 @@ const KINDS = {
   expired: { sentence: 'its expiry interval passed while it waited' },
   retention: { sentence: 'it waited too long', key: 'message.ingress.qos1.cleanup.retention' },
   overflow: { sentence: 'it was the oldest in a full store', key: 'storage.overflow' },
+  damaged: { sentence: 'it was in a damaged part of the store' },
   'session-ended': { sentence: "the subscriber's session ended first" },
   rejected: { sentence: 'the subscriber answered with an error' },
 } satisfies Record<string, DropKind>

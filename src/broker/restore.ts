@@ -11,7 +11,8 @@ export async function restore(broker: Broker, loaded?: () => Promise<void>): Pro
   const each = async (table: Table, visit: (key: number, row: Buffer) => void): Promise<void> => {
     for await (const rows of broker.store.read(table)) for (const { key, value } of rows) visit(key, value)
   }
-  // Slots that a clean session held when the broker stopped, having taken them over in a shared group.
+  // Slots that a clean session held when the broker stopped, having taken them over in a shared group;
+  // or those of a session that a salvaged store has lost.
   const orphans: number[] = []
   const pendingWills: (() => void)[] = []
   const message = new Message()

@@ -57,7 +57,10 @@ export class Sessions {
       return ending('store-failing', `its session or will cannot be stored: ${failure}`)
     if (expiry === 0 || stored) return undefined
     if (storeFailure !== undefined) return ending('store-failing', `no new session can be stored: ${storeFailure}`)
-    return undefined
+    const { sessions: limit } = this.broker.config.limits
+    return this.stored.size < limit
+      ? undefined
+      : ending('session-limit', `${limit} sessions are stored (limits.sessions)`)
   }
 
   /** Takes the session over, or starts one. `written`: CONNACK has to wait for the store. */

@@ -104,9 +104,10 @@ export class Subscriptions {
   restore(key: number, row: Buffer): void {
     const saved: SavedSubscription = JSON.parse(row.toString())
     const session = this.broker.sessions.byKey(saved.session)
-    if (session === undefined) throw new Error(`Subscription ${key} belongs to no session`)
-    const subscription = new Subscription(session, key, saved, parseRequestedFilter(saved.requested) as RequestedFilter)
     this.lastKey = key
+    // Only in a salvaged store.
+    if (session === undefined) return this.broker.journal.remove('subscriptions', key)
+    const subscription = new Subscription(session, key, saved, parseRequestedFilter(saved.requested) as RequestedFilter)
     this.count++
     session.subscriptions.set(saved.requested, subscription)
     this.list(subscription)

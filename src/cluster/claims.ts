@@ -99,8 +99,9 @@ export class Claims {
         if (refusal !== undefined) return answer({ refusal })
         // What the client published here, and its will, must not be overtaken by what it publishes there.
         await Promise.all([this.broker.saved(), this.member.mirrors.flushed(), claimant && this.member.caughtUp()])
+        const revision = this.held.get(clientId)
         const session = await this.broker.turn.run(() => this.park(clientId))
-        answer({ dossier: session && dossierOf(session) })
+        answer({ revision, dossier: session && dossierOf(session) })
         if (session === undefined) return
         await this.awaitConclusion(session, link)
         await this.confirm(session)
@@ -169,16 +170,20 @@ export class Claims {
 
   private async fetch(clientId: string, claim: Claim, claimant: Claimant | undefined): Promise<Ending | undefined> {
     const link = await this.linkTo(claim)
-    const { refusal, dossier } = link ? await link.call('yield', { clientId, claimant }) : ({} as Answer<'yield'>)
+    const {
+      refusal,
+      dossier,
+      revision = claim.revision,
+    } = link ? await link.call('yield', { clientId, claimant }) : ({} as Answer<'yield'>)
     if (refusal !== undefined) return refusal
-    if (link === undefined || dossier === undefined) return void (await this.write(clientId, claim))
+    if (link === undefined || dossier === undefined) return void (await this.write(clientId, revision))
     try {
       const session = await this.broker.turn.run(() => {
         this.lose(this.broker.sessions.get(clientId))
         return unpackDossier(this.broker, dossier)
       })
       const won = await this.fetchMessages(session, link).catch(() => false)
-      if (!(won && (await this.write(clientId, claim, session))))
+      if (!(won && (await this.write(clientId, revision, session))))
         await this.broker.turn.run(() => this.broker.sessions.discard(session))
     } finally {
       link.call('conclude', { clientId }).catch(() => {})
@@ -209,7 +214,7 @@ export class Claims {
       if (foreign && (session.stored || (await this.member.isMember(claim.store as string)))) {
         return this.broker.turn.run(() => this.lose(session))
       }
-      if (await this.write(clientId, claim, session)) return
+      if (await this.write(clientId, claim.revision, session)) return
     }
   }
 
@@ -236,7 +241,7 @@ export class Claims {
   }
 
   /** False if another member wrote first. With a session, that is put to use. */
-  private write(clientId: string, { revision }: Claim, session?: Session): Promise<boolean> {
+  private write(clientId: string, revision: number, session?: Session): Promise<boolean> {
     const { bus, store, signal } = this.member
     const decision = bus
       .appendIf('claims', tokenOf(clientId), Buffer.from(store), revision, signal)

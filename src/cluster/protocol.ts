@@ -53,8 +53,11 @@ export interface Calls {
   ping(): { retainedSeq: number }
   /** As `ping`, and answered only when it is certain which sessions the member has. */
   sync(): object
-  /** Asks for a client id. With a dossier the member waits, holding the session, for `page` and `conclude`. */
-  yield(args: { clientId: string; claimant?: Claimant }): { refusal?: Ending; dossier?: Dossier }
+  /**
+   * Asks for a client id. `revision` is that of the member's claim, which it may have written again since it was read.
+   * With a dossier the member waits, holding the session, for `page` and `conclude`.
+   */
+  yield(args: { clientId: string; claimant?: Claimant }): { refusal?: Ending; revision?: number; dossier?: Dossier }
   /** The next of the session's messages, attached as a batch. `failed`: the session has ended meanwhile. */
   page(args: { clientId: string }): { done: boolean; failed?: true }
   /** The claim has been decided, one way or the other. */

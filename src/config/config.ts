@@ -89,6 +89,8 @@ export interface LimitsConfig {
   packetSize: number
   /** `limits.connections` */
   connections: number
+  /** `limits.sessions`: those that outlive their connections. */
+  sessions: number
   /** `limits.subscriptions`, of one session. */
   subscriptions: number
   /** `limits.unreleased`: one session's QoS 2 messages awaiting PUBREL, and our Receive Maximum. */

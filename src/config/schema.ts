@@ -133,6 +133,7 @@ const sessions = section({
 
 const limits = section({
   connections: whole(1).default(100_000).describe('Open connections.'),
+  sessions: whole(1).default(1_000_000).describe('Sessions that outlive their connections.'),
   subscriptions: whole(1).default(200_000).describe('Subscriptions of one session.'),
   unreleased: whole(1, 65_535).default(32_768).describe("One session's QoS 2 messages that await release."),
   retained: size(BYTES).default('1GiB').describe('All retained messages.'),
@@ -220,7 +221,7 @@ export const configSchema = keys({
   message,
   storage: section({
     dir: value.path.optional().describe("The data folder. By default `hubctl/NAME` in the user's data folder."),
-    max: size(BYTES).default('4GiB').describe('The most that is stored.'),
+    max: size(BYTES).default('8GiB').describe('The most that is stored.'),
     overflow: oneOf('refuse', 'drop-oldest').default('refuse').describe('What to do when the store is full.'),
   }),
   sys: section({

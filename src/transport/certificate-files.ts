@@ -1,6 +1,5 @@
-import { createPrivateKey, type KeyObject, X509Certificate } from 'node:crypto'
 import type { Config } from '../config/config.js'
-import { readTextFile } from '../config/text-file.js'
+import { certificatesIn, privateKeyIn, readPem } from '../config/pem.js'
 import { UserError } from '../text/user-error.js'
 
 export type CertificatePaths = Config['certificate']
@@ -41,33 +40,4 @@ export function checkCertificateFiles(files: CertificateFiles, paths: Certificat
   // A certificate that has only alternative names has no subject.
   const subject = leaf.subject?.replaceAll('\n', ', ') ?? leaf.subjectAltName
   return { file, subject, expires: Date.parse(leaf.validTo) }
-}
-
-/** OpenSSL passes over a block that is indented, and stops at a blank line within one. */
-function readPem(path: string): string {
-  const lines = readTextFile(path).split(/[\r\n]/)
-  return lines.flatMap((line) => (line.trim() === '' ? [] : `${line.trim()}\n`)).join('')
-}
-
-function certificatesIn(text: string, what: string): X509Certificate[] {
-  const blocks = text.split(/(?=-----BEGIN )/).filter((block) => block.startsWith('-----BEGIN CERTIFICATE'))
-  if (blocks.length === 0) {
-    throw new UserError(`${what} holds no PEM certificate`, 'It should hold a BEGIN CERTIFICATE block.')
-  }
-  try {
-    return blocks.map((block) => new X509Certificate(block))
-  } catch {
-    throw new UserError(`${what} holds a certificate that is damaged or cut short`)
-  }
-}
-
-function privateKeyIn(text: string, what: string): KeyObject {
-  if (/^(-----BEGIN |Proc-Type: 4,)ENCRYPTED/m.test(text)) {
-    throw new UserError(`${what} is encrypted`, 'Take the passphrase off: openssl pkey -in FILE -out NEW_FILE')
-  }
-  try {
-    return createPrivateKey(text)
-  } catch {
-    throw new UserError(`${what} holds no whole PEM private key`)
-  }
 }

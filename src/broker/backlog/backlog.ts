@@ -83,6 +83,11 @@ export class Backlog implements Contributor {
     return this.slots.ledger(slot)?.segment.stored === true
   }
 
+  /** Whether the slot's record is gone for good, as in a salvaged store. */
+  isLost(slot: number): boolean {
+    return this.slots.ledger(slot)?.segment.lost === true
+  }
+
   /** Makes `message` a view of the slot's record, if that is in memory. The view is valid until the slot is freed. */
   read(slot: number, message: Message): Message | undefined {
     const bytes = this.slots.ledger(slot)?.segment.bytes
@@ -132,8 +137,20 @@ export class Backlog implements Contributor {
           const ledger = segment.restoreLedger(page, value)
           this.storedBytes += LEDGER_ENTRY_BYTES * ledger.length
           for (let slot = ledger.first; slot !== 0; slot = ledger.after(slot)) found(slot)
-        } else throw new Error(`Ledger ${key} belongs to no segment`)
+        } else await this.discardHeadless(key)
       }
+    }
+    for (const each of this.storedSegments) if (each.live === 0) this.touchSegment(each)
+  }
+
+  /** A salvaged store may have lost a segment's header, and without it the rest cannot be read. */
+  private async discardHeadless(key: number): Promise<void> {
+    const { journal, store } = this.broker
+    const firstKey = key - (key % KEYS_PER_SEGMENT)
+    this.nextId = firstKey / KEYS_PER_SEGMENT + 1
+    journal.remove('ledgers', key)
+    for await (const rows of store.read('bodies', firstKey, firstKey + KEYS_PER_SEGMENT)) {
+      for (const row of rows) journal.remove('bodies', row.key)
     }
   }
 
@@ -196,7 +213,7 @@ export class Backlog implements Contributor {
 
   private compact(segment: Segment): void {
     const { bytes, size } = segment
-    if (segment.live === 0 || segment === this.openStored || segment === this.openLoose) return
+    if (segment.live === 0 || segment.lost || segment === this.openStored || segment === this.openLoose) return
     if (2 * segment.liveBytes() >= size) return
     if (bytes === undefined) return this.bodies.load(segment, () => this.compact(segment))
     segment.compact(bytes)

@@ -97,7 +97,8 @@ export class Bodies {
     }
     if (!needed()) return 0
     const body = chunks.length === 1 ? chunks[0] : Buffer.concat(chunks)
-    if (body.length !== segment.size) throw new Error(`Stored messages are missing from segment ${segment.id}`)
+    segment.lost = body.length !== segment.size
+    if (segment.lost) return 0
     segment.bytes = body
     this.cache(segment)
     return body.length

@@ -31,6 +31,8 @@ export class Segment {
   ledgers: Ledger[] = []
   nextPage = 1
   changed = false
+  /** Some of its body is not in the store. */
+  lost = false
   /** The last commit that may be reading `bytes`. */
   savedIn = 0
   /** The last record, which the next recipient of the same message shares. */
