@@ -1,0 +1,54 @@
+import { createHash } from 'node:crypto'
+import type { Publish } from '../mqtt/publish.js'
+import { Topic } from '../topics/topic.js'
+import type { Way } from './way.js'
+
+/** After this long an equal message is taken for somebody else's. */
+const PATIENCE_MS = 60_000
+const MAX_AWAITED = 100_000
+
+const fingerprintOf = (topic: string, { payload }: Publish): string =>
+  createHash('sha256').update(`${topic}\0`).update(payload).digest().toString('latin1', 0, 16)
+
+/** MQTT 3.1.1 has no No Local, so the other broker sends back what matches an `in` rule. This knows those messages. */
+export class Echoes {
+  /** By fingerprint, the oldest first. */
+  private readonly awaited = new Map<string, { count: number; sentAt: number }>()
+  private sweptAt = 0
+
+  /** `again`: it may have been sent before. */
+  expect(message: Publish, out: Way, back: Way, again: boolean): void {
+    const topic = `${out.prefixOf(message.topic)}${message.topic}`
+    if (back.prefixOf(Topic.of(topic)) === undefined) return
+    const key = fingerprintOf(topic, message)
+    const now = performance.now()
+    const count = this.countOf(key, now)
+    this.awaited.delete(key)
+    this.awaited.set(key, { count: again ? Math.max(count, 1) : count + 1, sentAt: now })
+    if (now - this.sweptAt > PATIENCE_MS || this.awaited.size > MAX_AWAITED) this.sweep(now)
+  }
+
+  /** True, once for each time that an equal message went out. */
+  isEcho(message: Publish): boolean {
+    if (this.awaited.size === 0) return false
+    const key = fingerprintOf(message.topic.toString(), message)
+    const count = this.countOf(key, performance.now())
+    const entry = this.awaited.get(key)
+    if (entry !== undefined && count > 1) entry.count--
+    else this.awaited.delete(key)
+    return count > 0
+  }
+
+  private countOf(key: string, now: number): number {
+    const entry = this.awaited.get(key)
+    return entry !== undefined && now - entry.sentAt < PATIENCE_MS ? entry.count : 0
+  }
+
+  private sweep(now: number): void {
+    this.sweptAt = now
+    for (const [key, { sentAt }] of this.awaited) {
+      if (now - sentAt < PATIENCE_MS && this.awaited.size <= 0.9 * MAX_AWAITED) break
+      this.awaited.delete(key)
+    }
+  }
+}

@@ -1,0 +1,80 @@
+import { alarmIdOf, type BridgeStatus, type Host } from './status.js'
+
+/** Trouble can come with every message. */
+const LOG_EVERY_MS = 1000
+/** A hold of a moment is how a rate limit works, and no cause for alarm. */
+const HOLD_ALARM_MS = 2000
+
+type Report = Pick<BridgeStatus, 'state' | 'since' | 'problem' | 'lastError' | 'lastErrorAt'>
+
+/** A bridge's state and trouble, as the list, the log and the alarms show them. */
+export class Health {
+  readonly report: Report = { state: 'stopped', since: new Date().toISOString() }
+  private loggedAt = Number.NEGATIVE_INFINITY
+  private heldAt: number | undefined = undefined
+  private refusedFilter: string | undefined = undefined
+
+  constructor(
+    private readonly host: Host,
+    private readonly name: string,
+  ) {}
+
+  enter(state: Report['state']): void {
+    if (state !== this.report.state) Object.assign(this.report, { state, since: new Date().toISOString() })
+    this.heldAt = undefined
+    if (state !== 'down') this.setProblem(undefined)
+  }
+
+  linked(refusedFilter: string | undefined): void {
+    this.enter('connected')
+    this.host.log.info({ bridge: this.name }, 'bridge connected')
+    this.refusedFilter = refusedFilter
+    if (refusedFilter !== undefined) this.note(refusedFilter)
+    this.held(undefined)
+  }
+
+  /** `again`: the try before this one failed too. */
+  lost(why: string, again: boolean): void {
+    const { report } = this
+    if (report.state !== 'down' || why !== report.lastError)
+      this.host.log.warn({ bridge: this.name, why }, 'bridge down')
+    this.enter('down')
+    this.remember(why)
+    report.problem = why
+    if (again)
+      this.setProblem(why, 'is down', "Check the other broker, and the bridge's url, certificate and credentials.")
+  }
+
+  held(why: string | undefined): void {
+    if (why === undefined) {
+      this.heldAt = undefined
+      this.setProblem(this.refusedFilter, 'gets only part of its messages', 'Give its user a sub permit there.')
+      return
+    }
+    this.note(why)
+    this.heldAt ??= performance.now()
+    if (performance.now() - this.heldAt < HOLD_ALARM_MS) return
+    this.setProblem(why, 'is held up', 'Make room on the other broker. Until then the messages wait here.')
+  }
+
+  /** Trouble that does not last. */
+  note(why: string): void {
+    if (why === this.report.lastError && performance.now() - this.loggedAt < LOG_EVERY_MS) return
+    this.remember(why)
+    if (performance.now() - this.loggedAt < LOG_EVERY_MS) return
+    this.loggedAt = performance.now()
+    this.host.log.warn({ bridge: this.name, why }, 'bridge trouble')
+  }
+
+  private remember(why: string): void {
+    Object.assign(this.report, { lastError: why, lastErrorAt: new Date().toISOString() })
+  }
+
+  private setProblem(why: string | undefined, title?: string, fix?: string): void {
+    const { alarms } = this.host.monitor
+    const severity = this.report.state === 'down' ? 'critical' : 'warning'
+    this.report.problem = why
+    if (why === undefined) alarms.clear(alarmIdOf(this.name))
+    else alarms.raise(alarmIdOf(this.name), { severity, title: `Bridge ${this.name} ${title}`, summary: why, fix })
+  }
+}

@@ -1,0 +1,123 @@
+import type { Peer } from '../auth/access.js'
+import type { Broker } from '../broker/broker.js'
+import type { Connection } from '../broker/connection.js'
+import { Message } from '../broker/message.js'
+import type { Session } from '../broker/session.js'
+import type { Wire } from '../broker/wire.js'
+import { Input } from '../client/input.js'
+import { Output } from '../client/output.js'
+import { encode } from '../mqtt/control.js'
+import type { Frame } from '../mqtt/frame.js'
+import { CONNACK } from '../mqtt/packet.js'
+import { sessionIdOf } from './session.js'
+
+export const NEVER_EXPIRES = 0xffffffff
+
+/** Where the packets go that the broker has for a bridge. */
+export interface Uplink {
+  /** Bytes that have not left for the other broker yet. */
+  readonly buffered: number
+  take(frame: Frame): void
+  flush(): void
+  pause(): void
+  resume(): void
+}
+
+/** A bridge's connection to this broker, within the process. Its session is online only while there is one. */
+export class LocalEnd implements Wire {
+  readonly v5 = true
+  readonly peer: Peer
+  readonly output = new Output((bytes) => this.connection.received(bytes, bytes.length))
+  /** With no session if the broker refused. */
+  readonly opened: Promise<Session | undefined>
+  readonly ended: Promise<string>
+  private readonly connection: Connection
+  private readonly input = new Input((frame) => this.take(frame))
+  private onOpened: (session: Session | undefined) => void = () => {}
+  private onEnded: (why: string) => void = () => {}
+
+  /** Without an uplink it only holds the session. `window`: how many messages may await their ack at first. */
+  constructor(
+    private readonly broker: Broker,
+    name: string,
+    private readonly uplink?: Uplink,
+    window = 1,
+  ) {
+    this.peer = { address: 'bridge', port: 0, listener: `bridge:${name}`, loopback: true }
+    this.opened = new Promise((resolve) => {
+      this.onOpened = resolve
+    })
+    this.ended = new Promise((resolve) => {
+      this.onEnded = resolve
+    })
+    this.connection = broker.accept(this, name)
+    const clientId = sessionIdOf(broker.config, name)
+    const properties = { sessionExpiryInterval: NEVER_EXPIRES, receiveMaximum: window }
+    this.output.add(encode({ cmd: 'connect', protocolVersion: 5, clientId, clean: false, keepalive: 0, properties }, 5))
+    this.output.flush()
+  }
+
+  get session(): Session | undefined {
+    return this.connection.session
+  }
+
+  get maxPacketSize(): number {
+    return this.broker.config.limits.packetSize
+  }
+
+  get buffered(): number {
+    return this.uplink?.buffered ?? 0
+  }
+
+  /** Of a message that awaits its ack, unless it has left memory. */
+  topicOf(packetId: number): string | undefined {
+    const window = this.session?.courier.window
+    if (!window?.awaits(packetId)) return undefined
+    return this.broker.backlog.read(window.slot(packetId), new Message())?.topic.toString()
+  }
+
+  setWindow(size: number): void {
+    this.connection.sender.window = size
+  }
+
+  /** Has the broker send again, in order, all that awaits an ack. */
+  rewind(): void {
+    this.output.flush()
+    this.broker.turn.later(() => {
+      if (this.connection.ending === undefined) this.session?.courier.requeue(0)
+    })
+  }
+
+  drained(): void {
+    if (this.connection.sender.backlog > 0) this.connection.drained()
+  }
+
+  hangUp(why: string): Promise<string> {
+    this.output.flush()
+    this.connection.closed(why)
+    return this.ended
+  }
+
+  write(bytes: Buffer, start: number, end: number): void {
+    this.input.add(bytes.subarray(start, end))
+    this.uplink?.flush()
+  }
+
+  pause(): void {
+    this.uplink?.pause()
+  }
+
+  resume(): void {
+    this.uplink?.resume()
+  }
+
+  close(): void {
+    this.onOpened(undefined)
+    this.onEnded(this.connection.ending?.why ?? 'it was closed')
+  }
+
+  private take(frame: Frame): void {
+    if (frame.header >> 4 === CONNACK) this.onOpened(this.session)
+    else this.uplink?.take(frame)
+  }
+}

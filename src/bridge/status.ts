@@ -1,0 +1,34 @@
+import type { Broker } from '../broker/broker.js'
+import type { Log } from '../broker/log.js'
+import type { Alarms } from '../observe/monitoring/alarms.js'
+import type { Counts } from './crossing.js'
+
+export interface Host {
+  broker: Broker
+  log: Log
+  monitor: { alarms: Alarms }
+}
+
+export interface BridgeStatus extends Counts {
+  name: string
+  /** None once it is removed. */
+  url?: string
+  /** `down`: it keeps trying. `removed`: it has left the config, but its backlog is still kept. */
+  state: 'connecting' | 'connected' | 'down' | 'stopped' | 'removed'
+  /** ISO 8601, as is `lastErrorAt`. */
+  since: string
+  /** What keeps messages from crossing now. */
+  problem?: string
+  /** In plain words. It stays after the trouble is over. */
+  lastError?: string
+  lastErrorAt?: string
+  /** Messages that the other broker has not acknowledged yet. */
+  backlog: number
+  backlogBytes: number
+  /** Of its session here. */
+  clientId: string
+  /** How often the link has come up. */
+  connects: number
+}
+
+export const alarmIdOf = (name: string): string => `bridge/${name}`

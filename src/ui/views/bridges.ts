@@ -1,0 +1,29 @@
+import chalk from 'chalk'
+import type { BridgeStatus } from '../../bridge/status.js'
+import { printable } from '../../text/printable.js'
+import { formatAge } from '../format.js'
+import { renderTable } from '../table.js'
+
+function paintState(text: string, { state, problem }: BridgeStatus): string {
+  return chalk[state === 'down' ? 'red' : state === 'connected' && problem === undefined ? 'green' : 'yellow'](text)
+}
+
+function troubleOf({ name, problem, lastError, lastErrorAt }: BridgeStatus): string[] {
+  if (problem !== undefined) return [`${name}: ${chalk.red(printable(problem))}`]
+  return lastErrorAt ? [chalk.dim(`${name}, ${formatAge(lastErrorAt)}: ${printable(lastError ?? '')}`)] : []
+}
+
+export function renderBridges(bridges: BridgeStatus[]): string {
+  if (bridges.length === 0) return 'The config has no bridges.'
+  const table = renderTable(bridges, [
+    { title: 'name', value: ({ name }) => name },
+    { title: 'state', value: ({ state }) => state, paint: paintState },
+    { title: 'since', value: ({ since }) => formatAge(since) },
+    { title: 'backlog', value: ({ backlog }) => backlog },
+    { title: 'sent', value: ({ sent }) => sent },
+    { title: 'received', value: ({ received }) => received },
+    { title: 'dropped', value: ({ dropped }) => dropped },
+    { title: 'url', value: ({ url }) => url },
+  ])
+  return [table, bridges.flatMap(troubleOf).join('\n')].filter(Boolean).join('\n\n')
+}

@@ -1,0 +1,95 @@
+import { once } from 'node:events'
+import { writeFileSync } from 'node:fs'
+import { createServer } from 'node:net'
+import { userInfo } from 'node:os'
+import { join } from 'node:path'
+import mqttPacket from 'mqtt-packet'
+import { expect, onTestFinished } from 'vitest'
+import { startProgram, tempFolder } from '../support/cli.js'
+import { eventually, startHub } from '../support/hub.js'
+import { connect } from '../support/raw-client.js'
+
+export const statusOf = ({ hub }) => hub.bridges.list()[0]
+export const reaches = (edge, status) => eventually(() => expect(statusOf(edge)).toMatchObject(status))
+export const edgeConfig = (url, bridge, rest = {}) => ({
+  name: 'edge',
+  bridges: [{ name: 'cloud', url, ...bridge }],
+  ...rest,
+})
+
+/** A hub whose one bridge is connected. */
+export async function startEdge(url, bridge, rest = {}) {
+  const edge = await startHub(edgeConfig(url, bridge, rest))
+  await reaches(edge, { state: 'connected' })
+  return edge
+}
+
+export async function subscriber({ port }, filter, qos = 1) {
+  const client = await connect(port)
+  await client.subscribe(filter, qos)
+  return client
+}
+
+export async function publishAll({ port }, topic, payloads, options = {}) {
+  const client = await connect(port)
+  if (options.qos !== 2) await client.publishAll(topic, payloads, options)
+  else for (const payload of payloads) await client.publish(topic, payload, options)
+}
+
+export async function freePort() {
+  const server = createServer().listen(0, '127.0.0.1')
+  await once(server, 'listening')
+  const { port } = server.address()
+  await new Promise((closed) => server.close(closed))
+  return port
+}
+
+/** Pass the same `port` and `folder` to start it again on its store. */
+export async function startMosquitto({ port, folder = tempFolder(), settings = [] } = {}) {
+  port ??= await freePort()
+  const file = join(folder, 'mosquitto.conf')
+  const basics = [`listener ${port} 127.0.0.1`, 'allow_anonymous true', `user ${userInfo().username}`]
+  writeFileSync(file, `${[...basics, 'max_queued_messages 0', ...settings].join('\n')}\n`)
+  const run = startProgram('mosquitto', ['-c', file], { cwd: folder })
+  await eventually(() => expect(run.output.stderr).toContain('running'))
+  return { ...run, port, folder, url: `mqtt://127.0.0.1:${port}` }
+}
+
+/**
+ * A broker that does as a test says. `onPublish(packet, link)` may call `link.ack(packet, reasonCode)`,
+ * `link.send(packet)` or `link.socket.destroy()`. `packets` is all that it has had, and `link` the latest connection.
+ */
+export async function startScripted({ properties, granted, onPublish = (packet, link) => link.ack(packet) } = {}) {
+  const remote = {
+    packets: [],
+    link: undefined,
+    url: '',
+    got: (cmd) => remote.packets.filter((one) => one.cmd === cmd),
+  }
+  const server = createServer({ noDelay: true }, (socket) => {
+    let protocolVersion = 5
+    const send = (packet) => socket.write(mqttPacket.generate(packet, { protocolVersion }))
+    const ack = ({ qos, messageId }, reasonCode = 0) =>
+      qos > 0 && send({ cmd: qos === 1 ? 'puback' : 'pubrec', messageId, reasonCode })
+    const link = { socket, send, ack }
+    const parser = mqttPacket.parser().on('packet', (packet) => {
+      const { cmd, messageId } = packet
+      if (!socket.writable) return
+      remote.packets.push({ ...packet, text: packet.payload?.toString() })
+      if (cmd === 'connect') {
+        protocolVersion = packet.protocolVersion
+        send({ cmd: 'connack', reasonCode: 0, returnCode: 0, sessionPresent: false, properties })
+        remote.link = link
+      } else if (cmd === 'subscribe')
+        send({ cmd: 'suback', messageId, granted: [granted ?? packet.subscriptions[0].qos] })
+      else if (cmd === 'pubrel') send({ cmd: 'pubcomp', messageId })
+      else if (cmd === 'pingreq') send({ cmd: 'pingresp' })
+      else if (cmd === 'publish') onPublish(packet, link)
+    })
+    socket.on('data', (bytes) => parser.parse(bytes)).on('error', () => {})
+  }).listen(0, '127.0.0.1')
+  await once(server, 'listening')
+  onTestFinished(() => void server.close())
+  remote.url = `mqtt://127.0.0.1:${server.address().port}`
+  return remote
+}
