@@ -7,6 +7,7 @@ import { topicFault } from '../src/topics/topic.js'
 import { renderBar, renderBench } from '../src/ui/bench-report.js'
 import { ClientCommand, qosFlag } from '../src/ui/client-command.js'
 import { durationFlag } from '../src/ui/duration-flag.js'
+import { withProgress } from '../src/ui/progress.js'
 
 const MIB = 2 ** 20
 const count = Flags.custom<number, { min?: number; max: number }>({
@@ -67,10 +68,9 @@ export default class Bench extends ClientCommand {
     const load: Load = { shape, clients, messages, qos, size, topics, persistent, prefix, subPrefix, ...pace }
     const target = await this.target(flags)
     const subTarget = await this.target({ ...flags, url: flags['sub-url'] ?? flags.url })
-    const show = (line: string): unknown => process.stderr.isTTY && process.stderr.write(`\r${line}\x1b[K`)
-    const onProgress = (done: number, total: number): unknown => show(renderBar(done, total))
-    const result = await bench(load, { target, subTarget, pid, onProgress, signal: this.interruption() }).finally(() =>
-      show(''),
+    const signal = this.interruption()
+    const result = await withProgress((show) =>
+      bench(load, { target, subTarget, pid, signal, onProgress: (done, total) => show(renderBar(done, total)) }),
     )
     if (flags.json) this.printJson(result)
     else this.print(renderBench(result))

@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto'
 import type { Duplex } from 'node:stream'
 import mqttPacket, { type IConnackPacket, type Packet } from 'mqtt-packet'
+import { Message } from '../broker/message.js'
 import { copyBytes } from '../mqtt/bytes.js'
 import { encode } from '../mqtt/control.js'
 import type { Frame } from '../mqtt/frame.js'
 import { MAX_PACKET_BYTES, PUBACK, PUBCOMP, PUBLISH, PUBREC, PUBREL, type QoS } from '../mqtt/packet.js'
-import { Publish } from '../mqtt/publish.js'
 import { type Content, PublishHead } from '../mqtt/publish-head.js'
 import { isFailure, Reason } from '../mqtt/reasons.js'
 import { messageOf, UserError } from '../text/user-error.js'
@@ -32,7 +32,7 @@ export interface LinkOptions {
 }
 
 const head = new PublishHead()
-const message = new Publish()
+const message = new Message()
 
 /** One connection of a client command. It starts faster than MQTT.js, and reads and writes messages in place. */
 export class Link {
@@ -40,7 +40,7 @@ export class Link {
   /** Resolves with the cause if the connection breaks, or with nothing after `close`. */
   readonly ended: Promise<UserError | undefined>
   /** The message is valid only during the call. */
-  onMessage: (message: Publish) => void = () => {}
+  onMessage: (message: Message) => void = () => {}
   /** The exchange for one published message is over. */
   onAck: (packetId: number, reason: number) => void = () => {}
   /** A read has been handled, or the socket has room again. */

@@ -14,6 +14,12 @@ export const qosFlag = Flags.custom<QoS>({
   parse: async (text) => Number(text) as QoS,
 })
 
+export const clientIdFlag = Flags.string({
+  helpGroup,
+  helpValue: 'ID',
+  summary: 'In place of a random one. It ends any session of that id',
+})
+
 /** The base of a command that is an MQTT client of any broker. */
 export abstract class ClientCommand extends HubCommand {
   static override baseFlags = {

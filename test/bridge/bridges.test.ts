@@ -4,7 +4,7 @@ import { serverCertificate } from '../support/certificates.js'
 import { hubctl } from '../support/cli.js'
 import { eventually, startHub } from '../support/hub.js'
 import { attempt, connect, numbers, persistent, texts, topics } from '../support/raw-client.js'
-import { edgeConfig, freePort, publishAll, subscriber, reaches, startEdge, startScripted, statusOf } from './support.js'
+import { edgeConfig, freePort, publishAll, reaches, startEdge, startScripted, statusOf, subscriber } from './support.js'
 
 const OUT = { out: [{ topic: 'up/#' }] }
 

@@ -55,7 +55,7 @@ class Run {
       const begunAt = performance.now()
       await this.clients.open(options.target, `c${index}`, load.persistent)
       meter.complete(begunAt, performance.now())
-      if (meter.completed % load.window === 0) options.onProgress?.(meter.completed, meter.expected)
+      options.onProgress?.(meter.completed, meter.expected)
     }).catch((error: Error) => {
       if (meter.completed === 0) throw error
       this.end(error)

@@ -1,0 +1,99 @@
+import { Args, Flags, type Interfaces } from '@oclif/core'
+import { Feed } from '../src/client/feed.js'
+import { Link } from '../src/client/link.js'
+import { linePayloads, wholePayload } from '../src/client/payloads.js'
+import type { MessageProperties } from '../src/mqtt/message-properties.js'
+import { printable } from '../src/text/printable.js'
+import { MAX_TOPIC_BYTES, topicFault } from '../src/topics/topic.js'
+import { ClientCommand, clientIdFlag, qosFlag } from '../src/ui/client-command.js'
+import { throwIfRefused } from '../src/ui/client-text.js'
+import { durationFlag } from '../src/ui/duration-flag.js'
+
+const helpGroup = 'MQTT 5.0 PROPERTY'
+const MAX_EXPIRY_SECONDS = 0xffffffff
+
+export default class Pub extends ClientCommand {
+  static override summary = 'Publish a message, to this broker or any other'
+  static override description =
+    'With no PAYLOAD it reads standard input. It exits 1 if the broker refuses, which a broker can say only on MQTT 5.0, at QoS 1 or 2.'
+  static override examples = [
+    '<%= config.bin %> pub plant/line1/temp 21.5',
+    "<%= config.bin %> pub cmnd/relay '' --retain",
+    '<%= config.bin %> pub firmware/v2 --file image.bin --url mqtts://example.org -u ops',
+    'tail -f app.log | <%= config.bin %> pub logs/app --lines',
+  ]
+  static override args = {
+    topic: Args.string({ required: true, ignoreStdin: true }),
+    payload: Args.string({ ignoreStdin: true }),
+  }
+  static override flags = {
+    file: Flags.string({ char: 'f', helpValue: 'FILE', summary: 'Take the payload from this file' }),
+    lines: Flags.boolean({ char: 'l', summary: 'A message for each line that is not empty' }),
+    qos: qosFlag({ default: 1, summary: 'At 0 there is no answer' }),
+    retain: Flags.boolean({ char: 'r', summary: 'Keep it for later subscribers; an empty one deletes what is kept' }),
+    'client-id': clientIdFlag,
+    json: Flags.boolean({ summary: 'Print the counts as JSON' }),
+    property: Flags.string({
+      helpGroup,
+      helpValue: 'NAME=VALUE',
+      multiple: true,
+      multipleNonGreedy: true,
+      summary: 'A user property',
+    }),
+    'content-type': Flags.string({ helpGroup, helpValue: 'TYPE', summary: 'Such as application/json' }),
+    'response-topic': Flags.string({ helpGroup, helpValue: 'TOPIC', summary: 'Where the answer should go' }),
+    correlation: Flags.string({ helpGroup, helpValue: 'TEXT', summary: 'Correlation data, for the answer to carry' }),
+    expiry: durationFlag({ helpGroup, summary: 'Drop it if it is not delivered within this time' }),
+  }
+
+  async run(): Promise<void> {
+    const { args, flags } = await this.parse(Pub)
+    const { topic, payload } = args
+    const { file = '-', lines, qos, retain } = flags
+    const fault = topicFault(topic)
+    if (fault !== undefined) this.error(`The topic ${printable(fault)}`)
+    if (payload !== undefined && (flags.file !== undefined || lines))
+      this.error('PAYLOAD cannot go with --file or --lines')
+    if (payload === undefined && file === '-' && !lines && process.stdin.isTTY) {
+      this.error("Give a PAYLOAD ('' for an empty one), --file or --lines")
+    }
+    const target = await this.target(flags)
+    const properties = this.propertiesOf(flags, target.version === 5)
+    const payloads = lines
+      ? linePayloads(file)
+      : [{ payload: payload ?? (await wholePayload(file)), label: 'the message' }]
+    const link = await Link.open(target, { clientId: flags['client-id'] })
+    const feed = new Feed(link)
+    try {
+      for await (const { payload, label } of payloads)
+        await feed.send({ topic, payload, qos, retain, properties }, label)
+      const fed = await feed.finish()
+      if (flags.json) this.printJson(fed)
+      else if (fed.unheard > 0 && fed.unheard === fed.published && !retain)
+        this.tell('Published, but nobody is subscribed.')
+      throwIfRefused(fed)
+    } finally {
+      await link.close()
+    }
+  }
+
+  private propertiesOf(flags: Interfaces.InferredFlags<typeof Pub.flags>, v5: boolean): MessageProperties {
+    const { 'content-type': contentType, 'response-topic': responseTopic, correlation, expiry, property = [] } = flags
+    const given = [contentType, responseTopic, correlation, expiry, ...property].filter((value) => value !== undefined)
+    if (given.length > 0 && !v5) this.error('Properties need --protocol 5.0')
+    if (given.some((value) => Buffer.byteLength(String(value)) > MAX_TOPIC_BYTES))
+      this.error('A property is over 64 KiB')
+    const fault = responseTopic === undefined ? undefined : topicFault(responseTopic)
+    if (fault !== undefined) this.error(`The response topic ${fault}`)
+    return {
+      contentType,
+      responseTopic,
+      correlationData: correlation === undefined ? undefined : Buffer.from(correlation),
+      messageExpiryInterval: expiry === undefined ? undefined : Math.min(Math.ceil(expiry / 1000), MAX_EXPIRY_SECONDS),
+      userProperties: property.map((pair) => {
+        const at = pair.indexOf('=')
+        return at < 0 ? this.error('--property takes NAME=VALUE') : [pair.slice(0, at), pair.slice(at + 1)]
+      }),
+    }
+  }
+}

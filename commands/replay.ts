@@ -1,0 +1,70 @@
+import { Args, Flags } from '@oclif/core'
+import { Feed } from '../src/client/feed.js'
+import { Link } from '../src/client/link.js'
+import type { Target } from '../src/client/target.js'
+import { UserError } from '../src/text/user-error.js'
+import { ClientCommand, clientIdFlag } from '../src/ui/client-command.js'
+import { surveyNotes, throwIfRefused } from '../src/ui/client-text.js'
+import { plural } from '../src/ui/format.js'
+import { withProgress } from '../src/ui/progress.js'
+import { OPTIONAL, Recording } from '../src/ui/recording.js'
+
+export default class Replay extends ClientCommand {
+  static override summary = 'Publish recorded messages again, to this broker or any other'
+  static override description =
+    'Topic, payload, QoS, retain flag and properties are as recorded. A file is checked whole before anything is published.'
+  static override examples = [
+    '<%= config.bin %> replay recording.jsonl',
+    '<%= config.bin %> replay recording.jsonl --speed 10 --url mqtt://127.0.0.1:1884',
+    "<%= config.bin %> trace 'plant/#' --json | <%= config.bin %> replay - --speed max --url mqtt://staging",
+  ]
+  static override args = {
+    file: Args.string({
+      description: 'From trace --json or sub --json; - for standard input',
+      required: true,
+      ignoreStdin: true,
+    }),
+  }
+  static override flags = {
+    speed: Flags.string({ helpValue: 'N', default: '1', summary: 'Times the recorded pace, or max for no pauses' }),
+    include: Flags.option({ options: OPTIONAL, multiple: true, multipleNonGreedy: true, delimiter: ',' })({
+      summary: "Also routes' copies, the broker's own messages, or those that were denied",
+    }),
+    'dry-run': Flags.boolean({ summary: 'Only check the file' }),
+    'client-id': clientIdFlag,
+    json: Flags.boolean({ summary: 'Print the counts as JSON' }),
+  }
+
+  async run(): Promise<void> {
+    const { args, flags } = await this.parse(Replay)
+    const speed =
+      flags.speed.toLowerCase() === 'max' ? Number.POSITIVE_INFINITY : Number(flags.speed.replace(/x$/i, ''))
+    if (!(speed > 0)) this.error('--speed takes a number above 0, such as 10 or 0.5, or max')
+    const recording = new Recording(args.file, flags.include ?? [])
+    if (flags['dry-run'] || (await recording.rereadable())) await recording.check()
+    const target = flags['dry-run'] ? undefined : await this.target(flags)
+    const fed = target && (await this.play(recording, speed, target, flags['client-id']))
+    const { survey } = recording
+    for (const note of surveyNotes(survey, (target?.version ?? 5) === 5)) this.tell(note)
+    if (survey.messages === 0)
+      throw new UserError('It holds no message to publish', 'Record one with `hubctl trace --json`.')
+    if (flags.json) this.printJson({ ...survey, ...fed })
+    else this.print(`${fed ? 'Published' : 'Would publish'} ${plural(fed?.published ?? survey.messages, 'message')}`)
+    if (fed) throwIfRefused(fed)
+  }
+
+  private async play(recording: Recording, speed: number, target: Target, clientId?: string): Promise<Feed['tally']> {
+    const link = await Link.open(target, { clientId })
+    const feed = new Feed(link)
+    try {
+      await withProgress((show) => recording.play(feed, speed, (sent) => show(`Sent ${plural(sent, 'message')}`)))
+      return await feed.finish()
+    } catch (error) {
+      await feed.finish().catch(() => {})
+      this.tell(`Stopped after ${plural(feed.tally.published, 'message')}.`)
+      throw error
+    } finally {
+      await link.close()
+    }
+  }
+}

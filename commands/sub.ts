@@ -1,0 +1,90 @@
+import { Args, Flags } from '@oclif/core'
+import { chalkStderr } from 'chalk'
+import type { Message } from '../src/broker/message.js'
+import { Link } from '../src/client/link.js'
+import { lowerQos, type QoS } from '../src/mqtt/packet.js'
+import { printable } from '../src/text/printable.js'
+import { UserError } from '../src/text/user-error.js'
+import { filterFault } from '../src/topics/filter.js'
+import { ClientCommand, clientIdFlag, qosFlag } from '../src/ui/client-command.js'
+import { messageJson, messageText } from '../src/ui/client-text.js'
+import { durationFlag } from '../src/ui/duration-flag.js'
+
+const LONGEST_TIMEOUT = 2 ** 31 - 1
+
+export default class Sub extends ClientCommand {
+  static override summary = 'Subscribe and print what comes, from this broker or any other'
+  static override description = 'One line a message: text is escaped, and other bytes are shown in hex.'
+  static override examples = [
+    "<%= config.bin %> sub 'plant/#'",
+    '<%= config.bin %> sub plant/line1/temp --count 1 --timeout 5s --raw',
+    "<%= config.bin %> sub '#' --url mqtts://example.org -u ops --json > recording.jsonl",
+  ]
+  static override strict = false
+  static override args = { filter: Args.string({ description: 'One or more', required: true, ignoreStdin: true }) }
+  static override flags = {
+    qos: qosFlag({ default: 2, summary: 'The highest QoS to get messages at' }),
+    count: Flags.integer({ min: 1, helpValue: 'N', summary: 'Stop after this many messages' }),
+    timeout: durationFlag({ summary: 'Stop after this long; exit 1 if --count was not reached' }),
+    'client-id': clientIdFlag,
+    json: Flags.boolean({ summary: 'One JSON object a line, which replay takes' }),
+    raw: Flags.boolean({ summary: 'Payloads alone, unchanged unless they go to a terminal', exclusive: ['json'] }),
+  }
+
+  async run(): Promise<void> {
+    const { argv, flags } = await this.parse(Sub)
+    const filters = argv as string[]
+    const { count = Number.POSITIVE_INFINITY, timeout } = flags
+    for (const filter of filters) {
+      const fault = filterFault(filter)
+      if (fault !== undefined) this.error(printable(`The filter ${filter} ${fault}`))
+    }
+    const target = await this.target(flags)
+    const link = await Link.open(target, { clientId: flags['client-id'] })
+    const render = rendererOf(flags)
+    const pending: Buffer[] = []
+    let shown = 0
+    link.onMessage = (message) => {
+      if (shown === count) return
+      shown++
+      pending.push(render(message))
+    }
+    let subscribed = false
+    link.onProgress = () => {
+      link.stream.pause()
+      this.write(Buffer.concat(pending.splice(0))).then(() => link.stream.resume())
+      if (subscribed && shown === count) link.close()
+    }
+    try {
+      await link.subscribe(filters, lowerQos(flags.qos, (link.limits.maximumQoS ?? 2) as QoS))
+      subscribed = true
+      if (shown === count) return
+      this.tell(chalkStderr.dim(printable(`Subscribed to ${filters.join(' ')} on ${target.shown}. Ctrl-C stops.`)))
+      const interruption = this.interruption()
+      interruption.addEventListener('abort', () => link.close())
+      if (timeout !== undefined) setTimeout(() => link.close(), Math.min(timeout, LONGEST_TIMEOUT)).unref()
+      const failure = await link.ended
+      if (failure !== undefined) throw failure
+      if (shown < (flags.count ?? 0) && !interruption.aborted)
+        throw new UserError(`The time ran out after ${shown} of ${count}`)
+    } finally {
+      await link.close()
+    }
+  }
+}
+
+function rendererOf({
+  json,
+  raw,
+  count,
+}: {
+  json?: boolean
+  raw?: boolean
+  count?: number
+}): (message: Message) => Buffer {
+  if (!raw) return (message) => Buffer.from(`${json ? messageJson(message) : messageText(message)}\n`)
+  if (process.stdout.isTTY) return ({ payload }) => Buffer.from(`${printable(payload.toString())}\n`)
+  // One payload alone can then be saved as a file.
+  const separator = Buffer.from(count === 1 ? '' : '\n')
+  return ({ payload }) => Buffer.concat([payload, separator])
+}

@@ -1,0 +1,55 @@
+import { isUtf8 } from 'node:buffer'
+import { createReadStream } from 'node:fs'
+import { systemCause } from '../config/text-file.js'
+import { UserError } from '../text/user-error.js'
+
+/** The largest payload that MQTT allows fits in this, as base64. */
+const MAX_LINE_BYTES = 384 * 2 ** 20
+const NEWLINE = 0x0a
+
+/** `-` is standard input. */
+export const nameOfFile = (file: string): string => (file === '-' ? 'standard input' : file)
+
+export async function* chunksOf(file: string): AsyncGenerator<Buffer> {
+  try {
+    yield* file === '-' ? process.stdin : createReadStream(file)
+  } catch (error) {
+    throw new UserError(`Cannot read ${nameOfFile(file)}: ${systemCause(error)}`)
+  }
+}
+
+/** As bytes, since decoding a stream would put U+FFFD in a damaged payload without a word. The last may be empty. */
+export async function* linesOf(file: string): AsyncGenerator<Buffer> {
+  let pieces: Buffer[] = []
+  let pending = 0
+  for await (const chunk of chunksOf(file)) {
+    let start = 0
+    for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
+      yield Buffer.concat([...pieces, chunk.subarray(start, end)])
+      pieces = []
+      pending = 0
+      start = end + 1
+    }
+    pieces.push(chunk.subarray(start))
+    pending += chunk.length - start
+    if (pending > MAX_LINE_BYTES) {
+      throw new UserError(`Cannot read ${nameOfFile(file)}: it has a line longer than any MQTT message`)
+    }
+  }
+  yield Buffer.concat(pieces)
+}
+
+/** Nothing for a blank line; a string says what is wrong. `writer` is the command that makes such files. */
+export function parseLine(bytes: Buffer, writer: string): object | string | undefined {
+  if (!isUtf8(bytes) || bytes.includes(0)) return 'the line is not UTF-8 text'
+  // This also takes off a byte order mark.
+  const text = bytes.toString().trim()
+  if (text === '') return undefined
+  try {
+    if (text.startsWith('{')) return JSON.parse(text)
+  } catch {
+    // Told below: the parser's own message would quote the payload.
+  }
+  if (text.startsWith('[')) return `this is a JSON array, not one object a line as \`${writer}\` writes`
+  return `the line is not one whole JSON object, as \`${writer}\` writes them`
+}

@@ -1,0 +1,127 @@
+import { stat } from 'node:fs/promises'
+import { setTimeout as delay } from 'node:timers/promises'
+import { z } from 'zod'
+import { describeIssues, topicName } from '../api/fields.js'
+import { draftOf, messageFields } from '../api/message-json.js'
+import type { Draft } from '../broker/message.js'
+import type { Feed } from '../client/feed.js'
+import { linesOf, nameOfFile, parseLine } from '../client/json-lines.js'
+import { MAX_PACKET_BYTES } from '../mqtt/packet.js'
+import { messageOf, UserError } from '../text/user-error.js'
+
+/** What a replay leaves out unless asked: the broker would make these again by itself, or did not take them. */
+export const OPTIONAL = ['routes', 'system', 'denied'] as const
+type Optional = (typeof OPTIONAL)[number]
+
+const WRITER = 'trace --json'
+/** No timer takes longer. */
+const LONGEST_WAIT_MS = 2 ** 31 - 1
+
+const heading = z.object({
+  type: z.string().default('message'),
+  from: z.object({ kind: z.string().optional() }).optional(),
+  outcome: z.string().optional(),
+})
+const message = z.object({
+  ...messageFields,
+  topic: topicName,
+  retain: z.boolean().default(false),
+  time: z.iso.datetime({ offset: true }).optional(),
+})
+
+export interface Survey {
+  messages: number
+  skipped: Record<Optional | 'incomplete', number>
+  /** Events that the trace had passed over. */
+  missing: number
+  withProperties: number
+}
+
+interface Recorded {
+  line: number
+  draft: Draft
+  /** On the wall clock. */
+  time: number | undefined
+}
+
+/** A file of `trace --json` lines. */
+export class Recording {
+  /** Of the last reading. */
+  survey = emptySurvey()
+
+  constructor(
+    private readonly file: string,
+    private readonly included: readonly Optional[],
+  ) {}
+
+  /** Whether it is still there after one reading, as a pipe is not. */
+  async rereadable(): Promise<boolean> {
+    return this.file !== '-' && (await stat(this.file).catch(() => undefined))?.isFile() !== false
+  }
+
+  /** Throws at the first bad line. */
+  async check(): Promise<void> {
+    for await (const _ of this.read());
+  }
+
+  /** `speed` multiplies the recorded pace. */
+  async play(feed: Feed, speed: number, onProgress: (sent: number) => void): Promise<void> {
+    let last: number | undefined
+    let due = 0
+    for await (const { line, draft, time = last } of this.read()) {
+      // A clock that was set back makes no pause.
+      if (last === undefined) due = performance.now()
+      else due += Math.max(0, (time ?? last) - last) / speed
+      last = time
+      const wait = due - performance.now()
+      if (wait >= 1) await delay(Math.min(wait, LONGEST_WAIT_MS))
+      await feed.send(draft, this.place(line)).catch((error: UserError) => {
+        throw new UserError(`${this.place(line)}: ${error.message}`, error.fix)
+      })
+      onProgress(this.survey.messages)
+    }
+  }
+
+  private place(line: number): string {
+    return `${nameOfFile(this.file)}:${line}`
+  }
+
+  private async *read(): AsyncGenerator<Recorded> {
+    this.survey = emptySurvey()
+    let line = 0
+    for await (const bytes of linesOf(this.file)) {
+      let recorded: Recorded | undefined
+      try {
+        recorded = this.take(++line, parseLine(bytes, WRITER))
+      } catch (error) {
+        const why = error instanceof z.ZodError ? describeIssues(error).replaceAll('\n', '; ') : messageOf(error)
+        throw new UserError(`${this.place(line)}: ${why}`, 'Mend or remove that line.')
+      }
+      if (recorded !== undefined) yield recorded
+    }
+  }
+
+  private take(line: number, value: object | string | undefined): Recorded | undefined {
+    if (value === undefined) return undefined
+    if (typeof value === 'string') throw new UserError(value)
+    const { survey } = this
+    const { type, from, outcome } = heading.parse(value)
+    if (type === 'skipped' && 'count' in value) survey.missing += Number(value.count)
+    if (type.trim().toLowerCase() !== 'message') return undefined
+    const kind =
+      from?.kind === 'route' ? 'routes' : from?.kind === 'system' ? 'system' : outcome === 'denied' && 'denied'
+    const skip = kind && !this.included.includes(kind) ? kind : !('payload' in value) && 'size' in value && 'incomplete'
+    if (skip) {
+      survey.skipped[skip]++
+      return undefined
+    }
+    const { retain, time, ...fields } = message.parse(value)
+    survey.messages++
+    if (Object.keys(fields.properties).length > 0) survey.withProperties++
+    return { line, draft: { ...draftOf(fields, MAX_PACKET_BYTES), retain }, time: time ? Date.parse(time) : undefined }
+  }
+}
+
+function emptySurvey(): Survey {
+  return { messages: 0, skipped: { routes: 0, system: 0, denied: 0, incomplete: 0 }, missing: 0, withProperties: 0 }
+}
