@@ -1,0 +1,83 @@
+import chalk from 'chalk'
+import { Box, useInput } from 'ink'
+import type { ReactNode } from 'react'
+import { printable } from '../../text/printable.js'
+import { formatDuration, plural } from '../format.js'
+import { shortCount, shortRate } from './figures.js'
+import { keysOf } from './keys.js'
+import { Lines } from './panel.js'
+import type { Shell } from './shell.js'
+import { clip, columnsOf, dotted, fold, spread } from './text.js'
+import type { Binding, Prompt } from './view.js'
+
+const SMALLEST = { columns: 60, rows: 18 }
+
+export function App({ shell }: { shell: Shell }): ReactNode {
+  useInput((input, key) => shell.press(keysOf(input, key)))
+  const { size, terminal } = shell
+  const { width } = size
+  if (terminal.columns < SMALLEST.columns || terminal.rows < SMALLEST.rows) {
+    return <Lines width={width} lines={fold(`top needs a window of ${SMALLEST.columns}x${SMALLEST.rows}.`, width)} />
+  }
+  return (
+    <Box flexDirection="column">
+      <Lines width={width} lines={[heading(shell, width), tabs(shell, width)]} />
+      <Box {...size} flexDirection="column">
+        {shell.view.draw(size)}
+      </Box>
+      <Lines width={width} lines={[foot(shell, width)]} />
+    </Box>
+  )
+}
+
+function heading({ link: { status, trouble } }: Shell, width: number): string {
+  const { name, uptimeMs, clients, rates, alarms } = status
+  const title = ` ${chalk.bold.cyan('hubctl')} ${chalk.bold(printable(name))}`
+  if (trouble !== undefined) {
+    return spread(`${title}  ${chalk.red(printable(trouble))}`, chalk.red.bold('○ reconnecting '), width)
+  }
+  const facts = dotted(
+    `up ${formatDuration(uptimeMs)}`,
+    `${shortCount(clients)} ${clients === 1 ? 'client' : 'clients'}`,
+    `${shortRate(rates.received)} in`,
+    `${shortRate(rates.sent)} out`,
+  )
+  const health = alarms.length > 0 ? chalk.red.bold(`▲ ${plural(alarms.length, 'alarm')}`) : chalk.green('● no alarms')
+  return spread(`${title}  ${chalk.dim(facts)}`, `${health} `, width)
+}
+
+function tabs({ views, tab }: Shell, width: number): string {
+  const labels = views.map(({ title }, at) => {
+    const number = width < 80 ? '' : `${at + 1} `
+    if (at !== tab) return ` ${chalk.dim(number)}${title} `
+    return chalk.level === 0 ? `[${number}${title}]` : chalk.cyan.inverse.bold(` ${number}${title} `)
+  })
+  return clip(` ${labels.join('')}`, width)
+}
+
+const hintText = ([key, does]: [string, string]): string => `${chalk.cyan(key)} ${chalk.dim(does)}`
+const hints = (bindings: Binding[]): string => bindings.flatMap(({ hint }) => (hint ? hintText(hint) : [])).join('  ')
+
+function foot(shell: Shell, width: number): string {
+  const { prompt, question, notice } = shell
+  if (prompt) return promptLine(prompt, width)
+  if (question) {
+    return spread(
+      ` ${chalk.yellow.bold(printable(question.text))}`,
+      `${hintText(['y', 'yes'])}  ${hintText(['n', 'no'])} `,
+      width,
+    )
+  }
+  const said = notice && (notice.failed ? chalk.red : chalk.green)(printable(notice.text))
+  return spread(` ${said ?? hints(shell.view.bindings())}`, `${hints(shell.bindings())} `, width)
+}
+
+function promptLine({ label, value, fault }: Prompt, width: number): string {
+  const wrong = value !== '' && fault?.(value)
+  const help = wrong ? chalk.red(printable(wrong)) : `${hintText(['enter', 'keep'])}  ${hintText(['esc', 'clear'])}`
+  const aside = `${clip(help, Math.floor(0.6 * width))} `
+  // The end of a long text is what is being typed.
+  const typed = [...printable(value)].slice(-width)
+  while (typed.length > 0 && columnsOf(`${label}${typed.join('')}${aside}`) > width - 5) typed.shift()
+  return spread(` ${chalk.bold.cyan(`${label}:`)} ${typed.join('')}█`, aside, width)
+}

@@ -1,0 +1,29 @@
+import chalk from 'chalk'
+import { fit } from './text.js'
+
+export interface GridColumn<Row> {
+  title: string
+  /** Columns without one share what the others leave. */
+  width?: number
+  /** Its part of that, against the others'. 1 by default. */
+  share?: number
+  right?: boolean
+  /** Left out of a grid that is narrower than this. */
+  needs?: number
+  /** Printable, and perhaps painted. */
+  text(row: Row): string
+}
+
+/** A heading and a line for each row. Unlike a command's table, it keeps its shape while the values change. */
+export function grid<Row>(rows: Row[], columns: GridColumn<Row>[], width: number): string[] {
+  const shown = columns.filter(({ needs = 0 }) => needs <= width)
+  const spare = shown.reduce((left, column) => left - (column.width ?? 0) - 1, width + 1)
+  const shares = shown.reduce((sum, column) => sum + (column.width ? 0 : (column.share ?? 1)), 0)
+  const line = (textOf: (column: GridColumn<Row>) => string): string =>
+    shown
+      .map((column) =>
+        fit(textOf(column), column.width ?? Math.floor((spare * (column.share ?? 1)) / shares), column.right),
+      )
+      .join(' ')
+  return [chalk.dim(line(({ title }) => title.toUpperCase())), ...rows.map((row) => line(({ text }) => text(row)))]
+}

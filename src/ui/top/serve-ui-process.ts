@@ -1,0 +1,7 @@
+// What `serve --ui` runs, with its control socket as the argument.
+import { ApiClient } from '../../api/client.js'
+import { Link } from './link.js'
+import { runTop } from './top.js'
+
+await runTop(await Link.open(new ApiClient({ socketPath: process.argv[2] })), 'stop broker')
+process.exit()

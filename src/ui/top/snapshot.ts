@@ -1,0 +1,57 @@
+import type { ApiClient } from '../../api/client.js'
+import type { LineOf, ResultOf } from '../../api/operations.js'
+import { ApiError } from '../../api/protocol.js'
+import { renderTable } from '../table.js'
+import { TOPIC_COLUMNS } from '../views/messages.js'
+import { clientColumns } from '../views/sessions.js'
+import { renderListeners, renderStatus } from '../views/status.js'
+
+const BUSIEST = 10
+const NOT_IN_A_CLUSTER = 422
+
+/** What the overview shows besides the status. */
+export interface Activity {
+  /** A sample a second, the oldest first. */
+  history: ResultOf<'metrics.history'>
+  /** The busiest first, as are the topics. */
+  clients: LineOf<'clients.list'>[]
+  topics: LineOf<'topics.list'>[]
+  listeners: ResultOf<'listeners.list'>
+  cluster?: ResultOf<'cluster.status'>
+}
+
+export type Snapshot = Activity & { status: ResultOf<'status'> }
+
+export async function readActivity(
+  api: ApiClient,
+  limit: number,
+  { measure = false, signal }: { measure?: boolean; signal?: AbortSignal },
+): Promise<Activity> {
+  const [history, clients, topics, listeners, cluster] = await Promise.all([
+    api.call('metrics.history', {}, signal),
+    api.call('clients.list', { sort: 'rate', limit, measure }, signal),
+    api.call('topics.list', { sort: 'rate', limit, filter: '#' }, signal),
+    api.call('listeners.list', {}, signal),
+    api.call('cluster.status', {}, signal).catch((error) => {
+      if (error instanceof ApiError && error.status === NOT_IN_A_CLUSTER) return undefined
+      throw error
+    }),
+  ])
+  return { history, clients: clients.items, topics: topics.items, listeners, cluster }
+}
+
+/** It takes a second, to measure the clients' rates. */
+export async function takeSnapshot(api: ApiClient): Promise<Snapshot> {
+  const activity = await readActivity(api, BUSIEST, { measure: true })
+  return { status: await api.call('status', {}), ...activity }
+}
+
+export function renderSnapshot({ status, clients, topics, listeners }: Snapshot): string {
+  const sections = [
+    renderStatus(status),
+    clients.length > 0 && renderTable(clients, clientColumns(true)),
+    topics.length > 0 && renderTable(topics, TOPIC_COLUMNS),
+    renderListeners(listeners),
+  ]
+  return sections.filter(Boolean).join('\n\n')
+}

@@ -1,0 +1,78 @@
+import { stripVTControlCharacters } from 'node:util'
+import chalk from 'chalk'
+import { widthOf } from '../table.js'
+import { wrap } from '../wrap.js'
+
+// These take printable text, which chalk may have painted.
+
+const COLOUR_CODE = new RegExp(`(${'\u001b'}\\[[\\d;]*m)`)
+/** Terminals disagree on how wide a sequence with one of these is, and agree on the rest of it. */
+const JOINERS = /\p{Cf}|\p{Variation_Selector}|\p{Emoji_Modifier}/gu
+const FLAG_LETTER = /\p{Regional_Indicator}/gu
+const FLAG_LETTER_TO_ASCII = 0x1f1e6 - 0x41
+const MAX_PIECES = 20
+
+export const plain = stripVTControlCharacters
+export const columnsOf = (text: string): number => widthOf(plain(steady(text)))
+export const dotted = (...parts: (string | false | undefined)[]): string => parts.filter(Boolean).join(' · ')
+
+function steady(text: string): string {
+  return text
+    .replace(JOINERS, '')
+    .replace(FLAG_LETTER, (letter) => String.fromCharCode((letter.codePointAt(0) as number) - FLAG_LETTER_TO_ASCII))
+}
+
+/** The characters that end after column `from` and by column `to`, with every colour code. */
+function slice(text: string, from: number, to: number): string {
+  let column = 0
+  const parts = text.split(COLOUR_CODE).map((part, index) => {
+    if (index % 2 === 1) return part
+    let kept = ''
+    for (const character of part) {
+      column += widthOf(character)
+      if (column > to) break
+      if (column > from) kept += character
+    }
+    return kept
+  })
+  return parts.join('')
+}
+
+export function clip(text: string, width: number): string {
+  if (width < 1) return ''
+  return columnsOf(text) <= width ? steady(text) : `${slice(steady(text), 0, width - 1)}…`
+}
+
+/** Exactly `width` columns. */
+export function fit(text: string, width: number, right = false): string {
+  const clipped = clip(text, width)
+  const space = ' '.repeat(Math.max(0, width - columnsOf(clipped)))
+  return right ? space + clipped : clipped + space
+}
+
+/** One text at each end of a line. The left one gives way. */
+export const spread = (left: string, right: string, width: number): string =>
+  right === '' ? fit(left, width) : `${fit(left, width - columnsOf(right) - 1)} ${right}`
+
+/** Breaks at spaces, and within a word that is too long for a line. Further lines begin with `indent` spaces. */
+export function fold(text: string, width: number, indent = 0): string[] {
+  const hang = ' '.repeat(indent < width / 2 ? indent : 0)
+  return text
+    .split('\n')
+    .flatMap((line) => (columnsOf(line) <= width ? line : wrap('', hang, steady(line), width).split('\n')))
+    .flatMap((line) => {
+      const columns = columnsOf(line)
+      if (columns <= width) return line
+      // One column is spare, for a wide character at a break.
+      const pieces = [slice(line, 0, width - 1)]
+      const step = width - 1 - hang.length
+      for (let from = width - 1; from < columns && pieces.length < MAX_PIECES; from += step) {
+        pieces.push(hang + slice(line, from, from + step))
+      }
+      return pieces
+    })
+}
+
+/** A row of a list, behind a mark that shows the cursor even without colour. */
+export const listRow = (text: string, width: number, chosen: boolean): string =>
+  chosen ? chalk.inverse(fit(`›${plain(text)}`, width)) : ` ${text}`

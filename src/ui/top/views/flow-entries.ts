@@ -1,0 +1,71 @@
+import chalk from 'chalk'
+import type { MessageLine, TraceLine } from '../../../observe/trace/lines.js'
+import { printable } from '../../../text/printable.js'
+import { plural } from '../../format.js'
+import { payloadText } from '../../message-tree.js'
+import { renderEvent, renderMessage } from '../../trace-text.js'
+import { plain } from '../text.js'
+
+/** One line of the flow, and what `trace` would print for it. Only text is kept, so a large payload is let go. */
+export interface FlowEntry {
+  time: string
+  /** Of a message. */
+  cells?: { topic: string; from: string; fate: string; payload: string }
+  /** Of anything else. */
+  event?: string
+  tree: string[]
+}
+
+const TREE_LINES = 60
+const LINE_LENGTH = 1000
+
+/** Joins a message with its copies, and leaves out the deliveries that went well. */
+export class FlowReader {
+  private tree: MessageLine[] = []
+
+  /** `columns` is the room for the tree. */
+  read(line: TraceLine, columns: number): FlowEntry | undefined {
+    if (!('time' in line)) return undefined
+    if (line.type === 'delivery' && (line.outcome === 'sent' || line.outcome === 'acknowledged')) return undefined
+    if (line.type !== 'message') {
+      const [unbroken] = entryOf(renderEvent(line, Infinity)).tree
+      return structuredClone({
+        ...entryOf(renderEvent(line, columns)),
+        event: unbroken.slice(unbroken.indexOf(' ') + 1),
+      })
+    }
+    if (this.tree.push(line) <= (this.tree[0].copies ?? 0)) return undefined
+    const hops = this.tree.splice(0)
+    const [first] = hops
+    const cells = {
+      topic: chalk.cyan(printable(first.topic.slice(0, LINE_LENGTH))),
+      from: printable((first.from.clientId ?? first.from.kind).slice(0, LINE_LENGTH)),
+      fate: fateText(hops),
+      payload: `${first.retain ? chalk.yellow('R ') : ''}${payloadText(first, Infinity)}`,
+    }
+    // A slice of a string holds on to the whole of it, and a copy does not.
+    return structuredClone({ ...entryOf(renderMessage(hops, columns)), cells })
+  }
+}
+
+function entryOf(rendered: string): FlowEntry {
+  const tree = rendered
+    .split('\n', TREE_LINES)
+    .map((line) => (line.length > LINE_LENGTH ? `${plain(line).slice(0, LINE_LENGTH)}…` : line))
+  return { time: plain(tree[0]).slice(0, 8), tree }
+}
+
+/** The worst that happened to the message or a copy of it. */
+function fateText(hops: MessageLine[]): string {
+  const refused = hops.find(({ outcome }) => outcome === 'denied' || outcome === 'dropped')
+  if (refused) return chalk.red(`✗ ${refused.outcome}`)
+  const deliveries = hops.flatMap((hop) => hop.deliveries).filter(({ code }) => code !== 'no-local')
+  const count = (...outcomes: string[]): number => deliveries.filter(({ outcome }) => outcomes.includes(outcome)).length
+  const [missed, queued, sent] = [count('dropped', 'denied'), count('queued'), count('sent')]
+  if (missed > 0) return chalk.red(`✗ ${missed} missed`)
+  if (queued > 0) return chalk.yellow(`… ${queued} queued`)
+  if (sent > 0) return chalk.green(`→ ${sent} sent`)
+  if (hops[0].outcome === 'routed')
+    return chalk.green(hops.length > 1 ? `↳ ${plural(hops.length - 1, 'copy', 'copies')}` : '→ routed')
+  return (hops[0].retain ? chalk.dim : chalk.yellow)('∅ nobody')
+}

@@ -1,0 +1,30 @@
+import { formatCount, plural } from '../../format.js'
+import type { Activity } from '../snapshot.js'
+
+/** Things of one kind that are up or down. */
+export interface LinkList {
+  title: string
+  rows: { name: string; up: boolean; facts: string }[]
+}
+
+export function linkLists({ listeners, cluster }: Activity): LinkList[] {
+  const lists: LinkList[] = [
+    {
+      title: 'Listeners',
+      rows: listeners.map(({ url, state, connections }) => ({
+        name: url,
+        up: state === 'listening',
+        facts: state === 'listening' ? `${formatCount(connections)} open` : state,
+      })),
+    },
+    {
+      title: cluster?.cutOff === undefined ? 'Nodes' : 'Nodes (cut off)',
+      rows: (cluster?.nodes ?? []).map(({ name, self, state, clients }) => ({
+        name: self ? `${name} (this)` : name,
+        up: state === 'running',
+        facts: state === 'running' ? plural(clients, 'client') : state,
+      })),
+    },
+  ]
+  return lists.filter(({ rows }) => rows.length > 0)
+}

@@ -1,0 +1,149 @@
+import chalk from 'chalk'
+import { Box } from 'ink'
+import type { ReactNode } from 'react'
+import type { Sample } from '../../../observe/monitor.js'
+import { printable } from '../../../text/printable.js'
+import { formatAge, formatBytes } from '../../format.js'
+import { payloadText } from '../../message-tree.js'
+import { countCell, rateCell, shortCount, shortRate } from '../figures.js'
+import { type GridColumn, grid } from '../grid.js'
+import { inside, Lines, Panel, parts } from '../panel.js'
+import { type Activity, readActivity } from '../snapshot.js'
+import { dotted, spread } from '../text.js'
+import type { Binding, Host, Loading, Size, View } from '../view.js'
+import { type LinkList, linkLists } from './links.js'
+import { Charts, type Series, sparkline } from './series.js'
+
+/** From this height the rates get a chart each. */
+const TALL = 34
+
+const CLIENT_COLUMNS: GridColumn<Activity['clients'][number]>[] = [
+  { title: 'client', share: 2, text: ({ clientId }) => printable(clientId) },
+  { title: 'user', needs: 56, text: ({ username }) => chalk.dim(printable(username ?? '-')) },
+  { title: 'rate', width: 8, right: true, text: ({ rate }) => rateCell(rate) },
+  { title: 'in', width: 6, right: true, text: ({ published }) => countCell(published) },
+  { title: 'out', width: 6, right: true, needs: 44, text: ({ delivered }) => countCell(delivered) },
+  { title: 'queue', width: 6, right: true, needs: 64, text: ({ queued }) => countCell(queued, chalk.yellow) },
+]
+
+const TOPIC_COLUMNS: GridColumn<Activity['topics'][number]>[] = [
+  { title: 'topic', text: ({ topic }) => chalk.cyan(printable(topic)) },
+  { title: 'rate', width: 8, right: true, text: ({ rate }) => rateCell(rate) },
+  { title: ' last value', needs: 64, text: (row) => ` ${payloadText(row, Infinity)}` },
+]
+
+export class Overview implements View {
+  readonly title = 'Overview'
+  private activity: Activity = { history: [], clients: [], topics: [], listeners: [] }
+
+  constructor(private readonly host: Host) {}
+
+  async load({ api, signal, refresh }: Loading): Promise<void> {
+    if (refresh) this.activity = await readActivity(api, Math.max(1, this.host.size.height), { signal })
+  }
+
+  bindings(): Binding[] {
+    return []
+  }
+
+  draw({ width, height }: Size): ReactNode {
+    const { clients, topics } = this.activity
+    const { alarms } = this.host.status
+    const lists = linkLists(this.activity)
+    const most = Math.max(1, Math.floor(height / 10))
+    const traffic = height >= TALL ? Math.floor(0.36 * height) : 6
+    const alarmsHeight = alarms.length === 0 ? 0 : 2 + Math.min(alarms.length, most)
+    const links = 2 + Math.min(Math.max(1, ...lists.map(({ rows }) => rows.length)), most + 1)
+    const [left, right] = parts(width, 2).map((half) => ({
+      width: half,
+      height: height - traffic - alarmsHeight - links,
+    }))
+    const busiest = <Row,>(title: string, rows: Row[], columns: GridColumn<Row>[], size: Size): ReactNode => {
+      const room = inside(size)
+      const lines =
+        rows.length > 0 ? grid(rows.slice(0, room.height), columns, room.width - 1) : [chalk.dim('None yet.')]
+      return <Panel {...size} title={title} lines={lines} />
+    }
+    return (
+      <>
+        {this.traffic({ width, height: traffic })}
+        {alarms.length > 0 && this.alarms({ width, height: alarmsHeight })}
+        <Box>
+          {busiest('Busiest clients', clients, CLIENT_COLUMNS, left)}
+          {busiest('Busiest topics', topics, TOPIC_COLUMNS, right)}
+        </Box>
+        <Box>
+          {parts(width, lists.length).map((share, at) => (
+            <Links key={lists[at].title} width={share} height={links} {...lists[at]} />
+          ))}
+        </Box>
+      </>
+    )
+  }
+
+  private traffic(size: Size): ReactNode {
+    const valuesOf = (key: keyof Sample): number[] => this.activity.history.map((sample) => sample[key])
+    const series: Series[] = [
+      { name: 'Received', values: valuesOf('received'), format: shortRate, paint: chalk.green },
+      { name: 'Sent', values: valuesOf('sent'), format: shortRate, paint: chalk.cyan },
+      { name: 'Dropped', values: valuesOf('dropped'), format: shortRate, paint: chalk.red },
+      { name: 'Clients', values: valuesOf('clients'), format: shortCount, paint: chalk.blue },
+    ]
+    const { subscriptions, retained, messages, storage } = this.host.status
+    const holding = chalk.dim(
+      dotted(
+        `${shortCount(subscriptions)} subscriptions`,
+        `${shortCount(retained)} retained`,
+        `${shortCount(messages.held)} waiting`,
+        `${formatBytes(storage.bytes)} stored`,
+      ),
+    )
+    const { width, height } = inside(size)
+    if (height <= series.length) {
+      return <Panel {...size} title="Traffic" note={holding} lines={series.map((each) => sparkline(each, width - 1))} />
+    }
+    const totals = dotted(
+      `${shortCount(messages.received)} received`,
+      `${shortCount(messages.sent)} sent`,
+      `${shortCount(messages.dropped)} dropped`,
+      `${shortCount(messages.unmatched)} unheard`,
+    )
+    return (
+      <>
+        <Charts width={size.width} height={size.height - 1} series={series} />
+        <Lines
+          width={size.width}
+          lines={[spread(`  ${holding}`, size.width < 130 ? '' : `${chalk.dim(totals)}  `, size.width)]}
+        />
+      </>
+    )
+  }
+
+  private alarms(size: Size): ReactNode {
+    const { width, height } = inside(size)
+    const alarms = this.host.status.alarms.toSorted((a, b) => a.severity.localeCompare(b.severity))
+    const lines = alarms.slice(0, height).map(({ severity, summary, since }) => {
+      const paint = severity === 'critical' ? chalk.red : chalk.yellow
+      return spread(paint(`▲ ${printable(summary)}`), width < 100 ? '' : chalk.dim(formatAge(since)), width - 1)
+    })
+    const note = chalk.dim(dotted(alarms.length > height && `${alarms.length - height} more`, 'Doctor has the fixes'))
+    return <Panel {...size} title="Alarms" note={note} lines={lines} />
+  }
+}
+
+/** Those that are down come first, should not all fit. */
+function Links({ title, rows, ...size }: Size & LinkList): ReactNode {
+  const { width, height } = inside(size)
+  const lines = rows
+    .toSorted((a, b) => Number(a.up) - Number(b.up))
+    .slice(0, height)
+    .map(({ name, up, facts }) =>
+      spread(
+        `${up ? chalk.green('●') : chalk.red('○')} ${printable(name)}`,
+        (up ? chalk.dim : chalk.red)(printable(facts)),
+        width - 1,
+      ),
+    )
+  const note = rows.length > height ? chalk.dim(`${rows.length - height} more`) : ''
+  return <Panel {...size} title={title} note={note} lines={lines} />
+}

@@ -1,0 +1,101 @@
+import chalk from 'chalk'
+import type { ReactNode } from 'react'
+import type { ResultOf } from '../../../api/operations.js'
+import { formatBytes, formatCount, formatDuration, plural } from '../../format.js'
+import { gauge } from '../charts.js'
+import { inside, Panel } from '../panel.js'
+import { dotted, fit } from '../text.js'
+import type { Binding, Host, Loading, Size, View } from '../view.js'
+import { Charts, type Series } from './series.js'
+
+const KEPT_REPORTS = 240
+const FACT_ROWS = 8
+
+type Report = ResultOf<'status.runtime'>
+
+/** The broker's process. The broker remembers CPU and lag; the rest is sampled while this view is shown. */
+export class RuntimeView implements View {
+  readonly title = 'Runtime'
+  private history: ResultOf<'metrics.history'> = []
+  private reports: Report[] = []
+  private sampledFor: AbortSignal | undefined
+
+  constructor(private readonly host: Host) {}
+
+  async load({ api, signal, refresh }: Loading): Promise<void> {
+    if (!refresh) return
+    const [report, history] = await Promise.all([
+      api.call('status.runtime', {}, signal),
+      api.call('metrics.history', {}, signal),
+    ])
+    // Samples from an earlier visit would hide the gap since.
+    this.reports = [...(this.sampledFor === signal ? this.reports.slice(-KEPT_REPORTS) : []), report]
+    this.sampledFor = signal
+    this.history = history
+  }
+
+  bindings(): Binding[] {
+    return []
+  }
+
+  draw({ width, height }: Size): ReactNode {
+    const { history, reports } = this
+    const report = reports.at(-1)
+    const series: Series[] = [
+      {
+        name: 'CPU',
+        values: history.map(({ cpuPercent }) => cpuPercent),
+        format: (value) => `${Math.round(value)}%`,
+        paint: chalk.green,
+      },
+      { name: 'Loop lag', values: history.map(({ lagMs }) => lagMs), format: formatDuration, paint: chalk.yellow },
+      { name: 'Heap', values: reports.map(({ memory }) => memory.heapUsed), format: formatBytes, paint: chalk.cyan },
+      {
+        name: 'GC pauses',
+        values: reports.slice(1).map(({ gc }, at) => gc.totalMs - reports[at].gc.totalMs),
+        format: formatDuration,
+        paint: chalk.magenta,
+      },
+    ]
+    const facts = { width, height: FACT_ROWS + 1 }
+    const note =
+      report && chalk.dim(dotted(`hubctl ${this.host.status.version}`, `Node ${report.node}`, `pid ${report.pid}`))
+    return (
+      <>
+        <Charts width={width} height={height - facts.height} series={series} />
+        <Panel
+          {...facts}
+          title="Process"
+          note={note}
+          lines={report ? this.factLines(report, inside(facts).width - 1) : []}
+        />
+      </>
+    )
+  }
+
+  private factLines({ cpu, memory, gc, eventLoop, descriptors: { open, limit } }: Report, width: number): string[] {
+    const { storage } = this.host.status
+    const level = (used: number, most: number, format: (value: number) => string): string =>
+      `${fit(`${format(used)} of ${format(most)}`, 24)}${gauge(used, most, width - 37)}`
+    const load = cpu.load.map((average) => average.toFixed(2)).join(' ')
+    const facts = {
+      cpu: dotted(
+        `${formatDuration(1000 * cpu.userSeconds)} user`,
+        `${formatDuration(1000 * cpu.systemSeconds)} system`,
+        `load ${load} on ${plural(cpu.cores, 'core')}`,
+      ),
+      memory: dotted(`${formatBytes(memory.rss)} resident`, `${formatBytes(memory.external)} in buffers`),
+      gc: dotted(
+        plural(gc.count, 'run'),
+        `${formatDuration(gc.totalMs)} in all`,
+        `longest ${formatDuration(gc.longestMs)}`,
+      ),
+      'loop lag': `${formatDuration(eventLoop.worstLagMs)} at worst in the last minute`,
+      heap: level(memory.heapUsed, memory.heapLimit, formatBytes),
+      descriptors:
+        open === undefined ? 'unknown here' : limit ? level(open, limit, formatCount) : `${formatCount(open)} open`,
+      storage: level(storage.bytes, storage.max, formatBytes),
+    }
+    return Object.entries(facts).map(([label, text]) => `${chalk.dim(label.padEnd(13))}${text}`)
+  }
+}

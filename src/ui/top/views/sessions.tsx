@@ -1,0 +1,190 @@
+import chalk from 'chalk'
+import type { ReactNode } from 'react'
+import type { Page } from '../../../api/operation.js'
+import { ApiError } from '../../../api/protocol.js'
+import type { SessionDetail, SessionRow } from '../../../api/session-views.js'
+import { printable } from '../../../text/printable.js'
+import { formatCount, plural } from '../../format.js'
+import { renderSession } from '../../views/session.js'
+import { SESSION_SORTS } from '../../views/sessions.js'
+import { Cursor } from '../cursor.js'
+import { Detail } from '../detail.js'
+import { countCell, rateCell } from '../figures.js'
+import { type GridColumn, grid } from '../grid.js'
+import { inside, Panel, type Split, split } from '../panel.js'
+import { clip, dotted, fold, listRow, plain } from '../text.js'
+import { type Binding, escapeTo, type Host, type Loading, type Size, type View } from '../view.js'
+
+const SUBSCRIPTIONS_SHOWN = 200
+
+type Sort = (typeof SESSION_SORTS)[number]
+
+const count = (title: string, sort: Sort & keyof SessionRow, width: number, paint?: (text: string) => string) => ({
+  title,
+  sort,
+  width,
+  right: true,
+  text: (row: SessionRow) => countCell(Number(row[sort]), paint),
+})
+
+const COLUMNS: (GridColumn<SessionRow> & { sort: Sort })[] = [
+  {
+    title: 'client',
+    sort: 'id',
+    share: 2,
+    text: ({ clientId, online }) =>
+      online ? `${chalk.green('●')} ${printable(clientId)}` : chalk.yellow(`○ ${printable(clientId)}`),
+  },
+  {
+    title: 'user',
+    sort: 'user',
+    needs: 70,
+    text: ({ username, bridge }) => printable(username ?? (bridge ? '(bridge)' : '-')),
+  },
+  { title: 'rate', sort: 'rate', width: 8, right: true, text: ({ rate }) => rateCell(rate) },
+  count('in', 'published', 6),
+  count('out', 'delivered', 6),
+  count('queue', 'queued', 6, chalk.yellow),
+  { ...count('unacked', 'inflight', 8), needs: 85 },
+  count('drops', 'dropped', 6, chalk.red),
+  count('subs', 'subscriptions', 5),
+]
+
+/** Every session. The broker sorts and searches, and sends the rows in sight with a screenful on either side. */
+export class SessionsView implements View {
+  readonly title = 'Sessions'
+  private readonly cursor = new Cursor()
+  private readonly detail = new Detail()
+  private query = { sort: 'id' as Sort, reverse: false, search: '' }
+  private page: (Page<SessionRow> & { query: object }) | undefined
+  /** The session that the user moved to. The cursor stays on it while the rows around it change places. */
+  private followed: string | undefined
+  private shown: { clientId: string; about: SessionDetail | string } | undefined
+
+  constructor(private readonly host: Host) {}
+
+  async load({ api, signal, refresh }: Loading): Promise<void> {
+    const { query, cursor } = this
+    const height = Math.max(1, inside(roomIn(this.host.size).list).height - 1)
+    if (refresh || this.page?.query !== query || this.rowsInSight(height).includes(undefined)) {
+      const input = { ...query, offset: Math.max(0, cursor.top - height), limit: 3 * height }
+      const page = await api.call('sessions.list', input, signal)
+      this.page = { ...page, query }
+      const at = page.items.findIndex(({ clientId }) => clientId === this.followed)
+      if (at >= 0) cursor.index = page.offset + at
+      cursor.frame(page.total, height)
+      this.host.redraw()
+    }
+    const clientId = this.chosen?.clientId
+    if (clientId === undefined || (!refresh && clientId === this.shown?.clientId)) return
+    const about = await api.call('sessions.show', { clientId }, signal).catch((error) => {
+      if (error instanceof ApiError && error.status === 404) return error.message
+      throw error
+    })
+    this.shown = { clientId, about }
+  }
+
+  bindings(): Binding[] {
+    const { sort, reverse, search } = this.query
+    const sortBy = (step: number): void =>
+      this.ask({ sort: SESSION_SORTS.at((SESSION_SORTS.indexOf(sort) + step) % SESSION_SORTS.length), reverse: false })
+    const set = (text: string): void => {
+      if (text !== this.query.search) this.ask({ search: text })
+    }
+    const ofList: Binding[] = [
+      this.cursor.binding(() => {
+        this.followed = this.chosen?.clientId
+      }),
+      {
+        keys: ['/'],
+        hint: ['/', 'search'],
+        run: () => this.host.ask({ label: 'search', value: search, live: true, set }),
+      },
+      { keys: ['s', 'S'], hint: ['s', 'sort'], run: (key) => sortBy(key === 's' ? 1 : -1) },
+      { keys: ['r'], hint: ['r', 'reverse'], run: () => this.ask({ reverse: !reverse }) },
+      ...escapeTo('clear', search, () => set('')).map(({ keys, run }) => ({ keys, run })),
+    ]
+    return [...this.detail.bindings(ofList), { keys: ['x'], hint: ['x', 'kick'], run: () => this.kick() }]
+  }
+
+  draw(size: Size): ReactNode {
+    const { cursor, page, chosen } = this
+    const { sort, reverse, search } = this.query
+    const room = roomIn(size)
+    const { width, height } = inside(room.list)
+    const rows = this.rowsInSight(height - 1)
+    const arrow = reverse === (sort === 'id' || sort === 'user') ? '↓' : '↑'
+    const columns = COLUMNS.map((column) => ({
+      ...column,
+      title: column.sort === sort ? `${column.title}${arrow}` : column.title,
+      text: (row: SessionRow | undefined) => (row ? column.text(row) : chalk.dim('…')),
+    }))
+    const lines = grid(rows, columns, width - 1).map((line, at) =>
+      listRow(line, width, at > 0 && cursor.top + at - 1 === cursor.index),
+    )
+    if (page?.total === 0)
+      lines.push(chalk.dim(search ? ' No client id, user or address holds that.' : ' No client has connected yet.'))
+    const { clients, sessions } = this.host.status
+    const note = dotted(
+      search
+        ? chalk.yellow(`"${clip(printable(search), 20)}" finds ${formatCount(page?.total ?? 0)}`)
+        : chalk.dim(`${formatCount(clients)} online, ${formatCount(sessions - clients)} offline`),
+      chalk.dim(`by ${sort}${arrow}`),
+      cursor.place,
+    )
+    const list = <Panel {...room.list} list title="Sessions" note={note} lines={lines} />
+    const about = chosen && this.shown?.clientId === chosen.clientId ? this.shown.about : ''
+    return this.detail.draw(size, room, list, printable(chosen?.clientId ?? 'Session'), (columns) =>
+      detailLines(about, columns),
+    )
+  }
+
+  private get chosen(): SessionRow | undefined {
+    return this.page?.items[this.cursor.index - this.page.offset]
+  }
+
+  /** A row that has yet to arrive is undefined. */
+  private rowsInSight(height: number): (SessionRow | undefined)[] {
+    const { total = 0, offset = 0, items = [] } = this.page ?? {}
+    this.cursor.frame(total, height)
+    return Array.from({ length: Math.min(height, total) }, (_, at) => items[this.cursor.top + at - offset])
+  }
+
+  private ask(change: Partial<SessionsView['query']>): void {
+    this.query = { ...this.query, ...change }
+    this.followed = undefined
+    this.cursor.moveTo(0)
+  }
+
+  private kick(): void {
+    // Rows of an earlier search are about to go.
+    if (this.chosen === undefined || this.page?.query !== this.query) return
+    const { clientId } = this.chosen
+    this.followed = clientId
+    this.host.confirm(`Kick ${clientId}? Its will is published.`, async (api) => {
+      const { sessionKept } = await api.call('clients.kick', { clientId })
+      return `Kicked ${clientId}; its session ${sessionKept ? 'is kept' : 'ended'}.`
+    })
+  }
+}
+
+const roomIn = (size: Size): Split => split(size, Math.floor(size.height / 2))
+
+/** What `sessions show` prints, with what a short pane must have first. */
+const FIRST_FIELDS = ['state', 'last disconnect', 'window', 'oldest unacked', 'queue', 'dropped', 'subscriptions']
+
+function detailLines(about: SessionDetail | string, width: number): string[] {
+  if (typeof about === 'string') return fold(printable(about), width)
+  const subscriptions = about.subscriptions.slice(0, SUBSCRIPTIONS_SHOWN)
+  const hidden = about.subscriptions.length - subscriptions.length
+  const [name, ...lines] = renderSession({ ...about, subscriptions }).split('\n')
+  const indent = plain(name).search(/(?<= {2})[^ ]/)
+  if (hidden > 0) lines.push(chalk.dim(`${' '.repeat(indent)}and ${plural(hidden, 'other')}`))
+  let rank = 0
+  const ranked = lines.map((line) => {
+    const label = plain(line).slice(0, indent).trim()
+    if (label !== '') rank = FIRST_FIELDS.includes(label) ? FIRST_FIELDS.indexOf(label) : FIRST_FIELDS.length
+    return { line, rank }
+  })
+  return ranked.sort((a, b) => a.rank - b.rank).flatMap(({ line }) => fold(line, width, indent))
+}

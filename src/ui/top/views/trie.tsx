@@ -1,0 +1,150 @@
+import chalk from 'chalk'
+import type { ReactNode } from 'react'
+import type { MatchLevel, MatchNode } from '../../../api/operations/top.js'
+import type { TrieRow } from '../../../api/operations/trie.js'
+import { printable } from '../../../text/printable.js'
+import { topicFault } from '../../../topics/topic.js'
+import { formatCount, plural } from '../../format.js'
+import { atLine } from '../../message-tree.js'
+import { Cursor } from '../cursor.js'
+import { Detail } from '../detail.js'
+import { branchText, FoldingTree, gapText, stemsOf, type TreeRow } from '../folding-tree.js'
+import { inside, Panel, type Split, split } from '../panel.js'
+import { columnsOf, dotted, fit, fold, listRow, plain } from '../text.js'
+import { type Binding, escapeTo, type Host, type Loading, type Size, type View } from '../view.js'
+
+type Row = TreeRow<TrieRow & Partial<Pick<MatchNode, 'light'>>>
+
+/** The subscription trie, and the branches that a typed topic walks. */
+export class TrieView implements View {
+  readonly title = 'Trie'
+  private readonly tree = new FoldingTree<TrieRow>(() => this.host.redraw())
+  private readonly detail = new Detail()
+  private topic = ''
+  private lit: { topic: string; rows: Row[]; cursor: Cursor } | undefined
+
+  constructor(private readonly host: Host) {}
+
+  async load({ api, signal, refresh }: Loading): Promise<void> {
+    const { topic, lit } = this
+    if (topic === '') {
+      const { height } = inside(roomIn(this.host.size).list)
+      return this.tree.load((query) => api.call('trie.children', query, signal), refresh, height)
+    }
+    if (!refresh && lit?.topic === topic) return
+    const rows = litRows(await api.call('trie.match', { topic }, signal))
+    const cursor = lit?.topic === topic ? lit.cursor : new Cursor()
+    if (cursor !== lit?.cursor)
+      cursor.index = Math.max(
+        0,
+        rows.findIndex(({ node }) => node?.light === 'match'),
+      )
+    if (this.topic !== '') this.lit = { topic, rows, cursor }
+  }
+
+  bindings(): Binding[] {
+    const set = (topic: string): void => {
+      this.topic = topic
+      if (topic === '') this.lit = undefined
+    }
+    const ask = (): void => this.host.ask({ label: 'topic', value: this.topic, set, live: true, fault: topicFault })
+    return this.detail.bindings([
+      ...(this.lit ? [this.lit.cursor.binding()] : this.tree.bindings()),
+      { keys: ['/'], hint: ['/', 'match a topic'], run: ask },
+      ...escapeTo('clear', this.lit, () => set('')),
+    ])
+  }
+
+  draw(size: Size): ReactNode {
+    const { rows, cursor }: { rows: Row[]; cursor: Cursor } = this.lit ?? this.tree
+    const room = roomIn(size)
+    const { width, height } = inside(room.list)
+    cursor.frame(rows.length, height)
+    const shown = cursor.inSight(rows)
+    const names = shown.map(nameText)
+    const nameWidth = Math.min(Math.max(22, ...names.map(columnsOf)), Math.floor(0.6 * width))
+    const lines = shown.map((row, at) => {
+      const text = row.node
+        ? `${fit(names[at], nameWidth)} ${audienceText(row.node, width - nameWidth - 2)}`
+        : names[at]
+      return listRow(
+        row.node?.light === 'aside' ? chalk.dim(plain(text)) : text,
+        width,
+        cursor.top + at === cursor.index,
+      )
+    })
+    if (rows.length === 0 && this.tree.loaded) lines.push(chalk.dim(' Nobody has subscribed to anything.'))
+    const { subscriptions, routes } = this.host.status
+    const title = this.lit ? `Who gets ${chalk.cyan(printable(this.lit.topic))}` : 'Subscriptions'
+    const counts = this.lit
+      ? matchText(rows)
+      : chalk.dim(dotted(plural(subscriptions, 'subscription'), plural(routes, 'route')))
+    const list = <Panel {...room.list} list title={title} note={dotted(counts, cursor.place)} lines={lines} />
+    const node = rows[cursor.index]?.node
+    return this.detail.draw(size, room, list, printable(node?.filter ?? 'Filter'), (columns) =>
+      node ? detailLines(node).flatMap((line) => fold(line, columns, 2)) : [],
+    )
+  }
+}
+
+/** The rows name their subscribers, so a small window is all for the tree. */
+const roomIn = (size: Size): Split => split(size, size.height < 30 ? 0 : Math.floor(size.height / 4))
+
+function litRows({ nodes, more }: MatchLevel, parent?: string, indent?: string): Row[] {
+  const rows = nodes.flatMap((node, at): Row[] => {
+    const [stem, below] = stemsOf(indent, at === nodes.length - 1 && more === 0)
+    return [
+      { path: node.filter, parent, stem, node, open: node.light !== 'aside' },
+      ...litRows(node.below, node.filter, below),
+    ]
+  })
+  const gap: Row = { path: parent, parent, stem: stemsOf(indent, true)[0], gap: { count: more, before: false } }
+  return more > 0 ? [...rows, gap] : rows
+}
+
+function matchText(rows: Row[]): string {
+  const matches = rows.flatMap(({ node }) => (node?.light === 'match' ? node : []))
+  if (matches.length === 0) return chalk.yellow('no filter matches')
+  const subscriptions = matches.reduce((sum, { subscriberCount }) => sum + subscriberCount, 0)
+  const routes = matches.flatMap((node) => node.routes).length
+  return chalk.green(dotted(plural(subscriptions, 'subscription'), routes > 0 && plural(routes, 'route')))
+}
+
+function nameText(row: Row): string {
+  if (row.node === undefined) return gapText(row)
+  const { level, light } = row.node
+  const name = printable(level)
+  if (light === 'match') return branchText(row, chalk.green.bold(`${name} ✓`))
+  if (light === 'way') return branchText(row, chalk.green.bold(name))
+  return branchText(row, level === '+' || level === '#' ? chalk.magenta.bold(name) : name)
+}
+
+const routeText = ({ target }: TrieRow['routes'][number]): string => chalk.cyan(`→ ${printable(target)}`)
+
+const subscriberText = ({ clientId, online }: TrieRow['subscribers'][number]): string =>
+  online ? `${chalk.green('●')} ${printable(clientId)}` : chalk.yellow(`○ ${printable(clientId)}`)
+
+/** The routes, and as many subscribers as fit. */
+function audienceText({ subscribers, subscriberCount, routes }: TrieRow, width: number): string {
+  const withFirst = (named: number): string => {
+    const rest = named < subscriberCount ? [chalk.dim(`+${formatCount(subscriberCount - named)}`)] : []
+    return [...routes.map(routeText), ...subscribers.slice(0, named).map(subscriberText), ...rest].join('  ')
+  }
+  let named = Math.min(1, subscribers.length)
+  while (named < subscribers.length && columnsOf(withFirst(named + 1)) <= width) named++
+  return withFirst(named)
+}
+
+function detailLines({ subscribers, subscriberCount, routes }: TrieRow): string[] {
+  const lines = [
+    ...routes.map((route) => `${routeText(route)}  ${chalk.dim(`route${atLine(route.line)}`)}`),
+    ...subscribers.map((subscriber) => {
+      const { qos, group, online } = subscriber
+      const notes = dotted(`qos ${qos}`, group && `shared in ${printable(group)}`, !online && 'offline')
+      return `${subscriberText(subscriber)}  ${chalk.dim(notes)}`
+    }),
+  ]
+  const rest = subscriberCount - subscribers.length
+  if (rest > 0) lines.push(chalk.dim(`and ${formatCount(rest)} more: hubctl subscriptions list`))
+  return lines.length > 0 ? lines : [chalk.dim('No filter ends at this level.')]
+}
