@@ -1,7 +1,6 @@
-import { isUtf8 } from 'node:buffer'
-import { createReadStream } from 'node:fs'
 import { open, rename, rm, stat } from 'node:fs/promises'
 import type { ApiClient } from '../api/client.js'
+import { linesOf, nameOfFile, parseLine } from '../client/json-lines.js'
 import { systemCause } from '../config/text-file.js'
 import { UserError } from '../text/user-error.js'
 import { jsonLine } from './command.js'
@@ -11,9 +10,6 @@ import { withProgress } from './progress.js'
 /** One request's worth: little enough for the broker to parse between messages. */
 const BATCH_MESSAGES = 1000
 const BATCH_BYTES = 256 * 1024
-/** The largest payload that MQTT allows fits in this, as base64. */
-const MAX_LINE_BYTES = 384 * 2 ** 20
-const NEWLINE = 0x0a
 
 /** Returns how many it wrote. */
 export function exportRetained(
@@ -65,7 +61,7 @@ export function importRetained(
     const done =
       dryRun || total.imported === 0 ? 'Nothing was' : `The ${plural(total.imported, 'message')} before it got`
     throw new UserError(
-      `${file === '-' ? 'standard input' : file}:${line}: ${why}`,
+      `${nameOfFile(file)}:${line}: ${why}`,
       `${done} imported. Mend the line and import again.`,
     )
   }
@@ -88,7 +84,7 @@ export function importRetained(
     let line = 0
     for await (const bytes of linesOf(file)) {
       line++
-      const message = parseLine(bytes)
+      const message = parseLine(bytes, 'retained export')
       if (message === undefined) continue
       if (typeof message === 'string' || batch.length === BATCH_MESSAGES || batchBytes + bytes.length > BATCH_BYTES) {
         await send()
@@ -101,42 +97,4 @@ export function importRetained(
     await send()
     return total
   })
-}
-
-/** Nothing for a blank line; a string says what is wrong. */
-function parseLine(bytes: Buffer): object | string | undefined {
-  if (!isUtf8(bytes) || bytes.includes(0)) return 'the line is not UTF-8 text'
-  // This also takes off a byte order mark.
-  const text = bytes.toString().trim()
-  if (text === '') return undefined
-  try {
-    if (text.startsWith('{')) return JSON.parse(text)
-  } catch {
-    // Told below: the parser's own message would quote the payload.
-  }
-  if (text.startsWith('[')) return 'this is a JSON array, not one object a line as `retained export` writes'
-  return 'the line is not one whole JSON object, as `retained export` writes them'
-}
-
-/** As bytes, since decoding a stream would put U+FFFD in a damaged payload without a word. */
-async function* linesOf(file: string): AsyncGenerator<Buffer> {
-  let pieces: Buffer[] = []
-  let pending = 0
-  try {
-    for await (const chunk of (file === '-' ? process.stdin : createReadStream(file)) as AsyncIterable<Buffer>) {
-      let start = 0
-      for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
-        yield Buffer.concat([...pieces, chunk.subarray(start, end)])
-        pieces = []
-        pending = 0
-        start = end + 1
-      }
-      pieces.push(chunk.subarray(start))
-      pending += chunk.length - start
-      if (pending > MAX_LINE_BYTES) throw new Error('it has a line longer than any MQTT message')
-    }
-  } catch (error) {
-    throw new UserError(`Cannot read ${file}: ${systemCause(error)}`)
-  }
-  yield Buffer.concat(pieces)
 }
