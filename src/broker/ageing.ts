@@ -38,7 +38,8 @@ export class Ageing {
     courier.nudge()
   }
 
-  private retainedUntil(slot: number): number {
+  /** On the wall clock: when `cleanup.retention` takes the slot. */
+  retainedUntil(slot: number): number {
     const { backlog, config } = this.broker
     const { retention } = config.storage
     if (retention === undefined || !backlog.isStored(slot)) return Number.POSITIVE_INFINITY

@@ -85,11 +85,12 @@ export class Courier {
 
   /** Sends or drops the first slot of the queue. False if it has to wait. */
   sendQueued(slot: number): boolean {
-    const { backlog, pump, turn } = this.broker
+    const { ageing, backlog, pump, turn } = this.broker
     const { slots } = backlog
     if (slots.released(slot)) return this.release(slots.packetId(slot), slot)
     const qos = slots.qos(slot)
     if (!this.canSend(qos)) return false
+    if (slots.packetId(slot) === 0 && ageing.retainedUntil(slot) <= turn.wall) return this.drop(slot, 'retention')
     const message = backlog.read(slot, waiting)
     if (message === undefined) return backlog.isLost(slot) ? this.drop(slot, 'damaged') : pump.readAhead(this)
     const tag = slots.tag(slot)
