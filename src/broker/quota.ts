@@ -10,6 +10,8 @@ import type { Session } from './session.js'
 export const MAX_WAITING = 20_000_000
 /** One session's part of the store. */
 export const SESSION_SHARE = 1 / 4
+/** The part of `limits.memory` that stays open to short queues, however much stalled readers hold. */
+const LEAST_SHARED = 1 / 32
 const ABANDONED_AFTER = 48 * 3600 * 1000
 
 /** The rules for what may wait in memory and on disk. Only `makeRoom` changes anything. */
@@ -58,8 +60,10 @@ export class Quota {
     if (queue.looseBytes === 0) return undefined
     const bytes = queue.looseBytes + recordSize(message)
     if (bytes > limits.queue) return 'queue-full'
-    const scarce = this.broker.backlog.looseBytes > limits.memory / 2
-    return scarce && bytes > limits.memory / (2 * this.holders.count) ? 'memory-full' : undefined
+    const left = limits.memory - this.broker.backlog.looseBytes
+    if (left >= limits.memory / 2) return undefined
+    // A share of what is left, because those who stalled earlier keep their larger ones.
+    return bytes > Math.max(left, limits.memory * LEAST_SHARED) / this.holders.count ? 'memory-full' : undefined
   }
 
   /** After a message was queued: ends an abandoned session, or drops old messages if the config says to. */
