@@ -37,7 +37,8 @@ export interface Publisher {
 export interface AccessRules extends Access {
   /** A principal's permits. With no name, those of a client without credentials. Nothing if there is no such user. */
   permitsOfUser(username: string | undefined, clientId: string): Permits | undefined
-  publishersOf(topic: Topic): Publisher[]
+  /** Yields undefined for each user who may not, so that the caller can pace a long search. */
+  publishersOf(topic: Topic): Iterable<Publisher | undefined>
 }
 
 /** On a reload, pass the `previous` rules: checked passwords and counts of failures carry over. */
@@ -220,12 +221,10 @@ class ConfiguredAccess implements AccessRules {
     return account?.permitsFor(clientId)
   }
 
-  publishersOf(topic: Topic): Publisher[] {
-    if (this.open) {
-      return OPEN.mayPublish(topic) ? [{ identity: { kind: 'open' }, verdict: OPEN.explainPublish(topic) }] : []
-    }
-    const accounts = [...this.users.values(), ...(this.anonymous ? [this.anonymous] : [])]
-    return accounts.flatMap((account) => publisherIn(account, topic) ?? [])
+  *publishersOf(topic: Topic): Generator<Publisher | undefined> {
+    if (this.open && OPEN.mayPublish(topic)) yield { identity: { kind: 'open' }, verdict: OPEN.explainPublish(topic) }
+    for (const account of this.users.values()) yield publisherIn(account, topic)
+    if (this.anonymous) yield publisherIn(this.anonymous, topic)
   }
 }
 

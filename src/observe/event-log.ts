@@ -1,12 +1,11 @@
 import type { Broker } from '../broker/broker.js'
 import type { Connection } from '../broker/connection.js'
 import { DROPS, type DropReason } from '../broker/drops.js'
-import type { EndingCode } from '../broker/endings.js'
 import type { Drop } from '../broker/events.js'
 import type { Log } from '../broker/log.js'
 import { VERSION_NAMES } from '../mqtt/packet.js'
+import { isOrdinaryEnding } from './trace/lines.js'
 
-const ORDINARY_ENDINGS: EndingCode[] = ['disconnect', 'connection-lost', 'shutdown', 'kicked']
 /** These follow from how clients use MQTT, and need nobody's attention. */
 const ORDINARY_DROPS: DropReason[] = ['offline', 'expired', 'session-ended']
 /** Drops can come for every message. Past this many a second for one reason, they are only counted. */
@@ -24,11 +23,11 @@ export function logEvents(broker: Broker, log: Log): void {
   })
   events.refused.on((connection, { code, why }) => {
     // A port check or a load balancer's probe.
-    const level = ORDINARY_ENDINGS.includes(code) && connection.bytesReceived === 0 ? 'debug' : 'warn'
+    const level = isOrdinaryEnding(code) && connection.bytesReceived === 0 ? 'debug' : 'warn'
     log[level]({ ...fieldsOf(connection), code, why }, 'connection refused')
   })
   events.disconnected.on((connection, _session, { code, why }) => {
-    log[ORDINARY_ENDINGS.includes(code) ? 'info' : 'warn']({ ...fieldsOf(connection), code, why }, 'disconnected')
+    log[isOrdinaryEnding(code) ? 'info' : 'warn']({ ...fieldsOf(connection), code, why }, 'disconnected')
   })
   events.sessionEnded.on(({ clientId }, why) => {
     if (why === 'disconnected' || why === 'clean-start') return

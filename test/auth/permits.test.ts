@@ -101,14 +101,16 @@ test.each([
 
 test('who may publish to a topic, and with which client id', () => {
   const who = (topic) =>
-    PLANT.publishersOf(Topic.of(topic)).map(({ identity, clientId }) => [identity.username, clientId])
+    [...PLANT.publishersOf(Topic.of(topic))]
+      .filter(Boolean)
+      .map(({ identity, clientId }) => [identity.username, clientId])
   expect(who('plant/s7/t')).toEqual([
     ['sensor', 's7'],
     ['admin', undefined],
   ])
   expect(who('plant/s7/keys')).toEqual([['admin', undefined]])
   expect(PLANT.permitsOfUser('stranger', 'c')).toBeUndefined()
-  expect(accessOf({}).publishersOf(Topic.of('a'))).toMatchObject([{ identity: { kind: 'open' } }])
+  expect([...accessOf({}).publishersOf(Topic.of('a'))].filter(Boolean)).toMatchObject([{ identity: { kind: 'open' } }])
 })
 
 test('permits agree with a plain reading of the rules, and a granted filter leaks nothing', () => {

@@ -1,6 +1,6 @@
 import type { Slices } from '../../api/slices.js'
 import type { Verdict } from '../../auth/access.js'
-import type { AccessRules } from '../../auth/rules.js'
+import type { AccessRules, Publisher } from '../../auth/rules.js'
 import type { Broker } from '../../broker/broker.js'
 import { Message } from '../../broker/message.js'
 import { Origin } from '../../broker/origin.js'
@@ -72,7 +72,9 @@ export async function routeTest(hub: Tested, question: RouteQuestion, slices: Sl
     source: plugins ? 'broker' : 'config',
     node: broker.config.name,
     file: broker.config.file,
-    ...(judged ? { from: judged.from, permit: describePermit(judged.verdict) } : publishersOf(access, message.topic)),
+    ...(judged
+      ? { from: judged.from, permit: describePermit(judged.verdict) }
+      : await publishersOf(access, message.topic, slices)),
     hops,
     nearest: await nearestTo(broker, hops, slices),
     hooks: hooks.filter((each) => each.plugins.length > 0),
@@ -105,8 +107,13 @@ function judge(
   return { from, verdict }
 }
 
-function publishersOf(access: AccessRules, topic: Topic): Pick<RouteAnswer, 'publishers' | 'publisherCount'> {
-  const all = access.publishersOf(topic)
+async function publishersOf(
+  access: AccessRules,
+  topic: Topic,
+  slices: Slices,
+): Promise<Pick<RouteAnswer, 'publishers' | 'publisherCount'>> {
+  const all: Publisher[] = []
+  await slices.each(access.publishersOf(topic), (publisher) => publisher && all.push(publisher))
   const publishers = all
     .slice(0, MAX_PUBLISHERS)
     .map(({ identity, clientId, verdict }) => ({ ...identity, clientId, why: verdict.why, line: verdict.rule?.line }))
