@@ -24,8 +24,10 @@ export async function* pagesOf({ backlog }: Broker, session: Session): AsyncGene
   const writer = new BatchWriter()
   const message = new Message()
   for (const slot of session.courier.queue) {
-    while (!session.ended && backlog.read(slot, message) === undefined) await backlog.load(slot)
+    while (!session.ended && !backlog.isLost(slot) && backlog.read(slot, message) === undefined)
+      await backlog.load(slot)
     if (session.ended) return
+    if (backlog.isLost(slot)) continue
     const header = publishHeader(slots.qos(slot), slots.retain(slot))
     writer.delivery(message, slots.released(slot) ? RELEASED : 0, header, slots.packetId(slot), slots.tag(slot))
     if (writer.size >= PAGE_BYTES) yield writer.take()

@@ -137,20 +137,25 @@ export class Backlog implements Contributor {
           const ledger = segment.restoreLedger(page, value)
           this.storedBytes += LEDGER_ENTRY_BYTES * ledger.length
           for (let slot = ledger.first; slot !== 0; slot = ledger.after(slot)) found(slot)
-        } else await this.discardHeadless(key)
+        } else {
+          this.broker.journal.remove('ledgers', key)
+          this.nextId = (key - page) / KEYS_PER_SEGMENT + 1
+          await this.discardHeadless(key - page, key - page + KEYS_PER_SEGMENT)
+        }
       }
     }
+    await this.discardHeadless(this.nextId * KEYS_PER_SEGMENT, undefined)
     for (const each of this.storedSegments) if (each.live === 0) this.touchSegment(each)
   }
 
   /** A salvaged store may have lost a segment's header, and without it the rest cannot be read. */
-  private async discardHeadless(key: number): Promise<void> {
+  private async discardHeadless(key: number, until: number | undefined): Promise<void> {
     const { journal, store } = this.broker
-    const firstKey = key - (key % KEYS_PER_SEGMENT)
-    this.nextId = firstKey / KEYS_PER_SEGMENT + 1
-    journal.remove('ledgers', key)
-    for await (const rows of store.read('bodies', firstKey, firstKey + KEYS_PER_SEGMENT)) {
-      for (const row of rows) journal.remove('bodies', row.key)
+    for await (const rows of store.read('bodies', key, until)) {
+      for (const row of rows) {
+        journal.remove('bodies', row.key)
+        this.nextId = Math.floor(row.key / KEYS_PER_SEGMENT) + 1
+      }
     }
   }
 
