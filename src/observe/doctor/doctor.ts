@@ -1,4 +1,5 @@
 import type { Slices } from '../../api/slices.js'
+import { alarmIdOf, type BridgeStatus } from '../../bridge/status.js'
 import type { Broker } from '../../broker/broker.js'
 import type { CertificateSummary } from '../../transport/certificate-files.js'
 import type { History } from '../history/history.js'
@@ -17,6 +18,7 @@ const RENEW_DAYS = 14
 export interface Examined {
   broker: Broker
   listeners: { certificate(): CertificateSummary | undefined }
+  bridges: { list(): BridgeStatus[] }
   monitor: { alarms: { list(): Alarm[] } }
 }
 
@@ -33,11 +35,24 @@ export async function diagnose(
   for (const check of [checkConnections, checkMessages, checkSessions, checkRetained, checkNearMisses])
     await check(exam)
   checkCertificate(exam, hub.listeners.certificate())
-  for (const { id, severity, title, summary, fix = 'See `hubctl alarms`.', since } of hub.monitor.alarms.list()) {
-    const word = () => ({ summary: title, evidence: [summary, `alarm: ${id}`], fix })
-    exam.findings.add(severity === 'critical' ? 'critical-alarm' : 'alarm', { firstAt: Date.parse(since) }, word)
-  }
+  checkAlarms(exam, hub)
   return exam.findings.list()
+}
+
+function checkAlarms({ findings }: Examination, { monitor, bridges }: Examined): void {
+  const down = bridges.list().filter(({ state }) => state === 'down')
+  for (const { name, url, since, problem, backlog } of down) {
+    findings.add('bridge-down', { firstAt: Date.parse(since) }, () => ({
+      summary: `Bridge ${name} is down: ${problem}`,
+      evidence: [`other broker: ${url}`, `messages waiting to cross: ${backlog}`],
+      fix: "Check the other broker, and the bridge's url, certificate and credentials. It keeps trying by itself.",
+    }))
+  }
+  for (const { id, severity, title, summary, fix = 'See `hubctl alarms`.', since } of monitor.alarms.list()) {
+    if (down.some(({ name }) => alarmIdOf(name) === id)) continue
+    const word = () => ({ summary: title, evidence: [summary, `alarm: ${id}`], fix })
+    findings.add(severity === 'critical' ? 'critical-alarm' : 'alarm', { firstAt: Date.parse(since) }, word)
+  }
 }
 
 function checkCertificate({ broker, findings }: Examination, certificate: CertificateSummary | undefined): void {

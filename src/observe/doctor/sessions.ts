@@ -30,6 +30,8 @@ const seconds = (ms: number): string => `${Math.round(ms / 1000)} s`
 /** Sessions that do not take their messages, or do not keep them. */
 export async function checkSessions(exam: Examination): Promise<void> {
   await exam.slices.each(exam.broker.sessions, (session) => {
+    // A bridge watches its own link, and raises an alarm.
+    if (session.bridge !== undefined) return
     if (!checkWindow(exam, session)) checkQueue(exam, session)
     const { connection } = session
     if (connection && !connection.cleanStart && session.expiry === 0)

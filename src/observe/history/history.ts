@@ -135,7 +135,7 @@ export class History {
     const { session, message, reason, count } = drop
     const { turn, config } = this.hub.broker
     const client = clip(session?.clientId ?? message?.origin.clientId ?? '')
-    const shelf = session === undefined ? this.failures : this.misses
+    const shelf = session === undefined && message !== undefined ? this.failures : this.misses
     const number = REASON_NUMBERS.get(reason) as number
     let key = ((message?.topic.hash ?? 0) >> 6) * 64 + number
     if (shelf.repeat(client, key, turn.wall, count)) return
@@ -144,10 +144,10 @@ export class History {
       key = ANY_TOPIC - number
       if (shelf.repeat(client, key, turn.wall, count)) return
     }
-    if (session !== undefined) {
-      const who = whoOwns(session)
+    if (session !== undefined || message === undefined) {
+      const who = session ? whoOwns(session) : {}
       this.shelve(this.misses, client, key, { ...who, ...describeMiss(drop, session, config.name) }, who, count)
-    } else if (message !== undefined) {
+    } else {
       this.shelve(this.failures, client, key, failureFacts(drop, message, config.name), message.origin, count)
     }
   }

@@ -1,6 +1,7 @@
 import { createAccess } from '../../auth/rules.js'
+import { followRules, sessionIdOf } from '../../bridge/session.js'
 import { Broker } from '../../broker/broker.js'
-import { Session } from '../../broker/session.js'
+import { NO_PERMITS, Session } from '../../broker/session.js'
 import type { Store } from '../../broker/store.js'
 import type { Wire } from '../../broker/wire.js'
 import type { BridgeConfig, Config } from '../../config/config.js'
@@ -35,10 +36,14 @@ export function offlineHub(config: Config): Tested {
 function standIn(broker: Broker, { name, out }: BridgeConfig): void {
   const { sender } = broker.accept(NO_WIRE, name)
   const identity = { kind: 'trusted' } as const
-  const session = new Session(broker, 0, { clientId: `$bridge/${name}`, identity, bridge: name, createdAt: 0 })
+  const session = new Session(broker, 0, {
+    clientId: sessionIdOf(broker.config, name),
+    identity,
+    bridge: name,
+    createdAt: 0,
+  })
+  session.permits = broker.access.permitsOf(identity, session.clientId) ?? NO_PERMITS
   sender.window = 1
   session.courier.outlet = sender
-  for (const { topic, qos } of out) {
-    broker.subscriptions.subscribe(session, { requested: topic, qos, trusted: true }, { filter: topic, local: false })
-  }
+  followRules(broker, session, out)
 }

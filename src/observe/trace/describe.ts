@@ -108,14 +108,18 @@ function waitOf({ courier: { outlet, window } }: Session): DeliveryView['waiting
   return window.inFlight >= outlet.window ? 'window-full' : 'link-busy'
 }
 
-/** A drop on the way to one subscriber. */
-export function describeMiss({ reason, message, detail }: Drop, session: Session, node: string): DeliveryFacts {
+/** A drop on the way to one subscriber or, with none, on the way in to this node by a bridge. */
+export function describeMiss(
+  { reason, message, detail }: Drop,
+  session: Session | undefined,
+  node: string,
+): DeliveryFacts {
   return {
     type: 'delivery',
     id: message && idOf(node, message),
     topic: message?.topic.toString(),
-    clientId: session.clientId,
-    bridge: session.bridge,
+    clientId: session?.clientId ?? node,
+    bridge: session?.bridge,
     outcome: missOf(reason),
     ...causeOf(reason, detail),
   }

@@ -52,7 +52,8 @@ export class Selector {
     this.wantsClient({ clientId, username: identity.username ?? connection?.username })
 
   /** For a drop whose topic is not known. */
-  mayConcern(session: Session): boolean {
+  mayConcern(session: Session | undefined): boolean {
+    if (session === undefined) return !this.personal
     if (!this.wantsSession(session)) return false
     return this.filters.length === 0 || [...session.subscriptions.values()].some(({ filter }) => this.touches(filter))
   }

@@ -184,13 +184,10 @@ export class Trace {
     const { session, message, late, count } = drop
     const { rejected } = this
     this.rejected = undefined
-    if (!late || session === undefined) return
-    if (
-      message
-        ? !this.follows(session, message)
-        : !((rejected || this.selector.mayConcern(session)) && this.outlet.admits())
-    )
-      return
+    if (!late) return
+    if (session && message) {
+      if (!this.follows(session, message)) return
+    } else if (!(rejected || this.selector.mayConcern(session)) || !this.outlet.admits()) return
     const which = rejected && { id: rejected.id, topic: rejected.topic }
     this.send({ ...describeMiss(drop, session, this.node), ...which, count: count > 1 ? count : undefined })
   }
