@@ -13,6 +13,10 @@ export async function runShell(link: Link, quitting?: string): Promise<void> {
   const shell: Shell = new Shell(link, screen, () => ink.rerender(<App shell={shell} />), quitting)
   const end = (): void => shell.end()
   for (const ending of ENDINGS) process.on(ending, end)
+  // To a broker that shares the terminal, a hang-up means reload, so it must not pass for quitting.
+  process.once('SIGHUP', () => {
+    process.exitCode = 1
+  })
   screen.on('resized', () => shell.update())
   // With `debug`, Ink hands over each frame whole and at once.
   const stdout = screen as unknown as NodeJS.WriteStream

@@ -2,6 +2,8 @@ import type { ApiClient } from '../../api/client.js'
 import type { LineOf, ResultOf } from '../../api/operations.js'
 import { ApiError } from '../../api/protocol.js'
 import { renderTable } from '../table.js'
+import { renderBridges } from '../views/bridges.js'
+import { renderCluster } from '../views/cluster.js'
 import { TOPIC_COLUMNS } from '../views/messages.js'
 import { clientColumns } from '../views/sessions.js'
 import { renderListeners, renderStatus } from '../views/status.js'
@@ -17,6 +19,7 @@ export interface Activity {
   clients: LineOf<'clients.list'>[]
   topics: LineOf<'topics.list'>[]
   listeners: ResultOf<'listeners.list'>
+  bridges: ResultOf<'bridges.list'>
   cluster?: ResultOf<'cluster.status'>
 }
 
@@ -27,17 +30,18 @@ export async function readActivity(
   limit: number,
   { measure = false, signal }: { measure?: boolean; signal?: AbortSignal },
 ): Promise<Activity> {
-  const [history, clients, topics, listeners, cluster] = await Promise.all([
+  const [history, clients, topics, listeners, bridges, cluster] = await Promise.all([
     api.call('metrics.history', {}, signal),
     api.call('clients.list', { sort: 'rate', limit, measure }, signal),
     api.call('topics.list', { sort: 'rate', limit, filter: '#' }, signal),
     api.call('listeners.list', {}, signal),
+    api.call('bridges.list', {}, signal),
     api.call('cluster.status', {}, signal).catch((error) => {
       if (error instanceof ApiError && error.status === NOT_IN_A_CLUSTER) return undefined
       throw error
     }),
   ])
-  return { history, clients: clients.items, topics: topics.items, listeners, cluster }
+  return { history, clients: clients.items, topics: topics.items, listeners, bridges, cluster }
 }
 
 /** It takes a second, to measure the clients' rates. */
@@ -46,12 +50,14 @@ export async function takeSnapshot(api: ApiClient): Promise<Snapshot> {
   return { status: await api.call('status', {}), ...activity }
 }
 
-export function renderSnapshot({ status, clients, topics, listeners }: Snapshot): string {
+export function renderSnapshot({ status, clients, topics, listeners, bridges, cluster }: Snapshot): string {
   const sections = [
     renderStatus(status),
     clients.length > 0 && renderTable(clients, clientColumns(true)),
     topics.length > 0 && renderTable(topics, TOPIC_COLUMNS),
     renderListeners(listeners),
+    bridges.length > 0 && renderBridges(bridges),
+    cluster && renderCluster(cluster),
   ]
   return sections.filter(Boolean).join('\n\n')
 }

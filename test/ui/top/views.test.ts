@@ -3,6 +3,8 @@ import { BrokerGone } from '../../../src/api/protocol.js'
 import { columnsOf } from '../../../src/ui/top/text.js'
 import { apiOf } from '../../support/api.js'
 import { connectClient, eventually, startHub } from '../../support/hub.js'
+import { nodeConfig, startNats } from '../../support/nats.js'
+import { lacks } from '../../support/programs.js'
 import { KEY, openTop } from './support.js'
 
 const { UP, RIGHT, LEFT, END, ESCAPE, ENTER } = KEY
@@ -21,6 +23,24 @@ test('the overview has rates, alarms, the busiest and the listeners', async () =
   await sensor.publishAsync('plant/temp', '21', { qos: 1 })
   started.hub.monitor.alarms.raise('test', { severity: 'critical', title: 'Hot', summary: 'The rack is hot' })
   await top.sees(/Received .*▇/, '1 alarm', 'The rack is hot', /sensor .*plant\/temp/, '1 open')
+})
+
+test('the overview shows a bridge going down', async () => {
+  const far = await startHub({ name: 'far' })
+  const bridges = [{ name: 'cloud', url: `mqtt://127.0.0.1:${far.port}`, out: [{ topic: 'plant/#' }] }]
+  const top = await openTop(await startHub({ bridges }))
+  await top.sees(/● cloud +connected/)
+  await far.hub.listeners.stopOne(far.url)
+  await top.sees(/○ cloud +down/)
+})
+
+test.skipIf(lacks('nats-server'))("the overview lists a cluster's nodes", async () => {
+  const nats = await startNats()
+  const one = await startHub(nodeConfig(nats, 'one'))
+  const two = await startHub(nodeConfig(nats, 'two'))
+  await connectClient(two.url)
+  const top = await openTop(one)
+  await top.sees(/● one \(this\) +0 clients/, /● two +1 client/)
 })
 
 describe('sessions', () => {

@@ -1,4 +1,5 @@
 import { formatCount, plural } from '../../format.js'
+import { shortCount } from '../figures.js'
 import type { Activity } from '../snapshot.js'
 
 /** Things of one kind that are up or down. */
@@ -7,7 +8,7 @@ export interface LinkList {
   rows: { name: string; up: boolean; facts: string }[]
 }
 
-export function linkLists({ listeners, cluster }: Activity): LinkList[] {
+export function linkLists({ listeners, bridges, cluster }: Activity): LinkList[] {
   const lists: LinkList[] = [
     {
       title: 'Listeners',
@@ -15,6 +16,14 @@ export function linkLists({ listeners, cluster }: Activity): LinkList[] {
         name: url,
         up: state === 'listening',
         facts: state === 'listening' ? `${formatCount(connections)} open` : state,
+      })),
+    },
+    {
+      title: 'Bridges',
+      rows: bridges.map(({ name, state, problem, backlog }) => ({
+        name,
+        up: state === 'connected' && problem === undefined,
+        facts: backlog > 0 ? `${state}, ${shortCount(backlog)} waiting` : state,
       })),
     },
     {

@@ -9,7 +9,7 @@ import { countCell, rateCell, shortCount, shortRate } from '../figures.js'
 import { type GridColumn, grid } from '../grid.js'
 import { inside, Lines, Panel, parts } from '../panel.js'
 import { type Activity, readActivity } from '../snapshot.js'
-import { dotted, spread } from '../text.js'
+import { clip, dotted, spread } from '../text.js'
 import type { Binding, Host, Loading, Size, View } from '../view.js'
 import { type LinkList, linkLists } from './links.js'
 import { Charts, type Series, sparkline } from './series.js'
@@ -34,7 +34,7 @@ const TOPIC_COLUMNS: GridColumn<Activity['topics'][number]>[] = [
 
 export class Overview implements View {
   readonly title = 'Overview'
-  private activity: Activity = { history: [], clients: [], topics: [], listeners: [] }
+  private activity: Activity = { history: [], clients: [], topics: [], listeners: [], bridges: [] }
 
   constructor(private readonly host: Host) {}
 
@@ -140,7 +140,7 @@ function Links({ title, rows, ...size }: Size & LinkList): ReactNode {
     .map(({ name, up, facts }) =>
       spread(
         `${up ? chalk.green('●') : chalk.red('○')} ${printable(name)}`,
-        (up ? chalk.dim : chalk.red)(printable(facts)),
+        (up ? chalk.dim : chalk.red)(clip(printable(facts), width - 10)),
         width - 1,
       ),
     )
