@@ -53,5 +53,5 @@ export function expandTarget(route: RouteConfig, topic: Topic): string {
 
 function captured({ level, rest }: Capture, topic: Topic): string {
   if (level >= topic.levels) return ''
-  return topic.bytes.toString('utf8', topic.levelStart(level), rest ? topic.end : topic.levelEnds[level])
+  return topic.bytes.toString('utf8', topic.levelStart(level), rest ? topic.end : topic.levelEnd(level))
 }

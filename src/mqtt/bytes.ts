@@ -1,15 +1,47 @@
 export const NO_BYTES: Buffer = Buffer.alloc(0)
 
-/** Below this a loop beats the call into the runtime. */
-const SHORT_COPY = 24
+/** Up to this length a loop over words beats the call into the runtime. */
+const SHORT_COPY = 192
+/** Larger buffers are not kept alive for the sake of their view. */
+const MAX_VIEWED = 8 * 1024 * 1024
 
-/** Returns the offset after the copy. Short copies, and those within one buffer, make no view. */
+const viewed = [NO_BYTES, NO_BYTES, NO_BYTES, NO_BYTES]
+const views = viewed.map(newView)
+let nextView = 0
+
+function newView(bytes: Buffer): DataView {
+  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length)
+}
+
+/** A view that reads a word at a time. The fast path works in a few long-lived buffers, whose views are kept. */
+export function viewOf(bytes: Buffer): DataView {
+  for (let index = 0; index < 4; index++) if (viewed[index] === bytes) return views[index]
+  return addView(bytes)
+}
+
+function addView(bytes: Buffer): DataView {
+  const view = newView(bytes)
+  if (bytes.length > MAX_VIEWED) return view
+  nextView = (nextView + 1) & 3
+  viewed[nextView] = bytes
+  views[nextView] = view
+  return view
+}
+
+/** Returns the offset after the copy. The two ranges must not overlap. */
 export function copyBytes(source: Buffer, start: number, end: number, target: Buffer, at: number): number {
   const length = end - start
-  if (length <= SHORT_COPY) for (let index = 0; index < length; index++) target[at + index] = source[start + index]
+  if (length < 4) for (let index = 0; index < length; index++) target[at + index] = source[start + index]
+  else if (length <= SHORT_COPY) copyWords(viewOf(source), start, viewOf(target), at, length)
   else if (source === target) target.copyWithin(at, start, end)
   else source.copy(target, at, start, end)
   return at + length
+}
+
+function copyWords(source: DataView, start: number, target: DataView, at: number, length: number): void {
+  const last = length - 4
+  for (let index = 0; index < last; index += 4) target.setInt32(at + index, source.getInt32(start + index, true), true)
+  target.setInt32(at + last, source.getInt32(start + last, true), true)
 }
 
 export function writeUint16(target: Buffer, at: number, value: number): number {

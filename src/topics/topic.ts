@@ -1,38 +1,100 @@
 import { randomInt } from 'node:crypto'
+import { NO_BYTES, viewOf } from '../mqtt/bytes.js'
 import { nameFault, stringFault } from '../mqtt/utf8.js'
 
 export const MAX_LEVELS = 128
 export const MAX_TOPIC_BYTES = 65_535
 export const TOO_MANY_LEVELS = `has more than ${MAX_LEVELS} levels`
 
-const SLASH = 0x2f
-const PLUS = 0x2b
-const HASH = 0x23
 const DOLLAR = 0x24
-const FNV_PRIME = 0x01000193
-// Seeded, so that a client cannot prepare levels that collide.
+const PLUS = 0x2b
+const NUMBER_SIGN = 0x23
+/** Each of these has one byte four times over. */
+const SLASHES = 0x2f2f2f2f
+const ONES = 0x01010101
+const HIGH_BITS = 0x80808080 | 0
+const FIRST_PLAIN = 0x2c2c2c2c
+const PADDING = 0x30303030
+// Secret, so that a client cannot prepare levels that collide.
 const SEED = randomInt(2 ** 30)
+const MULTIPLIER = (randomInt(2 ** 30) << 1) | 0x80000001
 
-/** Keeps a hash a small integer on every platform. */
-const fold = (hash: number): number => (hash ^ (hash >>> 15)) & 0x3fffffff
+/** What is noted of each level: where it ends, its hash and size, and its first three words, which are most levels whole. */
+const END = 0
+const HASH = 1
+const SIZE = 2
+const WORDS = 3
+const STRIDE = 6
+const NOTED_BYTES = 4 * (STRIDE - WORDS)
 
-/** The hash that `Topic.scan` gives a level, for a level held as one character a byte. */
-export function hashLevel(level: string): number {
-  let hash = SEED
-  for (let at = 0; at < level.length; at++) hash = Math.imul(hash ^ level.charCodeAt(at), FNV_PRIME)
-  return fold(hash)
+function mix(hash: number, word: number): number {
+  const spread = Math.imul(hash ^ word, 0x9e3779b1)
+  const mixed = Math.imul(spread ^ (spread >>> 15), MULTIPLIER)
+  return mixed ^ (mixed >>> 16)
 }
 
-/** A topic name read in place: one pass over its bytes validates it and hashes its levels. Reusable. */
+/** Keeps a hash a small integer on every platform. */
+const fold = (hash: number): number => hash & 0x3fffffff
+
+/** A level of a filter, in the form in which it is quickest to compare with a topic's. */
+export class Level {
+  readonly hash: number
+  private readonly word0: number
+  private readonly word1: number
+  private readonly word2: number
+
+  /** `key`: see `levelKey`. */
+  constructor(readonly key: string) {
+    this.hash = hashLevel(key)
+    this.word0 = wordOf(key, 0)
+    this.word1 = wordOf(key, 4)
+    this.word2 = wordOf(key, 8)
+  }
+
+  isLevelOf(topic: Topic, index: number): boolean {
+    const { notes } = topic
+    const at = index * STRIDE
+    const size = notes[at + SIZE]
+    if (notes[at + WORDS] !== this.word0 || size !== this.key.length) return false
+    if (size <= 4) return true
+    if (notes[at + WORDS + 1] !== this.word1) return false
+    return (
+      size <= 8 || (notes[at + WORDS + 2] === this.word2 && (size <= NOTED_BYTES || topic.levelIs(index, this.key)))
+    )
+  }
+}
+
+function wordOf(key: string, start: number): number {
+  let word = 0
+  for (let at = start + 3; at >= start; at--)
+    word = (word << 8) | (at < key.length ? key.charCodeAt(at) : PADDING & 0xff)
+  return word
+}
+
+/** The hash that `Topic.scan` gives a level, for a level held as one character a byte. */
+export function hashLevel(key: string): number {
+  let hash = SEED
+  for (let at = 0; at <= key.length; at += 4) hash = mix(hash, wordOf(key, at))
+  return fold(hash + key.length)
+}
+
+/** The word at the end of a buffer, of which some bytes are missing. */
+function lastWord(bytes: Buffer, start: number): number {
+  let word = 0
+  for (let at = bytes.length - 1; at >= start; at--) word = (word << 8) | bytes[at]
+  return word
+}
+
+/** A topic name read in place: one pass over its bytes, four at a time, validates it and hashes its levels. Reusable. */
 export class Topic {
-  bytes: Buffer = Buffer.alloc(0)
+  bytes: Buffer = NO_BYTES
   start = 0
   end = 0
   levels = 0
   /** Of the whole name. */
   hash = 0
-  readonly levelEnds: number[] = [0, 0, 0, 0]
-  readonly levelHashes: number[] = [0, 0, 0, 0]
+  readonly notes: number[] = [0, 0, 0, 0, 0, 0]
+  private view = viewOf(NO_BYTES)
 
   /** Throws if the name is not valid; `topicFault` asks first. */
   static of(name: string): Topic {
@@ -45,37 +107,45 @@ export class Topic {
 
   /** Returns what is wrong with the name, if anything, as words that follow "the topic". */
   scan(bytes: Buffer, start: number, end: number): string | undefined {
-    const { levelEnds, levelHashes } = this
-    let levels = 0
+    if (bytes !== this.bytes) {
+      this.bytes = bytes
+      this.view = viewOf(bytes)
+    }
+    const { notes, view } = this
+    const lastWhole = bytes.length - 4
+    let note = 0
+    let levelStart = start
     let hash = SEED
     let whole = 0
-    let unusual = false
-    for (let at = start; at < end; at++) {
-      const byte = bytes[at]
-      if (byte <= SLASH || byte >= 0x7f) {
-        if (byte === SLASH) {
-          if (levels === MAX_LEVELS - 1) return TOO_MANY_LEVELS
-          levelEnds[levels] = at
-          levelHashes[levels++] = fold(hash)
-          whole = Math.imul(whole ^ hash, FNV_PRIME)
-          hash = SEED
-          continue
-        }
-        if (byte === PLUS || byte === HASH) return 'contains a wildcard, which only a filter may' // [MQTT-3.3.2-2]
-        if (byte < 0x20 || byte >= 0x7f) unusual = true
-      }
-      hash = Math.imul(hash ^ byte, FNV_PRIME)
+    let unusual = 0
+    for (let at = start; ; ) {
+      let word = at <= lastWhole ? view.getInt32(at, true) : lastWord(bytes, at)
+      // The lowest high bit that is set marks the first slash.
+      const others = word ^ SLASHES
+      const slashes = (others - ONES) & ~others & HIGH_BITS
+      const taken = Math.min(slashes === 0 ? 4 : (31 - Math.clz32(slashes & (~slashes + 1))) >> 3, end - at)
+      if (taken < 4) word ^= (word ^ PADDING) & (-1 << (8 * taken))
+      // Wildcards and control characters lie below FIRST_PLAIN; DEL and all that is not ASCII reach the high bit.
+      unusual |= (word - FIRST_PLAIN) | (word + ONES) | word
+      hash = mix(hash, word)
+      if (at - levelStart < NOTED_BYTES) notes[note + WORDS + ((at - levelStart) >> 2)] = word
+      at += taken
+      if (taken === 4) continue
+      notes[note + END] = at
+      notes[note + HASH] = fold(hash + at - levelStart)
+      notes[note + SIZE] = at - levelStart
+      whole = (Math.imul(whole, MULTIPLIER) + hash + at - start) | 0
+      note += STRIDE
+      if (at === end) break
+      if (note === notes.length && !this.addLevel()) return TOO_MANY_LEVELS
+      levelStart = ++at
+      hash = SEED
     }
-    levelEnds[levels] = end
-    levelHashes[levels] = fold(hash)
-    this.bytes = bytes
     this.start = start
     this.end = end
-    this.levels = levels + 1
-    this.hash = fold(Math.imul(whole ^ hash, FNV_PRIME))
-    if (start === end) return 'is empty' // [MQTT-4.7.3-1]
-    if (end - start > MAX_TOPIC_BYTES) return `is longer than ${MAX_TOPIC_BYTES} bytes`
-    return unusual ? (stringFault(bytes, start, end) ?? nameFault(this.toString())) : undefined
+    this.levels = (note / STRIDE) | 0
+    this.hash = fold(whole)
+    return (unusual & HIGH_BITS) !== 0 || start === end || end - start > MAX_TOPIC_BYTES ? this.fault() : undefined
   }
 
   /** A wildcard in a filter's first level does not match these. [MQTT-4.7.2-1] */
@@ -84,18 +154,26 @@ export class Topic {
   }
 
   levelStart(index: number): number {
-    return index === 0 ? this.start : this.levelEnds[index - 1] + 1
+    return index === 0 ? this.start : this.levelEnd(index - 1) + 1
+  }
+
+  levelEnd(index: number): number {
+    return this.notes[index * STRIDE + END]
+  }
+
+  levelHash(index: number): number {
+    return this.notes[index * STRIDE + HASH]
   }
 
   level(index: number): string {
-    return this.bytes.toString('utf8', this.levelStart(index), this.levelEnds[index])
+    return this.bytes.toString('utf8', this.levelStart(index), this.levelEnd(index))
   }
 
   /** `key` holds one character a byte: see `levelKey`. */
   levelIs(index: number, key: string): boolean {
     const { bytes } = this
     const start = this.levelStart(index)
-    if (this.levelEnds[index] - start !== key.length) return false
+    if (this.levelEnd(index) - start !== key.length) return false
     for (let at = 0; at < key.length; at++) if (bytes[start + at] !== key.charCodeAt(at)) return false
     return true
   }
@@ -118,6 +196,23 @@ export class Topic {
 
   toString(): string {
     return this.bytes.toString('utf8', this.start, this.end)
+  }
+
+  private addLevel(): boolean {
+    return this.notes.length < MAX_LEVELS * STRIDE && this.notes.push(0, 0, 0, 0, 0, 0) > 0
+  }
+
+  private fault(): string | undefined {
+    const { bytes, start, end } = this
+    if (start === end) return 'is empty' // [MQTT-4.7.3-1]
+    if (end - start > MAX_TOPIC_BYTES) return `is longer than ${MAX_TOPIC_BYTES} bytes`
+    let plain = true
+    for (let at = start; at < end; at++) {
+      const byte = bytes[at]
+      if (byte === PLUS || byte === NUMBER_SIGN) return 'contains a wildcard, which only a filter may' // [MQTT-3.3.2-2]
+      plain &&= byte >= 0x20 && byte < 0x7f
+    }
+    return plain ? undefined : (stringFault(bytes, start, end) ?? nameFault(this.toString()))
   }
 }
 

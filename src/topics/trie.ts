@@ -1,21 +1,26 @@
-import { hashLevel, levelKey, type Topic } from './topic.js'
+import { hashLevel, Level, levelKey, type Topic } from './topic.js'
+
+const FIRST_BUCKETS = 4
 
 /** One level of the filters in a trie. */
-export class TrieNode<Value> {
+export class TrieNode<Value> extends Level {
   value: Value | undefined = undefined
   plus: TrieNode<Value> | undefined = undefined
   rest: TrieNode<Value> | undefined = undefined
-  /** Most nodes have one literal child, which needs no map. */
-  private only: TrieNode<Value> | undefined = undefined
-  private byHash: Map<number, TrieNode<Value>> | undefined = undefined
-  private sameHash: TrieNode<Value> | undefined = undefined
-  private readonly hash: number
+  /** Its literal children form a list, the oldest first, whose first member's `before` is the last. */
+  private first: TrieNode<Value> | undefined = undefined
+  private before: TrieNode<Value> = this
+  private after: TrieNode<Value> | undefined = undefined
+  private count = 0
+  /** They are also chained by hash, unless there is only one, as there mostly is. */
+  private buckets: (TrieNode<Value> | undefined)[] | undefined = undefined
+  private inBucket: TrieNode<Value> | undefined = undefined
 
   constructor(
-    private readonly key: string,
+    key: string,
     readonly parent: TrieNode<Value> | undefined,
   ) {
-    this.hash = hashLevel(key)
+    super(key)
   }
 
   get level(): string {
@@ -27,21 +32,20 @@ export class TrieNode<Value> {
   }
 
   get leaf(): boolean {
-    return !this.plus && !this.rest && !this.only && !this.byHash
+    return !this.plus && !this.rest && !this.first
   }
 
+  /** Children may come and go between steps: one that is removed still leads on to the rest. */
   *children(): Generator<TrieNode<Value>> {
-    for (const first of this.byHash?.values() ?? [this.only]) {
-      for (let child = first; child; child = child.sameHash) yield child
-    }
+    for (let child = this.first; child; child = child.after) yield child
     if (this.plus) yield this.plus
     if (this.rest) yield this.rest
   }
 
   literalFor(topic: Topic, index: number): TrieNode<Value> | undefined {
-    const hash = topic.levelHashes[index]
-    let child = this.byHash === undefined ? this.only : this.byHash.get(hash)
-    while (child !== undefined && !(child.hash === hash && topic.levelIs(index, child.key))) child = child.sameHash
+    const { buckets } = this
+    let child = buckets === undefined ? this.first : buckets[topic.levelHash(index) & (buckets.length - 1)]
+    while (child !== undefined && !child.isLevelOf(topic, index)) child = child.inBucket
     return child
   }
 
@@ -49,8 +53,8 @@ export class TrieNode<Value> {
     if (level === '+') return this.plus
     if (level === '#') return this.rest
     const key = levelKey(level)
-    let child = this.byHash ? this.byHash.get(hashLevel(key)) : this.only
-    while (child && child.key !== key) child = child.sameHash
+    let child = this.buckets ? this.buckets[hashLevel(key) & (this.buckets.length - 1)] : this.first
+    while (child && child.key !== key) child = child.inBucket
     return child
   }
 
@@ -58,12 +62,13 @@ export class TrieNode<Value> {
     const child = new TrieNode<Value>(levelKey(level), this)
     if (level === '+') this.plus = child
     else if (level === '#') this.rest = child
-    else if (!this.only && !this.byHash) this.only = child
     else {
-      this.byHash ??= new Map(this.only && [[this.only.hash, this.only]])
-      this.only = undefined
-      child.sameHash = this.byHash.get(child.hash)
-      this.byHash.set(child.hash, child)
+      this.first ??= child
+      child.before = this.first.before
+      if (child !== this.first) child.before.after = child
+      this.first.before = child
+      if (++this.count > (this.buckets?.length ?? 1)) this.rehash()
+      else this.chain(child)
     }
     return child
   }
@@ -71,15 +76,34 @@ export class TrieNode<Value> {
   removeChild(child: TrieNode<Value>): void {
     if (child === this.plus) this.plus = undefined
     else if (child === this.rest) this.rest = undefined
-    else if (!this.byHash) this.only = undefined
     else {
-      let before = this.byHash.get(child.hash)
-      while (before && before.sameHash !== child) before = before.sameHash
-      if (before) before.sameHash = child.sameHash
-      else if (child.sameHash) this.byHash.set(child.hash, child.sameHash)
-      else this.byHash.delete(child.hash)
-      if (this.byHash.size === 0) this.byHash = undefined
+      const next = child.after ?? (this.first as TrieNode<Value>)
+      next.before = child.before
+      if (child === this.first) this.first = child.after
+      else child.before.after = child.after
+      if (--this.count <= Math.max(1, (this.buckets?.length ?? 0) / 8)) this.rehash()
+      else this.unchain(child)
     }
+  }
+
+  private rehash(): void {
+    const size = Math.max(FIRST_BUCKETS, 2 ** Math.ceil(Math.log2(this.count + 1)))
+    this.buckets = this.count > 1 ? new Array(size).fill(undefined) : undefined
+    for (let child = this.first; child; child = child.after) this.chain(child)
+  }
+
+  private chain(child: TrieNode<Value>): void {
+    const { buckets } = this
+    child.inBucket = buckets?.[child.hash & (buckets.length - 1)]
+    if (buckets) buckets[child.hash & (buckets.length - 1)] = child
+  }
+
+  private unchain(child: TrieNode<Value>): void {
+    const buckets = this.buckets as (TrieNode<Value> | undefined)[]
+    let before = buckets[child.hash & (buckets.length - 1)]
+    while (before && before.inBucket !== child) before = before.inBucket
+    if (before) before.inBucket = child.inBucket
+    else buckets[child.hash & (buckets.length - 1)] = child.inBucket
   }
 }
 

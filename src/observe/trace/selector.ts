@@ -39,7 +39,7 @@ export class Selector {
   wantsTopic(topic: Topic): boolean {
     if (this.filters.length === 0) return true
     // Most topics are turned away by their first level alone.
-    if (this.firstLevels !== undefined && !this.firstLevels.includes(topic.levelHashes[0])) return false
+    if (this.firstLevels !== undefined && !this.firstLevels.includes(topic.levelHash(0))) return false
     return this.trie.match(topic, this.found) > 0
   }
 
