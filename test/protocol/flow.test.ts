@@ -36,7 +36,7 @@ test('a resume keeps within a smaller Receive Maximum [MQTT-4.9.0-1]', async () 
   const second = await connect(port, persistent('s', { properties: { receiveMaximum: 2 } }))
   expect(texts(await second.take(2))).toEqual(numbers(2))
   await second.expectNothing()
-  // What it was sent again is still the oldest. [MQTT-4.6.0-1]
+  // What it was sent again is still the oldest. [MQTT-4.6.0-5]
   expect(texts(await (await connect(port, persistent('s'))).receive(6))).toEqual(numbers(6))
 })
 
