@@ -15,6 +15,8 @@ export interface LineSink<Line> {
   write(line: Line): void
   /** The reader is behind: wait for `drained`, or skip lines. */
   readonly congested: boolean
+  /** Roughly the bytes that wait for the reader. */
+  readonly waiting: number
   /** Also resolves once `signal` aborts. */
   drained(): Promise<void>
   /** Aborts when the reader leaves or the broker stops. */

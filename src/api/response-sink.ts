@@ -20,8 +20,12 @@ export class ResponseSink implements LineSink<unknown> {
     response.setHeader('content-type', JSON_LINES)
   }
 
+  get waiting(): number {
+    return this.gathered.length + this.response.writableLength
+  }
+
   get congested(): boolean {
-    return this.gathered.length + this.response.writableLength > CONGESTED_BYTES
+    return this.waiting > CONGESTED_BYTES
   }
 
   write(line: unknown): void {

@@ -1,7 +1,7 @@
 import type { LineSink } from '../../api/operation.js'
 import type { Facts, Stamp, TraceLine } from './lines.js'
 
-/** Roughly what may wait beyond the sink's own limit, so that a burst reaches a good reader whole. */
+/** What may wait for the reader: more than the sink's own limit, so that a burst reaches a good reader whole. */
 const BURST_BYTES = 12 * 1024 * 1024
 const LINE_BYTES = 320
 const DELIVERY_BYTES = 80
@@ -12,8 +12,8 @@ export type TraceSink = LineSink<TraceLine>
 /** Stands between a trace and its reader, and counts what a slow reader misses. */
 export class TraceOutlet {
   private skipped = 0
-  /** Written since the reader fell behind. */
-  private burst = 0
+  /** An estimate for the lines in `held`. */
+  private heldBytes = 0
   /** Written since the timer last fired. */
   private lately = 0
   /** Live lines wait here while the past is being sent. */
@@ -29,6 +29,7 @@ export class TraceOutlet {
   open(): void {
     for (const line of this.held ?? []) this.sink.write(line)
     this.held = undefined
+    this.heldBytes = 0
     this.timer = setInterval(() => {
       this.lately = 0
       if (!this.sink.congested) this.tellSkipped()
@@ -41,8 +42,8 @@ export class TraceOutlet {
 
   /** Ask before describing an event. If there is no room, it counts as skipped. */
   admits(): boolean {
-    if (this.held === undefined && !this.sink.congested) this.burst = 0
-    const room = this.burst <= BURST_BYTES && this.lately < (this.maxRate * SKIPS_TOLD_MS) / 1000
+    const room =
+      this.sink.waiting + this.heldBytes <= BURST_BYTES && this.lately < (this.maxRate * SKIPS_TOLD_MS) / 1000
     if (!room) this.skipped++
     return room
   }
@@ -55,9 +56,7 @@ export class TraceOutlet {
     // Never between the lines of one tree.
     if (line.type !== 'message' || line.parent === undefined) this.tellSkipped()
     this.lately++
-    this.burst += LINE_BYTES + ('topic' in line ? (line.topic?.length ?? 0) : 0)
-    if (line.type === 'packet') this.burst += line.size
-    if (line.type === 'message') this.burst += line.size + DELIVERY_BYTES * line.deliveries.length
+    if (this.held !== undefined) this.heldBytes += sizeOf(line)
     this.write(line)
   }
 
@@ -70,4 +69,9 @@ export class TraceOutlet {
     if (this.held === undefined) this.sink.write(line)
     else this.held.push(line)
   }
+}
+
+function sizeOf(line: Facts): number {
+  const content = ('size' in line ? line.size : 0) + ('topic' in line ? (line.topic?.length ?? 0) : 0)
+  return LINE_BYTES + content + (line.type === 'message' ? DELIVERY_BYTES * line.deliveries.length : 0)
 }
