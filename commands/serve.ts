@@ -5,6 +5,8 @@ import { runUntilSignalled } from '../src/signals.js'
 import { renderBanner } from '../src/ui/banner.js'
 import { HubCommand } from '../src/ui/command.js'
 import { renderDiagnostics } from '../src/ui/diagnostics.js'
+import { startServeUi } from '../src/ui/top/serve-ui.js'
+import { hasTerminal } from '../src/ui/top/top.js'
 
 export default class Serve extends HubCommand {
   static override summary = 'Run the broker'
@@ -13,6 +15,7 @@ export default class Serve extends HubCommand {
   static override examples = [
     '<%= config.bin %> serve',
     '<%= config.bin %> serve --config hubctl.yml',
+    '<%= config.bin %> serve --ui',
     '<%= config.bin %> serve --listen tcp://127.0.0.1:1884 --listen ws://127.0.0.1:8083',
   ]
   static override flags = {
@@ -22,10 +25,12 @@ export default class Serve extends HubCommand {
       summary: 'The config file (default: ./hubctl.yml, if there)',
     }),
     listen: Flags.string({ multiple: true, helpValue: 'URL', summary: "Listen here, in place of the file's list" }),
+    ui: Flags.boolean({ summary: 'Show `top` in place of the console log; quitting it stops the broker' }),
   }
 
   async run(): Promise<void> {
     const { flags } = await this.parse(Serve)
+    if (flags.ui && !hasTerminal()) this.error('--ui needs a terminal', { exit: 2 })
     const overrides = { listen: flags.listen }
     const { config, diagnostics } = loadConfig(findConfigFile(flags.config), overrides)
     if (diagnostics.length > 0) this.tell(renderDiagnostics(diagnostics))
@@ -34,7 +39,7 @@ export default class Serve extends HubCommand {
       setTimeout(() => process.exit(), 500).unref()
       throw error
     })
-    const stopped = runUntilSignalled(hub)
+    const stopped = runUntilSignalled(hub, flags.ui ? startServeUi(hub) : undefined)
     const urls = hub.listeners.list().map(({ url }) => url)
     this.tell(renderBanner(config, urls, this.config.version))
     await stopped

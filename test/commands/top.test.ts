@@ -24,6 +24,11 @@ test('without a terminal it prints one snapshot', async () => {
   })
 })
 
+test('serve --ui refuses to start without a terminal', async () => {
+  const run = await hubctl(['serve', '--ui', '--listen', 'tcp://127.0.0.1:0'])
+  expect(run).toMatchObject({ code: 2, stderr: expect.stringContaining('needs a terminal') })
+})
+
 /** Runs hubctl in a tmux server of its own. The shell then says how it ended, and whether the line settings are back. */
 function inTerminal(args, env = '') {
   const folder = tempFolder()
@@ -57,6 +62,18 @@ describe.skipIf(lacks('tmux'))('in a terminal', () => {
     expect(terminal.tmux('capture-pane', '-p', '-e')).toContain('\u001b[36m')
     leave(terminal, way)
     await terminal.isRestored()
+  })
+
+  test.each(['q', 'SIGTERM'])('%s stops serve --ui, which tells its clients', async (way) => {
+    const terminal = inTerminal('serve --ui --listen tcp://127.0.0.1:0')
+    await terminal.sees(/0 open.*q stop broker/s)
+    const [url] = /tcp:\S+/.exec(terminal.tmux('capture-pane', '-p'))
+    const client = await connectClient(url, { protocolVersion: 5 })
+    const told = new Promise((resolve) => client.once('disconnect', resolve))
+    await terminal.sees(/^ hubctl .*1 open/s)
+    leave(terminal, way)
+    await terminal.isRestored()
+    expect(await told).toMatchObject({ reasonCode: 0x8b })
   })
 
   test('it follows a resize, and a broker that is killed and started again', async () => {

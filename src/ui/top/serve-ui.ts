@@ -1,15 +1,9 @@
 import { fork } from 'node:child_process'
 import type { Hub } from '../../hub.js'
-
-export interface ServeUi {
-  /** Resolves if the user quits. */
-  quit: Promise<string>
-  /** Resolves once the terminal is as it was. */
-  close(): Promise<void>
-}
+import type { Companion } from '../../signals.js'
 
 /** `top` for `serve --ui`. It has a process of its own, so that drawing never holds up a message. */
-export function startServeUi({ api, log }: Pick<Hub, 'api' | 'log'>): ServeUi | undefined {
+export function startServeUi({ api, log }: Pick<Hub, 'api' | 'log'>): Companion | undefined {
   if (api.socketPath === undefined) return undefined
   log.setConsole(false)
   const child = fork(new URL('serve-ui-process.js', import.meta.url), [api.socketPath], { execArgv: [] })
@@ -21,7 +15,7 @@ export function startServeUi({ api, log }: Pick<Hub, 'api' | 'log'>): ServeUi | 
     quit: new Promise((resolve) => {
       void exited.then((why) => {
         if (why === 0) resolve('quit')
-        else if (!closing) log.error({ why }, 'the view failed; the broker runs on')
+        else if (!closing) log.error({ why }, 'the view ended; the broker runs on')
       })
     }),
     async close() {
