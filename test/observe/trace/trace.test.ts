@@ -292,6 +292,19 @@ describe('hubctl trace', () => {
     )
   })
 
+  it('records what replay publishes again, byte for byte', async () => {
+    const { port, url } = await startHub({ subscriptions: [route('t', 'copy')] })
+    const reader = await connect(port)
+    await reader.subscribe('#', 0)
+    const run = await startTraceCommand(['t', '--json', '--count', '6'])
+    const properties = { correlationData: Buffer.of(0, 255), userProperties: { k: ['1', '2'] } }
+    await (await connect(port)).publishAll('t', ['\ufeffé\u2028\0', Buffer.of(0xff, 0), ''], { properties })
+    const first = await reader.take(6)
+    expect((await hubctl(['replay', '-', '--url', url], { input: (await run.done).stdout })).code).toBe(0)
+    expect((await reader.take(6)).map(({ bytes }) => bytes)).toEqual(first.map(({ bytes }) => bytes))
+    await reader.expectNothing()
+  })
+
   it('ends at its timeout, with 1 if it was waiting for a count', async () => {
     await startHub({ name: 'n1' })
     expect(await hubctl(['trace', 'x', '--json', '--timeout', '10ms'])).toMatchObject({
