@@ -163,7 +163,7 @@ export class Bridge {
     const { broker } = this.host
     // A new session there starts its packet ids afresh, and those still held here would pass for repeats.
     if (!login.connack.sessionPresent) session.unreleased.clear()
-    const relay = new Relay(broker, this.config.name, this.crossingOf(session), remote, login.connack)
+    const relay = new Relay(broker, this.config, this.crossingOf(session), remote, login.connack)
     this.connects++
     this.health.linked(login.refusals[0])
     try {

@@ -1,6 +1,8 @@
 import type { IConnackPacket } from 'mqtt-packet'
 import type { Broker } from '../broker/broker.js'
 import { reasonOf } from '../client/input.js'
+import { OLD_QOS2_WINDOW } from '../client/refusals.js'
+import type { BridgeConfig } from '../config/config.js'
 import type { Frame } from '../mqtt/frame.js'
 import { PUBCOMP, PUBLISH, PUBREL } from '../mqtt/packet.js'
 import { Publish } from '../mqtt/publish.js'
@@ -24,17 +26,19 @@ export class Relay implements Uplink {
 
   constructor(
     broker: Broker,
-    name: string,
+    config: BridgeConfig,
     crossing: Crossing,
     private readonly remote: RemoteEnd,
     connack: IConnackPacket,
   ) {
     const local = (): LocalEnd => this.local
-    this.outbound = new Outbound(crossing, remote, local, connack, broker.config.sessions.window)
+    const cautious = !remote.v5 && config.out.some(({ qos }) => qos === 2)
+    const window = Math.min(broker.config.sessions.window, cautious ? OLD_QOS2_WINDOW : Number.POSITIVE_INFINITY)
+    this.outbound = new Outbound(crossing, remote, local, connack, window)
     this.inbound = new Inbound(crossing, remote, local, () => {
       this.timer = setTimeout(() => remote.hangUp('this broker has no room for incoming messages'), FULL_STORE_MS)
     })
-    this.local = new LocalEnd(broker, name, this, this.outbound.firstWindow)
+    this.local = new LocalEnd(broker, config.name, this, this.outbound.firstWindow)
     this.local.ended.then((why) => remote.hangUp(`this broker ended the link: ${why}`))
     remote.onPacket = (frame) => this.takeRemote(frame)
     remote.onRead = () => this.local.output.flush()

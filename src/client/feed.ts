@@ -2,6 +2,7 @@ import { type Draft, Message } from '../broker/message.js'
 import { SYSTEM } from '../broker/origin.js'
 import { isFailure, Reason } from '../mqtt/reasons.js'
 import type { Link } from './link.js'
+import { OLD_QOS2_WINDOW } from './refusals.js'
 
 const WINDOW = 1000
 const WRITE_BYTES = 64 * 1024
@@ -35,7 +36,8 @@ export class Feed {
   async send(draft: Draft, label: string): Promise<void> {
     const { link } = this
     const message = Message.of(draft, SYSTEM)
-    await this.until(() => link.room > 0 && link.unacknowledged < WINDOW && !link.stream.writableNeedDrain)
+    const window = message.qos === 2 && !link.v5 ? OLD_QOS2_WINDOW : WINDOW
+    await this.until(() => link.room > 0 && link.unacknowledged < window && !link.stream.writableNeedDrain)
     const packetId = link.publish(message.topic, message.header, message)
     if (packetId === 0) this.tally.published++
     else this.labels.set(packetId, label)

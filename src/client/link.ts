@@ -49,7 +49,7 @@ export class Link {
   readAt = 0
   unacknowledged = 0
   limits: NonNullable<IConnackPacket['properties']> = {}
-  private readonly v5: boolean
+  readonly v5: boolean
   private readonly input = new Input((frame) => this.handle(frame))
   private answer: ((packet: Packet) => void) | undefined = undefined
   private lastId = 0

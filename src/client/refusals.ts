@@ -39,6 +39,9 @@ const MEANINGS: Record<number, string> = {
 /** The 5.0 codes for the CONNACK return codes 1 to 5 of 3.1 and 3.1.1. */
 const OLD_CODES = [0, 0x84, 0x85, 0x88, 0x86, 0x87]
 
+/** Before 5.0 a broker cannot state its Receive Maximum. Mosquitto acknowledges QoS 2 messages past this many, and loses them. */
+export const OLD_QOS2_WINDOW = 20
+
 export function explainReason(reason: number, said?: string): string {
   return `${MEANINGS[reason] ?? 'unknown reason'} (${reasonText(reason)}${said ? `: ${said}` : ''})`
 }

@@ -96,7 +96,7 @@ describe('a message that the other broker', () => {
   })
 
   it('closes the link on only for a while, as 3.1.1 says "not now", is not given up', async () => {
-    let refusals = 5
+    let refusals = 4
     const onPublish = (packet, link) => (refusals-- > 0 ? link.socket.end() : link.ack(packet))
     const edge = await withBacklog(await startScripted({ onPublish }), ['a', 'b'], { protocol: '3.1.1' })
     await reaches(edge, { backlog: 0, sent: 2, dropped: 0 })

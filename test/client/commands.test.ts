@@ -1,0 +1,148 @@
+import { writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { describe, expect, it } from 'vitest'
+import { SYSTEM } from '../../src/broker/origin.js'
+import { freePort, subscriber } from '../bridge/support.js'
+import { serverCertificate } from '../support/certificates.js'
+import { hubctl, startHubctl, tempFolder } from '../support/cli.js'
+import { eventually, startHub } from '../support/hub.js'
+import { connect, texts, topics } from '../support/raw-client.js'
+
+const principals = [{ username: 'ops', password: 's3/cr@t', permissions: [{ action: 'pub', permit: ['ok'] }] }]
+const BINARY = Buffer.from([0xff, 0, 10, 13])
+
+function fileOf(content) {
+  const file = join(tempFolder(), 'file')
+  writeFileSync(file, content)
+  return file
+}
+
+const failure = (text, code = 1) => ({ code, stderr: expect.stringContaining(text) })
+
+describe('pub', () => {
+  it('finds this broker, and takes an argument, standard input, lines or a file', async () => {
+    const reader = await subscriber(await startHub(), 't', 2)
+    const properties = ['--property', 'a=b=c', '--content-type', 'text/plain', '--expiry', '1m']
+    expect(await hubctl(['pub', 't', '-5', '-q', '2', ...properties])).toMatchObject({
+      code: 0,
+      stdout: '',
+      stderr: '',
+    })
+    expect((await reader.receive())[0]).toMatchObject({
+      text: '-5',
+      qos: 2,
+      properties: { userProperties: { a: 'b=c' }, contentType: 'text/plain', messageExpiryInterval: 60 },
+    })
+    await hubctl(['pub', 't', '--protocol', '3.1'], { input: 'a\nb\n' })
+    await hubctl(['pub', 't', '--lines', '-q', '0'], { input: '\ufeffc\r\n\r\nd' })
+    await hubctl(['pub', 't', ''], { input: 'unread' })
+    expect(texts(await reader.receive(4))).toEqual(['a\nb\n', 'c', 'd', ''])
+    await hubctl(['pub', 't', '--file', fileOf(BINARY)])
+    expect((await reader.receive())[0].payload).toEqual(BINARY)
+  })
+
+  it('explains a refusal, and never prints a password', async () => {
+    const { certificate, authority } = serverCertificate()
+    const { url } = await startHub({ listen: ['wss://127.0.0.1:0'], principals, certificate })
+    const pub = (topic, password, env = {}) =>
+      hubctl(['pub', topic, '1', '--ca', authority.cert, '--url', url.replace('//', `//ops${password}@`)], { env })
+    const runs = [
+      await pub('ok', ':s3/cr@t'),
+      await pub('no', '', { HUBCTL_PASSWORD: 's3/cr@t' }),
+      await pub('ok', ':s3x'),
+    ]
+    expect(runs).toMatchObject([
+      failure('nobody is subscribed', 0),
+      failure('refused the message: not authorized'),
+      failure('wrong user name or password'),
+    ])
+    expect(JSON.stringify(runs)).not.toContain('s3')
+  })
+
+  it('names the cause when it cannot publish', async () => {
+    const { url } = await startHub({ message: { length: { max: 1024 } } })
+    expect(await hubctl(['pub', 't', 'x'.repeat(2000), '--url', url])).toMatchObject(failure('allows 1024'))
+    expect(await hubctl(['pub', 't/#', '1', '--url', url])).toMatchObject(failure('wildcard', 2))
+    const nobody = `mqtt://127.0.0.1:${await freePort()}`
+    expect(await hubctl(['pub', 't', '1', '--url', nobody])).toMatchObject(failure('nothing listens there'))
+  })
+})
+
+describe('sub', () => {
+  it('prints each message on one line, with nothing that a terminal would obey', async () => {
+    const { broker } = await startHub()
+    await broker.publish({ topic: 'a', payload: 'x\n\x1b[2J', retain: true }, SYSTEM)
+    const run = startHubctl(['sub', 'a', 'b', '--count', '2'])
+    await eventually(() => expect(run.output.stderr).toContain('Subscribed'))
+    for (const payload of [BINARY, 'one too many']) await broker.publish({ topic: 'b', payload }, SYSTEM)
+    expect(await run.done).toMatchObject({ code: 0, stdout: 'a  x\\n\\u001b[2J  (retained)\nb  0xff000a0d\n' })
+    expect((await hubctl(['sub', 'a', '--count', '1', '--raw'])).stdout).toBe('x\n\x1b[2J')
+  })
+
+  it('exits 1 if the time runs out, the filter is refused or the broker goes', async () => {
+    const { url, hub, reload } = await startHub()
+    expect(await hubctl(['sub', 'a', '--count', '1', '--timeout', '10ms'])).toMatchObject(failure('after 0 of 1'))
+    await reload({ anonymous: { permissions: [{ action: 'sub', permit: ['a'] }] } })
+    expect(await hubctl(['sub', 'a', 'b', '--url', url])).toMatchObject(failure('refused the filter b'))
+    const run = startHubctl(['sub', 'a'])
+    await eventually(() => expect(run.output.stderr).toContain('Subscribed'))
+    await hub.stop()
+    expect(await run.done).toMatchObject(failure('shutting down'))
+  })
+})
+
+describe('replay', () => {
+  const line = (topic, fields = {}) => JSON.stringify({ type: 'message', topic, payload: '', qos: 1, ...fields })
+
+  it('publishes a trace again byte for byte, without the copies of routes', async () => {
+    const { broker, url, port } = await startHub({
+      subscriptions: [{ source: { topic: 'a' }, target: { topic: 'copy' } }],
+    })
+    const packets = []
+    broker.events.routed.on(({ hops: [{ message }] }) => {
+      const { topic, qos, retain, payload, properties, origin } = message.copy()
+      if (origin.kind === 'client') packets.push({ topic: topic.toString(), qos, retain, payload, properties })
+    })
+    const trace = startHubctl(['trace', '--json'])
+    await eventually(() => expect(trace.output.stdout).toContain('attached'))
+    const client = await connect(port)
+    const properties = { correlationData: BINARY, userProperties: { k: ['1', '2'] }, payloadFormatIndicator: false }
+    await client.publish('a', BINARY, { qos: 2, retain: true, properties })
+    await client.publish('é/last', '\ufeff\u2028 text', { qos: 0 })
+    await eventually(() => expect(trace.output.stdout).toContain('last'))
+    const run = await hubctl(['replay', fileOf(trace.output.stdout), '--url', url, '--speed', 'max'])
+    expect(run).toMatchObject({ ...failure('1 message made by routes', 0), stdout: 'Published 2 messages\n' })
+    expect(packets.slice(2)).toEqual(packets.slice(0, 2))
+  })
+
+  it('keeps the recorded pace, times --speed', async () => {
+    const { broker } = await startHub()
+    const file = fileOf(
+      [line('a', { time: '2026-01-01T00:00:00Z' }), line('b', { time: '2026-01-01T01:00:00Z' })].join('\n'),
+    )
+    const times = {}
+    broker.events.connected.on(() => Object.assign(times, { connected: performance.now() }))
+    broker.events.routed.on(({ hops: [{ message }] }) =>
+      Object.assign(times, { [`${message.topic}`]: performance.now() }),
+    )
+    await hubctl(['replay', file, '--speed', '7200'])
+    expect(times.b - times.connected).toBeGreaterThan(490)
+  })
+
+  it('names a bad line before it publishes any of a file, and after the lines before it in a pipe', async () => {
+    const reader = await subscriber(await startHub(), '#')
+    const input = `\ufeff${line('a')}\r\n\r\n${line('b', { payload: '!', encoding: 'base64' })}\r\n${line('c')}`
+    expect(await hubctl(['replay', fileOf(input)])).toMatchObject(failure('file:3: The payload is not valid base64'))
+    await reader.expectNothing()
+    expect(await hubctl(['replay', '-'], { input })).toMatchObject(failure('Stopped after 1 message'))
+    expect(topics(await reader.receive())).toEqual(['a'])
+  })
+
+  it('goes on past a refusal, and exits 1 with its line', async () => {
+    await startHub({ principals })
+    const input = [line('ok'), line('no'), line('ok'), line('no', { outcome: 'denied' })].join('\n')
+    const run = await hubctl(['replay', '-', '--json', '-u', 'ops', '--password', 's3/cr@t'], { input })
+    expect(run).toMatchObject(failure('refused 1 of 3 messages, first standard input:2'))
+    expect(JSON.parse(run.stdout)).toMatchObject({ published: 2, refused: 1, skipped: { denied: 1 } })
+  })
+})
