@@ -1,5 +1,6 @@
+import { createRequire } from 'node:module'
 import { Duplex } from 'node:stream'
-import { MqttClient } from 'mqtt'
+import type * as Mqtt from 'mqtt'
 import type { IConnackPacket, ISubackPacket } from 'mqtt-packet'
 import { CLOSED_BY_BROKER, explainLinkError } from '../client/dial.js'
 import { Input } from '../client/input.js'
@@ -13,6 +14,9 @@ import { isFailure } from '../mqtt/reasons.js'
 import { messageOf } from '../text/user-error.js'
 import { NEVER_EXPIRES } from './local-end.js'
 import { parsedFilterOf, RETAINED_ONCE } from './session.js'
+
+// Under a linked node_modules, an `import` that follows a stat of the control socket can come back empty on Node 20.
+const { MqttClient }: typeof Mqtt = createRequire(import.meta.url)('mqtt')
 
 const CONNECT_MS = 20_000
 const FAREWELL_MS = 1000
@@ -38,7 +42,7 @@ export class RemoteEnd {
   onPacket: (frame: Frame) => void = () => {}
   onRead: () => void = () => {}
   onDrained: () => void = () => {}
-  private readonly client: MqttClient
+  private readonly client: Mqtt.MqttClient
   private readonly input = new Input((frame) => this.take(frame))
   /** The connection as MQTT.js sees it. */
   private readonly control = new Duplex({

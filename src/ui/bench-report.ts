@@ -40,7 +40,7 @@ export function renderBench(result: BenchResult): string {
     [
       'note',
       result.generatorLimited
-        ? 'bench itself was never idle, so the broker may do more: run several at once'
+        ? 'bench itself was the limit, so the broker may do more: run several at once'
         : undefined,
       chalk.yellow,
     ],

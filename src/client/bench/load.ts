@@ -52,7 +52,7 @@ export interface Measures {
   /** Microseconds of CPU time for each of `completed`. */
   brokerCpuUs?: number
   generatorCpuUs: number
-  /** The generator was hardly ever idle, so the broker may well do more. */
+  /** The generator was hardly ever idle, or took more CPU time than the broker, which may well do more. */
   generatorLimited: boolean
 }
 

@@ -70,13 +70,15 @@ export class Meter {
     const brokerCpuNow = this.pid && cpuTimeOf(this.pid)
     const each = (total: number): number => (completed === 0 ? 0 : round(total / completed))
     const at = (percent: number): number => round(latencies.percentile(percent) / 1000)
+    const brokerUs = brokerCpu === undefined || brokerCpuNow === undefined ? undefined : brokerCpuNow - brokerCpu
+    const busy = performance.eventLoopUtilization(this.loop).utilization > BUSY
     return {
       seconds: round(seconds),
       rate: completed === 0 ? 0 : Math.round(completed / seconds),
       latencyMs: completed === 0 ? undefined : { p50: at(50), p90: at(90), p99: at(99), p999: at(99.9), max: at(100) },
-      brokerCpuUs: brokerCpu === undefined || brokerCpuNow === undefined ? undefined : each(brokerCpuNow - brokerCpu),
+      brokerCpuUs: brokerUs && each(brokerUs),
       generatorCpuUs: each(user + system),
-      generatorLimited: performance.eventLoopUtilization(this.loop).utilization > BUSY,
+      generatorLimited: busy || user + system > (brokerUs ?? Number.POSITIVE_INFINITY),
     }
   }
 }
