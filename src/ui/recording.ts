@@ -1,7 +1,7 @@
 import { stat } from 'node:fs/promises'
 import { setTimeout as delay } from 'node:timers/promises'
 import { z } from 'zod'
-import { describeIssues, topicName } from '../api/fields.js'
+import { checkedText, describeIssues, topicName } from '../api/fields.js'
 import { draftOf, messageFields } from '../api/message-json.js'
 import type { Draft } from '../broker/message.js'
 import type { Feed } from '../client/feed.js'
@@ -17,6 +17,8 @@ const WRITER = 'trace --json'
 /** No timer takes longer. */
 const LONGEST_WAIT_MS = 2 ** 31 - 1
 
+const isTime = (text: string): boolean => /^\d{4}-\d\d-\d\d[T ]/.test(text) && !Number.isNaN(Date.parse(text))
+
 const heading = z.object({
   type: z.string().default('message'),
   from: z.object({ kind: z.string().optional() }).optional(),
@@ -26,7 +28,7 @@ const message = z.object({
   ...messageFields,
   topic: topicName,
   retain: z.boolean().default(false),
-  time: z.iso.datetime({ offset: true }).optional(),
+  time: checkedText((text) => (isTime(text) ? undefined : 'is not a time such as 2026-01-31T12:00:00Z')).optional(),
 })
 
 export interface Survey {
@@ -107,7 +109,10 @@ export class Recording {
     const { survey } = this
     const { type, from, outcome } = heading.parse(value)
     if (type === 'skipped' && 'count' in value) survey.missing += Number(value.count)
-    if (type.trim().toLowerCase() !== 'message') return undefined
+    if (type.trim().toLowerCase() !== 'message') {
+      if ('payload' in value) throw new UserError('it has a payload, but its type is not "message"')
+      return undefined
+    }
     const kind =
       from?.kind === 'route' ? 'routes' : from?.kind === 'system' ? 'system' : outcome === 'denied' && 'denied'
     const skip = kind && !this.included.includes(kind) ? kind : !('payload' in value) && 'size' in value && 'incomplete'

@@ -103,6 +103,15 @@ describe('a message that the other broker', () => {
   })
 })
 
+describe('a link that falls silent', () => {
+  it('is given up after its keepalive, and opened again', async () => {
+    const remote = await startScripted()
+    const edge = await startEdge(remote.url, { ...OUT, keepalive: '1s' })
+    remote.link.socket.pause()
+    await reaches(edge, { state: 'connected', connects: 2, lastError: 'the broker does not answer' })
+  })
+})
+
 describe('an incoming message', () => {
   const IN = { in: [{ topic: 't/#', qos: 2 }] }
   const message = (messageId, fields = {}) => ({
