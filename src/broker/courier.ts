@@ -35,8 +35,10 @@ export class Courier {
   /** Whether a message of that QoS could leave now, were it first in line. */
   canSend(qos: QoS): boolean {
     const { outlet } = this
-    if (outlet === undefined) return false
-    return outlet.hasRoom && (qos === 0 || (this.window.inFlight < outlet.window && this.broker.leased))
+    if (outlet === undefined || !outlet.hasRoom) return false
+    if (qos === 0) return true
+    const { window, broker } = this
+    return window.inFlight < outlet.window && window.looseBytes < 4 * broker.allowance && broker.leased
   }
 
   /** What `deliver` would do. */
@@ -196,7 +198,8 @@ export class Courier {
       if (packetId !== 0)
         header |= DUP // [MQTT-3.3.1-1]
       else packetId = this.begin(qos, slot)
-      this.window.markSent(packetId, broker.turn.now, message.topic.hash)
+      const looseBytes = slot === 0 || this.session.stored ? 0 : message.end - message.start
+      this.window.markSent(packetId, broker.turn.now, message.topic.hash, looseBytes)
     }
     outlet.publish(message, header, packetId, tag)
     this.sent++
@@ -226,7 +229,7 @@ export class Courier {
     }
     window.await(packetId, PUBCOMP)
     window.markUnsent(packetId)
-    window.markSent(packetId, broker.turn.now, window.topicHash(packetId))
+    window.markSent(packetId, broker.turn.now, window.topicHash(packetId), 0)
     sender.ack(PUBREL, packetId, Reason.success)
     return true
   }

@@ -6,7 +6,8 @@ const SLOT = 2
 const ORDER = 3
 const SENT_AT = 4
 const TOPIC_HASH = 5
-const STRIDE = 6
+const LOOSE_BYTES = 6
+const STRIDE = 7
 const FIRST_CAPACITY = 16
 const NO_ENTRIES = new Int32Array(0)
 
@@ -23,6 +24,8 @@ export interface InFlight {
 export class Window {
   /** Entries sent on this connection, which count against Receive Maximum. */
   inFlight = 0
+  /** What is kept in memory for those entries. */
+  looseBytes = 0
   private count = 0
   private entries = NO_ENTRIES
   private mask = -1
@@ -47,19 +50,23 @@ export class Window {
     this.put(packetId, awaits, slot)
   }
 
-  markSent(packetId: number, now: number, topicHash: number): void {
+  markSent(packetId: number, now: number, topicHash: number, looseBytes: number): void {
     const { entries } = this
     const at = (packetId & this.mask) * STRIDE
     this.order = (this.order + 1) | 0 || 1
     entries[at + ORDER] = this.order
     entries[at + SENT_AT] = now
     entries[at + TOPIC_HASH] = topicHash
+    entries[at + LOOSE_BYTES] = looseBytes
+    this.looseBytes += looseBytes
     this.inFlight++
   }
 
   markUnsent(packetId: number): void {
     const at = (packetId & this.mask) * STRIDE
-    if (this.entries[at + ORDER] !== 0) this.inFlight--
+    if (this.entries[at + ORDER] === 0) return
+    this.inFlight--
+    this.looseBytes -= this.entries[at + LOOSE_BYTES]
     this.entries[at + ORDER] = 0
   }
 

@@ -47,7 +47,7 @@ test('Window keeps what a list keeps, in the order it was sent', () => {
         slots.delete(id)
       } else window.markUnsent(id)
       if (name === 'add' || name === 'resend') {
-        window.markSent(id, 0, 0)
+        window.markSent(id, 0, 0, 0)
         sent.push(id)
       }
       expect(window.awaits(id)).toBe(slots.has(id) ? 4 : 0)

@@ -6,9 +6,9 @@ import { nodeConfig, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
 import { RoamingPublisher, RoamingSubscriber } from './roaming.js'
 
-const SEED = Number(process.env.HUBCTL_CHAOS_SEED ?? 1)
+const SEED = Number(process.env.CLUSTER_SEED ?? 1)
 /** Each round does each kind of harm once. */
-const ROUNDS = Number(process.env.HUBCTL_CHAOS_ROUNDS ?? 1)
+const ROUNDS = Number(process.env.CLUSTER_ROUNDS ?? 1)
 /** Longer than the others wait before they take a node over. */
 const LONG_MS = 9000
 const RECOVERY_MS = 90_000

@@ -8,7 +8,7 @@ import { Writer } from '../../src/store/writer.js'
 import { contents, dataFolder, open, overwrite, populate, put, rowsOf, seeded, storeFile } from './support.js'
 
 const PAGE = 4096
-const ROUNDS = Number(process.env.HUBCTL_FUZZ_ROUNDS ?? 150)
+const ROUNDS = Number(process.env.DAMAGE_ROUNDS ?? 150)
 
 test.each([
   ['an empty file', (file) => truncateSync(file, 0), 'is damaged: it is empty'],
