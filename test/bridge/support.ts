@@ -7,6 +7,7 @@ import mqttPacket from 'mqtt-packet'
 import { expect, onTestFinished } from 'vitest'
 import { startProgram, tempFolder } from '../support/cli.js'
 import { eventually, startHub } from '../support/hub.js'
+import { freePorts } from '../support/nats.js'
 import { connect } from '../support/raw-client.js'
 
 export const statusOf = ({ hub }) => hub.bridges.list()[0]
@@ -36,13 +37,7 @@ export async function publishAll({ port }, topic, payloads, options = {}) {
   else for (const payload of payloads) await client.publish(topic, payload, options)
 }
 
-export async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1')
-  await once(server, 'listening')
-  const { port } = server.address()
-  await new Promise((closed) => server.close(closed))
-  return port
-}
+export const freePort = async () => (await freePorts(1))[0]
 
 /** Pass the same `port` and `folder` to start it again on its store. */
 export async function startMosquitto({ port, folder = tempFolder(), settings = [] } = {}) {
