@@ -27,7 +27,10 @@ export interface Uplink {
 export class LocalEnd implements Wire {
   readonly v5 = true
   readonly peer: Peer
-  readonly output = new Output((bytes) => this.connection.received(bytes, bytes.length))
+  readonly output = new Output((bytes) => {
+    this.connection.received(bytes, bytes.length)
+    return true
+  })
   /** With no session if the broker refused. */
   readonly opened: Promise<Session | undefined>
   readonly ended: Promise<string>

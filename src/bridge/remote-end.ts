@@ -4,7 +4,7 @@ import type * as Mqtt from 'mqtt'
 import type { IConnackPacket, ISubackPacket } from 'mqtt-packet'
 import { CLOSED_BY_BROKER, explainLinkError } from '../client/dial.js'
 import { Input } from '../client/input.js'
-import { Output } from '../client/output.js'
+import { Output, writeTo } from '../client/output.js'
 import { connackReason, explainConnack, explainDisconnect, explainReason } from '../client/refusals.js'
 import type { BridgeConfig, BridgeRule } from '../config/config.js'
 import { encode } from '../mqtt/control.js'
@@ -150,9 +150,9 @@ export class RemoteEnd {
     return this.hangup
   }
 
-  private send(bytes: Buffer): void {
+  private send(bytes: Buffer): boolean {
     this.wrote = true
-    if (this.stream.writable) this.stream.write(bytes, () => this.stream.writableLength === 0 && this.onDrained())
+    return writeTo(this.stream, bytes, () => this.stream.writableLength === 0 && this.onDrained())
   }
 
   private read(chunk: Buffer): void {

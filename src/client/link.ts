@@ -12,7 +12,7 @@ import { messageOf, UserError } from '../text/user-error.js'
 import type { Topic } from '../topics/topic.js'
 import { CLOSED_BY_BROKER, dial, explainLinkError } from './dial.js'
 import { Input, reasonOf } from './input.js'
-import { Output } from './output.js'
+import { Output, writeTo } from './output.js'
 import { connackReason, explainConnack, explainDisconnect, explainReason } from './refusals.js'
 import type { Target } from './target.js'
 
@@ -36,7 +36,7 @@ const message = new Message()
 
 /** One connection of a client command. It starts faster than MQTT.js, and reads and writes messages in place. */
 export class Link {
-  readonly output = new Output((bytes) => this.stream.write(bytes))
+  readonly output = new Output((bytes) => writeTo(this.stream, bytes))
   /** Resolves with the cause if the connection breaks, or with nothing after `close`. */
   readonly ended: Promise<UserError | undefined>
   /** The message is valid only during the call. */

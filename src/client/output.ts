@@ -1,8 +1,15 @@
+import type { Writable } from 'node:stream'
 import { NO_BYTES, writeUint16 } from '../mqtt/bytes.js'
 import { headerOf } from '../mqtt/packet.js'
 
 const FIRST_SLAB = 512
 const LARGEST_SLAB = 256 * 1024
+
+/** For an Output's sink: whether the stream is done with the bytes already. */
+export function writeTo(stream: Writable, bytes: Buffer, onWritten?: () => void): boolean {
+  if (stream.writable) stream.write(bytes, onWritten)
+  return stream.writableLength === 0
+}
 
 /** Gathers packets, which leave together at `flush`, or else once the reads that are ready have been handled. */
 export class Output {
@@ -11,8 +18,8 @@ export class Output {
   private end = 0
   private scheduled = false
 
-  /** The sink may keep what it gets. */
-  constructor(private readonly sink: (bytes: Buffer) => void) {}
+  /** The sink may keep what it gets, unless it returns true: then those bytes are used again. */
+  constructor(private readonly sink: (bytes: Buffer) => boolean) {}
 
   /** Returns where in `bytes` to write so many. */
   reserve(size: number): number {
@@ -49,7 +56,10 @@ export class Output {
     const { start, end } = this
     if (start === end) return
     this.start = end
-    this.sink(this.bytes.subarray(start, end))
+    const { bytes } = this
+    const consumed = this.sink(bytes.subarray(start, end))
+    // The sink may have led to more being added.
+    if (consumed && this.bytes === bytes && this.end === end) this.start = this.end = start
   }
 
   /** Slabs start small, because most of many connections send little. */

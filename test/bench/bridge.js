@@ -11,7 +11,7 @@ import { Meter } from '../../dist/src/client/bench/meter.js'
 import { Feed } from '../../dist/src/client/feed.js'
 import { Input } from '../../dist/src/client/input.js'
 import { Link } from '../../dist/src/client/link.js'
-import { Output } from '../../dist/src/client/output.js'
+import { Output, writeTo } from '../../dist/src/client/output.js'
 import { targetOf } from '../../dist/src/client/target.js'
 import { CONNECT, PUBACK, PUBLISH, UNSUBSCRIBE } from '../../dist/src/mqtt/packet.js'
 
@@ -58,7 +58,7 @@ async function listen(server, port = 0) {
 function serveFarEnd(server, meter) {
   return new Promise((resolve) =>
     server.on('connection', (socket) => {
-      const output = new Output((bytes) => socket.write(bytes))
+      const output = new Output((bytes) => writeTo(socket, bytes))
       const input = new Input((frame) => {
         const type = frame.header >> 4
         if (type === CONNECT) {

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto'
+import { viewOf } from '../../mqtt/bytes.js'
 import type { Publish } from '../../mqtt/publish.js'
 import type { Content } from '../../mqtt/publish-head.js'
 
@@ -8,7 +9,7 @@ export const STAMP_BYTES = 8
 export const PROBE = -1
 const VARIANTS = 251
 /** Below this a loop beats the call into the runtime. */
-const SHORT_COMPARE = 96
+const SHORT_COMPARE = 256
 
 /** After its stamp, each payload is another stretch of one run of random bytes, so that a mix-up shows. */
 export class Payloads {
@@ -31,9 +32,15 @@ export class Payloads {
     const { bytes: wanted, payloadStart: from, end: to } = this.of(publisher, sequence)
     const { size } = this
     if (end - payloadStart !== size) return false
-    if (size > SHORT_COMPARE)
+    if (size > SHORT_COMPARE || size < STAMP_BYTES + 4)
       return bytes.compare(wanted, from + STAMP_BYTES, to, payloadStart + STAMP_BYTES, end) === 0
-    for (let at = STAMP_BYTES; at < size; at++) if (bytes[payloadStart + at] !== wanted[from + at]) return false
+    const got = viewOf(bytes)
+    const sent = viewOf(wanted)
+    for (let at = STAMP_BYTES; at < size; at += 4) {
+      // The last word may overlap the one before, but never the stamp.
+      const word = Math.min(at, size - 4)
+      if (got.getInt32(payloadStart + word, true) !== sent.getInt32(from + word, true)) return false
+    }
     return true
   }
 }
