@@ -1,4 +1,5 @@
 import { Flags } from '@oclif/core'
+import { clusterFlag } from '../../src/ui/broker-command.js'
 import { ListCommand, listFlags } from '../../src/ui/list-command.js'
 import { clientColumns, SESSION_SORTS } from '../../src/ui/views/sessions.js'
 
@@ -10,9 +11,11 @@ export default class ClientsList extends ListCommand {
     '<%= config.bin %> <%= command.id %>',
     '<%= config.bin %> <%= command.id %> --busiest --limit 10',
     '<%= config.bin %> <%= command.id %> --user sensor --json',
+    '<%= config.bin %> <%= command.id %> --cluster',
   ]
   static override flags = {
     ...listFlags(SESSION_SORTS),
+    cluster: clusterFlag,
     user: Flags.string({ helpValue: 'NAME', summary: 'Only those of this user' }),
     busiest: Flags.boolean({
       summary: 'Measure for a second, and put the fastest publishers first',

@@ -1,4 +1,5 @@
 import { Flags } from '@oclif/core'
+import { clusterFlag } from '../../src/ui/broker-command.js'
 import { ListCommand, listFlags } from '../../src/ui/list-command.js'
 import { SESSION_COLUMNS, SESSION_SORTS } from '../../src/ui/views/sessions.js'
 
@@ -10,6 +11,7 @@ export default class SessionsList extends ListCommand {
   ]
   static override flags = {
     ...listFlags(SESSION_SORTS),
+    cluster: clusterFlag,
     user: Flags.string({ helpValue: 'NAME', summary: 'Only those of this user' }),
     state: Flags.option({ options: ['online', 'offline', 'persistent', 'clean'] as const, summary: 'Only these' })(),
   }

@@ -1,4 +1,5 @@
 import { Flags } from '@oclif/core'
+import { clusterFlag } from '../../src/ui/broker-command.js'
 import { ListCommand, listFlags } from '../../src/ui/list-command.js'
 import { SUBSCRIPTION_COLUMNS } from '../../src/ui/views/sessions.js'
 
@@ -11,6 +12,7 @@ export default class SubscriptionsList extends ListCommand {
   ]
   static override flags = {
     ...listFlags(['id', 'filter', 'qos']),
+    cluster: clusterFlag,
     client: Flags.string({ helpValue: 'ID', summary: 'Only those of this session' }),
     match: Flags.string({ helpValue: 'TOPIC', summary: 'Only those that this topic matches' }),
   }

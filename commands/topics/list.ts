@@ -1,4 +1,5 @@
 import { Args, Flags } from '@oclif/core'
+import { clusterFlag } from '../../src/ui/broker-command.js'
 import { ListCommand, listFlags } from '../../src/ui/list-command.js'
 import { TOPIC_COLUMNS } from '../../src/ui/views/messages.js'
 
@@ -16,6 +17,7 @@ export default class TopicsList extends ListCommand {
   }
   static override flags = {
     ...listFlags(['topic', 'rate', 'count', 'size', 'newest']),
+    cluster: clusterFlag,
     busiest: Flags.boolean({ summary: 'Put the highest rates first', exclusive: ['sort'] }),
   }
 

@@ -1,18 +1,28 @@
 import type { IncomingMessage } from 'node:http'
+import type { Duplex } from 'node:stream'
 import { text } from 'node:stream/consumers'
 import { messageOf, UserError } from '../text/user-error.js'
 import type { CallName, InputOf, LineOf, ResultOf, StreamName } from './operations.js'
-import { ApiError, BrokerGone, CALL_PATH, type Failure, JSON_LINES } from './protocol.js'
+import { ApiError, BrokerGone, CALL_PATH, type Failure, JSON_LINES, type Scope } from './protocol.js'
 
 /** Never dialled. With a host name here, Node would spend 5 ms finding that it is no IPv6 address. */
 const SOCKET_URL = 'http://127.0.0.1'
 const CONNECT_TIMEOUT_MS = 10_000
 
-export type Address = { socketPath: string } | { url: string; token?: string }
+/** A control socket, an HTTP API, or another node of this broker's cluster. */
+export type Address = { socketPath: string } | { url: string; token?: string } | { name: string; dial(): Duplex }
 
 /** Calls a broker's operations by name. Each call has a connection of its own, so there is nothing to close. */
 export class ApiClient {
-  constructor(readonly address: Address) {}
+  constructor(
+    readonly address: Address,
+    readonly scope: Scope = {},
+  ) {}
+
+  /** Has the broker pass each call on to that node of its cluster. */
+  at(node: string | undefined): ApiClient {
+    return new ApiClient(this.address, { node })
+  }
 
   /** The result. Of a list, one page. */
   async call<Name extends CallName>(name: Name, input: InputOf<Name>, signal?: AbortSignal): Promise<ResultOf<Name>> {
@@ -52,9 +62,10 @@ export class ApiClient {
   }
 
   /** Every line, in one array. */
-  async all<Name extends StreamName>(name: Name, input: InputOf<Name>): Promise<LineOf<Name>[]> {
+  async all<Name extends StreamName>(name: Name, input: InputOf<Name>, signal?: AbortSignal): Promise<LineOf<Name>[]> {
     const batches: LineOf<Name>[][] = []
-    for await (const lines of this.batches(name, input)) batches.push(lines)
+    for await (const lines of this.batches(name, input, signal)) batches.push(lines)
+    signal?.throwIfAborted()
     return batches.flat(1) as LineOf<Name>[]
   }
 
@@ -63,18 +74,23 @@ export class ApiClient {
       url = SOCKET_URL,
       token,
       socketPath,
-    }: Partial<Record<'url' | 'token' | 'socketPath', string>> = this.address
+      dial,
+    }: Partial<Record<'url' | 'token' | 'socketPath', string> & { dial(): Duplex }> = this.address
     const { request } = await (/^https:/i.test(url) ? import('node:https') : import('node:http'))
     const headers = {
       accept,
       // Lets the broker refuse a large body without hanging up on it. This side closes the connection.
-      connection: 'keep-alive',
+      connection: dial ? 'close' : 'keep-alive',
       'content-type': 'application/json',
       ...(token && { authorization: `Bearer ${Buffer.from(token).toString('latin1')}` }),
     }
-    const options = { method: 'POST', headers, socketPath, signal, agent: false, timeout: CONNECT_TIMEOUT_MS }
+    const way = dial ? { createConnection: dial } : { socketPath, agent: false, timeout: CONNECT_TIMEOUT_MS }
+    const options = { method: 'POST', headers, signal, ...way }
+    const query = Object.entries(this.scope).flatMap(([key, value]) =>
+      value ? `${key}=${encodeURIComponent(value)}` : [],
+    )
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      const sent = request(`${url.replace(/\/+$/, '')}${CALL_PATH}${name}`, options, resolve)
+      const sent = request(`${url.replace(/\/+$/, '')}${CALL_PATH}${name}?${query.join('&')}`, options, resolve)
       sent.on('timeout', () => sent.socket?.connecting && sent.destroy(new Error('no answer')))
       sent.on('error', reject).end(Buffer.from(JSON.stringify(input)))
     }).catch((error) => this.lost(error, signal))
@@ -89,6 +105,12 @@ export class ApiClient {
     signal?.throwIfAborted()
     if (error instanceof UserError) throw error
     if ('socketPath' in this.address) throw new BrokerGone('The broker went away')
+    if ('dial' in this.address) {
+      throw new BrokerGone(
+        `No answer from node ${this.address.name}: ${messageOf(error)}`,
+        'See `hubctl cluster status`.',
+      )
+    }
     const { code } = error as NodeJS.ErrnoException
     const fix = /CERT|SIGNATURE/.test(code ?? '')
       ? 'To trust a private authority, set NODE_EXTRA_CA_CERTS to its PEM file.'

@@ -12,6 +12,8 @@ const ANSWER_TIMEOUT_MS = 5000
 export interface BrokerChoice {
   config?: string
   hub?: string
+  /** A node of that broker's cluster. */
+  node?: string
 }
 
 interface Running {
@@ -22,18 +24,19 @@ interface Running {
 }
 
 /** The broker that is meant, or nothing if it is not running. Throws if the choice is unclear. */
-export async function findBroker({ config, hub }: BrokerChoice): Promise<ApiClient | undefined> {
-  if (hub !== undefined) return remote(hub)
+export async function findBroker({ config, hub, node }: BrokerChoice): Promise<ApiClient | undefined> {
+  if (hub !== undefined) return remote(hub).at(node)
   const running = await runningBrokers()
   const serves = ({ identity }: Running): boolean =>
     config === undefined || (identity?.configFile !== undefined && realPath(identity.configFile) === realPath(config))
-  const meant = running.filter(serves)
+  const meant = narrowed(running.filter(serves), node)
   if (meant.length > 1) {
-    const fix = config ? 'Stop one, or use --hub URL.' : 'Pick one with --config FILE.'
+    const pick = meant.some(({ identity }) => identity?.cluster) ? '--node NAME or --config FILE' : '--config FILE'
+    const fix = config ? 'Stop one, or use --hub URL.' : `Pick one with ${pick}.`
     throw new UserError(`${meant.length} brokers are running:\n${describe(meant)}`, fix)
   }
   const found = meant[0] ?? running.find(({ identity }) => identity === undefined)
-  if (found === undefined || found.identity) return found?.client
+  if (found === undefined || found.identity) return found?.client.at(node)
   throw new BrokerGone(`The broker with pid ${found.pid} does not answer`, 'If Ctrl-Z suspended it, resume it with fg.')
 }
 
@@ -53,6 +56,16 @@ export async function requireBroker(choice: BrokerChoice): Promise<ApiClient> {
     `No broker is serving ${choice.config}${instead}`,
     `Start one with \`hubctl serve --config ${choice.config}\`.`,
   )
+}
+
+/** The broker of that name or else, if all that answer are of one cluster, any of them to pass the call on. */
+function narrowed(brokers: Running[], node: string | undefined): Running[] {
+  if (node === undefined) return brokers
+  const named = brokers.filter(({ identity }) => identity?.name === node)
+  if (named.length > 0) return named
+  const answering = brokers.filter(({ identity }) => identity)
+  const clusters = new Set(answering.map(({ identity }) => identity?.cluster))
+  return clusters.size === 1 && !clusters.has(undefined) ? answering.slice(0, 1) : brokers
 }
 
 function remote(url: string): ApiClient {

@@ -11,6 +11,7 @@ export const checkedText = (faultOf: (text: string) => string | undefined): z.Zo
   })
 
 export const noInput = z.strictObject({})
+export const wholeCluster = z.boolean().default(false).describe('Those of every node, each with its `node`.')
 export const qos = z.literal([0, 1, 2])
 export const topicName = checkedText(topicFault)
 export const topicFilter = checkedText(filterFault)

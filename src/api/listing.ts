@@ -1,12 +1,18 @@
 import { z } from 'zod'
 import type { Hub } from '../hub.js'
-import type { Page, ResultOperation, StreamOperation } from './operation.js'
+import { askAll } from './nodes.js'
+import type { Call, Handlers, LineSink, Operation, Page, ResultOperation, StreamOperation } from './operation.js'
+import type { StreamName } from './operations.js'
+import { NoAnswer } from './protocol.js'
 import { Slices } from './slices.js'
 
 const DEFAULT_PAGE = 100
 const MAX_PAGE = 1000
 
 type SortKey = string | number
+type Keyed<Item> = { item: Item; key: SortKey; tie: SortKey }
+/** What a node adds to a list of the whole cluster: how many it has, then its first rows. */
+type Part<Row> = [total: number, ...rows: Keyed<Row>[]]
 type Items<Item> = Iterable<Item | undefined>
 
 const pagingInput = <Sort extends string>(sorts: Sort[]) =>
@@ -18,13 +24,16 @@ const pagingInput = <Sort extends string>(sorts: Sort[]) =>
     limit: z.int().min(0).optional().describe(`A page has ${DEFAULT_PAGE} by default, and at most ${MAX_PAGE}.`),
   })
 
+/** In a list of the whole cluster. */
+export type OnNode = { node?: string }
+
 type Paging<Sort extends string> = ReturnType<typeof pagingInput<Sort>>
 type ListInput<Shape extends z.ZodRawShape, Sort extends string> = z.ZodObject<Shape & Paging<Sort>['shape']>
 
 export interface ListDefinition<Shape extends z.ZodRawShape, Item, Sort extends string, Row> {
   path: string
   summary: string
-  /** Fields of the input besides `search`, `sort`, `reverse`, `offset` and `limit`. */
+  /** Fields of the input besides `search`, `sort`, `reverse`, `offset` and `limit`. One may be `cluster`. */
   filters: Shape
   /** Read across turns. Yield `undefined` for what a filter leaves out, so that passing over it is sliced too. */
   items(hub: Hub, filters: z.output<z.ZodObject<Shape>>): Items<Item> | Promise<Items<Item>>
@@ -34,6 +43,8 @@ export interface ListDefinition<Shape extends z.ZodRawShape, Item, Sort extends 
   sorts: Record<Sort, (item: Item, hub: Hub) => SortKey>
   /** Made only for what is sent. `undefined` leaves out an item that has gone meanwhile. */
   row(item: Item, hub: Hub): Row | undefined
+  /** For a list that is not of the whole cluster. */
+  across?: Operation['across']
 }
 
 function compareKeys(a: SortKey, b: SortKey): number {
@@ -46,31 +57,101 @@ export function* only<Item>(items: Iterable<Item>, wanted: (item: Item) => boole
   for (const item of items) yield wanted(item) ? item : undefined
 }
 
+async function pageOf<Item>(
+  keyed: Keyed<Item>[],
+  { reverse, offset }: z.output<Paging<string>>,
+  limit: number,
+  slices: Slices,
+): Promise<Page<Keyed<Item>>> {
+  const direction = reverse ? -1 : 1
+  const sorted = await slices.sort(
+    keyed,
+    (a, b) => direction * (compareKeys(a.key, b.key) || compareKeys(a.tie, b.tie)),
+    offset + limit,
+  )
+  return { total: keyed.length, offset, items: sorted.slice(offset) }
+}
+
+async function sendRows<Item, Line>(
+  items: Item[],
+  lineOf: (item: Item) => Line | undefined,
+  sink: LineSink<Line>,
+  slices: Slices,
+): Promise<void> {
+  for (const item of items) {
+    const line = lineOf(item)
+    if (line !== undefined) sink.write(line)
+    if (sink.congested) await sink.drained()
+    if (slices.due()) await slices.pause()
+  }
+}
+
+/** `select` gives at most `limit` items from the offset on. */
+function handlersOf<Item, Row>(
+  select: (hub: Hub, limit: number, slices: Slices, input: z.output<Paging<string>>) => Promise<Page<Item>>,
+  rowOf: (item: Item, hub: Hub) => Row | undefined,
+) {
+  return {
+    async run(hub: Hub, given: object, signal: AbortSignal): Promise<Page<Row>> {
+      const input = given as z.output<Paging<string>>
+      const slices = new Slices(signal)
+      const page = await select(hub, Math.min(input.limit ?? DEFAULT_PAGE, MAX_PAGE), slices, input)
+      const items: Row[] = []
+      await slices.each(page.items, (item) => {
+        const row = rowOf(item, hub)
+        if (row !== undefined) items.push(row)
+      })
+      return { ...page, items }
+    },
+    async stream(hub: Hub, given: object, sink: LineSink<Row>): Promise<void> {
+      const input = given as z.output<Paging<string>>
+      const slices = new Slices(sink.signal)
+      const { items, unanswered = [] } = await select(hub, input.limit ?? Infinity, slices, input)
+      await sendRows(items, (item) => rowOf(item, hub), sink, slices)
+      if (unanswered.length > 0) throw new NoAnswer(unanswered)
+    },
+  }
+}
+
+/** Each node sorts its own rows, and sends no more than could come first among all. */
+function merged({ name, given, signal }: Call): Handlers {
+  return handlersOf(
+    async (hub, limit, slices, input) => {
+      const first = { ...given, offset: 0, limit: Number.isFinite(limit) ? input.offset + limit : undefined }
+      const { answers, unanswered } = await askAll(hub, (api) => api.all(name as StreamName, first, signal))
+      const parts = answers.map(({ answer }) => answer as unknown as Part<object>)
+      const page = await pageOf(
+        parts.flatMap(([, ...rows]) => rows),
+        input,
+        limit,
+        slices,
+      )
+      return { ...page, total: parts.reduce((sum, [total]) => sum + total, 0), unanswered }
+    },
+    ({ item }) => item,
+  )
+}
+
 /** A list that is filtered and sorted in slices. Called, it gives one page; streamed, every row. */
-export function listing<Shape extends z.ZodRawShape, Item, Sort extends string, Row>(
+export function listing<Shape extends z.ZodRawShape, Item, Sort extends string, Row extends object>(
   list: ListDefinition<Shape, Item, Sort, Row>,
-): ResultOperation<ListInput<Shape, Sort>, Page<Row>> & StreamOperation<ListInput<Shape, Sort>, Row> {
+): ResultOperation<ListInput<Shape, Sort>, Page<Row & OnNode>> & StreamOperation<ListInput<Shape, Sort>, Row & OnNode> {
   type Input = z.output<z.ZodObject<Shape>> & z.output<Paging<string>>
   const sorts = Object.keys(list.sorts) as Sort[]
 
-  async function select(hub: Hub, input: Input, limit: number, slices: Slices): Promise<Page<Item>> {
-    const { search, sort, reverse, offset } = input
+  async function select(hub: Hub, limit: number, slices: Slices, given: object): Promise<Page<Keyed<Item>>> {
+    const input = given as Input
+    const { search, sort } = input
     const wanted = search?.toLowerCase()
     const [keyOf, tieOf] = [list.sorts[sort as Sort], list.sorts[sorts[0]]]
     // Keys are taken once, since counters move while the sort pauses.
-    const keyed: { item: Item; key: SortKey; tie: SortKey }[] = []
+    const keyed: Keyed<Item>[] = []
     await slices.each(await list.items(hub, input), (item) => {
       if (item === undefined || (wanted && !list.text(item).toLowerCase().includes(wanted))) return
       const key = keyOf(item, hub)
       keyed.push({ item, key, tie: keyOf === tieOf ? key : tieOf(item, hub) })
     })
-    const direction = reverse ? -1 : 1
-    const sorted = await slices.sort(
-      keyed,
-      (a, b) => direction * (compareKeys(a.key, b.key) || compareKeys(a.tie, b.tie)),
-      offset + limit,
-    )
-    return { total: keyed.length, offset, items: sorted.slice(offset).map(({ item }) => item) }
+    return pageOf(keyed, input, limit, slices)
   }
 
   return {
@@ -78,26 +159,17 @@ export function listing<Shape extends z.ZodRawShape, Item, Sort extends string, 
     path: list.path,
     summary: list.summary,
     input: z.strictObject({ ...list.filters, ...pagingInput(sorts).shape }),
-    async run(hub, given, signal) {
-      const input = given as Input
-      const slices = new Slices(signal)
-      const page = await select(hub, input, Math.min(input.limit ?? DEFAULT_PAGE, MAX_PAGE), slices)
-      const items: Row[] = []
-      await slices.each(page.items, (item) => {
-        const row = list.row(item, hub)
-        if (row !== undefined) items.push(row)
-      })
-      return { ...page, items }
-    },
-    async stream(hub, given, sink) {
-      const input = given as Input
+    ...handlersOf(select, ({ item }, hub) => list.row(item, hub)),
+    across: (hub, call) => (call.input.cluster ? merged(call) : list.across?.(hub, call)),
+    async part(hub, input, sink) {
       const slices = new Slices(sink.signal)
-      for (const item of (await select(hub, input, input.limit ?? Infinity, slices)).items) {
+      const { total, items } = await select(hub, (input as Input).limit ?? Infinity, slices, input)
+      const lineOf = ({ item, key, tie }: Keyed<Item>): Keyed<Row & OnNode> | undefined => {
         const row = list.row(item, hub)
-        if (row !== undefined) sink.write(row)
-        if (sink.congested) await sink.drained()
-        if (slices.due()) await slices.pause()
+        return row && { item: { ...row, node: hub.config.name }, key, tie }
       }
+      sink.write(total)
+      await sendRows(items, lineOf, sink, slices)
     },
   }
 }

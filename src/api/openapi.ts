@@ -21,6 +21,13 @@ const FAILURE = {
   },
 }
 
+const NODE = {
+  name: 'node',
+  in: 'query',
+  required: false,
+  schema: { type: 'string' as const, description: 'Have this node of the cluster answer.' },
+}
+
 export function describeApi(operations: Record<string, Operation>): object {
   const paths: Record<string, Record<string, object>> = {}
   for (const [name, operation] of Object.entries(operations)) {
@@ -57,7 +64,8 @@ function describe(name: string, operation: Operation): object {
         in: inPath(field) ? 'path' : 'query',
         required: required.includes(field),
         schema: each,
-      })),
+      }))
+      .concat(NODE),
     requestBody: body.length > 0 ? { content: { 'application/json': { schema } } } : undefined,
     responses: {
       200: { description, content: { ...(run && { [contentType]: {} }), ...(stream && { [JSON_LINES]: {} }) } },

@@ -7,6 +7,25 @@ export interface Route<Input extends z.ZodObject> {
   path: string
   summary: string
   input: Input
+  /** In a cluster: what answers in place of `run` and `stream`, if other nodes have a say. */
+  across?(hub: Hub, call: Call): Handlers | undefined | Promise<Handlers | undefined>
+  /** This node's share of such an answer, if that differs from its own answer. */
+  part?(hub: Hub, input: z.output<Input>, sink: LineSink<unknown>): Promise<void>
+}
+
+/** One request for an operation. */
+export interface Call {
+  name: string
+  operation: Operation
+  /** As it came, to pass on to another node, and as checked. */
+  given: Record<string, unknown>
+  input: Record<string, unknown>
+  signal: AbortSignal
+}
+
+export interface Handlers {
+  run?(hub: Hub, input: Call['input'], signal: AbortSignal): unknown
+  stream?(hub: Hub, input: Call['input'], sink: LineSink<unknown>): Promise<void>
 }
 
 /** Where a stream's lines go. */
@@ -30,6 +49,8 @@ export interface Page<Row> {
   total: number
   offset: number
   items: Row[]
+  /** Of a list of the whole cluster: the nodes whose rows are missing. */
+  unanswered?: string[]
 }
 
 export interface ResultOperation<Input extends z.ZodObject, Result> extends Route<Input> {

@@ -5,6 +5,17 @@ import { UserError } from '../text/user-error.js'
 export const CALL_PATH = '/v1/call/'
 export const JSON_LINES = 'application/x-ndjson'
 
+/** The status of a call that another node should have answered, in whole or in part. */
+export const NO_ANSWER = 504
+
+/** Who is to answer. Every operation takes these in its query. */
+export interface Scope {
+  /** The name or id of a node of the asked broker's cluster. */
+  node?: string
+  /** Nodes set this when they ask each other. `alone`: ask no other. `part`: and give a share of a joint answer. */
+  reach?: 'alone' | 'part'
+}
+
 /** The body of an error, and the last line of a stream that failed. */
 export interface Failure {
   failure: { status: number; message: string; fix?: string; diagnostics?: Diagnostic[] }
@@ -19,6 +30,12 @@ export class ApiError extends UserError {
     readonly diagnostics?: Diagnostic[],
   ) {
     super(message, fix)
+  }
+}
+
+export class NoAnswer extends ApiError {
+  constructor(nodes: string[], consequence = 'this is not the whole cluster') {
+    super(NO_ANSWER, `No answer from node ${nodes.join(', ')}, so ${consequence}`, 'See `hubctl cluster status`.')
   }
 }
 

@@ -1,13 +1,15 @@
 import type { IncomingMessage } from 'node:http'
 import { describeIssues, schemaOf } from './fields.js'
-import type { Operation } from './operation.js'
+import type { Call, Operation } from './operation.js'
 import { operations } from './operations.js'
-import { ApiError, CALL_PATH, notFound } from './protocol.js'
+import { ApiError, CALL_PATH, notFound, type Scope } from './protocol.js'
 
 type Fields = Record<string, unknown>
 
 export interface Target {
+  name: string
   operation: Operation
+  scope: Scope
   /** The fields that the path and the query give, as text. */
   parameters: URLSearchParams
 }
@@ -21,11 +23,12 @@ export class WrongMethod extends ApiError {
 const byName = new Map<string, Operation>(Object.entries(operations))
 const routes = [...byName].flatMap(([name, operation]) => [
   {
+    name,
     operation,
     method: operation.method,
     pattern: new RegExp(`^${operation.path.replace(/{(\w+)}/g, '(?<$1>[^/]+)')}$`),
   },
-  { operation, method: 'POST', pattern: new RegExp(`^${CALL_PATH}${name.replaceAll('.', '\\.')}$`) },
+  { name, operation, method: 'POST', pattern: new RegExp(`^${CALL_PATH}${name.replaceAll('.', '\\.')}$`) },
 ])
 
 /** The operation that a request is for, or why there is none. */
@@ -37,6 +40,11 @@ export function targetOf({ method, url = '' }: IncomingMessage): Target | ApiErr
   if (route === undefined) return new WrongMethod(matching.map((each) => each.method))
   // A plus sign is MQTT's wildcard far more often than it is a space.
   const parameters = new URLSearchParams(query?.replaceAll('+', '%2B'))
+  const scope = {
+    node: parameters.get('node') ?? undefined,
+    reach: (['alone', 'part'] as const).find((reach) => reach === parameters.get('reach')),
+  }
+  for (const name of Object.keys(scope)) parameters.delete(name)
   try {
     for (const [name, text] of Object.entries(route.pattern.exec(path)?.groups ?? {})) {
       parameters.set(name, decodeURIComponent(text))
@@ -44,13 +52,18 @@ export function targetOf({ method, url = '' }: IncomingMessage): Target | ApiErr
   } catch {
     return new ApiError(400, 'The path has a broken percent escape', 'Write a percent sign as %25.')
   }
-  return { operation: route.operation, parameters }
+  return { name: route.name, operation: route.operation, scope, parameters }
 }
 
-/** The checked input, from the path, the query and the body. */
-export async function inputOf(request: IncomingMessage, target: Target, maxBytes: number): Promise<Fields> {
-  const parsed = target.operation.input.safeParse({ ...(await bodyOf(request, maxBytes)), ...fieldsOf(target) })
-  if (parsed.success) return parsed.data
+/** The input, from the path, the query and the body. */
+export async function inputOf(
+  request: IncomingMessage,
+  target: Target,
+  maxBytes: number,
+): Promise<Pick<Call, 'given' | 'input'>> {
+  const given = { ...(await bodyOf(request, maxBytes)), ...fieldsOf(target) }
+  const parsed = target.operation.input.safeParse(given)
+  if (parsed.success) return { given, input: parsed.data }
   throw new ApiError(400, describeIssues(parsed.error))
 }
 

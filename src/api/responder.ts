@@ -4,6 +4,7 @@ import type { Hub } from '../hub.js'
 import { UserError } from '../text/user-error.js'
 import type { Operation } from './operation.js'
 import { ApiError, type Failure, JSON_LINES } from './protocol.js'
+import { handlersOf } from './relay.js'
 import { inputOf, targetOf, WrongMethod } from './request.js'
 import { ResponseSink } from './response-sink.js'
 
@@ -36,21 +37,22 @@ export class Responder {
     response.setHeader('cache-control', 'no-store').setHeader('x-content-type-options', 'nosniff')
     try {
       const target = targetOf(request)
-      if (target instanceof ApiError || !target.operation.open) await guard?.(signal)
+      if (target instanceof ApiError || !target.operation.open || target.scope.node !== undefined) await guard?.(signal)
       if (target instanceof ApiError) throw target
-      const { operation } = target
+      const { name, operation, scope } = target
       // Base64 makes a payload a third larger.
       const maxBytes = operation.open ? 1024 : 2 * this.hub.config.limits.packetSize + BODY_ALLOWANCE
-      const input = await inputOf(request, target, maxBytes)
+      const { given, input } = await inputOf(request, target, maxBytes)
+      const { run, stream } = await handlersOf(this.hub, { name, operation, given, input, signal }, scope)
       signal.throwIfAborted()
-      if (operation.stream && (!operation.run || request.headers.accept?.includes(JSON_LINES))) {
+      if (stream && (!run || request.headers.accept?.includes(JSON_LINES))) {
         if (guard) this.remoteStreams.add(aborter)
         const sink = new ResponseSink(response, signal)
-        await operation.stream(this.hub, input, sink).finally(() => sink.flush())
+        await stream(this.hub, input, sink).finally(() => sink.flush())
         signal.throwIfAborted()
         response.end()
       } else {
-        send(response, await operation.run?.(this.hub, input, signal), operation.contentType)
+        send(response, await run?.(this.hub, input, signal), operation.contentType)
       }
     } catch (error) {
       if (!response.destroyed) fail(response, this.explain(signal.aborted ? signal.reason : error))
@@ -82,7 +84,7 @@ export class Responder {
 
 function send(response: ServerResponse, result: unknown, contentType?: Operation['contentType']): void {
   response.setHeader('content-type', contentType ?? 'application/json')
-  response.end(contentType ? result : `${JSON.stringify(result ?? null)}\n`)
+  response.end(contentType && typeof result === 'string' ? result : `${JSON.stringify(result ?? null)}\n`)
 }
 
 function fail(response: ServerResponse, error: ApiError): void {

@@ -69,6 +69,8 @@ export interface SubscriptionRow {
 }
 
 export interface SessionDetail extends Omit<SessionRow, 'subscriptions'> {
+  /** In a cluster. */
+  node?: string
   connection?: ConnectionRow
   lastDisconnect?: Disconnected & Stamp
   /** The first thousand; `subscriptions.list` has them all. */
@@ -171,6 +173,7 @@ export function sessionDetail(session: Session, hub: Hub): SessionDetail {
   const { first } = courier.queue
   return {
     ...sessionRow(session, hub),
+    node: hub.cluster && hub.config.name,
     connection: connection && connectionRow(connection),
     lastDisconnect: hub.inspector.lastDisconnect(session.clientId),
     subscriptions: subscriptions.slice(0, LISTED_SUBSCRIPTIONS).map(subscriptionRow),

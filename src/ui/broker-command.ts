@@ -3,6 +3,8 @@ import type { ApiClient } from '../api/client.js'
 import { type BrokerChoice, findBroker, requireBroker } from '../api/discovery.js'
 import { HubCommand } from './command.js'
 
+export const clusterFlag = Flags.boolean({ summary: 'Those of every node; exit 1 if one does not answer' })
+
 /** The base of a command that asks a running broker. */
 export abstract class BrokerCommand extends HubCommand {
   static override baseFlags = {
@@ -18,6 +20,7 @@ export abstract class BrokerCommand extends HubCommand {
       helpGroup: 'BROKER',
       summary: "A remote broker's HTTP API; the token comes from HUBCTL_TOKEN",
     }),
+    node: Flags.string({ helpValue: 'NAME', helpGroup: 'BROKER', summary: 'Ask this node of the cluster' }),
     json: Flags.boolean({ summary: 'Print JSON' }),
   }
 

@@ -1,6 +1,8 @@
 import { Flags } from '@oclif/core'
 import type { BrokerChoice } from '../api/discovery.js'
+import type { OnNode } from '../api/listing.js'
 import type { InputOf, LineOf, StreamName } from '../api/operations.js'
+import { ApiError, NO_ANSWER } from '../api/protocol.js'
 import { BrokerCommand } from './broker-command.js'
 import { jsonLine } from './command.js'
 import { type Column, renderTable } from './table.js'
@@ -10,7 +12,10 @@ interface ListFlags extends BrokerChoice {
   search?: string
   reverse?: boolean
   limit?: number
+  cluster?: boolean
 }
+
+const NODE_COLUMN: Column<unknown> = { title: 'node', value: (row) => (row as OnNode).node }
 
 /** `sorts` are those of the operation, the default first. */
 export const listFlags = <const Sort extends string>(sorts: readonly Sort[]) => ({
@@ -33,11 +38,26 @@ export abstract class ListCommand extends BrokerCommand {
     columns: Column<LineOf<Name>>[],
     things: string,
   ): Promise<void> {
-    const { search, reverse, limit } = flags
+    const { search, reverse, limit, cluster } = flags
     const api = await this.connect(flags)
-    const input = { ...filters, search, reverse, limit }
-    if (flags.json) return this.printArray(api.batches(name, input))
-    const rows = await api.all(name, input)
+    let shortfall: ApiError | undefined
+    // What the other nodes have is shown before the one that gave no answer is named.
+    async function* read(): AsyncGenerator<LineOf<Name>[]> {
+      try {
+        yield* api.batches(name, { ...filters, search, reverse, limit, cluster })
+      } catch (error) {
+        if (!(cluster && error instanceof ApiError && error.status === NO_ANSWER)) throw error
+        shortfall = error
+      }
+    }
+    if (flags.json) await this.printArray(read())
+    else await this.printTable(read(), cluster ? [NODE_COLUMN, ...columns] : columns, things)
+    if (shortfall) throw shortfall
+  }
+
+  private async printTable<Row>(batches: AsyncIterable<Row[]>, columns: Column<Row>[], things: string): Promise<void> {
+    const rows: Row[] = []
+    for await (const batch of batches) for (const row of batch) rows.push(row)
     if (rows.length > 0) this.print(renderTable(rows, columns))
     else this.tell(`No ${things} found.`)
   }

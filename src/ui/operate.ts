@@ -1,4 +1,5 @@
 import chalk from 'chalk'
+import type { OnNode } from '../api/listing.js'
 import type { Alarm, Readings } from '../observe/monitor.js'
 import type { PluginStatus } from '../plugins/plugins.js'
 import { printable } from '../text/printable.js'
@@ -21,12 +22,12 @@ export function renderFigures({ stats, metrics }: Readings): string {
   return [...table('stat', stats), ...table('metric', metrics)].join('\n\n')
 }
 
-export function renderAlarms(alarms: Alarm[]): string {
-  const blocks = alarms.map(({ id, severity, title, summary, fix, since, clearedAt }) => {
+export function renderAlarms(alarms: (Alarm & OnNode)[]): string {
+  const blocks = alarms.map(({ id, severity, title, summary, fix, since, clearedAt, node }) => {
     const state = clearedAt ? chalk.green('cleared') : chalk[severity === 'critical' ? 'red' : 'yellow'](severity)
     const when = `raised ${formatAge(since)}${clearedAt ? `, cleared ${formatAge(clearedAt)}` : ''}`
     return [
-      `${state} ${chalk.bold(printable(title))} ${chalk.dim(`(${printable(id)}, ${when})`)}`,
+      `${state} ${chalk.bold(printable(node === undefined ? title : `${node}: ${title}`))} ${chalk.dim(`(${printable(id)}, ${when})`)}`,
       `  ${printable(summary)}`,
       ...(fix && !clearedAt ? [`  ${chalk.dim('fix')} ${printable(fix)}`] : []),
     ].join('\n')

@@ -12,6 +12,8 @@ const SECRET_KEYS = ['password', 'token', 'tokens', 'options']
 
 export interface Identity {
   name: string
+  /** The name of its cluster. */
+  cluster?: string
   pid: number
   configFile?: string
   dataFolder: string
@@ -20,6 +22,7 @@ export interface Identity {
 
 const identityOf = ({ config, listeners }: Hub): Identity => ({
   name: config.name,
+  cluster: config.cluster?.name,
   pid: process.pid,
   configFile: config.file,
   dataFolder: config.storage.dir,

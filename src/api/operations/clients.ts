@@ -4,13 +4,14 @@ import type { Connection } from '../../broker/connection.js'
 import { ending } from '../../broker/endings.js'
 import type { Session } from '../../broker/session.js'
 import type { Hub } from '../../hub.js'
+import { wholeCluster } from '../fields.js'
 import { listing, only } from '../listing.js'
 import { operation } from '../operation.js'
 import { notFound } from '../protocol.js'
 import { publishRate, RATE_SPAN_MS } from '../publish-rate.js'
 import { connectionRow, howItLeft, searchTextOf, sessionDetail, sessionRow } from '../session-views.js'
 import { Slices } from '../slices.js'
-import { oneClient, sessionSorts, userFilter } from './sessions.js'
+import { atItsNode, oneClient, sessionSorts, userFilter } from './sessions.js'
 
 function requireClient(hub: Hub, clientId: string): { session: Session; connection: Connection } {
   const session = hub.broker.sessions.get(clientId)
@@ -26,6 +27,7 @@ export const clients = {
     path: '/v1/clients',
     summary: 'Connected clients',
     filters: {
+      cluster: wholeCluster,
       user: userFilter,
       measure: z
         .boolean()
@@ -53,6 +55,7 @@ export const clients = {
     path: '/v1/clients/{clientId}',
     summary: 'One connected client: its link, subscriptions, window and queue',
     input: oneClient,
+    across: atItsNode,
     run: (hub, { clientId }) => hub.broker.turn.run(() => sessionDetail(requireClient(hub, clientId).session, hub)),
   }),
 
@@ -61,6 +64,7 @@ export const clients = {
     path: '/v1/clients/{clientId}',
     summary: "Close a client's connection. Its will is published, and a persistent session stays",
     input: oneClient,
+    across: atItsNode,
     run: (hub, { clientId }) =>
       hub.broker.turn.run(() => {
         const { session, connection } = requireClient(hub, clientId)

@@ -1,61 +1,16 @@
 import { z } from 'zod'
 import type { Audience } from '../../broker/subscriptions.js'
-import type { Cluster } from '../../cluster/cluster.js'
-import type { MemberRecord } from '../../cluster/roster.js'
-import type { Hub } from '../../hub.js'
 import { UserError } from '../../text/user-error.js'
 import { Topic } from '../../topics/topic.js'
 import { topicName } from '../fields.js'
 import { listing } from '../listing.js'
+import { nodeRows, requireCluster } from '../nodes.js'
 import { operation } from '../operation.js'
-
-/** Three missed heartbeats. */
-const SILENT_AFTER_MS = 3000
-
-export interface NodeRow {
-  name: string
-  /** New each time the node starts. */
-  id: string
-  /** `silent`: it has missed heartbeats. `leaving`: it stopped or died, and what it held is being taken over. */
-  state: 'running' | 'silent' | 'leaving'
-  self: boolean
-  takenOverBy?: string
-  startedAt: string
-  clients: number
-  sessions: number
-  /** What this node has sent it, or wants to, that it has not confirmed. */
-  pendingBytes?: number
-}
 
 export interface ClusterRoute {
   filter: string
   /** How many subscriptions each node has. */
   nodes: Record<string, number>
-}
-
-function requireCluster({ cluster }: Hub): Cluster {
-  if (cluster === undefined) throw new UserError('This broker is not in a cluster', 'Give its config a cluster key.')
-  return cluster
-}
-
-function nodeRows({ roster, term }: Cluster): NodeRow[] {
-  const stateOf = ({ executor, vacant }: MemberRecord, silence: number): NodeRow['state'] =>
-    executor !== undefined || vacant ? 'leaving' : silence > SILENT_AFTER_MS ? 'silent' : 'running'
-  const rows = [...(roster?.entries.values() ?? [])].map((entry): NodeRow => {
-    const { name, store, executor, startedAt, clients, sessions } = entry.record
-    return {
-      name,
-      id: store,
-      state: stateOf(entry.record, roster?.silence(entry) ?? 0),
-      self: store === term?.member.store,
-      takenOverBy: executor,
-      startedAt: new Date(startedAt).toISOString(),
-      clients,
-      sessions,
-      pendingBytes: term?.member.linkTo(store)?.backlog,
-    }
-  })
-  return rows.sort((one, other) => one.name.localeCompare(other.name))
 }
 
 function routeOf({ filter, subscriptions = [], groups }: Audience, own: string): ClusterRoute {

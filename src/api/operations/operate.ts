@@ -1,7 +1,12 @@
 import { z } from 'zod'
 import type { Hub } from '../../hub.js'
+import type { Alarm } from '../../observe/monitor.js'
+import { wholeCluster } from '../fields.js'
+import type { OnNode } from '../listing.js'
+import type { Answers } from '../nodes.js'
 import { operation } from '../operation.js'
 import { notFound } from '../protocol.js'
+import { joined } from '../relay.js'
 
 const nothing = z.strictObject({})
 const pluginName = z.strictObject({ name: z.string().describe('Its name in the config') })
@@ -11,6 +16,18 @@ function configured({ config }: Hub, name: string): string {
   if (names.includes(name)) return name
   const known = names.length > 0 ? `It names: ${names.join(', ')}. ` : ''
   throw notFound(`The config names no plugin ${name}`, `${known}Add one under plugins, then run hubctl reload.`)
+}
+
+export interface Alarms {
+  active: (Alarm & OnNode)[]
+  cleared: (Alarm & OnNode)[]
+  unanswered?: string[]
+}
+
+function joinAlarms({ answers, unanswered }: Answers<Alarms>): Alarms {
+  const all = (kind: 'active' | 'cleared'): Alarms['active'] =>
+    answers.flatMap(({ node, answer }) => answer[kind].map((alarm) => ({ ...alarm, node: node.name })))
+  return { active: all('active'), cleared: all('cleared'), unanswered }
 }
 
 export const operate = {
@@ -40,8 +57,9 @@ export const operate = {
     method: 'GET',
     path: '/v1/alarms',
     summary: 'The alarms that are up, and the last ones that cleared',
-    input: nothing,
-    run: ({ monitor: { alarms } }) => ({ active: alarms.list(), cleared: alarms.recentlyCleared() }),
+    input: z.strictObject({ cluster: wholeCluster }),
+    across: joined(joinAlarms),
+    run: ({ monitor: { alarms } }): Alarms => ({ active: alarms.list(), cleared: alarms.recentlyCleared() }),
   }),
   'plugins.list': operation({
     method: 'GET',

@@ -1,12 +1,15 @@
 import { z } from 'zod'
 import type { Session } from '../../broker/session.js'
 import type { Hub } from '../../hub.js'
+import { wholeCluster } from '../fields.js'
 import { listing, only } from '../listing.js'
 import { operation } from '../operation.js'
 import { publishRate } from '../publish-rate.js'
+import { atClient } from '../relay.js'
 import { requireSession, searchTextOf, sessionDetail, sessionRow } from '../session-views.js'
 
 export const oneClient = z.strictObject({ clientId: z.string() })
+export const atItsNode = atClient('clientId')
 export const userFilter = z.string().optional().describe('Only those of this user.')
 
 export const sessionSorts = {
@@ -27,7 +30,11 @@ export const sessions = {
   'sessions.list': listing({
     path: '/v1/sessions',
     summary: 'Sessions, online or not',
-    filters: { user: userFilter, state: z.enum(['online', 'offline', 'persistent', 'clean']).optional() },
+    filters: {
+      cluster: wholeCluster,
+      user: userFilter,
+      state: z.enum(['online', 'offline', 'persistent', 'clean']).optional(),
+    },
     items: ({ broker }, { user, state }) =>
       only(broker.sessions, ({ identity, connection, expiry }) => {
         const states = [undefined, connection ? 'online' : 'offline', expiry > 0 ? 'persistent' : 'clean']
@@ -38,11 +45,23 @@ export const sessions = {
     row: (session, hub) => (session.ended ? undefined : sessionRow(session, hub)),
   }),
 
+  'sessions.presence': operation({
+    method: 'GET',
+    path: '/v1/sessions/{clientId}/presence',
+    summary: 'Whether this very node has the session, and when its client last left it',
+    input: oneClient,
+    run: ({ broker, inspector }, { clientId }) => ({
+      held: broker.sessions.get(clientId) !== undefined,
+      leftAt: inspector.lastDisconnect(clientId)?.time,
+    }),
+  }),
+
   'sessions.show': operation({
     method: 'GET',
     path: '/v1/sessions/{clientId}',
     summary: 'One session, and whether it keeps messages while its client is away',
     input: oneClient,
+    across: atItsNode,
     run: (hub, { clientId }) => hub.broker.turn.run(() => sessionDetail(requireSession(hub, clientId), hub)),
   }),
 
@@ -51,6 +70,7 @@ export const sessions = {
     path: '/v1/sessions/{clientId}',
     summary: 'End a session, with its connection, subscriptions and queue',
     input: oneClient,
+    across: atItsNode,
     async run(hub, { clientId }) {
       const { broker } = hub
       const deleted = await broker.turn.run(() => {

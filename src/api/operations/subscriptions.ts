@@ -2,11 +2,12 @@ import { z } from 'zod'
 import type { Session } from '../../broker/session.js'
 import type { Subscription } from '../../broker/subscription.js'
 import { covers, parseRequestedFilter, type RequestedFilter } from '../../topics/filter.js'
-import { qos, requestedFilter, topicName } from '../fields.js'
+import { qos, requestedFilter, topicName, wholeCluster } from '../fields.js'
 import { listing, only } from '../listing.js'
 import { operation } from '../operation.js'
 import { ApiError, notFound } from '../protocol.js'
 import { requireSession, subscriptionRow } from '../session-views.js'
+import { atItsNode } from './sessions.js'
 
 function* subscriptionsOf(sessions: Iterable<Session>, topic: string | undefined): Generator<Subscription | undefined> {
   for (const { subscriptions } of sessions) {
@@ -20,11 +21,16 @@ export const subscriptions = {
     path: '/v1/subscriptions',
     summary: 'Subscriptions',
     filters: {
+      cluster: wholeCluster,
       clientId: z.string().optional().describe('Only those of this session.'),
       topic: topicName.optional().describe('Only those that match this topic.'),
     },
-    items: (hub, { clientId, topic }) =>
-      subscriptionsOf(clientId === undefined ? hub.broker.sessions : [requireSession(hub, clientId)], topic),
+    across: atItsNode,
+    items(hub, { clientId, topic, cluster }) {
+      const { sessions } = hub.broker
+      if (clientId === undefined) return subscriptionsOf(sessions, topic)
+      return cluster && !sessions.get(clientId) ? [] : subscriptionsOf([requireSession(hub, clientId)], topic)
+    },
     text: ({ session, requested }) => `${session.clientId}\n${requested}`,
     sorts: {
       id: ({ session, requested }) => `${session.clientId}\0${requested}`,
@@ -39,6 +45,7 @@ export const subscriptions = {
     path: '/v1/sessions/{clientId}/subscriptions',
     summary: 'Subscribe a session to a filter, also one beyond its permits',
     input: z.strictObject({ clientId: z.string(), filter: requestedFilter, qos: qos.default(0) }),
+    across: atItsNode,
     async run(hub, { clientId, filter, qos }) {
       const { broker } = hub
       const added = await broker.turn.run(() => {
@@ -64,6 +71,7 @@ export const subscriptions = {
     path: '/v1/sessions/{clientId}/subscriptions',
     summary: 'Unsubscribe a session from a filter',
     input: z.strictObject({ clientId: z.string(), filter: requestedFilter }),
+    across: atItsNode,
     async run(hub, { clientId, filter }) {
       const { broker } = hub
       if (!(await broker.turn.run(() => broker.subscriptions.unsubscribe(requireSession(hub, clientId), filter)))) {

@@ -8,7 +8,7 @@ import { Reason } from '../../mqtt/reasons.js'
 import { describePayload, outcomeOf } from '../../observe/trace/describe.js'
 import type { Content } from '../../observe/trace/lines.js'
 import { covers } from '../../topics/filter.js'
-import { clientId, isoTime, topicFilter } from '../fields.js'
+import { clientId, isoTime, topicFilter, wholeCluster } from '../fields.js'
 import { listing, only } from '../listing.js'
 import { draftOf, messageFields } from '../message-json.js'
 import { operation } from '../operation.js'
@@ -111,7 +111,10 @@ export const topics = {
   'topics.list': listing({
     path: '/v1/topics',
     summary: 'Topics published recently, each with its last publisher, value, count and rate',
-    filters: { filter: topicFilter.optional().describe('Only topics that this filter matches.') },
+    filters: {
+      cluster: wholeCluster,
+      filter: topicFilter.optional().describe('Only topics that this filter matches.'),
+    },
     items: ({ broker }, { filter }) =>
       only(broker.recentTopics.entries, ({ name }) => filter === undefined || covers(filter, name)),
     text: ({ name, origin }) => `${name}\n${origin.clientId}`,

@@ -1,5 +1,6 @@
 import chalk from 'chalk'
-import type { ClusterRoute, NodeRow } from '../../api/operations/cluster.js'
+import type { NodeRow } from '../../api/nodes.js'
+import type { ClusterRoute } from '../../api/operations/cluster.js'
 import type { ResultOf } from '../../api/operations.js'
 import { formatAge, formatBytes, formatCount } from '../format.js'
 import { type Column, renderFields, renderTable } from '../table.js'

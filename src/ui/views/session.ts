@@ -65,6 +65,7 @@ export function renderSession(session: SessionDetail): string {
   return renderFields([
     ['client', session.clientId, chalk.bold],
     ['user', session.username],
+    ['node', session.node],
     ['bridge', session.bridge],
     ...(connection ? linkFields(connection) : [offline]),
     ['last disconnect', last && `${formatAge(last.time)}: ${last.reason} (${last.code})`],

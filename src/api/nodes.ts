@@ -1,0 +1,124 @@
+import type { Duplex } from 'node:stream'
+import type { Cluster } from '../cluster/cluster.js'
+import type { MemberRecord } from '../cluster/roster.js'
+import type { Hub } from '../hub.js'
+import { UserError } from '../text/user-error.js'
+import { ApiClient } from './client.js'
+import { BrokerGone, notFound, type Scope } from './protocol.js'
+
+/** Three missed heartbeats. */
+const SILENT_AFTER_MS = 3000
+const WATCH_MS = 250
+
+export interface NodeRow {
+  name: string
+  /** New each time the node starts. */
+  id: string
+  /** `silent`: it has missed heartbeats. `leaving`: it stopped or died, and what it held is being taken over. */
+  state: 'running' | 'silent' | 'leaving'
+  self: boolean
+  takenOverBy?: string
+  startedAt: string
+  clients: number
+  sessions: number
+  /** What this node has sent it, or wants to, that it has not confirmed. */
+  pendingBytes?: number
+}
+
+export type Node = Pick<NodeRow, 'name' | 'id' | 'self'>
+
+export interface Answers<Answer> {
+  answers: { node: Node; answer: Answer }[]
+  /** The names of the nodes that gave none. */
+  unanswered: string[]
+}
+
+export function requireCluster({ cluster }: Hub): Cluster {
+  if (cluster === undefined) throw new UserError('This broker is not in a cluster', 'Give its config a cluster key.')
+  return cluster
+}
+
+export function nodeRows({ roster, term }: Cluster): NodeRow[] {
+  const stateOf = ({ executor, vacant }: MemberRecord, silence: number): NodeRow['state'] =>
+    executor !== undefined || vacant ? 'leaving' : silence > SILENT_AFTER_MS ? 'silent' : 'running'
+  const rows = [...(roster?.entries.values() ?? [])].map((entry): NodeRow => {
+    const { name, store, executor, startedAt, clients, sessions } = entry.record
+    return {
+      name,
+      id: store,
+      state: stateOf(entry.record, roster?.silence(entry) ?? 0),
+      self: store === term?.member.store,
+      takenOverBy: executor,
+      startedAt: new Date(startedAt).toISOString(),
+      clients,
+      sessions,
+      pendingBytes: term?.member.linkTo(store)?.backlog,
+    }
+  })
+  return rows.sort((one, other) => one.name.localeCompare(other.name))
+}
+
+/** This node, whether it has joined or not, then the others that have not left. */
+export function nodesOf(hub: Hub): Node[] {
+  const rows = hub.cluster ? nodeRows(hub.cluster) : []
+  const others = rows.filter(({ self, state }) => !self && state !== 'leaving')
+  return [{ name: hub.config.name, id: rows.find(({ self }) => self)?.id ?? '', self: true }, ...others]
+}
+
+export function nodeNamed(hub: Hub, wanted: string): Node {
+  const nodes = nodesOf(hub)
+  const [node, twin] = nodes.filter(({ name, id }) => name === wanted || id === wanted)
+  if (twin) throw new UserError(`Several nodes are named ${wanted}`, 'Give the id from `hubctl cluster status`.')
+  if (node) return node
+  const names = nodes.map(({ name }) => name).join(', ')
+  throw notFound(
+    `There is no node ${wanted}`,
+    hub.cluster ? `The nodes are ${names}.` : `This broker is ${names}, and is in no cluster.`,
+  )
+}
+
+export function clientOf(hub: Hub, node: Node, reach: Scope['reach']): ApiClient {
+  const { socketPath = '' } = hub.api
+  return new ApiClient(node.self ? { socketPath } : { name: node.name, dial: () => dial(hub, node) }, { reach })
+}
+
+/** An answer may take as long as it needs, but only while both ends are heard from. */
+function dial(hub: Hub, { id }: Node): Duplex {
+  const cluster = requireCluster(hub)
+  const fault = (): Error | undefined => {
+    if (cluster.cutOff !== undefined) return new Error(`${hub.config.name} is cut off: ${cluster.cutOff}`)
+    const state = nodeRows(cluster).find((row) => row.id === id)?.state ?? 'gone'
+    return state === 'running' ? undefined : new Error(`it is ${state}`)
+  }
+  const known = fault()
+  if (known) throw known
+  const tunnel = cluster.connect(id)
+  const watch = setInterval(() => fault() && tunnel.destroy(fault()), WATCH_MS)
+  return tunnel.once('close', () => clearInterval(watch))
+}
+
+/** Asks every node at once, this one too. An answer that is `enough` ends the wait for the others. */
+export async function askAll<Answer>(
+  hub: Hub,
+  ask: (api: ApiClient) => Promise<Answer>,
+  enough?: (answer: Answer) => boolean,
+): Promise<Answers<Answer>> {
+  const nodes = nodesOf(hub)
+  const heard = new Map<Node, Answer>()
+  await new Promise((resolve, reject) => {
+    const asked = nodes.map(async (node) => {
+      try {
+        const answer = await ask(clientOf(hub, node, 'part'))
+        heard.set(node, answer)
+        if (enough?.(answer)) resolve(undefined)
+      } catch (error) {
+        if (!(error instanceof BrokerGone)) throw error
+      }
+    })
+    Promise.all(asked).then(resolve, reject)
+  })
+  return {
+    answers: nodes.filter((node) => heard.has(node)).map((node) => ({ node, answer: heard.get(node) as Answer })),
+    unanswered: nodes.filter((node) => !heard.has(node)).map(({ name }) => name),
+  }
+}

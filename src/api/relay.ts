@@ -1,0 +1,64 @@
+import type { Hub } from '../hub.js'
+import type { ApiClient } from './client.js'
+import { type Answers, askAll, clientOf, type Node, nodeNamed, requireCluster } from './nodes.js'
+import type { Call, Handlers, Operation } from './operation.js'
+import type { CallName, StreamName } from './operations.js'
+import { ApiError, BrokerGone, NO_ANSWER, NoAnswer, type Scope } from './protocol.js'
+
+/** Who answers a call: the node that it names, the nodes that the operation is about, or this broker. */
+export async function handlersOf(hub: Hub, call: Call, { node, reach }: Scope): Promise<Handlers> {
+  const { operation } = call
+  const named = node === undefined ? undefined : nodeNamed(hub, node)
+  if (named?.self === false) return relayTo(named, call, reach)
+  if (reach === 'part' && operation.part) return { stream: operation.part }
+  if (reach !== undefined) return operation
+  if (call.input.cluster) requireCluster(hub)
+  return (hub.cluster && (await operation.across?.(hub, call))) ?? operation
+}
+
+/** For `across`: the node that has the client's session answers or, with none, the one that saw it last. */
+export const atClient =
+  (field: string): Operation['across'] =>
+  async (hub, call) => {
+    const clientId = call.input[field]
+    if (typeof clientId !== 'string' || hub.broker.sessions.get(clientId)) return undefined
+    const { answers, unanswered } = await askAll(
+      hub,
+      (api) => api.call('sessions.presence', { clientId }, call.signal),
+      ({ held }) => held,
+    )
+    const holder = answers.find(({ answer }) => answer.held)
+    if (holder === undefined && unanswered.length > 0) throw new NoAnswer(unanswered, `${clientId} may be there`)
+    const witnesses = answers.sort((a, b) => (b.answer.leftAt ?? '').localeCompare(a.answer.leftAt ?? ''))
+    const { node } = holder ?? witnesses[0]
+    return node.self ? undefined : relayTo(node, call, 'alone')
+  }
+
+/** For `across`: with `cluster` in the input, every node answers, and `join` makes one result of that. */
+export const joined =
+  <Result>(join: (heard: Answers<Result>) => Result): Operation['across'] =>
+  (hub, { name, given, input, signal }) => {
+    const ask = (api: ApiClient) => api.call(name as CallName, given, signal) as Promise<Result>
+    return input.cluster ? { run: () => askAll(hub, ask).then(join) } : undefined
+  }
+
+function relayTo(node: Node, { name, operation, given }: Call, reach: Scope['reach']): Handlers {
+  const explain = (error: unknown): never => {
+    throw error instanceof BrokerGone ? new ApiError(NO_ANSWER, error.message, error.fix) : error
+  }
+  const run: Handlers['run'] = (hub, _input, signal) =>
+    clientOf(hub, node, reach)
+      .call(name as CallName, given, signal)
+      .catch(explain)
+  const stream: Handlers['stream'] = async (hub, _input, sink) => {
+    try {
+      for await (const lines of clientOf(hub, node, reach).batches(name as StreamName, given, sink.signal)) {
+        for (const line of lines) sink.write(line)
+        await sink.drained()
+      }
+    } catch (error) {
+      explain(error)
+    }
+  }
+  return { run: operation.run && run, stream: operation.stream && stream }
+}
