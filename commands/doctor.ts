@@ -1,4 +1,4 @@
-import { BrokerCommand } from '../src/ui/broker-command.js'
+import { BrokerCommand, clusterFlag } from '../src/ui/broker-command.js'
 import { durationFlag } from '../src/ui/duration-flag.js'
 import { renderFindings } from '../src/ui/findings.js'
 
@@ -11,12 +11,15 @@ export default class Doctor extends BrokerCommand {
     '<%= config.bin %> doctor --since 12h',
     '<%= config.bin %> doctor --json',
   ]
-  static override flags = { since: durationFlag({ summary: 'How far back to look (default: 15m)' }) }
+  static override flags = {
+    since: durationFlag({ summary: 'How far back to look (default: 15m)' }),
+    cluster: clusterFlag,
+  }
 
   async run(): Promise<void> {
     const { flags } = await this.parse(Doctor)
     const api = await this.connect(flags)
-    const findings = await api.call('doctor', { since: flags.since })
+    const findings = await api.call('doctor', { since: flags.since, cluster: flags.cluster })
     this.report(flags, findings, renderFindings)
     if (findings.length > 0) process.exitCode = 1
   }

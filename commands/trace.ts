@@ -14,7 +14,7 @@ const LONGEST_TIMEOUT = 2 ** 31 - 1
 export default class Trace extends BrokerCommand {
   static override summary = 'Show what happens to each message, live'
   static override description =
-    "Each message is a tree: its sender, the permit that decided, each route's copy, and each recipient with what became of it there. It shows if any of its hops matches a filter. A trace is no subscriber, and skips rather than slow the broker."
+    "Each message is a tree: its sender, the permit that decided, each route's copy, and each recipient with what became of it there. It shows if any of its hops matches a filter. A trace is no subscriber, and skips rather than slow the broker. In a cluster it follows messages across all nodes."
   static override examples = [
     "<%= config.bin %> trace 'plant/#'",
     '<%= config.bin %> trace --problems --since 10m',
@@ -55,7 +55,11 @@ export default class Trace extends BrokerCommand {
     for await (const lines of api.batches('trace', options, stop.signal)) {
       const [first] = lines
       if (first.type === 'attached' && !flags.json) {
-        this.tell(chalkStderr.dim(printable(`Tracing ${[...argv, 'on', first.node].join(' ')}. Ctrl-C stops.`)))
+        this.tell(
+          chalkStderr.dim(
+            printable(`Tracing ${[...argv, 'on', first.nodes?.join(', ') ?? first.node].join(' ')}. Ctrl-C stops.`),
+          ),
+        )
       }
       if (timeout !== undefined && lines.some(({ type }) => type === (since === undefined ? 'attached' : 'live'))) {
         setTimeout(() => stop.abort('timeout'), Math.min(timeout, LONGEST_TIMEOUT)).unref()

@@ -11,7 +11,8 @@ export const checkedText = (faultOf: (text: string) => string | undefined): z.Zo
   })
 
 export const noInput = z.strictObject({})
-export const wholeCluster = z.boolean().default(false).describe('Those of every node, each with its `node`.')
+export const wholeCluster = z.boolean().default(false).describe('Of every node, and not only the one that is asked.')
+export const nodeOrCluster = z.strictObject({ cluster: wholeCluster })
 export const qos = z.literal([0, 1, 2])
 export const topicName = checkedText(topicFault)
 export const topicFilter = checkedText(filterFault)

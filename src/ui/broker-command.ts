@@ -3,7 +3,7 @@ import type { ApiClient } from '../api/client.js'
 import { type BrokerChoice, findBroker, requireBroker } from '../api/discovery.js'
 import { HubCommand } from './command.js'
 
-export const clusterFlag = Flags.boolean({ summary: 'Those of every node; exit 1 if one does not answer' })
+export const clusterFlag = Flags.boolean({ summary: 'Ask every node of the cluster' })
 
 /** The base of a command that asks a running broker. */
 export abstract class BrokerCommand extends HubCommand {

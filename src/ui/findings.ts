@@ -28,9 +28,10 @@ export const findingLabel = ({ code, severity }: Finding): string =>
   chalk[COLOURS[severity]].bold(`${MARKS[severity]} ${code}`)
 
 export function renderFinding(finding: Finding, columns?: number): string {
-  const { code, summary, evidence, fix, more } = finding
+  const { code, summary, evidence, fix, more, nodes } = finding
+  const where = nodes && printable(`on ${nodes.join(', ')}`)
   const lines = [
-    `${findingLabel(finding)}  ${chalk.dim(whenText(finding))}`,
+    `${findingLabel(finding)}  ${chalk.dim([where, whenText(finding)].filter(Boolean).join(', '))}`,
     wrap('  ', '  ', chalk.bold(printable(summary)), columns),
     ...evidence.map((line) => wrap(chalk.dim('  · '), '    ', printable(line), columns)),
     wrap(

@@ -1,11 +1,11 @@
 import { Flags } from '@oclif/core'
 import type { BrokerChoice } from '../api/discovery.js'
-import type { OnNode } from '../api/listing.js'
 import type { InputOf, LineOf, StreamName } from '../api/operations.js'
 import { ApiError, NO_ANSWER } from '../api/protocol.js'
 import { BrokerCommand } from './broker-command.js'
 import { jsonLine } from './command.js'
 import { type Column, renderTable } from './table.js'
+import { withNode } from './views/cluster.js'
 
 interface ListFlags extends BrokerChoice {
   json?: boolean
@@ -14,8 +14,6 @@ interface ListFlags extends BrokerChoice {
   limit?: number
   cluster?: boolean
 }
-
-const NODE_COLUMN: Column<unknown> = { title: 'node', value: (row) => (row as OnNode).node }
 
 /** `sorts` are those of the operation, the default first. */
 export const listFlags = <const Sort extends string>(sorts: readonly Sort[]) => ({
@@ -51,14 +49,14 @@ export abstract class ListCommand extends BrokerCommand {
       }
     }
     if (flags.json) await this.printArray(read())
-    else await this.printTable(read(), cluster ? [NODE_COLUMN, ...columns] : columns, things)
+    else await this.printTable(read(), columns, things)
     if (shortfall) throw shortfall
   }
 
   private async printTable<Row>(batches: AsyncIterable<Row[]>, columns: Column<Row>[], things: string): Promise<void> {
     const rows: Row[] = []
     for await (const batch of batches) for (const row of batch) rows.push(row)
-    if (rows.length > 0) this.print(renderTable(rows, columns))
+    if (rows.length > 0) this.print(renderTable(rows, withNode(rows, columns)))
     else this.tell(`No ${things} found.`)
   }
 

@@ -10,7 +10,12 @@ import { wrap } from './wrap.js'
 const MAX_DELIVERIES = 12
 const MAX_PAYLOAD_WIDTH = 160
 const HEX_BYTES = 20
-const WAITS = { offline: 'offline', 'window-full': 'its window is full', 'link-busy': 'others are ahead' }
+export const WAITS = {
+  offline: 'offline',
+  'window-full': 'its window is full',
+  'link-busy': 'others are ahead',
+  node: 'its node has yet to take it',
+}
 
 export interface Branch {
   text: string
@@ -21,6 +26,8 @@ export const good = (text: string): string => `${chalk.green('✓')} ${text}`
 export const bad = (text: string): string => chalk.red(`✗ ${text}`)
 export const topicText = (topic: string): string => chalk.bold.cyan(printable(topic))
 export const atLine = (line: number | undefined): string => (line === undefined ? '' : ` (line ${line})`)
+export const onNode = (node: string | undefined): string =>
+  node === undefined ? '' : ` on ${chalk.blue(printable(node))}`
 export const spaced = (...parts: (string | false | undefined)[]): string => parts.filter(Boolean).join('  ')
 
 export function drawBranches(branches: Branch[], indent = '', columns?: number): string[] {
@@ -84,10 +91,11 @@ export function payloadText({ size, payload, preview, encoding }: Content, room:
   return whole ? text : `${cutTo(`${text}…`, width - 12)}${total}`
 }
 
-function deliveryBranch(delivery: DeliveryView, forecast: boolean): Branch {
-  const { outcome, filter, qos, waiting, code } = delivery
-  const who = `${recipientText(delivery)}  ${chalk.dim(`${printable(filter)} qos ${qos}`)}`
-  const fate = forecast ? `would be ${outcome}` : outcome
+function deliveryBranch(delivery: DeliveryView, { forecast, home }: TreeStyle): Branch {
+  const { outcome, filter, qos, waiting, code, node } = delivery
+  const who = `${recipientText(delivery)}${onNode(node ?? home)}  ${chalk.dim(`${printable(filter)} qos ${qos}`)}`
+  // Its node tells next what became of it.
+  const fate = forecast ? `would be ${outcome}` : node !== undefined && outcome === 'sent' ? 'forwarded' : outcome
   if (outcome === 'sent') return { text: `${chalk.green('→')} ${who}  ${chalk.green(fate)}` }
   if (outcome === 'queued')
     return { text: `${chalk.yellow('…')} ${who}  ${chalk.yellow(`${fate}: ${WAITS[waiting ?? 'link-busy']}`)}` }
@@ -96,11 +104,11 @@ function deliveryBranch(delivery: DeliveryView, forecast: boolean): Branch {
 }
 
 /** Of many, those that went wrong come first. */
-function deliveryBranches({ deliveries, otherDeliveries }: HopView, forecast: boolean): Branch[] {
+function deliveryBranches({ deliveries, otherDeliveries }: HopView, style: TreeStyle): Branch[] {
   const rank = ({ outcome }: DeliveryView): number => ['dropped', 'denied', 'queued', 'sent'].indexOf(outcome)
   const ordered =
     deliveries.length > MAX_DELIVERIES ? deliveries.toSorted((one, other) => rank(one) - rank(other)) : deliveries
-  const branches = ordered.slice(0, MAX_DELIVERIES).map((delivery) => deliveryBranch(delivery, forecast))
+  const branches = ordered.slice(0, MAX_DELIVERIES).map((delivery) => deliveryBranch(delivery, style))
   const rest = new Map<string, number>()
   for (const { outcome } of ordered.slice(MAX_DELIVERIES)) rest.set(outcome, (rest.get(outcome) ?? 0) + 1)
   const counts = [...rest].map(([outcome, count]) => `${formatCount(count)} more ${outcome}`)
@@ -111,6 +119,8 @@ function deliveryBranches({ deliveries, otherDeliveries }: HopView, forecast: bo
 export interface TreeStyle {
   /** Nothing was sent. */
   forecast?: boolean
+  /** In a cluster: the node of the recipients that name none. */
+  home?: string
   /** What stands for a hop that nobody wants. */
   unwanted?(hop: HopView): Branch
   /** What to add below a hop that somebody wants. */
@@ -123,7 +133,7 @@ export interface TreeStyle {
 export function hopBranches(hops: HopView[], style: TreeStyle = {}): Branch[] {
   const below = new Map<string | undefined, Branch[]>()
   for (const hop of hops) {
-    const children = [...outcomeBranches(hop, style), ...deliveryBranches(hop, style.forecast === true)]
+    const children = [...outcomeBranches(hop, style), ...deliveryBranches(hop, style)]
     if (hop.outcome === 'routed') children.push(...(style.remarks?.(hop) ?? []))
     below.set(hop.id, children)
     if (hop.route === undefined) continue

@@ -30,7 +30,12 @@ export function renderRouteAnswer(answer: RouteAnswer): string {
   const branches = [
     ...(permit ? (permit.allowed ? [permitBranch(permit)] : []) : [publishersBranch(answer)]),
     ...answer.hooks.map(hookBranch),
-    ...hopBranches(hops, { forecast: true, unwanted, remarks: (hop) => nearestBranches(answer, hop) }),
+    ...hopBranches(hops, {
+      forecast: true,
+      home: answer.cluster && answer.node,
+      unwanted,
+      remarks: (hop) => nearestBranches(answer, hop),
+    }),
   ]
   const head = spaced(topicText(answer.topic), flagsText(hops[0]), sender)
   return [head, ...drawBranches(branches), wrap('', '', chalk.dim(sourceText(answer)))].join('\n')

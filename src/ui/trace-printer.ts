@@ -1,6 +1,6 @@
 import { isProblem, type MessageLine, type TraceLine, type TraceOptions } from '../observe/trace/lines.js'
 import { jsonLine } from './command.js'
-import { renderEvent, renderMessage, renderSkipped } from './trace-text.js'
+import { renderEvent, renderMessage, renderNodeChange, renderSkipped } from './trace-text.js'
 
 /** Turns a trace's lines into output, a whole tree at a time, until it has shown `count`. */
 export class TracePrinter {
@@ -35,6 +35,7 @@ export class TracePrinter {
     if (this.options.json) return jsonLine(line)
     if (line.type === 'message') return tree && renderMessage(tree)
     if (line.type === 'skipped') return renderSkipped(line.count)
+    if (line.type === 'node-attached' || line.type === 'node-lost') return renderNodeChange(line)
     return 'time' in line ? renderEvent(line) : undefined
   }
 

@@ -11,6 +11,7 @@ import {
   type MessageLine,
   type PacketFacts,
   type Stamp,
+  type TraceLine,
 } from '../observe/trace/lines.js'
 import { printable } from '../text/printable.js'
 import { formatBytes, formatCount, formatDuration, plural } from './format.js'
@@ -22,12 +23,14 @@ import {
   flagsText,
   good,
   hopBranches,
+  onNode,
   payloadText,
   permitBranch,
   publisherText,
   recipientText,
   spaced,
   topicText,
+  WAITS,
   whoText,
 } from './message-tree.js'
 import { cutTo } from './table.js'
@@ -54,8 +57,10 @@ function clock(time: string): string {
   return `${two(at.getHours())}:${two(at.getMinutes())}:${two(at.getSeconds())}${time.slice(19, 23)}`
 }
 
-const timed = ({ time }: Stamp, text: string, columns?: number): string =>
-  wrap(`${chalk.dim(clock(time))} `, ' '.repeat(CLOCK_WIDTH + 2), text, columns)
+const nodeLabel = ({ cluster, node }: Stamp): string => (cluster ? `${chalk.blue(`[${printable(node)}]`)} ` : '')
+
+const timed = (line: Stamp, text: string, columns?: number): string =>
+  wrap(`${chalk.dim(clock(line.time))} `, ' '.repeat(CLOCK_WIDTH + 2), nodeLabel(line) + text, columns)
 
 /** Ordinary comings and goings stay in the background. */
 const quietly = (clientId = '', text: string): string => chalk.dim(printable(`${clientId} ${text}`))
@@ -65,7 +70,11 @@ const tag = ({ id }: { id?: string }): string => (id && /:\d+$/.test(id) ? chalk
 
 /** Only where more may follow. */
 const tagIfOpen = (hop: HopView): string =>
-  hop.deliveries.some(({ outcome, qos }) => outcome === 'queued' || (outcome === 'sent' && qos > 0)) ? tag(hop) : ''
+  hop.deliveries.some(
+    ({ outcome, qos, node }) => node !== undefined || outcome === 'queued' || (outcome === 'sent' && qos > 0),
+  )
+    ? tag(hop)
+    : ''
 
 function repeats({ count = 1, firstTime }: Stamp): string | false {
   return count > 1 && chalk.yellow(`×${formatCount(count)}${firstTime ? ` since ${clock(firstTime).slice(0, 8)}` : ''}`)
@@ -80,13 +89,15 @@ export function renderMessage(
   const { permit, plugins = [], publishedTopic, properties, past } = first
   const [what, who] = [spaced(topicText(first.topic), flagsText(first)), `from ${publisherText(first.from)}`]
   const end = spaced(repeats(first), tagIfOpen(first))
-  const oneLine = columns === Number.POSITIVE_INFINITY || CLOCK_WIDTH + visibleWidth(spaced(what, who, end)) <= columns
+  const oneLine =
+    columns === Number.POSITIVE_INFINITY ||
+    CLOCK_WIDTH + visibleWidth(nodeLabel(first) + spaced(what, who, end)) <= columns
   const branches: Branch[] = permit?.allowed ? [permitBranch(permit)] : []
   if (publishedTopic !== undefined) branches.push({ text: chalk.dim(`published to ${printable(publishedTopic)}`) })
   for (const { by, what, stopped } of plugins) {
     if (!stopped) branches.push({ text: `${chalk.magenta(`plugin ${printable(by)}`)} ${printable(what)}` })
   }
-  branches.push(...hopBranches(lines, { tag: tagIfOpen }))
+  branches.push(...hopBranches(lines, { tag: tagIfOpen, home: first.cluster && first.node }))
   if (past && branches.length === 0) branches.push({ text: chalk.dim("routed; this is the topic's last message") })
   const content = [...(oneLine ? [] : [who]), payloadText(first, columns - 6)]
   if (properties) content.push(chalk.dim(fieldsText(properties)))
@@ -107,6 +118,11 @@ export function renderEvent(line: Exclude<Facts, { type: 'message' }> & Stamp, c
 
 export const renderSkipped = (count: number): string =>
   chalk.yellow(`… skipped ${plural(count, 'event')} that came faster than they were read; narrow the trace to see all`)
+
+export function renderNodeChange(line: Extract<TraceLine, { type: `node-${string}` }>): string {
+  if (line.type === 'node-attached') return chalk.dim(printable(`… node ${line.node} is traced from here on`))
+  return chalk.yellow(printable(`… node ${line.node} is not traced until it is back. ${line.reason}`))
+}
 
 function eventBranch(facts: Exclude<Facts, { type: 'message' }>): Branch {
   if (facts.type === 'delivery') return { text: deliveryText(facts) }
@@ -140,15 +156,22 @@ function eventBranch(facts: Exclude<Facts, { type: 'message' }>): Branch {
 
 function deliveryText(facts: DeliveryFacts): string {
   const { outcome, topic, ms = 0, retained, from } = facts
-  const who = recipientText(facts)
+  const who = recipientText(facts) + onNode(facts.boundFor)
   const what = topic === undefined ? 'messages' : chalk.cyan(printable(topic))
   const took = ms < 1000 ? `${ms} ms` : formatDuration(ms)
   if (outcome === 'acknowledged') return spaced(good(`${who} acknowledged ${what} after ${took}`), tag(facts))
+  if (outcome === 'queued')
+    return spaced(
+      `${chalk.yellow('…')} ${what} is queued for ${who}: ${WAITS[facts.waiting ?? 'link-busy']}`,
+      tag(facts),
+    )
   if (outcome !== 'sent') return spaced(bad(`${who} missed ${what}: ${causeText(facts)}`), tag(facts))
   const how =
     retained && from
       ? `, ${chalk.yellow('retained')} ${took} ago by ${publisherText(from)}`
-      : ` after ${took} in its queue`
+      : facts.ms === undefined
+        ? ''
+        : ` after ${took} in its queue`
   return spaced(`${chalk.green('→')} ${who} was sent ${what}${how}`, tag(facts))
 }
 

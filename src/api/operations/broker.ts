@@ -1,11 +1,16 @@
 import { countPackets } from '../../broker/counters.js'
 import type { Hub } from '../../hub.js'
 import { PUBLISH } from '../../mqtt/packet.js'
+import type { Alarm } from '../../observe/monitor.js'
 import { unexpectedDrops } from '../../observe/monitoring/figures.js'
 import { version } from '../../version.js'
-import { isoTime, noInput } from '../fields.js'
+import { isoTime, nodeOrCluster, noInput } from '../fields.js'
+import { totals, withNodes } from '../joins.js'
+import type { OnNode } from '../listing.js'
+import type { Answers } from '../nodes.js'
 import { operation } from '../operation.js'
 import { ApiError } from '../protocol.js'
+import { joined } from '../relay.js'
 
 /** A plugin's options may hold secrets under any name. */
 const SECRET_KEYS = ['password', 'token', 'tokens', 'options']
@@ -28,6 +33,49 @@ const identityOf = ({ config, listeners }: Hub): Identity => ({
   dataFolder: config.storage.dir,
   listeners: listeners.list().flatMap(({ url, state }) => (state === 'listening' ? url : [])),
 })
+
+function statusOf(hub: Hub) {
+  const { sessions, subscriptions, retained, counters, quota, backlog, config } = hub.broker
+  const { received, sent, dropped } = hub.monitor.rates()
+  return {
+    ...identityOf(hub),
+    version: version(),
+    startedAt: isoTime(hub.startedAt),
+    uptimeMs: Date.now() - hub.startedAt,
+    api: hub.api.url,
+    clients: sessions.online,
+    sessions: sessions.size,
+    subscriptions: subscriptions.count,
+    routes: config.routes.length,
+    retained: retained.count,
+    messages: {
+      received: countPackets(counters.received, PUBLISH),
+      sent: countPackets(counters.sent, PUBLISH),
+      dropped: unexpectedDrops(counters),
+      unmatched: counters.drops['no-subscribers'],
+      held: backlog.slots.count,
+    },
+    rates: { received, sent, dropped },
+    storage: { bytes: quota.storedBytes, max: config.storage.max, failure: quota.storeFailure },
+    alarms: hub.monitor.alarms.list() as (Alarm & OnNode)[],
+  }
+}
+
+type Status = ReturnType<typeof statusOf>
+
+/** What is not a count stays that of the node that was asked. Every node has all retained messages. */
+function joinStatus(heard: Answers<Status>): Status {
+  const all = heard.answers.map(({ answer }) => answer)
+  const each = <Key extends keyof Status>(key: Key): Status[Key][] => all.map((status) => status[key])
+  return {
+    ...all[0],
+    ...totals(all, 'clients', 'sessions', 'subscriptions'),
+    messages: totals(each('messages'), 'received', 'sent', 'dropped', 'unmatched', 'held'),
+    rates: totals(each('rates'), 'received', 'sent', 'dropped'),
+    storage: { ...all[0].storage, ...totals(each('storage'), 'bytes', 'max') },
+    alarms: withNodes(heard, ({ alarms }) => alarms),
+  }
+}
 
 export const broker = {
   health: operation({
@@ -55,33 +103,9 @@ export const broker = {
     method: 'GET',
     path: '/v1/status',
     summary: 'What the broker holds and is doing',
-    input: noInput,
-    run(hub) {
-      const { sessions, subscriptions, retained, counters, quota, backlog, config } = hub.broker
-      const { received, sent, dropped } = hub.monitor.rates()
-      return {
-        ...identityOf(hub),
-        version: version(),
-        startedAt: isoTime(hub.startedAt),
-        uptimeMs: Date.now() - hub.startedAt,
-        api: hub.api.url,
-        clients: sessions.online,
-        sessions: sessions.size,
-        subscriptions: subscriptions.count,
-        routes: config.routes.length,
-        retained: retained.count,
-        messages: {
-          received: countPackets(counters.received, PUBLISH),
-          sent: countPackets(counters.sent, PUBLISH),
-          dropped: unexpectedDrops(counters),
-          unmatched: counters.drops['no-subscribers'],
-          held: backlog.slots.count,
-        },
-        rates: { received, sent, dropped },
-        storage: { bytes: quota.storedBytes, max: config.storage.max, failure: quota.storeFailure },
-        alarms: hub.monitor.alarms.list(),
-      }
-    },
+    input: nodeOrCluster,
+    across: joined(joinStatus),
+    run: statusOf,
   }),
 
   'status.runtime': operation({

@@ -1,8 +1,11 @@
 import { z } from 'zod'
 import { routeTest } from '../../observe/route-test/route-test.js'
 import type { TraceLine } from '../../observe/trace/lines.js'
-import { qos, topicFilter, topicName } from '../fields.js'
+import { ClusterTrace } from '../cluster-trace.js'
+import { qos, topicFilter, topicName, wholeCluster } from '../fields.js'
+import { joinFindings } from '../joins.js'
 import { type LineSink, operation, streaming } from '../operation.js'
+import { atClient, joined } from '../relay.js'
 import { Slices } from '../slices.js'
 
 const MAX_FILTERS = 100
@@ -26,6 +29,7 @@ export const inspect = {
       since: z.number().min(0).optional().describe('Start this many ms back, from the history.'),
       maxRate: z.int().min(1).optional().describe('Skip live lines beyond about this many a second.'),
     }),
+    across: () => ({ stream: (hub, input, sink) => new ClusterTrace(hub, input, sink).run() }),
     stream: (hub, input, sink: LineSink<TraceLine>) => hub.inspector.trace(input, sink, new Slices(sink.signal)),
   }),
   'route-test': operation({
@@ -39,6 +43,7 @@ export const inspect = {
       qos: qos.optional(),
       retain: z.boolean().optional(),
     }),
+    across: atClient('client'),
     run: (hub, input, signal) => routeTest(hub, input, new Slices(signal)),
   }),
   doctor: operation({
@@ -47,7 +52,9 @@ export const inspect = {
     summary: 'What is wrong and how to fix it, worst first',
     input: z.strictObject({
       since: z.number().min(0).optional().describe('How many ms to look back; 15 minutes by default.'),
+      cluster: wholeCluster,
     }),
+    across: joined(joinFindings),
     run: (hub, { since }, signal) => hub.inspector.diagnose(new Slices(signal), since),
   }),
 }

@@ -1,9 +1,7 @@
 import { z } from 'zod'
 import type { Hub } from '../../hub.js'
-import type { Alarm } from '../../observe/monitor.js'
-import { wholeCluster } from '../fields.js'
-import type { OnNode } from '../listing.js'
-import type { Answers } from '../nodes.js'
+import { nodeOrCluster } from '../fields.js'
+import { type Alarms, joinAlarms, joinHistories } from '../joins.js'
 import { operation } from '../operation.js'
 import { notFound } from '../protocol.js'
 import { joined } from '../relay.js'
@@ -18,18 +16,6 @@ function configured({ config }: Hub, name: string): string {
   throw notFound(`The config names no plugin ${name}`, `${known}Add one under plugins, then run hubctl reload.`)
 }
 
-export interface Alarms {
-  active: (Alarm & OnNode)[]
-  cleared: (Alarm & OnNode)[]
-  unanswered?: string[]
-}
-
-function joinAlarms({ answers, unanswered }: Answers<Alarms>): Alarms {
-  const all = (kind: 'active' | 'cleared'): Alarms['active'] =>
-    answers.flatMap(({ node, answer }) => answer[kind].map((alarm) => ({ ...alarm, node: node.name })))
-  return { active: all('active'), cleared: all('cleared'), unanswered }
-}
-
 export const operate = {
   metrics: operation({
     method: 'GET',
@@ -42,7 +28,8 @@ export const operate = {
     method: 'GET',
     path: '/v1/metrics/history',
     summary: 'Rates for each second of the last two minutes, the oldest first',
-    input: nothing,
+    input: nodeOrCluster,
+    across: joined(joinHistories),
     run: ({ monitor }) => monitor.history(),
   }),
   prometheus: operation({
@@ -57,7 +44,7 @@ export const operate = {
     method: 'GET',
     path: '/v1/alarms',
     summary: 'The alarms that are up, and the last ones that cleared',
-    input: z.strictObject({ cluster: wholeCluster }),
+    input: nodeOrCluster,
     across: joined(joinAlarms),
     run: ({ monitor: { alarms } }): Alarms => ({ active: alarms.list(), cleared: alarms.recentlyCleared() }),
   }),

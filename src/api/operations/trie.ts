@@ -20,8 +20,8 @@ export interface TrieRow {
   filter: string
   leaf: boolean
   subscriberCount: number
-  /** The first few, unless the whole trie was asked for. */
-  subscribers: { clientId: string; qos: QoS; online: boolean; group?: string }[]
+  /** The first few, unless the whole trie was asked for. Those of other nodes have `node`. */
+  subscribers: { clientId: string; qos: QoS; online: boolean; group?: string; node?: string }[]
   routes: { target: string; line?: number }[]
 }
 
@@ -47,7 +47,13 @@ export function trieRow(node: Node, named: number): TrieRow {
     subscribers: lists
       .flatMap((list) => list.slice(0, named))
       .slice(0, named)
-      .map(({ session, qos, group }) => ({ clientId: session.clientId, qos, online: !!session.connection, group })),
+      .map(({ session, qos, group }) => ({
+        clientId: session.clientId,
+        qos,
+        online: session.mirror ? session.online : !!session.connection,
+        group,
+        node: session.node,
+      })),
     routes: routes.map(({ config: { target, line } }) => ({ target, line })),
   }
 }

@@ -5,6 +5,7 @@ import type { Note } from '../history/shelf.js'
 
 /** Worst first. */
 const SEVERITIES = {
+  'node-silent': 'critical',
   'critical-alarm': 'critical',
   dropping: 'critical',
   loop: 'critical',
@@ -46,7 +47,13 @@ export interface Finding {
   last?: string
   /** How many lesser findings with this code were left out. */
   more?: number
+  /** When the whole cluster was examined: those that found it. */
+  nodes?: string[]
 }
+
+const CODES = Object.keys(SEVERITIES) as FindingCode[]
+
+export const worstFirst = (one: Finding, other: Finding): number => CODES.indexOf(one.code) - CODES.indexOf(other.code)
 
 export type Wording = Pick<Finding, 'summary' | 'fix'> & { evidence: (string | false | undefined)[] }
 
@@ -85,7 +92,7 @@ export class Findings {
   }
 
   list(): Finding[] {
-    return (Object.keys(SEVERITIES) as FindingCode[]).flatMap((code) => {
+    return CODES.flatMap((code) => {
       const { total = 0, kept = [] } = this.byCode.get(code) ?? {}
       const more = total - kept.length
       return kept.map(({ finding }, index) => (more > 0 && index === kept.length - 1 ? { ...finding, more } : finding))

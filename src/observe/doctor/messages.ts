@@ -132,10 +132,11 @@ async function checkMisses(exam: Examination): Promise<void> {
     const { facts, notes } = found
     const who = facts.bridge === undefined ? facts.clientId : `bridge ${facts.bridge}`
     const evidence = (): (string | undefined)[] => [whoIn(notes), topicsLine(notes)]
+    const way = facts.boundFor === undefined ? '' : ` before they reach node ${facts.boundFor}`
     const word = () => ({
-      summary: `Messages for ${who} are dropped: ${facts.reason}`,
+      summary: `Messages for ${who} are dropped${way}: ${facts.reason}`,
       evidence: evidence(),
-      fix: fixFor(facts),
+      fix: way ? 'Look at that node and the way to it: `hubctl cluster status`.' : fixFor(facts),
     })
     if (facts.code === 'hop-limit') addLoop(exam, found, `at ${who}`, evidence)
     else exam.findings.add(facts.code === 'too-large' ? 'oversize-packet' : 'dropping', found, word)

@@ -170,7 +170,10 @@ export function listenersOf({ subscriptions = [], groups, routes = [] }: Audienc
   const names = [
     ...subscriptions
       .slice(0, NAMED)
-      .map(({ session }) => (session.bridge ? `bridge ${session.bridge}` : session.clientId)),
+      .map(
+        ({ session }) =>
+          `${session.bridge ? `bridge ${session.bridge}` : session.clientId}${session.node ? ` on ${session.node}` : ''}`,
+      ),
     ...[...(groups?.values() ?? [])].slice(0, NAMED).map(({ members }) => `group ${members[0].group}`),
     ...routes
       .slice(0, NAMED)

@@ -31,6 +31,8 @@ export interface RouteAnswer {
   /** `config`: no broker was asked, so no client's subscriptions are known. */
   source: 'broker' | 'config'
   node: string
+  /** Its name, if the broker is a node of one. */
+  cluster?: string
   file?: string
   /** The publisher that was named, and the permit that decides for it. */
   from?: { username?: string; clientId?: string }
@@ -71,6 +73,7 @@ export async function routeTest(hub: Tested, question: RouteQuestion, slices: Sl
     allowed,
     source: plugins ? 'broker' : 'config',
     node: broker.config.name,
+    cluster: plugins && broker.config.cluster?.name,
     file: broker.config.file,
     ...(judged
       ? { from: judged.from, permit: describePermit(judged.verdict) }

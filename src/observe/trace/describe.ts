@@ -3,8 +3,8 @@ import type { Verdict } from '../../auth/access.js'
 import { DROPS, type DropReason } from '../../broker/drops.js'
 import type { Drop } from '../../broker/events.js'
 import type { Message } from '../../broker/message.js'
-import type { Delivery, Hop, Plan } from '../../broker/plan.js'
-import type { Session } from '../../broker/session.js'
+import type { Delivery, Fate, Hop, Plan } from '../../broker/plan.js'
+import { NO_PERMITS, type Session } from '../../broker/session.js'
 import type { Cause, Content, DeliveryFacts, DeliveryView, HopView, MessageFacts, PermitView } from './lines.js'
 
 // The one place where a plan is put into words, for trace and route-test alike.
@@ -14,7 +14,7 @@ const MAX_TREE_BYTES = 32 * 1024 * 1024
 const PREVIEW_BYTES = 256
 
 /** Unique across the nodes of a cluster. */
-export const idOf = (node: string, { id }: Message): string => `${node}:${id}`
+export const idOf = (node: string, { id }: { id: number }): string => `${node}:${id}`
 
 /** False for a route's copy that was refused, whose `message` is not to be read. */
 export const wasMade = ({ parent, failure }: Hop): boolean =>
@@ -52,7 +52,7 @@ export function describeHops(
       qos,
       retain,
       outcome: outcomeOf(hop.failure),
-      deliveries: shown.map(describeDelivery),
+      deliveries: shown.map((delivery) => describeDelivery(delivery, hop.message)),
     }
     ids?.set(hop, view.id)
     if (hop.parent && hop.route) {
@@ -93,17 +93,30 @@ export function describePlan(plan: Plan, node: string, wanted?: (session: Sessio
   return lines
 }
 
-function describeDelivery({ subscription: { session, requested }, qos, fate }: Delivery): DeliveryView {
+export function describeDelivery(delivery: Delivery, message: Message): DeliveryView {
+  const { session, requested } = delivery.subscription
+  const { qos } = delivery
+  const fate = session.mirror && delivery.fate === 'sent' ? fateThere(delivery, message) : delivery.fate
   const view: DeliveryView = { clientId: session.clientId, filter: requested, qos, outcome: 'sent' }
   if (session.bridge !== undefined) view.bridge = session.bridge
+  if (session.mirror) view.node = session.node
   if (fate === 'sent' || fate === undefined) return view
-  if (fate === 'queued') return Object.assign(view, { outcome: fate, waiting: waitOf(session) })
+  if (fate === 'queued') return Object.assign(view, { outcome: fate, waiting: waitOf(delivery) })
   return Object.assign(view, { outcome: missOf(fate) }, causeOf(fate))
+}
+
+/** A mirror takes all that it can pass on, whatever the state of the session that it stands for. */
+function fateThere({ subscription: { session, trusted }, qos }: Delivery, { topic }: Message): Fate {
+  if (!trusted && session.permits !== NO_PERMITS && !session.permits.mayReceive(topic)) return 'not-permitted'
+  if (session.online) return 'sent'
+  return session.courier.stores(qos) ? 'queued' : 'offline'
 }
 
 const missOf = (reason: DropReason): 'denied' | 'dropped' => (reason === 'not-permitted' ? 'denied' : 'dropped')
 
-function waitOf({ courier: { outlet, window } }: Session): DeliveryView['waiting'] {
+function waitOf({ subscription: { session }, fate }: Delivery): DeliveryView['waiting'] {
+  const { outlet, window } = session.courier
+  if (session.mirror) return fate === 'sent' ? 'offline' : 'node'
   if (outlet === undefined) return 'offline'
   return window.inFlight >= outlet.window ? 'window-full' : 'link-busy'
 }
@@ -120,6 +133,7 @@ export function describeMiss(
     topic: message?.topic.toString(),
     clientId: session?.clientId ?? node,
     bridge: session?.bridge,
+    boundFor: session?.node,
     outcome: missOf(reason),
     ...causeOf(reason, detail),
   }

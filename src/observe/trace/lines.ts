@@ -38,11 +38,13 @@ export interface DeliveryView extends Cause {
   clientId: string
   /** The name of the bridge, if the recipient is one. */
   bridge?: string
+  /** If it is on another node. `outcome` is then what is expected there, and that node's delivery line tells. */
+  node?: string
   filter: string
   qos: QoS
   outcome: 'sent' | 'queued' | 'dropped' | 'denied'
   /** Of one that is queued: what it waits for. */
-  waiting?: 'offline' | 'window-full' | 'link-busy'
+  waiting?: 'offline' | 'window-full' | 'link-busy' | 'node'
 }
 
 /** A message at one topic. */
@@ -76,6 +78,8 @@ export interface Stamp {
   /** ISO 8601, as is `firstTime`. */
   time: string
   node: string
+  /** Its name, in a trace of a cluster. */
+  cluster?: string
   /** It comes from the history, where repeats are folded: it happened `count` times, from `firstTime` to `time`. */
   past?: true
   count?: number
@@ -101,8 +105,12 @@ export interface DeliveryFacts extends Cause {
   topic?: string
   clientId: string
   bridge?: string
-  outcome: 'sent' | 'acknowledged' | 'dropped' | 'denied'
-  /** Acknowledged: since it was sent. Sent: since it was published. */
+  /** `queued` is told only of a message from another node, whose tree could not know. */
+  outcome: 'sent' | 'queued' | 'acknowledged' | 'dropped' | 'denied'
+  waiting?: DeliveryView['waiting']
+  /** The recipient's node, if it was dropped on the way there. */
+  boundFor?: string
+  /** Acknowledged: since it was sent. Sent: since it was published, unless it never waited. */
   ms?: number
   /** Sent to a new subscription, as the topic's retained message. */
   retained?: true
@@ -176,7 +184,10 @@ export type Facts = MessageFacts | DeliveryFacts | ClientFacts | PacketFacts
 export type MessageLine = MessageFacts & Stamp
 
 export type TraceLine =
-  | { type: 'attached'; node: string }
+  | { type: 'attached'; node: string; nodes?: string[] }
+  /** A node of the cluster is traced from now on, or no longer. */
+  | { type: 'node-attached'; node: string }
+  | { type: 'node-lost'; node: string; reason: string }
   /** With `since`: the past is over, and what follows is live. */
   | { type: 'live'; node: string }
   /** The reader was too slow, so this many events were passed over. */

@@ -18,6 +18,7 @@ export class Selector {
   private readonly found: true[] = []
   /** Their hashes, unless a filter begins with a wildcard. */
   private readonly firstLevels: number[] | undefined
+  private fed: { routes: object; any: boolean } | undefined
 
   constructor(private readonly options: TraceOptions) {
     this.filters = options.filters ?? []
@@ -50,6 +51,12 @@ export class Selector {
 
   readonly wantsSession = ({ clientId, identity, connection }: Session): boolean =>
     this.wantsClient({ clientId, username: identity.username ?? connection?.username })
+
+  /** Whether a wanted message could be copied by one of these routes. */
+  mayFeed(routes: { source: string }[]): boolean {
+    if (this.fed?.routes !== routes) this.fed = { routes, any: routes.some(({ source }) => this.touches(source)) }
+    return this.fed.any
+  }
 
   /** For a drop whose topic is not known. */
   mayConcern(session: Session | undefined): boolean {

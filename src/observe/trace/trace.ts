@@ -10,8 +10,9 @@ import type { QoS } from '../../mqtt/packet.js'
 import { isFailure } from '../../mqtt/reasons.js'
 import { subscriptionFacts } from '../history/facts.js'
 import type { History } from '../history/history.js'
-import { describeMiss, describePlan, idOf, wasMade } from './describe.js'
-import type { ClientFacts, DeliveryFacts, Facts } from './lines.js'
+import { describeDelivery, describeMiss, describePlan, idOf, wasMade } from './describe.js'
+import { Lately } from './lately.js'
+import { type ClientFacts, type DeliveryFacts, type Facts, isProblem } from './lines.js'
 import type { TraceOutlet } from './outlet.js'
 import { describePacket, OutputCutter } from './packets.js'
 import type { Selector } from './selector.js'
@@ -20,11 +21,13 @@ import type { Selector } from './selector.js'
 const MAX_WHERE_BYTES = 1024 * 1024
 /** With JSON's escapes, more might not fit in a string. */
 const MAX_PAYLOAD_BYTES = 64 * 1024 * 1024
-const MAX_FOLLOWED = 20_000
 
-interface Unacknowledged {
+interface Named {
   id: string
   topic: string
+}
+
+interface Unacknowledged extends Named {
   sentAt: number
 }
 
@@ -37,8 +40,8 @@ export class Trace {
   private packetIdCount = 0
   /** No larger than the sessions' windows. */
   private readonly unacknowledged = new Map<Session, Map<number, Unacknowledged>>()
-  /** Shown messages that wait in a queue, in two generations so that the oldest go at once. */
-  private followed = [new Set<number>(), new Set<number>()]
+  /** Shown messages that wait in a queue, with the ids that they were shown under. */
+  private readonly followed = new Lately<number, string>()
   /** The delivery that was just answered with an error. Its drop comes next, and names no message. */
   private rejected: Unacknowledged | undefined
   private stamp = { wall: 0, time: '' }
@@ -94,8 +97,7 @@ export class Trace {
     const wanted = selector.personal && !selector.wantsClient(message.origin) ? selector.wantsSession : undefined
     if (wanted ? !reaches(plan, wanted) : this.isChatter(message)) return
     if (!this.outlet.admits() || !this.passes(message)) return
-    const lines = describePlan(plan, this.node, wanted)
-    for (const line of lines) this.send(line)
+    const lines = plan.via ? [this.showArrival(plan, plan.via, wanted)] : this.showTree(plan, wanted)
     if (selector.problems) return
     // The last packet ids are this plan's, so they are paired from the end.
     let sent = sentCount
@@ -103,16 +105,36 @@ export class Trace {
       const hop = plan.hops[index]
       for (let each = hop.end - 1; each >= hop.first; each--) {
         const { subscription, qos, fate } = plan.deliveries[each]
-        if (fate === 'queued') this.follow(hop.message.id)
-        if (fate !== 'sent' || qos === 0) continue
+        if (fate === 'queued') this.followed.set(hop.message.id, lines[index].id)
+        if (fate !== 'sent' || qos === 0 || subscription.session.mirror) continue
         const packetId = this.packetIds[--sent]
         if (wanted?.(subscription.session) !== false) this.awaitAck(subscription.session, packetId, lines[index])
       }
     }
   }
 
-  /** That of a plugin's rewrite, or of a route's copy. */
-  private wantsLaterTopic({ hops, hopCount, published }: Plan): boolean {
+  /** The tree is its first node's to show. This one tells what became of it here, under the same id. */
+  private showArrival(plan: Plan, via: NonNullable<Plan['via']>, wanted?: (session: Session) => boolean): Named {
+    const { message } = plan.hops[0]
+    const named = { id: idOf(via.node, via), topic: message.topic.toString() }
+    for (const delivery of plan.deliveriesOf(plan.hops[0])) {
+      if (wanted?.(delivery.subscription.session) === false) continue
+      const { filter, qos, ...view } = describeDelivery(delivery, message)
+      const facts: DeliveryFacts = { type: 'delivery', ...named, ...view, from: message.origin.toJSON() }
+      if (!this.selector.problems || isProblem(facts)) this.send(facts)
+    }
+    return named
+  }
+
+  private showTree(plan: Plan, wanted?: (session: Session) => boolean): Named[] {
+    const lines = describePlan(plan, this.node, wanted)
+    for (const line of lines) this.send(line)
+    return lines
+  }
+
+  /** That of a plugin's rewrite, or of a route's copy. A copy from another node may be that of a wanted message. */
+  private wantsLaterTopic({ hops, hopCount, published, via }: Plan): boolean {
+    if (via !== undefined) return published.origin.kind === 'route' && this.selector.mayFeed(this.broker.config.routes)
     for (let index = hops[0].message === published ? 1 : 0; index < hopCount; index++) {
       if (wasMade(hops[index]) && this.selector.wantsTopic(hops[index].message.topic)) return true
     }
@@ -137,20 +159,20 @@ export class Trace {
   private follows(session: Session, message: Message): boolean {
     const { selector, followed } = this
     if (selector.personal && !selector.wantsSession(session) && !selector.wantsClient(message.origin)) return false
-    if (followed[0].has(message.id) || followed[1].has(message.id)) return this.outlet.admits()
+    if (followed.get(message.id) !== undefined) return this.outlet.admits()
     return (
       selector.wantsTopic(message.topic) && !this.isChatter(message) && this.outlet.admits() && this.passes(message)
     )
   }
 
-  private follow(id: number): void {
-    if (this.followed[0].add(id).size >= MAX_FOLLOWED) this.followed = [new Set(), this.followed[0]]
+  private idOf(message: Message): string {
+    return this.followed.get(message.id) ?? idOf(this.node, message)
   }
 
   private sentLater(session: Session, message: Message, qos: QoS, packetId: number): void {
     if (!this.follows(session, message)) return
     const { backlog, turn } = this.broker
-    const [id, topic] = [idOf(this.node, message), message.topic.toString()]
+    const [id, topic] = [this.idOf(message), message.topic.toString()]
     const ms = Math.max(0, Math.round(turn.wall - message.receivedAt))
     const { clientId, bridge } = session
     const from = message.origin.toJSON()
@@ -162,7 +184,7 @@ export class Trace {
     if (qos !== 0) this.awaitAck(session, packetId, { id, topic })
   }
 
-  private awaitAck(session: Session, packetId: number, { id, topic }: { id: string; topic: string }): void {
+  private awaitAck(session: Session, packetId: number, { id, topic }: Named): void {
     const waiting = this.unacknowledged.get(session) ?? new Map<number, Unacknowledged>()
     this.unacknowledged.set(session, waiting.set(packetId, { id, topic, sentAt: this.broker.turn.now }))
   }
@@ -188,7 +210,7 @@ export class Trace {
     if (session && message) {
       if (!this.follows(session, message)) return
     } else if (!(rejected || this.selector.mayConcern(session)) || !this.outlet.admits()) return
-    const which = rejected && { id: rejected.id, topic: rejected.topic }
+    const which = rejected ? { id: rejected.id, topic: rejected.topic } : message && { id: this.idOf(message) }
     this.send({ ...describeMiss(drop, session, this.node), ...which, count: count > 1 ? count : undefined })
   }
 

@@ -30,9 +30,9 @@ export function App({ shell }: { shell: Shell }): ReactNode {
   )
 }
 
-function heading({ link: { status, trouble } }: Shell, width: number): string {
+function heading({ link: { status, trouble, cluster } }: Shell, width: number): string {
   const { name, uptimeMs, clients, rates, alarms } = status
-  const title = ` ${chalk.bold.cyan('hubctl')} ${chalk.bold(printable(name))}`
+  const title = ` ${chalk.bold.cyan('hubctl')} ${chalk.bold(printable(cluster ? `cluster ${status.cluster}, from ${name}` : name))}`
   if (trouble !== undefined) {
     return spread(`${title}  ${chalk.red(printable(trouble))}`, chalk.red.bold('○ reconnecting '), width)
   }

@@ -48,15 +48,17 @@ export class Shell implements Host {
     this.ended = new Promise((resolve, reject) => {
       this.settle = (error) => (error === undefined ? resolve() : reject(error))
     })
-    this.views = [Overview, SessionsView, TrieView, TopicsView, FlowView, DoctorView, RuntimeView].map(
-      (Tab) => new Tab(this),
-    )
+    this.makeViews()
     this.show(0)
     this.checkLater()
   }
 
   get status(): Host['status'] {
     return this.link.status
+  }
+
+  get cluster(): boolean {
+    return this.link.cluster
   }
 
   get size(): Size {
@@ -70,10 +72,12 @@ export class Shell implements Host {
   /** The keys that work in every view. */
   bindings(): Binding[] {
     const { length } = this.views
+    const nextNode: Binding = { keys: ['n'], hint: ['n', 'node'], run: () => this.switchNode() }
     return [
       { keys: ['tab'], hint: ['tab', 'view'], run: () => this.show((this.tab + 1) % length) },
       { keys: ['back-tab'], run: () => this.show((this.tab + length - 1) % length) },
       { keys: this.views.map((_, at) => String(at + 1)), run: (key) => this.show(Number(key) - 1) },
+      ...(this.status.cluster === undefined ? [] : [nextNode]),
       { keys: ['q'], hint: ['q', this.quitting], run: () => this.end() },
     ]
   }
@@ -121,6 +125,23 @@ export class Shell implements Host {
     clearTimeout(this.checkTimer)
     clearTimeout(this.drawTimer)
     this.settle(error)
+  }
+
+  private makeViews(): void {
+    this.views = [Overview, SessionsView, TrieView, TopicsView, FlowView, DoctorView, RuntimeView].map(
+      (Tab) => new Tab(this),
+    )
+  }
+
+  /** The views start afresh, so that none shows one node's rows under another's name. */
+  private switchNode(): void {
+    const switched = (): void => {
+      if (this.over) return
+      this.makeViews()
+      this.show(this.tab)
+      this.redraw()
+    }
+    this.link.moveOn().then(switched, (error) => this.fail(error))
   }
 
   private show(tab: number): void {

@@ -3,7 +3,7 @@ import type { LineOf, ResultOf } from '../../api/operations.js'
 import { ApiError } from '../../api/protocol.js'
 import { renderTable } from '../table.js'
 import { renderBridges } from '../views/bridges.js'
-import { renderCluster } from '../views/cluster.js'
+import { renderCluster, withNode } from '../views/cluster.js'
 import { TOPIC_COLUMNS } from '../views/messages.js'
 import { clientColumns } from '../views/sessions.js'
 import { renderListeners, renderStatus } from '../views/status.js'
@@ -28,12 +28,12 @@ export type Snapshot = Activity & { status: ResultOf<'status'> }
 export async function readActivity(
   api: ApiClient,
   limit: number,
-  { measure = false, signal }: { measure?: boolean; signal?: AbortSignal },
+  { measure = false, cluster: all = false, signal }: { measure?: boolean; cluster?: boolean; signal?: AbortSignal },
 ): Promise<Activity> {
   const [history, clients, topics, listeners, bridges, cluster] = await Promise.all([
-    api.call('metrics.history', {}, signal),
-    api.call('clients.list', { sort: 'rate', limit, measure }, signal),
-    api.call('topics.list', { sort: 'rate', limit, filter: '#' }, signal),
+    api.call('metrics.history', { cluster: all }, signal),
+    api.call('clients.list', { sort: 'rate', limit, measure, cluster: all }, signal),
+    api.call('topics.list', { sort: 'rate', limit, filter: '#', cluster: all }, signal),
     api.call('listeners.list', {}, signal),
     api.call('bridges.list', {}, signal),
     api.call('cluster.status', {}, signal).catch((error) => {
@@ -45,16 +45,16 @@ export async function readActivity(
 }
 
 /** It takes a second, to measure the clients' rates. */
-export async function takeSnapshot(api: ApiClient): Promise<Snapshot> {
-  const activity = await readActivity(api, BUSIEST, { measure: true })
-  return { status: await api.call('status', {}), ...activity }
+export async function takeSnapshot(api: ApiClient, cluster = false): Promise<Snapshot> {
+  const activity = await readActivity(api, BUSIEST, { measure: true, cluster })
+  return { status: await api.call('status', { cluster }), ...activity }
 }
 
 export function renderSnapshot({ status, clients, topics, listeners, bridges, cluster }: Snapshot): string {
   const sections = [
     renderStatus(status),
-    clients.length > 0 && renderTable(clients, clientColumns(true)),
-    topics.length > 0 && renderTable(topics, TOPIC_COLUMNS),
+    clients.length > 0 && renderTable(clients, withNode(clients, clientColumns(true))),
+    topics.length > 0 && renderTable(topics, withNode(topics, TOPIC_COLUMNS)),
     renderListeners(listeners),
     bridges.length > 0 && renderBridges(bridges),
     cluster && renderCluster(cluster),

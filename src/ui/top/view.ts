@@ -30,6 +30,8 @@ export interface Prompt {
 /** What the shell offers its views. */
 export interface Host {
   readonly status: ResultOf<'status'>
+  /** Whether the whole cluster is on show, and not one broker. */
+  readonly cluster: boolean
   /** The room for the view. */
   readonly size: Size
   ask(prompt: Prompt): void

@@ -1,9 +1,16 @@
 import chalk from 'chalk'
+import type { OnNode } from '../../api/listing.js'
 import type { NodeRow } from '../../api/nodes.js'
 import type { ClusterRoute } from '../../api/operations/cluster.js'
 import type { ResultOf } from '../../api/operations.js'
 import { formatAge, formatBytes, formatCount } from '../format.js'
 import { type Column, renderFields, renderTable } from '../table.js'
+
+/** Puts a NODE column first, if the rows are those of a whole cluster. */
+export function withNode<Row>(rows: Row[], columns: Column<Row>[]): Column<Row>[] {
+  const nodeOf = (row: Row): string | undefined => (row as OnNode).node
+  return rows.some(nodeOf) ? [{ title: 'node', value: nodeOf }, ...columns] : columns
+}
 
 export const NODE_COLUMNS: Column<NodeRow>[] = [
   { title: 'NODE', value: ({ name, self }) => (self ? `${name} (this one)` : name) },

@@ -5,8 +5,10 @@ import { formatCount } from '../format.js'
 
 function labelOf({ level, filter, depth, subscribers, subscriberCount, routes }: TrieLine): string {
   const name = printable(depth === 0 ? filter : level) || chalk.dim('(empty)')
-  const names = subscribers.map(({ clientId, qos, online, group }) => {
-    const notes = [`q${qos}`, group && `group ${group}`, !online && 'offline'].filter(Boolean).join(', ')
+  const names = subscribers.map(({ clientId, qos, online, group, node }) => {
+    const notes = [`q${qos}`, node && `on ${node}`, group && `group ${group}`, !online && 'offline']
+      .filter(Boolean)
+      .join(', ')
     return `${(online ? chalk.green : chalk.yellow)(printable(clientId))} ${chalk.dim(printable(`(${notes})`))}`
   })
   if (subscriberCount > names.length) names.push(chalk.dim(`and ${formatCount(subscriberCount - names.length)} more`))

@@ -8,7 +8,7 @@ import { Cursor } from '../cursor.js'
 import { Detail } from '../detail.js'
 import { inside, Panel, split } from '../panel.js'
 import { dotted, fit, fold, listRow } from '../text.js'
-import type { Binding, Loading, Size, View } from '../view.js'
+import type { Binding, Host, Loading, Size, View } from '../view.js'
 
 const LABEL_WIDTH = 22
 
@@ -19,8 +19,10 @@ export class DoctorView implements View {
   private readonly detail = new Detail()
   private findings: Finding[] | undefined
 
+  constructor(private readonly host: Host) {}
+
   async load({ api, signal, refresh }: Loading): Promise<void> {
-    if (refresh) this.findings = await api.call('doctor', {}, signal)
+    if (refresh) this.findings = await api.call('doctor', { cluster: this.host.cluster }, signal)
   }
 
   bindings(): Binding[] {

@@ -1,5 +1,5 @@
 import chalk from 'chalk'
-import type { MessageLine, TraceLine } from '../../../observe/trace/lines.js'
+import { isProblem, type MessageLine, type TraceLine } from '../../../observe/trace/lines.js'
 import { printable } from '../../../text/printable.js'
 import { plural } from '../../format.js'
 import { payloadText } from '../../message-tree.js'
@@ -26,7 +26,7 @@ export class FlowReader {
   /** `columns` is the room for the tree. */
   read(line: TraceLine, columns: number): FlowEntry | undefined {
     if (!('time' in line)) return undefined
-    if (line.type === 'delivery' && (line.outcome === 'sent' || line.outcome === 'acknowledged')) return undefined
+    if (line.type === 'delivery' && !isProblem(line)) return undefined
     if (line.type !== 'message') {
       const [unbroken] = entryOf(renderEvent(line, Infinity)).tree
       return structuredClone({

@@ -4,7 +4,7 @@ import type { ReactNode } from 'react'
 import type { Sample } from '../../../observe/monitor.js'
 import { printable } from '../../../text/printable.js'
 import { formatAge, formatBytes } from '../../format.js'
-import { payloadText } from '../../message-tree.js'
+import { onNode, payloadText } from '../../message-tree.js'
 import { countCell, rateCell, shortCount, shortRate } from '../figures.js'
 import { type GridColumn, grid } from '../grid.js'
 import { inside, Lines, Panel, parts } from '../panel.js'
@@ -18,7 +18,7 @@ import { Charts, type Series, sparkline } from './series.js'
 const TALL = 34
 
 const CLIENT_COLUMNS: GridColumn<Activity['clients'][number]>[] = [
-  { title: 'client', share: 2, text: ({ clientId }) => printable(clientId) },
+  { title: 'client', share: 2, text: ({ clientId, node }) => printable(clientId) + onNode(node) },
   { title: 'user', needs: 56, text: ({ username }) => chalk.dim(printable(username ?? '-')) },
   { title: 'rate', width: 8, right: true, text: ({ rate }) => rateCell(rate) },
   { title: 'in', width: 6, right: true, text: ({ published }) => countCell(published) },
@@ -27,7 +27,7 @@ const CLIENT_COLUMNS: GridColumn<Activity['clients'][number]>[] = [
 ]
 
 const TOPIC_COLUMNS: GridColumn<Activity['topics'][number]>[] = [
-  { title: 'topic', text: ({ topic }) => chalk.cyan(printable(topic)) },
+  { title: 'topic', text: ({ topic, node }) => chalk.cyan(printable(topic)) + onNode(node) },
   { title: 'rate', width: 8, right: true, text: ({ rate }) => rateCell(rate) },
   { title: ' last value', needs: 64, text: (row) => ` ${payloadText(row, Infinity)}` },
 ]
@@ -39,7 +39,11 @@ export class Overview implements View {
   constructor(private readonly host: Host) {}
 
   async load({ api, signal, refresh }: Loading): Promise<void> {
-    if (refresh) this.activity = await readActivity(api, Math.max(1, this.host.size.height), { signal })
+    if (refresh)
+      this.activity = await readActivity(api, Math.max(1, this.host.size.height), {
+        signal,
+        cluster: this.host.cluster,
+      })
   }
 
   bindings(): Binding[] {
@@ -122,9 +126,13 @@ export class Overview implements View {
   private alarms(size: Size): ReactNode {
     const { width, height } = inside(size)
     const alarms = this.host.status.alarms.toSorted((a, b) => a.severity.localeCompare(b.severity))
-    const lines = alarms.slice(0, height).map(({ severity, summary, since }) => {
+    const lines = alarms.slice(0, height).map(({ severity, summary, since, node }) => {
       const paint = severity === 'critical' ? chalk.red : chalk.yellow
-      return spread(paint(`▲ ${printable(summary)}`), width < 100 ? '' : chalk.dim(formatAge(since)), width - 1)
+      return spread(
+        paint(`▲ ${printable(node === undefined ? summary : `${node}: ${summary}`)}`),
+        width < 100 ? '' : chalk.dim(formatAge(since)),
+        width - 1,
+      )
     })
     const note = chalk.dim(dotted(alarms.length > height && `${alarms.length - height} more`, 'Doctor has the fixes'))
     return <Panel {...size} title="Alarms" note={note} lines={lines} />

@@ -1,10 +1,12 @@
 import chalk from 'chalk'
 import type { ReactNode } from 'react'
+import type { OnNode } from '../../../api/listing.js'
 import type { Page } from '../../../api/operation.js'
-import { ApiError } from '../../../api/protocol.js'
+import { ApiError, NO_ANSWER } from '../../../api/protocol.js'
 import type { SessionDetail, SessionRow } from '../../../api/session-views.js'
 import { printable } from '../../../text/printable.js'
 import { formatCount, plural } from '../../format.js'
+import { onNode } from '../../message-tree.js'
 import { renderSession } from '../../views/session.js'
 import { SESSION_SORTS } from '../../views/sessions.js'
 import { Cursor } from '../cursor.js'
@@ -27,13 +29,13 @@ const count = (title: string, sort: Sort & keyof SessionRow, width: number, pain
   text: (row: SessionRow) => countCell(Number(row[sort]), paint),
 })
 
-const COLUMNS: (GridColumn<SessionRow> & { sort: Sort })[] = [
+const COLUMNS: (GridColumn<SessionRow & OnNode> & { sort: Sort })[] = [
   {
     title: 'client',
     sort: 'id',
     share: 2,
-    text: ({ clientId, online }) =>
-      online ? `${chalk.green('●')} ${printable(clientId)}` : chalk.yellow(`○ ${printable(clientId)}`),
+    text: ({ clientId, online, node }) =>
+      (online ? `${chalk.green('●')} ${printable(clientId)}` : chalk.yellow(`○ ${printable(clientId)}`)) + onNode(node),
   },
   {
     title: 'user',
@@ -67,7 +69,12 @@ export class SessionsView implements View {
     const { query, cursor } = this
     const height = Math.max(1, inside(roomIn(this.host.size).list).height - 1)
     if (refresh || this.page?.query !== query || this.rowsInSight(height).includes(undefined)) {
-      const input = { ...query, offset: Math.max(0, cursor.top - height), limit: 3 * height }
+      const input = {
+        ...query,
+        cluster: this.host.cluster,
+        offset: Math.max(0, cursor.top - height),
+        limit: 3 * height,
+      }
       const page = await api.call('sessions.list', input, signal)
       this.page = { ...page, query }
       const at = page.items.findIndex(({ clientId }) => clientId === this.followed)
@@ -78,7 +85,7 @@ export class SessionsView implements View {
     const clientId = this.chosen?.clientId
     if (clientId === undefined || (!refresh && clientId === this.shown?.clientId)) return
     const about = await api.call('sessions.show', { clientId }, signal).catch((error) => {
-      if (error instanceof ApiError && error.status === 404) return error.message
+      if (error instanceof ApiError && [404, NO_ANSWER].includes(error.status)) return error.message
       throw error
     })
     this.shown = { clientId, about }

@@ -139,8 +139,13 @@ function detailLines({ subscribers, subscriberCount, routes }: TrieRow): string[
   const lines = [
     ...routes.map((route) => `${routeText(route)}  ${chalk.dim(`route${atLine(route.line)}`)}`),
     ...subscribers.map((subscriber) => {
-      const { qos, group, online } = subscriber
-      const notes = dotted(`qos ${qos}`, group && `shared in ${printable(group)}`, !online && 'offline')
+      const { qos, group, online, node } = subscriber
+      const notes = dotted(
+        `qos ${qos}`,
+        node && `on ${printable(node)}`,
+        group && `shared in ${printable(group)}`,
+        !online && 'offline',
+      )
       return `${subscriberText(subscriber)}  ${chalk.dim(notes)}`
     }),
   ]

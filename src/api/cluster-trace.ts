@@ -1,0 +1,93 @@
+import type { Hub } from '../hub.js'
+import { Braid } from '../observe/trace/braid.js'
+import type { TraceLine, TraceOptions } from '../observe/trace/lines.js'
+import { Selector } from '../observe/trace/selector.js'
+import { messageOf } from '../text/user-error.js'
+import { clientOf, type Node, nodesOf } from './nodes.js'
+import type { LineSink } from './operation.js'
+
+/** How often it looks for nodes that have joined or come back. */
+const LOOK_MS = 250
+
+/** A trace on every node, as one stream. */
+export class ClusterTrace {
+  private readonly braid: Braid
+  /** The names of the nodes whose traces are attached, and the ids of those that are being read or tried. */
+  private readonly attached: string[] = []
+  private readonly reading = new Set<string>()
+  /** The names of the nodes that the reader has been told are missing. */
+  private readonly lost = new Set<string>()
+  private readonly past: TraceLine[] = []
+  private begin: () => void = () => {}
+  /** Live lines wait for this, and each node skips what it cannot hold meanwhile. */
+  private readonly begun = new Promise<void>((resolve) => {
+    this.begin = resolve
+  })
+
+  constructor(
+    private readonly hub: Hub,
+    private readonly options: TraceOptions,
+    private readonly sink: LineSink<TraceLine>,
+  ) {
+    this.braid = new Braid(new Selector(options), hub.config.cluster?.name, (line) => sink.write(line))
+  }
+
+  async run(): Promise<void> {
+    const { hub, sink, braid } = this
+    await Promise.all(nodesOf(hub).map((node) => new Promise<void>((ready) => void this.read(node, ready))))
+    sink.write({ type: 'attached', node: hub.config.name, nodes: this.attached.toSorted() })
+    if (this.options.since !== undefined) {
+      for (const line of braid.inOrder(this.past.splice(0))) {
+        sink.write(line)
+        if (sink.congested) await sink.drained()
+      }
+      sink.write({ type: 'live', node: hub.config.name })
+    }
+    this.begin()
+    const timer = setInterval(() => {
+      braid.releaseOverdue()
+      for (const node of nodesOf(hub)) if (!node.self && !this.reading.has(node.id)) void this.read(node)
+    }, LOOK_MS)
+    await sink.closed
+    clearInterval(timer)
+  }
+
+  /** `ready` is for the nodes that are there from the start: it is called once that node is live, or has failed. */
+  private async read(node: Node, ready?: () => void): Promise<void> {
+    const { sink } = this
+    const options = ready ? this.options : { ...this.options, since: undefined }
+    const start = options.since === undefined ? 'attached' : 'live'
+    const take = this.braid.strand()
+    let live = false
+    this.reading.add(node.id)
+    try {
+      for await (const lines of clientOf(this.hub, node, 'alone').batches('trace', options, sink.signal)) {
+        for (const line of lines) {
+          if (live) take(line)
+          else if (line.type !== start) this.past.push(line)
+          else {
+            live = true
+            await this.joined(node, ready)
+          }
+        }
+        await sink.drained()
+      }
+    } catch (error) {
+      ready?.()
+      await this.begun
+      if (!this.lost.has(node.name)) sink.write({ type: 'node-lost', node: node.name, reason: messageOf(error) })
+      this.lost.add(node.name)
+    } finally {
+      ready?.()
+      this.reading.delete(node.id)
+    }
+  }
+
+  private async joined({ name }: Node, ready?: () => void): Promise<void> {
+    this.lost.delete(name)
+    if (ready === undefined) return this.sink.write({ type: 'node-attached', node: name })
+    this.attached.push(name)
+    ready()
+    await this.begun
+  }
+}
