@@ -105,13 +105,11 @@ export class ApiClient {
     signal?.throwIfAborted()
     if (error instanceof UserError) throw error
     if ('socketPath' in this.address) throw new BrokerGone('The broker went away')
-    if ('dial' in this.address) {
-      throw new BrokerGone(
-        `No answer from node ${this.address.name}: ${messageOf(error)}`,
-        'See `hubctl cluster status`.',
-      )
-    }
     const { code } = error as NodeJS.ErrnoException
+    if ('dial' in this.address) {
+      const why = code === 'ECONNRESET' ? 'it stopped or fell silent' : messageOf(error)
+      throw new BrokerGone(`No answer from node ${this.address.name}: ${why}`, 'See `hubctl cluster status`.')
+    }
     const fix = /CERT|SIGNATURE/.test(code ?? '')
       ? 'To trust a private authority, set NODE_EXTRA_CA_CERTS to its PEM file.'
       : 'Check that the broker runs, and that this is the URL of its api.listen.'

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events'
 import { realpathSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { UserError } from '../text/user-error.js'
@@ -7,6 +8,8 @@ import { BrokerGone } from './protocol.js'
 import { listSockets } from './socket-folder.js'
 
 const ANSWER_TIMEOUT_MS = 5000
+/** Once the broker that was named has answered, a suspended one is not waited for. */
+const TWIN_TIMEOUT_MS = 500
 
 /** What the user said about which broker is meant. */
 export interface BrokerChoice {
@@ -26,9 +29,10 @@ interface Running {
 /** The broker that is meant, or nothing if it is not running. Throws if the choice is unclear. */
 export async function findBroker({ config, hub, node }: BrokerChoice): Promise<ApiClient | undefined> {
   if (hub !== undefined) return remote(hub).at(node)
-  const running = await runningBrokers()
   const serves = ({ identity }: Running): boolean =>
     config === undefined || (identity?.configFile !== undefined && realPath(identity.configFile) === realPath(config))
+  const isNamed = (broker: Running): boolean => (config === undefined ? broker.identity?.name === node : serves(broker))
+  const running = await runningBrokers(isNamed)
   const meant = narrowed(running.filter(serves), node)
   if (meant.length > 1) {
     const pick = meant.some(({ identity }) => identity?.cluster) ? '--node NAME or --config FILE' : '--config FILE'
@@ -81,15 +85,20 @@ function remote(url: string): ApiClient {
   return new ApiClient({ url, token })
 }
 
-async function runningBrokers(): Promise<Running[]> {
+async function runningBrokers(isNamed?: (broker: Running) => boolean): Promise<Running[]> {
+  const waiting = new AbortController()
+  const giveUpAfter = (ms: number): unknown => setTimeout(() => waiting.abort(), ms).unref()
+  setMaxListeners(0, waiting.signal)
+  giveUpAfter(ANSWER_TIMEOUT_MS)
   const asked = listSockets().map(async ({ path, pid }): Promise<Running[]> => {
     const client = new ApiClient({ socketPath: path })
-    const patience = AbortSignal.timeout(ANSWER_TIMEOUT_MS)
     try {
-      return [{ client, pid, identity: await client.call('identity', {}, patience) }]
+      const broker = { client, pid, identity: await client.call('identity', {}, waiting.signal) }
+      if (isNamed?.(broker)) giveUpAfter(TWIN_TIMEOUT_MS)
+      return [broker]
     } catch (error) {
       if (error instanceof BrokerGone) return []
-      if (patience.aborted) return [{ client, pid }]
+      if (waiting.signal.aborted) return [{ client, pid }]
       throw error
     }
   })

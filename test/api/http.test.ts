@@ -172,6 +172,7 @@ test('OpenAPI describes every operation, and has every path that the manual name
   expect(described.map(({ operationId }) => operationId).sort()).toEqual(Object.keys(operations).sort())
   expect(paths['/v1/clients/{clientId}'].delete.parameters).toMatchObject([
     { name: 'clientId', in: 'path', required: true },
+    { name: 'node', in: 'query', required: false },
   ])
   expect(paths['/v1/publish'].post.requestBody.content['application/json'].schema.required).toEqual([
     'topic',
