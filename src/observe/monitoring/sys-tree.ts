@@ -44,6 +44,8 @@ export class SysTree {
   nodeNames = (): string[] => [this.broker.config.name]
   private readonly prefix: string
   private readonly warnedAt = new Map<string, number>()
+  /** As last published. */
+  private brokers = ''
   private figuresAt = 0
   /** A new subscriber need not wait a whole interval. */
   private awaited = false
@@ -73,6 +75,7 @@ export class SysTree {
   /** `uptime` is given once a second. */
   tick(now: number, uptime?: number): void {
     const { interval } = this.broker.config.sys
+    if (this.nodeNames().join(',') !== this.brokers) this.publishIdentity()
     if (interval === 0 || !this.heard) return
     if (uptime !== undefined) {
       this.publish('uptime', () => uptimeText(uptime))
@@ -87,11 +90,12 @@ export class SysTree {
     }
   }
 
-  /** Call when `nodeNames` has changed. With no subscriber these are only put by for the next one. */
-  publishIdentity(): void {
+  /** With no subscriber these are only put by for the next one. */
+  private publishIdentity(): void {
     const { turn, router } = this.broker
+    this.brokers = this.nodeNames().join(',')
     const retained = {
-      '$SYS/brokers': this.nodeNames().join(','),
+      '$SYS/brokers': this.brokers,
       [`${this.prefix}version`]: version(),
       [`${this.prefix}sysdescr`]: DESCRIPTION,
     }

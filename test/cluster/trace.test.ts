@@ -1,0 +1,91 @@
+import { writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { describe, expect, it } from 'vitest'
+import { route, startTrace } from '../observe/trace/support.js'
+import { apiOf } from '../support/api.js'
+import { hubctl, tempFolder } from '../support/cli.js'
+import { connectClient, eventually, startHub } from '../support/hub.js'
+import { nodeConfig } from '../support/nats.js'
+import { lacks } from '../support/programs.js'
+import { startNodes, subscribeAndLeave, subscribed } from './support.js'
+
+const COPYING = { all: { subscriptions: [route('t', 'copy')] } }
+const fates = (lines) => lines.map(({ clientId, node, outcome }) => `${clientId}@${node} ${outcome}`)
+
+describe.skipIf(lacks('nats-server'))('across nodes', () => {
+  it('trace shows one tree, and then what became of it on each node', async () => {
+    const { a, b, c } = await startNodes(['a', 'b', 'c'], COPYING)
+    await Promise.all([subscribed(b, 'dash', ['t', 'copy']), subscribed(a, 'near', 't')])
+    await subscribeAndLeave(c, 'away', 't')
+    const trace = await startTrace(b, { filters: ['t'] })
+    expect(trace.lines).toEqual([{ type: 'attached', node: 'b', nodes: ['a', 'b', 'c'] }])
+    await (await connectClient(a.url)).publishAsync('t', 'hi', { qos: 1 })
+    await trace.until('delivery', 6)
+    await connectClient(c.url, { clientId: 'away', clean: false })
+    const later = await trace.until('delivery', 8)
+
+    const [, first, copy] = trace.lines
+    expect(trace.of('message')).toEqual([first, copy])
+    expect(fates(first.deliveries).sort()).toEqual(['away@c queued', 'dash@b sent', 'near@undefined sent'])
+    const of = ({ id }, who) => fates(later.filter((line) => line.id === id && line.clientId === who))
+    expect(of(first, 'near')).toEqual(['near@a acknowledged'])
+    expect(of(first, 'away')).toEqual(['away@c queued', 'away@c sent', 'away@c acknowledged'])
+    for (const hop of [first, copy]) expect(of(hop, 'dash')).toEqual(['dash@b sent', 'dash@b acknowledged'])
+  })
+
+  it('each message of a burst shows once, before its deliveries, and is replayed once', async () => {
+    const { a, b } = await startNodes(['a', 'b'], COPYING)
+    const dash = await subscribed(b, 'dash', 'copy')
+    const trace = await startTrace(b, { filters: ['t'] })
+    const writer = await connectClient(a.url)
+    const payloads = Array.from({ length: 500 }, (_, index) => String(index))
+    await Promise.all(payloads.map((payload) => writer.publishAsync('t', payload, { qos: 1 })))
+    await trace.until('delivery', 1000)
+    await trace.end()
+    const shown = new Set()
+    for (const { type, id } of trace.lines.slice(1)) {
+      expect(shown.has(id)).toBe(type === 'delivery')
+      shown.add(id)
+    }
+    const file = join(tempFolder(), 'trace.jsonl')
+    writeFileSync(file, trace.lines.map((line) => JSON.stringify(line)).join('\n'))
+    expect((await hubctl(['replay', file, '--url', b.url])).code).toBe(0)
+    await eventually(() => expect(dash.messages.map(({ payload }) => payload)).toEqual([...payloads, ...payloads]))
+  })
+
+  it('trace follows nodes as they come and go, and lets go of them', async () => {
+    const { nats, a } = await startNodes(['a'])
+    const trace = await startTrace(a, { filters: ['t'] })
+    const b = await startHub(nodeConfig(nats, 'b'))
+    await trace.until('node-attached')
+    await apiOf(b).call('publish', { topic: 't', payload: 'x' })
+    expect(await trace.until('message')).toMatchObject([{ node: 'b' }])
+    const again = await b.restart()
+    await trace.until('node-lost')
+    await trace.until('node-attached', 2)
+    await trace.end()
+    await eventually(() => expect([a, again].map(({ broker }) => broker.events.routed.heard)).toEqual([false, false]))
+  })
+
+  it("trace tells a problem and a topic's last message once", async () => {
+    const { a, b } = await startNodes(['a', 'b'])
+    await subscribeAndLeave(b, 'away', 't')
+    const problems = await startTrace(a, { problems: true })
+    await apiOf(a).call('publish', { topic: 't', payload: 'x' })
+    await problems.until('delivery')
+    expect(problems.lines.slice(1)).toMatchObject([{ clientId: 'away', node: 'b', code: 'offline' }])
+    expect((await startTrace(a, { since: 60_000 })).of('message')).toMatchObject([{ topic: 't', payload: 'x' }])
+  })
+
+  it('route-test and trie know who is online on another node', async () => {
+    const { a, b } = await startNodes(['a', 'b'])
+    await subscribeAndLeave(b, 'away', 't')
+    await subscribed(b, 'dash', 't')
+    const api = apiOf(a)
+    const tested = async (qos) => fates((await api.call('route-test', { topic: 't', qos })).hops[0].deliveries).sort()
+    expect(await tested(0)).toEqual(['away@b dropped', 'dash@b sent'])
+    expect(await tested(1)).toEqual(['away@b queued', 'dash@b sent'])
+    expect((await hubctl(['trie', '--node', 'a'])).stdout).toBe('t  away (q1, on b, offline)  dash (q1, on b)\n')
+    expect(await api.call('doctor', {})).toEqual([])
+  })
+})
