@@ -6,7 +6,8 @@ export class Origin {
   /** How many topics it has brought into the table of recent topics, and when it may bring the next. */
   topicsListed = 0
   nextListingAt = Number.NEGATIVE_INFINITY
-  private bytes: Buffer | undefined = undefined
+  private view: DataView | undefined = undefined
+  private length = 0
   private copier: Origin | undefined = undefined
 
   constructor(
@@ -23,9 +24,22 @@ export class Origin {
   }
 
   /** No name may hold U+0000, so that can part them. */
-  get encoded(): Buffer {
-    this.bytes ??= Buffer.from([this.kind, this.clientId, this.username, this.address].join('\0'))
-    return this.bytes
+  get encoded(): DataView {
+    return this.view ?? this.encode()
+  }
+
+  get encodedLength(): number {
+    if (this.view === undefined) this.encode()
+    return this.length
+  }
+
+  /** Whether those bytes are this origin, encoded. */
+  isAt(view: DataView, start: number, end: number): boolean {
+    const { encoded, length } = this
+    if (length !== end - start) return false
+    let differences = encoded.getInt32(length - 4) ^ view.getInt32(end - 4)
+    for (let at = 0; at < length - 4; at += 4) differences |= encoded.getInt32(at) ^ view.getInt32(start + at)
+    return differences === 0
   }
 
   /** Whether it can be told no, and publish again later. */
@@ -40,6 +54,13 @@ export class Origin {
 
   as(kind: OriginKind): Origin {
     return new Origin(kind, this.clientId, this.username, this.address)
+  }
+
+  private encode(): DataView {
+    const bytes = Buffer.from([this.kind, this.clientId, this.username, this.address].join('\0'))
+    this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length)
+    this.length = bytes.length
+    return this.view
   }
 
   toJSON(): { kind: OriginKind; clientId: string; username?: string; address?: string } {

@@ -34,8 +34,11 @@ export class Planner {
 
   private match(plan: Plan, hop: Hop): void {
     const { message } = hop
-    const { found } = this
-    const count = this.broker.subscriptions.trie.match(message.topic, found)
+    const { trie } = this.broker.subscriptions
+    const recalled = trie.recall(message.topic)
+    const found = recalled ?? this.found
+    const count = recalled === undefined ? trie.match(message.topic, this.found) : recalled.length
+    if (recalled === undefined) trie.remember(message.topic, this.found, count)
     hop.first = plan.deliveryCount
     for (let index = 0; index < count; index++) {
       const { subscriptions, groups, routes } = found[index]

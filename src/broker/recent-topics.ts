@@ -9,9 +9,10 @@ const SET_MASK = CAPACITY - WAYS
 /** How much of each topic's name and last payload is kept. */
 const NAME_BYTES = 1024
 export const VALUE_BYTES = 256
-/** One publisher lists up to 10,000 new topics at once, and 200 a second after that. */
+/** One publisher lists 200 new topics a second. It may list 10,000 at once, but only 200 that push others out. */
 const LISTING_MS = 5
 const LISTING_BURST_MS = 10_000 * LISTING_MS
+const EVICTION_COST = 50
 const STALE_MS = 3600 * 1000
 /** Rates follow a change within about this many seconds. */
 const RATE_SECONDS = 5
@@ -119,9 +120,13 @@ export class RecentTopics {
   private list({ origin, topic }: Message): RecentTopic | undefined {
     const { now } = this.turn
     if (origin.nextListingAt > now) return undefined
-    origin.nextListingAt = Math.max(origin.nextListingAt, now - LISTING_BURST_MS) + LISTING_MS
-    origin.topicsListed++
     const at = this.victim(2 * (topic.hash & SET_MASK))
+    const saved = Math.min(now - origin.nextListingAt, LISTING_BURST_MS)
+    origin.nextListingAt =
+      now -
+      saved +
+      (this.table[at] === 0 ? LISTING_MS : Math.max(LISTING_MS, Math.min(saved, EVICTION_COST * LISTING_MS)))
+    origin.topicsListed++
     const cell = this.table[at] === 0 ? this.entries.length : this.table[at + 1]
     if (this.table[at] !== 0) this.entries[cell].pendingAt = -1
     const name =

@@ -1,6 +1,7 @@
 import { randomInt } from 'node:crypto'
 import { NO_BYTES, viewOf } from '../mqtt/bytes.js'
 import { nameFault, stringFault } from '../mqtt/utf8.js'
+import { Familiar, FamiliarTopics } from './familiar.js'
 
 export const MAX_LEVELS = 128
 export const MAX_TOPIC_BYTES = 65_535
@@ -19,13 +20,15 @@ const PADDING = 0x30303030
 const SEED = randomInt(2 ** 30)
 const MULTIPLIER = (randomInt(2 ** 30) << 1) | 0x80000001
 
-/** What is noted of each level: where it ends, its hash and size, and its first three words, which are most levels whole. */
+/** What is noted of each level: where in the topic it ends, its hash and size, and its first three words, which are most levels whole. */
 const END = 0
 const HASH = 1
 const SIZE = 2
 const WORDS = 3
 const STRIDE = 6
 const NOTED_BYTES = 4 * (STRIDE - WORDS)
+
+const familiarTopics = new FamiliarTopics()
 
 function mix(hash: number, word: number): number {
   const spread = Math.imul(hash ^ word, 0x9e3779b1)
@@ -38,24 +41,27 @@ const fold = (hash: number): number => hash & 0x3fffffff
 
 /** A level of a filter, in the form in which it is quickest to compare with a topic's. */
 export class Level {
-  readonly hash: number
+  private readonly size: number
   private readonly word0: number
   private readonly word1: number
   private readonly word2: number
 
+  readonly key: string
+
   /** `key`: see `levelKey`. */
-  constructor(readonly key: string) {
-    this.hash = hashLevel(key)
+  constructor(key: string) {
+    this.size = key.length
     this.word0 = wordOf(key, 0)
     this.word1 = wordOf(key, 4)
     this.word2 = wordOf(key, 8)
+    this.key = key
   }
 
   isLevelOf(topic: Topic, index: number): boolean {
     const { notes } = topic
     const at = index * STRIDE
     const size = notes[at + SIZE]
-    if (notes[at + WORDS] !== this.word0 || size !== this.key.length) return false
+    if (notes[at + WORDS] !== this.word0 || size !== this.size) return false
     if (size <= 4) return true
     if (notes[at + WORDS + 1] !== this.word1) return false
     return (
@@ -93,7 +99,10 @@ export class Topic {
   levels = 0
   /** Of the whole name. */
   hash = 0
-  readonly notes: number[] = [0, 0, 0, 0, 0, 0]
+  /** Set if the name has been seen before. `notes` is then the familiar topic's, and else our own. */
+  familiar: Familiar | undefined = undefined
+  private readonly ownNotes = [0, 0, 0, 0, 0, 0]
+  notes = this.ownNotes
   private view = viewOf(NO_BYTES)
 
   /** Throws if the name is not valid; `topicFault` asks first. */
@@ -111,7 +120,19 @@ export class Topic {
       this.bytes = bytes
       this.view = viewOf(bytes)
     }
-    const { notes, view } = this
+    this.start = start
+    this.end = end
+    const familiar = familiarTopics.find(this.view, start, end)
+    this.familiar = familiar
+    if (familiar === undefined) return this.scanAfresh(bytes, start, end)
+    this.notes = familiar.notes
+    this.levels = familiar.levels
+    this.hash = familiar.hash
+    return undefined
+  }
+
+  private scanAfresh(bytes: Buffer, start: number, end: number): string | undefined {
+    const { ownNotes: notes, view } = this
     const lastWhole = bytes.length - 4
     let note = 0
     let levelStart = start
@@ -131,7 +152,7 @@ export class Topic {
       if (at - levelStart < NOTED_BYTES) notes[note + WORDS + ((at - levelStart) >> 2)] = word
       at += taken
       if (taken === 4) continue
-      notes[note + END] = at
+      notes[note + END] = at - start
       notes[note + HASH] = fold(hash + at - levelStart)
       notes[note + SIZE] = at - levelStart
       whole = (Math.imul(whole, MULTIPLIER) + hash + at - start) | 0
@@ -141,11 +162,15 @@ export class Topic {
       levelStart = ++at
       hash = SEED
     }
-    this.start = start
-    this.end = end
+    this.notes = notes
     this.levels = (note / STRIDE) | 0
     this.hash = fold(whole)
-    return (unusual & HIGH_BITS) !== 0 || start === end || end - start > MAX_TOPIC_BYTES ? this.fault() : undefined
+    const fault =
+      (unusual & HIGH_BITS) !== 0 || start === end || end - start > MAX_TOPIC_BYTES ? this.fault() : undefined
+    if (fault === undefined && familiarTopics.wants(end - start)) {
+      familiarTopics.add(view, start, end, new Familiar(end - start, this.levels, this.hash, notes.slice(0, note)))
+    }
+    return fault
   }
 
   /** A wildcard in a filter's first level does not match these. [MQTT-4.7.2-1] */
@@ -158,7 +183,7 @@ export class Topic {
   }
 
   levelEnd(index: number): number {
-    return this.notes[index * STRIDE + END]
+    return this.start + this.notes[index * STRIDE + END]
   }
 
   levelHash(index: number): number {
@@ -199,7 +224,7 @@ export class Topic {
   }
 
   private addLevel(): boolean {
-    return this.notes.length < MAX_LEVELS * STRIDE && this.notes.push(0, 0, 0, 0, 0, 0) > 0
+    return this.ownNotes.length < MAX_LEVELS * STRIDE && this.ownNotes.push(0, 0, 0, 0, 0, 0) > 0
   }
 
   private fault(): string | undefined {

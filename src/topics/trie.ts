@@ -1,6 +1,8 @@
 import { hashLevel, Level, levelKey, type Topic } from './topic.js'
 
 const FIRST_BUCKETS = 4
+const MAX_REMEMBERED = 32
+let states = 0
 
 /** One level of the filters in a trie. */
 export class TrieNode<Value> extends Level {
@@ -94,16 +96,18 @@ export class TrieNode<Value> extends Level {
 
   private chain(child: TrieNode<Value>): void {
     const { buckets } = this
-    child.inBucket = buckets?.[child.hash & (buckets.length - 1)]
-    if (buckets) buckets[child.hash & (buckets.length - 1)] = child
+    const index = buckets ? hashLevel(child.key) & (buckets.length - 1) : 0
+    child.inBucket = buckets?.[index]
+    if (buckets) buckets[index] = child
   }
 
   private unchain(child: TrieNode<Value>): void {
     const buckets = this.buckets as (TrieNode<Value> | undefined)[]
-    let before = buckets[child.hash & (buckets.length - 1)]
+    const index = hashLevel(child.key) & (buckets.length - 1)
+    let before = buckets[index]
     while (before && before.inBucket !== child) before = before.inBucket
     if (before) before.inBucket = child.inBucket
-    else buckets[child.hash & (buckets.length - 1)] = child.inBucket
+    else buckets[index] = child.inBucket
   }
 }
 
@@ -111,6 +115,8 @@ export class TrieNode<Value> extends Level {
 export class Trie<Value> {
   readonly root = new TrieNode<Value>('', undefined)
   size = 0
+  /** Changes whenever a filter comes or goes, and is never the same in two tries. */
+  private state = ++states
 
   node(filter: string): TrieNode<Value> | undefined {
     let node: TrieNode<Value> | undefined = this.root
@@ -136,6 +142,7 @@ export class Trie<Value> {
     if (node.value === undefined) {
       node.value = create()
       this.size++
+      this.state = ++states
     }
     return node.value
   }
@@ -145,6 +152,7 @@ export class Trie<Value> {
     if (node?.value === undefined) return
     node.value = undefined
     this.size--
+    this.state = ++states
     for (; node.parent && node.leaf && node.value === undefined; node = node.parent) node.parent.removeChild(node)
   }
 
@@ -158,6 +166,17 @@ export class Trie<Value> {
     if (!topic.reserved) return walk(this.root, topic, 0, found, 0)
     const first = this.root.literalFor(topic, 0)
     return first === undefined ? 0 : walk(first, topic, 1, found, 0)
+  }
+
+  /** What the topic matched last time, if it is familiar and the trie is as it was. A topic remembers one trie. */
+  recall({ familiar }: Topic): readonly Value[] | undefined {
+    return familiar?.matchedIn === this.state ? (familiar.matches as Value[]) : undefined
+  }
+
+  remember({ familiar }: Topic, found: Value[], count: number): void {
+    if (familiar === undefined || count > MAX_REMEMBERED) return
+    familiar.matches = found.slice(0, count)
+    familiar.matchedIn = this.state
   }
 
   /** `match`, for callers off the fast path. */
