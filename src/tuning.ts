@@ -4,5 +4,5 @@ import { setFlagsFromString } from 'node:v8'
 export function tuneRuntime(): void {
   // The fast path is many small methods, and V8's usual budget stops inlining them halfway.
   setFlagsFromString('--max-inlined-bytecode-size=1000')
-  setFlagsFromString('--max-inlined-bytecode-size-cumulative=4000')
+  setFlagsFromString('--max-inlined-bytecode-size-cumulative=1800')
 }

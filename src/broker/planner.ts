@@ -38,7 +38,6 @@ export class Planner {
     const recalled = trie.recall(message.topic)
     const found = recalled ?? this.found
     const count = recalled === undefined ? trie.match(message.topic, this.found) : recalled.length
-    if (recalled === undefined) trie.remember(message.topic, this.found, count)
     hop.first = plan.deliveryCount
     for (let index = 0; index < count; index++) {
       const { subscriptions, groups, routes } = found[index]

@@ -21,10 +21,10 @@ export class RecentTopic {
   count = 0
   /** Of those, how many nobody wanted. */
   unmatched = 0
-  /** Messages a second. */
-  rate = 0
+  /** Messages a second. A field that starts as an integer would make V8 compile the fast path again. */
+  rate = Number.MIN_VALUE
   /** Of the last message: when (on the wall clock), its first byte and its payload's size. */
-  lastAt = 0
+  lastAt: number
   header = 0
   size = 0
   /** Where its payload lies in the arena, until it has been copied; else -1. */
@@ -36,7 +36,10 @@ export class RecentTopic {
     /** The last publisher. */
     public origin: Origin,
     readonly cell: number,
-  ) {}
+    wall: number,
+  ) {
+    this.lastAt = wall
+  }
 }
 
 /**
@@ -135,7 +138,7 @@ export class RecentTopics {
         : `${topic.bytes.toString('utf8', topic.start, topic.start + NAME_BYTES)}…`
     this.table[at] = topic.hash + 1
     this.table[at + 1] = cell
-    this.entries[cell] = new RecentTopic(name, origin, cell)
+    this.entries[cell] = new RecentTopic(name, origin, cell, this.turn.wall)
     return this.entries[cell]
   }
 

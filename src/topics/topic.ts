@@ -122,13 +122,28 @@ export class Topic {
     }
     this.start = start
     this.end = end
-    const familiar = familiarTopics.find(this.view, start, end)
-    this.familiar = familiar
-    if (familiar === undefined) return this.scanAfresh(bytes, start, end)
-    this.notes = familiar.notes
-    this.levels = familiar.levels
-    this.hash = familiar.hash
+    this.familiar = familiarTopics.find(this.view, start, end)
+    if (this.familiar === undefined) {
+      const fault = this.scanAfresh(bytes, start, end)
+      if (fault !== undefined || !familiarTopics.wants(end - start)) return fault
+      this.befriend()
+      // Found like any other, so that V8 has seen a find succeed by the time it compiles this.
+      this.familiar = familiarTopics.find(this.view, start, end) as Familiar
+    }
+    this.notes = this.familiar.notes
+    this.levels = this.familiar.levels
+    this.hash = this.familiar.hash
     return undefined
+  }
+
+  private befriend(): void {
+    const { view, start, end, levels } = this
+    familiarTopics.add(
+      view,
+      start,
+      end,
+      new Familiar(end - start, levels, this.hash, this.notes.slice(0, levels * STRIDE)),
+    )
   }
 
   private scanAfresh(bytes: Buffer, start: number, end: number): string | undefined {
@@ -165,12 +180,7 @@ export class Topic {
     this.notes = notes
     this.levels = (note / STRIDE) | 0
     this.hash = fold(whole)
-    const fault =
-      (unusual & HIGH_BITS) !== 0 || start === end || end - start > MAX_TOPIC_BYTES ? this.fault() : undefined
-    if (fault === undefined && familiarTopics.wants(end - start)) {
-      familiarTopics.add(view, start, end, new Familiar(end - start, this.levels, this.hash, notes.slice(0, note)))
-    }
-    return fault
+    return (unusual & HIGH_BITS) !== 0 || start === end || end - start > MAX_TOPIC_BYTES ? this.fault() : undefined
   }
 
   /** A wildcard in a filter's first level does not match these. [MQTT-4.7.2-1] */

@@ -1,7 +1,6 @@
 import { hashLevel, Level, levelKey, type Topic } from './topic.js'
 
 const FIRST_BUCKETS = 4
-const MAX_REMEMBERED = 32
 let states = 0
 
 /** One level of the filters in a trie. */
@@ -168,15 +167,15 @@ export class Trie<Value> {
     return first === undefined ? 0 : walk(first, topic, 1, found, 0)
   }
 
-  /** What the topic matched last time, if it is familiar and the trie is as it was. A topic remembers one trie. */
-  recall({ familiar }: Topic): readonly Value[] | undefined {
-    return familiar?.matchedIn === this.state ? (familiar.matches as Value[]) : undefined
-  }
-
-  remember({ familiar }: Topic, found: Value[], count: number): void {
-    if (familiar === undefined || count > MAX_REMEMBERED) return
-    familiar.matches = found.slice(0, count)
-    familiar.matchedIn = this.state
+  /** `matching`, from memory if the trie is as it was. Nothing, unless the topic is familiar. It remembers one trie. */
+  recall(topic: Topic): readonly Value[] | undefined {
+    const { familiar } = topic
+    if (familiar === undefined) return undefined
+    if (familiar.matchedIn !== this.state) {
+      familiar.matches = this.matching(topic).slice()
+      familiar.matchedIn = this.state
+    }
+    return familiar.matches as Value[]
   }
 
   /** `match`, for callers off the fast path. */
