@@ -1,6 +1,7 @@
 import { createHash, randomUUID } from 'node:crypto'
 import { readFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { checkServerIdentity, type PeerCertificate } from 'node:tls'
 import {
   JetStreamApiCodes,
   JetStreamApiError,
@@ -49,6 +50,8 @@ export class Bus {
   static async connect(config: ClusterConfig, node: string): Promise<Bus> {
     const { certificate, credentials } = config
     const secure = certificate !== undefined || config.nats.some((url) => url.startsWith('tls:'))
+    const files = { caFile: certificate?.ca, certFile: certificate?.cert, keyFile: certificate?.key }
+    const tls = { ...files, checkServerIdentity: identityCheck(config.nats) }
     const nats = await connect({
       servers: config.nats,
       name: `hubctl ${node}`,
@@ -56,7 +59,7 @@ export class Bus {
       pass: config.password,
       token: config.token,
       authenticator: credentials === undefined ? undefined : credsAuthenticator(readFileSync(credentials)),
-      tls: secure ? { caFile: certificate?.ca, certFile: certificate?.cert, keyFile: certificate?.key } : undefined,
+      tls: secure ? tls : undefined,
       timeout: REQUEST_MS,
       pingInterval: 1000,
       maxReconnectAttempts: -1,
@@ -179,6 +182,15 @@ export class Bus {
   async purge(stream: Stream, key: string, signal: AbortSignal, seq?: number): Promise<void> {
     const filter = this.subject(stream, key)
     await this.retry(signal, () => this.manager.streams.purge(this.streamName(stream), { filter, seq }))
+  }
+}
+
+/** The client has a server that was given by its address checked as `localhost`. Any of ours may be meant. */
+function identityCheck(urls: string[]): (host: string, certificate: PeerCertificate) => Error | undefined {
+  const ours = urls.map((url) => new URL(url).hostname.replace(/^\[|]$/g, ''))
+  return (host, certificate) => {
+    const faults = (host === 'localhost' ? ours : [host]).map((each) => checkServerIdentity(each, certificate))
+    return faults.includes(undefined) ? undefined : faults[0]
   }
 }
 

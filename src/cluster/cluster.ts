@@ -30,6 +30,9 @@ import { Tunnels } from './tunnels.js'
 const START_PATIENCE_MS = 15_000
 const LEAVE_PATIENCE_MS = 2000
 const ALARM = 'cluster_unreachable'
+const NAME_ALARM = 'cluster_name_shared'
+/** A namesake that still beats this long after the node joined is not its own earlier run. */
+const NAMESAKE_MS = 3 * BEAT_MS
 
 export interface Host {
   broker: Broker
@@ -237,8 +240,28 @@ export class Cluster {
     await broker.saved().catch(() => {})
   }
 
+  private checkName(): void {
+    const { term, roster, host } = this
+    if (term === undefined || roster === undefined) return
+    const { name, store, startedAt } = term.member.seat.record
+    const shared = [...roster.entries.values()].some((entry) => {
+      const { record } = entry
+      const beats = record.executor === undefined && !record.vacant && roster.silence(entry) < NAMESAKE_MS - BEAT_MS
+      return record.name === name && record.store !== store && beats
+    })
+    if (!shared) return host.alarms.clear(NAME_ALARM)
+    if (Date.now() - startedAt < NAMESAKE_MS) return
+    host.alarms.raise(NAME_ALARM, {
+      severity: 'warning',
+      title: 'another node has this name',
+      summary: `Another node is named ${name} too, so their $SYS topics mix and their bridges push each other off.`,
+      fix: 'Give each node its own name in its config, and restart it.',
+    })
+  }
+
   private checkHealth(): void {
     const { alarms } = this.host
+    this.checkName()
     const why = this.cutOff
     if (why === undefined) {
       if (alarms.has(ALARM)) this.term?.member.claims.confirmAll().catch(() => {})
@@ -248,7 +271,10 @@ export class Cluster {
       severity: 'critical',
       title: 'cut off from the cluster',
       summary: `This node is out of touch with NATS (${why}). It refuses QoS 1 and 2, wills and persistent sessions.`,
-      fix: 'Check that the servers in cluster.nats run with JetStream and have a quorum. The node heals by itself.',
+      fix:
+        this.bus === undefined
+          ? 'Check cluster.nats, any cluster.certificate or credentials, and that NATS runs. The node keeps trying.'
+          : 'Check that the servers in cluster.nats run with JetStream and have a quorum. The node heals by itself.',
     })
   }
 }

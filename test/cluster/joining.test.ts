@@ -1,0 +1,54 @@
+import { describe, expect, it } from 'vitest'
+import { apiOf } from '../support/api.js'
+import { createAuthority } from '../support/certificates.js'
+import { eventually, startHub } from '../support/hub.js'
+import { nodeConfig, startNats } from '../support/nats.js'
+import { lacks } from '../support/programs.js'
+import { startNodes } from './support.js'
+
+const join = (nats, cluster) => startHub(nodeConfig(nats, 'a', { cluster }))
+
+describe.skipIf(lacks('nats-server'))('joining a cluster', () => {
+  it.each([
+    [['--user', 'u', '--pass', 'right'], (password) => ({ username: 'u', password })],
+    [['--auth', 'right'], (token) => ({ token })],
+  ])('logs in to nats-server %j, and never shows the secret', async (args, login) => {
+    const nats = await startNats(1, args)
+    const refusal = await join(nats, login('mistaken')).catch((error) => error)
+    expect(refusal.message).toBe('NATS refused the login')
+    const node = await join(nats, login('right'))
+    expect(node.hub.cluster.cutOff).toBeUndefined()
+    expect(JSON.stringify([node.logged, await apiOf(node).call('config', {})])).not.toContain('right')
+  })
+
+  it.each([
+    ['IP:127.0.0.1', true, /^joined$/],
+    ['DNS:localhost', true, /does not match/],
+    ['IP:127.0.0.1', false, /unable to verify/],
+  ])('checks a TLS certificate for %s (trusted: %s) against the address', async (names, trusted, outcome) => {
+    const authority = createAuthority()
+    const [server, { cert, key }] = [authority.server({ names }), authority.client('a')]
+    const nats = await startNats(1, [
+      '--tlsverify',
+      '--tlscert',
+      server.cert,
+      '--tlskey',
+      server.key,
+      '--tlscacert',
+      authority.cert,
+    ])
+    const { hub } = await join(nats, {
+      certificate: { ca: (trusted ? authority : createAuthority('Other')).cert, cert, key },
+    })
+    expect(hub.cluster.cutOff ?? 'joined').toMatch(outcome)
+  })
+
+  it('warns while two nodes have one name', async () => {
+    const { nats, a } = await startNodes(['a'])
+    const twin = await join(nats)
+    const warned = ({ hub }) => hub.monitor.alarms.has('cluster_name_shared')
+    await eventually(() => expect([a, twin].map(warned)).toEqual([true, true]))
+    await twin.hub.stop()
+    await eventually(() => expect(warned(a)).toBe(false))
+  })
+})
