@@ -60,10 +60,7 @@ export function importRetained(
   function stopAt(line: number, why: string): never {
     const done =
       dryRun || total.imported === 0 ? 'Nothing was' : `The ${plural(total.imported, 'message')} before it got`
-    throw new UserError(
-      `${nameOfFile(file)}:${line}: ${why}`,
-      `${done} imported. Mend the line and import again.`,
-    )
+    throw new UserError(`${nameOfFile(file)}:${line}: ${why}`, `${done} imported. Mend the line and import again.`)
   }
 
   async function send(): Promise<void> {
