@@ -2,7 +2,6 @@ import { Flags } from '@oclif/core'
 import { findConfigFile, loadConfig } from '../src/config/load.js'
 import { Hub } from '../src/hub.js'
 import { runUntilSignalled } from '../src/signals.js'
-import { tuneRuntime } from '../src/tuning.js'
 import { renderBanner } from '../src/ui/banner.js'
 import { HubCommand } from '../src/ui/command.js'
 import { renderDiagnostics } from '../src/ui/diagnostics.js'
@@ -32,7 +31,6 @@ export default class Serve extends HubCommand {
   async run(): Promise<void> {
     const { flags } = await this.parse(Serve)
     if (flags.ui && !hasTerminal()) this.error('--ui needs a terminal', { exit: 2 })
-    tuneRuntime()
     const overrides = { listen: flags.listen }
     const { config, diagnostics } = loadConfig(findConfigFile(flags.config), overrides)
     if (diagnostics.length > 0) this.tell(renderDiagnostics(diagnostics))

@@ -1,8 +1,11 @@
 import { setFlagsFromString } from 'node:v8'
 
-/** Suits V8 to a broker. It affects the whole process, so `serve` calls it and `createHub` does not. */
+/** Suits V8 to a broker, before much has been loaded. It affects the whole process, so `createHub` leaves it out. */
 export function tuneRuntime(): void {
   // The fast path is many small methods, and V8's usual budget stops inlining them halfway.
   setFlagsFromString('--max-inlined-bytecode-size=1000')
   setFlagsFromString('--max-inlined-bytecode-size-cumulative=1800')
+  // Left to grow, the young generation takes 32 MB in the first storm of connections, and keeps it.
+  setFlagsFromString('--semi-space-growth-factor=1')
+  setFlagsFromString('--heap-growing-percent=50')
 }
