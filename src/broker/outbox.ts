@@ -163,7 +163,7 @@ export class Outbox implements Waiter {
     const { used } = arena
     const start = this.gather()
     const bytes = Buffer.allocUnsafe(size)
-    copyBytes(arena.bytes, start, start + size, bytes, 0)
+    arena.bytes.copy(bytes, 0, start, start + size)
     arena.used = used
     this.addParcel(bytes)
   }

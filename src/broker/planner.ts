@@ -28,7 +28,7 @@ export class Planner {
       this.match(plan, hop)
       if (hop.message.retain) retains = true
     }
-    if (plan.stored || retains) this.admit(plan)
+    if (retains || (plan.stored && !this.broker.quota.ample)) this.admit(plan)
     if (plan.deliveryCount === 0) plan.failure ??= 'no-subscribers'
   }
 

@@ -38,6 +38,11 @@ export class Quota {
     return this.broker.journal.failure ?? this.broker.store.shortage
   }
 
+  /** Whether so little is stored that no session can be refused anything. Other nodes' sessions may be, at any time. */
+  get ample(): boolean {
+    return this.fullness < SESSION_SHARE / 2 && this.storeFailure === undefined && this.broker.peers === undefined
+  }
+
   /** Why nothing more can be stored, if that is so. */
   refusalToStore(): DropReason | undefined {
     if (this.storeFailure !== undefined) return 'store-failing'

@@ -9,10 +9,10 @@ const SET_MASK = CAPACITY - WAYS
 /** How much of each topic's name and last payload is kept. */
 const NAME_BYTES = 1024
 export const VALUE_BYTES = 256
-/** One publisher lists 200 new topics a second. It may list 10,000 at once, but only 200 that push others out. */
+/** A publisher has 50 s of credit, and pays for each new topic: 10,000 at once, or 1,000 if they push others out. */
+const CREDIT_MS = 50_000
 const LISTING_MS = 5
-const LISTING_BURST_MS = 10_000 * LISTING_MS
-const EVICTION_COST = 50
+const EVICTION_MS = 50
 const STALE_MS = 3600 * 1000
 /** Rates follow a change within about this many seconds. */
 const RATE_SECONDS = 5
@@ -124,11 +124,8 @@ export class RecentTopics {
     const { now } = this.turn
     if (origin.nextListingAt > now) return undefined
     const at = this.victim(2 * (topic.hash & SET_MASK))
-    const saved = Math.min(now - origin.nextListingAt, LISTING_BURST_MS)
     origin.nextListingAt =
-      now -
-      saved +
-      (this.table[at] === 0 ? LISTING_MS : Math.max(LISTING_MS, Math.min(saved, EVICTION_COST * LISTING_MS)))
+      Math.max(origin.nextListingAt, now - CREDIT_MS) + (this.table[at] === 0 ? LISTING_MS : EVICTION_MS)
     origin.topicsListed++
     const cell = this.table[at] === 0 ? this.entries.length : this.table[at + 1]
     if (this.table[at] !== 0) this.entries[cell].pendingAt = -1

@@ -76,7 +76,8 @@ export class Slots {
     this.cells[at + OFFSET] = offset
     this.cells[at + SIZE] = size
     this.cells[at + ADDED] = (addedAt - EPOCH) / 1000
-    this.cells[at + EXPIRES] = Math.min(Math.ceil((expiresAt - EPOCH) / 1000), NEVER)
+    if (expiresAt !== Number.POSITIVE_INFINITY)
+      this.cells[at + EXPIRES] = Math.min(Math.ceil((expiresAt - EPOCH) / 1000), NEVER)
   }
 
   /** Says who is owed the message, and how. It forgets any packet id. */
