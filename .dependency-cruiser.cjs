@@ -1,6 +1,6 @@
 // Lowest first: a folder imports only from its own layer and those above it in this list.
 const layers = [
-  ['src/mqtt', 'src/topics', 'src/text'],
+  ['src/mqtt', 'src/topics', 'src/text', 'src/pacing'],
   ['src/config', 'src/auth'],
   ['src/broker'],
   ['src/store', 'src/transport', 'src/observe', 'src/plugins', 'src/bridge', 'src/cluster', 'src/client'],
@@ -24,7 +24,22 @@ module.exports = {
       from: { path: '^src/broker/' },
       to: { dependencyTypes: ['core'], path: '^(node:)?(fs|net|tls|http|https|timers|perf_hooks|child_process)' },
     },
-    { name: 'no-cycles', severity: 'error', from: {}, to: { circular: true } },
+    {
+      name: 'parts-do-not-know-the-hub',
+      severity: 'error',
+      from: { path: anyOf(layers.slice(0, -3).flat()) },
+      to: { path: '^src/[^/]+$', pathNot: '^src/version' },
+    },
+    {
+      name: 'no-cycles-at-run-time',
+      severity: 'error',
+      from: {},
+      to: { circular: true, viaOnly: { dependencyTypesNot: ['type-only'] } },
+    },
   ],
-  options: { doNotFollow: { path: 'node_modules' }, tsConfig: { fileName: 'tsconfig.json' } },
+  options: {
+    tsPreCompilationDeps: true,
+    doNotFollow: { path: 'node_modules' },
+    tsConfig: { fileName: 'tsconfig.json' },
+  },
 }

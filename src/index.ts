@@ -6,6 +6,7 @@ import type { Changes } from './config/changes.js'
 import type { Config } from './config/config.js'
 import { type ConfigInput, configFrom, loadConfig } from './config/load.js'
 import { Hub } from './hub.js'
+import { Serial } from './pacing/serial.js'
 import { HookSet } from './plugins/hook.js'
 import type { Controls } from './plugins/types.js'
 import { UserError } from './text/user-error.js'
@@ -38,13 +39,7 @@ export function createHub(config: ConfigInput | string = {}): EmbeddedHub {
   const hooks = new HookSet(EMBEDDER)
   let running: { hub: Hub; controls: Controls } | undefined
   let scratch: string | undefined
-  let queue: Promise<unknown> = Promise.resolve()
-
-  const inTurn = <Result>(step: () => Promise<Result>): Promise<Result> => {
-    const done = queue.then(step)
-    queue = done.catch(() => {})
-    return done
-  }
+  const steps = new Serial()
 
   function current(): { hub: Hub; controls: Controls } {
     if (running === undefined) throw new UserError('The hub is not running', 'Await hub.start() first.')
@@ -97,9 +92,9 @@ export function createHub(config: ConfigInput | string = {}): EmbeddedHub {
     get url() {
       return embedded.addresses[0].replace(/^tcp:/, 'mqtt:').replace(/^(ssl|tls):/, 'mqtts:')
     },
-    start: () => inTurn(start),
-    reload: (next) => inTurn(() => reload(next)),
-    stop: () => inTurn(async () => running?.hub.stop().finally(forget)),
+    start: () => steps.run(start),
+    reload: (next) => steps.run(() => reload(next)),
+    stop: () => steps.run(async () => running?.hub.stop().finally(forget)),
     publish: (message) => current().controls.publish(message),
     subscribe: (filter, handler) => current().controls.subscribe(filter, handler),
     kick: (clientId, why) => current().controls.kick(clientId, why),

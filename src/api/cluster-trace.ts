@@ -2,9 +2,9 @@ import type { Hub } from '../hub.js'
 import { Braid } from '../observe/trace/braid.js'
 import type { TraceLine, TraceOptions } from '../observe/trace/lines.js'
 import { Selector } from '../observe/trace/selector.js'
+import type { LineSink } from '../pacing/line-sink.js'
 import { messageOf } from '../text/user-error.js'
 import { clientOf, type Node, nodesOf } from './nodes.js'
-import type { LineSink } from './operation.js'
 
 /** How often it looks for nodes that have joined or come back. */
 const LOOK_MS = 250

@@ -1,10 +1,12 @@
 import { z } from 'zod'
 import type { Hub } from '../hub.js'
+import type { LineSink } from '../pacing/line-sink.js'
+import { sendEach } from '../pacing/line-sink.js'
+import { Slices } from '../pacing/slices.js'
 import { askAll } from './nodes.js'
-import type { Call, Handlers, LineSink, Operation, Page, ResultOperation, StreamOperation } from './operation.js'
+import type { Call, Handlers, Operation, Page, ResultOperation, StreamOperation } from './operation.js'
 import type { StreamName } from './operations.js'
 import { NoAnswer } from './protocol.js'
-import { Slices } from './slices.js'
 
 const DEFAULT_PAGE = 100
 const MAX_PAGE = 1000
@@ -72,20 +74,6 @@ async function pageOf<Item>(
   return { total: keyed.length, offset, items: sorted.slice(offset) }
 }
 
-async function sendRows<Item, Line>(
-  items: Item[],
-  lineOf: (item: Item) => Line | undefined,
-  sink: LineSink<Line>,
-  slices: Slices,
-): Promise<void> {
-  for (const item of items) {
-    const line = lineOf(item)
-    if (line !== undefined) sink.write(line)
-    if (sink.congested) await sink.drained()
-    if (slices.due()) await slices.pause()
-  }
-}
-
 /** `select` gives at most `limit` items from the offset on. */
 function handlersOf<Item, Row>(
   select: (hub: Hub, limit: number, slices: Slices, input: z.output<Paging<string>>) => Promise<Page<Item>>,
@@ -107,7 +95,7 @@ function handlersOf<Item, Row>(
       const input = given as z.output<Paging<string>>
       const slices = new Slices(sink.signal)
       const { items, unanswered = [] } = await select(hub, input.limit ?? Infinity, slices, input)
-      await sendRows(items, (item) => rowOf(item, hub), sink, slices)
+      await sendEach(items, (item) => rowOf(item, hub), sink, slices)
       if (unanswered.length > 0) throw new NoAnswer(unanswered)
     },
   }
@@ -169,7 +157,7 @@ export function listing<Shape extends z.ZodRawShape, Item, Sort extends string, 
         return row && { item: { ...row, node: hub.config.name }, key, tie }
       }
       sink.write(total)
-      await sendRows(items, lineOf, sink, slices)
+      await sendEach(items, lineOf, sink, slices)
     },
   }
 }

@@ -1,5 +1,6 @@
 import type { z } from 'zod'
 import type { Hub } from '../hub.js'
+import type { LineSink } from '../pacing/line-sink.js'
 
 export interface Route<Input extends z.ZodObject> {
   method: 'GET' | 'POST' | 'DELETE'
@@ -26,22 +27,6 @@ export interface Call {
 export interface Handlers {
   run?(hub: Hub, input: Call['input'], signal: AbortSignal): unknown
   stream?(hub: Hub, input: Call['input'], sink: LineSink<unknown>): Promise<void>
-}
-
-/** Where a stream's lines go. */
-export interface LineSink<Line> {
-  /** Never throws or blocks. The line is serialised at once, and leaves with the others of its turn. */
-  write(line: Line): void
-  /** The reader is behind: wait for `drained`, or skip lines. */
-  readonly congested: boolean
-  /** Roughly the bytes that wait for the reader. */
-  readonly waiting: number
-  /** Also resolves once `signal` aborts. */
-  drained(): Promise<void>
-  /** Aborts when the reader leaves or the broker stops. */
-  readonly signal: AbortSignal
-  /** Resolves when `signal` aborts. */
-  readonly closed: Promise<void>
 }
 
 export interface Page<Row> {

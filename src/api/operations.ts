@@ -1,18 +1,20 @@
 import type { z } from 'zod'
+import type { LineSink } from '../pacing/line-sink.js'
 import { noInput } from './fields.js'
 import { describeApi } from './openapi.js'
-import { type LineSink, type Operation, operation } from './operation.js'
+import { type Operation, operation } from './operation.js'
 import { bridges } from './operations/bridges.js'
 import { broker } from './operations/broker.js'
 import { clients } from './operations/clients.js'
 import { cluster } from './operations/cluster.js'
 import { inspect } from './operations/inspect.js'
 import { listeners } from './operations/listeners.js'
-import { operate } from './operations/operate.js'
+import { monitoring } from './operations/monitoring.js'
+import { plugins } from './operations/plugins.js'
 import { retained } from './operations/retained.js'
 import { sessions } from './operations/sessions.js'
 import { subscriptions } from './operations/subscriptions.js'
-import { top } from './operations/top.js'
+import { trieMatch } from './operations/top.js'
 import { topics } from './operations/topics.js'
 import { trie } from './operations/trie.js'
 
@@ -23,12 +25,13 @@ export const operations = {
   ...sessions,
   ...subscriptions,
   ...trie,
-  ...top,
+  ...trieMatch,
   ...topics,
   ...retained,
   ...listeners,
   ...inspect,
-  ...operate,
+  ...monitoring,
+  ...plugins,
   ...bridges,
   ...cluster,
   openapi: operation({

@@ -1,5 +1,5 @@
 import type { ServerResponse } from 'node:http'
-import type { LineSink } from './operation.js'
+import type { LineSink } from '../pacing/line-sink.js'
 import { JSON_LINES } from './protocol.js'
 
 /** What may wait for a reader before it counts as behind. */

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs'
 import type { Server, Socket } from 'node:net'
-import { setTimeout } from 'node:timers/promises'
 import type { Config } from '../config/config.js'
 import type { Hub } from '../hub.js'
+import { within } from '../pacing/within.js'
 import { messageOf } from '../text/user-error.js'
 import { openControlSocket } from './control-socket.js'
 import type { HttpListener } from './http-listener.js'
@@ -53,7 +53,7 @@ export class ApiServer {
     await this.replacing
     for (const server of this.servers) server.close()
     const answered = this.responder?.then((responder) => responder.stop())
-    await Promise.race([answered, setTimeout(STOP_GRACE_MS, undefined, { ref: false })])
+    await within(STOP_GRACE_MS, answered)
     for (const socket of this.sockets) socket.destroy()
   }
 

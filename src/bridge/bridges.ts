@@ -1,11 +1,10 @@
 import type { Session } from '../broker/session.js'
 import type { BridgeConfig, Config } from '../config/config.js'
+import { Serial } from '../pacing/serial.js'
 import { messageOf } from '../text/user-error.js'
 import type { Bridge } from './bridge.js'
 import { followRules, sessionIdOf, waitingFor } from './session.js'
 import { alarmIdOf, type BridgeStatus, type Host } from './status.js'
-
-export type { BridgeStatus }
 
 const essence = (config: BridgeConfig): string => JSON.stringify(config, (key, value) => (key === 'line' ? 0 : value))
 
@@ -14,7 +13,7 @@ export class Bridges {
   private bridges = new Map<string, Bridge>()
   /** Sessions whose bridge has left the config, by its name. */
   private readonly removed = new Map<string, { session: Session; since: string }>()
-  private changing: Promise<unknown> = Promise.resolve()
+  private readonly changes = new Serial()
 
   constructor(private readonly host: Host) {}
 
@@ -33,7 +32,7 @@ export class Bridges {
   }
 
   reload({ bridges: configs }: Config): Promise<void> {
-    return this.inTurn(async () => {
+    return this.changes.run(async () => {
       for (const [name, bridge] of this.bridges) {
         if (!configs.some((config) => config.name === name)) await bridge.stop()
       }
@@ -46,7 +45,7 @@ export class Bridges {
 
   /** Starts or stops one; one that is down tries again at once. Nothing if there is none of that name. */
   switch(name: string, on: boolean): Promise<BridgeStatus | undefined> {
-    return this.inTurn(async () => {
+    return this.changes.run(async () => {
       const bridge = this.bridges.get(name)
       if (!on || bridge?.status.state === 'down') await bridge?.stop()
       if (on) bridge?.start()
@@ -55,14 +54,7 @@ export class Bridges {
   }
 
   async stop(): Promise<void> {
-    await this.inTurn(() => Promise.all([...this.bridges.values()].map((bridge) => bridge.stop())))
-  }
-
-  /** One change at a time. */
-  private inTurn<Result>(change: () => Promise<Result>): Promise<Result> {
-    const changed = this.changing.then(change)
-    this.changing = changed.catch(() => {})
-    return changed
+    await this.changes.run(() => Promise.all([...this.bridges.values()].map((bridge) => bridge.stop())))
   }
 
   private async follow(config: BridgeConfig): Promise<Bridge> {
@@ -115,7 +107,7 @@ export class Bridges {
   private sessionEnded({ bridge: name }: Session): void {
     if (name === undefined) return
     this.forgetRemoved(name)
-    this.inTurn(async () => {
+    this.changes.run(async () => {
       const bridge = this.bridges.get(name)
       if (bridge === undefined || this.host.broker.stopping) return
       const runs = await bridge.stop()

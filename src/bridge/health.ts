@@ -1,3 +1,4 @@
+import { Cooldown } from '../pacing/cooldown.js'
 import { alarmIdOf, type BridgeStatus, type Host } from './status.js'
 
 /** Trouble can come with every message. */
@@ -10,7 +11,7 @@ type Report = Pick<BridgeStatus, 'state' | 'since' | 'problem' | 'lastError' | '
 /** A bridge's state and trouble, as the list, the log and the alarms show them. */
 export class Health {
   readonly report: Report = { state: 'stopped', since: new Date().toISOString() }
-  private loggedAt = Number.NEGATIVE_INFINITY
+  private readonly logging = new Cooldown(LOG_EVERY_MS)
   private heldAt: number | undefined = undefined
   private refusedFilter: string | undefined = undefined
 
@@ -59,11 +60,9 @@ export class Health {
 
   /** Trouble that does not last. */
   note(why: string): void {
-    if (why === this.report.lastError && performance.now() - this.loggedAt < LOG_EVERY_MS) return
-    this.remember(why)
-    if (performance.now() - this.loggedAt < LOG_EVERY_MS) return
-    this.loggedAt = performance.now()
-    this.host.log.warn({ bridge: this.name, why }, 'bridge trouble')
+    const due = this.logging.take()
+    if (due || why !== this.report.lastError) this.remember(why)
+    if (due) this.host.log.warn({ bridge: this.name, why }, 'bridge trouble')
   }
 
   private remember(why: string): void {

@@ -12,8 +12,8 @@ import {
   troubleFigures,
   unexpectedDrops,
 } from './monitoring/figures.js'
-import { History, type Sample } from './monitoring/history.js'
 import { Runtime, type RuntimeReport } from './monitoring/runtime.js'
+import { type Sample, Samples } from './monitoring/samples.js'
 import { SysTree } from './monitoring/sys-tree.js'
 import { HEAP_ALARM, Watchdog } from './monitoring/watchdog.js'
 
@@ -35,10 +35,9 @@ interface Monitored {
 export class Monitor {
   readonly alarms = new Alarms()
   readonly sys: SysTree
-  /** Other parts may add rows. */
-  readonly figures: Figure[]
+  private readonly figures: Figure[]
   private readonly levels: Levels
-  private readonly past: History
+  private readonly samples: Samples
   private readonly process: Runtime
   private readonly watchdog: Watchdog
   private readonly startedAt = performance.now()
@@ -51,9 +50,9 @@ export class Monitor {
   constructor(private readonly hub: Monitored) {
     const { broker, log } = hub
     this.levels = new Levels(broker)
-    this.past = new History(broker.counters)
-    this.process = new Runtime(this.past)
-    this.watchdog = new Watchdog({ broker, history: this.past, runtime: this.process }, this.alarms)
+    this.samples = new Samples(broker.counters)
+    this.process = new Runtime(this.samples)
+    this.watchdog = new Watchdog({ broker, samples: this.samples, runtime: this.process }, this.alarms)
     this.sys = new SysTree(broker, () => this.read())
     this.figures = [
       ...this.levels.figures(),
@@ -118,12 +117,12 @@ export class Monitor {
 
   /** The last second's rates. */
   rates(): Sample {
-    return this.past.latest
+    return this.samples.latest
   }
 
   /** A sample a second for the last two minutes, the oldest first. */
   history(): Sample[] {
-    return [...this.past.samples]
+    return [...this.samples.all]
   }
 
   runtime(): Promise<RuntimeReport> {
@@ -147,7 +146,7 @@ export class Monitor {
     if (lag >= LONG_SCHEDULE_MS) this.sys.warn('long_schedule', `The event loop stood still for ${lag} ms`)
     this.levels.notePeaks()
     if (secondIsOver) {
-      this.past.add(sessions.online, this.lagMs)
+      this.samples.add(sessions.online, this.lagMs)
       this.sampledAt = now
       this.lagMs = 0
       this.watchdog.check()

@@ -2,9 +2,10 @@ import type { Broker } from '../broker/broker.js'
 import { ending } from '../broker/endings.js'
 import type { Log } from '../broker/log.js'
 import { Origin } from '../broker/origin.js'
+import { Cooldown } from '../pacing/cooldown.js'
 import { UserError } from '../text/user-error.js'
 import { covers, overlaps } from '../topics/filter.js'
-import { describeThrown, type HookSet, within } from './hook.js'
+import { describeThrown, type HookSet, inTime } from './hook.js'
 import { isListener, listen } from './listener.js'
 import type { Outlet } from './outlet.js'
 import type { Controls, HubMessage, PluginHub, Publication, PublishOutcome } from './types.js'
@@ -27,7 +28,7 @@ export class Extension {
   private readonly origin: Origin
   private readonly unloadCallbacks: (() => unknown)[] = []
   private readonly unsubscribers = new Set<() => void>()
-  private readonly loggedAt = new Map<string, number>()
+  private readonly logging = new Cooldown(LOG_EVERY_MS)
   private closed = false
 
   constructor(
@@ -64,7 +65,7 @@ export class Extension {
     for (const unsubscribe of this.unsubscribers) unsubscribe()
     for (const callback of this.unloadCallbacks.splice(0).reverse()) {
       const tooLate = `it did not finish within ${timeout} ms (hooks.timeout)`
-      await this.guarded('onUnload', () => within(timeout, tooLate, callback()))
+      await this.guarded('onUnload', () => inTime(timeout, tooLate, callback()))
     }
     this.closed = true
     for (const unsubscribe of this.unsubscribers) unsubscribe()
@@ -117,11 +118,9 @@ export class Extension {
 
   private noteFailure(where: string, error: unknown): void {
     const why = describeThrown(error)
-    const now = performance.now()
     this.errors++
     this.lastError = `${where}: ${why}`
-    if (now - (this.loggedAt.get(where) ?? -Infinity) < LOG_EVERY_MS) return
-    this.loggedAt.set(where, now)
+    if (!this.logging.take(where)) return
     this.host.log.error({ plugin: this.hooks.name, in: where, why, at: placeOf(error) }, 'a plugin failed')
   }
 }

@@ -1,5 +1,6 @@
 import { inspect } from 'node:util'
 import { Signal } from '../broker/events.js'
+import { within } from '../pacing/within.js'
 import { UserError } from '../text/user-error.js'
 import type { HookArgument, HookName, Hooks } from './types.js'
 
@@ -21,7 +22,7 @@ const GUARDS: Record<HookName, boolean> = {
   'message.acked': false,
   'message.dropped': false,
 }
-export const HOOK_NAMES = Object.keys(GUARDS) as HookName[]
+const HOOK_NAMES = Object.keys(GUARDS) as HookName[]
 
 /** What came of a call. Nothing means "go on". */
 export type Outcome = { value: unknown } | { stop: string } | { failed: string } | undefined
@@ -34,17 +35,10 @@ const isPromise = (value: unknown): value is PromiseLike<unknown> =>
   typeof (value as PromiseLike<unknown> | null | undefined)?.then === 'function'
 
 /** Rejects with `why` if the work has not settled in time. */
-export async function within<Result>(ms: number, why: string, work: Result | PromiseLike<Result>): Promise<Result> {
-  let timer: NodeJS.Timeout | undefined
-  const late = new Promise<never>((_resolve, reject) => {
-    timer = setTimeout(() => reject(new UserError(why)), ms)
+export const inTime = <Result>(ms: number, why: string, work: Result | PromiseLike<Result>): Promise<Result> =>
+  within(ms, work, () => {
+    throw new UserError(why)
   })
-  try {
-    return await Promise.race([work, late])
-  } finally {
-    clearTimeout(timer)
-  }
-}
 
 /** The time that the hooks for one packet have between them. */
 export class Deadline {
@@ -86,7 +80,7 @@ export class Hook<Name extends HookName = HookName> {
     if (deadline.left <= 0) return { failed: tooLate }
     try {
       const result = this.callback(argument)
-      return this.read(isPromise(result) ? await within(deadline.left, tooLate, result) : result)
+      return this.read(isPromise(result) ? await inTime(deadline.left, tooLate, result) : result)
     } catch (error) {
       return this.fail(error)
     }

@@ -4,7 +4,7 @@ import { pathToFileURL } from 'node:url'
 import type { PluginConfig } from '../config/config.js'
 import { UserError } from '../text/user-error.js'
 import { type Extension, placeOf } from './extension.js'
-import { describeThrown, within } from './hook.js'
+import { describeThrown, inTime } from './hook.js'
 
 const LOAD_TIMEOUT_MS = 30_000
 
@@ -43,7 +43,7 @@ async function setUp({ module, options }: PluginConfig, { hub }: Extension): Pro
 /** Runs the plugin's function. If that fails, what it had started is closed, and this throws a UserError. */
 export async function loadPlugin(config: PluginConfig, extension: Extension): Promise<About> {
   try {
-    return await within(
+    return await inTime(
       LOAD_TIMEOUT_MS,
       `it was not ready within ${LOAD_TIMEOUT_MS / 1000} s`,
       setUp(config, extension),

@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
 import { ending } from '../broker/endings.js'
 import type { Config, PluginConfig } from '../config/config.js'
-import type { Staged } from '../hub.js'
 import { UserError } from '../text/user-error.js'
 import { authorizePublish, reviewSubscribe, reviewUnsubscribe } from './authorize.js'
 import { Extension, type Host } from './extension.js'
@@ -73,7 +72,7 @@ export class Plugins {
   }
 
   /** Sets up the plugins that are new or changed in `config`. If one fails this throws, and nothing has changed. */
-  async stage(config: Config): Promise<Staged> {
+  async stage(config: Config): Promise<Record<'commit' | 'abandon', () => Promise<void>>> {
     const changed = config.plugins.filter((wanted) => !this.configs.some((old) => isDeepStrictEqual(old, wanted)))
     const staged = await this.setUp(changed)
     const removed = (): string[] =>

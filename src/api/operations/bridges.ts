@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import type { BridgeStatus } from '../../bridge/bridges.js'
+import type { BridgeStatus } from '../../bridge/status.js'
 import type { Hub } from '../../hub.js'
 import { noInput } from '../fields.js'
 import { operation } from '../operation.js'

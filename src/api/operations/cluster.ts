@@ -2,7 +2,7 @@ import { z } from 'zod'
 import type { Audience } from '../../broker/subscriptions.js'
 import { UserError } from '../../text/user-error.js'
 import { Topic } from '../../topics/topic.js'
-import { topicName } from '../fields.js'
+import { noInput, topicName } from '../fields.js'
 import { listing } from '../listing.js'
 import { nodeRows, requireCluster } from '../nodes.js'
 import { operation } from '../operation.js'
@@ -26,7 +26,7 @@ export const cluster = {
     method: 'GET',
     path: '/v1/cluster',
     summary: 'The nodes of the cluster, as this one sees them',
-    input: z.strictObject({}),
+    input: noInput,
     run(hub) {
       const joined = requireCluster(hub)
       const { config, natsServer: nats, cutOff } = joined

@@ -1,12 +1,15 @@
 import { z } from 'zod'
+import { diagnose } from '../../observe/doctor/doctor.js'
 import { routeTest } from '../../observe/route-test/route-test.js'
+import { follow } from '../../observe/trace/follow.js'
 import type { TraceLine } from '../../observe/trace/lines.js'
+import type { LineSink } from '../../pacing/line-sink.js'
+import { Slices } from '../../pacing/slices.js'
 import { ClusterTrace } from '../cluster-trace.js'
 import { qos, topicFilter, topicName, wholeCluster } from '../fields.js'
 import { joinFindings } from '../joins.js'
-import { type LineSink, operation, streaming } from '../operation.js'
+import { operation, streaming } from '../operation.js'
 import { atClient, joined } from '../relay.js'
-import { Slices } from '../slices.js'
 
 const MAX_FILTERS = 100
 
@@ -30,7 +33,7 @@ export const inspect = {
       maxRate: z.int().min(1).optional().describe('Skip live lines beyond about this many a second.'),
     }),
     across: () => ({ stream: (hub, input, sink) => new ClusterTrace(hub, input, sink).run() }),
-    stream: (hub, input, sink: LineSink<TraceLine>) => hub.inspector.trace(input, sink, new Slices(sink.signal)),
+    stream: (hub, input, sink: LineSink<TraceLine>) => follow(hub.broker, hub.inspector.history, input, sink),
   }),
   'route-test': operation({
     method: 'GET',
@@ -55,6 +58,6 @@ export const inspect = {
       cluster: wholeCluster,
     }),
     across: joined(joinFindings),
-    run: (hub, { since }, signal) => hub.inspector.diagnose(new Slices(signal), since),
+    run: (hub, { since }, signal) => diagnose(hub, hub.inspector.history, new Slices(signal), since),
   }),
 }

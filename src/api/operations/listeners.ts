@@ -2,10 +2,10 @@ import { z } from 'zod'
 import { ending } from '../../broker/endings.js'
 import type { Hub } from '../../hub.js'
 import { UserError } from '../../text/user-error.js'
+import { changeEach } from '../change-each.js'
 import { noInput } from '../fields.js'
 import { operation } from '../operation.js'
 import { notFound } from '../protocol.js'
-import { changeEach } from '../slices.js'
 
 const oneListener = z.strictObject({ listener: z.string().describe('Its URL, or its port if no other has that.') })
 

@@ -8,13 +8,16 @@ import type { Retained } from '../../broker/retained.js'
 import type { QoS } from '../../mqtt/packet.js'
 import { describeContent } from '../../observe/trace/describe.js'
 import type { Content } from '../../observe/trace/lines.js'
+import type { LineSink } from '../../pacing/line-sink.js'
+import { sendEach } from '../../pacing/line-sink.js'
+import { Slices } from '../../pacing/slices.js'
 import { UserError } from '../../text/user-error.js'
+import { changeEach } from '../change-each.js'
 import { describeIssues, isoTime, outsideSys, topicFilter, topicName } from '../fields.js'
 import { listing } from '../listing.js'
 import { draftOf, messageFields } from '../message-json.js'
-import { type LineSink, operation, streaming } from '../operation.js'
+import { operation, streaming } from '../operation.js'
 import { notFound } from '../protocol.js'
-import { changeEach, Slices } from '../slices.js'
 
 const MAX_IMPORT_BATCH = 1000
 const IMPORTER = new Origin('api', 'import')
@@ -156,14 +159,8 @@ export const retained = {
     path: '/v1/retained/export',
     summary: 'Retained messages with their whole payloads and their properties',
     input: z.strictObject({ filter }),
-    async stream({ broker }, input, sink: LineSink<RetainedRow>) {
-      const slices = new Slices(sink.signal)
-      for (const entry of scan(broker, input.filter)) {
-        if (entry !== undefined) sink.write(exportedRow(entry))
-        if (sink.congested) await sink.drained()
-        if (slices.due()) await slices.pause()
-      }
-    },
+    stream: ({ broker }, input, sink: LineSink<RetainedRow>) =>
+      sendEach(scan(broker, input.filter), (entry) => entry && exportedRow(entry), sink, new Slices(sink.signal)),
   }),
 
   'retained.import': operation({

@@ -1,9 +1,9 @@
 import { z } from 'zod'
 import type { Audience } from '../../broker/subscriptions.js'
+import { Slices } from '../../pacing/slices.js'
 import type { TrieNode } from '../../topics/trie.js'
 import { topicName } from '../fields.js'
 import { operation } from '../operation.js'
-import { Slices } from '../slices.js'
 import { NAMED_SUBSCRIBERS, type TrieRow, trieRow } from './trie.js'
 
 /** Of a node with more children than this, only those that the topic reaches are sent. */
@@ -25,7 +25,7 @@ export interface MatchLevel {
   more: number
 }
 
-export const top = {
+export const trieMatch = {
   'trie.match': operation({
     method: 'GET',
     path: '/v1/trie/match',

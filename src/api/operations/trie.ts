@@ -2,13 +2,14 @@ import { z } from 'zod'
 import type { Audience } from '../../broker/subscriptions.js'
 import type { Hub } from '../../hub.js'
 import type { QoS } from '../../mqtt/packet.js'
+import type { LineSink } from '../../pacing/line-sink.js'
+import { Slices } from '../../pacing/slices.js'
 import { Topic } from '../../topics/topic.js'
 import type { TrieNode } from '../../topics/trie.js'
 import { topicName } from '../fields.js'
 import { listing } from '../listing.js'
-import { type LineSink, streaming } from '../operation.js'
+import { streaming } from '../operation.js'
 import { notFound } from '../protocol.js'
-import { Slices } from '../slices.js'
 
 export const NAMED_SUBSCRIBERS = 20
 

@@ -1,6 +1,6 @@
-import type { Slices } from '../../api/slices.js'
 import { alarmIdOf, type BridgeStatus } from '../../bridge/status.js'
 import type { Broker } from '../../broker/broker.js'
+import type { Slices } from '../../pacing/slices.js'
 import type { CertificateSummary } from '../../transport/certificate-files.js'
 import type { History } from '../history/history.js'
 import type { Alarm } from '../monitoring/alarms.js'
@@ -15,7 +15,7 @@ const LOOK_BACK_MS = 15 * 60_000
 const DAY_MS = 86_400_000
 const RENEW_DAYS = 14
 
-export interface Examined {
+interface Examined {
   broker: Broker
   listeners: { certificate(): CertificateSummary | undefined }
   bridges: { list(): BridgeStatus[] }

@@ -1,5 +1,5 @@
-import type { Slices } from '../../api/slices.js'
 import type { Broker } from '../../broker/broker.js'
+import type { Slices } from '../../pacing/slices.js'
 import type { History } from '../history/history.js'
 import type { Note } from '../history/shelf.js'
 
@@ -29,7 +29,7 @@ const SEVERITIES = {
   'stale-will': 'warning',
 } as const
 
-export const FINDINGS_A_CODE = 10
+const FINDINGS_A_CODE = 10
 const NAMED = 5
 
 export type FindingCode = keyof typeof SEVERITIES

@@ -4,7 +4,8 @@ import type { Ending } from '../../broker/endings.js'
 import type { Session } from '../../broker/session.js'
 import type { Subscription } from '../../broker/subscription.js'
 import { VERSION_NAMES } from '../../mqtt/packet.js'
-import type { Connected, Disconnected, SubscriptionFacts, Who } from '../trace/lines.js'
+import type { Connected, Disconnected, Facts, Stamp, SubscriptionFacts, Who } from '../trace/lines.js'
+import type { Note } from './shelf.js'
 
 /** A link that ends this soon after a message may have ended because of it. */
 const JUST_BEFORE_MS = 2000
@@ -58,4 +59,14 @@ export function disconnectFacts(broker: Broker, connection: Connection, session:
 
 export function subscriptionFacts(type: 'subscribed' | 'unsubscribed', subscription: Subscription): SubscriptionFacts {
   return { type, ...whoOwns(subscription.session), filter: subscription.requested, qos: subscription.qos }
+}
+
+export type Dated = Pick<Note<Facts>, 'facts' | 'count' | 'lastAt'> & { firstAt?: number }
+
+export function stamped<Kind extends Facts>(
+  { facts, count, firstAt, lastAt }: Dated & { facts: Kind },
+  node: string,
+): Kind & Stamp {
+  const firstTime = count > 1 && firstAt !== undefined ? new Date(firstAt).toISOString() : undefined
+  return { ...facts, time: new Date(lastAt).toISOString(), node, past: true, count, firstTime }
 }

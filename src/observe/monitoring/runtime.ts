@@ -4,7 +4,7 @@ import { PerformanceObserver } from 'node:perf_hooks'
 import { getHeapStatistics } from 'node:v8'
 import { Signal } from '../../broker/events.js'
 import { type Figure, metric, stat } from './figures.js'
-import type { History } from './history.js'
+import type { Samples } from './samples.js'
 
 const LONG_GC_MS = 100
 /** How far back "the worst lag" looks. */
@@ -35,10 +35,10 @@ export class Runtime {
   private descriptors: RuntimeReport['descriptors'] = {}
   private recountAt = 0
 
-  constructor(private readonly history: History) {}
+  constructor(private readonly samples: Samples) {}
 
   get worstLagMs(): number {
-    return Math.max(0, ...this.history.samples.slice(-LAG_SAMPLES).map(({ lagMs }) => lagMs))
+    return Math.max(0, ...this.samples.all.slice(-LAG_SAMPLES).map(({ lagMs }) => lagMs))
   }
 
   /** How much of the most that the heap may grow to is in use, from 0 to 1. */
@@ -58,7 +58,7 @@ export class Runtime {
   async report(): Promise<RuntimeReport> {
     const { user, system } = process.cpuUsage()
     const { rss, heapUsed, heapTotal, external } = process.memoryUsage()
-    const { cpuPercent, lagMs } = this.history.latest
+    const { cpuPercent, lagMs } = this.samples.latest
     const { count, totalMs, longestMs } = this.gc
     return {
       node: process.version,

@@ -6,6 +6,7 @@ import { Message } from '../../broker/message.js'
 import { SYSTEM } from '../../broker/origin.js'
 import type { Audience } from '../../broker/subscriptions.js'
 import { Reason, returnCodeOf } from '../../mqtt/reasons.js'
+import { Cooldown } from '../../pacing/cooldown.js'
 import { Topic } from '../../topics/topic.js'
 import { version } from '../../version.js'
 import type { LogLine } from '../log.js'
@@ -43,7 +44,7 @@ export class SysTree {
   /** The running nodes. A cluster replaces this. */
   nodeNames = (): string[] => [this.broker.config.name]
   private readonly prefix: string
-  private readonly warnedAt = new Map<string, number>()
+  private readonly warnings = new Cooldown(WARNING_EVERY_MS)
   /** As last published. */
   private brokers = ''
   private figuresAt = 0
@@ -115,10 +116,7 @@ export class SysTree {
   }
 
   warn(kind: 'long_schedule' | 'long_gc' | 'large_heap', text: string): void {
-    const now = performance.now()
-    if (now - (this.warnedAt.get(kind) ?? -Infinity) < WARNING_EVERY_MS) return
-    this.warnedAt.set(kind, now)
-    this.publish(`sysmon/${kind}`, () => text)
+    if (this.warnings.take(kind)) this.publish(`sysmon/${kind}`, () => text)
   }
 
   /** What is logged while a line is being routed, such as its own drop, is not published in turn. */

@@ -1,8 +1,8 @@
 import type { Broker } from '../../broker/broker.js'
 import type { Session } from '../../broker/session.js'
 import type { AlarmDetails, Alarms } from './alarms.js'
-import type { History } from './history.js'
 import type { Runtime } from './runtime.js'
+import type { Samples } from './samples.js'
 
 /** An alarm goes up when `level` reaches `high`, and clears when it falls below `low`. */
 interface Watermark<Subject> extends Omit<AlarmDetails, 'summary'> {
@@ -15,7 +15,7 @@ interface Watermark<Subject> extends Omit<AlarmDetails, 'summary'> {
 
 interface Watched {
   broker: Broker
-  history: History
+  samples: Samples
   runtime: Runtime
 }
 
@@ -85,8 +85,8 @@ const BROKER_MARKS: Watermark<Watched>[] = [
     fix: 'Look for a slow plugin, a busy or swapping machine, or more load than one core can take.',
     high: 0.3,
     low: 0.05,
-    level: ({ history }) => {
-      const stalls = history.samples.slice(-LAG_SAMPLES).filter(({ lagMs }) => lagMs >= NOTICEABLE_LAG_MS)
+    level: ({ samples }) => {
+      const stalls = samples.all.slice(-LAG_SAMPLES).filter(({ lagMs }) => lagMs >= NOTICEABLE_LAG_MS)
       return Math.min(1, stalls.reduce((total, { lagMs }) => total + lagMs, 0) / (1000 * LAG_SAMPLES))
     },
     summary: (percent, { runtime }) =>

@@ -1,6 +1,6 @@
-import type { Slices } from '../../api/slices.js'
 import type { Audience } from '../../broker/subscriptions.js'
 import { editDistance } from '../../config/suggest.js'
+import type { Slices } from '../../pacing/slices.js'
 import type { Trie, TrieNode } from '../../topics/trie.js'
 
 type Node = TrieNode<Audience>

@@ -1,4 +1,4 @@
-import type { LineSink } from '../../api/operation.js'
+import type { LineSink } from '../../pacing/line-sink.js'
 import type { Facts, Stamp, TraceLine } from './lines.js'
 
 /** What may wait for the reader: more than the sink's own limit, so that a burst reaches a good reader whole. */

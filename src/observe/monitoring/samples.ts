@@ -24,9 +24,9 @@ export interface Sample {
 type Totals = Omit<Sample, 'clients' | 'lagMs'>
 
 /** The last two minutes, a sample a second. */
-export class History {
+export class Samples {
   /** The oldest first. */
-  readonly samples: Sample[] = []
+  readonly all: Sample[] = []
   private totals: Totals
 
   constructor(private readonly counters: Counters) {
@@ -36,7 +36,7 @@ export class History {
   /** All zero during the first second. */
   get latest(): Sample {
     const rates = { received: 0, sent: 0, dropped: 0, bytesReceived: 0, bytesSent: 0, cpuPercent: 0 }
-    return this.samples.at(-1) ?? { at: Date.now(), ...rates, clients: 0, lagMs: 0 }
+    return this.all.at(-1) ?? { at: Date.now(), ...rates, clients: 0, lagMs: 0 }
   }
 
   add(clients: number, lagMs: number): void {
@@ -45,8 +45,8 @@ export class History {
     const rate = (key: keyof Totals): number =>
       Math.round((10_000 * (now[key] - before[key])) / (now.at - before.at)) / 10
     this.totals = now
-    if (this.samples.length === KEPT_SAMPLES) this.samples.shift()
-    this.samples.push({
+    if (this.all.length === KEPT_SAMPLES) this.all.shift()
+    this.all.push({
       at: Date.now(),
       received: rate('received'),
       sent: rate('sent'),

@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { Slices } from '../../src/api/slices.js'
+import { Slices } from '../../src/pacing/slices.js'
 
 test('the sliced sort gives the start of what a stable sort gives', async () => {
   const lists = fc.record({ size: fc.nat(5000), count: fc.nat(6000), modulus: fc.integer({ min: 1, max: 9999 }) })

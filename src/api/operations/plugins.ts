@@ -1,12 +1,9 @@
 import { z } from 'zod'
 import type { Hub } from '../../hub.js'
-import { nodeOrCluster } from '../fields.js'
-import { type Alarms, joinAlarms, joinHistories } from '../joins.js'
+import { noInput } from '../fields.js'
 import { operation } from '../operation.js'
 import { notFound } from '../protocol.js'
-import { joined } from '../relay.js'
 
-const nothing = z.strictObject({})
 const pluginName = z.strictObject({ name: z.string().describe('Its name in the config') })
 
 function configured({ config }: Hub, name: string): string {
@@ -16,43 +13,12 @@ function configured({ config }: Hub, name: string): string {
   throw notFound(`The config names no plugin ${name}`, `${known}Add one under plugins, then run hubctl reload.`)
 }
 
-export const operate = {
-  metrics: operation({
-    method: 'GET',
-    path: '/v1/metrics',
-    summary: 'Every stat and metric, by name',
-    input: nothing,
-    run: ({ monitor }) => monitor.read(),
-  }),
-  'metrics.history': operation({
-    method: 'GET',
-    path: '/v1/metrics/history',
-    summary: 'Rates for each second of the last two minutes, the oldest first',
-    input: nodeOrCluster,
-    across: joined(joinHistories),
-    run: ({ monitor }) => monitor.history(),
-  }),
-  prometheus: operation({
-    method: 'GET',
-    path: '/metrics',
-    summary: "The stats and metrics in Prometheus's text format",
-    contentType: 'text/plain; version=0.0.4; charset=utf-8',
-    input: nothing,
-    run: ({ monitor }) => monitor.prometheus(),
-  }),
-  alarms: operation({
-    method: 'GET',
-    path: '/v1/alarms',
-    summary: 'The alarms that are up, and the last ones that cleared',
-    input: nodeOrCluster,
-    across: joined(joinAlarms),
-    run: ({ monitor: { alarms } }): Alarms => ({ active: alarms.list(), cleared: alarms.recentlyCleared() }),
-  }),
+export const plugins = {
   'plugins.list': operation({
     method: 'GET',
     path: '/v1/plugins',
     summary: 'The plugins that the config names',
-    input: nothing,
+    input: noInput,
     run: ({ plugins }) => plugins.list(),
   }),
   'plugins.load': operation({

@@ -1,5 +1,4 @@
 import { setImmediate } from 'node:timers/promises'
-import type { Broker } from '../broker/broker.js'
 
 const SLICE_MS = 3
 /** So many are sorted or merged between looks at the clock. */
@@ -61,22 +60,4 @@ export class Slices {
     }
     return merged
   }
-}
-
-/** Runs `step` on each item inside the broker's turns, a slice in each, and waits for the disk. */
-export async function changeEach<Item>(
-  broker: Broker,
-  items: Iterator<Item>,
-  step: (item: Item) => void,
-): Promise<void> {
-  const slice = (): boolean => {
-    for (const slices = new Slices(); !slices.due(); ) {
-      const next = items.next()
-      if (next.done) return true
-      step(next.value)
-    }
-    return false
-  }
-  // Waiting each time also keeps every commit small.
-  for (let done = false; !done; ) done = await broker.turn.run(slice).finally(() => broker.saved())
 }

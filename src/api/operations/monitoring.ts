@@ -1,0 +1,38 @@
+import { nodeOrCluster, noInput } from '../fields.js'
+import { type Alarms, joinAlarms, joinHistories } from '../joins.js'
+import { operation } from '../operation.js'
+import { joined } from '../relay.js'
+
+export const monitoring = {
+  metrics: operation({
+    method: 'GET',
+    path: '/v1/metrics',
+    summary: 'Every stat and metric, by name',
+    input: noInput,
+    run: ({ monitor }) => monitor.read(),
+  }),
+  'metrics.history': operation({
+    method: 'GET',
+    path: '/v1/metrics/history',
+    summary: 'Rates for each second of the last two minutes, the oldest first',
+    input: nodeOrCluster,
+    across: joined(joinHistories),
+    run: ({ monitor }) => monitor.history(),
+  }),
+  prometheus: operation({
+    method: 'GET',
+    path: '/metrics',
+    summary: "The stats and metrics in Prometheus's text format",
+    contentType: 'text/plain; version=0.0.4; charset=utf-8',
+    input: noInput,
+    run: ({ monitor }) => monitor.prometheus(),
+  }),
+  alarms: operation({
+    method: 'GET',
+    path: '/v1/alarms',
+    summary: 'The alarms that are up, and the last ones that cleared',
+    input: nodeOrCluster,
+    across: joined(joinAlarms),
+    run: ({ monitor: { alarms } }): Alarms => ({ active: alarms.list(), cleared: alarms.recentlyCleared() }),
+  }),
+}

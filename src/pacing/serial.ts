@@ -1,0 +1,10 @@
+/** Runs tasks one after another. One that fails rejects only its own promise, which need not be awaited. */
+export class Serial {
+  private last: Promise<unknown> = Promise.resolve()
+
+  run<Result>(task: () => Promise<Result>): Promise<Result> {
+    const done = this.last.then(task)
+    this.last = done.catch(() => {})
+    return done
+  }
+}
