@@ -1,4 +1,5 @@
 import { lowerQos } from '../mqtt/packet.js'
+import type { Segment } from './backlog/segment.js'
 import type { Broker } from './broker.js'
 import type { Courier } from './courier.js'
 import { Message } from './message.js'
@@ -7,8 +8,8 @@ import type { Subscription } from './subscription.js'
 
 /** Slots and retained topics that one session may go through in a turn. */
 const STEPS_A_TURN = 8192
-const READ_AHEAD_SLOTS = 512
-const READ_AHEAD_SEGMENTS = 8
+const READ_AHEAD_SLOTS = 8192
+const READ_AHEAD_BYTES = 1024 * 1024
 
 /** The retained messages that a new subscription is still owed. It holds one place in the queue, so order is kept. */
 export interface Replay {
@@ -37,15 +38,18 @@ export class Pump {
   /** Asks the store for the first messages of the queue. Returns false: the caller has to wait. */
   readAhead(courier: Courier): false {
     const { slots, bodies } = this.broker.backlog
-    const segments = new Set<unknown>()
-    let seen = 0
-    for (const slot of courier.queue) {
+    const segments = new Set<Segment>()
+    let bytes = 0
+    // Only within the first lane, which is all but always the only one.
+    for (let slot = courier.queue.first, seen = 0; slot !== 0 && seen < READ_AHEAD_SLOTS; seen++) {
       const segment = slots.ledger(slot)?.segment
       if (segment !== undefined && segment.bytes === undefined && !segments.has(segment)) {
+        bytes += segment.size
+        if (segments.size > 0 && bytes > READ_AHEAD_BYTES) break
         segments.add(segment)
         bodies.load(segment, courier.session.nudge)
       }
-      if (++seen === READ_AHEAD_SLOTS || segments.size === READ_AHEAD_SEGMENTS) break
+      slot = courier.queue.after(slot)
     }
     return false
   }

@@ -33,6 +33,11 @@ export class Queue {
     return 0
   }
 
+  /** The next of the same priority, or 0. */
+  after(slot: number): number {
+    return this.laneOf(slot).after(slot)
+  }
+
   push(slot: number): void {
     this.laneOf(slot).push(slot)
     this.count(slot, 1)

@@ -65,18 +65,25 @@ export class Bodies {
 
   private async loadAll(): Promise<void> {
     this.loading = true
+    // The caller may be about to ask for the next segments too.
+    await Promise.resolve()
     let failure: string | undefined
     let loaded = 0
-    for (const [segment, waiters] of this.wanted) {
+    for (const first of this.wanted.keys()) {
       if (this.broker.stopping) break
+      // After a failure each is read alone, so that one damaged segment holds up no other.
+      const run = (failure ?? this.failure) === undefined ? this.runFrom(first) : [first]
       try {
-        loaded += await this.read(segment)
+        loaded += await this.read(run.filter(isNeeded))
       } catch (error) {
         failure = messageOf(error)
         continue
       }
-      this.wanted.delete(segment)
-      for (const waiter of waiters) waiter()
+      for (const segment of run) {
+        const waiters = this.wanted.get(segment) ?? []
+        this.wanted.delete(segment)
+        for (const waiter of waiters) waiter()
+      }
       if (loaded < LOAD_BYTES) continue
       await this.broker.turn.run(() => {})
       loaded = 0
@@ -87,20 +94,38 @@ export class Bodies {
     this.broker.events.storeChanged.emit(failure)
   }
 
-  private async read(segment: Segment): Promise<number> {
-    const needed = (): boolean => segment.live > 0 && segment.bytes === undefined
-    if (!needed()) return 0
-    const chunks: Buffer[] = []
-    const { firstKey } = segment
-    for await (const rows of this.broker.store.read('bodies', firstKey, firstKey + KEYS_PER_SEGMENT)) {
-      for (const { value } of rows) chunks.push(value)
+  /** The wanted segments that follow it in the store, which one read can bring. */
+  private runFrom(first: Segment): Segment[] {
+    const run = [first]
+    let size = first.size
+    for (const segment of this.wanted.keys()) {
+      if (segment === first) continue
+      size += segment.size
+      if (segment.id !== run[run.length - 1].id + 1 || size > LOAD_BYTES) break
+      run.push(segment)
     }
-    if (!needed()) return 0
-    const body = chunks.length === 1 ? chunks[0] : Buffer.concat(chunks)
-    segment.lost = body.length !== segment.size
-    if (segment.lost) return 0
-    segment.bytes = body
-    this.cache(segment)
-    return body.length
+    return run
+  }
+
+  private async read(run: Segment[]): Promise<number> {
+    if (run.length === 0) return 0
+    const chunks = new Map(run.map(({ id }): [number, Buffer[]] => [id, []]))
+    const end = run[run.length - 1].firstKey + KEYS_PER_SEGMENT
+    for await (const rows of this.broker.store.read('bodies', run[0].firstKey, end)) {
+      for (const { key, value } of rows) chunks.get(Math.floor(key / KEYS_PER_SEGMENT))?.push(value)
+    }
+    let loaded = 0
+    for (const segment of run.filter(isNeeded)) {
+      const parts = chunks.get(segment.id) ?? []
+      const body = parts.length === 1 ? parts[0] : Buffer.concat(parts)
+      segment.lost = body.length !== segment.size
+      if (segment.lost) continue
+      segment.bytes = body
+      this.cache(segment)
+      loaded += body.length
+    }
+    return loaded
   }
 }
+
+const isNeeded = (segment: Segment): boolean => segment.live > 0 && segment.bytes === undefined
