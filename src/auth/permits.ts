@@ -132,7 +132,7 @@ class ClientPermits implements Permits {
   }
 }
 
-function cite({ effect, filter, line }: PermitRule): string {
+export function cite({ effect, filter, line }: PermitRule): string {
   return `${effect} ${filter}${line === undefined ? '' : ` (line ${line})`}`
 }
 

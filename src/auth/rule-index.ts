@@ -110,7 +110,7 @@ export class RuleIndex {
 }
 
 /** One for each level that agrees, and a part of one for a level that starts alike. */
-function likeness(filter: string[], subject: string[]): number {
+export function likeness(filter: string[], subject: string[]): number {
   let score = 0
   for (const [index, level] of filter.slice(0, subject.length).entries()) {
     const [one, other] = [level.toLowerCase(), subject[index].toLowerCase()]

@@ -15,8 +15,8 @@ import { rangeTest } from './addresses.js'
 import { claimOf, claimsOf } from './certificates.js'
 import { parsePassword, type StoredPassword } from './password.js'
 import { type CheckResult, MAX_WAITING, PasswordChecker } from './password-checker.js'
-import { RuleSet, Unrestricted } from './permits.js'
-import { isPlaceholder } from './rule-index.js'
+import { cite, RuleSet, Unrestricted } from './permits.js'
+import { isPlaceholder, likeness } from './rule-index.js'
 import { Throttle } from './throttle.js'
 
 const OPEN = new Unrestricted('no principals are configured, so every topic is open on loopback')
@@ -39,6 +39,8 @@ export interface AccessRules extends Access {
   permitsOfUser(username: string | undefined, clientId: string): Permits | undefined
   /** Yields undefined for each user who may not, so that the caller can pace a long search. */
   publishersOf(topic: Topic): Iterable<Publisher | undefined>
+  /** For a topic that nobody may publish to. Yields the best answer so far after each user, to be paced likewise. */
+  whyNoPublisher(topic: Topic): Iterable<string>
 }
 
 /** On a reload, pass the `previous` rules: checked passwords and counts of failures carry over. */
@@ -225,6 +227,21 @@ class ConfiguredAccess implements AccessRules {
     if (this.open && OPEN.mayPublish(topic)) yield { identity: { kind: 'open' }, verdict: OPEN.explainPublish(topic) }
     for (const account of this.users.values()) yield publisherIn(account, topic)
     if (this.anonymous) yield publisherIn(this.anonymous, topic)
+  }
+
+  *whyNoPublisher(topic: Topic): Generator<string> {
+    const unrestricted = OPEN.explainPublish(topic)
+    if (!unrestricted.allowed) return yield unrestricted.why
+    const levels = topic.toString().split('/')
+    let best = { score: -1, why: 'the config has no pub permit' }
+    for (const account of [...this.users.values(), ...(this.anonymous ? [this.anonymous] : [])]) {
+      const { rule, nearest, why } = account.permitsFor('%c').explainPublish(topic)
+      const owner = account.config.username ?? 'anonymous'
+      if (rule) return yield `${owner} has ${why}`
+      const score = nearest ? likeness(nearest.filter.split('/'), levels) : -1
+      if (nearest && score > best.score) best = { score, why: `the nearest is ${cite(nearest)}, of ${owner}` }
+      yield best.why
+    }
   }
 }
 
