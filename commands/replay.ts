@@ -1,5 +1,6 @@
 import { Args, Flags } from '@oclif/core'
 import { Feed } from '../src/client/feed.js'
+import { isRereadable } from '../src/client/json-lines.js'
 import { Link } from '../src/client/link.js'
 import type { Target } from '../src/client/target.js'
 import { UserError } from '../src/text/user-error.js'
@@ -41,7 +42,7 @@ export default class Replay extends ClientCommand {
       flags.speed.toLowerCase() === 'max' ? Number.POSITIVE_INFINITY : Number(flags.speed.replace(/x$/i, ''))
     if (!(speed > 0)) this.error('--speed takes a number above 0, such as 10 or 0.5, or max')
     const recording = new Recording(args.file, flags.include ?? [])
-    if (flags['dry-run'] || (await recording.rereadable())) await recording.check()
+    if (flags['dry-run'] || (await isRereadable(args.file))) await recording.check()
     const target = flags['dry-run'] ? undefined : await this.target(flags)
     const fed = target && (await this.play(recording, speed, target, flags['client-id']))
     const { survey } = recording

@@ -1,4 +1,5 @@
 import { Args, Flags } from '@oclif/core'
+import { isRereadable } from '../../src/client/json-lines.js'
 import { BrokerCommand } from '../../src/ui/broker-command.js'
 import { plural } from '../../src/ui/format.js'
 import { importRetained } from '../../src/ui/retained-file.js'
@@ -7,7 +8,7 @@ export default class RetainedImport extends BrokerCommand {
   static override summary = 'Store the retained messages of an export'
   static override description =
     'Each replaces the retained message of its topic. Present subscribers are sent nothing, and no route runs. ' +
-    'It stops at the first bad line, and names it.'
+    'A file is checked whole first, and nothing is stored if a line is bad. From a pipe, the lines before it are.'
   static override examples = [
     '<%= config.bin %> <%= command.id %> retained.jsonl',
     '<%= config.bin %> <%= command.id %> retained.jsonl --dry-run',
@@ -25,6 +26,7 @@ export default class RetainedImport extends BrokerCommand {
     const { args, flags } = await this.parse(RetainedImport)
     const api = await this.connect(flags)
     const dryRun = flags['dry-run']
+    if (!dryRun && (await isRereadable(args.file))) await importRetained(api, args.file, true)
     const result = await importRetained(api, args.file, dryRun)
     if (result.imported + result.expired === 0) this.tell('The file holds no messages.')
     if (result.expired > 0) this.tell(`Left out ${plural(result.expired, 'message')} that had expired.`)

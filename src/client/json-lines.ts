@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer'
 import { createReadStream } from 'node:fs'
+import { stat } from 'node:fs/promises'
 import { systemCause } from '../config/text-file.js'
 import { UserError } from '../text/user-error.js'
 
@@ -9,6 +10,11 @@ const NEWLINE = 0x0a
 
 /** `-` is standard input. */
 export const nameOfFile = (file: string): string => (file === '-' ? 'standard input' : file)
+
+/** Whether it is still there after one reading, as a pipe is not. */
+export async function isRereadable(file: string): Promise<boolean> {
+  return file !== '-' && (await stat(file).catch(() => undefined))?.isFile() !== false
+}
 
 export async function* chunksOf(file: string): AsyncGenerator<Buffer> {
   try {

@@ -1,4 +1,3 @@
-import { stat } from 'node:fs/promises'
 import { setTimeout as delay } from 'node:timers/promises'
 import { z } from 'zod'
 import { checkedText, describeIssues, topicName } from '../api/fields.js'
@@ -55,11 +54,6 @@ export class Recording {
     private readonly file: string,
     private readonly included: readonly Optional[],
   ) {}
-
-  /** Whether it is still there after one reading, as a pipe is not. */
-  async rereadable(): Promise<boolean> {
-    return this.file !== '-' && (await stat(this.file).catch(() => undefined))?.isFile() !== false
-  }
 
   /** Throws at the first bad line. */
   async check(): Promise<void> {

@@ -116,6 +116,17 @@ test.each([
   expect(await topicsOf(started)).toEqual(['a'])
 })
 
+test('a file with a bad line changes nothing', async () => {
+  const started = await startHub()
+  const file = join(tempFolder(), 'all.jsonl')
+  writeFileSync(file, `${lineOf('a')}\n${lineOf('b/#')}\n`)
+  expect(await retained(`import ${file}`)).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/all.jsonl:2: .*Nothing was imported/s),
+  })
+  expect(await topicsOf(started)).toEqual([])
+})
+
 test('a failed export leaves the earlier file as it was', async () => {
   await startHub()
   const file = join(tempFolder(), 'all.jsonl')
