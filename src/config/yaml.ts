@@ -18,6 +18,7 @@ const MAX_DEPTH = 64
 const MAX_ALIASED_VALUES = 1_000_000
 const CHARACTERS_A_VALUE = 64
 const ENVIRONMENT_VARIABLE = /\{\{ ?\.(\w+) ?\}\}/g
+const ADD_SETTINGS = 'If it was cut short, restore it. `hubctl init` writes one to start from.'
 const QUOTE_IT = 'If it is meant as text, put it in single quotes.'
 
 interface Node {
@@ -64,7 +65,11 @@ class YamlReader {
     this.events = []
     const [root, second] = documents.filter(({ value }) => value !== null)
     if (second) this.say('error', second.offset, 'a second YAML document starts here', 'Remove the --- line above it.')
-    if (!root) return {}
+    if (!root) {
+      // As a failed copy or a full disk leaves it.
+      this.say('warning', 0, 'the file has no settings, so any client on this machine may do anything', ADD_SETTINGS)
+      return {}
+    }
     this.report.locate = (path, part) => this.locate(root, path, part)
     return root.value
   }

@@ -1,11 +1,11 @@
-import { readFileSync, statSync } from 'node:fs'
+import { readFileSync, statSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { hashPassword } from '../../src/auth/password.js'
 import { STARTER_CONFIG } from '../../src/config/starter.js'
 import { verifyPassword } from '../auth/support.js'
 import { findings, TEST_HASH, writeFiles } from '../config/support.js'
-import { hubctl, ROOT, startProgram } from '../support/cli.js'
+import { hubctl, ROOT, startProgram, tempFolder } from '../support/cli.js'
 import { lacks } from '../support/programs.js'
 
 describe('validate-config', () => {
@@ -109,5 +109,14 @@ describe('init', () => {
     expect(code).toBe(0)
     expect(stderr).toContain('mosquitto.conf:10: warning: persistence is not carried over')
     expect(readFileSync(path('hubctl.yml'), 'utf8')).toContain('username: alice')
+  })
+})
+
+test.each(['', '# nothing yet\n'])('a config of %j draws a warning, since it lets anyone in', async (text) => {
+  const cwd = tempFolder()
+  writeFileSync(join(cwd, 'hubctl.yml'), text)
+  expect(await hubctl(['validate-config', '--strict'], { cwd })).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining('hubctl.yml:1:1: warning: the file has no settings'),
   })
 })
