@@ -80,12 +80,14 @@ const jsonSchema = {
 }
 const [handWritten] = readFileSync(join(DOCS, 'configuration.md'), 'utf8').split(MARK)
 const files = {
-  'hubctl.schema.json': `${JSON.stringify(jsonSchema, null, 2)}\n`,
+  'hubctl.schema.json': execFileSync(
+    join(ROOT, 'node_modules/.bin/biome'),
+    ['format', '--stdin-file-path=docs/hubctl.schema.json'],
+    { input: `${JSON.stringify(jsonSchema, null, 2)}\n`, cwd: ROOT, encoding: 'utf8' },
+  ),
   'configuration.md': `${handWritten}${MARK}\n\n${reference()}\n`,
 }
-for (const [name, input] of Object.entries(files)) {
-  const biome = join(ROOT, 'node_modules/.bin/biome')
-  const text = execFileSync(biome, ['format', `--stdin-file-path=docs/${name}`], { input, cwd: ROOT, encoding: 'utf8' })
+for (const [name, text] of Object.entries(files)) {
   if (!process.argv.includes('--check')) writeFileSync(join(DOCS, name), text)
   else if (readFileSync(join(DOCS, name), 'utf8') !== text) {
     console.error(`docs/${name} is out of date: run node bin/write-config-reference.js`)
