@@ -27,7 +27,7 @@ export default class HashPassword extends HubCommand {
   async run(): Promise<void> {
     const { args, argv, flags } = await this.parse(HashPassword).catch((error: Error) => {
       if (!error.message.startsWith('Nonexistent flag')) throw error
-      this.error('Unknown flag. Put -- before a password that starts with a dash, or see --help.')
+      this.error('Unknown flag. Put -- before a password that starts with a dash.')
     })
     if (argv.length > 1) this.error('Give one password. Put it in quotes if it holds a space.')
     const stored = flags.verify === undefined ? undefined : parseHash(flags.verify)

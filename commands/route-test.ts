@@ -1,10 +1,10 @@
 import { Args, Flags } from '@oclif/core'
-import { ApiError } from '../src/api/protocol.js'
 import type { QoS } from '../src/mqtt/packet.js'
 import type { RouteQuestion } from '../src/observe/route-test/route-test.js'
 import { topicFault } from '../src/topics/topic.js'
 import { BrokerCommand } from '../src/ui/broker-command.js'
 import { renderRouteAnswer } from '../src/ui/route-answer.js'
+import { UsageError } from '../src/ui/usage.js'
 
 export default class RouteTest extends BrokerCommand {
   static override summary = 'Show what a publish would do, without sending it'
@@ -26,14 +26,15 @@ export default class RouteTest extends BrokerCommand {
     }),
     qos: Flags.integer({ min: 0, max: 2, default: 0, helpValue: '0|1|2', summary: 'Publish at this QoS' }),
     retain: Flags.boolean({ summary: 'Publish as a retained message' }),
-    offline: Flags.boolean({ summary: 'Read the config file even if a broker runs', exclusive: ['hub'] }),
+    offline: Flags.boolean({ summary: 'Read the config file even if a broker runs' }),
   }
 
   async run(): Promise<void> {
     const { args, flags } = await this.parse(RouteTest)
     const { user, client, qos, retain } = flags
+    if (flags.offline && (flags.hub ?? flags.node) !== undefined) this.error('--offline cannot go with --hub or --node')
     const fault = topicFault(args.topic)
-    if (fault !== undefined) throw new ApiError(400, `The topic ${fault}`, 'Name one topic, as a publisher would.')
+    if (fault !== undefined) throw new UsageError(`The topic ${fault}`, 'Name one topic, as a publisher would.')
     const question: RouteQuestion = { topic: args.topic, user, client, qos: qos as QoS, retain }
     const api = flags.offline ? undefined : await this.connectIfRunning(flags)
     const answer = api

@@ -1,6 +1,5 @@
 import { Args, Flags } from '@oclif/core'
 import { chalkStderr } from 'chalk'
-import { ApiError } from '../src/api/protocol.js'
 import type { TraceOptions } from '../src/observe/trace/lines.js'
 import { Selector } from '../src/observe/trace/selector.js'
 import { printable } from '../src/text/printable.js'
@@ -8,6 +7,7 @@ import { UserError } from '../src/text/user-error.js'
 import { BrokerCommand } from '../src/ui/broker-command.js'
 import { durationFlag } from '../src/ui/duration-flag.js'
 import { TracePrinter } from '../src/ui/trace-printer.js'
+import { UsageError } from '../src/ui/usage.js'
 
 const LONGEST_TIMEOUT = 2 ** 31 - 1
 
@@ -77,6 +77,6 @@ function checkUsage(options: TraceOptions): void {
   try {
     new Selector(options)
   } catch (error) {
-    throw error instanceof UserError ? new ApiError(400, error.message, error.fix) : error
+    throw error instanceof UserError ? new UsageError(error.message, error.fix) : error
   }
 }

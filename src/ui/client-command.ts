@@ -16,6 +16,7 @@ export const qosFlag = Flags.custom<QoS>({
 
 export const clientIdFlag = Flags.string({
   helpGroup,
+  char: 'i',
   helpValue: 'ID',
   summary: 'In place of a random one. It ends any session of that id',
 })
@@ -38,6 +39,7 @@ export abstract class ClientCommand extends HubCommand {
     username: Flags.string({ helpGroup, char: 'u', helpValue: 'NAME', summary: 'Or set HUBCTL_USERNAME' }),
     password: Flags.string({
       helpGroup,
+      char: 'P',
       helpValue: 'TEXT',
       summary: 'Better set HUBCTL_PASSWORD, which other users cannot see',
     }),

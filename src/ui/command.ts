@@ -1,13 +1,21 @@
-import { Command } from '@oclif/core'
+import { Command, Errors } from '@oclif/core'
 import { chalkStderr } from 'chalk'
 import { ApiError } from '../api/protocol.js'
 import { printable } from '../text/printable.js'
 import { UserError } from '../text/user-error.js'
+import { UsageError, usageErrorOf } from './usage.js'
 
 const printableLines = (text: string): string => text.split('\n').map(printable).join('\n')
 
 /** JSON whose strings are safe on a terminal. It parses to the same value, since `printable` escapes as JSON does. */
 export const jsonLine = (value: unknown): string => printable(JSON.stringify(value))
+
+/** Tells the user, and sets the exit code. */
+export function fail(error: UserError): void {
+  const fix = error.fix ? `${chalkStderr.dim('  fix')} ${printableLines(error.fix)}\n` : ''
+  process.stderr.write(`${chalkStderr.red('error')} ${printableLines(error.message)}\n${fix}`)
+  process.exitCode = error instanceof UsageError || (error instanceof ApiError && error.status === 400) ? 2 : 1
+}
 
 /** The base of every command: results to standard output, all else to standard error. */
 export abstract class HubCommand extends Command {
@@ -36,10 +44,10 @@ export abstract class HubCommand extends Command {
   }
 
   protected override async catch(error: Error): Promise<unknown> {
-    if (!(error instanceof UserError)) return super.catch(error)
-    this.tell(`${chalkStderr.red('error')} ${printableLines(error.message)}`)
-    if (error.fix) this.tell(`${chalkStderr.dim('  fix')} ${printableLines(error.fix)}`)
-    process.exitCode = error instanceof ApiError && error.status === 400 ? 2 : 1
-    return undefined
+    if (error instanceof UserError) return fail(error)
+    if (!(error instanceof Errors.CLIError)) return super.catch(error)
+    // With NODE_ENV=development, oclif would warn that the command never parsed its flags.
+    this.parsed = true
+    return fail(usageErrorOf(error, this.ctor))
   }
 }

@@ -159,7 +159,36 @@ test('wrong usage exits 2, with the nearest command', async () => {
     stderr: expect.stringContaining('Did you mean hubctl clients list?'),
   })
   expect(await run('retained list a#')).toMatchObject({ code: 2, stderr: expect.stringContaining('has a #') })
-  expect((await run('clients show')).code).toBe(2)
+})
+
+test.each([
+  ['status extra', 'Unexpected argument: extra', 'See `hubctl status --help`.'],
+  ['clients show', 'ID is missing', 'See `hubctl clients show --help`.'],
+  ['trace --cont 1', 'Unknown flag --cont', 'Did you mean --count?'],
+  ['pub t x --pasword=secret', 'Unknown flag --pasword', 'Did you mean --password?'],
+  ['trace --since 5', '--since: 5 has no unit. Write 5s if you mean seconds.', 'See `hubctl trace --help`.'],
+  ['clients --json', 'hubctl clients needs a second word', 'Put one of these next: kick, list, show.'],
+  ['-c edge.yml serve', 'Flags go after the command', 'Start with hubctl serve.'],
+])('hubctl %s is told what is wrong in two lines', async (line, error, fix) => {
+  expect(await run(line)).toMatchObject({ code: 2, stdout: '', stderr: `error ${error}\n  fix ${fix}\n` })
+})
+
+test.each([
+  [{ NO_COLOR: '' }, true],
+  [{ NO_COLOR: '1' }, false],
+])('on a terminal with %o, colour is %s', async (env, coloured) => {
+  // chalk asks only isTTY and TERM.
+  const preload = 'data:text/javascript,import tty from "node:tty";tty.isatty=()=>true'
+  const terminal = {
+    ...env,
+    TERM: 'xterm',
+    CI: undefined,
+    FORCE_COLOR: undefined,
+    NODE_OPTIONS: `--import=${encodeURI(preload)}`,
+  }
+  const { stdout } = await hubctl(['route-test', 't', '--offline'], { env: terminal, cwd: tempFolder() })
+  expect(stdout).toContain('whoever subscribes')
+  expect(stdout.includes('\u001b[')).toBe(coloured)
 })
 
 test("store check reads the running broker's folder", async () => {
