@@ -32,7 +32,7 @@ test('with no file, the defaults', () => {
       listen: [{ url: 'tcp://127.0.0.1:1883', transport: 'tcp', host: '127.0.0.1', port: 1883, loopback: true }],
       sessions: { expiry: 30 * 86_400_000, window: 1024, keepQos0: false, maxQueuedQos0: undefined },
       limits: { packetSize: 16 * MiB, unreleased: 32_768, retained: 1024 * MiB, queue: 64 * MiB, memory: 512 * MiB },
-      storage: { dir: '/data/hubctl/hubctl', max: 4096 * MiB, overflow: 'refuse', retention: undefined },
+      storage: { dir: '/data/hubctl/hubctl', max: 8192 * MiB, overflow: 'refuse', retention: undefined },
       logger: { console: true, level: 'info' },
       shutdown: { timeout: 10_000 },
     },
