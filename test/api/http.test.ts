@@ -160,10 +160,15 @@ test('a message that cannot be kept is a 507', async () => {
 })
 
 test('the config is shown without its secrets', async () => {
-  const { ask, hub } = await startApi({ principals: [{ username: 'ann', password: 'hunter2', permissions: [] }] })
+  const other = await startHub({ listen: ['ws://127.0.0.1:0'] })
+  const { ask, hub } = await startApi({
+    principals: [{ username: 'ann', password: 'hunter2', permissions: [] }],
+    bridges: [{ name: 'cloud', url: `${other.url}/mqtt?token=in-the-query`, out: [{ topic: 'a' }] }],
+  })
   const { text, json } = await ask('GET /v1/config')
   expect(json.principals[0].username).toBe('ann')
-  for (const secret of ['hunter2', ...hub.config.api.tokens]) expect(text).not.toContain(secret)
+  expect(json.bridges[0].url).toBe(`${other.url}/mqtt?(hidden)`)
+  for (const secret of ['hunter2', 'in-the-query', ...hub.config.api.tokens]) expect(text).not.toContain(secret)
 })
 
 test('OpenAPI describes every operation, and has every path that the manual names', async () => {

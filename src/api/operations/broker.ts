@@ -12,8 +12,15 @@ import { operation } from '../operation.js'
 import { ApiError } from '../protocol.js'
 import { joined } from '../relay.js'
 
+const HIDDEN = '(hidden)'
 /** A plugin's options may hold secrets under any name. */
 const SECRET_KEYS = ['password', 'token', 'tokens', 'options']
+
+function withoutSecrets(key: string, value: unknown): unknown {
+  if (value && SECRET_KEYS.includes(key)) return HIDDEN
+  // A URL's query may hold a token.
+  return typeof value === 'string' ? value.replace(/^(\s*[a-z]+:\/\/[^?]*\?).+/is, `$1${HIDDEN}`) : value
+}
 
 export interface Identity {
   name: string
@@ -122,8 +129,7 @@ export const broker = {
     summary: 'The settings in force, with secrets hidden. Durations are in ms and sizes in bytes',
     input: noInput,
     contentType: 'application/json',
-    run: ({ config }) =>
-      JSON.stringify(config, (key, value) => (value && SECRET_KEYS.includes(key) ? '(hidden)' : value)),
+    run: ({ config }) => JSON.stringify(config, withoutSecrets),
   }),
 
   reload: operation({
