@@ -23,17 +23,19 @@ const grantSchema = z
 /** Runs the `client.authenticate` hooks, with the guards that the config's own logins have. */
 export class Logins {
   private readonly throttle = new Throttle()
-  private waiting = 0
+  /** Counted apart, so that a guesser's delayed attempts leave room for everybody else's. */
+  private readonly waiting = { delayed: 0, prompt: 0 }
 
   constructor(private readonly broker: Broker) {}
 
   async check(hooks: LoginHook[], credentials: Credentials, builtIn: () => Login | Promise<Login>): Promise<Login> {
-    if (this.waiting >= MAX_WAITING) return { refused: 'busy', why: 'too many logins are waiting for a plugin' }
-    this.waiting++
     const delay = this.throttle.delayFor(credentials.peer.address)
+    const line = delay > 0 ? 'delayed' : 'prompt'
+    if (this.waiting[line] >= MAX_WAITING) return { refused: 'busy', why: 'too many logins are waiting for a plugin' }
+    this.waiting[line]++
     if (delay > 0) await sleep(delay, undefined, { ref: false })
     const login = await this.ask(hooks, credentials)
-    this.waiting--
+    this.waiting[line]--
     return login ?? builtIn()
   }
 

@@ -1,4 +1,6 @@
-import { describe, expect, it } from 'vitest'
+import { describe, expect, it, vi } from 'vitest'
+import { MAX_WAITING } from '../../src/auth/password-checker.js'
+import { FREE_FAILURES } from '../../src/auth/throttle.js'
 import { connectClient, eventually, startHub } from '../support/hub.js'
 import { grantsOf, login, pluginOf, startWithPlugin, topicsOf, user, V5 } from './support.js'
 
@@ -78,12 +80,16 @@ describe('client.authenticate', () => {
     await connectClient(url, login('alice', page))
   })
 
-  it('slows an address that it keeps refusing', async () => {
-    const { url } = await withHook('client.authenticate', () => ({ stop: 'no' }))
-    for (let count = 0; count < 6; count++) await expect(connectClient(url)).rejects.toThrow()
-    const before = performance.now()
-    await expect(connectClient(url)).rejects.toThrow()
-    expect(performance.now() - before).toBeGreaterThan(200)
+  it('slows an address that it keeps refusing, and leaves room for other addresses meanwhile', async () => {
+    const asked = vi.fn(({ username }) => (username === 'alice' ? { value: true } : { stop: 'no' }))
+    const { broker } = await withHook('client.authenticate', asked)
+    const attempt = (address, username) => broker.hooks.authenticate({ clientId: 'c', username, peer: { address } })
+    for (let count = 0; count < FREE_FAILURES; count++) await attempt('192.0.2.1', 'mallory')
+    const guesses = Array.from({ length: MAX_WAITING }, () => attempt('192.0.2.1', 'mallory'))
+    expect(await attempt('192.0.2.1', 'mallory')).toMatchObject({ refused: 'busy' })
+    expect(await attempt('192.0.2.2', 'alice')).toMatchObject({ identity: { username: 'alice' } })
+    expect(asked).toHaveBeenCalledTimes(FREE_FAILURES + 1)
+    expect((await Promise.all(guesses)).at(-1)).toMatchObject({ refused: 'bad-credentials' })
   })
 
   it('keeps a session from the same name in the config or in another plugin', async () => {
