@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { expect, it, onTestFinished } from 'vitest'
+import { expect, it, onTestFinished, vi } from 'vitest'
 import { ConfigError, createHub } from '../src/index.js'
 import { login, startEmbedded, topicsOf, user } from './plugins/support.js'
 import { ROOT, startProgram, tempFolder } from './support/cli.js'
@@ -33,6 +33,16 @@ it('applies hooks from the first client on, and publishes and subscribes', async
   await hub.subscribe('question', () => hub.publish({ topic: 'answer' }))
   await client.publishAsync('question', '')
   await eventually(() => expect(topicsOf(client)).toEqual(['answer']))
+})
+
+it('leaves nothing of an earlier start on its hooks', async () => {
+  const hub = await startEmbedded()
+  await hub.stop().then(hub.start)
+  const written = vi.spyOn(process.stderr, 'write').mockReturnValue(true)
+  onTestFinished(() => written.mockRestore())
+  hub.hooks.add('message.publish', () => JSON.parse('{'))
+  await hub.publish({ topic: 'a' })
+  expect(written.mock.calls.filter(([line]) => line.includes('a plugin failed'))).toHaveLength(1)
 })
 
 it('reloads an object, and refuses a bad one', async () => {

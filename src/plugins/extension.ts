@@ -29,19 +29,25 @@ export class Extension {
   private readonly unloadCallbacks: (() => unknown)[] = []
   private readonly unsubscribers = new Set<() => void>()
   private readonly logging = new Cooldown(LOG_EVERY_MS)
+  /** The hooks of an embedding program outlive the broker, and must not keep it. */
+  private readonly hookWatchers: (() => void)[]
   private closed = false
 
   constructor(
     readonly hooks: HookSet,
     private readonly host: Host,
     private readonly outlet: Outlet,
+    onHooksChanged: () => void,
   ) {
     const { name } = hooks
     const sessions = () => [...host.broker.sessions].filter((session) => !isListener(session))
     const logAt = (level: keyof Log) => (message: string, fields?: object) =>
       host.log[level]({ ...fields, plugin: name }, describeThrown(message))
     this.origin = new Origin('plugin', name)
-    hooks.failed.on((where, error) => this.noteFailure(where, error))
+    this.hookWatchers = [
+      hooks.failed.on((where, error) => this.noteFailure(where, error)),
+      hooks.changed.on(() => hooks.active && onHooksChanged()),
+    ]
     this.hub = {
       name,
       hooks: { add: hooks.add },
@@ -68,7 +74,7 @@ export class Extension {
       await this.guarded('onUnload', () => inTime(timeout, tooLate, callback()))
     }
     this.closed = true
-    for (const unsubscribe of this.unsubscribers) unsubscribe()
+    for (const stop of [...this.unsubscribers, ...this.hookWatchers]) stop()
   }
 
   /** A refusal resolves, because a leftover timer that awaits a rejection would end the process. */

@@ -138,8 +138,7 @@ export class Plugins {
   }
 
   private extend(hooks: HookSet): Extension {
-    hooks.changed.on(() => hooks.active && this.connect())
-    return new Extension(hooks, this.host, this.outlet)
+    return new Extension(hooks, this.host, this.outlet, () => this.connect())
   }
 
   private async setUp(configs: PluginConfig[]): Promise<Loaded[]> {
