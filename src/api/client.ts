@@ -9,7 +9,7 @@ import { ApiError, BrokerGone, CALL_PATH, type Failure, JSON_LINES, type Scope }
 const SOCKET_URL = 'http://127.0.0.1'
 const CONNECT_TIMEOUT_MS = 10_000
 
-/** A control socket, an HTTP API, or another node of this broker's cluster. */
+/** A control socket, an HTTP API, or a node of this broker's cluster. */
 export type Address = { socketPath: string } | { url: string; token?: string } | { name: string; dial(): Duplex }
 
 /** Calls a broker's operations by name. Each call has a connection of its own, so there is nothing to close. */

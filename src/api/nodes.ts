@@ -4,6 +4,7 @@ import type { MemberRecord } from '../cluster/roster.js'
 import type { Hub } from '../hub.js'
 import { UserError } from '../text/user-error.js'
 import { ApiClient } from './client.js'
+import { isoTime } from './fields.js'
 import { BrokerGone, notFound, type Scope } from './protocol.js'
 
 /** Three missed heartbeats. */
@@ -49,7 +50,7 @@ export function nodeRows({ roster, term }: Cluster): NodeRow[] {
       state: stateOf(entry.record, roster?.silence(entry) ?? 0),
       self: store === term?.member.store,
       takenOverBy: executor,
-      startedAt: new Date(startedAt).toISOString(),
+      startedAt: isoTime(startedAt),
       clients,
       sessions,
       pendingBytes: term?.member.linkTo(store)?.backlog,
@@ -78,8 +79,7 @@ export function nodeNamed(hub: Hub, wanted: string): Node {
 }
 
 export function clientOf(hub: Hub, node: Node, reach: Scope['reach']): ApiClient {
-  const { socketPath = '' } = hub.api
-  return new ApiClient(node.self ? { socketPath } : { name: node.name, dial: () => dial(hub, node) }, { reach })
+  return new ApiClient({ name: node.name, dial: () => (node.self ? hub.api.connect() : dial(hub, node)) }, { reach })
 }
 
 /** An answer may take as long as it needs, but only while both ends are heard from. */

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs'
-import type { Server, Socket } from 'node:net'
+import type { Server } from 'node:net'
+import { type Duplex, duplexPair } from 'node:stream'
 import type { Config } from '../config/config.js'
 import type { Hub } from '../hub.js'
 import { within } from '../pacing/within.js'
@@ -29,8 +30,9 @@ export class ApiServer {
   url: string | undefined
   private http: HttpListener | undefined
   private readonly servers: Server[] = []
-  private readonly sockets = new Set<Socket>()
+  private readonly sockets = new Set<Duplex>()
   private socketCheck: NodeJS.Timeout | undefined
+  private serving = false
   private replacing = Promise.resolve()
   private responder: Promise<Responder> | undefined
 
@@ -38,6 +40,7 @@ export class ApiServer {
 
   async start(): Promise<void> {
     const { api } = this.hub.config
+    this.serving = true
     if (api) await this.listenOnHttp(api.listen)
     await this.listenOnSocket()
     this.socketCheck = setInterval(() => this.replaceLostSocket(), SOCKET_CHECK_MS).unref()
@@ -49,12 +52,27 @@ export class ApiServer {
   }
 
   async stop(): Promise<void> {
+    this.serving = false
     clearInterval(this.socketCheck)
     await this.replacing
     for (const server of this.servers) server.close()
     const answered = this.responder?.then((responder) => responder.stop())
     await within(STOP_GRACE_MS, answered)
     for (const socket of this.sockets) socket.destroy()
+  }
+
+  /** Serves a connection that needs no token, such as one from another node. It needs no control socket either. */
+  accept(stream: Duplex): void {
+    this.track(stream)
+    if (this.serving) void this.serveControl(stream)
+    else stream.destroy()
+  }
+
+  /** A connection from within this process. */
+  connect(): Duplex {
+    const [near, far] = duplexPair()
+    this.accept(far.once('close', () => near.destroy()))
+    return near.once('close', () => far.destroy())
   }
 
   private async listenOnSocket(): Promise<void> {
@@ -90,10 +108,12 @@ export class ApiServer {
   private adopt(server: Server): void {
     this.servers.push(server)
     server.on('error', (error) => this.hub.log.warn({ why: error.message }, 'the API could not take a connection'))
-    server.on('connection', (socket) => {
-      this.sockets.add(socket)
-      socket.on('error', () => socket.destroy()).once('close', () => this.sockets.delete(socket))
-    })
+    server.on('connection', (socket) => this.track(socket))
+  }
+
+  private track(socket: Duplex): void {
+    this.sockets.add(socket)
+    socket.on('error', () => socket.destroy()).once('close', () => this.sockets.delete(socket))
   }
 
   /** HTTP and the operations cost time and memory, so a broker that nobody asks never loads them. */
@@ -102,7 +122,7 @@ export class ApiServer {
     return this.responder
   }
 
-  private async serveControl(socket: Socket): Promise<void> {
+  private async serveControl(socket: Duplex): Promise<void> {
     try {
       const { control } = await this.load()
       if (!socket.destroyed) control.emit('connection', socket.resume())

@@ -1,0 +1,32 @@
+import { writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { describe, expect, it, onTestFinished, vi } from 'vitest'
+import { ApiClient } from '../../src/api/client.js'
+import { hashPassword } from '../../src/auth/password.js'
+import { startNodes, subscribed } from '../cluster/support.js'
+import { tempFolder } from '../support/cli.js'
+import { eventually } from '../support/hub.js'
+import { lacks } from '../support/programs.js'
+
+describe.skipIf(lacks('nats-server'))('a node with no control socket', () => {
+  it('still adds its own part to answers about the cluster, and lets go of a trace whose reader leaves', async () => {
+    const notAFolder = join(tempFolder(), 'file')
+    writeFileSync(notAFolder, '')
+    vi.stubEnv('HUBCTL_RUNTIME_DIR', notAFolder)
+    onTestFinished(() => void vi.unstubAllEnvs())
+    const tokens = [await hashPassword('token', 'sha256')]
+    const { a } = await startNodes(['a'], { a: { api: { listen: 'http://127.0.0.1:0', tokens } } })
+    expect(a.hub.api.socketPath).toBeUndefined()
+    await subscribed(a, 'near', 't')
+
+    const api = new ApiClient({ url: a.hub.api.url, token: 'token' })
+    expect(await api.call('status', { cluster: true })).toMatchObject({ name: 'a', clients: 1 })
+    expect(await api.all('clients.list', { cluster: true })).toMatchObject([{ clientId: 'near', node: 'a' }])
+    const { happened } = a.hub.inspector.history
+    const trace = api.stream('trace', {})
+    expect((await trace.next()).value).toMatchObject({ type: 'attached', nodes: ['a'] })
+    expect(happened.heard).toBe(true)
+    await trace.return(undefined)
+    await eventually(() => expect(happened.heard).toBe(false))
+  })
+})
