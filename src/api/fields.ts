@@ -22,8 +22,6 @@ export const requestedFilter = checkedText((text) => {
   return typeof parsed === 'string' ? parsed : undefined
 }).describe('A filter, with any `$share/GROUP/`, `$queue/` or `$local/` prefix.')
 
-export const isoTime = (ms: number): string => new Date(ms).toISOString()
-
 export const outsideSys = (name: z.ZodString): z.ZodString =>
   name.refine((text) => !/^\$SYS(\/|$)/.test(text), "is under $SYS, which is the broker's own")
 

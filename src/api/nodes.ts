@@ -2,9 +2,9 @@ import type { Duplex } from 'node:stream'
 import type { Cluster } from '../cluster/cluster.js'
 import type { MemberRecord } from '../cluster/roster.js'
 import type { Hub } from '../hub.js'
+import { isoTime } from '../text/phrases.js'
 import { UserError } from '../text/user-error.js'
 import { ApiClient } from './client.js'
-import { isoTime } from './fields.js'
 import { BrokerGone, notFound, type Scope } from './protocol.js'
 
 /** Three missed heartbeats. */

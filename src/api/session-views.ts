@@ -6,7 +6,7 @@ import type { Subscription } from '../broker/subscription.js'
 import type { Hub } from '../hub.js'
 import { PACKET_NAMES, type QoS, VERSION_NAMES } from '../mqtt/packet.js'
 import type { Disconnected, Stamp } from '../observe/trace/lines.js'
-import { isoTime } from './fields.js'
+import { andMore, isoTime } from '../text/phrases.js'
 import { notFound } from './protocol.js'
 import { publishRate } from './publish-rate.js'
 
@@ -221,7 +221,7 @@ function gapsOf(session: Session, subscriptions: Subscription[]): Gap[] {
   if (subscriptions.length === 0) gaps.push({ why: 'it has no subscriptions', fix: 'Subscribe with QoS 1 or 2.' })
   const unkept = subscriptions.filter(({ qos }) => !courier.stores(qos))
   if (unkept.length > 0) {
-    const which = `${unkept[0].requested}${unkept.length > 1 ? ` and ${unkept.length - 1} more` : ''}`
+    const which = andMore([unkept[0].requested], unkept.length)
     gaps.push({
       why: `it subscribed to ${which} with QoS 0, which is not kept`,
       fix: 'Subscribe with QoS 1 or 2, or set sessions.queue.qos0.',

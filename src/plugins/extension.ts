@@ -6,7 +6,7 @@ import { Cooldown } from '../pacing/cooldown.js'
 import { UserError } from '../text/user-error.js'
 import { covers, overlaps } from '../topics/filter.js'
 import { describeThrown, type HookSet, inTime } from './hook.js'
-import { isListener, listen } from './listener.js'
+import { isListener, Listeners } from './listener.js'
 import type { Outlet } from './outlet.js'
 import type { Controls, HubMessage, PluginHub, Publication, PublishOutcome } from './types.js'
 import { draftOf, viewOfClient, viewOfMessage, viewOfSubscription } from './views.js'
@@ -26,6 +26,7 @@ export class Extension {
   errors = 0
   lastError: string | undefined
   private readonly origin: Origin
+  private readonly listeners: Listeners
   private readonly unloadCallbacks: (() => unknown)[] = []
   private readonly unsubscribers = new Set<() => void>()
   private readonly logging = new Cooldown(LOG_EVERY_MS)
@@ -44,6 +45,7 @@ export class Extension {
     const logAt = (level: keyof Log) => (message: string, fields?: object) =>
       host.log[level]({ ...fields, plugin: name }, describeThrown(message))
     this.origin = new Origin('plugin', name)
+    this.listeners = new Listeners(host.broker, name)
     this.hookWatchers = [
       hooks.failed.on((where, error) => this.noteFailure(where, error)),
       hooks.changed.on(() => hooks.active && onHooksChanged()),
@@ -90,7 +92,7 @@ export class Extension {
     return broker.turn.run(() => {
       if (typeof handler !== 'function') throw new UserError('The handler of a subscription must be a function')
       if (this.closed || broker.stopping) return () => {}
-      const stop = listen(broker, this.hooks.name, filter, (message) =>
+      const stop = this.listeners.add(filter, (message) =>
         this.guarded('subscription', () => handler(viewOfMessage(message))),
       )
       const unsubscribe = (): void => void (this.unsubscribers.delete(unsubscribe) && stop())

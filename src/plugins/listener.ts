@@ -19,35 +19,60 @@ const PERMITS = new Unrestricted('a plugin needs no permit')
 export const isListener = ({ identity }: Session): boolean =>
   identity.kind === 'trusted' && identity.plugin !== undefined
 
-/**
- * A plugin's subscription is a clean session, so that it gets retained messages, can join a shared group
- * and shows in the trace. If it is disconnected, as when its node rejoins a cluster, it comes back.
- * Call it inside a turn. Returns the function that ends it.
- */
-export function listen(broker: Broker, plugin: string, filter: string, hear: (message: Message) => void): () => void {
-  const parsed = typeof filter === 'string' ? parseRequestedFilter(filter) : 'must be a string'
-  if (typeof parsed === 'string') throw new UserError(`The filter ${parsed}`)
-  const { sessions, events, turn, timers } = broker
-  const identity: Identity = { kind: 'trusted', username: `plugin:${plugin}`, plugin }
-  const comeBack = new Timer(() => !ended && !broker.stopping && connect(NO_RETAINED))
-  let connection: Connection
-  let ended = false
+type Hear = (message: Message) => void
 
-  const connect = (retainHandling: number): void => {
-    connection = broker.accept(wireToNowhere(() => timers.set(comeBack, turn.now + COME_BACK_MS)))
-    connection.clientId = `plugin:${plugin}:${randomBytes(6).toString('hex')}`
-    const { session } = sessions.claim(connection, identity, PERMITS, 0)
-    connection.accepted(session)
-    sessions.attach(session, connection, false)
-    broker.subscriptions.subscribe(session, { requested: filter, qos: 0, retainHandling }, parsed)
+/**
+ * A plugin's subscriptions. Each is a clean session, so that it gets retained messages, can join a shared group
+ * and shows in the trace. If it is disconnected, as when its node rejoins a cluster, it comes back.
+ */
+export class Listeners {
+  private readonly byConnection = new Map<Connection | undefined, Hear>()
+  private stopHearing: (() => void) | undefined
+
+  constructor(
+    private readonly broker: Broker,
+    private readonly plugin: string,
+  ) {}
+
+  /** Call it inside a turn. Returns the function that ends it. */
+  add(filter: string, hear: Hear): () => void {
+    const parsed = typeof filter === 'string' ? parseRequestedFilter(filter) : 'must be a string'
+    if (typeof parsed === 'string') throw new UserError(`The filter ${parsed}`)
+    const { broker, plugin } = this
+    const { sessions, turn, timers } = broker
+    const identity: Identity = { kind: 'trusted', username: `plugin:${plugin}`, plugin }
+    const comeBack = new Timer(() => this.forget(connection) && !broker.stopping && connect(NO_RETAINED))
+    let connection: Connection
+
+    const connect = (retainHandling: number): void => {
+      connection = broker.accept(wireToNowhere(() => timers.set(comeBack, turn.now + COME_BACK_MS)))
+      connection.clientId = `plugin:${plugin}:${randomBytes(6).toString('hex')}`
+      this.remember(connection, hear)
+      const { session } = sessions.claim(connection, identity, PERMITS, 0)
+      connection.accepted(session)
+      sessions.attach(session, connection, false)
+      broker.subscriptions.subscribe(session, { requested: filter, qos: 0, retainHandling }, parsed)
+    }
+
+    connect(WITH_RETAINED)
+    return () => {
+      this.forget(connection)
+      turn.later(() => connection.close(ending('disconnect', 'the plugin unsubscribed')))
+    }
   }
 
-  const stopHearing = events.sent.on((to, message) => to.connection === connection && hear(message))
-  connect(WITH_RETAINED)
-  return () => {
-    ended = true
-    stopHearing()
-    turn.later(() => connection.close(ending('disconnect', 'the plugin unsubscribed')))
+  /** One listener serves them all, because it runs for every delivery to anybody. */
+  private remember(connection: Connection, hear: Hear): void {
+    const { byConnection, broker } = this
+    if (byConnection.set(connection, hear).size > 1) return
+    this.stopHearing = broker.events.sent.on((to, message) => byConnection.get(to.connection)?.(message))
+  }
+
+  /** False if it had been forgotten before. */
+  private forget(connection: Connection): boolean {
+    const known = this.byConnection.delete(connection)
+    if (this.byConnection.size === 0) this.stopHearing?.()
+    return known
   }
 }
 

@@ -1,4 +1,4 @@
-import { describe, expect, it } from 'vitest'
+import { describe, expect, it, vi } from 'vitest'
 import { connectClient, eventually, startHub } from '../support/hub.js'
 import { pluginOf, startWithPlugin, topicsOf, V5 } from './support.js'
 
@@ -192,4 +192,17 @@ it('leaves nothing in the broker for a hook that is removed', async () => {
   expect(used()).not.toContain(false)
   for (const remove of removers) remove()
   expect(used()).not.toContain(true)
+})
+
+it("hears a plugin's many subscriptions with one listener, which goes with the last of them", async () => {
+  const { plugin, broker } = await startWithPlugin()
+  const listened = vi.spyOn(broker.events.sent, 'on')
+  const heard = []
+  const stops = await Promise.all(['a', 'b', 'c'].map((name) => plugin.subscribe(name, () => heard.push(name))))
+  stops[0]()
+  for (const topic of ['a', 'b']) await plugin.publish({ topic })
+  expect(heard).toEqual(['b'])
+  expect(listened).toHaveBeenCalledOnce()
+  for (const stop of stops) stop()
+  expect(broker.events.sent.heard).toBe(false)
 })

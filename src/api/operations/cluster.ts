@@ -1,5 +1,6 @@
 import { z } from 'zod'
 import type { Audience } from '../../broker/subscriptions.js'
+import { subscriberLists } from '../../observe/audience.js'
 import { UserError } from '../../text/user-error.js'
 import { Topic } from '../../topics/topic.js'
 import { noInput, topicName } from '../fields.js'
@@ -13,12 +14,12 @@ export interface ClusterRoute {
   nodes: Record<string, number>
 }
 
-function routeOf({ filter, subscriptions = [], groups }: Audience, own: string): ClusterRoute {
+function routeOf(audience: Audience, own: string): ClusterRoute {
   const nodes = new Map<string, number>()
-  for (const list of [subscriptions, ...Array.from(groups?.values() ?? [], ({ members }) => members)]) {
+  for (const list of subscriberLists(audience)) {
     for (const { session } of list) nodes.set(session.node ?? own, (nodes.get(session.node ?? own) ?? 0) + 1)
   }
-  return { filter, nodes: Object.fromEntries(nodes) }
+  return { filter: audience.filter, nodes: Object.fromEntries(nodes) }
 }
 
 export const cluster = {

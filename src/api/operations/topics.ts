@@ -3,12 +3,13 @@ import type { Broker } from '../../broker/broker.js'
 import { DROPS, type DropReason } from '../../broker/drops.js'
 import { Origin } from '../../broker/origin.js'
 import type { RecentTopic } from '../../broker/recent-topics.js'
-import type { QoS } from '../../mqtt/packet.js'
+import { type QoS, qosOf } from '../../mqtt/packet.js'
 import { Reason } from '../../mqtt/reasons.js'
 import { describePayload, outcomeOf } from '../../observe/trace/describe.js'
 import type { Content } from '../../observe/trace/lines.js'
+import { isoTime } from '../../text/phrases.js'
 import { covers } from '../../topics/filter.js'
-import { clientId, isoTime, topicFilter, wholeCluster } from '../fields.js'
+import { clientId, topicFilter, wholeCluster } from '../fields.js'
 import { listing, only } from '../listing.js'
 import { draftOf, messageFields } from '../message-json.js'
 import { operation } from '../operation.js'
@@ -60,7 +61,7 @@ function topicRow(entry: RecentTopic, { recentTopics, retained }: Broker): Topic
     rate: rounded(entry.rate),
     time: isoTime(entry.lastAt),
     from: entry.origin.toJSON(),
-    qos: ((entry.header >> 1) & 3) as QoS,
+    qos: qosOf(entry.header),
     retained: retained.trie.get(entry.name) !== undefined,
     ...payload,
   }

@@ -2,6 +2,7 @@ import { z } from 'zod'
 import type { Audience } from '../../broker/subscriptions.js'
 import type { Hub } from '../../hub.js'
 import type { QoS } from '../../mqtt/packet.js'
+import { subscriberLists } from '../../observe/audience.js'
 import type { LineSink } from '../../pacing/line-sink.js'
 import { Slices } from '../../pacing/slices.js'
 import { Topic } from '../../topics/topic.js'
@@ -38,8 +39,8 @@ export interface TrieLine extends TrieRow {
 const filterOf = ({ level, parent }: Node): string => (parent?.parent ? `${filterOf(parent)}/${level}` : level)
 
 export function trieRow(node: Node, named: number): TrieRow {
-  const { subscriptions = [], groups, routes = [] } = node.value ?? {}
-  const lists = [subscriptions, ...Array.from(groups?.values() ?? [], ({ members }) => members)]
+  const { routes = [] } = node.value ?? {}
+  const lists = subscriberLists(node.value ?? {})
   return {
     level: node.level,
     filter: filterOf(node),

@@ -1,6 +1,7 @@
 import { alarmIdOf, type BridgeStatus } from '../../bridge/status.js'
 import type { Broker } from '../../broker/broker.js'
 import type { Slices } from '../../pacing/slices.js'
+import { isoTime } from '../../text/phrases.js'
 import type { CertificateSummary } from '../../transport/certificate-files.js'
 import type { History } from '../history/history.js'
 import type { Alarm } from '../monitoring/alarms.js'
@@ -62,7 +63,7 @@ function checkCertificate({ broker, findings }: Examination, certificate: Certif
   if (days > RENEW_DAYS) return
   const word = () => ({
     summary: `The broker's certificate ${days > 0 ? `expires within ${days === 1 ? 'a day' : `${days} days`}` : 'has expired'}`,
-    evidence: [`${file} (${subject})`, `valid until ${new Date(expires).toISOString()}`],
+    evidence: [`${file} (${subject})`, `valid until ${isoTime(expires)}`],
     fix: 'Renew it, then run `hubctl reload`.',
   })
   findings.add('certificate', {}, word, Number.POSITIVE_INFINITY)

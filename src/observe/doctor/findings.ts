@@ -1,5 +1,6 @@
 import type { Broker } from '../../broker/broker.js'
 import type { Slices } from '../../pacing/slices.js'
+import { andMore, isoTime } from '../../text/phrases.js'
 import type { History } from '../history/history.js'
 import type { Note } from '../history/shelf.js'
 
@@ -74,7 +75,7 @@ export interface Case<Facts> extends Pick<Note<Facts>, 'facts' | 'count' | 'firs
 
 type When = Partial<Pick<Case<unknown>, 'count' | 'firstAt' | 'lastAt'>>
 
-const iso = (at: number | undefined): string | undefined => (at === undefined ? undefined : new Date(at).toISOString())
+const iso = (at: number | undefined): string | undefined => (at === undefined ? undefined : isoTime(at))
 
 /** Keeps the weightiest few of each code, and words only those. */
 export class Findings {
@@ -123,10 +124,9 @@ export async function casesOf<Facts>(
 
 /** Such as "clients: a, b and 3 more". Nothing, if there are no values. */
 export function listed(one: string, values: (string | undefined)[], many = `${one}s`): string | undefined {
-  const distinct = [...new Set(values)].filter((value) => value !== undefined && value !== '')
+  const distinct = [...new Set(values)].filter((value): value is string => Boolean(value))
   if (distinct.length === 0) return undefined
-  const more = distinct.length > NAMED ? ` and ${distinct.length - NAMED} more` : ''
-  return `${distinct.length === 1 ? one : many}: ${distinct.slice(0, NAMED).join(', ')}${more}`
+  return `${distinct.length === 1 ? one : many}: ${andMore(distinct.slice(0, NAMED), distinct.length)}`
 }
 
 /** A client's text as one word of a command that the user may paste into a shell. */

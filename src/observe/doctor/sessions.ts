@@ -1,5 +1,6 @@
 import type { Session } from '../../broker/session.js'
 import { PACKET_NAMES } from '../../mqtt/packet.js'
+import { isoTime } from '../../text/phrases.js'
 import { whoOwns } from '../history/facts.js'
 import type { Miss } from '../history/history.js'
 import type { Note } from '../history/shelf.js'
@@ -80,7 +81,7 @@ function checkQueue({ broker, findings }: Examination, session: Session): void {
     summary: `${queue.length} messages wait for ${clientId}, which ${connection ? 'reads too slowly' : 'is offline'}`,
     evidence: [
       `they take ${queue.storedBytes + queue.looseBytes} bytes, ${Math.round(100 * share)}% of what it may hold`,
-      offlineSince !== undefined && `offline since ${new Date(offlineSince).toISOString()}`,
+      offlineSince !== undefined && `offline since ${isoTime(offlineSince)}`,
       ...whoLines(session),
     ],
     fix: connection

@@ -3,8 +3,10 @@ import type { Origin } from '../../broker/origin.js'
 import type { RecentTopic } from '../../broker/recent-topics.js'
 import { readRecord } from '../../broker/record.js'
 import type { Retained } from '../../broker/retained.js'
+import { isoTime } from '../../text/phrases.js'
 import { Topic, topicFault } from '../../topics/topic.js'
-import { type Difference, isDeliberate, listenersOf, type NearMiss, NearMisses } from '../route-test/near-miss.js'
+import { listenersOf } from '../audience.js'
+import { type Difference, isDeliberate, type NearMiss, NearMisses } from '../route-test/near-miss.js'
 import { type Examination, shellWord } from './findings.js'
 
 /** As Tasmota, Zigbee2MQTT, Homie, ESPHome and Shelly name them. */
@@ -63,7 +65,7 @@ function checkWill({ broker, history, findings }: Examination, message: Message)
       evidence: [
         payloadLine(message),
         fired?.type === 'will' && `why the will fired: ${fired.reason}`,
-        `connected again since ${new Date(connection.openedAt).toISOString()}, from ${connection.origin.address}`,
+        `connected again since ${isoTime(connection.openedAt)}, from ${connection.origin.address}`,
       ],
       fix: 'Have the client publish its online state to that topic, retained, after every connect.',
     }

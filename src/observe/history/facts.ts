@@ -4,6 +4,7 @@ import type { Ending } from '../../broker/endings.js'
 import type { Session } from '../../broker/session.js'
 import type { Subscription } from '../../broker/subscription.js'
 import { VERSION_NAMES } from '../../mqtt/packet.js'
+import { isoTime, withPort } from '../../text/phrases.js'
 import type { Connected, Disconnected, Facts, Stamp, SubscriptionFacts, Who } from '../trace/lines.js'
 import type { Note } from './shelf.js'
 
@@ -12,11 +13,7 @@ const JUST_BEFORE_MS = 2000
 
 export function whoIs({ clientId, username, peer, session, origin }: Connection): Who {
   if (session !== undefined) return { clientId, username: origin.username, address: origin.address }
-  return {
-    clientId,
-    username,
-    address: `${peer.address.includes(':') ? `[${peer.address}]` : peer.address}:${peer.port}`,
-  }
+  return { clientId, username, address: withPort(peer.address, peer.port) }
 }
 
 export function whoOwns({ clientId, identity, connection }: Session): Who {
@@ -67,6 +64,6 @@ export function stamped<Kind extends Facts>(
   { facts, count, firstAt, lastAt }: Dated & { facts: Kind },
   node: string,
 ): Kind & Stamp {
-  const firstTime = count > 1 && firstAt !== undefined ? new Date(firstAt).toISOString() : undefined
-  return { ...facts, time: new Date(lastAt).toISOString(), node, past: true, count, firstTime }
+  const firstTime = count > 1 && firstAt !== undefined ? isoTime(firstAt) : undefined
+  return { ...facts, time: isoTime(lastAt), node, past: true, count, firstTime }
 }

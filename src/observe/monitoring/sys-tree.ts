@@ -9,6 +9,7 @@ import { Reason, returnCodeOf } from '../../mqtt/reasons.js'
 import { Cooldown } from '../../pacing/cooldown.js'
 import { Topic } from '../../topics/topic.js'
 import { version } from '../../version.js'
+import { subscriberLists } from '../audience.js'
 import type { LogLine } from '../log.js'
 import type { Alarm } from './alarms.js'
 import type { Readings } from './figures.js'
@@ -153,11 +154,9 @@ export class SysTree {
   /** An offline session would only count these as drops. */
   private wanted(topic: string): boolean {
     const { subscriptions, config } = this.broker
-    const listens = ({ routes, groups, subscriptions = [] }: Audience): boolean =>
-      routes !== undefined ||
-      [...subscriptions, ...[...(groups?.values() ?? [])].flatMap(({ members }) => members)].some(
-        ({ session }) => session.online || config.sessions.keepQos0,
-      )
+    const listens = (audience: Audience): boolean =>
+      audience.routes !== undefined ||
+      subscriberLists(audience).some((list) => list.some(({ session }) => session.online || config.sessions.keepQos0))
     return this.heard && subscriptions.trie.matching(Topic.of(topic)).some(listens)
   }
 

@@ -162,23 +162,3 @@ function isTypo(ours: string, theirs: string): boolean {
   const allowed = shorter >= 8 ? 2 : shorter >= 3 ? 1 : 0
   return ours !== theirs && Math.abs(ours.length - theirs.length) <= allowed && editDistance(ours, theirs) <= allowed
 }
-
-const NAMED = 3
-
-/** Who is behind a filter, such as "dash, logger and 4 more". */
-export function listenersOf({ subscriptions = [], groups, routes = [] }: Audience): string {
-  const names = [
-    ...subscriptions
-      .slice(0, NAMED)
-      .map(
-        ({ session }) =>
-          `${session.bridge ? `bridge ${session.bridge}` : session.clientId}${session.node ? ` on ${session.node}` : ''}`,
-      ),
-    ...[...(groups?.values() ?? [])].slice(0, NAMED).map(({ members }) => `group ${members[0].group}`),
-    ...routes
-      .slice(0, NAMED)
-      .map(({ config: { line } }) => (line === undefined ? 'a route' : `the route on line ${line}`)),
-  ].slice(0, NAMED)
-  const more = subscriptions.length + (groups?.size ?? 0) + routes.length - names.length
-  return `${names.join(', ')}${more > 0 ? ` and ${more} more` : ''}`
-}

@@ -6,9 +6,10 @@ import { Origin } from '../../broker/origin.js'
 import type { QoS } from '../../mqtt/packet.js'
 import type { Slices } from '../../pacing/slices.js'
 import type { Topic } from '../../topics/topic.js'
+import { listenersOf } from '../audience.js'
 import { causeOf, describeHops, describePermit } from '../trace/describe.js'
 import type { HopView, PermitView } from '../trace/lines.js'
-import { type Difference, isDeliberate, listenersOf, NearMisses } from './near-miss.js'
+import { type Difference, isDeliberate, NearMisses } from './near-miss.js'
 
 const MAX_NEAREST = 5
 const MAX_HOPS_SEARCHED = 10

@@ -4,6 +4,7 @@ import type { SessionEnd } from '../../broker/events.js'
 import type { OriginKind } from '../../broker/origin.js'
 import type { MessageProperties } from '../../mqtt/message-properties.js'
 import type { QoS } from '../../mqtt/packet.js'
+import { andMore } from '../../text/phrases.js'
 import type { TransportFault } from '../../transport/fault.js'
 
 // What a trace sends, one object a line. route-test and the history use the same parts.
@@ -68,7 +69,6 @@ export interface Content {
   size: number
   /** Always whole. In its place is `preview` for a long one from the history, and on the copies of a huge one. */
   payload?: string
-
   preview?: string
   encoding?: 'base64'
   properties?: Omit<MessageProperties, 'correlationData'> & { correlationData?: string }
@@ -231,8 +231,7 @@ export function isProblem(facts: Facts): boolean {
 export function describeCompany({ clientId, fellWith }: Disconnected): string | undefined {
   if (fellWith === undefined || fellWith.count < 2) return undefined
   const others = fellWith.clientIds.filter((other) => other !== clientId)
-  const more = fellWith.count - 1 - others.length
-  return `${others.join(', ')}${more > 0 ? ` and ${more} more` : ''}`
+  return andMore(others, fellWith.count - 1)
 }
 
 export const describeLastSent = ({ size, topic }: NonNullable<Disconnected['lastSent']>): string =>

@@ -1,7 +1,7 @@
 import mqttPacket from 'mqtt-packet'
 import type { Connection } from '../../broker/connection.js'
 import { Frame } from '../../mqtt/frame.js'
-import { CONNECT, PACKET_NAMES, PUBLISH } from '../../mqtt/packet.js'
+import { CONNECT, PACKET_NAMES, PUBLISH, qosOf } from '../../mqtt/packet.js'
 import { whoIs } from '../history/facts.js'
 import type { PacketFacts } from './lines.js'
 
@@ -58,7 +58,7 @@ function shown(name: string, value: unknown, login: boolean): unknown {
 }
 
 function headOf({ bytes, at, header, end }: Frame): Record<string, unknown> {
-  const qos = (header >> 1) & 3
+  const qos = qosOf(header)
   const topicEnd = Math.min(at + 2 + ((bytes[at] << 8) | bytes[at + 1]), end)
   const messageId = qos === 0 ? undefined : (bytes[topicEnd] << 8) | bytes[topicEnd + 1]
   const topic = bytes.toString('utf8', at + 2, topicEnd)

@@ -8,6 +8,7 @@ import type { Session } from '../../broker/session.js'
 import type { Frame } from '../../mqtt/frame.js'
 import type { QoS } from '../../mqtt/packet.js'
 import { isFailure } from '../../mqtt/reasons.js'
+import { isoTime } from '../../text/phrases.js'
 import { subscriptionFacts } from '../history/facts.js'
 import type { History } from '../history/history.js'
 import { describeDelivery, describeMiss, describePlan, idOf, wasMade } from './describe.js'
@@ -244,7 +245,7 @@ export class Trace {
   private send(facts: Facts): void {
     const { turn } = this.broker
     turn.begin()
-    if (turn.wall !== this.stamp.wall) this.stamp = { wall: turn.wall, time: new Date(turn.wall).toISOString() }
+    if (turn.wall !== this.stamp.wall) this.stamp = { wall: turn.wall, time: isoTime(turn.wall) }
     this.outlet.send(Object.assign(facts, { time: this.stamp.time, node: this.node }))
   }
 }
