@@ -4,16 +4,10 @@ import { createAccess } from '../../dist/src/auth/rules.js'
 import { configFrom, parseConfig } from '../../dist/src/config/load.js'
 import { expandTarget } from '../../dist/src/config/route-target.js'
 import { Topic } from '../../dist/src/topics/topic.js'
+import { cpuMs } from './cpu.js'
 
 const password = await hashPassword('test')
 const times = (count, make) => Array.from({ length: count }, (_, n) => make(n))
-
-async function cpuMs(work) {
-  const before = process.cpuUsage()
-  await work()
-  const { user, system } = process.cpuUsage(before)
-  return (user + system) / 1000
-}
 
 async function each(name, runs, work) {
   const loop = () => {

@@ -10,6 +10,7 @@ import { ApiClient } from '../../dist/src/api/client.js'
 import { configFrom } from '../../dist/src/config/load.js'
 import { Hub } from '../../dist/src/hub.js'
 import { encode } from '../../dist/src/mqtt/control.js'
+import { cpuMs } from './cpu.js'
 
 const folder = mkdtempSync(join(tmpdir(), 'hubctl-bench-'))
 process.env.HUBCTL_RUNTIME_DIR = folder
@@ -32,13 +33,6 @@ function client(clientId, filters = []) {
   send(bytesOf([{ cmd: 'connect', clientId, keepalive: 0 }]))
   for (const topic of filters) send(bytesOf([{ cmd: 'subscribe', messageId: 1, subscriptions: [{ topic, qos: 0 }] }]))
   return send
-}
-
-async function cpuMs(work) {
-  const before = process.cpuUsage()
-  await work()
-  const { user, system } = process.cpuUsage(before)
-  return (user + system) / 1000
 }
 
 async function flow() {

@@ -1,4 +1,5 @@
 import { expect } from 'vitest'
+import { Incoming, Outgoing } from '../support/exchanges.js'
 import { connect, persistent } from '../support/raw-client.js'
 
 const IN_FLIGHT = 30
@@ -27,12 +28,10 @@ class FaithfulClient {
 
 /** Publishes numbered messages on one topic, as fast as they are acknowledged. */
 export class Publisher extends FaithfulClient {
-  count = 0
   /** The highest number acknowledged. */
   acknowledged = -1
   stopped = false
-  /** By packet id, the oldest first: the packet to send again. */
-  readonly open = new Map()
+  private readonly outgoing = new Outgoing((packet) => this.link.send(packet))
 
   constructor(
     options,
@@ -41,31 +40,27 @@ export class Publisher extends FaithfulClient {
     super(options)
   }
 
+  get count() {
+    return this.outgoing.count
+  }
+
   begin() {
-    this.link.send(...[...this.open.values()].map((packet) => ({ ...packet, dup: packet.cmd === 'publish' })))
+    this.outgoing.resend()
     this.fill()
   }
 
-  handle({ cmd, messageId, reasonCode = 0 }) {
+  handle(answer) {
     // A PUBCOMP lost in the crash leaves a PUBREL that the broker no longer knows.
-    expect(cmd === 'pubcomp' ? [0, 0x92] : [0]).toContain(reasonCode)
-    const { payload } = this.open.get(messageId)
-    if (cmd !== 'pubcomp') this.acknowledged = Number.parseInt(payload, 10)
-    this.open.delete(messageId)
-    if (cmd === 'pubrec') this.send({ cmd: 'pubrel', messageId })
+    expect(answer.cmd === 'pubcomp' ? [0, 0x92] : [0]).toContain(answer.reasonCode ?? 0)
+    const taken = this.outgoing.answered(answer)
+    if (answer.cmd !== 'pubcomp') this.acknowledged = Number.parseInt(taken.payload, 10)
     this.fill()
   }
 
   private fill() {
-    while (!this.stopped && this.open.size < IN_FLIGHT) {
-      const number = this.count++
-      this.send({ cmd: 'publish', ...this.stream, messageId: 1 + (number % 0xffff), payload: payloadOf(number) })
+    while (!this.stopped && this.outgoing.size < IN_FLIGHT) {
+      this.outgoing.publish((number) => ({ ...this.stream, payload: payloadOf(number) }))
     }
-  }
-
-  private send(packet) {
-    this.open.set(packet.messageId, packet)
-    this.link.send(packet)
   }
 }
 
@@ -73,7 +68,7 @@ export class Publisher extends FaithfulClient {
 export class Subscriber extends FaithfulClient {
   /** By the topic's last level: how many different messages have come. */
   readonly counts = {}
-  private readonly unreleased = new Set()
+  private readonly incoming = new Incoming((packet) => this.link.send(packet))
 
   constructor(
     options,
@@ -88,11 +83,7 @@ export class Subscriber extends FaithfulClient {
   }
 
   handle(packet) {
-    const { cmd, qos, messageId } = packet
-    if (cmd === 'pubrel') this.unreleased.delete(messageId)
-    else if (qos === 1 || !this.unreleased.has(messageId)) this.check(packet)
-    if (qos === 2) this.unreleased.add(messageId)
-    this.link.send({ cmd: cmd === 'pubrel' ? 'pubcomp' : qos === 1 ? 'puback' : 'pubrec', messageId })
+    if (this.incoming.take(packet)) this.check(packet)
   }
 
   private check({ topic, text, qos }) {
