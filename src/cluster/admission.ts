@@ -6,6 +6,7 @@ import { type Ending, ending } from '../broker/endings.js'
 import type { Peers } from '../broker/peers.js'
 import type { Member } from './member.js'
 import { within } from './pacing.js'
+import type { RetainedReader } from './retained-stream.js'
 
 /** How long a client that needs the store waits for a lease, which an election in NATS can interrupt. */
 const LEASE_PATIENCE_MS = 10_000
@@ -15,12 +16,14 @@ const CUT_OFF = ending('unavailable', 'this node has lost touch with its cluster
 
 /** What CONNECT and SUBSCRIBE wait for. A node that is cut off still serves clean sessions, among themselves. */
 export class Admission implements Peers {
-  private barrier: { started: Promise<void> | undefined; done: Promise<void> } | undefined = undefined
+  /** Whether a client has been let in without a claim, since `confirm`. */
+  private unclaimed = false
+  private barrier: { round: Promise<number>; done: Promise<void> } | undefined = undefined
 
   constructor(
     private readonly broker: Broker,
     /** None until the node has joined. */
-    private readonly member: () => Member | undefined,
+    private readonly term: () => { member: Member; reader: RetainedReader } | undefined,
   ) {}
 
   async claim(
@@ -35,7 +38,7 @@ export class Admission implements Peers {
     for (const deadline = performance.now() + LEASE_PATIENCE_MS; needsStore() && !this.leased; await sleep(TICK_MS)) {
       if (performance.now() > deadline || connection.gone) return CUT_OFF
     }
-    const member = this.leased ? this.member() : undefined
+    const member = this.leased ? this.term()?.member : undefined
     let answered = false
     const admitOnce = (): void => {
       if (!answered && (this.leased || !needsStore())) {
@@ -44,20 +47,36 @@ export class Admission implements Peers {
       }
     }
     const claimant = { identity, cleanStart, from: `${origin.address ?? 'a bridge'} on node ${broker.config.name}` }
-    const taken = member?.claims.take(clientId, claimant, admitOnce).catch(() => CUT_OFF)
+    const taken = member?.taker.take(clientId, claimant, admitOnce).catch(() => CUT_OFF)
     const refusal = taken && (await this.whileLeased(taken, needsStore() ? LEASE_PATIENCE_MS : 0))
-    if (refusal === undefined && !answered && !needsStore()) await broker.turn.run(admitOnce)
+    if (refusal === undefined && !answered && !needsStore()) {
+      await broker.turn.run(admitOnce)
+      this.unclaimed = true
+    }
     const admitted = answered
     answered = true
     return admitted ? undefined : (refusal ?? CUT_OFF)
   }
 
   caughtUp(): Promise<void> {
-    const started = this.member()?.caughtUp()
-    if (this.barrier === undefined || this.barrier.started !== started) {
-      this.barrier = { started, done: started ? this.whileLeased(started, CUT_OFF_PATIENCE_MS) : Promise.resolve() }
+    const term = this.term()
+    if (term === undefined) return Promise.resolve()
+    const round = term.member.heard()
+    if (this.barrier?.round !== round) {
+      const reached = round.then((seq) => term.reader.reach(seq))
+      this.barrier = { round, done: this.whileLeased(reached, CUT_OFF_PATIENCE_MS) }
     }
     return this.barrier.done
+  }
+
+  /** Claims the client ids of those who were let in while the node had no lease. Call it while it has one. */
+  confirm(): void {
+    if (!this.unclaimed) return
+    this.unclaimed = false
+    // It fails only when the term has ended, and its sessions with it.
+    this.term()
+      ?.member.claims.confirmAll()
+      .catch(() => {})
   }
 
   private get leased(): boolean {

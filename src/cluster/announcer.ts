@@ -68,6 +68,8 @@ export class Announcer {
   }
 
   withdraw(session: Session, kind: 'ended' | 'moved'): void {
+    // Or the other node would hand on to a shared group what this one has taken, and hands on itself.
+    if (kind === 'ended' && session.stored) for (const link of this.links.values()) link.settleFirst()
     this.tell(session, (handle) => ({ kind, handle }))
     this.byHandle.delete(this.announced.get(session)?.handle ?? 0)
     this.announced.delete(session)

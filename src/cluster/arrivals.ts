@@ -71,3 +71,15 @@ export class Arrivals {
     plan.addDelivery(subscription, qos, false, fate)
   }
 }
+
+/** For a store that is gone, and so can repeat nothing. Each start of a node has a new one. */
+export function forgetCursors({ sessions }: Broker, store: string): void {
+  for (const session of sessions) {
+    const cursors = session.passport?.cursors ?? {}
+    for (const key of Object.keys(cursors)) {
+      if (!key.startsWith(store)) continue
+      delete cursors[key]
+      sessions.save(session)
+    }
+  }
+}

@@ -20,6 +20,8 @@ export type Stream = (typeof STREAMS)[number]
 
 const REQUEST_MS = 2000
 const RETRY_MS = 100
+/** A stream that answers from the past so often has lost its last writes. */
+const ANSWERS_FROM_THE_PAST = 50
 const WRITE_HEADER = 'Hubctl-Write'
 const MAX_PART_BYTES = 512 * 1024
 /** Room in a NATS message for headers, ours included. */
@@ -93,7 +95,9 @@ export class Bus {
     signal.addEventListener('abort', () => subscription.unsubscribe())
   }
 
-  async createStreams(signal: AbortSignal): Promise<void> {
+  /** False if they were all there. */
+  async createStreams(signal: AbortSignal): Promise<boolean> {
+    let created = false
     const replicas = this.config.replicas ?? (this.nats.info?.cluster === undefined ? 1 : 3)
     for (const stream of STREAMS) {
       const name = this.streamName(stream)
@@ -107,10 +111,12 @@ export class Bus {
       await this.retry(signal, () =>
         this.manager.streams.info(name).catch((error: unknown) => {
           if (codeOf(error) !== JetStreamApiCodes.StreamNotFound) throw error
+          created = true
           return this.manager.streams.add(config)
         }),
       )
     }
+    return created
   }
 
   /** Tries until it works. Rejects only once the signal is aborted. */
@@ -137,7 +143,7 @@ export class Bus {
 
   /**
    * Appends only if the key's last message has that sequence number, or for 0, if it has none.
-   * Returns the new number, or nothing if someone else wrote first. A lost answer is never taken for either.
+   * Returns the new number, or nothing if the key is no longer at that one. A lost answer is never taken for either.
    */
   appendIf(
     stream: Stream,
@@ -147,6 +153,7 @@ export class Bus {
     signal: AbortSignal,
   ): Promise<number | undefined> {
     const write = randomUUID()
+    let fromThePast = 0
     return this.retry(signal, async () => {
       const options = { headers: headers(), expect: { lastSubjectSequence: expected } }
       options.headers.set(WRITE_HEADER, write)
@@ -156,7 +163,8 @@ export class Bus {
         if (codeOf(error) !== JetStreamApiCodes.StreamWrongLastSequence) throw error
         const last = await this.last(stream, key, signal)
         // A new leader may refuse before it has caught up with its own log.
-        if (last !== null && last.seq <= expected) throw error
+        if (last?.seq === expected) throw error
+        if (last !== null && last.seq < expected && ++fromThePast < ANSWERS_FROM_THE_PAST) throw error
         return last?.header.get(WRITE_HEADER) === write ? last.seq : undefined
       }
     })

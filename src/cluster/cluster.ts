@@ -10,6 +10,7 @@ import { ending } from '../broker/endings.js'
 import type { Log } from '../broker/log.js'
 import type { Store } from '../broker/store.js'
 import type { ClusterConfig } from '../config/config.js'
+import { Reason } from '../mqtt/reasons.js'
 import type { Alarms } from '../observe/monitoring/alarms.js'
 import { messageOf, UserError } from '../text/user-error.js'
 import { Admission } from './admission.js'
@@ -19,20 +20,17 @@ import type { MemberStore } from './member-store.js'
 import { lifetime, within } from './pacing.js'
 import { ReplicatedStore } from './replicated-store.js'
 import { RetainedReader, RetainedWriter } from './retained-stream.js'
-import { BEAT_MS, newRecord, Roster } from './roster.js'
+import { BEAT_MS, isRunning, newRecord, Roster } from './roster.js'
 import { Seat } from './seat.js'
 import { seed } from './seed.js'
 import { StoreLog } from './store-log.js'
 import { Succession } from './succession.js'
 import { Tunnels } from './tunnels.js'
+import { warnOfCutOff, warnOfNamesake } from './warnings.js'
 
 /** How long `start` waits to have joined. After that the node serves what it can, and joins when it can. */
 const START_PATIENCE_MS = 15_000
 const LEAVE_PATIENCE_MS = 2000
-const ALARM = 'cluster_unreachable'
-const NAME_ALARM = 'cluster_name_shared'
-/** A namesake that still beats this long after the node joined is not its own earlier run. */
-const NAMESAKE_MS = 3 * BEAT_MS
 
 export interface Host {
   broker: Broker
@@ -58,6 +56,7 @@ export class Cluster {
   private readonly folder: string
   private readonly retained: RetainedWriter
   private readonly tunnels: Tunnels
+  private readonly admission: Admission
   private bus: Bus | undefined = undefined
   private trouble: string | undefined = undefined
   private running: Promise<void> = Promise.resolve()
@@ -74,7 +73,8 @@ export class Cluster {
     this.retained = new RetainedWriter(broker, true)
     this.tunnels = new Tunnels(() => host.api.socketPath)
     broker.leaseUntil = Number.NEGATIVE_INFINITY
-    broker.peers = new Admission(broker, () => this.term?.member)
+    this.admission = new Admission(broker, () => this.term)
+    broker.peers = this.admission
   }
 
   /** Why the node is not a working member, if it is not. */
@@ -90,8 +90,7 @@ export class Cluster {
   /** The nodes that are running, as far as this one knows. */
   get nodeNames(): string[] {
     const peers = [...(this.term?.member.links.values() ?? [])].map(({ peer }) => peer)
-    const running = peers.filter(({ executor, vacant }) => executor === undefined && !vacant)
-    return [this.host.broker.config.name, ...running.map(({ name }) => name)].sort()
+    return [this.host.broker.config.name, ...peers.filter(isRunning).map(({ name }) => name)].sort()
   }
 
   get natsServer(): string | undefined {
@@ -115,7 +114,8 @@ export class Cluster {
   async stop(): Promise<void> {
     clearInterval(this.watchdog)
     const { term } = this
-    if (term !== undefined) await within(LEAVE_PATIENCE_MS, this.leave(term))
+    // Without NATS, this node's silence has the same effect later.
+    if (term !== undefined) await within(LEAVE_PATIENCE_MS, this.leave(term)).catch(() => {})
     this.life.abort()
     await this.running.catch(() => {})
     await this.bus?.nats.close()
@@ -131,7 +131,7 @@ export class Cluster {
 
   private async leave({ member, succession }: Term): Promise<void> {
     await succession.stop()
-    await within(LEAVE_PATIENCE_MS / 2, member.caughtUp())
+    await within(LEAVE_PATIENCE_MS / 2, member.heard())
     await member.seat.vacate()
     await member.bus.nats.flush()
   }
@@ -146,12 +146,22 @@ export class Cluster {
     const former = await readdir(this.folder)
     if (await seed(bus, store, broker.config.name, signal))
       log.info({}, 'what this broker had stored is now in the cluster')
-    this.roster = new Roster(bus, signal)
+    this.mendStreams(bus).catch(() => {})
     while (!signal.aborted) {
-      await this.serve(bus, this.roster, former).catch(async (error: unknown) => {
+      await this.serve(bus, former).catch(async (error: unknown) => {
         this.trouble = messageOf(error)
         await sleep(BEAT_MS, undefined, { signal }).catch(() => {})
       })
+    }
+  }
+
+  /** NATS may come back without its data. With the streams there again, this node finds its seat gone, and joins afresh. */
+  private async mendStreams(bus: Bus): Promise<void> {
+    const { signal } = this.life
+    for (;;) {
+      await sleep(BEAT_MS, undefined, { signal })
+      if (this.cutOff !== undefined && (await bus.createStreams(signal)))
+        this.host.log.error({ cluster: this.config.name }, 'NATS has lost the data of the cluster, which starts empty')
     }
   }
 
@@ -173,13 +183,15 @@ export class Cluster {
   }
 
   /** One term: it ends when the node stops, or finds that it has been replaced. */
-  private async serve(bus: Bus, roster: Roster, former: string[]): Promise<void> {
+  private async serve(bus: Bus, former: string[]): Promise<void> {
     const { broker, log } = this.host
     const { store, retained, folder } = this
     const life = lifetime(this.life.signal)
     const { signal } = life
     const ended = once(signal, 'abort')
     const record = newRecord(randomUUID(), broker.config.name)
+    const roster = new Roster(bus, signal)
+    this.roster = roster
     let succession: Succession | undefined
     try {
       const rows = await ReplicatedStore.create(new StoreLog(bus, record.store, signal), join(folder, record.runner))
@@ -190,7 +202,6 @@ export class Cluster {
         bus,
         roster,
         folder,
-        reachRetained: (seq) => reader.reach(seq),
         tunnel: (args, link, bytes) => this.tunnels.receive(args, link, bytes),
       }
       const member = new Member(surroundings, broker, seat, retained, signal)
@@ -198,11 +209,11 @@ export class Cluster {
       store.tenure = { member, store: rows, retained, life }
       seat.grantsLease = false
       void seat.keep(broker).then(() => life.abort())
-      await Promise.all([member.join(), reader.loaded])
+      // It may inherit sessions as it joins, and their clients must not wait for its retained messages.
+      await Promise.all([member.join().then(member.open), reader.loaded])
       this.term = { member, reader, succession }
       seat.grantsLease = true
       seat.renewLease(broker)
-      member.open()
       for (const name of former.splice(0)) await rm(join(folder, name), { recursive: true, force: true })
       log.info({ cluster: this.config.name, nodes: member.links.size + 1 }, 'joined the cluster')
       this.started()
@@ -217,7 +228,7 @@ export class Cluster {
   /** All that this node held is another's now, or soon will be, so it keeps none of it and publishes no will. */
   private async standDown(runner: string, former: string[]): Promise<void> {
     const { broker, log } = this.host
-    const why = 'the other nodes took this one for dead, and have taken over its sessions'
+    const why = 'another node has taken this one over, or NATS has lost its last writes'
     const served = this.term !== undefined
     const closed = this.store.close()
     this.term = undefined
@@ -229,7 +240,8 @@ export class Cluster {
       if (served) this.retained.forget()
       for (const session of served ? [...broker.sessions] : []) {
         broker.wills.cancel(session)
-        session.connection?.close(ending('unavailable', why))
+        // DISCONNECT has no code for a server that is unavailable.
+        session.connection?.close({ ...ending('unavailable', why), reason: Reason.shuttingDown })
         broker.sessions.discard(session)
       }
       for (const mirror of broker.sessions.mirrors()) broker.sessions.discard(mirror)
@@ -240,41 +252,10 @@ export class Cluster {
     await broker.saved().catch(() => {})
   }
 
-  private checkName(): void {
-    const { term, roster, host } = this
-    if (term === undefined || roster === undefined) return
-    const { name, store, startedAt } = term.member.seat.record
-    const shared = [...roster.entries.values()].some((entry) => {
-      const { record } = entry
-      const beats = record.executor === undefined && !record.vacant && roster.silence(entry) < NAMESAKE_MS - BEAT_MS
-      return record.name === name && record.store !== store && beats
-    })
-    if (!shared) return host.alarms.clear(NAME_ALARM)
-    if (Date.now() - startedAt < NAMESAKE_MS) return
-    host.alarms.raise(NAME_ALARM, {
-      severity: 'warning',
-      title: 'another node has this name',
-      summary: `Another node is named ${name} too, so their $SYS topics mix and their bridges push each other off.`,
-      fix: 'Give each node its own name in its config, and restart it.',
-    })
-  }
-
   private checkHealth(): void {
-    const { alarms } = this.host
-    this.checkName()
-    const why = this.cutOff
-    if (why === undefined) {
-      if (alarms.has(ALARM)) this.term?.member.claims.confirmAll().catch(() => {})
-      return alarms.clear(ALARM)
-    }
-    alarms.raise(ALARM, {
-      severity: 'critical',
-      title: 'cut off from the cluster',
-      summary: `This node is out of touch with NATS (${why}). It refuses QoS 1 and 2, wills and persistent sessions.`,
-      fix:
-        this.bus === undefined
-          ? 'Check cluster.nats, any cluster.certificate or credentials, and that NATS runs. The node keeps trying.'
-          : 'Check that the servers in cluster.nats run with JetStream and have a quorum. The node heals by itself.',
-    })
+    const { term, roster, cutOff, host } = this
+    if (term !== undefined && roster !== undefined) warnOfNamesake(host.alarms, roster, term.member.seat.record)
+    warnOfCutOff(host.alarms, cutOff, this.bus !== undefined)
+    if (cutOff === undefined) this.admission.confirm()
   }
 }

@@ -56,7 +56,9 @@ export async function windUp(
     member.open()
     await bequeath(member, heir)
     await releaseClaims(member)
-    await member.retire(log)
+    await Promise.all([broker.saved(), member.heard()])
+    await log.erase()
+    await seat.abolish()
     return true
   } finally {
     clearInterval(ticker)
@@ -82,10 +84,10 @@ function standIn(heir: Broker, store: MemberStore, lastId: number): Broker {
 }
 
 async function bequeath(member: Member, heir: Member): Promise<void> {
-  while (member.broker.sessions.size > 0 || member.owes) {
+  while (member.broker.sessions.size > 0 || member.mirrors.owing) {
     // A session whose will is still to come stays until then.
     const movable = [...member.broker.sessions].filter(({ will, parked }) => will === undefined && !parked)
-    await inParallel(movable, MOVES_AT_ONCE, ({ clientId }) => heir.claims.inherit(clientId, member.store))
+    await inParallel(movable, MOVES_AT_ONCE, ({ clientId }) => heir.taker.inherit(clientId, member.store))
     await member.pause()
   }
 }

@@ -92,6 +92,13 @@ export class Link implements Waiter {
     this.settlements[this.settlements.length - 1].pairs.push(handle, packetId)
   }
 
+  /** Whatever is told next comes after the settlements that still wait for a commit. */
+  settleFirst(): void {
+    if (this.settlements.length === 0) return
+    this.holdForCommit()
+    this.writeSettlements(this.gate)
+  }
+
   holdForCommit(): void {
     const commit = this.broker.journal.need()
     if (commit !== this.gate) this.broker.journal.wait(commit, this)
@@ -132,11 +139,8 @@ export class Link implements Waiter {
     this.flushing = false
     if (this.closed) return
     const { committed } = this.broker.journal
-    const { settlements, held, writer } = this
-    while (settlements.length > 0 && settlements[0].commit <= committed) {
-      const [{ pairs }] = settlements.splice(0, 1)
-      for (let at = 0; at < pairs.length; at += 2) writer.settlement(pairs[at], pairs[at + 1])
-    }
+    const { held, writer } = this
+    this.writeSettlements(committed)
     if (writer.size > 0) {
       this.heldBytes += writer.size
       held.push({ commit: this.gate, batch: writer.take() })
@@ -164,6 +168,14 @@ export class Link implements Waiter {
     for (const listener of this.onClose) listener()
     for (const { reject } of this.calls.values()) reject(this.failure())
     this.calls.clear()
+  }
+
+  private writeSettlements(upTo: number): void {
+    const { settlements, writer } = this
+    while (settlements.length > 0 && settlements[0].commit <= upTo) {
+      const [{ pairs }] = settlements.splice(0, 1)
+      for (let at = 0; at < pairs.length; at += 2) writer.settlement(pairs[at], pairs[at + 1])
+    }
   }
 
   private failure(why = 'it is gone'): LinkFailure {

@@ -1,4 +1,3 @@
-import type { Broker } from '../broker/broker.js'
 import type { Row, Store, Table, Write } from '../broker/store.js'
 import type { Member } from './member.js'
 import { within } from './pacing.js'
@@ -62,11 +61,12 @@ export class MemberStore implements Store {
       throw error
     }
     // If it fails, the next commit tries again.
-    store.compact(liveBytes(member.broker)).catch(() => {})
+    store.compact(liveBytes(member)).catch(() => {})
     return true
   }
 }
 
-function liveBytes({ backlog, sessions, subscriptions }: Broker): number {
-  return backlog.storedBytes + ROW_BYTES * (sessions.size + subscriptions.count)
+function liveBytes({ broker, mirrors }: Member): number {
+  const { backlog, sessions, subscriptions } = broker
+  return backlog.storedBytes + ROW_BYTES * (sessions.size + mirrors.byUid.size + subscriptions.count)
 }

@@ -1,16 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { type Broker, TICK_MS } from '../broker/broker.js'
-import { qosOf } from '../mqtt/packet.js'
 import { Announcer } from './announcer.js'
-import { Arrivals } from './arrivals.js'
+import { forgetCursors } from './arrivals.js'
 import { asBuffer, type Bus } from './bus.js'
 import { Claims } from './claims.js'
-import { type Handlers, Link, type LinkListener } from './link.js'
+import { Giver } from './giver.js'
+import { type Handlers, Link } from './link.js'
 import { Mirrors } from './mirrors.js'
+import { listenerFor } from './reception.js'
 import type { RetainedWriter } from './retained-stream.js'
-import type { Roster } from './roster.js'
+import { isRunning, type MemberRecord, type Roster } from './roster.js'
 import type { Seat } from './seat.js'
-import type { StoreLog } from './store-log.js'
+import { Taker } from './taker.js'
 
 /** What every member in one process shares. */
 export interface Surroundings {
@@ -18,12 +19,13 @@ export interface Surroundings {
   roster: Roster
   /** For local copies of stores. */
   folder: string
-  /** Resolves once this node has the retained messages up to that sequence number. */
-  reachRetained(seq: number): Promise<void>
   tunnel: Handlers['tunnel']
 }
 
-/** A broker's part in the cluster. A node is one member, and runs another for each dead node that it is winding up. */
+/**
+ * A broker's part in the cluster: a link to each other member, and the parts that speak over them.
+ * A node is one member, and runs another for each dead node that it is winding up.
+ */
 export class Member {
   /** By runner. */
   readonly links = new Map<string, Link>()
@@ -33,13 +35,14 @@ export class Member {
   readonly mirrors: Mirrors
   readonly announcer: Announcer
   readonly claims: Claims
-  private admitRequests: () => void = () => {}
-  /** Other members' requests for sessions wait for this. */
-  private readonly ready = new Promise<void>((resolve) => {
-    this.admitRequests = resolve
+  readonly taker = new Taker(this)
+  private readonly giver = new Giver(this)
+  /** Call it to begin answering other members' requests for sessions. */
+  open: () => void = () => {}
+  private readonly opened = new Promise<void>((resolve) => {
+    this.open = resolve
   })
-  private barrier: Promise<void> | undefined = undefined
-  private sweeping = false
+  private round: Promise<number> | undefined = undefined
 
   constructor(
     private readonly surroundings: Surroundings,
@@ -79,23 +82,6 @@ export class Member {
     await this.sync()
   }
 
-  /** From now on it answers requests for its sessions. */
-  open(): void {
-    this.admitRequests()
-  }
-
-  /** Whether it holds messages that another member has yet to take. */
-  get owes(): boolean {
-    return [...this.mirrors.byUid.values()].some(({ owed }) => owed > 0)
-  }
-
-  /** Removes every trace of an empty member. */
-  async retire(log: StoreLog): Promise<void> {
-    await Promise.all([this.broker.saved(), this.caughtUp()])
-    await log.erase()
-    await this.seat.abolish()
-  }
-
   /** Resolves at a moment when no other node can have taken this member's place. */
   async leased(): Promise<void> {
     while (performance.now() >= this.seat.leaseUntil) await this.pause()
@@ -115,18 +101,18 @@ export class Member {
     return sleep(TICK_MS, undefined, { signal: this.signal })
   }
 
-  /** Resolves once every node has heard all that was said in this turn, and this node has their retained messages. */
-  caughtUp(): Promise<void> {
-    this.barrier ??= this.broker.turn
-      .run(async () => {
-        this.barrier = undefined
-        // A member that is being wound up has no clients, so nobody has to wait for it.
-        const nodes = [...this.links.values()].filter(({ peer }) => peer.executor === undefined && !peer.vacant)
-        const answers = await Promise.all(nodes.map((link) => link.call('ping', undefined).catch(() => undefined)))
-        await this.surroundings.reachRetained(Math.max(0, ...answers.map((answer) => answer?.retainedSeq ?? 0)))
-      })
-      .then((done) => done)
-    return this.barrier
+  /** Resolves once every node has heard all that was said in this turn, with their last write of a retained message. */
+  heard(): Promise<number> {
+    this.round ??= this.broker.turn.run(() => this.pingNodes()).then((seq) => seq)
+    return this.round
+  }
+
+  private async pingNodes(): Promise<number> {
+    this.round = undefined
+    // A member that is being wound up has no clients, so nobody has to wait for it.
+    const nodes = [...this.links.values()].filter(({ peer }) => isRunning(peer))
+    const answers = await Promise.all(nodes.map((link) => link.call('ping', undefined).catch(() => undefined)))
+    return Math.max(0, ...answers.map((answer) => answer?.retainedSeq ?? 0))
   }
 
   /** Resolves once every session that exists has been announced to this member. */
@@ -145,25 +131,31 @@ export class Member {
     }
   }
 
+  /** Makes the links match the roster. A member that has been taken over has a new runner, and so gets a new link. */
   private reconcile(): void {
-    const { runner } = this.seat.record
-    const records = [...this.surroundings.roster.entries.values()].map(({ record }) => record)
-    const others = new Map(records.filter(({ store }) => store !== this.store).map((record) => [record.runner, record]))
+    const { entries } = this.surroundings.roster
     this.broker.turn.begin()
-    for (const [address, link] of this.links) {
-      if (others.has(address)) continue
+    for (const link of this.links.values()) {
+      const { store, runner } = link.peer
+      if (entries.get(store)?.record.runner === runner) continue
       link.close()
-      this.links.delete(address)
+      this.links.delete(runner)
       this.mirrors.closed(link)
+      if (!entries.has(store)) forgetCursors(this.broker, store)
     }
-    for (const [address, record] of others) {
-      const known = this.links.get(address)
-      const link = known ?? new Link(this.bus, this.broker, runner, record, (opened) => this.listenTo(opened))
-      link.peer = record
-      this.links.set(address, link)
-      if (known === undefined) this.announcer.introduce(link)
+    for (const { record } of entries.values()) {
+      const link = this.links.get(record.runner)
+      if (link !== undefined) link.peer = record
+      else if (record.store !== this.store) this.openLink(record)
     }
     this.announcer.recheckRoom()
+  }
+
+  private openLink(peer: MemberRecord): void {
+    const { bus, broker, seat, handlers } = this
+    const link = new Link(bus, broker, seat.record.runner, peer, (made) => listenerFor(this, made, handlers))
+    this.links.set(peer.runner, link)
+    this.announcer.introduce(link)
   }
 
   /** Frames of a member that the roster does not show yet come again. */
@@ -177,42 +169,8 @@ export class Member {
 
   private tick(): void {
     for (const link of this.links.values()) link.tick()
-    if (this.sweeping || !this.mirrors.anyAdrift) return
-    this.sweeping = true
-    this.mirrors
-      .sweep(() => this.sync())
-      .then(
-        () => {
-          this.sweeping = false
-        },
-        () => {},
-      )
-  }
-
-  private listenTo(link: Link): LinkListener {
-    const { announcer } = this
-    const arrivals = new Arrivals(this.broker, link.peer)
-    const mirrors = this.mirrors.opened(link)
-    return {
-      reader: {
-        message: (message) => arrivals.begin(message),
-        delivery: (handle, header, packetId, tag) => {
-          // With no answer, the sender keeps it until the session is announced again, or has ended.
-          const session = announcer.byHandle.get(handle)
-          if (session === undefined) return
-          const fate = arrivals.deliver(session, qosOf(header), (header & 1) === 1, tag)
-          if (packetId !== 0) link.settle(handle, packetId, session.stored)
-          if (fate === 'queued' && session.stored) announcer.checkRoom(session)
-        },
-        messageEnd: () => arrivals.finish(),
-        settlement: (handle, packetId) => mirrors.get(handle)?.settle(packetId),
-      },
-      news: (news) => this.mirrors.hear(link, news),
-      drained: () => {
-        for (const { session } of mirrors.values()) session.courier.nudge()
-      },
-      handlers: this.handlers,
-    }
+    // It fails only when this member has ended.
+    this.mirrors.sweep(() => this.sync()).catch(() => {})
   }
 
   private readonly handlers: Handlers = {
@@ -221,12 +179,9 @@ export class Member {
       return { retainedSeq: this.retained.lastSeq }
     },
     sync: () => this.claims.decided().then(() => ({})),
-    yield: (args, link) => this.ready.then(() => this.claims.offer(args, link)),
-    page: (args) => this.claims.page(args),
-    conclude: (args) => {
-      this.claims.conclude(args)
-      return {}
-    },
+    yield: (args, link) => this.opened.then(() => this.giver.offer(args, link)),
+    page: (args) => this.giver.page(args),
+    conclude: (args) => this.giver.conclude(args),
     tunnel: (args, link, bytes) => this.surroundings.tunnel(args, link, bytes),
   }
 }

@@ -66,6 +66,7 @@ export class Mirrors {
   private readonly byLink = new Map<Link, Map<number, Mirror>>()
   /** Those that no member has, each with a token for this spell of being so. */
   private readonly adrift = new Map<Mirror, object>()
+  private sweeping = false
 
   /** Resolves once other nodes have taken all that the mirrors held at the call, or that has taken too long. */
   readonly flushed = coalesced(async () => {
@@ -83,8 +84,14 @@ export class Mirrors {
     for (const session of this.broker.sessions.mirrors()) this.castOff(this.register(session))
   }
 
-  get anyAdrift(): boolean {
-    return this.adrift.size > 0
+  /** The one that stands in for a session that is here too, because it is moving. */
+  of({ passport }: Session): Mirror | undefined {
+    return passport && this.byUid.get(passport.uid)
+  }
+
+  /** Whether any holds messages that another member has yet to take. */
+  get owing(): boolean {
+    return [...this.byUid.values()].some(({ owed }) => owed > 0)
   }
 
   /** Returns the mirrors of that link's sessions, by handle. */
@@ -140,12 +147,15 @@ export class Mirrors {
 
   /** Ends those that are still adrift once every member has said what it has. */
   async sweep(sync: () => Promise<void>): Promise<void> {
+    if (this.sweeping || this.adrift.size === 0) return
+    this.sweeping = true
     const spells = [...this.adrift]
     await sync()
     for (const [mirror, spell] of spells) {
       this.broker.turn.later(() => this.adrift.get(mirror) === spell && this.end(mirror))
     }
     await this.broker.turn.run(() => {})
+    this.sweeping = false
   }
 
   private announced(link: Link, news: News & { kind: 'session' }): void {
@@ -184,7 +194,16 @@ export class Mirrors {
   }
 
   private end(mirror: Mirror): void {
+    const { courier, key } = mirror.session
+    const { slots } = this.broker.backlog
     this.unregister(mirror)
+    // What no node has taken counts as never sent, so that a shared group's QoS 2 goes to another member.
+    for (const slot of [...courier.queue]) {
+      courier.queue.remove(slot)
+      if (slots.packetId(slot) !== 0) courier.window.remove(slots.packetId(slot))
+      slots.address(slot, key, slots.qos(slot), slots.retain(slot), slots.tag(slot))
+      courier.queue.push(slot)
+    }
     this.broker.sessions.end(mirror.session, 'disconnected')
   }
 

@@ -10,7 +10,7 @@ const REPLAY_WRITES = 20_000
 const REPLAY_BYTES = 16 * 1024 * 1024
 
 /** Retained messages belong to the whole cluster, not to one node's store. */
-export const NODE_TABLES: Table[] = TABLES.filter((table) => table !== 'retained')
+const NODE_TABLES: Table[] = TABLES.filter((table) => table !== 'retained')
 
 /** A node's store: its log in JetStream is what counts, and a local copy serves reads. */
 export class ReplicatedStore implements Store {

@@ -19,6 +19,7 @@ const IN_PARTS = 2
 const PART = 3
 
 const WIDTH = 256
+const REMOVED_AT_ONCE = 16
 /** A deletion stays in the stream for this long, for every node to see it. */
 const DELETION_MS = 60_000
 
@@ -84,6 +85,7 @@ export class RetainedWriter implements Contributor {
   forget(): void {
     this.unsent.clear()
     this.own.clear()
+    this.lastSeq = 0
   }
 
   /** `allowed` resolves when this node is sure to be a member still. */
@@ -153,14 +155,20 @@ export class RetainedReader {
   }
 
   /** `removes`: this is the one node that takes them out of the stream. */
-  tidy(removes: boolean): void {
-    let left = WIDTH
-    for (const [topic, { seq, at }] of this.perishable) {
-      if (at > Date.now()) continue
-      if (removes && left-- === 0) return
+  async tidy(removes: boolean): Promise<void> {
+    const now = Date.now()
+    const due = [...this.perishable].filter(([, { at }]) => at <= now)
+    for (const [topic] of due) {
       this.perishable.delete(topic)
-      if (removes) void this.bus.remove('retained', seq)
+      this.purgeParts(topic)
     }
+    if (removes) await inParallel(due, REMOVED_AT_ONCE, ([, { seq }]) => this.bus.remove('retained', seq))
+  }
+
+  private purgeParts(topic: string): void {
+    const id = this.partsOfTopic.get(topic)
+    this.partsOfTopic.delete(topic)
+    if (id !== undefined) this.bus.purge('retained', `parts.${id}.*`, this.signal).catch(() => {})
   }
 
   private read({ data, subject, seq }: StoredMsg): void {
@@ -181,10 +189,8 @@ export class RetainedReader {
   private found(seq: number, content: Buffer | string, partsId?: string): void {
     const message = typeof content === 'string' ? undefined : readRecord(content, 0, this.message)
     const topic = String(message?.topic ?? content)
-    const replacedParts = this.partsOfTopic.get(topic)
-    if (replacedParts !== undefined) this.bus.purge('retained', `parts.${replacedParts}.*`, this.signal).catch(() => {})
-    if (partsId === undefined) this.partsOfTopic.delete(topic)
-    else this.partsOfTopic.set(topic, partsId)
+    this.purgeParts(topic)
+    if (partsId !== undefined) this.partsOfTopic.set(topic, partsId)
     const at = Math.max(message?.expiresAt ?? 0, Date.now()) + DELETION_MS
     if (Number.isFinite(at)) this.perishable.set(topic, { seq, at })
     else this.perishable.delete(topic)

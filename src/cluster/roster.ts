@@ -34,6 +34,9 @@ export function newRecord(id: string, name: string): MemberRecord {
   return { store: id, runner: id, name, startedAt: Date.now(), lastId: 0, clients: 0, sessions: 0 }
 }
 
+/** Whether it is a node that serves clients, or was when last heard of. */
+export const isRunning = ({ executor, vacant }: MemberRecord): boolean => executor === undefined && !vacant
+
 export interface RosterEntry {
   record: MemberRecord
   revision: number

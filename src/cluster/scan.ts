@@ -48,9 +48,13 @@ export async function* scan(
     for (const { messages, stop } of stripes) {
       yield* messages
       found += messages.length
-      if (stop === 'end') return
-      from = stop === 'cut' ? messages[messages.length - 1].seq + 1 : from + width
-      if (stop === 'cut') break
+      // A key may have left an earlier stripe after a later one found the end, so only the first can tell.
+      if (stop === 'end' && from === starts[0]) return
+      if (stop === undefined) from += width
+      else {
+        from = (messages.at(-1)?.seq ?? from - 1) + 1
+        break
+      }
     }
     if (stripes.some(({ stop }) => stop === 'cut')) width = Math.max(STRIPE_MESSAGES, Math.ceil(width / 2))
     else if (found < count) width *= 2

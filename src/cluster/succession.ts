@@ -3,7 +3,7 @@ import { messageOf, UserError } from '../text/user-error.js'
 import { windUp } from './estate.js'
 import type { Member, Surroundings } from './member.js'
 import type { RetainedReader } from './retained-stream.js'
-import { BEAT_MS, type RosterEntry, SILENCE_MS } from './roster.js'
+import { BEAT_MS, isRunning, type RosterEntry, SILENCE_MS } from './roster.js'
 
 const TIDY_MS = 10_000
 
@@ -67,7 +67,7 @@ export class Succession {
     this.reader.poll()
     if (performance.now() - this.tidiedAt < TIDY_MS) return
     this.tidiedAt = performance.now()
-    this.reader.tidy(entries.every(({ record }) => record.executor !== undefined || record.store >= this.member.store))
+    void this.reader.tidy(entries.every(({ record }) => !isRunning(record) || record.store >= this.member.store))
   }
 
   private begin(entry: RosterEntry, why: string, taken?: () => void): Promise<unknown> {

@@ -1,4 +1,6 @@
-import { expect } from 'vitest'
+import { once } from 'node:events'
+import { connect, createServer } from 'node:net'
+import { expect, onTestFinished } from 'vitest'
 import { connectClient, eventually, startHub } from '../support/hub.js'
 import { nodeConfig, startNats } from '../support/nats.js'
 
@@ -23,4 +25,36 @@ export async function subscribed({ url }, clientId, filters, options = {}) {
 export async function subscribeAndLeave(node, clientId, filters) {
   await (await subscribed(node, clientId, filters, { clean: false })).endAsync()
   await eventually(() => expect(node.broker.sessions.get(clientId).online).toBe(false))
+}
+
+/** A way to the first NATS server that can be cut, as a cable can: nothing is closed, and nothing gets through. */
+export async function startCable({ urls }) {
+  const sockets = new Set()
+  let cut = false
+  const server = createServer((near) => {
+    const far = connect(Number(new URL(urls[0]).port), '127.0.0.1')
+    for (const [from, to] of [
+      [near, far],
+      [far, near],
+    ]) {
+      sockets.add(from)
+      from.on('data', (bytes) => cut || to.write(bytes))
+      from.on('error', () => {}).on('close', () => to.destroy())
+    }
+  })
+  const hangUp = () => {
+    for (const socket of sockets) socket.destroy()
+  }
+  await once(server.listen(0, '127.0.0.1'), 'listening')
+  onTestFinished(() => hangUp(server.close()))
+  return {
+    urls: [`nats://127.0.0.1:${server.address().port}`],
+    cut() {
+      cut = true
+    },
+    mend() {
+      hangUp()
+      cut = false
+    },
+  }
 }

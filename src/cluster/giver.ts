@@ -1,0 +1,90 @@
+import { type Ending, ending } from '../broker/endings.js'
+import type { Session } from '../broker/session.js'
+import type { Link } from './link.js'
+import { dossierOf, pagesOf } from './luggage.js'
+import type { Member } from './member.js'
+import type { Answer, Args, Claimant } from './protocol.js'
+
+/** A session that another member has asked for, and may yet not get. */
+interface Offer {
+  session: Session
+  pages: AsyncGenerator<Buffer>
+  conclude(): void
+}
+
+/** Answers the members that ask for this one's client ids. `Claims` has the steps of a move. */
+export class Giver {
+  private readonly offers = new Map<string, Offer>()
+
+  constructor(private readonly member: Member) {}
+
+  /** Answers `yield`. The lock is held past the answer, until the other member concludes or is gone. */
+  offer({ clientId, claimant }: Args<'yield'>, link: Link): Promise<Answer<'yield'>> {
+    const { member } = this
+    const { broker, claims, mirrors } = member
+    return new Promise((answer, reject) => {
+      const offered = claims.locks.hold(clientId, async () => {
+        const refusal = await broker.turn.run(() => this.disconnect(clientId, claimant))
+        if (refusal !== undefined) return answer({ refusal })
+        // What the client published here, and its will, must not be overtaken by what it publishes there.
+        await Promise.all([broker.saved(), mirrors.flushed(), claimant && member.heard()])
+        const revision = claims.held.get(clientId)
+        claims.held.delete(clientId)
+        const session = await broker.turn.run(() => this.park(clientId, revision ?? 0))
+        answer({ revision, dossier: session && dossierOf(session) })
+        if (session === undefined) return
+        await this.conclusion(session, link)
+        await claims.confirm(session)
+      })
+      offered.catch(reject)
+    })
+  }
+
+  async page({ clientId }: Args<'page'>): Promise<Answer<'page'>> {
+    const offer = this.offers.get(clientId)
+    const next = await offer?.pages.next()
+    if (next === undefined || offer?.session.ended) return { done: true, failed: true }
+    return { done: next.done === true, bytes: next.value }
+  }
+
+  conclude({ clientId }: Args<'conclude'>): object {
+    this.offers.get(clientId)?.conclude()
+    return {}
+  }
+
+  /** Closes the client's connection here, or says why not. */
+  private disconnect(clientId: string, claimant: Claimant | undefined): Ending | undefined {
+    const { sessions } = this.member.broker
+    const session = sessions.get(clientId)
+    if (session?.connection !== undefined && (claimant === undefined || session.bridge !== undefined)) {
+      return ending('unavailable', `it is in use on node ${this.member.name}`)
+    }
+    const refusal = claimant && sessions.checkOwner(clientId, claimant.identity)
+    if (refusal !== undefined || session === undefined) return refusal
+    session.connection?.close(ending('taken-over', `another connection took its client id, from ${claimant?.from}`))
+    if (claimant?.cleanStart) sessions.end(session, 'clean-start')
+    return undefined
+  }
+
+  /** Returns the session, if there is one to move. */
+  private park(clientId: string, epoch: number): Session | undefined {
+    const { announcer, mirrors, broker } = this.member
+    const session = broker.sessions.get(clientId)
+    // One that is connected began while this node was cut off, and has no claim to give.
+    if (session === undefined || session.connection !== undefined) return undefined
+    mirrors.standIn(session, announcer.issuePassport(session), epoch)
+    broker.subscriptions.setParked(session, true)
+    announcer.pause(session)
+    return session
+  }
+
+  private async conclusion(session: Session, link: Link): Promise<void> {
+    let forget = (): void => {}
+    await new Promise<void>((conclude) => {
+      this.offers.set(session.clientId, { session, pages: pagesOf(this.member.broker, session), conclude })
+      forget = link.whenClosed(conclude)
+    })
+    forget()
+    this.offers.delete(session.clientId)
+  }
+}

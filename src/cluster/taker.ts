@@ -1,0 +1,95 @@
+import type { Ending } from '../broker/endings.js'
+import type { Session } from '../broker/session.js'
+import type { Claim } from './claims.js'
+import { type Link, LinkFailure } from './link.js'
+import { unpackDossier, unpackPage } from './luggage.js'
+import type { Member } from './member.js'
+import type { Claimant, Dossier } from './protocol.js'
+
+/** A copy waits for its commit whenever this much is pending. */
+const PENDING_BYTES = 16 * 1024 * 1024
+
+/** Brings client ids to this member, with their sessions. `Claims` has the steps of a move. */
+export class Taker {
+  constructor(private readonly member: Member) {}
+
+  /** For a client. Unless it is refused, `admit` runs before any other member can ask for the id. */
+  take(clientId: string, claimant: Claimant, admit: () => void): Promise<Ending | undefined> {
+    const { claims, broker } = this.member
+    return claims.locks.hold(clientId, async () => {
+      while (!claims.held.has(clientId)) {
+        const refusal = await this.attempt(clientId, await claims.read(clientId), claimant)
+        if (refusal !== undefined) return refusal
+      }
+      await broker.turn.run(admit)
+      claims.tidy(clientId)
+      return undefined
+    })
+  }
+
+  /** Brings an offline session here, if that store still has it. */
+  inherit(clientId: string, store: string): Promise<void> {
+    const { claims } = this.member
+    return claims.locks.hold(clientId, async () => {
+      const claim = await claims.read(clientId)
+      if (claim.store === store) await this.attempt(clientId, claim, undefined)
+      claims.tidy(clientId)
+    })
+  }
+
+  /** It may end with neither a refusal nor the claim: another member was quicker, or the holder has changed hands. */
+  private async attempt(clientId: string, claim: Claim, claimant: Claimant | undefined): Promise<Ending | undefined> {
+    const { member } = this
+    try {
+      const link = await this.linkToHolder(claim)
+      const { refusal, dossier, revision = claim.revision } = (await link?.call('yield', { clientId, claimant })) ?? {}
+      if (refusal !== undefined) return refusal
+      if (link === undefined || dossier === undefined) await member.claims.write(clientId, revision)
+      else {
+        await this.move(dossier, revision, link)
+        // Until the other nodes know where it is, they would send its QoS 0 messages nowhere.
+        if (claimant !== undefined) await member.heard()
+      }
+    } catch (error) {
+      if (!(error instanceof LinkFailure)) throw error
+      await member.pause()
+    }
+    return undefined
+  }
+
+  /** None if there is no other member to ask. */
+  private async linkToHolder({ store }: Claim): Promise<Link | undefined> {
+    if (store === undefined || store === this.member.store) return undefined
+    const link = this.member.linkTo(store)
+    if (link === undefined && (await this.member.isMember(store))) throw new LinkFailure('it has only just joined')
+    return link
+  }
+
+  private async move(dossier: Dossier, revision: number, link: Link): Promise<void> {
+    const { broker, claims } = this.member
+    const { clientId } = dossier.session
+    try {
+      const session = await broker.turn.run(() => {
+        const unclaimed = broker.sessions.get(clientId)
+        if (unclaimed !== undefined) claims.lose(unclaimed)
+        return unpackDossier(broker, dossier)
+      })
+      const copied = await this.copyMessages(session, link).catch(() => false)
+      const won = copied && (await claims.write(clientId, revision, session))
+      if (!won) await broker.turn.run(() => broker.sessions.discard(session))
+    } finally {
+      link.call('conclude', { clientId }).catch(() => {})
+    }
+  }
+
+  /** Resolves once they are stored here. False if the session has ended. */
+  private async copyMessages(session: Session, link: Link): Promise<boolean> {
+    const { broker } = this.member
+    for (;;) {
+      const { done, failed, bytes } = await link.call('page', { clientId: session.clientId })
+      if (bytes !== undefined) await broker.turn.run(() => session.ended || unpackPage(broker, session, bytes))
+      if (done || broker.journal.pendingBytes > PENDING_BYTES) await broker.saved()
+      if (done) return !failed
+    }
+  }
+}

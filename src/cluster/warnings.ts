@@ -1,0 +1,36 @@
+import type { Alarms } from '../observe/monitoring/alarms.js'
+import { BEAT_MS, isRunning, type MemberRecord, type Roster } from './roster.js'
+
+const ALARM = 'cluster_unreachable'
+const NAME_ALARM = 'cluster_name_shared'
+/** A namesake that still beats this long after the node joined is not its own earlier run. */
+const NAMESAKE_MS = 3 * BEAT_MS
+
+export function warnOfNamesake(alarms: Alarms, roster: Roster, { name, store, startedAt }: MemberRecord): void {
+  const shared = [...roster.entries.values()].some((entry) => {
+    const { record } = entry
+    const beats = isRunning(record) && roster.silence(entry) < NAMESAKE_MS - BEAT_MS
+    return record.name === name && record.store !== store && beats
+  })
+  if (!shared) return alarms.clear(NAME_ALARM)
+  if (Date.now() - startedAt < NAMESAKE_MS) return
+  alarms.raise(NAME_ALARM, {
+    severity: 'warning',
+    title: 'another node has this name',
+    summary: `Another node is named ${name} too, so their $SYS topics mix and their bridges push each other off.`,
+    fix: 'Give each node its own name in its config, and restart it.',
+  })
+}
+
+/** With no `why`, the node is in touch. */
+export function warnOfCutOff(alarms: Alarms, why: string | undefined, hasConnected: boolean): void {
+  if (why === undefined) return alarms.clear(ALARM)
+  alarms.raise(ALARM, {
+    severity: 'critical',
+    title: 'cut off from the cluster',
+    summary: `This node is out of touch with NATS (${why}). It refuses QoS 1 and 2, wills and persistent sessions.`,
+    fix: hasConnected
+      ? 'Check that the servers in cluster.nats run with JetStream and have a quorum. The node heals by itself.'
+      : 'Check cluster.nats, any cluster.certificate or credentials, and that NATS runs. The node keeps trying.',
+  })
+}

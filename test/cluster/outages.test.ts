@@ -1,0 +1,84 @@
+import { cpSync, rmSync } from 'node:fs'
+import { describe, expect, test } from 'vitest'
+import { tempFolder } from '../support/cli.js'
+import { eventually, startHub } from '../support/hub.js'
+import { nodeConfig } from '../support/nats.js'
+import { lacks } from '../support/programs.js'
+import { connect, persistent, texts } from '../support/raw-client.js'
+import { startCable, startNodes } from './support.js'
+
+const joinings = ({ logged }) => logged.filter((line) => line.includes('joined the cluster')).length
+const dataOf = ({ run }) => run.child.spawnargs[run.child.spawnargs.indexOf('-sd') + 1]
+
+describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
+  test('a node that alone is cut off loses its sessions, and comes back with its bridge', async () => {
+    const cloud = await startHub({ name: 'cloud' })
+    const reader = await connect(cloud.port)
+    await reader.subscribe('up')
+    const { nats, a } = await startNodes(['a'])
+    const cable = await startCable(nats)
+    const b = await startHub(
+      nodeConfig(cable, 'b', { bridges: [{ name: 'cloud', url: cloud.url, out: [{ topic: 'up' }] }] }),
+    )
+    await eventually(() => expect(a.broker.subscriptions.trie.size).toBe(1))
+    const [publisher, stale] = [await connect(a.port), await connect(b.port, persistent('device'))]
+    await stale.subscribe('up')
+    cable.cut()
+    stale.send(stale.message('other', 'never acknowledged', { qos: 2 }))
+    await publisher.publish('up', 'meanwhile')
+
+    await eventually(() => expect(a.broker.sessions.get('device')).toBeDefined())
+    const fresh = await connect(a.port, persistent('device'))
+    cable.mend()
+    expect((await stale.closed()).filter(({ cmd }) => cmd === 'pubrec')).toEqual([])
+    await eventually(() => expect(joinings(b)).toBe(2))
+    await publisher.publish('up', 'after')
+    for (const client of [fresh, reader]) expect(texts(await client.receive(2))).toEqual(['meanwhile', 'after'])
+  })
+
+  test.each(['wiped', 'put back from a backup'])('nodes join afresh once its data has been %s', async (fate) => {
+    // The restarted server ends before the nodes do.
+    const { nats, a, b } = await startNodes(['a', 'b'], { all: { shutdown: { timeout: '1s' } } })
+    const [server] = nats.servers
+    const backup = tempFolder()
+    const device = await connect(a.port, persistent('device'))
+    await device.subscribe('t')
+    await (await connect(b.port)).publish('r', 'old', { retain: true })
+    server.signal('SIGSTOP')
+    if (fate !== 'wiped') cpSync(dataOf(server), backup, { recursive: true })
+    server.signal('SIGCONT')
+    const written = () => [...a.hub.cluster.roster.entries.values()].map(({ revision }) => revision)
+    const last = Math.max(...written())
+    await device.publish('r', 'new', { retain: true })
+    await eventually(() => expect(Math.min(...written())).toBeGreaterThan(last + 2))
+    await server.kill()
+    rmSync(dataOf(server), { recursive: true })
+    cpSync(backup, dataOf(server), { recursive: true })
+    await server.start()
+
+    await eventually(() => expect([a, b].map(joinings)).toEqual([2, 2]), 40_000)
+    const back = await connect(b.port, persistent('device'))
+    expect(back.connack.sessionPresent).toBe(fate !== 'wiped')
+    await back.subscribe('r')
+    await (await connect(a.port)).publish('r', 'live')
+    const expected = fate === 'wiped' ? ['live'] : ['old', 'live']
+    expect(texts(await back.receive(expected.length))).toEqual(expected)
+  })
+
+  test('a node can still be stopped', async () => {
+    const { nats, a } = await startNodes(['a'])
+    await nats.servers[0].kill()
+    await expect(a.hub.stop()).resolves.toBeUndefined()
+  })
+
+  test('a client that came during a short lapse of the lease is still taken over', async () => {
+    const { a, b } = await startNodes(['a', 'b'])
+    const { leaseUntil } = a.broker
+    a.broker.leaseUntil = 0
+    const first = await connect(a.port, { clientId: 'twin' })
+    a.broker.leaseUntil = leaseUntil
+    await eventually(() => expect(a.hub.cluster.term.member.claims.held.has('twin')).toBe(true))
+    await connect(b.port, { clientId: 'twin' })
+    expect(await first.closed()).toMatchObject([{ reasonCode: 0x8e }])
+  })
+})

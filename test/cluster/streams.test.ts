@@ -1,0 +1,66 @@
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import fc from 'fast-check'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { scan } from '../../src/cluster/scan.js'
+import { eventually, startHub } from '../support/hub.js'
+import { nodeConfig } from '../support/nats.js'
+import { lacks } from '../support/programs.js'
+import { connect, numbers, persistent } from '../support/raw-client.js'
+import { startNodes } from './support.js'
+
+test('a scan misses no key that is rewritten meanwhile', async () => {
+  const keys = numbers(10)
+  const rewrites = fc.array(fc.array(fc.constantFrom(...keys), { maxLength: 2 }), { minLength: 30, maxLength: 30 })
+  const findsAll = async (beforeEachAnswer) => {
+    const stream = new Map(keys.map((key, index) => [key, index + 1]))
+    const bus = {
+      async next(_stream, _key, from) {
+        await nextTurn()
+        for (const key of beforeEachAnswer.shift() ?? []) stream.set(key, Math.max(...stream.values()) + 1)
+        const [found] = [...stream].filter(([, seq]) => seq >= from).sort((one, other) => one[1] - other[1])
+        return found ? { subject: found[0], seq: found[1] } : null
+      },
+    }
+    const found = new Set()
+    for await (const { subject } of scan(bus, 'members', '*', 1)) found.add(subject)
+    expect(found.size).toBe(keys.length)
+  }
+  await fc.assert(
+    fc.asyncProperty(rewrites, (plan) => findsAll([...plan])),
+    { seed: 1, numRuns: 500 },
+  )
+})
+
+describe.skipIf(lacks('nats-server'))('what a cluster keeps', () => {
+  test('deletions of retained messages leave the stream, however many there are', async () => {
+    const { a } = await startNodes(['a'])
+    const { reader, member } = a.hub.cluster.term
+    const publisher = await connect(a.port)
+    await publisher.publish('large', Buffer.alloc(1_000_000), {
+      retain: true,
+      properties: { messageExpiryInterval: 1 },
+    })
+    await publisher.publish('kept', 'yes', { retain: true })
+    publisher.send(...numbers(600).map((topic) => publisher.message(topic, '', { retain: true })))
+    await publisher.ping()
+    await eventually(() => expect(a.hub.cluster.retained.own.size).toBe(0))
+    onTestFinished(() => vi.useRealTimers())
+    vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 120_000 })
+    await reader.tidy(true)
+    const stream = member.bus.streamName('retained')
+    await eventually(async () => expect((await member.bus.manager.streams.info(stream)).state.messages).toBe(1))
+  })
+
+  test('a session forgets the nodes that are gone', async () => {
+    const { nats, a } = await startNodes(['a'])
+    const subscriber = await connect(a.port, persistent('device'))
+    await subscriber.subscribe('t')
+    const b = await startHub(nodeConfig(nats, 'b'))
+    await (await connect(b.port)).publish('t', 'hello')
+    await subscriber.receive()
+    const known = () => Object.keys(a.broker.sessions.get('device').passport.cursors)
+    expect(known()).toHaveLength(1)
+    await b.hub.stop()
+    await eventually(() => expect(known()).toEqual([]))
+  })
+})
