@@ -38,7 +38,7 @@ export interface Host {
   /** The data folder's own store, which holds only what was stored before the broker joined a cluster. */
   store: Store
   alarms: Alarms
-  api: { socketPath: string | undefined }
+  api: { accept(stream: Duplex): void }
 }
 
 /** What a node has while it is connected and has not been replaced. */
@@ -71,7 +71,7 @@ export class Cluster {
     const { broker } = host
     this.folder = join(broker.config.storage.dir, 'cluster')
     this.retained = new RetainedWriter(broker, true)
-    this.tunnels = new Tunnels(() => host.api.socketPath)
+    this.tunnels = new Tunnels((tunnel) => host.api.accept(tunnel))
     broker.leaseUntil = Number.NEGATIVE_INFINITY
     this.admission = new Admission(broker, () => this.term)
     broker.peers = this.admission

@@ -1,6 +1,5 @@
 import { randomUUID } from 'node:crypto'
-import { connect } from 'node:net'
-import { Duplex, pipeline } from 'node:stream'
+import { Duplex } from 'node:stream'
 import type { Link } from './link.js'
 import type { Args } from './protocol.js'
 
@@ -53,8 +52,8 @@ class Tunnel extends Duplex {
 export class Tunnels {
   private readonly open = new Map<string, Tunnel>()
 
-  /** `controlSocket` gives the path of this node's own. */
-  constructor(private readonly controlSocket: () => string | undefined) {}
+  /** `accept` hands a connection to this node's own. */
+  constructor(private readonly accept: (tunnel: Duplex) => void) {}
 
   connect(link: Link): Duplex {
     const id = randomUUID()
@@ -69,12 +68,6 @@ export class Tunnels {
     else throw new Error('the connection is closed')
     if (step === 'end') this.open.delete(id)
     return {}
-  }
-
-  private accept(tunnel: Tunnel): void {
-    const path = this.controlSocket()
-    if (path === undefined) tunnel.destroy()
-    else pipeline(tunnel, connect(path), tunnel, () => {})
   }
 
   private add(link: Link, id: string): Tunnel {
