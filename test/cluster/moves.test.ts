@@ -1,0 +1,53 @@
+import { describe, expect, test, vi } from 'vitest'
+import { eventually, startHub } from '../support/hub.js'
+import { nodeConfig } from '../support/nats.js'
+import { lacks } from '../support/programs.js'
+import { connect, connectPacket, numbers, open, persistent, texts } from '../support/raw-client.js'
+import { startCable, startNodes } from './support.js'
+
+const memberOf = ({ hub }) => hub.cluster.term.member
+
+/** A method that is called at that step. */
+const STEPS = {
+  'before the copy': (giver) => [memberOf(giver).giver, 'page'],
+  'before the claim': (_giver, taker) => [memberOf(taker).claims, 'write'],
+  'after the claim': (_giver, taker) => [memberOf(taker).claims, 'resume'],
+}
+const CASES = Object.keys(STEPS).flatMap((step) => ['giver', 'taker', 'giver and taker'].map((who) => [who, step]))
+
+describe.skipIf(lacks('nats-server'))('a session that is moving keeps one owner and all its messages', () => {
+  test.each(CASES)('with the %s lost %s', async (who, step) => {
+    const { nats, c } = await startNodes(['c'])
+    const cables = { giver: await startCable(nats), taker: await startCable(nats) }
+    const [giver, taker] = await Promise.all(['giver', 'taker'].map((name) => startHub(nodeConfig(cables[name], name))))
+    const lost = who.split(' and ')
+    const first = await connect(giver.port, persistent('device'))
+    await first.subscribe('t', 2)
+    await first.disconnect()
+    const publisher = await connect(c.port)
+    await publisher.publishAll('t', numbers(10))
+
+    const [part, method] = STEPS[step](giver, taker)
+    const original = part[method]
+    const reached = vi.spyOn(part, method).mockImplementationOnce((...args) => {
+      for (const name of lost) cables[name].cut()
+      return original.apply(part, args)
+    })
+    const mover = await open(taker.port)
+    mover.send(connectPacket(persistent('device')))
+    await eventually(() => expect(reached).toHaveBeenCalled())
+    await publisher.publishAll('t', numbers(10, 10))
+    for (const name of lost) await c.hub.cluster.term.succession.force(name)
+    await publisher.publishAll('t', numbers(10, 20))
+
+    const last = await connect(c.port, persistent('device'))
+    expect(texts(await last.receive(30))).toEqual(numbers(30))
+    for (const name of lost) cables[name].mend()
+    await eventually(() => {
+      expect(c.hub.cluster.nodeNames).toEqual(['c', 'giver', 'taker'])
+      expect([giver, taker].map(({ broker, hub }) => hub.cluster.cutOff ?? broker.sessions.size)).toEqual([0, 0])
+    })
+    await (await connect(giver.port)).publish('t', 'last')
+    expect(texts(await last.receive())).toEqual(['last'])
+  })
+})
