@@ -61,7 +61,7 @@ export default class Pub extends ClientCommand {
     const properties = this.propertiesOf(flags, target.version === 5)
     const payloads = lines
       ? linePayloads(file)
-      : [{ payload: payload ?? (await wholePayload(file)), label: 'the message' }]
+      : [{ payload: payload ?? (await wholePayload(file, retain)), label: 'the message' }]
     const link = await Link.open(target, { clientId: flags['client-id'] })
     const feed = new Feed(link)
     try {
@@ -70,7 +70,7 @@ export default class Pub extends ClientCommand {
       const fed = await feed.finish()
       if (flags.json) this.printJson(fed)
       else if (fed.unheard > 0 && fed.unheard === fed.published && !retain)
-        this.tell('Published, but nobody is subscribed.')
+        this.tell('Published, but it reached no subscriber.')
       throwIfRefused(fed)
     } finally {
       await link.close()

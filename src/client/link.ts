@@ -19,6 +19,7 @@ import type { Target } from './target.js'
 const KEEPALIVE_SECONDS = 60
 const ANSWER_MS = 20_000
 const MAX_PACKET_ID = 0xffff
+const CLOSED_AT_ONCE_FIX = 'That port may want mqtts://, ws:// or wss://, or an old broker --protocol 3.1.1.'
 const LOGIN_FIXES: Record<number, string | undefined> = {
   [Reason.unsupportedVersion]: 'Try --protocol 3.1.1.',
   [Reason.badCredentials]: 'Give --username, and the password in HUBCTL_PASSWORD.',
@@ -170,7 +171,8 @@ export class Link {
 
   private fail(why: string, fix?: string): UserError | undefined {
     const what = this.state === 'opening' ? 'Cannot connect to' : 'Lost the connection to'
-    if (this.state !== 'closing') this.failure ??= new UserError(`${what} ${this.target.shown}: ${why}`, fix)
+    const hint = this.state === 'opening' && why === CLOSED_BY_BROKER ? CLOSED_AT_ONCE_FIX : fix
+    if (this.state !== 'closing') this.failure ??= new UserError(`${what} ${this.target.shown}: ${why}`, hint)
     this.stream.destroy()
     return this.failure
   }

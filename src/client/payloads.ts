@@ -6,13 +6,20 @@ const BYTE_ORDER_MARK = Buffer.from('\ufeff')
 const CARRIAGE_RETURN = 0x0d
 
 /** The file's bytes, untouched. */
-export async function wholePayload(file: string): Promise<Buffer> {
+export async function wholePayload(file: string, retain: boolean): Promise<Buffer> {
   const chunks: Buffer[] = []
   let size = 0
   for await (const chunk of chunksOf(file)) {
     size += chunk.length
     if (size > MAX_PACKET_BYTES) throw new UserError(`${nameOfFile(file)} is larger than any MQTT message (256 MiB)`)
     chunks.push(chunk)
+  }
+  // As when the command before it in a pipe has failed.
+  if (size === 0 && retain) {
+    throw new UserError(
+      `${nameOfFile(file)} is empty, which would delete the retained message`,
+      "If you mean that, give '' as the payload.",
+    )
   }
   return Buffer.concat(chunks)
 }

@@ -41,6 +41,22 @@ describe('pub', () => {
     expect((await reader.receive())[0].payload).toEqual(BINARY)
   })
 
+  it('deletes a retained message only for an empty argument, not for empty input', async () => {
+    const { hub } = await startHub()
+    await hubctl(['pub', 't', 'kept', '--retain'])
+    expect(await hubctl(['pub', 't', '--retain'], { input: '' })).toMatchObject(failure('would delete'))
+    expect(hub.broker.retained.trie.get('t')).toBeDefined()
+    await hubctl(['pub', 't', '', '--retain'])
+    expect(hub.broker.retained.trie.get('t')).toBeUndefined()
+  })
+
+  it('suggests another scheme if the broker hangs up at once', async () => {
+    const { url } = await startHub({ listen: ['ssl://127.0.0.1:0'], certificate: serverCertificate().certificate })
+    expect(await hubctl(['pub', 't', '1', '--url', url.replace(/^\w+/, 'mqtt')])).toMatchObject(
+      failure('want mqtts://'),
+    )
+  })
+
   it('explains a refusal, and never prints a password', async () => {
     const { certificate, authority } = serverCertificate()
     const { url } = await startHub({ listen: ['wss://127.0.0.1:0'], principals, certificate })
@@ -52,7 +68,7 @@ describe('pub', () => {
       await pub('ok', ':s3x'),
     ]
     expect(runs).toMatchObject([
-      failure('nobody is subscribed', 0),
+      failure('reached no subscriber', 0),
       failure('refused the message: not authorized'),
       failure('wrong user name or password'),
     ])
