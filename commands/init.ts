@@ -1,5 +1,5 @@
 import { Args, Flags } from '@oclif/core'
-import { DEFAULT_CONFIG_FILE, diagnoseConfig } from '../src/config/load.js'
+import { DEFAULT_CONFIG_FILE, diagnoseConfig, findConfigFile } from '../src/config/load.js'
 import { importMosquitto } from '../src/config/mosquitto/import.js'
 import { STARTER_CONFIG, writeNewConfig } from '../src/config/starter.js'
 import { printable } from '../src/text/printable.js'
@@ -15,7 +15,7 @@ export default class Init extends HubCommand {
     '<%= config.bin %> <%= command.id %> --from-mosquitto /etc/mosquitto/mosquitto.conf',
   ]
   static override args = {
-    file: Args.string({ description: 'The config to write', default: DEFAULT_CONFIG_FILE, ignoreStdin: true }),
+    file: Args.string({ description: 'The config to write (default: ./hubctl.yml)', ignoreStdin: true }),
   }
   static override flags = {
     'from-mosquitto': Flags.string({ summary: 'The mosquitto.conf to carry over', helpValue: 'FILE' }),
@@ -24,15 +24,15 @@ export default class Init extends HubCommand {
 
   async run(): Promise<void> {
     const { args, flags } = await this.parse(Init)
+    const file = findConfigFile(args.file) ?? DEFAULT_CONFIG_FILE
     const source = flags['from-mosquitto']
     const { text, findings } = source === undefined ? { text: STARTER_CONFIG, findings: [] } : importMosquitto(source)
-    writeNewConfig(args.file, text)
-    const result = diagnoseConfig(args.file)
+    writeNewConfig(file, text)
+    const result = diagnoseConfig(file)
     if (flags.json) return this.printJson({ ...result, notCarried: findings })
     const diagnostics = [...findings, ...result.diagnostics]
     if (diagnostics.length > 0) this.tell(`${renderDiagnostics(diagnostics)}\n`)
-    const file = printable(args.file)
-    this.print(`Wrote ${file}`)
-    this.tell(`${result.valid ? 'Next' : 'Fix the errors above, then'}: hubctl serve --config ${file}`)
+    this.print(`Wrote ${printable(file)}`)
+    this.tell(`${result.valid ? 'Next' : 'Fix the errors above, then'}: hubctl serve --config ${printable(file)}`)
   }
 }

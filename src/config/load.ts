@@ -32,9 +32,9 @@ export interface LoadedConfig {
   diagnostics: Diagnostic[]
 }
 
-/** The file that a flag names, else `./hubctl.yml` if there is one. */
+/** The file that a flag names, else `./hubctl.yml` if there is one. To pass over `hubctl.yaml` would let anyone in. */
 export function findConfigFile(flag?: string): string | undefined {
-  return flag ?? (existsSync(DEFAULT_CONFIG_FILE) ? DEFAULT_CONFIG_FILE : undefined)
+  return flag ?? [DEFAULT_CONFIG_FILE, 'hubctl.yaml'].find((file) => existsSync(file))
 }
 
 /** Throws a ConfigError if there is any error. With no file, every key has its default. */

@@ -60,13 +60,25 @@ function read<Schema extends z.ZodTypeAny>(
   else if (issue?.code === 'too_small') report.error(path, 'is an empty list', 'Add an item, or remove the key.')
   else {
     const { message, fix } = wrongKind(value, inner instanceof z.ZodArray ? 'a list' : 'keys with values')
-    report.error(path, path.length > 0 ? message : `the config ${message}`, fix)
+    const keysFix =
+      inner instanceof z.ZodObject && value !== undefined && value !== null && fixForKeys(inner.shape, path)
+    report.error(path, path.length > 0 ? message : `the config ${message}`, keysFix || fix)
   }
   return schema.safeParse(undefined).data
 }
 
+const knownKeys = (shape: z.ZodRawShape): string[] => Object.keys(shape).filter((key) => !IGNORED.has(shape[key]))
+
+function fixForKeys(shape: z.ZodRawShape, path: KeyPath): string {
+  const more =
+    path.length > 0
+      ? `The keys here are ${knownKeys(shape).join(', ')}.`
+      : "If this is Mosquitto's config, `hubctl init --from-mosquitto FILE` converts it."
+  return `Write key: value, with the space. ${more}`
+}
+
 function readKeys(shape: z.ZodRawShape, value: Mapping, path: KeyPath, report: Report): Mapping | undefined {
-  const known = Object.keys(shape).filter((key) => !IGNORED.has(shape[key]))
+  const known = knownKeys(shape)
   const misspelt = Object.keys(value)
     .filter((key) => !Object.hasOwn(shape, key))
     .map((key) => reportUnknown(key, value[key], known, path, report))

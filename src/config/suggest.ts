@@ -12,7 +12,7 @@ export function editDistance(one: string, other: string): number {
   return rows[one.length][other.length]
 }
 
-/** What other brokers call our keys. */
+/** What other brokers and their clients call our keys and flags. */
 const SYNONYMS = new Map([
   ['users', 'principals'],
   ['routes', 'subscriptions'],
@@ -31,6 +31,12 @@ const SYNONYMS = new Map([
   ['allow_anonymous', 'anonymous'],
   ['path', 'dir'],
   ['file', 'path'],
+  ['host', 'url'],
+  ['hub', 'url'],
+  ['url', 'hub'],
+  ['username', 'user'],
+  ['client', 'client-id'],
+  ['client-id', 'client'],
 ])
 
 /** The known key that a misspelt one was probably meant to be. */

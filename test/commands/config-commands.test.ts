@@ -120,3 +120,11 @@ test.each(['', '# nothing yet\n'])('a config of %j draws a warning, since it let
     stdout: expect.stringContaining('hubctl.yml:1:1: warning: the file has no settings'),
   })
 })
+
+test('hubctl.yaml is read if there is no hubctl.yml, and init does not hide it', async () => {
+  const cwd = tempFolder()
+  writeFileSync(join(cwd, 'hubctl.yaml'), 'anonymous: {permissions: []}')
+  expect((await hubctl(['validate-config'], { cwd })).stdout).toContain('hubctl.yaml is valid')
+  expect((await hubctl(['route-test', 't'], { cwd })).stdout).toContain('no client may publish here')
+  expect(await hubctl(['init'], { cwd })).toMatchObject({ code: 1, stderr: expect.stringContaining('already exists') })
+})

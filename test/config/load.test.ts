@@ -86,6 +86,13 @@ test.each([
 })
 
 test.each([
+  ['listener 1883', 'init --from-mosquitto'],
+  ['anonymous: true', 'The keys here are from, permissions.'],
+])('the fix for %s says what belongs there', (yaml, fix) => {
+  expect(diagnose(yaml)).toMatchObject([{ severity: 'error', fix: expect.stringContaining(fix) }])
+})
+
+test.each([
   ['- a', 'the config must be keys with values, not a list'],
   ['listen: tcp://:1', 'must be a list, not a single value'],
   ['anonymous:', 'has no value'],
