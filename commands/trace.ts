@@ -50,8 +50,6 @@ export default class Trace extends BrokerCommand {
     const printer = new TracePrinter(flags)
     const stop = new AbortController()
     process.once('SIGINT', () => stop.abort())
-    // As when `head` has had enough.
-    process.stdout.once('error', () => stop.abort())
     for await (const lines of api.batches('trace', options, stop.signal)) {
       const [first] = lines
       if (first.type === 'attached' && !flags.json) {
@@ -64,7 +62,7 @@ export default class Trace extends BrokerCommand {
       if (timeout !== undefined && lines.some(({ type }) => type === (since === undefined ? 'attached' : 'live'))) {
         setTimeout(() => stop.abort('timeout'), Math.min(timeout, LONGEST_TIMEOUT)).unref()
       }
-      await new Promise((written) => process.stdout.write(printer.take(lines), written))
+      await this.write(printer.take(lines))
       if (printer.done) return
     }
     if (count !== undefined && stop.signal.reason === 'timeout') {

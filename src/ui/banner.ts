@@ -20,6 +20,7 @@ export function renderBanner(config: Config, urls: string[], version: string): s
     ...urls.map((url) => ['listening', url]),
     ['logins', whoMayLogIn(config)],
     ['data', config.storage.dir],
+    ...(config.logger.path === undefined ? [] : [['log', config.logger.path]]),
     ['try', "hubctl trace '#'   hubctl top   hubctl doctor   (in another terminal)"],
   ]
   const lines = rows.map(([label, text]) => `  ${chalk.dim(label.padEnd(9))}  ${printable(text)}`)

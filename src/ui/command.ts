@@ -1,6 +1,7 @@
 import { Command, Errors } from '@oclif/core'
 import { chalkStderr } from 'chalk'
 import { ApiError } from '../api/protocol.js'
+import { systemCause } from '../config/text-file.js'
 import { printable } from '../text/printable.js'
 import { UserError } from '../text/user-error.js'
 import { UsageError, usageErrorOf } from './usage.js'
@@ -29,7 +30,7 @@ export abstract class HubCommand extends Command {
       process.stdout.write(output, (error?: NodeJS.ErrnoException | null) => {
         if (!error) return resolve()
         if (error.code === 'EPIPE') process.exit()
-        this.tell(`${chalkStderr.red('error')} Cannot write the output: ${error.message}`)
+        this.tell(`${chalkStderr.red('error')} Cannot write the output: ${systemCause(error)}`)
         process.exit(1)
       })
     })

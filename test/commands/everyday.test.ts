@@ -1,8 +1,8 @@
-import { appendFileSync } from 'node:fs'
+import { appendFileSync, existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
 import { apiOf } from '../support/api.js'
-import { hubctl, startHubctl, tempFolder } from '../support/cli.js'
+import { hubctl, ROOT, startHubctl, startProgram, tempFolder } from '../support/cli.js'
 import { connectClient, eventually, startHub, startServe } from '../support/hub.js'
 
 const run = (line) => hubctl(line.split(' '))
@@ -150,6 +150,18 @@ test('a long list is whole as JSON, and ends quietly when its reader leaves', as
   const { child, done } = startHubctl(['subscriptions', 'list', '--json'])
   child.stdout.once('data', () => child.stdout.destroy())
   expect(await done).toMatchObject({ code: 0, stderr: '' })
+})
+
+test.skipIf(!existsSync('/dev/full'))('a trace into a full disk says so in one line', async () => {
+  await startHub()
+  const { done } = startProgram('sh', [
+    '-c',
+    '"$@" trace --json > /dev/full',
+    'sh',
+    process.execPath,
+    join(ROOT, 'bin/run.js'),
+  ])
+  expect(await done).toMatchObject({ code: 1, stderr: 'error Cannot write the output: no space left on device\n' })
 })
 
 test('wrong usage exits 2, with the nearest command', async () => {
