@@ -1,11 +1,14 @@
 import type { RouteConfig } from '../config/config.js'
 import { expandTarget } from '../config/route-target.js'
-import { Topic } from '../topics/topic.js'
+import { MAX_TOPIC_BYTES, Topic } from '../topics/topic.js'
+
+const expanded = new Topic()
+/** A target that does not fit is cut, but to a length that is still too long. */
+const room = Buffer.allocUnsafeSlow(MAX_TOPIC_BYTES + 4)
 
 /** A route of the config, ready to name the topic of a copy. */
 export class Route {
   private readonly fixed: Topic | undefined
-  private readonly expanded = new Topic()
 
   constructor(readonly config: RouteConfig) {
     this.fixed = /\{\d+\}/.test(config.target) ? undefined : Topic.of(config.target)
@@ -18,11 +21,8 @@ export class Route {
   /** The target as a topic, valid until the next call, or what is wrong with it. */
   topicOf(target: string): Topic | string {
     if (this.fixed !== undefined) return this.fixed
-    const bytes = Buffer.from(target)
-    const fault = this.expanded.scan(bytes, 0, bytes.length)
+    const fault = expanded.scan(room, 0, room.write(target))
     if (fault !== undefined) return `its topic ${fault}`
-    return this.expanded.reserved && !this.config.target.startsWith('$')
-      ? `its topic ${target} begins with $`
-      : this.expanded
+    return expanded.reserved && !this.config.target.startsWith('$') ? `its topic ${target} begins with $` : expanded
   }
 }
