@@ -60,6 +60,7 @@ export class Pump {
     this.stopReplay(subscription)
     if (peers === undefined && !retained.mayMatch(filter)) return
     const slot = backlog.slots.take(undefined, undefined)
+    backlog.slots.point(slot, 0, 0, turn.wall, Number.POSITIVE_INFINITY)
     const replay: Replay = {
       subscription,
       slot,

@@ -4,6 +4,7 @@ import { expect, onTestFinished, test } from 'vitest'
 import { apiOf } from '../support/api.js'
 import { hubctl, ROOT, startHubctl, startProgram, tempFolder } from '../support/cli.js'
 import { connectClient, eventually, startHub, startServe } from '../support/hub.js'
+import { connect } from '../support/raw-client.js'
 
 const run = (line) => hubctl(line.split(' '))
 const text = async (line) => (await run(line)).stdout
@@ -53,6 +54,16 @@ test('connected, but nothing arrives: the window and the oldest unacknowledged m
   for (const topic of ['t/first', 't/2', 't/3']) await apiOf(started).call('publish', { topic, payload: 'x', qos: 1 })
   await started.skip(30_000)
   expect(await text('clients show stuck')).toMatch(/2 of 2 in use: full.*t\/first.*no PUBACK for \d\ds.*1 message/s)
+})
+
+test('retained messages that wait for a window have waited since the subscription', async () => {
+  const started = await startHub()
+  const api = apiOf(started)
+  for (const topic of ['t/1', 't/2']) await api.call('publish', { topic, payload: 'x', qos: 1, retain: true })
+  const stuck = await connect(started.port, { clientId: 'stuck', properties: { receiveMaximum: 1 } })
+  await stuck.subscribe('t/#')
+  const { queuedSince, createdAt } = await api.call('clients.show', { clientId: 'stuck' })
+  expect(Date.parse(queuedSince)).toBeGreaterThan(Date.parse(createdAt) - 1000)
 })
 
 test('a kicked client keeps its session, and show tells how it left', async () => {

@@ -73,10 +73,8 @@ function checkQueue({ broker, findings }: Examination, session: Session): void {
   if (queue.length === 0) return
   const share = Math.max(broker.quota.share(courier), queue.looseBytes / broker.config.limits.queue)
   if (queue.length < BACKLOG_MESSAGES && share < BACKLOG_SHARE) return
-  const { slots } = broker.backlog
-  // A retained replay at the head of the queue has no time of its own.
-  const firstAt = slots.ledger(queue.first) && slots.addedAt(queue.first)
-  if (connection && firstAt !== undefined && broker.turn.wall - firstAt < BACKLOG_MS) return
+  const firstAt = broker.backlog.slots.addedAt(queue.first)
+  if (connection && broker.turn.wall - firstAt < BACKLOG_MS) return
   const word = () => ({
     summary: `${queue.length} messages wait for ${clientId}, which ${connection ? 'reads too slowly' : 'is offline'}`,
     evidence: [
