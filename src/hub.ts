@@ -8,7 +8,6 @@ import type { Store } from './broker/store.js'
 import type { Clock } from './broker/turn.js'
 import type { Cluster } from './cluster/cluster.js'
 import type { MemberStore } from './cluster/member-store.js'
-import { within } from './cluster/pacing.js'
 import { applyChanges, type Changes } from './config/changes.js'
 import type { ClusterConfig, Config } from './config/config.js'
 import { type Diagnostic, loadConfig, type Overrides } from './config/load.js'
@@ -16,6 +15,8 @@ import { logEvents } from './observe/event-log.js'
 import { Inspector } from './observe/inspector.js'
 import { createLog, type HubLog } from './observe/log.js'
 import { Monitor } from './observe/monitor.js'
+import { Serial } from './pacing/serial.js'
+import { within } from './pacing/within.js'
 import { Plugins } from './plugins/plugins.js'
 import { type LmdbStore, openStore } from './store/lmdb-store.js'
 import { messageOf, UserError } from './text/user-error.js'
@@ -69,7 +70,7 @@ export class Hub {
   access: AccessRules
   /** These stop after the broker, in reverse order, so that they see its last events. */
   private readonly services: Service[] = []
-  private reloading: Promise<unknown> = Promise.resolve()
+  private readonly reloads = new Serial()
   private stopping: Promise<void> | undefined
 
   private constructor(
@@ -118,10 +119,8 @@ export class Hub {
 
   /** Reads the config file again, or takes the given config. If it is bad this throws, and nothing has changed. */
   reload(config?: Config): Promise<ReloadResult> {
-    const reloaded = this.reloading.then(() => this.apply(config))
-    this.reloading = reloaded.catch((error) =>
-      this.log.error({ why: messageOf(error) }, 'reload refused; the running config stays'),
-    )
+    const reloaded = this.reloads.run(() => this.apply(config))
+    reloaded.catch((error) => this.log.error({ why: messageOf(error) }, 'reload refused; the running config stays'))
     return reloaded
   }
 
@@ -197,13 +196,8 @@ export class Hub {
   private async stopParts(): Promise<void> {
     this.listeners.stopAccepting()
     // All that was acknowledged is stored already. What could be missed is that some of it has been delivered.
-    const flushed = this.broker.stop().then(
-      () => ({ why: undefined }),
-      (error) => ({ why: messageOf(error) }),
-    )
-    const { why } = (await within(this.config.shutdown.timeout / 2, flushed)) ?? {
-      why: 'the store did not answer in time',
-    }
+    const flushed = this.broker.stop().then(() => undefined, messageOf)
+    const why = await within(this.config.shutdown.timeout / 2, flushed, () => 'the store did not answer in time')
     if (why !== undefined) this.log.error({ why }, 'the last changes were not stored')
     for (const service of this.services.reverse()) await service.stop()
     await this.listeners.stop()

@@ -8,10 +8,8 @@ import { Input } from '../client/input.js'
 import { Output } from '../client/output.js'
 import { encode } from '../mqtt/control.js'
 import type { Frame } from '../mqtt/frame.js'
-import { CONNACK } from '../mqtt/packet.js'
+import { CONNACK, NEVER_EXPIRES } from '../mqtt/packet.js'
 import { sessionIdOf } from './session.js'
-
-export const NEVER_EXPIRES = 0xffffffff
 
 /** Where the packets go that the broker has for a bridge. */
 export interface Uplink {

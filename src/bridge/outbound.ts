@@ -1,6 +1,6 @@
 import type { IConnackPacket } from 'mqtt-packet'
 import { explainReason } from '../client/refusals.js'
-import { lowerQos, PUBACK, PUBCOMP, PUBREC, PUBREL, publishHeader, type QoS } from '../mqtt/packet.js'
+import { DUP, lowerQos, PUBACK, PUBCOMP, PUBREC, PUBREL, publishHeader, type QoS } from '../mqtt/packet.js'
 import type { Publish } from '../mqtt/publish.js'
 import { isFailure, Reason } from '../mqtt/reasons.js'
 import { backOff, type Crossing } from './crossing.js'
@@ -8,7 +8,6 @@ import type { LocalEnd } from './local-end.js'
 import type { Hangup } from './remote-end.js'
 import type { End, Obstacle } from './way.js'
 
-const DUP = 0x08
 const RATE_TOO_HIGH = 0x96
 /** The failures that PUBACK and PUBREC can carry to the broker as they are. */
 const ACK_FAILURES = [0x83, 0x87, 0x90, 0x91, 0x99]

@@ -9,10 +9,9 @@ import { connackReason, explainConnack, explainDisconnect, explainReason } from 
 import type { BridgeConfig, BridgeRule } from '../config/config.js'
 import { encode } from '../mqtt/control.js'
 import type { Frame } from '../mqtt/frame.js'
-import { MAX_PACKET_BYTES, PUBCOMP, PUBLISH } from '../mqtt/packet.js'
+import { MAX_PACKET_BYTES, NEVER_EXPIRES, PUBCOMP, PUBLISH } from '../mqtt/packet.js'
 import { isFailure } from '../mqtt/reasons.js'
 import { messageOf } from '../text/user-error.js'
-import { NEVER_EXPIRES } from './local-end.js'
 import { parsedFilterOf, RETAINED_ONCE } from './session.js'
 
 // Under a linked node_modules, an `import` that follows a stat of the control socket can come back empty on Node 20.

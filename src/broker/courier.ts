@@ -1,4 +1,4 @@
-import { PUBACK, PUBCOMP, PUBREC, PUBREL, publishHeader, type QoS } from '../mqtt/packet.js'
+import { DUP, PUBACK, PUBCOMP, PUBREC, PUBREL, publishHeader, type QoS } from '../mqtt/packet.js'
 import { isFailure, Reason, reasonText } from '../mqtt/reasons.js'
 import type { Broker } from './broker.js'
 import type { Connection } from './connection.js'
@@ -11,7 +11,6 @@ import type { Session } from './session.js'
 import type { Tag } from './subscription.js'
 import { Window } from './window.js'
 
-const DUP = 0x08
 const waiting = new Message()
 
 /** Gets messages to one session: at once if nothing is ahead of them, else through its queue. */

@@ -2,7 +2,9 @@ import { randomBytes } from 'node:crypto'
 import type { Access, Credentials, Identity, Login, Permits } from '../../auth/access.js'
 import { type Connect, readConnect, readVersion } from '../../mqtt/control.js'
 import type { Frame } from '../../mqtt/frame.js'
+import { NEVER_EXPIRES } from '../../mqtt/packet.js'
 import { Reason } from '../../mqtt/reasons.js'
+import { withPort } from '../../text/phrases.js'
 import { MAX_ALIASES } from '../aliases.js'
 import type { Connection } from '../connection.js'
 import { type Ending, ending } from '../endings.js'
@@ -10,7 +12,6 @@ import { Message } from '../message.js'
 import { Origin } from '../origin.js'
 import type { Session } from '../session.js'
 
-const NEVER_EXPIRES = 0xffffffff
 /** The most that CONNACK takes, and what an assigned client id adds. */
 const CONNACK_BYTES = 19
 const ASSIGNED_ID_BYTES = 26
@@ -86,7 +87,7 @@ function loggedIn(connection: Connection, packet: Connect, login: Login, access:
   const { identity } = login
   connection.origin = bridge
     ? new Origin('bridge', bridge)
-    : new Origin('client', clientId, identity.username ?? packet.username, `${bracketed(peer.address)}:${peer.port}`)
+    : new Origin('client', clientId, identity.username ?? packet.username, withPort(peer.address, peer.port))
   const will = willOf(packet, connection.origin)
   const request: Request = { packet, identity, access, will, expiry: sessionExpiry(connection, packet) }
   if (broker.peers === undefined) return admit(connection, request)
@@ -122,8 +123,6 @@ function admit(connection: Connection, request: Request): void {
   if (written || will) connection.sender.holdForCommit()
   accept(connection, packet, session, resumed)
 }
-
-const bracketed = (address: string): string => (address.includes(':') ? `[${address}]` : address)
 
 function willOf({ will, willProperties }: Connect, origin: Origin): Message | undefined {
   return will && Message.of({ ...will, properties: willProperties }, origin.as('will'))

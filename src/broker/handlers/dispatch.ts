@@ -4,6 +4,7 @@ import {
   AUTH,
   CONNECT,
   DISCONNECT,
+  DUP,
   headerOf,
   PINGREQ,
   PUBACK,
@@ -21,8 +22,6 @@ import type { Session } from '../session.js'
 import { expiryOf, onConnect } from './connect.js'
 import { onAck, onPublish, onRelease } from './publish.js'
 import { onSubscribe, onUnsubscribe } from './subscribe.js'
-
-const DUP = 0x08
 
 /** Hands one whole packet to its handler. A handler throws a ProtocolFault to close the connection. */
 export function dispatch(connection: Connection, frame: Frame): void {
