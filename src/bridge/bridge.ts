@@ -63,7 +63,7 @@ export class Bridge {
     if (session === undefined) {
       const local = new LocalEnd(broker, name)
       session = await local.opened
-      const why = await local.hangUp('its session is ready')
+      const why = await local.hangUp('its session is ready', true)
       if (session === undefined) throw new UserError(`this broker refused the bridge's session: ${why}`)
     }
     const kept = session
@@ -126,7 +126,7 @@ export class Bridge {
     const relay = login && this.join(remote, session, login, early.splice(0))
     const hangup = await remote.ended
     stop.removeEventListener('abort', hangUp)
-    await relay?.end(hangup)
+    await relay?.end(hangup, stop.aborted)
     return hangup.why
   }
 

@@ -1,6 +1,7 @@
 import type { Peer } from '../auth/access.js'
 import type { Broker } from '../broker/broker.js'
 import type { Connection } from '../broker/connection.js'
+import { ending } from '../broker/endings.js'
 import { Message } from '../broker/message.js'
 import type { Session } from '../broker/session.js'
 import type { Wire } from '../broker/wire.js'
@@ -93,9 +94,11 @@ export class LocalEnd implements Wire {
     if (this.connection.sender.backlog > 0) this.connection.drained()
   }
 
-  hangUp(why: string): Promise<string> {
+  /** What is `planned` is no problem to a trace. */
+  hangUp(why: string, planned: boolean): Promise<string> {
     this.output.flush()
-    this.connection.closed(why)
+    if (planned) this.connection.close(ending('disconnect', why))
+    else this.connection.closed(why)
     return this.ended
   }
 

@@ -70,8 +70,8 @@ export class Relay implements Uplink {
     this.remote.stream.resume()
   }
 
-  async end(hangup: Hangup): Promise<void> {
-    await this.local.hangUp(hangup.why)
+  async end(hangup: Hangup, planned: boolean): Promise<void> {
+    await this.local.hangUp(hangup.why, planned)
     clearTimeout(this.timer)
     this.outbound.end(hangup)
   }

@@ -47,8 +47,8 @@ function sourceText({ source, node, file }: RouteAnswer): string {
   return `From ${config}, not a running broker, so no client's subscriptions show.`
 }
 
-function publishersBranch({ publishers = [], publisherCount = 0 }: RouteAnswer): Branch {
-  if (publishers.length === 0) return { text: bad('no client may publish here') }
+function publishersBranch({ publishers = [], publisherCount = 0, whyNoPublisher = '' }: RouteAnswer): Branch {
+  if (publishers.length === 0) return { text: bad(`no client may publish here: ${printable(whyNoPublisher)}`) }
   if (publishers[0].kind === 'open') return { text: good(chalk.dim(publishers[0].why)) }
   const texts = publishers.slice(0, MAX_PUBLISHERS).map(({ username, clientId, why }) => {
     const name = username === undefined ? 'anonymous clients' : chalk.bold(printable(username))

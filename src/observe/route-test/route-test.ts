@@ -41,6 +41,7 @@ export interface RouteAnswer {
   /** If none was named: the first of those who may publish here, and how many they are. */
   publishers?: { kind: string; username?: string; clientId?: string; why: string; line?: number }[]
   publisherCount?: number
+  whyNoPublisher?: string
   hops: HopView[]
   /** Filters that just miss a hop. Where somebody wants that hop, only those that miss it by case, a space or a slash. */
   nearest: { topic: string; filter: string; wantedBy: string; differences: Pick<Difference, 'kind' | 'words'>[] }[]
@@ -115,13 +116,17 @@ async function publishersOf(
   access: AccessRules,
   topic: Topic,
   slices: Slices,
-): Promise<Pick<RouteAnswer, 'publishers' | 'publisherCount'>> {
+): Promise<Pick<RouteAnswer, 'publishers' | 'publisherCount' | 'whyNoPublisher'>> {
   const all: Publisher[] = []
   await slices.each(access.publishersOf(topic), (publisher) => publisher && all.push(publisher))
   const publishers = all
     .slice(0, MAX_PUBLISHERS)
     .map(({ identity, clientId, verdict }) => ({ ...identity, clientId, why: verdict.why, line: verdict.rule?.line }))
-  return { publishers, publisherCount: all.length }
+  let whyNoPublisher: string | undefined
+  await slices.each(all.length === 0 ? access.whyNoPublisher(topic) : [], (why) => {
+    whyNoPublisher = why
+  })
+  return { publishers, publisherCount: all.length, whyNoPublisher }
 }
 
 async function nearestTo(broker: Broker, hops: HopView[], slices: Slices): Promise<RouteAnswer['nearest']> {

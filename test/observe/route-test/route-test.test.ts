@@ -127,6 +127,15 @@ describe('hubctl route-test', () => {
     expect(JSON.parse(offline.stdout)).toMatchObject({ source: 'config', hops: [{ deliveries: [] }] })
   })
 
+  it.each([
+    ['Plant/a', 'the nearest is permit plant/%c/# (line 12), of sensor'],
+    ['cmnd/a', 'the nearest is permit cmd/# (line 17), of dashboard'],
+    ['$SYS/a', 'only the broker publishes under $SYS'],
+  ])('says why nobody may publish to %s', async (topic, why) => {
+    const { stdout } = await hubctl(['route-test', topic, '--config', PLANT])
+    expect(stdout).toContain(`no client may publish here: ${why}\n`)
+  })
+
   it('reads the config when no broker runs, and cites its lines', async () => {
     expect((await hubctl(['route-test', 'plant/a/alarm', '--qos', '1', '--config', PLANT])).stdout).toBe(
       [

@@ -35,6 +35,9 @@ it('marks a bridge as recipient and as sender, and finds nothing wrong with it',
   }
   expect((await hubctl(['route-test', 'up/a'])).stdout).toContain('→ bridge cloud  up/# qos 0  would be sent')
   expect(await findingsOf(edge)).toEqual([])
+  await edge.hub.bridges.switch('cloud', false)
+  const problems = await hubctl(['trace', '--problems', '--since', '1m', '--timeout', '0'])
+  expect(problems).toMatchObject({ code: 0, stdout: '' })
 })
 
 it('finds a bridge that is down, once, until it is up', async () => {
