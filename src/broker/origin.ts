@@ -6,7 +6,8 @@ export class Origin {
   /** How many topics it has brought into the table of recent topics, and when it may bring the next. */
   topicsListed = 0
   nextListingAt = Number.NEGATIVE_INFINITY
-  private view: DataView | undefined = undefined
+  /** Its encoding, as words, the last of which may overlap the one before. A small Buffer would keep a whole pool alive. */
+  private words: number[] | undefined = undefined
   private length = 0
   private copier: Origin | undefined = undefined
 
@@ -20,26 +21,33 @@ export class Origin {
 
   static decode(bytes: Buffer, start: number, end: number): Origin {
     const [kind, clientId, username, address] = bytes.toString('utf8', start, end).split('\0')
-    return new Origin(kind as OriginKind, clientId, username || undefined, address || undefined)
-  }
-
-  /** No name may hold U+0000, so that can part them. */
-  get encoded(): DataView {
-    return this.view ?? this.encode()
+    return new Origin(kind as OriginKind, clientId, username || undefined, address || undefined).encodedAs(
+      bytes,
+      start,
+      end,
+    )
   }
 
   get encodedLength(): number {
-    if (this.view === undefined) this.encode()
+    if (this.words === undefined) this.encode()
     return this.length
+  }
+
+  writeTo(view: DataView, start: number): void {
+    const words = this.words ?? this.encode()
+    for (let index = 0; index < words.length; index++) {
+      view.setInt32(start + Math.min(4 * index, this.length - 4), words[index], true)
+    }
   }
 
   /** Whether those bytes are this origin, encoded. */
   isAt(view: DataView, start: number, end: number): boolean {
-    const { encoded, length } = this
-    if (length !== end - start) return false
-    let differences = encoded.getInt32(length - 4) ^ view.getInt32(end - 4)
-    for (let at = 0; at < length - 4; at += 4) differences |= encoded.getInt32(at) ^ view.getInt32(start + at)
-    return differences === 0
+    const words = this.words ?? this.encode()
+    if (this.length !== end - start) return false
+    for (let index = 0; index < words.length; index++) {
+      if (view.getInt32(Math.min(start + 4 * index, end - 4), true) !== words[index]) return false
+    }
+    return true
   }
 
   /** Whether it can be told no, and publish again later. */
@@ -56,15 +64,21 @@ export class Origin {
     return new Origin(kind, this.clientId, this.username, this.address)
   }
 
-  private encode(): DataView {
-    const bytes = Buffer.from([this.kind, this.clientId, this.username, this.address].join('\0'))
-    this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length)
-    this.length = bytes.length
-    return this.view
-  }
-
   toJSON(): { kind: OriginKind; clientId: string; username?: string; address?: string } {
     return { kind: this.kind, clientId: this.clientId, username: this.username, address: this.address }
+  }
+
+  /** No name may hold U+0000, so that can part them. */
+  private encode(): number[] {
+    const bytes = Buffer.from([this.kind, this.clientId, this.username, this.address].join('\0'))
+    return this.encodedAs(bytes, 0, bytes.length).words as number[]
+  }
+
+  private encodedAs(bytes: Buffer, start: number, end: number): this {
+    this.length = end - start
+    this.words = []
+    for (let at = start; at < end; at += 4) this.words.push(bytes.readInt32LE(Math.min(at, end - 4)))
+    return this
   }
 }
 

@@ -1,4 +1,4 @@
-import { copyBytes, copyWords, viewOf } from '../mqtt/bytes.js'
+import { copyBytes, viewOf } from '../mqtt/bytes.js'
 import type { Message } from './message.js'
 import { Origin } from './origin.js'
 
@@ -13,12 +13,12 @@ export function recordSize(message: Message): number {
 }
 
 export function writeRecord(message: Message, target: Buffer, at: number): void {
-  const { encoded: origin, encodedLength: originLength } = message.origin
+  const originLength = message.origin.encodedLength
   const view = viewOf(target)
   view.setFloat64(at + ID, message.id, true)
   view.setFloat64(at + RECEIVED_AT, message.receivedAt, true)
   view.setInt32(at + LAYOUT_AND_ORIGIN_LENGTH, (originLength << 8) | (message.v5 ? 5 : 4), true)
-  copyWords(origin, 0, view, at + ORIGIN, originLength)
+  message.origin.writeTo(view, at + ORIGIN)
   copyBytes(message.bytes, message.start, message.end, target, at + ORIGIN + originLength)
 }
 

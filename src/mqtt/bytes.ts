@@ -39,7 +39,7 @@ export function copyBytes(source: Buffer, start: number, end: number, target: Bu
 }
 
 /** `length` is at least 4. */
-export function copyWords(source: DataView, start: number, target: DataView, at: number, length: number): void {
+function copyWords(source: DataView, start: number, target: DataView, at: number, length: number): void {
   const last = length - 4
   for (let index = 0; index < last; index += 4) target.setInt32(at + index, source.getInt32(start + index, true), true)
   target.setInt32(at + last, source.getInt32(start + last, true), true)

@@ -158,10 +158,10 @@ describe('an incoming message', () => {
     const edge = await startEdge(cloud.url, IN)
     const keeper = await connect(edge.port, persistent('keeper'))
     await keeper.subscribe('t/#', 1)
-    edge.broker.quota.refusalToStoreFor = () => 'store-full'
+    Object.defineProperty(edge.broker.quota, 'fullness', { value: 1, configurable: true })
     await (await connect(cloud.port)).publishAll('t/a', numbers(5))
     await eventually(() => expect(edge.broker.counters.drops['store-full']).toBeGreaterThan(0))
-    delete edge.broker.quota.refusalToStoreFor
+    delete edge.broker.quota.fullness
     expect(texts(await keeper.receive(5)).sort()).toEqual(numbers(5))
   })
 
