@@ -136,9 +136,18 @@ export class Bus {
     }
   }
 
-  /** Returns the message's sequence number. It may be stored twice. */
-  async append(stream: Stream, key: string, data: Buffer, signal: AbortSignal): Promise<number> {
-    return (await this.retry(signal, () => this.js.publish(this.subject(stream, key), data))).seq
+  /** Returns the message's sequence number. It may be stored twice. Each try waits for `allowed`. */
+  append(
+    stream: Stream,
+    key: string,
+    data: Buffer,
+    signal: AbortSignal,
+    allowed?: () => Promise<void>,
+  ): Promise<number> {
+    return this.retry(signal, async () => {
+      await allowed?.()
+      return (await this.js.publish(this.subject(stream, key), data)).seq
+    })
   }
 
   /**

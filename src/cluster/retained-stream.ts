@@ -31,28 +31,16 @@ interface Change {
   passed?: () => void
 }
 
-/** Returns its sequence number. `ifAbsent`: only if the topic has none yet. */
-export async function writeRetained(
-  bus: Bus,
-  topic: string,
-  record: Buffer | undefined,
-  signal: AbortSignal,
-  ifAbsent = false,
-): Promise<number> {
-  const key = tokenOf(topic)
-  let head = Buffer.concat(record === undefined ? [Buffer.of(DELETED), Buffer.from(topic)] : [Buffer.of(WHOLE), record])
-  if (record !== undefined && record.length > bus.partBytes) {
-    const id = randomUUID()
-    let count = 0
-    for (let at = 0; at < record.length; at += bus.partBytes) {
-      const part = Buffer.concat([Buffer.of(PART), record.subarray(at, at + bus.partBytes)])
-      await bus.append('retained', `parts.${id}.${count++}`, part, signal)
-    }
-    head = Buffer.concat([Buffer.of(IN_PARTS), Buffer.from(JSON.stringify({ id, count }))])
+/** What the stream keeps under a record's topic. A large one's parts are written now. */
+export async function packRetained(bus: Bus, record: Buffer, signal: AbortSignal): Promise<Buffer> {
+  if (record.length <= bus.partBytes) return Buffer.concat([Buffer.of(WHOLE), record])
+  const id = randomUUID()
+  let count = 0
+  for (let at = 0; at < record.length; at += bus.partBytes) {
+    const part = Buffer.concat([Buffer.of(PART), record.subarray(at, at + bus.partBytes)])
+    await bus.append('retained', `parts.${id}.${count++}`, part, signal)
   }
-  return ifAbsent
-    ? ((await bus.appendIf('retained', key, head, 0, signal)) ?? 0)
-    : bus.append('retained', key, head, signal)
+  return Buffer.concat([Buffer.of(IN_PARTS), Buffer.from(JSON.stringify({ id, count }))])
 }
 
 /** Takes one broker's changes of retained messages to the stream, with its commits. */
@@ -88,16 +76,18 @@ export class RetainedWriter implements Contributor {
     this.lastSeq = 0
   }
 
-  /** `allowed` resolves when this node is sure to be a member still. */
+  /** `allowed` resolves when this node is sure to be a member still: nothing else shuts an old writer out. */
   async write(bus: Bus, signal: AbortSignal, allowed: () => Promise<void>): Promise<void> {
     const changes = this.unsent
     if (changes.size === 0) return
     this.unsent = new Map()
     this.writing++
     try {
-      await allowed()
       await inParallel(changes, Math.min(WIDTH, changes.size), async ([topic, change]) => {
-        change.seq = await writeRetained(bus, topic, change.entry?.encode(), signal)
+        const data = change.entry
+          ? await packRetained(bus, change.entry.encode(), signal)
+          : Buffer.concat([Buffer.of(DELETED), Buffer.from(topic)])
+        change.seq = await bus.append('retained', tokenOf(topic), data, signal, allowed)
         this.lastSeq = Math.max(this.lastSeq, change.seq)
         change.passed?.()
       })

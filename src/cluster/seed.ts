@@ -1,13 +1,15 @@
 import { randomUUID } from 'node:crypto'
 import { Message } from '../broker/message.js'
 import { readRecord } from '../broker/record.js'
-import { type Store, TABLES } from '../broker/store.js'
-import type { Bus } from './bus.js'
+import { type Row, type Store, TABLES } from '../broker/store.js'
+import { type Bus, tokenOf } from './bus.js'
 import { inParallel } from './pacing.js'
-import { writeRetained } from './retained-stream.js'
+import { packRetained } from './retained-stream.js'
 import { type MemberRecord, newRecord } from './roster.js'
 import { Seat } from './seat.js'
 import { StoreLog } from './store-log.js'
+
+const RETAINED_AT_ONCE = 128
 
 /**
  * Brings what a broker stored while it ran alone into the cluster, as a member that has left, and then empties the
@@ -17,15 +19,15 @@ export async function seed(bus: Bus, local: Store, name: string, signal: AbortSi
   const record: MemberRecord = { ...newRecord(randomUUID(), name), vacant: true }
   const log = new StoreLog(bus, record.store, signal)
   const keys = TABLES.map((table) => ({ table, keys: [] as number[] }))
-  const message = new Message()
+  const retainIfAbsent = async ({ value }: Row): Promise<unknown> => {
+    const key = tokenOf(readRecord(value, 0, new Message()).topic.toString())
+    return bus.appendIf('retained', key, await packRetained(bus, value, signal), 0, signal)
+  }
   for (const { table, keys: found } of keys) {
     for await (const rows of local.read(table)) {
       for (const { key } of rows) found.push(key)
       if (table !== 'retained') await log.append(rows.map((row) => ({ table, ...row })))
-      else
-        await inParallel(rows, 128, ({ value }) =>
-          writeRetained(bus, readRecord(value, 0, message).topic.toString(), value, signal, true),
-        )
+      else await inParallel(rows, RETAINED_AT_ONCE, retainIfAbsent)
     }
   }
   const deletions = keys.flatMap(({ table, keys: found }) => found.map((key) => ({ table, key })))

@@ -1,4 +1,5 @@
 import { cpSync, rmSync } from 'node:fs'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, test } from 'vitest'
 import { tempFolder } from '../support/cli.js'
 import { eventually, startHub } from '../support/hub.js'
@@ -7,6 +8,8 @@ import { lacks } from '../support/programs.js'
 import { connect, persistent, texts } from '../support/raw-client.js'
 import { startCable, startNodes } from './support.js'
 
+/** Long enough for a node to reconnect, and try a write again. */
+const RETRIED_MS = 3000
 const joinings = ({ logged }) => logged.filter((line) => line.includes('joined the cluster')).length
 const dataOf = ({ run }) => run.child.spawnargs[run.child.spawnargs.indexOf('-sd') + 1]
 
@@ -34,6 +37,30 @@ describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
     await eventually(() => expect(joinings(b)).toBe(2))
     await publisher.publish('up', 'after')
     for (const client of [fresh, reader]) expect(texts(await client.receive(2))).toEqual(['meanwhile', 'after'])
+  })
+
+  test('a retained message that a cut-off node was writing does not replace a later one', async () => {
+    const { nats, a } = await startNodes(['a'])
+    const cable = await startCable(nats)
+    const b = await startHub(nodeConfig(cable, 'b'))
+    const stale = await connect(b.port)
+    const { seat } = b.hub.cluster.term.member
+    // Its heartbeat, which would tell it that it was taken over, is slower than the write.
+    let beat = () => {}
+    const held = new Promise((resolve) => {
+      beat = resolve
+    })
+    seat.writing = seat.writing.then(() => held)
+    cable.cut()
+    stale.send(stale.message('r', 'stale', { retain: true }))
+    await a.hub.cluster.term.succession.force('b')
+    await (await connect(a.port)).publish('r', 'later', { retain: true })
+    await eventually(() => expect(b.hub.cluster.cutOff).toBeDefined())
+    cable.mend()
+    await sleep(RETRIED_MS)
+    beat()
+    await eventually(() => expect(joinings(b)).toBe(2))
+    expect(b.broker.retained.trie.get('r').toMessage().payload.toString()).toBe('later')
   })
 
   test.each(['wiped', 'put back from a backup'])('nodes join afresh once its data has been %s', async (fate) => {

@@ -51,6 +51,21 @@ describe.skipIf(lacks('nats-server'))('what a cluster keeps', () => {
     await eventually(async () => expect((await member.bus.manager.streams.info(stream)).state.messages).toBe(1))
   })
 
+  test('a full backlog refuses publishes on other nodes, loses none that it took, and opens again', async () => {
+    const { a, b } = await startNodes(['a', 'b'], { all: { storage: { max: '4MB' } } })
+    const away = await connect(a.port, persistent('device'))
+    await away.subscribe('t')
+    await away.disconnect()
+    const publisher = await connect(b.port)
+    const publish = async (number) => (await publisher.publish('t', `${number}`.padEnd(50_000))).reasonCode
+    let taken = 0
+    while (taken < 200 && (await publish(taken)) === 0) taken++
+    expect(await publish(taken)).toBe(0x97)
+    const back = await connect(a.port, persistent('device'))
+    expect((await back.receive(taken)).map(({ text }) => text.trim())).toEqual(numbers(taken))
+    await eventually(async () => expect(await publish(taken)).toBe(0))
+  })
+
   test('a session forgets the nodes that are gone', async () => {
     const { nats, a } = await startNodes(['a'])
     const subscriber = await connect(a.port, persistent('device'))
