@@ -7,7 +7,7 @@ import { UserError } from '../src/text/user-error.js'
 import { BrokerCommand } from '../src/ui/broker-command.js'
 import { durationFlag } from '../src/ui/duration-flag.js'
 import { TracePrinter } from '../src/ui/trace-printer.js'
-import { UsageError } from '../src/ui/usage.js'
+import { checkUsage } from '../src/ui/usage.js'
 
 const LONGEST_TIMEOUT = 2 ** 31 - 1
 
@@ -45,7 +45,7 @@ export default class Trace extends BrokerCommand {
     const { argv, flags } = await this.parse(Trace)
     const { client, user, problems, packets, where, since, count, timeout } = flags
     const options: TraceOptions = { filters: argv as string[], client, user, problems, packets, where, since }
-    checkUsage(options)
+    checkUsage(() => new Selector(options))
     const api = await this.connect(flags)
     const printer = new TracePrinter(flags)
     const stop = new AbortController()
@@ -68,13 +68,5 @@ export default class Trace extends BrokerCommand {
     if (count !== undefined && stop.signal.reason === 'timeout') {
       throw new UserError(`The time ran out after ${printer.shown} of ${count}`)
     }
-  }
-}
-
-function checkUsage(options: TraceOptions): void {
-  try {
-    new Selector(options)
-  } catch (error) {
-    throw error instanceof UserError ? new UsageError(error.message, error.fix) : error
   }
 }

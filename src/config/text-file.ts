@@ -14,7 +14,9 @@ export function systemCause(error: unknown): string {
 export function readTextFile(file: string): string {
   let bytes: Buffer
   try {
-    if (statSync(file).size > MAX_FILE_MIB * 2 ** 20) throw new Error(`it is larger than ${MAX_FILE_MIB} MiB`)
+    // It may be a pipe, and a plain stat of one keeps Node 20's module loader from following symlinks.
+    if (statSync(file, { bigint: true }).size > MAX_FILE_MIB * 2 ** 20)
+      throw new Error(`it is larger than ${MAX_FILE_MIB} MiB`)
     bytes = readFileSync(file)
   } catch (error) {
     throw new UserError(`cannot read ${file}: ${systemCause(error)}`, 'Check the path, and that this user may read it.')

@@ -4,6 +4,7 @@ import { localUrlOf } from '../client/local.js'
 import { DEFAULT_URL, type Target, targetOf } from '../client/target.js'
 import type { QoS, Version } from '../mqtt/packet.js'
 import { HubCommand } from './command.js'
+import { checkUsage } from './usage.js'
 
 const VERSIONS: Record<string, Version> = { '5.0': 5, '5': 5, '3.1.1': 4, '3.1': 3 }
 const helpGroup = 'BROKER'
@@ -52,7 +53,7 @@ export abstract class ClientCommand extends HubCommand {
   protected async target(flags: Interfaces.InferredFlags<typeof ClientCommand.baseFlags>): Promise<Target> {
     const { ca, cert, key, protocol } = flags
     const url = flags.url ?? (await ownBrokerUrl(flags.config))
-    const target = targetOf(url, { version: VERSIONS[protocol], certificate: { ca, cert, key } })
+    const target = checkUsage(() => targetOf(url, { version: VERSIONS[protocol], certificate: { ca, cert, key } }))
     const { HUBCTL_USERNAME, HUBCTL_PASSWORD } = process.env
     target.username = flags.username ?? target.username ?? (HUBCTL_USERNAME || undefined)
     target.password = flags.password ?? target.password ?? (HUBCTL_PASSWORD || undefined)

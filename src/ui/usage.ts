@@ -5,6 +5,15 @@ import { UserError } from '../text/user-error.js'
 /** A command line that is wrong. It exits 2. */
 export class UsageError extends UserError {}
 
+/** For work that fails only over what was typed. */
+export function checkUsage<Result>(check: () => Result): Result {
+  try {
+    return check()
+  } catch (error) {
+    throw error instanceof UserError ? new UsageError(error.message, error.fix) : error
+  }
+}
+
 /** An error of oclif's parser, or of `this.error`, worded as all other errors are. oclif would add the whole help. */
 export function usageErrorOf(error: Error & { flags?: string[] }, command: Command.Class): UsageError {
   const help = `See \`hubctl ${command.id.replaceAll(':', ' ')} --help\`.`
