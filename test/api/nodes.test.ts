@@ -4,6 +4,7 @@ import { describe, expect, it, onTestFinished, vi } from 'vitest'
 import { ApiClient } from '../../src/api/client.js'
 import { hashPassword } from '../../src/auth/password.js'
 import { startNodes, subscribed } from '../cluster/support.js'
+import { apiOf } from '../support/api.js'
 import { tempFolder } from '../support/cli.js'
 import { eventually } from '../support/hub.js'
 import { lacks } from '../support/programs.js'
@@ -29,4 +30,13 @@ describe.skipIf(lacks('nats-server'))('a node with no control socket', () => {
     await trace.return(undefined)
     await eventually(() => expect(happened.heard).toBe(false))
   })
+})
+
+it.skipIf(lacks('nats-server'))("a cluster's status names the nodes that its counts leave out", async () => {
+  const { a, b } = await startNodes(['a', 'b'])
+  await subscribed(b, 'far', 't')
+  const status = () => apiOf(a).call('status', { cluster: true })
+  expect(await status()).toMatchObject({ clients: 1, unanswered: [] })
+  await b.hub.api.stop()
+  expect(await status()).toMatchObject({ clients: 0, unanswered: ['b'] })
 })

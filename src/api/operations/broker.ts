@@ -69,7 +69,8 @@ function statusOf(hub: Hub) {
   }
 }
 
-type Status = ReturnType<typeof statusOf>
+/** `unanswered`: of the whole cluster, the nodes that the counts leave out. */
+type Status = ReturnType<typeof statusOf> & { unanswered?: string[] }
 
 /** What is not a count stays that of the node that was asked. Every node has all retained messages. */
 function joinStatus(heard: Answers<Status>): Status {
@@ -82,6 +83,7 @@ function joinStatus(heard: Answers<Status>): Status {
     rates: totals(each('rates'), 'received', 'sent', 'dropped'),
     storage: { ...all[0].storage, ...totals(each('storage'), 'bytes', 'max') },
     alarms: withNodes(heard, ({ alarms }) => alarms),
+    unanswered: heard.unanswered,
   }
 }
 
@@ -113,7 +115,7 @@ export const broker = {
     summary: 'What the broker holds and is doing',
     input: nodeOrCluster,
     across: joined(joinStatus),
-    run: statusOf,
+    run: (hub): Status => statusOf(hub),
   }),
 
   'status.runtime': operation({
