@@ -13,7 +13,7 @@ const publish = (broker, count, size, qos) =>
 
 /** A watchdog of the test's own on a real broker, so that it looks when the test says. */
 function watchdogOf(broker) {
-  const watched = { broker, history: { samples: [] }, runtime: { heapFullness: 0, worstLagMs: 0 } }
+  const watched = { broker, samples: { all: [] }, runtime: { heapFullness: 0, worstLagMs: 0 } }
   const alarms = new Alarms()
   const watchdog = new Watchdog(watched, alarms)
   const look = () => {
@@ -70,14 +70,14 @@ it('clears well below where it raises', async () => {
 
 it('follows a failing store, the heap, and lag that lasts', async () => {
   const { broker } = await startHub()
-  const { look, runtime, history } = watchdogOf(broker)
-  history.samples.push({ lagMs: 900 })
+  const { look, runtime, samples } = watchdogOf(broker)
+  samples.all.push({ lagMs: 900 })
   expect(look()).toEqual([])
-  history.samples.push({ lagMs: 900 }, { lagMs: 900 }, { lagMs: 900 })
+  samples.all.push({ lagMs: 900 }, { lagMs: 900 }, { lagMs: 900 })
   runtime.heapFullness = 0.9
   broker.journal.failure = 'the disk is gone'
   expect(look()).toEqual(['store_failing', 'heap_high_watermark', 'event_loop_lag'])
-  history.samples.push(...Array(10).fill({ lagMs: 20 }))
+  samples.all.push(...Array(10).fill({ lagMs: 20 }))
   runtime.heapFullness = 0.5
   broker.journal.failure = undefined
   expect(look()).toEqual([])
