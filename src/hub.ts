@@ -171,7 +171,7 @@ export class Hub {
     if (given === undefined && file === undefined) {
       throw new UserError('This broker was started without a config file', 'Restart it with --config FILE.')
     }
-    const loaded = given ? { config: given, diagnostics: [] } : loadConfig(file, this.options.overrides)
+    const loaded = given ? { config: given, diagnostics: [] } : loadConfig(file, this.options.overrides, true)
     const { config, ...changes } = applyChanges(this.config, loaded.config)
     const access = createAccess(config, this.access)
     const staged: Staged[] = []

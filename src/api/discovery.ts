@@ -4,7 +4,7 @@ import { resolve } from 'node:path'
 import { UserError } from '../text/user-error.js'
 import { ApiClient } from './client.js'
 import type { ResultOf } from './operations.js'
-import { BrokerGone } from './protocol.js'
+import { ApiError, BrokerGone } from './protocol.js'
 import { listSockets } from './socket-folder.js'
 
 const ANSWER_TIMEOUT_MS = 5000
@@ -78,7 +78,8 @@ function narrowed(brokers: Running[], node: string | undefined): Running[] {
 function remote(url: string): ApiClient {
   const token = process.env.HUBCTL_TOKEN?.trim()
   if (!/^https?:\/\/[^@?#]+$/i.test(url) || !URL.canParse(url)) {
-    throw new UserError(
+    throw new ApiError(
+      400,
       '--hub takes an http or https URL',
       "Give the broker's api.listen, such as http://127.0.0.1:8080.",
     )

@@ -38,11 +38,15 @@ export function findConfigFile(flag?: string): string | undefined {
 }
 
 /** Throws a ConfigError if there is any error. With no file, every key has its default. */
-export function loadConfig(file: string | undefined, overrides: Overrides = {}): LoadedConfig {
+export function loadConfig(file: string | undefined, overrides: Overrides = {}, reloading = false): LoadedConfig {
   if (file === undefined) return check({}, new Report(), overrides)
   let source: string
   try {
     source = readTextFile(file)
+    // Applying it would take every user's permits, and with them their queued messages.
+    if (reloading && source.trim() === '') {
+      throw new UserError(`${file} is empty`, 'If it is being written, reload again. A pipe can be read only once.')
+    }
   } catch (error) {
     if (!(error instanceof UserError)) throw error
     throw new ConfigError([{ severity: 'error', message: error.message, fix: error.fix }])

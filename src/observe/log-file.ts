@@ -67,8 +67,9 @@ export class LogFile {
   private open(): number {
     mkdirSync(dirname(this.path), { recursive: true })
     this.fd = openSync(this.path, 'a', FILE_MODE)
-    const stats = fstatSync(this.fd)
-    this.size = stats.size
+    // After a plain stat of a pipe, Node 20's module loader stops following symlinks, which breaks a pnpm install.
+    const stats = fstatSync(this.fd, { bigint: true })
+    this.size = Number(stats.size)
     // A path such as /dev/stdout is not ours to rename.
     this.rotates = stats.isFile() && !this.path.startsWith('/dev/std')
     return this.fd

@@ -1,4 +1,4 @@
-import { appendFileSync, existsSync } from 'node:fs'
+import { appendFileSync, existsSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
 import { apiOf } from '../support/api.js'
@@ -28,6 +28,8 @@ test('reload says what changed and what needs a restart; a bad file is placed an
     stderr: expect.stringMatching(/hubctl.yml:\d+:1: .*principals/s),
   })
   expect(await json('reload')).toMatchObject({ reloaded: false, diagnostics: [{ severity: 'error' }] })
+  writeFileSync(file, '')
+  expect(await run('reload')).toMatchObject({ code: 1, stderr: expect.stringContaining('is empty') })
   expect(await json('status')).toMatchObject({ name: 'before', routes: 1 })
 })
 
@@ -190,6 +192,12 @@ test.each([
   ['trace --cont 1', 'Unknown flag --cont', 'Did you mean --count?'],
   ['pub t x --pasword=secret', 'Unknown flag --pasword', 'Did you mean --password?'],
   ['trace --since 5', '--since: 5 has no unit. Write 5s if you mean seconds.', 'See `hubctl trace --help`.'],
+  ['pub t x --url mqtt://:1', "The broker's address: names no host", 'Write it as mqtt://HOST:PORT.'],
+  [
+    'status --hub edge',
+    '--hub takes an http or https URL',
+    "Give the broker's api.listen, such as http://127.0.0.1:8080.",
+  ],
   ['clients --json', 'hubctl clients needs a second word', 'Put one of these next: kick, list, show.'],
   ['-c edge.yml serve', 'Flags go after the command', 'Start with hubctl serve.'],
 ])('hubctl %s is told what is wrong in two lines', async (line, error, fix) => {
