@@ -16,7 +16,6 @@ export interface Permits {
   mayPublish(topic: Topic): boolean
   mayReceive(topic: Topic): boolean
   explainPublish(topic: Topic): Verdict
-  explainReceive(topic: Topic): Verdict
   /** `partly`: the filter overlaps a deny, so each message must pass `mayReceive`. */
   judgeFilter(filter: string): Verdict & { partly: boolean }
 }

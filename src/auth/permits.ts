@@ -29,10 +29,6 @@ export class Unrestricted implements Permits {
     return underSys(topic) ? SYS_IS_OURS : this.verdict
   }
 
-  explainReceive(): Verdict {
-    return this.verdict
-  }
-
   judgeFilter(): Verdict & { partly: boolean } {
     return { ...this.verdict, partly: false }
   }
@@ -94,10 +90,6 @@ class ClientPermits implements Permits {
 
   explainPublish(topic: Topic): Verdict {
     return underSys(topic) ? SYS_IS_OURS : this.explain(this.rules.pub, topic)
-  }
-
-  explainReceive(topic: Topic): Verdict {
-    return this.explain(this.rules.sub, topic)
   }
 
   judgeFilter(filter: string): Verdict & { partly: boolean } {

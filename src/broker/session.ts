@@ -32,7 +32,6 @@ export const NO_PERMITS: Permits = {
   mayPublish: () => false,
   mayReceive: () => false,
   explainPublish: () => GONE,
-  explainReceive: () => GONE,
   judgeFilter: () => GONE,
 }
 

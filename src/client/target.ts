@@ -1,6 +1,6 @@
 import { unescape as decodePercents } from 'node:querystring'
 import type { BridgeConfig, ListenerConfig } from '../config/config.js'
-import { parseListener } from '../config/urls.js'
+import { parseListener, withoutQuery } from '../config/urls.js'
 import type { Version } from '../mqtt/packet.js'
 import { messageOf, UserError } from '../text/user-error.js'
 
@@ -29,7 +29,7 @@ export function targetOf(text: string, login: Login): Target {
   return {
     ...login,
     ...endpoint,
-    shown: endpoint.url.replace(/\?.*/s, ''),
+    shown: withoutQuery(endpoint.url),
     username: username ?? login.username,
     password: password ?? login.password,
   }

@@ -47,6 +47,9 @@ export function parseListener(text: string): ListenerConfig {
   return { ...endpoint, transport: TRANSPORTS.get(scheme) as ListenerConfig['transport'] }
 }
 
+/** A query may hold a token. */
+export const withoutQuery = (url: string): string => url.replace(/\?.*/s, '')
+
 export const isEncrypted = ({ transport }: ListenerConfig): boolean => transport === 'tls' || transport === 'wss'
 
 /** In the form that a browser sends. */

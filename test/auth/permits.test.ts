@@ -131,7 +131,7 @@ test('permits agree with a plain reading of the rules, and a granted filter leak
         for (const name of topics) {
           const topic = Topic.of(name)
           const allowed = any(permit, name) && !any(deny, name)
-          const answers = [permits.mayPublish(topic), permits.mayReceive(topic), permits.explainReceive(topic).allowed]
+          const answers = [permits.mayPublish(topic), permits.mayReceive(topic), permits.explainPublish(topic).allowed]
           expect(answers).toEqual([allowed, allowed, allowed])
           if (judged.allowed && !judged.partly && covers(filter, name)) expect(allowed).toBe(true)
         }

@@ -134,3 +134,9 @@ test('bridges that repeat, carry nothing or lead back here', () => {
     saying("broker's own", 'carries nothing', 'duplicate bridge', 'needs a username'),
   )
 })
+
+test('two bridges with one login are named without the token in their URL', () => {
+  const bridge = { url: 'wss://h/mqtt?token=secret', clientId: 'same', out: [{ topic: 'a' }] }
+  const found = findings({ bridges: ['a', 'b'].map((name) => ({ name, ...bridge })) })
+  expect(found).toEqual(saying('duplicate client id same at wss://h/mqtt ('))
+})

@@ -1,12 +1,13 @@
 import type { BridgeConfig, Config } from '../config.js'
 import type { Report } from '../diagnostic.js'
-import { isEncrypted, parseListener } from '../urls.js'
+import { isEncrypted, parseListener, withoutQuery } from '../urls.js'
 import { refuseRepeats } from './repeats.js'
 
 export function checkBridges({ bridges, listen }: Config, report: Report): void {
   const login = ({ clientId, url }: BridgeConfig): string => `client id ${clientId} at ${url}`
   refuseRepeats(bridges, ['bridges'], ({ name }) => `bridge ${name}`, 'Rename one.', report)
-  if (!report.failed('bridges')) refuseRepeats(bridges, ['bridges'], login, 'Each would evict the other.', report)
+  if (!report.failed('bridges'))
+    refuseRepeats(bridges, ['bridges'], login, 'Each would evict the other.', report, withoutQuery)
   bridges.forEach((bridge, index) => {
     const path = ['bridges', index]
     if (report.failed(...path)) return

@@ -1,12 +1,13 @@
 import type { KeyPath, Report } from '../diagnostic.js'
 
-/** Reports each item of a list for which `describe` gives the same words as for an earlier one. */
+/** Reports each item of a list for which `describe` gives the same words as for an earlier one. `shown` hides what is secret in them. */
 export function refuseRepeats<Item>(
   items: Item[],
   list: KeyPath,
   describe: (item: Item) => string | undefined,
   fix: string,
   report: Report,
+  shown = (words: string): string => words,
 ): void {
   const seen = new Map<string, number>()
   items.forEach((item, index) => {
@@ -14,6 +15,11 @@ export function refuseRepeats<Item>(
     if (words === undefined) return
     const first = seen.get(words)
     if (first === undefined) seen.set(words, index)
-    else report.error([...list, index], `duplicate ${words} (first given at ${report.where([...list, first])})`, fix)
+    else
+      report.error(
+        [...list, index],
+        `duplicate ${shown(words)} (first given at ${report.where([...list, first])})`,
+        fix,
+      )
   })
 }
