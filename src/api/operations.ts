@@ -14,9 +14,9 @@ import { plugins } from './operations/plugins.js'
 import { retained } from './operations/retained.js'
 import { sessions } from './operations/sessions.js'
 import { subscriptions } from './operations/subscriptions.js'
-import { trieMatch } from './operations/top.js'
 import { topics } from './operations/topics.js'
 import { trie } from './operations/trie.js'
+import { trieMatch } from './operations/trie-match.js'
 
 /** Every operation, by name. The server's routes, the client's types and the OpenAPI description follow from this. */
 export const operations = {

@@ -1,11 +1,11 @@
-import { isProblem, type MessageLine, type TraceLine, type TraceOptions } from '../observe/trace/lines.js'
+import { gatherTree, isProblem, type MessageLine, type TraceLine, type TraceOptions } from '../observe/trace/lines.js'
 import { jsonLine } from './command.js'
 import { renderEvent, renderMessage, renderNodeChange, renderSkipped } from './trace-text.js'
 
 /** Turns a trace's lines into output, a whole tree at a time, until it has shown `count`. */
 export class TracePrinter {
   shown = 0
-  private tree: MessageLine[] = []
+  private readonly tree: MessageLine[] = []
 
   constructor(private readonly options: TraceOptions & { json?: boolean; count?: number }) {}
 
@@ -31,16 +31,11 @@ export class TracePrinter {
   }
 
   private textOf(line: TraceLine): string | undefined {
-    const tree = line.type === 'message' ? this.gather(line) : undefined
+    const tree = line.type === 'message' ? gatherTree(this.tree, line) : undefined
     if (this.options.json) return jsonLine(line)
     if (line.type === 'message') return tree && renderMessage(tree)
     if (line.type === 'skipped') return renderSkipped(line.count)
     if (line.type === 'node-attached' || line.type === 'node-lost') return renderNodeChange(line)
     return 'time' in line ? renderEvent(line) : undefined
-  }
-
-  /** The tree, once this line completes it. */
-  private gather(line: MessageLine): MessageLine[] | undefined {
-    return this.tree.push(line) > (this.tree[0].copies ?? 0) ? this.tree.splice(0) : undefined
   }
 }

@@ -1,6 +1,6 @@
 import { Topic } from '../../topics/topic.js'
 import { Lately } from './lately.js'
-import type { DeliveryFacts, Facts, MessageLine, Stamp, TraceLine } from './lines.js'
+import { type DeliveryFacts, type Facts, gatherTree, type MessageLine, type Stamp, type TraceLine } from './lines.js'
 import type { Selector } from './selector.js'
 
 /** How long news of a delivery waits for its message, which that node may have skipped or had no reason to show. */
@@ -25,7 +25,7 @@ export class Braid {
       if ('time' in line) line.cluster = this.cluster
       if (line.type === 'delivery') this.takeDelivery(line)
       else if (line.type !== 'message') this.write(line)
-      else if (tree.push(line) > (tree[0].copies ?? 0)) this.show(tree.splice(0))
+      else this.show(gatherTree(tree, line) ?? [])
     }
   }
 

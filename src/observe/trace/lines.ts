@@ -183,6 +183,10 @@ export type Facts = MessageFacts | DeliveryFacts | ClientFacts | PacketFacts
 
 export type MessageLine = MessageFacts & Stamp
 
+/** Adds the line to the tree that is being read. If that makes it whole, takes the tree out and returns it. */
+export const gatherTree = (partial: MessageLine[], line: MessageLine): MessageLine[] | undefined =>
+  partial.push(line) > (partial[0].copies ?? 0) ? partial.splice(0) : undefined
+
 export type TraceLine =
   | { type: 'attached'; node: string; nodes?: string[] }
   /** A node of the cluster is traced from now on, or no longer. */

@@ -1,5 +1,6 @@
 import chalk from 'chalk'
 import type { ConnectionRow, SessionDetail } from '../../api/session-views.js'
+import { withPort } from '../../text/phrases.js'
 import { formatAge, formatBytes, formatCount, formatDuration, plural } from '../format.js'
 import { type Field, renderFields } from '../table.js'
 import { notesOf } from './sessions.js'
@@ -7,7 +8,7 @@ import { notesOf } from './sessions.js'
 function linkFields({ address, port, listener, protocol, connectedAt, keepalive, silentMs }: ConnectionRow): Field[] {
   return [
     ['state', `online, connected ${formatAge(connectedAt)}`, chalk.green],
-    ['from', `${address.includes(':') ? `[${address}]` : address}:${port} to ${listener}, MQTT ${protocol}`],
+    ['from', `${withPort(address, port)} to ${listener}, MQTT ${protocol}`],
     ['keepalive', `${keepalive === 0 ? 'none' : `${keepalive}s`}, silent for ${formatDuration(silentMs)}`],
   ]
 }

@@ -2,6 +2,9 @@ import chalk from 'chalk'
 import type { TrieLine } from '../../api/operations/trie.js'
 import { printable } from '../../text/printable.js'
 import { formatCount } from '../format.js'
+import { type Branch, drawBranches } from '../message-tree.js'
+
+const UNWRAPPED = 0
 
 function labelOf({ level, filter, depth, subscribers, subscriberCount, routes }: TrieLine): string {
   const name = printable(depth === 0 ? filter : level) || chalk.dim('(empty)')
@@ -20,25 +23,14 @@ function labelOf({ level, filter, depth, subscribers, subscriberCount, routes }:
 
 /** The lines come depth first. */
 export function renderTrie(lines: TrieLine[]): string {
-  const drawn: string[] = []
-  /** The branch that is being drawn, by depth. */
-  const path: TrieLine[] = []
-  const ends = ({ last, more }: TrieLine): boolean => last && more === 0
-  const draw = (text: string, end: boolean): void => {
-    const stems = path.slice(1).map((above) => (ends(above) ? '   ' : '│  '))
-    drawn.push((path.length === 0 ? '' : chalk.dim(`${stems.join('')}${end ? '└─' : '├─'} `)) + text)
-  }
-  const climbTo = (depth: number): void => {
-    while (path.length > depth) {
-      const more = path.pop()?.more
-      if (more) draw(chalk.dim(`… ${formatCount(more)} more (--all)`), true)
-    }
-  }
+  const roots: Branch[] = []
+  /** By depth: the siblings that the next line of that depth joins. */
+  const open = [roots]
   for (const line of lines) {
-    climbTo(line.depth)
-    draw(labelOf(line), ends(line))
-    path.push(line)
+    const { depth, more } = line
+    open[depth + 1] = []
+    open[depth].push({ text: labelOf(line), children: open[depth + 1] })
+    if (more > 0) open[depth].push({ text: chalk.dim(`… ${formatCount(more)} more (--all)`) })
   }
-  climbTo(0)
-  return drawn.join('\n')
+  return roots.flatMap(({ text, children = [] }) => [text, ...drawBranches(children, '', UNWRAPPED)]).join('\n')
 }

@@ -1,5 +1,5 @@
 import chalk from 'chalk'
-import { isProblem, type MessageLine, type TraceLine } from '../../../observe/trace/lines.js'
+import { gatherTree, isProblem, type MessageLine, type TraceLine } from '../../../observe/trace/lines.js'
 import { printable } from '../../../text/printable.js'
 import { plural } from '../../format.js'
 import { payloadText } from '../../message-tree.js'
@@ -21,7 +21,7 @@ const LINE_LENGTH = 1000
 
 /** Joins a message with its copies, and leaves out the deliveries that went well. */
 export class FlowReader {
-  private tree: MessageLine[] = []
+  private readonly tree: MessageLine[] = []
 
   /** `columns` is the room for the tree. */
   read(line: TraceLine, columns: number): FlowEntry | undefined {
@@ -34,8 +34,8 @@ export class FlowReader {
         event: unbroken.slice(unbroken.indexOf(' ') + 1),
       })
     }
-    if (this.tree.push(line) <= (this.tree[0].copies ?? 0)) return undefined
-    const hops = this.tree.splice(0)
+    const hops = gatherTree(this.tree, line)
+    if (hops === undefined) return undefined
     const [first] = hops
     const cells = {
       topic: chalk.cyan(printable(first.topic.slice(0, LINE_LENGTH))),

@@ -1,7 +1,7 @@
 import chalk from 'chalk'
 import type { ReactNode } from 'react'
-import type { MatchLevel, MatchNode } from '../../../api/operations/top.js'
 import type { TrieRow } from '../../../api/operations/trie.js'
+import type { MatchLevel, MatchNode } from '../../../api/operations/trie-match.js'
 import { printable } from '../../../text/printable.js'
 import { topicFault } from '../../../topics/topic.js'
 import { formatCount, plural } from '../../format.js'
