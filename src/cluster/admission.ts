@@ -4,8 +4,8 @@ import { type Broker, TICK_MS } from '../broker/broker.js'
 import type { Connection } from '../broker/connection.js'
 import { type Ending, ending } from '../broker/endings.js'
 import type { Peers } from '../broker/peers.js'
+import { within } from '../pacing/within.js'
 import type { Member } from './member.js'
-import { within } from './pacing.js'
 import type { RetainedReader } from './retained-stream.js'
 
 /** How long a client that needs the store waits for a lease, which an election in NATS can interrupt. */

@@ -1,6 +1,6 @@
 import type { Row, Store, Table, Write } from '../broker/store.js'
+import { within } from '../pacing/within.js'
 import type { Member } from './member.js'
-import { within } from './pacing.js'
 import type { ReplicatedStore } from './replicated-store.js'
 import type { RetainedWriter } from './retained-stream.js'
 import { Fenced } from './store-log.js'

@@ -39,14 +39,6 @@ export async function inParallel<Item>(
   await Promise.all(Array.from({ length: width }, work))
 }
 
-/** The promise's result, or nothing once the time is up. */
-export function within<Result>(ms: number, promise: Promise<Result>): Promise<Result | undefined> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(resolve, ms, undefined)
-    promise.then(resolve, reject).finally(() => clearTimeout(timer))
-  })
-}
-
 /** Returns a function that resolves after a run of the task that began after the call. Runs never overlap. */
 export function coalesced(task: () => Promise<void>): () => Promise<void> {
   let running: Promise<unknown> = Promise.resolve()

@@ -1,5 +1,6 @@
 import { rm } from 'node:fs/promises'
 import { type Row, type Store, TABLES, type Table, type Write } from '../broker/store.js'
+import { Serial } from '../pacing/serial.js'
 import { openStore } from '../store/lmdb-store.js'
 import type { StoreLog } from './store-log.js'
 
@@ -14,7 +15,7 @@ const NODE_TABLES: Table[] = TABLES.filter((table) => table !== 'retained')
 
 /** A node's store: its log in JetStream is what counts, and a local copy serves reads. */
 export class ReplicatedStore implements Store {
-  private queue: Promise<unknown> = Promise.resolve()
+  private readonly steps = new Serial()
   private compacting = false
   private sizeAfterCompaction = 0
 
@@ -61,7 +62,7 @@ export class ReplicatedStore implements Store {
   commit(all: Write[]): Promise<void> {
     const writes = all.filter(({ table }) => table !== 'retained')
     if (writes.length === 0) return Promise.resolve()
-    return this.inOrder(async () => {
+    return this.steps.run(async () => {
       const results = await Promise.allSettled([this.log.append(writes), this.copy.commit(writes)])
       for (const result of results) if (result.status === 'rejected') throw result.reason
     })
@@ -73,12 +74,12 @@ export class ReplicatedStore implements Store {
     if (this.compacting || log.size < Math.max(2 * liveBytes, this.sizeAfterCompaction) + SLACK_BYTES) return
     this.compacting = true
     try {
-      const { lastSeq, size } = await this.inOrder(async () => ({ lastSeq: log.lastSeq, size: log.size }))
+      const { lastSeq, size } = await this.steps.run(async () => ({ lastSeq: log.lastSeq, size: log.size }))
       for (const table of NODE_TABLES) {
         let from: number | undefined = 0
-        while (from !== undefined) from = await this.inOrder(() => this.rewritePage(table, from))
+        while (from !== undefined) from = await this.steps.run(() => this.rewritePage(table, from))
       }
-      await this.inOrder(() => log.append([]))
+      await this.steps.run(() => log.append([]))
       await log.trim(lastSeq, size)
       this.sizeAfterCompaction = log.size
     } finally {
@@ -87,7 +88,7 @@ export class ReplicatedStore implements Store {
   }
 
   async close(): Promise<void> {
-    await this.queue
+    await this.steps.idle()
     await this.copy.close()
     await rm(this.folder, { recursive: true, force: true })
   }
@@ -99,11 +100,5 @@ export class ReplicatedStore implements Store {
       return rows.length === 0 ? undefined : rows[rows.length - 1].key + 1
     }
     return undefined
-  }
-
-  private inOrder<Result>(task: () => Promise<Result>): Promise<Result> {
-    const done = this.queue.then(task)
-    this.queue = done.catch(() => {})
-    return done
   }
 }

@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Broker } from '../broker/broker.js'
+import { Serial } from '../pacing/serial.js'
+import { within } from '../pacing/within.js'
 import type { Bus } from './bus.js'
-import { within } from './pacing.js'
 import { BEAT_MS, LEASE_MS, type MemberRecord } from './roster.js'
 
 const VACATE_PATIENCE_MS = 1000
@@ -12,7 +13,7 @@ export class Seat {
   grantsLease = true
   /** On `performance.now()`. */
   leaseUntil = 0
-  private writing: Promise<unknown> = Promise.resolve()
+  private readonly writes = new Serial()
   private vacated = false
 
   private constructor(
@@ -70,13 +71,13 @@ export class Seat {
   /** For a store that is empty and erased. */
   async abolish(): Promise<void> {
     this.vacated = true
-    await this.writing
+    await this.writes.idle()
     await this.bus.remove('members', this.revision)
     this.bus.announceChange('members')
   }
 
   private write(change: Partial<MemberRecord>): Promise<boolean> {
-    const written = this.writing.then(async () => {
+    return this.writes.run(async () => {
       const sentAt = performance.now()
       this.record = { ...this.record, ...change }
       const data = Buffer.from(JSON.stringify(this.record))
@@ -86,7 +87,5 @@ export class Seat {
       this.leaseUntil = sentAt + LEASE_MS
       return true
     })
-    this.writing = written.catch(() => {})
-    return written
   }
 }

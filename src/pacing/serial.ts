@@ -7,4 +7,9 @@ export class Serial {
     this.last = done.catch(() => {})
     return done
   }
+
+  /** Resolves once the tasks given so far have ended, in whatever way. */
+  async idle(): Promise<void> {
+    await this.last
+  }
 }

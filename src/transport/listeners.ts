@@ -1,6 +1,7 @@
 import { isIPv4 } from 'node:net'
 import type { Accept } from '../broker/wire.js'
 import type { Config, ListenerConfig } from '../config/config.js'
+import { Serial } from '../pacing/serial.js'
 import { UserError } from '../text/user-error.js'
 import type { CertificateSummary } from './certificate-files.js'
 import type { ReportFault } from './fault.js'
@@ -24,7 +25,7 @@ export class Listeners {
   private readonly listeners: Listener[]
   private tls?: TlsLayer
   /** Binding takes time, so a restart or stop waits for the restart before it. */
-  private restarting = Promise.resolve()
+  private readonly restarts = new Serial()
 
   constructor(
     private config: TransportConfig,
@@ -52,7 +53,7 @@ export class Listeners {
 
   /** Also ends the connections that are still open. */
   async stop(): Promise<void> {
-    await this.restarting
+    await this.restarts.idle()
     this.stopAccepting()
     this.tls?.close()
     await Promise.all(this.listeners.map(({ connections }) => connections.end('the broker stopped', STOP_GRACE_MS)))
@@ -70,9 +71,7 @@ export class Listeners {
   /** Disconnects its clients, if it is running, and binds the same port again. */
   async restart(url: string): Promise<ListenerStatus> {
     const listener = this.find(url)
-    const restarted = this.restarting.then(() => this.listen(this.halt(url, 'its listener was restarted')))
-    this.restarting = restarted.catch(() => {})
-    await restarted
+    await this.restarts.run(() => this.listen(this.halt(url, 'its listener was restarted')))
     return listener.status()
   }
 

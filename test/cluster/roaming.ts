@@ -1,6 +1,7 @@
 import { connect } from 'node:net'
 import mqttPacket from 'mqtt-packet'
 import { onTestFinished } from 'vitest'
+import { Incoming, Outgoing } from '../support/exchanges.js'
 import { connectPacket, persistent } from '../support/raw-client.js'
 
 const SILENCE_MS = 16_000
@@ -60,8 +61,7 @@ class Roamer {
 
 export class RoamingPublisher extends Roamer {
   acknowledged = []
-  pending = new Map()
-  private count = 0
+  readonly pending = new Outgoing((packet) => this.send(packet))
 
   constructor(
     clientId,
@@ -74,25 +74,17 @@ export class RoamingPublisher extends Roamer {
   /** Fills its window. */
   publish() {
     while (this.online && this.pending.size < WINDOW) {
-      const number = this.count++
-      const messageId = (number % 0xffff) + 1
-      const packet = { cmd: 'publish', topic: `load/${this.clientId}`, payload: `${number}`, qos: this.qos, messageId }
-      this.pending.set(messageId, packet)
-      this.send(packet)
+      this.pending.publish((number) => ({ topic: `load/${this.clientId}`, payload: `${number}`, qos: this.qos }))
     }
   }
 
   resume() {
-    for (const packet of this.pending.values()) this.send({ ...packet, dup: packet.cmd === 'publish' })
+    this.pending.resend()
   }
 
-  handle({ cmd, messageId, reasonCode }) {
-    const packet = this.pending.get(messageId)
-    if (packet === undefined) return
-    const taken = (cmd === 'puback' || cmd === 'pubrec') && reasonCode < 0x80
-    if (taken) this.acknowledged.push(Number(packet.payload))
-    if (taken && cmd === 'pubrec') this.send(this.pending.set(messageId, { cmd: 'pubrel', messageId }).get(messageId))
-    else this.pending.delete(messageId)
+  handle(answer) {
+    const taken = this.pending.answered(answer)
+    if (taken) this.acknowledged.push(Number(taken.payload))
   }
 }
 
@@ -100,23 +92,17 @@ export class RoamingSubscriber extends Roamer {
   subscribed = false
   /** By publisher, in the order they came. */
   received = {}
-  private unreleased = new Set()
+  private readonly incoming = new Incoming((packet) => this.send(packet))
 
   resume() {
     if (!this.subscribed) this.send({ cmd: 'subscribe', messageId: 1, subscriptions: [{ topic: 'load/+', qos: 2 }] })
   }
 
-  handle({ cmd, messageId, topic, payload, qos }) {
-    this.subscribed ||= cmd === 'suback'
-    if (cmd === 'pubrel') {
-      this.unreleased.delete(messageId)
-      this.send({ cmd: 'pubcomp', messageId })
-    }
-    if (cmd !== 'publish') return
-    const publisher = topic.slice('load/'.length)
+  handle(packet) {
+    this.subscribed ||= packet.cmd === 'suback'
+    if (!['publish', 'pubrel'].includes(packet.cmd) || !this.incoming.take(packet)) return
+    const publisher = packet.topic.slice('load/'.length)
     this.received[publisher] ??= []
-    if (qos === 1 || !this.unreleased.has(messageId)) this.received[publisher].push(Number(payload))
-    if (qos === 2) this.unreleased.add(messageId)
-    this.send({ cmd: qos === 1 ? 'puback' : 'pubrec', messageId })
+    this.received[publisher].push(Number(packet.payload))
   }
 }
