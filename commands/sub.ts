@@ -3,14 +3,13 @@ import { chalkStderr } from 'chalk'
 import type { Message } from '../src/broker/message.js'
 import { Link } from '../src/client/link.js'
 import { lowerQos, type QoS } from '../src/mqtt/packet.js'
+import { LONGEST_TIMER_MS } from '../src/pacing/within.js'
 import { printable } from '../src/text/printable.js'
 import { UserError } from '../src/text/user-error.js'
 import { filterFault } from '../src/topics/filter.js'
 import { ClientCommand, clientIdFlag, qosFlag } from '../src/ui/client-command.js'
 import { messageJson, messageText } from '../src/ui/client-text.js'
 import { durationFlag } from '../src/ui/duration-flag.js'
-
-const LONGEST_TIMEOUT = 2 ** 31 - 1
 
 export default class Sub extends ClientCommand {
   static override summary = 'Subscribe and print what comes, from this broker or any other'
@@ -62,7 +61,7 @@ export default class Sub extends ClientCommand {
       this.tell(chalkStderr.dim(printable(`Subscribed to ${filters.join(' ')} on ${target.shown}. Ctrl-C stops.`)))
       const interruption = this.interruption()
       interruption.addEventListener('abort', () => link.close())
-      if (timeout !== undefined) setTimeout(() => link.close(), Math.min(timeout, LONGEST_TIMEOUT)).unref()
+      if (timeout !== undefined) setTimeout(() => link.close(), Math.min(timeout, LONGEST_TIMER_MS)).unref()
       const failure = await link.ended
       if (failure !== undefined) throw failure
       if (shown < (flags.count ?? 0) && !interruption.aborted)

@@ -2,14 +2,13 @@ import { Args, Flags } from '@oclif/core'
 import { chalkStderr } from 'chalk'
 import type { TraceOptions } from '../src/observe/trace/lines.js'
 import { Selector } from '../src/observe/trace/selector.js'
+import { LONGEST_TIMER_MS } from '../src/pacing/within.js'
 import { printable } from '../src/text/printable.js'
 import { UserError } from '../src/text/user-error.js'
 import { BrokerCommand } from '../src/ui/broker-command.js'
 import { durationFlag } from '../src/ui/duration-flag.js'
 import { TracePrinter } from '../src/ui/trace-printer.js'
 import { checkUsage } from '../src/ui/usage.js'
-
-const LONGEST_TIMEOUT = 2 ** 31 - 1
 
 export default class Trace extends BrokerCommand {
   static override summary = 'Show what happens to each message, live'
@@ -60,7 +59,7 @@ export default class Trace extends BrokerCommand {
         )
       }
       if (timeout !== undefined && lines.some(({ type }) => type === (since === undefined ? 'attached' : 'live'))) {
-        setTimeout(() => stop.abort('timeout'), Math.min(timeout, LONGEST_TIMEOUT)).unref()
+        setTimeout(() => stop.abort('timeout'), Math.min(timeout, LONGEST_TIMER_MS)).unref()
       }
       await this.write(printer.take(lines))
       if (printer.done) return

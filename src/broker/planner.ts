@@ -8,7 +8,7 @@ import type { Subscription, Tag } from './subscription.js'
 import type { Audience } from './subscriptions.js'
 
 /** Cycles are refused at load. These two guard against what that check cannot see, and against chains that fan out. */
-export const MAX_HOPS = 64
+const MAX_HOPS = 64
 const MAX_COPIES = 10_000
 
 /** Works out who would get a message. It changes nothing, so `route-test` and real delivery share it. */

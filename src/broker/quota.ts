@@ -9,7 +9,7 @@ import type { Session } from './session.js'
 /** Each message owed to a session takes a slot in memory, however much of the store is free. */
 export const MAX_WAITING = 20_000_000
 /** One session's part of the store. */
-export const SESSION_SHARE = 1 / 4
+const SESSION_SHARE = 1 / 4
 /** The part of `limits.memory` that stays open to short queues, however much stalled readers hold. */
 const LEAST_SHARED = 1 / 32
 const ABANDONED_AFTER = 48 * 3600 * 1000

@@ -35,7 +35,7 @@ function noteIgnored(schema: z.ZodTypeAny, value: unknown, path: KeyPath, report
   }
 }
 
-/** zod gives nothing of a value that has any error, so one that fails is read again part by part. */
+/** zod gives nothing of a value with an error in it, so one that fails is read again part by part. */
 function read<Schema extends z.ZodTypeAny>(
   schema: Schema,
   value: unknown,

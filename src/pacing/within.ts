@@ -1,3 +1,6 @@
+/** Node fires a longer timer at once. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1
+
 /** The work's result or, once the time is up, what `late` returns or throws. The work itself goes on. */
 export async function within<Result, Late = undefined>(
   ms: number,

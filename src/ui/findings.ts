@@ -17,7 +17,7 @@ export function renderFindings(findings: Finding[]): string {
 }
 
 /** How often, and since when. */
-export function whenText({ count, since, last }: Finding): string {
+function whenText({ count, since, last }: Finding): string {
   if (last === undefined) return since === undefined ? '' : `began ${formatAge(since)}`
   if (count === 1) return `once, ${formatAge(last)}`
   const first = since === undefined || formatAge(since) === formatAge(last) ? '' : `first ${formatAge(since)}, `

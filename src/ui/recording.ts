@@ -6,6 +6,7 @@ import type { Draft } from '../broker/message.js'
 import type { Feed } from '../client/feed.js'
 import { linesOf, nameOfFile, parseLine } from '../client/json-lines.js'
 import { MAX_PACKET_BYTES } from '../mqtt/packet.js'
+import { LONGEST_TIMER_MS } from '../pacing/within.js'
 import { messageOf, UserError } from '../text/user-error.js'
 
 /** What a replay leaves out unless asked: the broker would make these again by itself, or did not take them. */
@@ -13,8 +14,6 @@ export const OPTIONAL = ['routes', 'system', 'denied'] as const
 type Optional = (typeof OPTIONAL)[number]
 
 const WRITER = 'trace --json'
-/** No timer takes longer. */
-const LONGEST_WAIT_MS = 2 ** 31 - 1
 
 const isTime = (text: string): boolean => /^\d{4}-\d\d-\d\d[T ]/.test(text) && !Number.isNaN(Date.parse(text))
 
@@ -70,7 +69,7 @@ export class Recording {
       else due += Math.max(0, (time ?? last) - last) / speed
       last = time
       const wait = due - performance.now()
-      if (wait >= 1) await delay(Math.min(wait, LONGEST_WAIT_MS))
+      if (wait >= 1) await delay(Math.min(wait, LONGEST_TIMER_MS))
       await feed.send(draft, this.place(line)).catch((error: UserError) => {
         throw new UserError(`${this.place(line)}: ${error.message}`, error.fix)
       })

@@ -1,12 +1,5 @@
 import { describe } from 'vitest'
-import { optionTests } from '../protocol/delivery/options.js'
-import { propertyTests } from '../protocol/delivery/properties.js'
-import { qosTests } from '../protocol/delivery/qos.js'
-import { retainedTests } from '../protocol/delivery/retained.js'
-import { routeTests } from '../protocol/delivery/routes.js'
-import { sessionTests, takeoverTests } from '../protocol/delivery/sessions.js'
-import { sharedTests } from '../protocol/delivery/shared.js'
-import { willTests } from '../protocol/delivery/wills.js'
+import { deliveryTests } from '../protocol/delivery/all.js'
 import { startHub } from '../support/hub.js'
 import { nodeConfig, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
@@ -26,13 +19,5 @@ async function twoNodes(config) {
 }
 
 describe.skipIf(lacks('nats-server'))('with publisher and subscriber on different nodes', () => {
-  describe('QoS and matching', () => qosTests(twoNodes))
-  describe('retained messages', () => retainedTests(twoNodes))
-  describe('wills', () => willTests(twoNodes))
-  describe('sessions', () => sessionTests(twoNodes))
-  describe('takeover', () => takeoverTests(twoNodes))
-  describe('shared subscriptions', () => sharedTests(twoNodes))
-  describe('subscription options', () => optionTests(twoNodes))
-  describe('properties', () => propertyTests(twoNodes))
-  describe('routes', () => routeTests(twoNodes))
+  deliveryTests(twoNodes)
 })

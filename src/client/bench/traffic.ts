@@ -12,8 +12,8 @@ import { Sequence } from './sequence.js'
 
 const OPENED_AT_ONCE = 32
 
-export const publishersOf = ({ shape, clients }: Load): number => (shape === 'fan-out' ? 1 : clients)
-export const subscribersOf = ({ shape, clients }: Load): number => (shape === 'fan-in' ? 1 : clients)
+const publishersOf = ({ shape, clients }: Load): number => (shape === 'fan-out' ? 1 : clients)
+const subscribersOf = ({ shape, clients }: Load): number => (shape === 'fan-in' ? 1 : clients)
 
 /** The publishers and subscribers of a run, and the check of every delivery. */
 export class Traffic {

@@ -1,7 +1,7 @@
 import type { ApiClient } from '../../api/client.js'
 import type { View } from './view.js'
 
-export const REFRESH_MS = 1000
+const REFRESH_MS = 1000
 /** After a slow refresh comes a pause this many times as long, so that watching costs a big broker little. */
 const REST_FACTOR = 8
 

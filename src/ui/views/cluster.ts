@@ -12,7 +12,7 @@ export function withNode<Row>(rows: Row[], columns: Column<Row>[]): Column<Row>[
   return rows.some(nodeOf) ? [{ title: 'node', value: nodeOf }, ...columns] : columns
 }
 
-export const NODE_COLUMNS: Column<NodeRow>[] = [
+const NODE_COLUMNS: Column<NodeRow>[] = [
   { title: 'NODE', value: ({ name, self }) => (self ? `${name} (this one)` : name) },
   {
     title: 'STATE',
