@@ -15,6 +15,10 @@ export interface Companion {
 export async function runUntilSignalled(hub: Hub, ui?: Companion): Promise<void> {
   // The hub logs a refused reload itself.
   process.on('SIGHUP', () => hub.reload().catch(() => {}))
+  // A promise that a plugin forgot must not cost every client its connection.
+  process.on('unhandledRejection', (error) =>
+    hub.log.error({ error }, 'a promise failed, and nothing was waiting for it'),
+  )
   const signal = await new Promise((resolve) => {
     process.on('SIGINT', resolve).on('SIGTERM', resolve)
     void ui?.quit.then(resolve)

@@ -121,7 +121,12 @@ export class Bridge {
     stop.addEventListener('abort', hangUp)
     // A session's waiting messages come before SUBACK does.
     const early: Buffer[] = []
-    remote.onPacket = ({ bytes, start, end }) => early.push(bytes.subarray(start, end))
+    let room = Math.max(broker.config.limits.queue, 2 * broker.config.limits.packetSize)
+    remote.onPacket = ({ bytes, start, end }) => {
+      early.push(bytes.subarray(start, end))
+      room -= end - start
+      if (room < 0) remote.hangUp('the broker sent more than limits.queue without answering SUBSCRIBE')
+    }
     const login = await Promise.race([this.logIn(remote), remote.ended.then(() => undefined)])
     const relay = login && this.join(remote, session, login, early.splice(0))
     const hangup = await remote.ended

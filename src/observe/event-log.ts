@@ -6,8 +6,8 @@ import type { Log } from '../broker/log.js'
 import { VERSION_NAMES } from '../mqtt/packet.js'
 import { isOrdinaryEnding } from './trace/lines.js'
 
-/** These follow from how clients use MQTT, and need nobody's attention. */
-const ORDINARY_DROPS: DropReason[] = ['offline', 'expired', 'session-ended']
+/** These follow from how clients use MQTT, or from a deny, and need nobody's attention. */
+const ORDINARY_DROPS: DropReason[] = ['offline', 'expired', 'session-ended', 'not-permitted']
 /** Drops can come for every message. Past this many a second for one reason, they are only counted. */
 const DROP_LINES = 20
 

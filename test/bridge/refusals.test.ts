@@ -165,6 +165,15 @@ describe('an incoming message', () => {
     expect(texts(await keeper.receive(5)).sort()).toEqual(numbers(5))
   })
 
+  it('cannot pile up without bound before SUBACK', async () => {
+    const remote = await startScripted({ granted: 'never' })
+    const bridges = [{ name: 'cloud', url: remote.url, ...IN }]
+    const edge = await startHub({ bridges, limits: { queue: '1MiB' }, message: { length: { max: '256KiB' } } })
+    await eventually(() => expect(remote.got('subscribe')).toHaveLength(1))
+    for (const _ of numbers(12)) remote.link.send({ cmd: 'publish', topic: 't/a', payload: Buffer.alloc(100_000) })
+    await eventually(() => expect(statusOf(edge).lastError).toContain('limits.queue'))
+  })
+
   it('is not taken for a repeat after the other broker has lost the session', async () => {
     const remote = await startScripted()
     const edge = await startEdge(remote.url, IN)

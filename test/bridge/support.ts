@@ -75,7 +75,7 @@ export async function startScripted({ properties, granted, onPublish = (packet, 
         protocolVersion = packet.protocolVersion
         send({ cmd: 'connack', reasonCode: 0, returnCode: 0, sessionPresent: false, properties })
         remote.link = link
-      } else if (cmd === 'subscribe')
+      } else if (cmd === 'subscribe' && granted !== 'never')
         send({ cmd: 'suback', messageId, granted: [granted ?? packet.subscriptions[0].qos] })
       else if (cmd === 'pubrel') send({ cmd: 'pubcomp', messageId })
       else if (cmd === 'pingreq') send({ cmd: 'pingresp' })

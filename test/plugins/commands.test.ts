@@ -92,3 +92,14 @@ it('Prometheus can scrape the HTTP API, with a token', async () => {
   expect(response.headers.get('content-type')).toContain('text/plain; version=0.0.4')
   expect(await response.text()).toContain('\nhubctl_clients 0\n')
 })
+
+it('serve outlives a promise that a plugin forgot', async () => {
+  const folder = tempFolder()
+  const plugin =
+    "export default (hub) => hub.hooks.add('client.connected', () => void Promise.reject(new Error('stray')))"
+  writeFileSync(join(folder, 'careless.mjs'), plugin)
+  const { url, output } = await startServe({ plugins: [{ module: './careless.mjs' }] }, { folder })
+  const client = await connectClient(url)
+  await eventually(() => expect(output.stderr).toMatch(/nothing was waiting for it.*stray/s))
+  expect(await client.subscribeAsync('t')).toMatchObject([{ qos: 0 }])
+})

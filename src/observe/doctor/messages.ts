@@ -55,7 +55,9 @@ async function checkDeniedPublishes(exam: Examination, failures: Note<MessageFac
     exam.findings.add('denied-publish', found, () => ({
       summary: `${from.username ?? from.clientId} may not publish to ${topic}: ${reason}`,
       evidence: [publishersIn(found.notes), topicsLine(found.notes)],
-      fix: "Correct the client's topic, or give it a pub permit and run `hubctl reload`.",
+      fix: /^\$SYS(\/|$)/.test(topic)
+        ? "Correct the client's topic: no permit opens $SYS."
+        : "Correct the client's topic, or give it a pub permit and run `hubctl reload`.",
     }))
   }
 }
