@@ -34,6 +34,7 @@ describe.skipIf(lacks('nats-server'))('three nodes on three NATS servers', () =>
     await eventually(() => expect(subscribers.every(({ subscribed }) => subscribed)).toBe(true), RECOVERY_MS)
     const publishers = [0, 1, 2, 3].map((index) => new RoamingPublisher(`pub${index}`, pickPort, 1 + (index % 2)))
     const clients = [...subscribers, ...publishers]
+    onTestFailed(() => console.log(clients.map((client) => client.describe()).join('\n')))
     const load = setInterval(() => {
       for (const publisher of publishers) publisher.publish()
       if (below(30) === 0) clients.filter(({ online }) => online)[below(clients.length)]?.roam()

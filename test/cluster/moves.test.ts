@@ -40,6 +40,7 @@ describe.skipIf(lacks('nats-server'))('a session that is moving keeps one owner 
     for (const name of lost) await c.hub.cluster.term.succession.force(name)
     await publisher.publishAll('t', numbers(10, 20))
 
+    if (!lost.includes('taker')) await mover.next('connack')
     const last = await connect(c.port, persistent('device'))
     expect(texts(await last.receive(30))).toEqual(numbers(30))
     for (const name of lost) cables[name].mend()

@@ -54,6 +54,12 @@ class Roamer {
     this.send(connectPacket(persistent(this.clientId)))
   }
 
+  describe() {
+    const { clientId, online, lostSession, socket, received = {}, acknowledged = [] } = this
+    const last = [acknowledged, ...Object.values(received)].map((numbers) => numbers.at(-1))
+    return JSON.stringify({ clientId, online, lostSession, port: socket.remotePort, last })
+  }
+
   send(packet) {
     this.socket.write(mqttPacket.generate(packet, { protocolVersion: 5 }))
   }

@@ -1,5 +1,6 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { Bus } from '../../src/cluster/bus.js'
+import { Listeners } from '../../src/plugins/listener.js'
 import { eventually, startHub, startServe } from '../support/hub.js'
 import { nodeConfig, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
@@ -62,6 +63,20 @@ describe.skipIf(lacks('nats-server'))('a takeover', () => {
     await (await connect(a.port)).publish('t', 'kept')
     expect(await device.closed()).toMatchObject([{ cmd: 'disconnect', reasonCode: 0x8b }])
     expect(texts(await (await connect(b.port, persistent('device'))).receive())).toEqual(['kept'])
+  })
+
+  test("leaves the node's plugins subscribed once it has joined again", async () => {
+    const { a, b } = await startNodes(['a', 'b'])
+    const heard = []
+    await b.broker.turn.run(() => new Listeners(b.broker, 'probe').add('t', ({ payload }) => heard.push(`${payload}`)))
+    const [before] = b.broker.sessions
+    await a.hub.cluster.term.succession.force('b')
+    await eventually(() => expect(before.ended).toBe(true))
+    const publisher = await connect(a.port)
+    await eventually(async () => {
+      await publisher.publish('t', 'again', { qos: 0 })
+      expect(heard).toContain('again')
+    })
   })
 
   test('by a node that is still reading retained messages does not keep a client from its session', async () => {
