@@ -29,10 +29,17 @@ function addView(bytes: Buffer): DataView {
 }
 
 /** Returns the offset after the copy. The two ranges must not overlap. */
-export function copyBytes(source: Buffer, start: number, end: number, target: Buffer, at: number): number {
+export function copyBytes(
+  source: Buffer,
+  start: number,
+  end: number,
+  target: Buffer,
+  at: number,
+  sourceView?: DataView,
+): number {
   const length = end - start
   if (length < 4) for (let index = 0; index < length; index++) target[at + index] = source[start + index]
-  else if (length <= SHORT_COPY) copyWords(viewOf(source), start, viewOf(target), at, length)
+  else if (length <= SHORT_COPY) copyWords(sourceView ?? viewOf(source), start, viewOf(target), at, length)
   else if (source === target) target.copyWithin(at, start, end)
   else source.copy(target, at, start, end)
   return at + length

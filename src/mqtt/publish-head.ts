@@ -59,7 +59,7 @@ export class PublishHead {
     target[start] = this.header
     let at = writeVarint(target, start + 1, this.remainingLength)
     at = writeUint16(target, at, topic === undefined ? 0 : topic.end - topic.start)
-    if (topic !== undefined) at = copyBytes(topic.bytes, topic.start, topic.end, target, at)
+    if (topic !== undefined) at = topic.writeTo(target, at)
     if (this.header & 6) at = writeUint16(target, at, this.packetId)
     return this.v5 ? this.writeProperties(content, target, at) : at
   }

@@ -1,5 +1,5 @@
 import { randomInt } from 'node:crypto'
-import { NO_BYTES, viewOf } from '../mqtt/bytes.js'
+import { copyBytes, NO_BYTES, viewOf } from '../mqtt/bytes.js'
 import { nameFault, stringFault } from '../mqtt/utf8.js'
 import { Familiar, FamiliarTopics } from './familiar.js'
 
@@ -218,10 +218,18 @@ export class Topic {
   }
 
   equals(other: Topic): boolean {
-    if (other.hash !== this.hash || other.size !== this.size) return false
-    for (let at = 0; at < this.size; at++)
-      if (this.bytes[this.start + at] !== other.bytes[other.start + at]) return false
-    return true
+    const { size } = this
+    if (other.hash !== this.hash || other.size !== size) return false
+    let at = 0
+    while (at + 4 <= size && this.view.getInt32(this.start + at, true) === other.view.getInt32(other.start + at, true))
+      at += 4
+    while (at < size && this.bytes[this.start + at] === other.bytes[other.start + at]) at++
+    return at === size
+  }
+
+  /** Returns the offset after it. */
+  writeTo(target: Buffer, at: number): number {
+    return copyBytes(this.bytes, this.start, this.end, target, at, this.view)
   }
 
   /** A topic that owns its bytes. */
