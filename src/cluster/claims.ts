@@ -57,15 +57,22 @@ export class Claims {
     await Promise.allSettled([...this.deciding])
   }
 
-  /** Finds out whether a session here is still ours. Writing the claim again beats any member that is about to. */
-  async confirm(session: Session): Promise<void> {
+  /**
+   * Finds out whether a session here is still ours. Writing the claim again beats any member that is about to.
+   * `ours`: the revision of our last claim to it, if that is known.
+   */
+  async confirm(session: Session, ours = Number.POSITIVE_INFINITY): Promise<void> {
     const { member } = this
+    const { clientId } = session
     for (;;) {
-      const { store = member.store, revision } = await this.read(session.clientId)
+      const { store = member.store, revision } = await this.read(clientId)
       // A clean session that began while this node was cut off is newer than the claim of a member that is gone.
-      const lost = store !== member.store && (session.stored || (await member.isMember(store)))
-      if (lost) return member.broker.turn.run(() => this.lose(session))
-      if (await this.write(session.clientId, revision, session)) return
+      const foreign = store !== member.store && (session.stored || (await member.isMember(store)))
+      if (!foreign) {
+        if (await this.write(clientId, revision, session)) return
+      } else if (!session.stored || revision > ours || (await this.isCurrent(clientId, store, revision))) {
+        return member.broker.turn.run(() => this.lose(session))
+      }
     }
   }
 
@@ -101,6 +108,12 @@ export class Claims {
       await bus.remove('claims', revision)
     })
     tidied.catch(() => {})
+  }
+
+  /** A deposed leader of the stream may answer a read from the past, but cannot take a write. */
+  private async isCurrent(clientId: string, store: string, revision: number): Promise<boolean> {
+    const { bus, signal } = this.member
+    return (await bus.appendIf('claims', tokenOf(clientId), Buffer.from(store), revision, signal)) !== undefined
   }
 
   /** Gives the session what this member's mirror held for it, and then unparks and announces it. */

@@ -34,7 +34,7 @@ export class Giver {
         answer({ revision, dossier: session && dossierOf(session) })
         if (session === undefined) return
         await this.conclusion(session, link)
-        await claims.confirm(session)
+        await claims.confirm(session, revision)
       })
       offered.catch(reject)
     })

@@ -9,7 +9,7 @@ import { type Handlers, Link } from './link.js'
 import { Mirrors } from './mirrors.js'
 import { listenerFor } from './reception.js'
 import type { RetainedWriter } from './retained-stream.js'
-import { isRunning, type MemberRecord, type Roster } from './roster.js'
+import { ABSENCE_MS, isRunning, type MemberRecord, type Roster } from './roster.js'
 import type { Seat } from './seat.js'
 import { Taker } from './taker.js'
 
@@ -91,9 +91,12 @@ export class Member {
     return [...this.links.values()].find(({ peer }) => peer.store === store)
   }
 
-  /** Asks JetStream, because the roster may be a second behind. */
+  /** Asks JetStream, because the roster may be a second behind; and twice, because one absence proves nothing. */
   async isMember(store: string): Promise<boolean> {
-    return (await this.bus.last('members', store, this.signal)) !== null
+    const { bus, signal } = this
+    if ((await bus.last('members', store, signal)) !== null) return true
+    await sleep(ABSENCE_MS, undefined, { signal })
+    return (await bus.last('members', store, signal)) !== null
   }
 
   /** A short wait before trying something again. */

@@ -9,7 +9,7 @@ export const LEASE_MS = 5000
 /** A member that is silent for this long is taken over. */
 export const SILENCE_MS = 7000
 /** A new leader of the stream may answer from the past for a moment, so one absence proves nothing. */
-const ABSENCE_MS = 1000
+export const ABSENCE_MS = 1000
 
 /** A store of sessions, and who runs it. It is written at each heartbeat. */
 export interface MemberRecord {

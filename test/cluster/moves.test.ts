@@ -1,4 +1,5 @@
-import { describe, expect, test, vi } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { Claims } from '../../src/cluster/claims.js'
 import { eventually, startHub } from '../support/hub.js'
 import { nodeConfig } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
@@ -16,6 +17,19 @@ const STEPS = {
 const CASES = Object.keys(STEPS).flatMap((step) => ['giver', 'taker', 'giver and taker'].map((who) => [who, step]))
 
 describe.skipIf(lacks('nats-server'))('a session that is moving keeps one owner and all its messages', () => {
+  test('when a deposed leader of NATS answers with a claim from before the move', async () => {
+    const { a, b } = await startNodes(['a', 'b'])
+    await (await connect(a.port, persistent('device'))).disconnect()
+    const past = await memberOf(a).claims.read('device')
+    await (await connect(b.port, persistent('device'))).disconnect()
+    await eventually(() => expect(a.broker.sessions.size).toBe(0))
+    const stale = vi.spyOn(Claims.prototype, 'read').mockResolvedValueOnce(past)
+    onTestFinished(() => stale.mockRestore())
+    await b.hub.stop()
+    await eventually(() => expect(a.hub.cluster.roster.entries.size).toBe(1))
+    expect((await connect(a.port, persistent('device'))).connack.sessionPresent).toBe(true)
+  })
+
   test.each(CASES)('with the %s lost %s', async (who, step) => {
     const { nats, c } = await startNodes(['c'])
     const cables = { giver: await startCable(nats), taker: await startCable(nats) }
