@@ -41,8 +41,13 @@ export class Claims {
   write(clientId: string, revision: number, session?: Session): Promise<boolean> {
     const { bus, store, signal } = this.member
     const decide = async (): Promise<boolean> => {
-      const written = await bus.appendIf('claims', tokenOf(clientId), Buffer.from(store), revision, signal)
-      if (written === undefined) return false
+      let written = await bus.appendIf('claims', tokenOf(clientId), Buffer.from(store), revision, signal)
+      if (written === undefined) {
+        // Our write may have landed unanswered, and then been written again by `isCurrent`.
+        const now = await this.read(clientId)
+        if (now.store !== store || now.revision <= revision) return false
+        written = now.revision
+      }
       this.held.set(clientId, written)
       if (session !== undefined) await this.resume(session, written)
       return true
@@ -98,12 +103,14 @@ export class Claims {
 
   /** Gives the claim up, if it has no session. */
   tidy(clientId: string): void {
-    const { broker, bus } = this.member
+    const { broker, bus, signal } = this.member
     const tidied = this.locks.hold(clientId, async () => {
       const revision = this.held.get(clientId)
       if (revision === undefined || broker.sessions.get(clientId) !== undefined) return
       // While the session is still in the store, its claim is what tells a successor that it is not stale.
       await broker.saved()
+      // A member that has stood down forgets its sessions only in memory, and its successor needs their claims.
+      signal.throwIfAborted()
       this.held.delete(clientId)
       await bus.remove('claims', revision)
     })

@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest'
+import { describe, expect, test, vi } from 'vitest'
 import { eventually, startHub, startServe } from '../support/hub.js'
 import { nodeConfig, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
@@ -107,5 +107,20 @@ describe.skipIf(lacks('nats-server'))('when a part fails', () => {
     await eventually(() => expect(a.hub.monitor.alarms.size).toBe(0))
     await (await connect((await startHub(nodeConfig(nats, 'b'))).port)).publish('t', 'hello')
     expect(texts(await early.receive())).toEqual(['hello'])
+  })
+
+  test('a node that stands down keeps the claims of its sessions, also one that it was about to look at', async () => {
+    const a = await startHub(nodeConfig(await startNats(), 'a'))
+    await (await connect(a.port, persistent('device'))).subscribe('t')
+    const { claims, bus } = a.hub.cluster.term.member
+    const revision = claims.held.get('device')
+    const remove = vi.spyOn(bus, 'remove')
+    const session = a.broker.sessions.get('device')
+    void claims.locks.hold('device', () => eventually(() => expect(session.ended).toBe(true)))
+    claims.tidy('device')
+    a.hub.cluster.store.tenure.life.abort()
+    await claims.locks.hold('device', async () => {})
+    expect(remove).not.toHaveBeenCalledWith('claims', revision)
+    expect((await connect(a.port, persistent('device'))).connack.sessionPresent).toBe(true)
   })
 })
