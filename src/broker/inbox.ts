@@ -1,6 +1,11 @@
 import { NO_BYTES } from '../mqtt/bytes.js'
 import { type Arena, LARGE } from './arena.js'
 
+/** Packets of middling size are mostly cut by a read. A new buffer for each would keep the garbage collector busy. */
+const SPARE_BYTES = 128 * 1024
+const MAX_SPARES = 32
+const spares: Buffer[] = []
+
 /** One connection's bytes that have been read but not handled: the start of a packet, or all behind a wait. */
 export class Inbox {
   private kept: Buffer = NO_BYTES
@@ -16,14 +21,13 @@ export class Inbox {
     return this.length + length < this.wanted
   }
 
-  /** Growth is geometric, so a packet in many pieces costs linear time, and no more is allocated than twice what came. */
+  /** Growth is geometric, so a packet in many pieces costs linear time, and memory in proportion to what came. */
   add(bytes: Buffer, start: number, end: number): void {
     const length = this.length + end - start
     if (length > this.kept.length) {
-      const grown = Buffer.allocUnsafe(length < this.wanted ? Math.min(2 * length, this.wanted) : length)
+      const grown = this.allocate(length)
       this.kept.copy(grown, 0, 0, this.length)
-      this.total.bytes += grown.length - this.kept.length
-      this.kept = grown
+      this.replace(grown)
     }
     bytes.copy(this.kept, this.length, start, end)
     this.length = length
@@ -53,9 +57,23 @@ export class Inbox {
   }
 
   clear(): void {
-    this.total.bytes -= this.kept.length
-    this.kept = NO_BYTES
+    this.replace(NO_BYTES)
     this.length = this.wanted = 0
+  }
+
+  private allocate(length: number): Buffer {
+    if (length > SPARE_BYTES / 8 && Math.max(length, this.wanted) <= SPARE_BYTES) {
+      return spares.pop() ?? Buffer.allocUnsafeSlow(SPARE_BYTES)
+    }
+    return Buffer.allocUnsafe(length < this.wanted ? Math.min(2 * length, this.wanted) : length)
+  }
+
+  /** The buffer of a large packet is handed on, so it is never used again. */
+  private replace(bytes: Buffer): void {
+    const { kept } = this
+    if (kept.length === SPARE_BYTES && this.wanted <= LARGE && spares.length < MAX_SPARES) spares.push(kept)
+    this.total.bytes += bytes.length - kept.length
+    this.kept = bytes
   }
 }
 

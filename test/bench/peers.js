@@ -11,16 +11,16 @@ const ACKED = '--clients 50 --window 20 --batch 20 --topics 10'
 
 /** The flags of `hubctl bench`, and about how many messages take a second or two. */
 const LOADS = {
-  'One stream': ['--clients 1 --window 4000 --batch 500', 2e6],
-  '50 pairs': [PAIRS, 2e6],
-  '50 pairs, 1,000,000 topics': [`${PAIRS.replace('--topics 10', '--topics 20000')}`, 2e6],
-  'Fan-out to 200': ['--load fan-out --clients 200 --window 200 --batch 50', 2e4],
-  'Fan-out to 200, QoS 1': ['--load fan-out --clients 200 --window 200 --batch 50 --qos 1', 1e4],
-  '50 pairs, QoS 1': [`${ACKED} --qos 1`, 6e5],
-  '50 pairs, QoS 2': [`${ACKED} --qos 2`, 4e5],
-  '200 persistent pairs, QoS 1': [`${ACKED.replace('50', '200')} --qos 1 --persistent`, 6e5],
-  '1,000 devices, a message a write, QoS 1': ['--load fan-in --clients 1000 --window 1 --batch 1 --qos 1', 1e5],
-  '4 pairs, 64 KiB': ['--clients 4 --size 65536 --window 4 --batch 1', 4e4],
+  'One stream': ['--clients 1 --window 4000 --batch 500', 4e6],
+  '50 pairs': [PAIRS, 4e6],
+  '50 pairs, 1,000,000 topics': [`${PAIRS.replace('--topics 10', '--topics 20000')}`, 4e6],
+  'Fan-out to 200': ['--load fan-out --clients 200 --window 200 --batch 50', 6e4],
+  'Fan-out to 200, QoS 1': ['--load fan-out --clients 200 --window 200 --batch 50 --qos 1', 3e4],
+  '50 pairs, QoS 1': [`${ACKED} --qos 1`, 15e5],
+  '50 pairs, QoS 2': [`${ACKED} --qos 2`, 1e6],
+  '200 persistent pairs, QoS 1': [`${ACKED.replace('50', '200')} --qos 1 --persistent`, 15e5],
+  '1,000 devices, a message a write, QoS 1': ['--load fan-in --clients 1000 --window 1 --batch 1 --qos 1', 4e5],
+  '4 pairs, 64 KiB': ['--clients 4 --size 65536 --window 4 --batch 1', 3e4],
 }
 
 const hook = join(tmpdir(), 'hubctl-bench-hook.mjs')
