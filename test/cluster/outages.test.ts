@@ -50,7 +50,7 @@ describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
     const held = new Promise((resolve) => {
       beat = resolve
     })
-    seat.writing = seat.writing.then(() => held)
+    void seat.writes.run(() => held)
     cable.cut()
     stale.send(stale.message('r', 'stale', { retain: true }))
     await a.hub.cluster.term.succession.force('b')
