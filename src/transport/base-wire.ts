@@ -6,6 +6,8 @@ import { CLOSED_BY_CLIENT, explainSocketError } from './fault.js'
 
 /** How long a closing connection has to take its last bytes and hang up. */
 export const LINGER_MS = 5000
+/** A client that is still answering earlier packets has not reached our last one yet, so it gets longer. */
+const LONGEST_LINGER_MS = 30_000
 /** After reading this much from one client, the others get a turn. */
 export const TURN_BYTES = 256 * 1024
 
@@ -22,6 +24,7 @@ export abstract class BaseWire implements Wire, OpenConnection {
   /** Unset once the broker has been told of the end. */
   private reader: WireReader | undefined = undefined
   private readSinceYield = 0
+  private closedAt = 0
   private linger: NodeJS.Timeout | undefined = undefined
 
   constructor(
@@ -56,6 +59,7 @@ export abstract class BaseWire implements Wire, OpenConnection {
   close(): void {
     if (this.closing) return
     this.closing = true
+    this.closedAt = Math.round(performance.now())
     this.startLinger()
     this.finish()
     // Closing with input unread sends a reset, which can overtake our last packet. So input is read and discarded
@@ -73,6 +77,7 @@ export abstract class BaseWire implements Wire, OpenConnection {
 
   protected receive(bytes: Buffer, length: number): void {
     if (!this.closing) this.reader?.received(bytes, length)
+    else if (performance.now() - this.closedAt < LONGEST_LINGER_MS) this.linger?.refresh()
   }
 
   /** Left alone, libuv reads a busy socket up to 32 times before it looks at any other. */
