@@ -22,7 +22,12 @@ import { type LmdbStore, openStore } from './store/lmdb-store.js'
 import { messageOf, UserError } from './text/user-error.js'
 import { Listeners, type TransportFault } from './transport/listeners.js'
 
-const SYSTEM_CLOCK: Clock = { monotonic: () => performance.now(), wall: Date.now, defer: setImmediate }
+const SYSTEM_CLOCK: Clock = {
+  monotonic: () => performance.now(),
+  wall: Date.now,
+  defer: setImmediate,
+  after: setTimeout,
+}
 
 export interface HubOptions {
   /** What flags put in place of the file's keys, for a reload to do the same. */

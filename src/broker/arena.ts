@@ -1,6 +1,7 @@
 import { copyBytes } from '../mqtt/bytes.js'
+import { LargeBuffers } from './large-buffers.js'
 
-/** Bytes past this size are not copied into the arena: they have a buffer of their own, which never changes. */
+/** Bytes past this size are not copied into the arena: they have a buffer of their own. */
 export const LARGE = 256 * 1024
 const CAPACITY = 4 * 1024 * 1024
 
@@ -12,6 +13,13 @@ export class Arena {
   private usual = Buffer.allocUnsafeSlow(CAPACITY)
   bytes: Buffer = this.usual
   used = 0
+  readonly large = new LargeBuffers()
+  /** For whoever still points into it. */
+  beforeReset: () => void = () => {}
+
+  get outgrown(): boolean {
+    return this.bytes !== this.usual
+  }
 
   /** Returns the offset of `length` new bytes. Read `bytes` after the call. */
   reserve(length: number): number {
@@ -40,8 +48,9 @@ export class Arena {
   }
 
   reset(): void {
+    this.beforeReset()
     // An outgrown buffer passed for one that never changes, so output may still point into it.
-    if (this.bytes !== this.usual) this.usual = Buffer.allocUnsafeSlow(CAPACITY)
+    if (this.outgrown) this.usual = Buffer.allocUnsafeSlow(CAPACITY)
     this.bytes = this.usual
     this.used = 0
   }

@@ -79,7 +79,7 @@ export class Broker {
     readonly hooks = new Hooks(),
   ) {
     this.turn = new Turn(clock, (error) => this.events.bug.emit(error))
-    this.journal = new Journal(store, (failure) => this.commitSettled(failure))
+    this.journal = new Journal(store, this.turn, (failure) => this.commitSettled(failure))
     this.backlog = new Backlog(this)
     this.recentTopics = new RecentTopics(this.turn)
     this.router = new Router(this)
@@ -129,6 +129,7 @@ export class Broker {
     this.turn.later(() => {
       this.fireTimers(TIMERS_A_TURN)
       this.backlog.tidy()
+      this.turn.arena.large.trim()
       this.recentTopics.sample()
       this.journal.hurry()
     })

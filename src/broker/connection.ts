@@ -67,7 +67,7 @@ export class Connection implements WireReader {
   ) {
     broker.turn.begin()
     this.sender = new Sender(broker, this)
-    this.inbox = new Inbox(broker.inboxes)
+    this.inbox = new Inbox(broker.inboxes, broker.turn.arena)
     this.openedAt = broker.turn.wall
     this.lastSeen = broker.turn.now
     broker.timers.set(this.timer, this.lastSeen + CONNECT_DEADLINE)
@@ -85,6 +85,12 @@ export class Connection implements WireReader {
   received(bytes: Buffer, length: number): void {
     if (this.ending !== undefined) return
     const { broker, inbox } = this
+    const { lackOfLarge } = inbox
+    if (lackOfLarge > 0 && length > lackOfLarge) {
+      // What follows would not fit in the large packet's buffer.
+      this.received(bytes, lackOfLarge)
+      return this.received(bytes.subarray(lackOfLarge), length - lackOfLarge)
+    }
     broker.turn.relieve()
     broker.counters.bytesReceived += length
     this.bytesReceived += length
@@ -94,7 +100,7 @@ export class Connection implements WireReader {
       if (this.suspended) this.pause()
       this.checkMemory()
     } else {
-      this.handle(inbox.join(bytes, length, broker.turn.arena, span))
+      this.handle(inbox.join(bytes, length, span))
       if (this.sender.replyBytes > MAX_REPLY_BYTES && this.sender.backlog > 0) this.pause()
       else if (broker.journal.pendingBytes > MAX_PENDING_BYTES && this.sender.held) this.pause()
     }
@@ -141,6 +147,7 @@ export class Connection implements WireReader {
     if (this.ending !== undefined) return
     const { broker, session } = this
     broker.turn.begin()
+    broker.router.run.end()
     this.ending = end
     this.inbox.clear()
     broker.timers.clear(this.timer)
@@ -165,7 +172,7 @@ export class Connection implements WireReader {
   }
 
   private handle({ bytes, start, end }: Span): void {
-    const { turn } = this.broker
+    const { turn, router } = this.broker
     let at = start
     let wanted = 0
     try {
@@ -187,6 +194,7 @@ export class Connection implements WireReader {
     } catch (error) {
       this.fail(error)
     }
+    router.run.end()
     if (at === end || this.ending !== undefined) return
     this.inbox.keep(bytes, at, end, wanted)
     this.checkMemory()
@@ -201,7 +209,7 @@ export class Connection implements WireReader {
       this.fail(error)
     }
     if (this.suspended || this.ending !== undefined) return
-    this.handle(this.inbox.join(NO_BYTES, 0, this.broker.turn.arena, span))
+    this.handle(this.inbox.join(NO_BYTES, 0, span))
     if (this.lost !== undefined) this.closed(this.lost)
     else if (this.paused) this.sender.schedule()
   }

@@ -5,8 +5,10 @@ import type { Connection } from './connection.js'
 import type { DropReason } from './drops.js'
 import { Message } from './message.js'
 import type { Outlet } from './outlet.js'
-import type { Fate } from './plan.js'
+import type { Delivery, Fate } from './plan.js'
 import { Queue } from './queue.js'
+import type { Run } from './run.js'
+import type { Sender } from './sender.js'
 import type { Session } from './session.js'
 import type { Tag } from './subscription.js'
 import { Window } from './window.js'
@@ -59,10 +61,31 @@ export class Courier {
     this.send(message, qos, retain, tag, kept ? this.keep(message, qos, retain, tag) : 0, waited)
   }
 
+  /** The client's sender, if `deliver` would hand it the packet now, as it came, and keep nothing. */
+  directSender(message: Message, { qos, retain, tag }: Delivery): Sender | undefined {
+    const sender = this.session.connection?.sender
+    if (sender !== this.outlet || !sender?.takesAsItIs(message, publishHeader(qos, retain), tag)) return undefined
+    return this.forecast(message, qos, tag) === 'sent' && (qos === 0 || !this.keepsInFlight(tag)) ? sender : undefined
+  }
+
+  /** `sendNew` for each message of the run, to a `directSender` that has room for them. */
+  sendRun(run: Run): void {
+    const sender = this.outlet as Sender
+    const { qos, count, hashes, idOffsets } = run
+    for (let index = 0; qos !== 0 && index < count; index++) {
+      const packetId = this.begin(qos, 0)
+      this.window.markSent(packetId, this.broker.turn.now, hashes[index], 0)
+      sender.patch(idOffsets[index], packetId)
+    }
+    sender.publishRun(run)
+    this.sent += count
+  }
+
   enqueue(message: Message, qos: QoS, retain: boolean, tag: Tag | undefined): void {
     const slot = this.keep(message, qos, retain, tag)
     // Another node knows a repeat only if messages reach it in order.
     if (!this.session.mirror) this.broker.backlog.slots.markPriority(slot, this.broker.priorityOf(message.topic))
+    if (this.outlet === undefined) this.broker.journal.grace.futile = true
     this.adopt(slot)
     this.broker.quota.makeRoom(this)
   }

@@ -1,11 +1,13 @@
 import type { Verdict } from '../auth/access.js'
 import type { Frame } from '../mqtt/frame.js'
 import type { QoS } from '../mqtt/packet.js'
+import type { Topic } from '../topics/topic.js'
 import type { Connection } from './connection.js'
 import type { DropReason } from './drops.js'
 import type { Ending } from './endings.js'
 import type { Message } from './message.js'
 import type { Plan } from './plan.js'
+import type { RecentTopic } from './recent-topics.js'
 import type { Retained } from './retained.js'
 import type { Session } from './session.js'
 import type { Subscription } from './subscription.js'
@@ -30,6 +32,29 @@ export class Signal<Args extends unknown[]> {
       for (let index = 0; index < listeners.length; index++) listeners[index](...args)
     }
     this.emit = listeners.length === 1 ? listeners[0] : toAll
+  }
+}
+
+/** An event of each message. A listener that says which topics it cares about may not be told of the others. */
+class MessageSignal<Args extends unknown[]> extends Signal<Args> {
+  /** Rises with each new listener. */
+  version = 1
+  private interests: ((topic: Topic) => boolean)[] = []
+
+  /** `cares` always gives a topic the same answer. */
+  override on(listener: (...args: Args) => void, cares = (_topic: Topic): boolean => true): () => void {
+    const stop = super.on(listener)
+    this.version++
+    this.interests = [...this.interests, cares]
+    return () => {
+      stop()
+      this.interests = this.interests.filter((other) => other !== cares)
+    }
+  }
+
+  cares(topic: Topic): boolean {
+    for (let index = 0; index < this.interests.length; index++) if (this.interests[index](topic)) return true
+    return false
   }
 }
 
@@ -69,9 +94,9 @@ export class Events {
   /** A retained message was set or deleted on this node. */
   readonly retainedChanged = new Signal<[topic: string, entry: Retained | undefined]>()
   /** Every publish, also a refused one, once its plan has been carried out. */
-  readonly routed = new Signal<[plan: Plan]>()
+  readonly routed = new MessageSignal<[plan: Plan]>()
   /** A PUBLISH is on its way out. `waited`: from a queue or a retained replay, not straight from its plan. */
-  readonly sent = new Signal<[session: Session, message: Message, qos: QoS, packetId: number, waited: boolean]>()
+  readonly sent = new MessageSignal<[session: Session, message: Message, qos: QoS, packetId: number, waited: boolean]>()
   /** PUBACK or PUBREC. */
   readonly acknowledged = new Signal<[session: Session, packetId: number, reason: number]>()
   /** Every drop but the expected ones. */
@@ -84,4 +109,15 @@ export class Events {
   readonly storeChanged = new Signal<[failure: string | undefined]>()
   /** An error in hubctl itself, which the broker outlived. */
   readonly bug = new Signal<[error: unknown]>()
+
+  /** Whether anybody has to be told that a message to the topic was routed or sent. */
+  watches(topic: Topic, recent: RecentTopic | undefined): boolean {
+    const { routed, sent } = this
+    if (!routed.heard && !sent.heard) return false
+    const version = routed.version + sent.version
+    if (recent?.unwatchedIn === version) return false
+    if (routed.cares(topic) || sent.cares(topic)) return true
+    if (recent !== undefined) recent.unwatchedIn = version
+    return false
+  }
 }

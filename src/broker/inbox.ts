@@ -1,4 +1,4 @@
-import { NO_BYTES } from '../mqtt/bytes.js'
+import { copyBytes, NO_BYTES } from '../mqtt/bytes.js'
 import { type Arena, LARGE } from './arena.js'
 
 /** Packets of middling size are mostly cut by a read. A new buffer for each would keep the garbage collector busy. */
@@ -14,11 +14,19 @@ export class Inbox {
   private wanted = 0
 
   /** `total` counts the bytes of all inboxes. */
-  constructor(private readonly total: { bytes: number }) {}
+  constructor(
+    private readonly total: { bytes: number },
+    private readonly arena: Arena,
+  ) {}
 
   /** Whether so many more bytes still would not complete the packet. */
   lacksAfter(length: number): boolean {
     return this.length + length < this.wanted
+  }
+
+  /** How many more bytes complete the packet, if it is a large one; else 0. */
+  get lackOfLarge(): number {
+    return this.wanted > LARGE ? Math.max(0, this.wanted - this.length) : 0
   }
 
   /** Growth is geometric, so a packet in many pieces costs linear time, and memory in proportion to what came. */
@@ -39,17 +47,18 @@ export class Inbox {
   }
 
   /** Empties the inbox. What it held, followed by the new bytes, is in `span`: in the arena, unless it is large. */
-  join(bytes: Buffer, length: number, arena: Arena, span: Span): Span {
+  join(bytes: Buffer, length: number, span: Span): Span {
+    const { arena } = this
     const size = this.length + length
     if (this.wanted > LARGE) {
       this.add(bytes, 0, length)
       span.start = 0
       span.bytes = this.kept
+      arena.large.lend(this.kept)
     } else {
       span.start = arena.reserve(size)
       span.bytes = arena.bytes
-      if (this.length > 0) this.kept.copy(span.bytes, span.start, 0, this.length)
-      bytes.copy(span.bytes, span.start + this.length, 0, length)
+      copyBytes(bytes, 0, length, span.bytes, copyBytes(this.kept, 0, this.length, span.bytes, span.start))
     }
     span.end = span.start + size
     if (this.length > 0) this.clear()
@@ -62,13 +71,15 @@ export class Inbox {
   }
 
   private allocate(length: number): Buffer {
+    const spare = this.wanted > LARGE ? this.arena.large.takeSpare(Math.max(length, this.wanted)) : undefined
+    if (spare !== undefined) return spare
     if (length > SPARE_BYTES / 8 && Math.max(length, this.wanted) <= SPARE_BYTES) {
       return spares.pop() ?? Buffer.allocUnsafeSlow(SPARE_BYTES)
     }
     return Buffer.allocUnsafe(length < this.wanted ? Math.min(2 * length, this.wanted) : length)
   }
 
-  /** The buffer of a large packet is handed on, so it is never used again. */
+  /** The buffer of a large packet is lent to the turn, so it is not a spare. */
   private replace(bytes: Buffer): void {
     const { kept } = this
     if (kept.length === SPARE_BYTES && this.wanted <= LARGE && spares.length < MAX_SPARES) spares.push(kept)

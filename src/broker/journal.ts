@@ -1,5 +1,7 @@
 import { messageOf } from '../text/user-error.js'
+import { Grace } from './grace.js'
 import { type Store, TABLES, type Table, type Write } from './store.js'
+import type { Turn } from './turn.js'
 
 /** Encoded when its commit starts, so that many changes make one write. */
 export interface Saved {
@@ -22,8 +24,10 @@ export interface Waiter {
  * Changes that nobody waits for go with the next commit, which `hurry` brings on at every tick.
  */
 export class Journal {
-  /** The last commit that is on disk. */
+  /** The last commit that is on disk, or had nothing left to write; and the last that has started. */
   committed = 0
+  started = 0
+  readonly grace: Grace
   /** Why the last attempt failed. It is tried again at each `hurry`. */
   failure: string | undefined
   /** Message bytes that no commit has taken yet. */
@@ -31,6 +35,7 @@ export class Journal {
   readonly contributors: Contributor[] = []
   private gathering = 1
   private urgent = false
+  private wantedIfOwed = false
   private busy = false
   private failedWrites: Write[] | undefined
   private waiters: { commit: number; waiter: Waiter }[] = []
@@ -41,8 +46,11 @@ export class Journal {
 
   constructor(
     private readonly store: Store,
+    private readonly turn: Turn,
     private readonly onChange: (failure: string | undefined) => void,
-  ) {}
+  ) {
+    this.grace = new Grace(turn)
+  }
 
   put(table: Table, key: number, row: Saved): void {
     this.rows[table].set(key, row)
@@ -55,6 +63,12 @@ export class Journal {
   /** The number of the commit that will hold every change made so far. It starts at the end of the turn. */
   need(): number {
     this.urgent = true
+    return this.gathering
+  }
+
+  /** `need`, for a publisher's acknowledgement: the commit is left out if its deliveries are acknowledged first. */
+  needIfOwed(): number {
+    this.wantedIfOwed = true
     return this.gathering
   }
 
@@ -75,10 +89,14 @@ export class Journal {
 
   /** Starts a commit, if one is wanted and none is in flight. */
   commit(): void {
-    if (!this.urgent || this.busy || this.failedWrites !== undefined) return
+    if (this.busy || this.failedWrites !== undefined) return
+    if (this.wantedIfOwed) this.grace.close(this.gathering++)
+    this.wantedIfOwed = false
+    if (!this.urgent && !(this.grace.waiting && this.stillOwed())) return
     this.urgent = false
+    this.grace.reset()
     this.pendingBytes = 0
-    this.gathering++
+    this.started = this.gathering++
     const writes: Write[] = []
     for (const contributor of this.contributors) contributor.collect(writes)
     for (const table of TABLES) {
@@ -88,17 +106,29 @@ export class Journal {
       rows.clear()
     }
     if (writes.length > 0) this.write(writes)
-    else this.succeed()
+    else this.succeed(this.started)
+  }
+
+  /** Lets go those who need wait no longer. True if the rest must now be written. */
+  private stillOwed(): boolean {
+    const { grace, rows } = this
+    // A row may be what the acknowledgement promises, or the reason why a delivery is no longer owed.
+    for (const table of TABLES) if (rows[table].size > 0) return true
+    const settled = grace.takeSettled()
+    if (settled > 0) this.succeed(settled)
+    return grace.waiting && grace.isOver()
   }
 
   private write(writes: Write[]): void {
+    const startedAt = this.turn.clock.monotonic()
     this.busy = true
     this.store.commit(writes).then(
       () => {
         this.busy = false
         this.failedWrites = undefined
         this.failure = undefined
-        this.succeed()
+        this.grace.noteCommitTime(this.turn.clock.monotonic() - startedAt)
+        this.succeed(this.started)
         this.onChange(undefined)
       },
       (error: unknown) => {
@@ -111,8 +141,8 @@ export class Journal {
     )
   }
 
-  private succeed(): void {
-    this.committed = this.gathering - 1
+  private succeed(commit: number): void {
+    this.committed = commit
     const { waiters } = this
     this.waiters = []
     for (const entry of waiters) {

@@ -62,10 +62,10 @@ export class Message extends Publish {
     return Math.max(0, Math.ceil((this.expiresAt - wall) / 1000))
   }
 
-  /** Reads the packet that starts there. */
+  /** Reads the packet that starts there, whose topic has been checked before. */
   open(bytes: Buffer, start: number, v5: boolean): void {
     frame.open(bytes, start, bytes.length)
-    this.read(frame, v5)
+    this.readFields(frame, v5)
   }
 
   /** Becomes a new packet with that content, which may be its own. False if that would be too large for MQTT. */

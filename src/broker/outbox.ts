@@ -33,6 +33,8 @@ export class Outbox implements Waiter {
   private gate = 0
   private parcels: Parcel[] | undefined = undefined
   private parcelBytes = 0
+  /** Whether large bytes were added since the last flush. */
+  private borrows = false
   private flushing = false
   private state: 'open' | 'closing' | 'closed' = 'open'
 
@@ -43,17 +45,24 @@ export class Outbox implements Waiter {
     this.arena = broker.turn.arena
   }
 
+  /** In bytes. The message that takes the last of it may be of any size. */
+  get room(): number {
+    return this.broker.allowance - this.size - this.backlog
+  }
+
   get hasRoom(): boolean {
-    return this.size + this.backlog < this.broker.allowance
+    return this.room > 0
   }
 
   /** This turn's output, and all later output, leaves only after every change made so far is on disk. */
   holdForCommit(): void {
-    const { journal } = this.broker
-    const commit = journal.need()
-    if (commit === this.gate) return
-    this.gate = commit
-    journal.wait(commit, this)
+    this.holdFor(this.broker.journal.need())
+  }
+
+  /** `holdForCommit`, or until no message routed so far is owed any more. In a cluster a commit also proves the lease. */
+  holdWhileOwed(): void {
+    const { journal, peers } = this.broker
+    this.holdFor(peers === undefined ? journal.needIfOwed() : journal.need())
   }
 
   get held(): boolean {
@@ -94,6 +103,8 @@ export class Outbox implements Waiter {
       arena.used = used
     }
     this.backlog = this.parcelBytes + this.connection.wire.buffered
+    if (this.borrows && this.backlog > 0) this.arena.large.forfeit()
+    this.borrows = false
     if (this.state === 'open') this.connection.flushed()
     else if (this.parcels === undefined) {
       this.state = 'closed'
@@ -120,7 +131,7 @@ export class Outbox implements Waiter {
     this.size += end - start
   }
 
-  /** Bytes from anywhere. Large ones must never change afterwards. */
+  /** Bytes from anywhere. Large ones must never change afterwards, or be lent by `arena.large`. */
   protected addBytes(bytes: Buffer, start: number, end: number): void {
     if (bytes === this.arena.bytes) this.addRange(start, end)
     else if (end - start <= LARGE) {
@@ -129,14 +140,21 @@ export class Outbox implements Waiter {
     } else {
       this.parcelRanges()
       this.addParcel(bytes.subarray(start, end))
+      this.borrows = true
       this.schedule()
     }
   }
 
   /** The packet id for the bytes that are added next, `offset` into them. */
-  protected patch(offset: number, packetId: number): void {
+  patch(offset: number, packetId: number): void {
     this.patches[this.patchCount++] = this.size + offset
     this.patches[this.patchCount++] = packetId
+  }
+
+  private holdFor(commit: number): void {
+    if (commit === this.gate) return
+    this.gate = commit
+    this.broker.journal.wait(commit, this)
   }
 
   /** Brings the ranges together in the arena, and returns where. */

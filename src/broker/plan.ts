@@ -66,6 +66,8 @@ export class Plan {
   failure: DropReason | undefined = undefined
   /** Something goes to disk, so the acknowledgement waits for the commit. */
   stored = false
+  /** It holds for the publisher's next message too, if that has the same flags and matches the same filters. */
+  repeatable = true
 
   reset(message: Message, publisher: Session | undefined): Hop {
     const root = this.hops[0]
@@ -76,6 +78,7 @@ export class Plan {
     this.publisher = publisher
     this.verdict = this.interceptions = this.failure = undefined
     this.stored = false
+    this.repeatable = true
     return root
   }
 

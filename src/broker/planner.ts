@@ -13,38 +13,39 @@ const MAX_COPIES = 10_000
 
 /** Works out who would get a message. It changes nothing, so `route-test` and real delivery share it. */
 export class Planner {
-  private readonly found: Audience[] = []
   private readonly copies = new Map<string, Hop>()
   private routes: Route[] | undefined = undefined
 
   constructor(private readonly broker: Broker) {}
 
-  /** Fills in a plan whose first hop holds the message. */
-  plan(plan: Plan): void {
+  /** Fills in a plan whose first hop holds the message, given the audiences that its topic matches. */
+  plan(plan: Plan, audiences: readonly Audience[]): void {
     let retains = false
     for (let index = 0; index < plan.hopCount; index++) {
       const hop = plan.hops[index]
       if (hop.failure !== undefined) continue
-      this.match(plan, hop)
+      this.match(plan, hop, index === 0 ? audiences : this.audiencesOf(hop.message))
       if (hop.message.retain) retains = true
     }
     if (retains || (plan.stored && !this.broker.quota.ample)) this.admit(plan)
     if (plan.deliveryCount === 0) plan.failure ??= 'no-subscribers'
   }
 
-  private match(plan: Plan, hop: Hop): void {
+  audiencesOf({ topic }: Message): readonly Audience[] {
+    return this.broker.subscriptions.matching(topic, this.broker.recentTopics.find(topic))
+  }
+
+  private match(plan: Plan, hop: Hop, audiences: readonly Audience[]): void {
     const { message } = hop
-    const { trie } = this.broker.subscriptions
-    const recalled = trie.recall(message.topic)
-    const found = recalled ?? this.found
-    const count = recalled === undefined ? trie.match(message.topic, this.found) : recalled.length
+    const count = audiences.length
     hop.first = plan.deliveryCount
     for (let index = 0; index < count; index++) {
-      const { subscriptions, groups, routes } = found[index]
+      const { subscriptions, groups, routes } = audiences[index]
       if (subscriptions !== undefined) {
         for (let each = 0; each < subscriptions.length; each++) this.offer(plan, hop, subscriptions[each], count > 1)
       }
       if (groups !== undefined) {
+        plan.repeatable = false
         for (const group of groups.values()) this.offer(plan, hop, group.choose(message.topic, message.qos), false)
       }
       if (routes !== undefined) this.routes = this.routes === undefined ? routes : this.routes.concat(routes)
@@ -60,6 +61,7 @@ export class Planner {
     const qos = lowerQos(message.qos, subscription.qos) // [MQTT-3.8.4-8]
     const retain = message.retain && subscription.retainAsPublished // [MQTT-3.3.1-12] [MQTT-3.3.1-13]
     const fate = subscription.guarded || subscription.noLocal ? exclusion(subscription, message) : undefined
+    if (subscription.guarded || fate !== undefined) plan.repeatable = false
     if (qos !== 0 && session.stored && fate === undefined) plan.stored = true
     // A `$local` and a plain subscription share an audience, so even a lone audience can hold a session twice.
     if (mayOverlap || session.hasLocal) {
@@ -76,6 +78,7 @@ export class Planner {
     const { copies } = this
     const first = plan.hopCount
     this.routes = undefined
+    plan.repeatable = false
     for (const route of routes) {
       const target = route.targetFor(message.topic)
       const hop = (routes.length > 1 && copies.get(target)) || plan.addHop(parent, route, target)
@@ -114,6 +117,7 @@ export class Planner {
     const { quota, retained } = this.broker
     const { qos, origin } = plan.hops[0].message
     const canRetry = qos !== 0 && origin.canRetry
+    plan.repeatable = false
     for (let index = 0; index < plan.hopCount; index++) {
       const hop = plan.hops[index]
       if (hop.failure !== undefined && hop.failure !== 'no-subscribers') continue

@@ -1,11 +1,12 @@
+import type { Permits } from '../auth/access.js'
 import { copyBytes } from '../mqtt/bytes.js'
+import type { Topic } from '../topics/topic.js'
 import type { Message } from './message.js'
 import type { Origin } from './origin.js'
+import type { Audience } from './subscriptions.js'
+import { CAPACITY, TopicIndex } from './topic-index.js'
 import type { Turn } from './turn.js'
 
-const WAYS = 8
-const CAPACITY = 32_768
-const SET_MASK = CAPACITY - WAYS
 /** How much of each topic's name and last payload is kept. */
 const NAME_BYTES = 1024
 export const VALUE_BYTES = 256
@@ -18,55 +19,69 @@ const STALE_MS = 3600 * 1000
 const RATE_SECONDS = 5
 
 export class RecentTopic {
+  /** What was worked out for an earlier message: who wanted it, in which version of the trie, and what let it in. */
+  audiences: readonly Audience[] | undefined = undefined
+  matchedIn = 0
+  permittedBy: Permits | undefined = undefined
+  /** The version of the listeners in which none cared about the topic. */
+  unwatchedIn = 0
   count = 0
   /** Of those, how many nobody wanted. */
   unmatched = 0
-  /** Messages a second. A field that starts as an integer would make V8 compile the fast path again. */
-  rate = Number.MIN_VALUE
-  /** Of the last message: when (on the wall clock), its first byte and its payload's size. */
-  lastAt: number
+  /** Of the last message: its first byte and its payload's size. */
   header = 0
   size = 0
   /** Where its payload lies in the arena, until it has been copied; else -1. */
   pendingAt = -1
   countAtSample = 0
+  /** Messages a second. A field that starts as an integer would make V8 compile the fast path again. */
+  rate = Number.MIN_VALUE
 
   constructor(
     readonly name: string,
     /** The last publisher. */
     public origin: Origin,
     readonly cell: number,
-    wall: number,
-  ) {
-    this.lastAt = wall
+    private readonly times: Float64Array,
+  ) {}
+
+  /** When its last message came, on the wall clock. */
+  get lastAt(): number {
+    return this.times[this.cell]
   }
 }
 
 /**
  * Each recent topic's last publisher, value, count and rate, in bounded memory and with no string made for a message.
- * Topics are told apart by hash alone, so in rare cases two share an entry.
+ * Most messages go to a topic that has been seen before, so an entry also saves checking and matching it again.
  */
 export class RecentTopics {
   /** Messages whose topics were not listed, because their publisher brought new ones too fast. */
   unlisted = 0
   /** By cell. */
   readonly entries: RecentTopic[] = []
-  /** Sets of `WAYS` pairs: a topic's hash plus one, and its cell. */
-  private readonly table = new Int32Array(2 * CAPACITY)
+  private readonly index = new TopicIndex()
+  private readonly times = new Float64Array(CAPACITY)
   private readonly values = Buffer.allocUnsafeSlow(CAPACITY * VALUE_BYTES)
-  private readonly pending: RecentTopic[] = []
+  private readonly pending: number[] = []
   private pendingCount = 0
   private sampledAt: number
 
   constructor(private readonly turn: Turn) {
     this.sampledAt = turn.now
+    turn.arena.beforeReset = () => this.flush()
   }
 
+  /** The entry of that very topic, which is therefore a valid one. */
+  find(topic: Topic): RecentTopic | undefined {
+    const cell = this.index.find(topic)
+    return cell < 0 ? undefined : this.entries[cell]
+  }
+
+  /** In rare cases it is another topic's. */
   byHash(hash: number): RecentTopic | undefined {
-    const { table } = this
-    const set = 2 * (hash & SET_MASK)
-    for (let at = set; at < set + 2 * WAYS; at += 2) if (table[at] === hash + 1) return this.entries[table[at + 1]]
-    return undefined
+    const cell = this.index.findHash(hash)
+    return cell < 0 ? undefined : this.entries[cell]
   }
 
   /** The start of the last payload. A view: copy it to keep it. */
@@ -75,27 +90,26 @@ export class RecentTopics {
     return this.values.subarray(entry.cell * VALUE_BYTES, entry.cell * VALUE_BYTES + Math.min(entry.size, VALUE_BYTES))
   }
 
-  note(message: Message, unmatched: boolean): void {
+  /** `found` is what `find` has just said of its topic. */
+  note(message: Message, found: RecentTopic | undefined, unmatched: boolean): void {
     const { origin } = message
-    const entry = this.byHash(message.topic.hash) ?? this.list(message)
+    const entry = found ?? this.list(message)
     if (entry === undefined) return void this.unlisted++
     entry.count++
     if (unmatched) entry.unmatched++
     if (entry.origin !== origin) entry.origin = origin
     entry.header = message.header
     entry.size = message.end - message.payloadStart
-    // A busy topic's value is copied once a turn, not once a message.
+    this.times[entry.cell] = this.turn.wall
+    // A busy topic's value is copied only when the arena is emptied, not for each message.
     if (message.bytes !== this.turn.arena.bytes) return this.keepValue(entry, message.bytes, message.payloadStart)
-    if (entry.pendingAt < 0) {
-      if (this.pendingCount === 0) this.turn.willFlush(this)
-      this.pending[this.pendingCount++] = entry
-    }
+    if (entry.pendingAt < 0) this.pending[this.pendingCount++] = entry.cell
     entry.pendingAt = message.payloadStart
   }
 
-  flush(): void {
+  private flush(): void {
     for (let index = 0; index < this.pendingCount; index++) {
-      const entry = this.pending[index]
+      const entry = this.entries[this.pending[index]]
       if (entry.pendingAt >= 0) this.keepValue(entry, this.turn.arena.bytes, entry.pendingAt)
     }
     this.pendingCount = 0
@@ -116,39 +130,36 @@ export class RecentTopics {
 
   private keepValue(entry: RecentTopic, bytes: Buffer, start: number): void {
     copyBytes(bytes, start, start + Math.min(entry.size, VALUE_BYTES), this.values, entry.cell * VALUE_BYTES)
-    entry.lastAt = this.turn.wall
     entry.pendingAt = -1
   }
 
   private list({ origin, topic }: Message): RecentTopic | undefined {
+    const { entries, index } = this
     const { now } = this.turn
-    if (origin.nextListingAt > now) return undefined
-    const at = this.victim(2 * (topic.hash & SET_MASK))
-    origin.nextListingAt =
-      Math.max(origin.nextListingAt, now - CREDIT_MS) + (this.table[at] === 0 ? LISTING_MS : EVICTION_MS)
+    const long = index.holds(topic) ? undefined : this.byHash(topic.hash)
+    if (long !== undefined || origin.nextListingAt > now) return long
+    const cell = this.victim(index.rivals(topic.hash)) ?? entries.length
+    const cost = cell === entries.length ? LISTING_MS : EVICTION_MS
+    origin.nextListingAt = Math.max(origin.nextListingAt, now - CREDIT_MS) + cost
     origin.topicsListed++
-    const cell = this.table[at] === 0 ? this.entries.length : this.table[at + 1]
-    if (this.table[at] !== 0) this.entries[cell].pendingAt = -1
     const name =
       topic.size <= NAME_BYTES
         ? topic.toString()
         : `${topic.bytes.toString('utf8', topic.start, topic.start + NAME_BYTES)}…`
-    this.table[at] = topic.hash + 1
-    this.table[at + 1] = cell
-    this.entries[cell] = new RecentTopic(name, origin, cell, this.turn.wall)
-    return this.entries[cell]
+    index.put(topic, cell)
+    entries[cell] = new RecentTopic(name, origin, cell, this.times)
+    return entries[cell]
   }
 
-  /** A free or stale place; else that of the publisher with the most topics, so that it pushes out only its own. */
-  private victim(set: number): number {
-    let worst = set
-    for (let at = set; at < set + 2 * WAYS; at += 2) {
-      if (this.table[at] === 0) return at
-      const entry = this.entries[this.table[at + 1]]
-      if (entry.pendingAt < 0 && this.turn.wall - entry.lastAt > STALE_MS) return at
-      const other = this.entries[this.table[worst + 1]]
-      if ((entry.origin.topicsListed - other.origin.topicsListed || other.lastAt - entry.lastAt) > 0) worst = at
+  /** A stale one; else one of the publisher with the most topics, so that it pushes out only its own. */
+  private victim(cells: number[]): number | undefined {
+    let worst: RecentTopic | undefined
+    for (const cell of cells) {
+      const entry = this.entries[cell]
+      if (this.turn.wall - entry.lastAt > STALE_MS) return cell
+      worst ??= entry
+      if ((entry.origin.topicsListed - worst.origin.topicsListed || worst.lastAt - entry.lastAt) > 0) worst = entry
     }
-    return worst
+    return worst?.cell
   }
 }

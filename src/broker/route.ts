@@ -21,7 +21,7 @@ export class Route {
   /** The target as a topic, valid until the next call, or what is wrong with it. */
   topicOf(target: string): Topic | string {
     if (this.fixed !== undefined) return this.fixed
-    const fault = expanded.scan(room, 0, room.write(target))
+    const fault = expanded.point(room, 0, room.write(target)).check()
     if (fault !== undefined) return `its topic ${fault}`
     return expanded.reserved && !this.config.target.startsWith('$') ? `its topic ${target} begins with $` : expanded
   }

@@ -8,6 +8,7 @@ import { LARGE } from './arena.js'
 import type { Message } from './message.js'
 import { Outbox } from './outbox.js'
 import type { Outlet } from './outlet.js'
+import type { Run } from './run.js'
 import type { Tag } from './subscription.js'
 
 const head = new PublishHead()
@@ -41,19 +42,24 @@ export class Sender extends Outbox implements Outlet {
     return head.measure(message) <= this.maxPacketSize
   }
 
+  /** Whether the packet suits the client as it came, apart from its id and its expiry interval. */
+  takesAsItIs(message: Message, header: number, tag: Tag | undefined): boolean {
+    if (header !== message.header || this.v5 !== message.v5 || this.aliases !== undefined) return false
+    return message.end - message.start <= LARGE && (tag === undefined || tag.identifiers.length === 0)
+  }
+
   publish(message: Message, header: number, packetId: number, tag: Tag | undefined): void {
     const { start, end } = message
-    const identifiers = tag === undefined || !this.v5 ? NO_IDENTIFIERS : tag.identifiers
     const expiry = message.expiryAt === 0 ? -1 : message.secondsLeft(this.broker.turn.wall)
     this.broker.counters.sent[header]++
     this.lastTopicHash = message.topic.hash
-    const plain = identifiers.length === 0 && expiry < 0 && this.aliases === undefined
-    if (plain && header === message.header && this.v5 === message.v5 && end - start <= LARGE) {
+    if (expiry < 0 && this.takesAsItIs(message, header, tag)) {
       if (packetId !== 0) this.patch(message.topic.end - start, packetId)
       this.addBytes(message.bytes, start, end)
       this.lastSize = end - start
       return
     }
+    const identifiers = tag === undefined || !this.v5 ? NO_IDENTIFIERS : tag.identifiers
     head.reset(header, this.v5, message.topic)
     head.packetId = packetId
     head.identifiers = identifiers
@@ -65,6 +71,14 @@ export class Sender extends Outbox implements Outlet {
     const at = this.arena.reserve(this.lastSize - message.payloadSize)
     this.addRange(at, head.write(message, this.arena.bytes, at))
     if (end > message.payloadStart) this.addBytes(message.bytes, message.payloadStart, end)
+  }
+
+  /** Its packet ids have been given to `patch`. */
+  publishRun({ header, count, from, to, lastSize, hashes }: Run): void {
+    this.broker.counters.sent[header] += count
+    this.lastSize = lastSize
+    this.lastTopicHash = hashes[count - 1]
+    this.addRange(from, to)
   }
 
   /** PUBACK, PUBREC, PUBREL or PUBCOMP. */

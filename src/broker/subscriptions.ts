@@ -1,13 +1,17 @@
 import type { RouteConfig } from '../config/config.js'
 import { lowerQos } from '../mqtt/packet.js'
 import { parseRequestedFilter, type RequestedFilter } from '../topics/filter.js'
+import type { Topic } from '../topics/topic.js'
 import { Trie } from '../topics/trie.js'
 import type { Broker } from './broker.js'
 import { Message } from './message.js'
+import type { RecentTopic } from './recent-topics.js'
 import { Route } from './route.js'
 import type { Session } from './session.js'
 import { SharedGroup } from './shared-group.js'
 import { type SavedSubscription, Subscription, type SubscriptionOptions, type Tag } from './subscription.js'
+
+const NOBODY: readonly Audience[] = []
 
 /** All who want the messages of one filter. */
 export class Audience {
@@ -15,6 +19,8 @@ export class Audience {
   /** By the filter as requested. */
   groups: Map<string, SharedGroup> | undefined = undefined
   routes: Route[] | undefined = undefined
+  /** The last list of matches that ended with it. */
+  lastList: readonly Audience[] = NOBODY
 
   constructor(readonly filter: string) {}
 }
@@ -26,10 +32,21 @@ export class Subscriptions {
   readonly trie = new Trie<Audience>()
   /** Of this node's sessions. */
   count = 0
+  private readonly found: Audience[] = []
   private routed: Audience[] = []
   private lastKey = 0
 
   constructor(private readonly broker: Broker) {}
+
+  /** Topics that match the same filters mostly get the same list, so it stays in the processor's cache. */
+  matching(topic: Topic, recent: RecentTopic | undefined): readonly Audience[] {
+    if (recent === undefined) return this.walk(topic)
+    if (recent.matchedIn !== this.trie.version) {
+      recent.audiences = this.walk(topic)
+      recent.matchedIn = this.trie.version
+    }
+    return recent.audiences as readonly Audience[]
+  }
 
   /** Replaces one with the same filter. [MQTT-3.8.4-3] */
   subscribe(session: Session, options: SubscriptionOptions, parsed: RequestedFilter): Subscription {
@@ -151,6 +168,17 @@ export class Subscriptions {
       courier.adopt(slot)
     }
     return true
+  }
+
+  private walk(topic: Topic): readonly Audience[] {
+    const { found } = this
+    const count = this.trie.match(topic, found)
+    if (count === 0) return NOBODY
+    const last = found[count - 1]
+    let same = last.lastList.length === count
+    for (let index = 0; same && index < count - 1; index++) same = last.lastList[index] === found[index]
+    if (!same) last.lastList = found.slice(0, count)
+    return last.lastList
   }
 
   private audienceOf(filter: string): Audience {

@@ -7,6 +7,7 @@ export interface Clock {
   wall(): number
   /** Runs the task once the reads that are ready have been handled. */
   defer(task: () => void): void
+  after(task: () => void, ms: number): void
 }
 
 /** Output leaves early once the arena holds this much, while it is still in the processor's cache. */
@@ -71,7 +72,7 @@ export class Turn {
   relieve(): void {
     this.begin()
     this.spent = 0
-    if (this.arena.used > ARENA_HIGH) this.flush()
+    if (this.arena.used + this.arena.large.lentBytes > ARENA_HIGH) this.flush()
   }
 
   private flush(): void {
@@ -80,7 +81,8 @@ export class Turn {
       this.pending[index] = undefined
     }
     this.pendingCount = 0
-    this.arena.reset()
+    if (this.arena.large.lentBytes > 0) this.arena.large.reclaim()
+    if (this.arena.used > ARENA_HIGH / 2 || this.arena.outgrown) this.arena.reset()
   }
 
   private runTasks(): void {

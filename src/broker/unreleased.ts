@@ -1,8 +1,13 @@
 import type { Backlog } from './backlog/backlog.js'
 
+const PLACES = 64
+
 /** The ids of a client's QoS 2 messages that await PUBREL. A stored session's are saved, each as a slot. */
 export class Unreleased {
-  private slots: Map<number, number> | undefined = undefined
+  size = 0
+  /** Pairs of an id and its slot, placed by the id's low bits. Clients count their ids up, so few need `others`. */
+  private placed: Int32Array | undefined = undefined
+  private others: Map<number, number> | undefined = undefined
 
   /** `owner` is 0 for a session that is not stored. */
   constructor(
@@ -10,16 +15,13 @@ export class Unreleased {
     private readonly owner: number,
   ) {}
 
-  get size(): number {
-    return this.slots?.size ?? 0
-  }
-
   get ids(): number[] {
-    return [...(this.slots?.keys() ?? [])]
+    const placed = this.placed?.filter((id, at) => at % 2 === 0 && id !== 0) ?? []
+    return [...placed, ...(this.others?.keys() ?? [])]
   }
 
   has(packetId: number): boolean {
-    return this.slots?.has(packetId) === true
+    return this.placed?.[placeOf(packetId)] === packetId || this.others?.has(packetId) === true
   }
 
   add(packetId: number): void {
@@ -32,18 +34,34 @@ export class Unreleased {
     this.restore(packetId, slot)
   }
 
+  /** The id must not be there yet. */
   restore(packetId: number, slot: number): void {
-    this.slots ??= new Map()
-    this.slots.set(packetId, slot)
+    const at = placeOf(packetId)
+    this.placed ??= new Int32Array(2 * PLACES)
+    this.size++
+    if (this.placed[at] !== 0) this.others = (this.others ?? new Map()).set(packetId, slot)
+    else {
+      this.placed[at] = packetId
+      this.placed[at + 1] = slot
+    }
   }
 
   delete(packetId: number): boolean {
-    const slot = this.owner === 0 ? undefined : this.slots?.get(packetId)
-    if (slot !== undefined) this.backlog.free(slot)
-    return this.slots?.delete(packetId) === true
+    const { placed, others } = this
+    const at = placeOf(packetId)
+    const isPlaced = placed !== undefined && placed[at] === packetId
+    const slot = isPlaced ? placed[at + 1] : others?.get(packetId)
+    if (slot === undefined) return false
+    if (isPlaced) placed[at] = 0
+    else others?.delete(packetId)
+    if (--this.size === 0) this.others = undefined
+    if (slot !== 0) this.backlog.free(slot)
+    return true
   }
 
   clear(): void {
     for (const packetId of this.ids) this.delete(packetId)
   }
 }
+
+const placeOf = (packetId: number): number => 2 * (packetId & (PLACES - 1))

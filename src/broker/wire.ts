@@ -5,7 +5,7 @@ export interface Wire {
   readonly peer: Peer
   /** Bytes taken by `write` that have not left yet. Once they have, the transport calls `drained`. */
   readonly buffered: number
-  /** The bytes are reused after the call, unless `lasting`, so whatever cannot leave at once is copied. */
+  /** Whatever cannot leave at once is copied, unless the bytes are `lasting`: those stay as they are while `buffered`. */
   write(bytes: Buffer, start: number, end: number, lasting: boolean): void
   pause(): void
   resume(): void

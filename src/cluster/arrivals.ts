@@ -24,7 +24,8 @@ export class Arrivals {
     this.message = message
     this.id = message.id
     message.id = ++this.broker.router.lastId
-    if (message.origin.kind !== 'system') this.broker.recentTopics.note(message, false)
+    const { recentTopics } = this.broker
+    if (message.origin.kind !== 'system') recentTopics.note(message, recentTopics.find(message.topic), false)
   }
 
   /** Nothing, for a repeat. */

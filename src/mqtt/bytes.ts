@@ -1,7 +1,7 @@
 export const NO_BYTES: Buffer = Buffer.alloc(0)
 
 /** Up to this length a loop over words beats the call into the runtime. */
-const SHORT_COPY = 192
+const SHORT_COPY = 256
 /** Larger buffers are not kept alive for the sake of their view. */
 const MAX_VIEWED = 8 * 1024 * 1024
 
@@ -39,16 +39,28 @@ export function copyBytes(
 ): number {
   const length = end - start
   if (length < 4) for (let index = 0; index < length; index++) target[at + index] = source[start + index]
-  else if (length <= SHORT_COPY) copyWords(sourceView ?? viewOf(source), start, viewOf(target), at, length)
-  else if (source === target) target.copyWithin(at, start, end)
-  else source.copy(target, at, start, end)
+  else {
+    const view = sourceView ?? viewOf(source)
+    if (length <= SHORT_COPY) copyWords(view, start, viewOf(target), at, length)
+    // Half the time of Buffer's `copy`, which asks the runtime for the ArrayBuffer.
+    else target.set(new Uint8Array(view.buffer, view.byteOffset + start, length), at)
+  }
   return at + length
 }
 
 /** `length` is at least 4. */
 function copyWords(source: DataView, start: number, target: DataView, at: number, length: number): void {
   const last = length - 4
-  for (let index = 0; index < last; index += 4) target.setInt32(at + index, source.getInt32(start + index, true), true)
+  let index = 0
+  for (; index + 12 < last; index += 16) {
+    const from = (start + index) | 0
+    const to = (at + index) | 0
+    target.setInt32(to, source.getInt32(from, true), true)
+    target.setInt32((to + 4) | 0, source.getInt32((from + 4) | 0, true), true)
+    target.setInt32((to + 8) | 0, source.getInt32((from + 8) | 0, true), true)
+    target.setInt32((to + 12) | 0, source.getInt32((from + 12) | 0, true), true)
+  }
+  for (; index < last; index += 4) target.setInt32(at + index, source.getInt32(start + index, true), true)
   target.setInt32(at + last, source.getInt32(start + last, true), true)
 }
 

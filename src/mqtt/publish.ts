@@ -29,6 +29,12 @@ export class Publish {
   aliasAt = 0
 
   read(frame: Frame, v5: boolean): void {
+    this.readFields(frame, v5)
+    this.checkTopic(frame)
+  }
+
+  /** `read`, for a caller that may know the topic to be valid. */
+  readFields(frame: Frame, v5: boolean): void {
     const { bytes, header } = frame
     const qos = (header >> 1) & 3
     if (qos === 3) frame.failHeader('asks for QoS 3') // [MQTT-3.3.1-4]
@@ -41,8 +47,7 @@ export class Publish {
     this.qos = qos as QoS
     this.retain = (header & 1) === 1
     const topicStart = frame.binary('topic')
-    const topicEnd = frame.at
-    const fault = this.topic.scan(bytes, topicStart, topicEnd)
+    this.topic.point(bytes, topicStart, frame.at)
     this.packetId = qos === 0 ? 0 : frame.packetId()
     this.expiryAt = 0
     this.aliasAt = 0
@@ -50,9 +55,12 @@ export class Publish {
     else if (frame.at < frame.end && bytes[frame.at] === 0) this.propertiesStart = ++frame.at
     else this.readProperties(frame)
     this.payloadStart = frame.at
-    if (fault !== undefined && (topicStart < topicEnd || this.aliasAt === 0)) {
-      frame.fail('topic', fault, reasonForTopic(bytes, topicStart, topicEnd), topicStart)
-    }
+  }
+
+  checkTopic(frame: Frame): void {
+    const { bytes, start, end } = this.topic
+    const fault = start === end && this.aliasAt !== 0 ? undefined : this.topic.check()
+    if (fault !== undefined) frame.fail('topic', fault, reasonForTopic(bytes, start, end), start)
   }
 
   get payloadSize(): number {

@@ -1,7 +1,6 @@
 import { randomInt } from 'node:crypto'
 import { copyBytes, NO_BYTES, viewOf } from '../mqtt/bytes.js'
 import { nameFault, stringFault } from '../mqtt/utf8.js'
-import { Familiar, FamiliarTopics } from './familiar.js'
 
 export const MAX_LEVELS = 128
 export const MAX_TOPIC_BYTES = 65_535
@@ -28,12 +27,16 @@ const WORDS = 3
 const STRIDE = 6
 const NOTED_BYTES = 4 * (STRIDE - WORDS)
 
-const familiarTopics = new FamiliarTopics()
-
 function mix(hash: number, word: number): number {
   const spread = Math.imul(hash ^ word, 0x9e3779b1)
   const mixed = Math.imul(spread ^ (spread >>> 15), MULTIPLIER)
   return mixed ^ (mixed >>> 16)
+}
+
+/** Quicker than `mix`, for the hash of a whole name. Names that collide there only share a place in the recent topics. */
+function stir(hash: number): number {
+  const spread = Math.imul(hash, 0x2c1b3c6d)
+  return spread ^ (spread >>> 15)
 }
 
 /** Keeps a hash a small integer on every platform. */
@@ -77,85 +80,76 @@ function wordOf(key: string, start: number): number {
   return word
 }
 
-/** The hash that `Topic.scan` gives a level, for a level held as one character a byte. */
+/** The hash that `Topic.check` gives a level, for a level held as one character a byte. */
 export function hashLevel(key: string): number {
   let hash = SEED
   for (let at = 0; at <= key.length; at += 4) hash = mix(hash, wordOf(key, at))
   return fold(hash + key.length)
 }
 
-/** The word at the end of a buffer, of which some bytes are missing. */
-function lastWord(bytes: Buffer, start: number): number {
+/** Fewer than four bytes, as a word. */
+function shortWord(bytes: Buffer, start: number, end: number): number {
   let word = 0
-  for (let at = bytes.length - 1; at >= start; at--) word = (word << 8) | bytes[at]
+  for (let at = end - 1; at >= start; at--) word = (word << 8) | bytes[at]
   return word
 }
 
-/** A topic name read in place: one pass over its bytes, four at a time, validates it and hashes its levels. Reusable. */
+/** A topic name read in place. Its levels are found and hashed only when asked for, in one pass that also checks it. Reusable. */
 export class Topic {
   bytes: Buffer = NO_BYTES
+  view = viewOf(NO_BYTES)
   start = 0
   end = 0
-  levels = 0
   /** Of the whole name. */
   hash = 0
-  /** Set if the name has been seen before. `notes` is then the familiar topic's, and else our own. */
-  familiar: Familiar | undefined = undefined
-  private readonly ownNotes = [0, 0, 0, 0, 0, 0]
-  notes = this.ownNotes
-  private view = viewOf(NO_BYTES)
+  /** The last four bytes, as a word. */
+  tail = 0
+  /** Current once `levels` has been read. */
+  readonly notes = [0, 0, 0, 0, 0, 0]
+  /** 0 until the name has been split. */
+  private levelCount = 0
 
   /** Throws if the name is not valid; `topicFault` asks first. */
   static of(name: string): Topic {
-    const topic = new Topic()
     const bytes = Buffer.from(name)
-    const fault = topic.scan(bytes, 0, bytes.length)
+    const topic = new Topic().point(bytes, 0, bytes.length)
+    const fault = topic.check()
     if (fault !== undefined) throw new RangeError(`The topic ${fault}`)
     return topic
   }
 
-  /** Returns what is wrong with the name, if anything, as words that follow "the topic". */
-  scan(bytes: Buffer, start: number, end: number): string | undefined {
+  /** Becomes the name in those bytes. Unless it is known to be valid, `check` comes next. */
+  point(bytes: Buffer, start: number, end: number): this {
     if (bytes !== this.bytes) {
       this.bytes = bytes
       this.view = viewOf(bytes)
     }
+    const { view } = this
+    let hash = SEED + end - start
+    for (let at = start; at < end - 4; at += 4) hash = stir(hash ^ view.getInt32(at, true))
     this.start = start
     this.end = end
-    this.familiar = familiarTopics.find(this.view, start, end)
-    if (this.familiar === undefined) {
-      const fault = this.scanAfresh(bytes, start, end)
-      if (fault !== undefined || !familiarTopics.wants(end - start)) return fault
-      this.befriend()
-      // Found like any other, so that V8 has seen a find succeed by the time it compiles this.
-      this.familiar = familiarTopics.find(this.view, start, end) as Familiar
-    }
-    this.notes = this.familiar.notes
-    this.levels = this.familiar.levels
-    this.hash = this.familiar.hash
-    return undefined
+    this.tail = end - start >= 4 ? view.getInt32(end - 4, true) : shortWord(bytes, start, end)
+    this.hash = fold(mix(hash, this.tail))
+    this.levelCount = 0
+    return this
   }
 
-  private befriend(): void {
-    const { view, start, end, levels } = this
-    familiarTopics.add(
-      view,
-      start,
-      end,
-      new Familiar(end - start, levels, this.hash, this.notes.slice(0, levels * STRIDE)),
-    )
+  get levels(): number {
+    if (this.levelCount === 0) this.check()
+    return this.levelCount
   }
 
-  private scanAfresh(bytes: Buffer, start: number, end: number): string | undefined {
-    const { ownNotes: notes, view } = this
+  /** Splits the name, four bytes at a time. Returns what is wrong with it, if anything, as words that follow "the topic". */
+  check(): string | undefined {
+    const { bytes, view, start, end, notes } = this
     const lastWhole = bytes.length - 4
     let note = 0
     let levelStart = start
     let hash = SEED
-    let whole = 0
     let unusual = 0
     for (let at = start; ; ) {
-      let word = at <= lastWhole ? view.getInt32(at, true) : lastWord(bytes, at)
+      let word = at <= lastWhole ? view.getInt32(at, true) : shortWord(bytes, at, bytes.length)
       // The lowest high bit that is set marks the first slash.
       const others = word ^ SLASHES
       const slashes = (others - ONES) & ~others & HIGH_BITS
@@ -170,16 +164,13 @@ export class Topic {
       notes[note + END] = at - start
       notes[note + HASH] = fold(hash + at - levelStart)
       notes[note + SIZE] = at - levelStart
-      whole = (Math.imul(whole, MULTIPLIER) + hash + at - start) | 0
       note += STRIDE
       if (at === end) break
       if (note === notes.length && !this.addLevel()) return TOO_MANY_LEVELS
       levelStart = ++at
       hash = SEED
     }
-    this.notes = notes
-    this.levels = (note / STRIDE) | 0
-    this.hash = fold(whole)
+    this.levelCount = (note / STRIDE) | 0
     return (unusual & HIGH_BITS) !== 0 || start === end || end - start > MAX_TOPIC_BYTES ? this.fault() : undefined
   }
 
@@ -193,11 +184,11 @@ export class Topic {
   }
 
   levelEnd(index: number): number {
-    return this.start + this.notes[index * STRIDE + END]
+    return this.start + this.note(index, END)
   }
 
   levelHash(index: number): number {
-    return this.notes[index * STRIDE + HASH]
+    return this.note(index, HASH)
   }
 
   level(index: number): string {
@@ -241,8 +232,13 @@ export class Topic {
     return this.bytes.toString('utf8', this.start, this.end)
   }
 
+  private note(index: number, field: number): number {
+    if (this.levelCount === 0) this.check()
+    return this.notes[index * STRIDE + field]
+  }
+
   private addLevel(): boolean {
-    return this.ownNotes.length < MAX_LEVELS * STRIDE && this.ownNotes.push(0, 0, 0, 0, 0, 0) > 0
+    return this.notes.length < MAX_LEVELS * STRIDE && this.notes.push(0, 0, 0, 0, 0, 0) > 0
   }
 
   private fault(): string | undefined {
@@ -267,5 +263,5 @@ export function levelKey(level: string): string {
 /** What is wrong with a topic name, if anything, as words that follow "the topic". */
 export function topicFault(name: string): string | undefined {
   const bytes = Buffer.from(name)
-  return nameFault(name) ?? new Topic().scan(bytes, 0, bytes.length)
+  return nameFault(name) ?? new Topic().point(bytes, 0, bytes.length).check()
 }

@@ -1,7 +1,6 @@
 import { hashLevel, Level, levelKey, type Topic } from './topic.js'
 
 const FIRST_BUCKETS = 4
-let states = 0
 
 /** One level of the filters in a trie. */
 export class TrieNode<Value> extends Level {
@@ -43,6 +42,7 @@ export class TrieNode<Value> extends Level {
     if (this.rest) yield this.rest
   }
 
+  /** Call after reading `topic.levels`. */
   literalFor(topic: Topic, index: number): TrieNode<Value> | undefined {
     const { buckets } = this
     let child = buckets === undefined ? this.first : buckets[topic.levelHash(index) & (buckets.length - 1)]
@@ -114,8 +114,8 @@ export class TrieNode<Value> extends Level {
 export class Trie<Value> {
   readonly root = new TrieNode<Value>('', undefined)
   size = 0
-  /** Changes whenever a filter comes or goes, and is never the same in two tries. */
-  private state = ++states
+  /** Rises whenever a filter comes or goes. */
+  version = 1
 
   node(filter: string): TrieNode<Value> | undefined {
     let node: TrieNode<Value> | undefined = this.root
@@ -141,7 +141,7 @@ export class Trie<Value> {
     if (node.value === undefined) {
       node.value = create()
       this.size++
-      this.state = ++states
+      this.version++
     }
     return node.value
   }
@@ -151,7 +151,7 @@ export class Trie<Value> {
     if (node?.value === undefined) return
     node.value = undefined
     this.size--
-    this.state = ++states
+    this.version++
     for (; node.parent && node.leaf && node.value === undefined; node = node.parent) node.parent.removeChild(node)
   }
 
@@ -163,19 +163,8 @@ export class Trie<Value> {
   /** Writes the matching values at the start of `found`, which the caller reuses, and returns their number. */
   match(topic: Topic, found: Value[]): number {
     if (!topic.reserved) return walk(this.root, topic, 0, found, 0)
-    const first = this.root.literalFor(topic, 0)
+    const first = topic.levels > 0 ? this.root.literalFor(topic, 0) : undefined
     return first === undefined ? 0 : walk(first, topic, 1, found, 0)
-  }
-
-  /** `matching`, from memory if the trie is as it was. Nothing, unless the topic is familiar. It remembers one trie. */
-  recall(topic: Topic): readonly Value[] | undefined {
-    const { familiar } = topic
-    if (familiar === undefined) return undefined
-    if (familiar.matchedIn !== this.state) {
-      familiar.matches = this.matching(topic).slice()
-      familiar.matchedIn = this.state
-    }
-    return familiar.matches as Value[]
   }
 
   /** `match`, for callers off the fast path. */
@@ -189,9 +178,10 @@ export class Trie<Value> {
 function walk<Value>(from: TrieNode<Value>, topic: Topic, depth: number, found: Value[], before: number): number {
   let count = before
   let node: TrieNode<Value> | undefined = from
+  const { levels } = topic
   for (let index = depth; node !== undefined; index++) {
     if (node.rest !== undefined) found[count++] = node.rest.value as Value
-    if (index === topic.levels) {
+    if (index === levels) {
       if (node.value !== undefined) found[count++] = node.value
       break
     }

@@ -28,7 +28,12 @@ const CASES = {
 
 function measure({ subscriberVersion = 5, properties, identifier, aliases, members, retain, filters = 0, churn }) {
   const deferred = []
-  const clock = { monotonic: () => performance.now(), wall: Date.now, defer: (task) => deferred.push(task) }
+  const clock = {
+    monotonic: () => performance.now(),
+    wall: Date.now,
+    defer: (task) => deferred.push(task),
+    after: setTimeout,
+  }
   const config = configFrom({})
   const broker = new Broker(config, createAccess(config), { commit: async () => {} }, clock)
   const endTurn = () => {

@@ -26,6 +26,7 @@ function skippableClock() {
     monotonic: () => performance.now() + skipped.monotonic,
     wall: () => Date.now() + skipped.wall,
     defer: setImmediate,
+    after: setTimeout,
   }
 }
 

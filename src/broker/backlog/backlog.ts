@@ -10,7 +10,7 @@ import { Slots } from './slots.js'
 const LEDGER_SLOTS = 256
 const SEGMENT_LEDGERS = 64
 /** What a slot costs in memory. */
-export const SLOT_BYTES = 56
+export const SLOT_BYTES = 64
 /** A segment is looked at for compaction this long after one of its slots went: by then most segments are gone. */
 const SETTLE_MS = 2000
 const COMPACTIONS_A_TICK = 256
@@ -70,7 +70,7 @@ export class Backlog implements Contributor {
     this.slots.give(slot)
     this.touchLedger(ledger)
     this.count(segment, segment.stored ? -LEDGER_ENTRY_BYTES : -SLOT_BYTES)
-    if (--segment.live === 0 && !segment.stored) this.discard(segment)
+    if (--segment.live === 0 && !segment.onDisk) this.discard(segment)
     else if (segment !== this.lastThinned) this.noteThinned(segment)
   }
 
@@ -101,8 +101,9 @@ export class Backlog implements Contributor {
 
   collect(writes: Write[]): void {
     for (const segment of this.changed.splice(0)) {
+      if (!segment.changed) continue
       segment.save(writes)
-      segment.savedIn = this.broker.journal.committed + 1
+      segment.savedIn = this.broker.journal.started
       if (segment.live === 0) this.discard(segment)
     }
   }
@@ -173,14 +174,16 @@ export class Backlog implements Contributor {
   }
 
   private takeSlot(segment: Segment): number {
-    let ledger = segment.ledgers.at(-1)
+    let ledger = segment.lastLedger
     if (ledger === undefined || ledger.length === LEDGER_SLOTS) {
       ledger = new Ledger(this.slots, segment, segment.nextPage++)
       segment.ledgers.push(ledger)
+      segment.lastLedger = ledger
     }
     const slot = this.slots.take(ledger, undefined)
     ledger.push(slot)
     segment.live++
+    if (segment.stored) this.slots.countIn(slot, this.broker.journal.grace.open)
     this.touchLedger(ledger)
     this.count(segment, segment.stored ? LEDGER_ENTRY_BYTES : SLOT_BYTES)
     return slot
@@ -210,6 +213,9 @@ export class Backlog implements Contributor {
   private discard(segment: Segment): void {
     if (segment === this.openStored) this.openStored = undefined
     if (segment === this.openLoose) this.openLoose = undefined
+    // Light traffic ends a segment with each message, which in time would use up the keys.
+    if (segment.stored && segment.id === this.nextId - 1) this.nextId--
+    segment.changed = false
     this.count(segment, -segment.size)
     this.storedSegments.delete(segment)
     this.thinned.delete(segment)

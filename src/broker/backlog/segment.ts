@@ -29,8 +29,11 @@ export class Segment {
   /** Slots, of all its ledgers. */
   live = 0
   ledgers: Ledger[] = []
+  /** The one that new slots go to. */
+  lastLedger: Ledger | undefined = undefined
   nextPage = 1
   changed = false
+  onDisk = false
   /** Some of its body is not in the store. */
   lost = false
   /** The last commit that may be reading `bytes`. */
@@ -40,7 +43,6 @@ export class Segment {
   lastOffset = 0
   private savedSize = 0
   private chunks = 0
-  private onDisk = false
   private compacted = false
 
   constructor(

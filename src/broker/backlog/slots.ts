@@ -1,4 +1,5 @@
 import type { QoS } from '../../mqtt/packet.js'
+import type { Batch } from '../grace.js'
 import type { Tag } from '../subscription.js'
 import type { Ledger } from './segment.js'
 
@@ -36,6 +37,7 @@ export class Slots {
   count = 0
   private ledgers: (Ledger | undefined)[] = [undefined]
   private tags: (Tag | undefined)[] = [undefined]
+  private batches: (Batch | undefined)[] = [undefined]
   private firstFree = 0
 
   take(ledger: Ledger | undefined, tag: Tag | undefined): number {
@@ -48,6 +50,7 @@ export class Slots {
     if (this.firstFree !== 0) this.firstFree = this.cells[slot * STRIDE]
     this.ledgers[slot] = ledger
     this.tags[slot] = tag
+    this.batches[slot] = undefined
     this.cells[slot * STRIDE + FLAGS] = this.cells[slot * STRIDE + SIZE] = 0
     this.cells[slot * STRIDE + EXPIRES] = NEVER
     this.count++
@@ -55,6 +58,8 @@ export class Slots {
   }
 
   give(slot: number): void {
+    const batch = this.batches[slot]
+    if (batch !== undefined) batch.owed--
     this.ledgers[slot] = this.tags[slot] = undefined
     this.cells[slot * STRIDE] = this.firstFree
     this.firstFree = slot
@@ -67,7 +72,14 @@ export class Slots {
     this.cells = new Int32Array(FIRST_CAPACITY * STRIDE)
     this.ledgers = [undefined]
     this.tags = [undefined]
+    this.batches = [undefined]
     this.firstFree = 0
+  }
+
+  /** The batch counts the slot until it is given back. */
+  countIn(slot: number, batch: Batch): void {
+    this.batches[slot] = batch
+    batch.owed++
   }
 
   /** Says which record the slot stands for. Times are on the wall clock, in ms. */

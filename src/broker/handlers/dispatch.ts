@@ -30,6 +30,7 @@ export function dispatch(connection: Connection, frame: Frame): void {
   broker.counters.received[frame.header]++
   if (broker.events.packetReceived.heard) broker.events.packetReceived.emit(connection, frame)
   if (type === PUBLISH && session !== undefined) return onPublish(connection, session, frame)
+  broker.router.run.end()
   if (frame.header !== headerOf(type)) checkFlags(connection, frame, type)
   if (session === undefined) onConnect(connection, frame)
   else if (type === PUBACK || type === PUBREC || type === PUBCOMP) onAck(connection, session, frame)

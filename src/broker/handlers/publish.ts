@@ -14,13 +14,16 @@ const message = new Message()
 
 export function onPublish(connection: Connection, session: Session, frame: Frame): void {
   const { broker, sender } = connection
-  message.read(frame, sender.v5)
+  message.readFields(frame, sender.v5)
   const { qos, packetId } = message
   if (message.aliasAt !== 0) {
+    message.checkTopic(frame)
     connection.aliases ??= new IncomingAliases()
     connection.aliases.resolve(message, frame, broker.turn.arena)
     broker.turn.spent += message.topic.size >> 6
   }
+  const recent = broker.recentTopics.find(message.topic)
+  if (recent === undefined) message.checkTopic(frame)
   if (qos === 2 && !isNew(connection, session, packetId)) return
   message.origin = connection.origin
   session.published++
@@ -28,7 +31,7 @@ export function onPublish(connection: Connection, session: Session, frame: Frame
   const plan =
     rate !== undefined && overRate(connection, rate)
       ? broker.router.refuse(message, 'rate-limit', session)
-      : broker.router.publish(message, session)
+      : broker.router.receive(message, session, recent)
   if (qos !== 0) acknowledge(connection, session, plan, qos, packetId)
 }
 
@@ -65,7 +68,8 @@ function acknowledge(connection: Connection, session: Session, plan: Plan, qos: 
   }
   const awaitsRelease = qos === 2 && !(sender.v5 && isFailure(reason))
   if (awaitsRelease) session.unreleased.add(packetId)
-  if (plan.stored || (awaitsRelease && session.stored)) sender.holdForCommit()
+  if (awaitsRelease && session.stored) sender.holdForCommit()
+  else if (plan.stored) sender.holdWhileOwed()
   sender.ack(qos === 1 ? PUBACK : PUBREC, packetId, reason)
 }
 

@@ -78,7 +78,6 @@ export async function checkNearMisses(exam: Examination): Promise<void> {
   const { recentTopics, subscriptions } = broker
   const lonely: RecentTopic[] = []
   await slices.each(recentTopics.entries, (entry) => {
-    recentTopics.flush()
     if (entry.lastAt < since || topicFault(entry.name) !== undefined) return
     if (subscriptions.trie.matching(Topic.of(entry.name)).every(({ filter }) => filter === '#')) lonely.push(entry)
   })

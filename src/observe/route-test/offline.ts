@@ -27,7 +27,12 @@ const NO_WIRE: Wire = {
 /** A broker with a config's permits, routes and bridges, but no clients, ports or files. */
 export function offlineHub(config: Config): Tested {
   const access = createAccess(config)
-  const broker = new Broker(config, access, NO_STORE, { monotonic: () => 0, wall: Date.now, defer: setImmediate })
+  const broker = new Broker(config, access, NO_STORE, {
+    monotonic: () => 0,
+    wall: Date.now,
+    defer: setImmediate,
+    after: setTimeout,
+  })
   for (const bridge of config.bridges) standIn(broker, bridge)
   return { broker, access }
 }

@@ -26,7 +26,6 @@ export async function pastOf(
     if (selector.wants(facts, facts.type === 'message' ? facts.from : facts)) found.push({ ...dated })
   }
   await slices.each(recentTopics.entries, (entry) => {
-    recentTopics.flush()
     if (entry.lastAt >= since) offer({ facts: lastMessage(broker, entry), count: entry.count, lastAt: entry.lastAt })
   })
   await slices.each(history.since(since), offer)

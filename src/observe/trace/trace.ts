@@ -9,6 +9,7 @@ import type { Frame } from '../../mqtt/frame.js'
 import type { QoS } from '../../mqtt/packet.js'
 import { isFailure } from '../../mqtt/reasons.js'
 import { isoTime } from '../../text/phrases.js'
+import type { Topic } from '../../topics/topic.js'
 import { subscriptionFacts } from '../history/facts.js'
 import type { History } from '../history/history.js'
 import { describeDelivery, describeMiss, describePlan, idOf, wasMade } from './describe.js'
@@ -57,8 +58,9 @@ export class Trace {
 
   start(history: History): void {
     const { events } = this.broker
+    const cares = (topic: Topic): boolean => this.selector.wantsTopic(topic)
     this.stops.push(
-      events.routed.on((plan) => this.routed(plan)),
+      events.routed.on((plan) => this.routed(plan), cares),
       events.dropped.on((drop) => this.dropped(drop)),
       history.happened.on((facts) => this.happened(facts)),
     )
@@ -68,7 +70,7 @@ export class Trace {
       events.sent.on((session, message, qos, packetId, waited) => {
         if (waited) this.sentLater(session, message, qos, packetId)
         else if (qos !== 0) this.packetIds[this.packetIdCount++] = packetId
-      }),
+      }, cares),
       events.acknowledged.on((session, packetId, reason) => {
         if (this.unacknowledged.size > 0) this.acknowledged(session, packetId, reason)
       }),

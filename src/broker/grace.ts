@@ -1,0 +1,92 @@
+import type { Turn } from './turn.js'
+
+/** The wait lasts as long as a commit takes, within these bounds. */
+const MIN_WAIT_MS = 1
+const MAX_WAIT_MS = 20
+/** Under load a turn can outlast the wait, and answers are read only in the turn after next. */
+const MIN_TURNS = 3
+const MAX_PAUSE = 256
+
+/** The stored deliveries that were made between two commit numbers. */
+export class Batch {
+  /** How many are not acknowledged yet. */
+  owed = 0
+  commit = 0
+  closedAt = 0
+  turns = 0
+}
+
+/**
+ * A message that its persistent recipients have all acknowledged is owed to nobody, and need not be written. So while
+ * they answer about as quickly as the disk does, its publisher's acknowledgement waits for them instead.
+ */
+export class Grace {
+  open = new Batch()
+  /** Some delivery cannot be acknowledged soon, so nothing waits. */
+  futile = false
+  /** The oldest first. */
+  private closed: Batch[] = []
+  private waitMs = MIN_WAIT_MS
+  /** After a wait in vain, so many commits start at once. It doubles each time. */
+  private pause = 0
+  private nextPause = 1
+  private alarmSet = false
+
+  constructor(private readonly turn: Turn) {}
+
+  get waiting(): boolean {
+    return this.closed.length > 0
+  }
+
+  close(commit: number): void {
+    this.open.commit = commit
+    this.open.closedAt = this.turn.clock.monotonic()
+    this.closed.push(this.open)
+    this.open = new Batch()
+  }
+
+  /** The highest commit number up to which nothing is owed any more, or 0. */
+  takeSettled(): number {
+    let commit = 0
+    while (this.closed.length > 0 && this.closed[0].owed === 0) {
+      commit = (this.closed.shift() as Batch).commit
+      this.nextPause = Math.max(1, this.nextPause >> 1)
+    }
+    return commit
+  }
+
+  /** Call once a turn, while `waiting`. */
+  isOver(): boolean {
+    const { closed, turn } = this
+    if (this.futile || this.pause > 0) return true
+    for (const batch of closed) batch.turns++
+    if (closed[0].turns > MIN_TURNS && turn.now - closed[0].closedAt >= this.waitMs) {
+      this.pause = this.nextPause
+      this.nextPause = Math.min(2 * this.nextPause, MAX_PAUSE)
+      return true
+    }
+    if (turn.now - closed[0].closedAt >= this.waitMs) turn.later(() => {})
+    else if (!this.alarmSet) {
+      this.alarmSet = true
+      turn.clock.after(this.wake, this.waitMs)
+    }
+    return false
+  }
+
+  /** A commit has taken all that was owed. */
+  reset(): void {
+    if (this.waiting && this.pause > 0) this.pause--
+    this.closed = []
+    this.open = new Batch()
+    this.futile = false
+  }
+
+  noteCommitTime(ms: number): void {
+    this.waitMs = Math.min(Math.max(this.waitMs + (ms - this.waitMs) / 4, MIN_WAIT_MS), MAX_WAIT_MS)
+  }
+
+  private readonly wake = (): void => {
+    this.alarmSet = false
+    this.turn.begin()
+  }
+}

@@ -1,0 +1,47 @@
+const MAX_SPARE_BYTES = 64 * 1024 * 1024
+
+/** The buffers of large packets, used again where possible: a new one for each keeps the garbage collector busy. */
+export class LargeBuffers {
+  /** The bytes of those that this turn's output may point into. */
+  lentBytes = 0
+  private lent: Buffer[] = []
+  private spare: Buffer[] = []
+  private spareBytes = 0
+  private used = false
+
+  /** One of at least that size, and not far more. */
+  takeSpare(size: number): Buffer | undefined {
+    const index = this.spare.findLastIndex(({ length }) => length >= size && length <= 2 * size)
+    if (index < 0) return undefined
+    this.spareBytes -= this.spare[index].length
+    return this.spare.splice(index, 1)[0]
+  }
+
+  /** It stays as it is until output has been flushed. */
+  lend(bytes: Buffer): void {
+    this.lent.push(bytes)
+    this.lentBytes += bytes.length
+    this.used = true
+  }
+
+  /** Some output outlasts the flush, so what is lent now must never change. */
+  forfeit(): void {
+    this.lent = []
+  }
+
+  /** Call when all output has been flushed. */
+  reclaim(): void {
+    for (const bytes of this.lent.splice(0)) {
+      this.spare.push(bytes)
+      this.spareBytes += bytes.length
+    }
+    while (this.spareBytes > MAX_SPARE_BYTES) this.spareBytes -= (this.spare.shift() as Buffer).length
+    this.lentBytes = 0
+  }
+
+  /** Gives the memory back if no large packet came since the last call. */
+  trim(): void {
+    if (!this.used) this.spare.length = this.spareBytes = 0
+    this.used = false
+  }
+}
