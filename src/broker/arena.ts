@@ -3,7 +3,7 @@ import { LargeBuffers } from './large-buffers.js'
 
 /** Bytes past this size are not copied into the arena: they have a buffer of their own. */
 export const LARGE = 256 * 1024
-const CAPACITY = 4 * 1024 * 1024
+const CAPACITY = 8 * 1024 * 1024
 
 /**
  * The one buffer that a turn's reads and replies are put in, so that output can be described by offsets.

@@ -5,9 +5,9 @@ import type { Connection } from './connection.js'
 import type { DropReason } from './drops.js'
 import { Message } from './message.js'
 import type { Outlet } from './outlet.js'
+import type { Packets } from './packets.js'
 import type { Delivery, Fate } from './plan.js'
 import { Queue } from './queue.js'
-import type { Run } from './run.js'
 import type { Sender } from './sender.js'
 import type { Session } from './session.js'
 import type { Tag } from './subscription.js'
@@ -61,23 +61,23 @@ export class Courier {
     this.send(message, qos, retain, tag, kept ? this.keep(message, qos, retain, tag) : 0, waited)
   }
 
-  /** The client's sender, if `deliver` would hand it the packet now, as it came, and keep nothing. */
-  directSender(message: Message, { qos, retain, tag }: Delivery): Sender | undefined {
+  /** Whether `deliver` would send the message now, keep nothing, and word it as for any client of that version. */
+  takesRuns(message: Message, { qos, tag }: Delivery): boolean {
     const sender = this.session.connection?.sender
-    if (sender !== this.outlet || !sender?.takesAsItIs(message, publishHeader(qos, retain), tag)) return undefined
-    return this.forecast(message, qos, tag) === 'sent' && (qos === 0 || !this.keepsInFlight(tag)) ? sender : undefined
+    if (sender !== this.outlet || !sender?.addsNothing(tag)) return false
+    return this.forecast(message, qos, tag) === 'sent' && (qos === 0 || !this.keepsInFlight(tag))
   }
 
-  /** `sendNew` for each message of the run, to a `directSender` that has room for them. */
-  sendRun(run: Run): void {
+  /** `sendNew` for each of them. `takesRuns` must hold, and the window and the outbox must have room. */
+  sendRun(packets: Packets): void {
     const sender = this.outlet as Sender
-    const { qos, count, hashes, idOffsets } = run
+    const { qos, count, hashes, idOffsets } = packets
     for (let index = 0; qos !== 0 && index < count; index++) {
       const packetId = this.begin(qos, 0)
       this.window.markSent(packetId, this.broker.turn.now, hashes[index], 0)
       sender.patch(idOffsets[index], packetId)
     }
-    sender.publishRun(run)
+    sender.publishRun(packets)
     this.sent += count
   }
 

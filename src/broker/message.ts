@@ -1,4 +1,4 @@
-import { copyBytes, NO_BYTES } from '../mqtt/bytes.js'
+import { copyBytes, NO_BYTES, viewOf } from '../mqtt/bytes.js'
 import { Frame } from '../mqtt/frame.js'
 import { encodeProperties, type MessageProperties } from '../mqtt/message-properties.js'
 import { MAX_PACKET_BYTES, publishHeader, type QoS } from '../mqtt/packet.js'
@@ -7,7 +7,7 @@ import { type Content, PublishHead } from '../mqtt/publish-head.js'
 import { UserError } from '../text/user-error.js'
 import { Topic, topicFault } from '../topics/topic.js'
 import type { Arena, Place } from './arena.js'
-import { type Origin, SYSTEM } from './origin.js'
+import { Origin, SYSTEM } from './origin.js'
 
 /** A message that did not arrive as a PUBLISH packet. */
 export interface Draft {
@@ -28,11 +28,13 @@ const place: Place = { bytes: NO_BYTES, start: 0 }
  * The broker reuses these objects and their bytes, so a listener copies what it keeps.
  */
 export class Message extends Publish {
-  origin: Origin = SYSTEM
   /** Rises with each message of this node, also across restarts. */
   id = 0
   /** On the wall clock. */
   receivedAt = 0
+  private lastOrigin = SYSTEM
+  /** Where in `bytes` the origin lies encoded, up to the packet, until somebody asks for it; else 0. */
+  private originAt = 0
 
   /** Owns its bytes. Throws a UserError if the draft is not a valid message. */
   static of({ topic, payload, qos = 0, retain = false, properties = NO_BYTES }: Draft, origin: Origin): Message {
@@ -48,6 +50,20 @@ export class Message extends Publish {
       throw new UserError('The message is larger than MQTT allows')
     }
     return message
+  }
+
+  get origin(): Origin {
+    const { originAt, bytes, start } = this
+    if (originAt === 0) return this.lastOrigin
+    // Neighbouring records often share their publisher.
+    if (!this.lastOrigin.isAt(viewOf(bytes), originAt, start)) this.lastOrigin = Origin.decode(bytes, originAt, start)
+    this.originAt = 0
+    return this.lastOrigin
+  }
+
+  set origin(origin: Origin) {
+    this.lastOrigin = origin
+    this.originAt = 0
   }
 
   /** On the wall clock; Infinity if it never expires. */
@@ -66,6 +82,12 @@ export class Message extends Publish {
   open(bytes: Buffer, start: number, v5: boolean): void {
     frame.open(bytes, start, bytes.length)
     this.readFields(frame, v5)
+  }
+
+  /** `open`, for a packet that follows its encoded origin. */
+  openStored(bytes: Buffer, originAt: number, start: number, v5: boolean): void {
+    this.open(bytes, start, v5)
+    this.originAt = originAt
   }
 
   /** Becomes a new packet with that content, which may be its own. False if that would be too large for MQTT. */

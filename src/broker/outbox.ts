@@ -125,6 +125,7 @@ export class Outbox implements Waiter {
     } else if (start !== this.to) {
       this.ranges[this.rangeCount++] = this.from
       this.ranges[this.rangeCount++] = this.to
+      this.broker.turn.joins++
       this.from = start
     }
     this.to = end

@@ -150,7 +150,7 @@ export class Planner {
 }
 
 function exclusion(subscription: Subscription, message: Message): DropReason | undefined {
-  if (subscription.excludes(message.origin)) return 'no-local'
+  if (subscription.excludes(message)) return 'no-local'
   return subscription.guarded && !subscription.session.permits.mayReceive(message.topic) ? 'not-permitted' : undefined
 }
 

@@ -115,7 +115,7 @@ export class Pump {
     if (!courier.canSend(qos)) return false
     replay.next = undefined
     const message = this.broker.retained.read(retained, replayed)
-    if (message.expiresAt <= this.broker.turn.wall || subscription.excludes(message.origin)) return true
+    if (message.expiresAt <= this.broker.turn.wall || subscription.excludes(message)) return true
     const reason = courier.refusal(message, qos, subscription.tag)
     if (reason !== undefined) this.broker.noteDrop({ reason, count: 1, session: courier.session, message, late: true })
     else {

@@ -1,6 +1,5 @@
 import { copyBytes, viewOf } from '../mqtt/bytes.js'
 import type { Message } from './message.js'
-import { Origin } from './origin.js'
 
 // A message as it is kept, in memory and on disk. docs/storage.md gives the layout.
 const ID = 0
@@ -35,8 +34,6 @@ export function readRecord(bytes: Buffer, at: number, message: Message): Message
   const packet = at + ORIGIN + (layoutAndLength >>> 8)
   message.id = view.getFloat64(at + ID, true)
   message.receivedAt = view.getFloat64(at + RECEIVED_AT, true)
-  // Neighbouring records mostly share their publisher, whose name then need not be decoded again.
-  if (!message.origin.isAt(view, at + ORIGIN, packet)) message.origin = Origin.decode(bytes, at + ORIGIN, packet)
-  message.open(bytes, packet, (layoutAndLength & 0xff) === 5)
+  message.openStored(bytes, at + ORIGIN, packet, (layoutAndLength & 0xff) === 5)
   return message
 }

@@ -1,33 +1,26 @@
-import type { QoS } from '../mqtt/packet.js'
+import { publishHeader, type QoS } from '../mqtt/packet.js'
 import { type Arena, LARGE } from './arena.js'
-import type { Courier } from './courier.js'
 import type { Message } from './message.js'
+import { MAX_PACKETS, Packets } from './packets.js'
 import type { Delivery, Plan } from './plan.js'
+import { GROWTH, type Sender } from './sender.js'
 import type { Audience } from './subscriptions.js'
 
-const MAX_COUNT = 1024
-
 /**
- * Messages that follow one another in a read and share one plan. A recipient that takes them as they came gets them
- * all at once, as one range of the arena; the others, the `singles`, get each from the router.
+ * Messages that follow one another in a read and share one plan. Most recipients take them all at once, as one range
+ * of the arena. The others, the `singles`, get each from the router.
  */
 export class Run {
-  /** The first byte of its packets, or 0 while there is no plan to share. */
-  header = 0
-  qos: QoS = 0
-  /** The messages that have not been sent yet: how many, where they lie, and the last one's size. */
-  count = 0
-  from = 0
-  to = 0
-  lastSize = 0
-  /** For each of them: its topic's hash, and how far after `from` its packet id is. */
-  readonly hashes = new Int32Array(MAX_COUNT)
-  readonly idOffsets = new Int32Array(MAX_COUNT)
   readonly singles: Delivery[] = []
   singleCount = 0
-  private readonly takers: Courier[] = []
+  private readonly takers: Delivery[] = []
   private takerCount = 0
+  /** The first byte of its packets, or 0 while there is no plan to share. */
+  private header = 0
   private audiences: readonly Audience[] | undefined = undefined
+  /** What the takers have not been sent yet: as it came, and in each QoS and version that one of them needs. */
+  private readonly packets = new Packets()
+  private readonly reworded = Array.from({ length: 6 }, () => new Packets())
   /** What the taker with the least room allows. */
   private maxCount = 0
   private maxBytes = 0
@@ -46,48 +39,63 @@ export class Run {
   }
 
   add(message: Message, plan: Plan): void {
-    const { start, end } = message
-    if (this.count === 0 || !this.hasRoomFor(message)) this.restart(message, plan)
-    this.hashes[this.count] = message.topic.hash
-    this.idOffsets[this.count++] = message.topic.end - this.from
-    this.to = end
-    this.lastSize = end - start
+    if (this.packets.count === 0 || !this.hasRoomFor(message)) {
+      this.send()
+      this.sortRecipients(message, plan)
+    }
+    this.packets.add(message)
   }
 
   end(): void {
     this.header = 0
-    if (this.count !== 0) this.send()
+    if (this.packets.count !== 0) this.send()
   }
 
   private hasRoomFor({ bytes, start, end }: Message): boolean {
-    const { from, to } = this
+    const { from, to, count } = this.packets
     const follows = start === to && bytes === this.arena.bytes
-    return follows && this.count < this.maxCount && to - from < this.maxBytes && end - start <= this.maxSize
+    return follows && count < this.maxCount && to - from < this.maxBytes && end - start + GROWTH <= this.maxSize
   }
 
-  private restart(message: Message, { deliveries, deliveryCount }: Plan): void {
-    if (this.count !== 0) this.send()
-    this.qos = message.qos
-    this.from = message.start
+  private sortRecipients(message: Message, { deliveries, deliveryCount }: Plan): void {
+    const inArena = message.bytes === this.arena.bytes && message.end - message.start + GROWTH <= LARGE
     this.takerCount = this.singleCount = 0
-    this.maxCount = MAX_COUNT
+    this.maxCount = MAX_PACKETS
     this.maxBytes = this.maxSize = LARGE
     for (let index = 0; index < deliveryCount; index++) {
       const delivery = deliveries[index]
       const { courier } = delivery.subscription.session
-      const sender = message.bytes === this.arena.bytes ? courier.directSender(message, delivery) : undefined
-      if (sender === undefined) this.singles[this.singleCount++] = delivery
-      else {
-        this.takers[this.takerCount++] = courier
-        this.maxBytes = Math.min(this.maxBytes, sender.room)
-        this.maxSize = Math.min(this.maxSize, sender.maxPacketSize)
-        if (this.qos !== 0) this.maxCount = Math.min(this.maxCount, sender.window - courier.window.inFlight)
+      if (!inArena || !courier.takesRuns(message, delivery)) {
+        this.singles[this.singleCount++] = delivery
+        continue
       }
+      const { room, maxPacketSize, window } = courier.outlet as Sender
+      this.takers[this.takerCount++] = delivery
+      this.maxBytes = Math.min(this.maxBytes, room)
+      this.maxSize = Math.min(this.maxSize, maxPacketSize)
+      if (delivery.qos !== 0) this.maxCount = Math.min(this.maxCount, window - courier.window.inFlight)
     }
   }
 
   private send(): void {
-    for (let index = 0; index < this.takerCount; index++) this.takers[index].sendRun(this)
-    this.count = 0
+    const { packets, reworded } = this
+    if (packets.count === 0) return
+    const { used } = this.arena
+    for (let index = 0; index < this.takerCount; index++) {
+      const { subscription, qos } = this.takers[index]
+      const { courier } = subscription.session
+      courier.sendRun(this.worded(qos, (courier.outlet as Sender).v5))
+    }
+    packets.count = 0
+    if (this.arena.used !== used) for (const each of reworded) each.count = 0
+  }
+
+  private worded(qos: QoS, v5: boolean): Packets {
+    const { packets } = this
+    const header = publishHeader(qos, false)
+    if (header === packets.header && v5 === packets.v5) return packets
+    const reworded = this.reworded[v5 ? 3 + qos : qos]
+    if (reworded.count === 0) reworded.reword(packets, header, v5, this.arena)
+    return reworded
   }
 }

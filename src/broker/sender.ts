@@ -8,12 +8,12 @@ import { LARGE } from './arena.js'
 import type { Message } from './message.js'
 import { Outbox } from './outbox.js'
 import type { Outlet } from './outlet.js'
-import type { Run } from './run.js'
+import type { Packets } from './packets.js'
 import type { Tag } from './subscription.js'
 
 const head = new PublishHead()
 /** The most that a packet grows for a recipient, apart from its subscription identifiers: id, lengths and alias. */
-const GROWTH = 12
+export const GROWTH = 12
 
 /** Words packets for one client: in its version, within its limits. */
 export class Sender extends Outbox implements Outlet {
@@ -42,10 +42,9 @@ export class Sender extends Outbox implements Outlet {
     return head.measure(message) <= this.maxPacketSize
   }
 
-  /** Whether the packet suits the client as it came, apart from its id and its expiry interval. */
-  takesAsItIs(message: Message, header: number, tag: Tag | undefined): boolean {
-    if (header !== message.header || this.v5 !== message.v5 || this.aliases !== undefined) return false
-    return message.end - message.start <= LARGE && (tag === undefined || tag.identifiers.length === 0)
+  /** Whether its packets carry neither an alias nor a subscription identifier. */
+  addsNothing(tag: Tag | undefined): boolean {
+    return this.aliases === undefined && (tag === undefined || tag.identifiers.length === 0)
   }
 
   publish(message: Message, header: number, packetId: number, tag: Tag | undefined): void {
@@ -53,7 +52,13 @@ export class Sender extends Outbox implements Outlet {
     const expiry = message.expiryAt === 0 ? -1 : message.secondsLeft(this.broker.turn.wall)
     this.broker.counters.sent[header]++
     this.lastTopicHash = message.topic.hash
-    if (expiry < 0 && this.takesAsItIs(message, header, tag)) {
+    if (
+      expiry < 0 &&
+      this.addsNothing(tag) &&
+      header === message.header &&
+      this.v5 === message.v5 &&
+      end - start <= LARGE
+    ) {
       if (packetId !== 0) this.patch(message.topic.end - start, packetId)
       this.addBytes(message.bytes, start, end)
       this.lastSize = end - start
@@ -74,7 +79,7 @@ export class Sender extends Outbox implements Outlet {
   }
 
   /** Its packet ids have been given to `patch`. */
-  publishRun({ header, count, from, to, lastSize, hashes }: Run): void {
+  publishRun({ header, count, from, to, lastSize, hashes }: Packets): void {
     this.broker.counters.sent[header] += count
     this.lastSize = lastSize
     this.lastTopicHash = hashes[count - 1]

@@ -2,7 +2,7 @@ import type { QoS } from '../mqtt/packet.js'
 import { NO_IDENTIFIERS } from '../mqtt/publish-head.js'
 import type { RequestedFilter } from '../topics/filter.js'
 import type { Saved } from './journal.js'
-import type { Origin } from './origin.js'
+import type { Message } from './message.js'
 import type { Replay } from './pump.js'
 import type { Session } from './session.js'
 import type { SharedGroup } from './shared-group.js'
@@ -95,8 +95,9 @@ export class Subscription implements Saved {
   }
 
   /** No Local. A route's copy is a new message, which the publisher of the original does get. [MQTT-3.8.3-3] */
-  excludes({ kind, clientId }: Origin): boolean {
+  excludes(message: Message): boolean {
     if (!this.noLocal) return false
+    const { kind, clientId } = message.origin
     const { session } = this
     return kind === 'bridge'
       ? clientId === session.bridge

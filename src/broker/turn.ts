@@ -10,14 +10,21 @@ export interface Clock {
   after(task: () => void, ms: number): void
 }
 
-/** Output leaves early once the arena holds this much, while it is still in the processor's cache. */
-const ARENA_HIGH = 1024 * 1024
+/** Output leaves before the turn ends once this much has come since the last flush: see `shouldFlush`. */
+const EARLY_BYTES = 32 * 1024
+const LATEST_BYTES = 1024 * 1024
+const SMALL_WRITE = 512
+const LARGE_WRITE = 32 * 1024
+/** The arena is emptied only past this, because each recent topic's last value then has to be copied out. */
+const RESET_BYTES = 3 * 1024 * 1024
 
 /** One pass of the event loop. Work gathers during it; at its end come one commit and one write a connection. */
 export class Turn {
   readonly arena = new Arena()
   /** Roughly the deliveries made since `relieve`, so that one client's work can be capped. */
   spent = 0
+  /** How often, since the last flush, output was added to a write that was already waiting. */
+  joins = 0
   /** Both clocks are read once a turn. They are current after `begin`. */
   now: number
   wall: number
@@ -27,6 +34,7 @@ export class Turn {
   private tasks: (() => void)[] = []
   private readonly pending: ({ flush(): void } | undefined)[] = []
   private pendingCount = 0
+  private flushedAt = 0
 
   constructor(
     readonly clock: Clock,
@@ -72,7 +80,14 @@ export class Turn {
   relieve(): void {
     this.begin()
     this.spent = 0
-    if (this.arena.used + this.arena.large.lentBytes > ARENA_HIGH) this.flush()
+    const bytes = this.arena.used - this.flushedAt + this.arena.large.lentBytes
+    if (bytes > EARLY_BYTES && this.shouldFlush(bytes)) this.flush()
+  }
+
+  /** Bytes cost less to write while they are in the processor's cache, but waiting may join many writes into one. */
+  private shouldFlush(bytes: number): boolean {
+    const writes = this.pendingCount
+    return bytes > LATEST_BYTES || bytes > writes * (4 * this.joins < writes ? SMALL_WRITE : LARGE_WRITE)
   }
 
   private flush(): void {
@@ -80,9 +95,10 @@ export class Turn {
       this.pending[index]?.flush()
       this.pending[index] = undefined
     }
-    this.pendingCount = 0
+    this.pendingCount = this.joins = 0
     if (this.arena.large.lentBytes > 0) this.arena.large.reclaim()
-    if (this.arena.used > ARENA_HIGH / 2 || this.arena.outgrown) this.arena.reset()
+    if (this.arena.used > RESET_BYTES || this.arena.outgrown) this.arena.reset()
+    this.flushedAt = this.arena.used
   }
 
   private runTasks(): void {
