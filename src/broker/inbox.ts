@@ -1,4 +1,4 @@
-import { copyBytes, NO_BYTES } from '../mqtt/bytes.js'
+import { NO_BYTES } from '../mqtt/bytes.js'
 import { type Arena, LARGE } from './arena.js'
 
 /** Packets of middling size are mostly cut by a read. A new buffer for each would keep the garbage collector busy. */
@@ -58,7 +58,8 @@ export class Inbox {
     } else {
       span.start = arena.reserve(size)
       span.bytes = arena.bytes
-      copyBytes(bytes, 0, length, span.bytes, copyBytes(this.kept, 0, this.length, span.bytes, span.start))
+      if (this.length > 0) this.kept.copy(span.bytes, span.start, 0, this.length)
+      bytes.copy(span.bytes, span.start + this.length, 0, length)
     }
     span.end = span.start + size
     if (this.length > 0) this.clear()

@@ -1,5 +1,6 @@
 import type { Verdict } from '../auth/access.js'
 import type { QoS } from '../mqtt/packet.js'
+import { Topic } from '../topics/topic.js'
 import type { DropReason } from './drops.js'
 import type { Interception } from './hooks.js'
 import { Message } from './message.js'
@@ -25,8 +26,8 @@ export class Hop {
   message: Message
   parent: Hop | undefined = undefined
   route: Route | undefined = undefined
-  /** For a copy: its topic. */
-  target = ''
+  /** For a copy: its topic, which may not be valid. */
+  readonly target = new Topic()
   depth = 0
   /** Why it goes nowhere. */
   failure: DropReason | undefined = undefined
@@ -82,12 +83,11 @@ export class Plan {
     return root
   }
 
-  addHop(parent: Hop, route: Route, target: string): Hop {
+  addHop(parent: Hop, route: Route): Hop {
     if (this.hopCount === this.hops.length) this.hops.push(new Hop())
     const hop = this.hops[this.hopCount++]
     hop.parent = parent
     hop.route = route
-    hop.target = target
     hop.depth = parent.depth + 1
     hop.failure = hop.detail = hop.notRetained = undefined
     hop.first = hop.end = hop.qos = 0

@@ -13,7 +13,7 @@ const MAX_COPIES = 10_000
 
 /** Works out who would get a message. It changes nothing, so `route-test` and real delivery share it. */
 export class Planner {
-  private readonly copies = new Map<string, Hop>()
+  private readonly copies = new Map<number, Hop>()
   private routes: Route[] | undefined = undefined
 
   constructor(private readonly broker: Broker) {}
@@ -75,34 +75,44 @@ export class Planner {
   /** One copy for each target, with the best that the routes to it offer. */
   private copy(plan: Plan, parent: Hop, routes: Route[]): void {
     const { message } = parent
-    const { copies } = this
     const first = plan.hopCount
     this.routes = undefined
     plan.repeatable = false
     for (const route of routes) {
-      const target = route.targetFor(message.topic)
-      const hop = (routes.length > 1 && copies.get(target)) || plan.addHop(parent, route, target)
-      if (routes.length > 1) copies.set(target, hop)
+      let hop = plan.addHop(parent, route)
+      route.name(message.topic, hop.target, this.broker.turn.arena)
+      if (routes.length > 1) hop = this.twinOf(hop, plan)
       const qos = lowerQos(message.qos, route.config.maxQos)
       if (qos > hop.qos) hop.qos = qos
       hop.retain ||= message.retain && route.config.retain
       if (plan.hopCount > MAX_COPIES) break
     }
-    if (routes.length > 1) copies.clear()
+    if (routes.length > 1) this.copies.clear()
     for (let index = first; index < plan.hopCount; index++) this.compose(plan.hops[index], message, index)
   }
 
+  /** The earlier copy with the same target, in which case the plan's last hop is taken back; else that hop. */
+  private twinOf(last: Hop, plan: Plan): Hop {
+    const { copies } = this
+    let key = last.target.hash
+    while (copies.get(key)?.target.equals(last.target) === false) key++
+    const twin = copies.get(key)
+    if (twin === undefined) copies.set(key, last)
+    else plan.hopCount--
+    return twin ?? last
+  }
+
   private compose(hop: Hop, source: Message, index: number): void {
-    const topic = (hop.route as Route).topicOf(hop.target)
+    const fault = (hop.route as Route).fault(hop.target)
     const { message } = hop
     const { arena } = this.broker.turn
     if (hop.depth > MAX_HOPS || index >= MAX_COPIES) hop.failure = 'hop-limit'
     else if (
-      typeof topic === 'string' ||
-      !message.compose(source, topic, publishHeader(hop.qos, hop.retain), source.v5, arena)
+      fault !== undefined ||
+      !message.compose(source, hop.target, publishHeader(hop.qos, hop.retain), source.v5, arena)
     ) {
       hop.failure = 'invalid-copy'
-      hop.detail = typeof topic === 'string' ? topic : 'it is larger than MQTT allows'
+      hop.detail = fault ?? 'it is larger than MQTT allows'
     }
     message.origin = source.origin.viaRoute
     message.receivedAt = source.receivedAt

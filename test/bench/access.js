@@ -2,7 +2,6 @@
 import { hashPassword } from '../../dist/src/auth/password.js'
 import { createAccess } from '../../dist/src/auth/rules.js'
 import { configFrom, parseConfig } from '../../dist/src/config/load.js'
-import { expandTarget } from '../../dist/src/config/route-target.js'
 import { Topic } from '../../dist/src/topics/topic.js'
 import { cpuMs } from './cpu.js'
 
@@ -45,8 +44,6 @@ for (const [name, access] of Object.entries(cases)) {
 }
 const stranger = many.permitsOfUser('u', 'stranger')
 await each('explain a denial, 1,000 rules', 50_000, () => stranger.explainPublish(topic))
-const route = { source: 'plant/+/#', target: 'clean/{1}/{2}' }
-await each('expandTarget, two captures', 1_000_000, () => expandTarget(route, topic))
 
 gc()
 const heapBefore = process.memoryUsage().heapUsed

@@ -14,19 +14,32 @@ const BATCH = 40
 const TOPICS = 10
 const PROPERTIES = { contentType: 'application/json', messageExpiryInterval: 60, userProperties: { site: 'north' } }
 
+const ROUTE = { source: { topic: 'raw/+/#' }, target: { topic: 'plant/{1}/{2}' } }
+
 const CASES = {
   Plain: {},
   '5.0 to 3.1.1': { subscriberVersion: 4 },
   'Three properties': { properties: PROPERTIES },
   'Subscription identifiers': { identifier: 7 },
   'Topic aliases both ways': { aliases: true },
+  'Through a route with two captures': { routed: true },
   'Shared groups of 4': { members: 4 },
   'Retained, replacing the last': { retain: true },
   '90,000 other filters': { filters: 90_000 },
   'A subscribe and an unsubscribe for each 2,000 messages': { churn: true },
 }
 
-function measure({ subscriberVersion = 5, properties, identifier, aliases, members, retain, filters = 0, churn }) {
+function measure({
+  subscriberVersion = 5,
+  properties,
+  identifier,
+  aliases,
+  members,
+  retain,
+  routed,
+  filters = 0,
+  churn,
+}) {
   const deferred = []
   const clock = {
     monotonic: () => performance.now(),
@@ -34,7 +47,7 @@ function measure({ subscriberVersion = 5, properties, identifier, aliases, membe
     defer: (task) => deferred.push(task),
     after: setTimeout,
   }
-  const config = configFrom({})
+  const config = configFrom({ subscriptions: routed ? [ROUTE] : [] })
   const broker = new Broker(config, createAccess(config), { commit: async () => {} }, clock)
   const endTurn = () => {
     while (deferred.length > 0) deferred.shift()()
@@ -63,7 +76,8 @@ function measure({ subscriberVersion = 5, properties, identifier, aliases, membe
       client(subscriberVersion).subscribe(`${members ? '$share/group/' : ''}plant/line${line}/+/value`)
     }
     const packets = Array.from({ length: BATCH }, (_, index) => {
-      const topic = aliases && index >= TOPICS ? '' : `plant/line${line}/sensor${index % TOPICS}/value`
+      const topic =
+        aliases && index >= TOPICS ? '' : `${routed ? 'raw' : 'plant'}/line${line}/sensor${index % TOPICS}/value`
       const alias = aliases && { topicAlias: 1 + (index % TOPICS) }
       return encode({ cmd: 'publish', topic, payload: Buffer.alloc(64), retain, properties: alias || properties })
     })

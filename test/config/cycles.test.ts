@@ -1,7 +1,9 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
+import { Arena } from '../../src/broker/arena.js'
+import { Route } from '../../src/broker/route.js'
 import { Reach } from '../../src/config/checks/reach.js'
-import { expandTarget, wildcardLevels } from '../../src/config/route-target.js'
+import { wildcardLevels } from '../../src/config/route-target.js'
 import { covers } from '../../src/topics/filter.js'
 import { Topic } from '../../src/topics/topic.js'
 import { allTopics, diagnose, filterOf, SEEDED } from './support.js'
@@ -10,6 +12,8 @@ const yamlOf = (routes) =>
   `subscriptions:\n${routes.map(([source, target]) => `  - {source: {topic: '${source}'}, target: {topic: '${target}'}}\n`).join('')}`
 const cyclesIn = (source) =>
   diagnose(source).flatMap(({ message }) => (message.startsWith('a cycle') ? message.replace(/.*?: /, '') : []))
+const arena = new Arena()
+const expandTarget = (route, topic) => new Route(route).name(topic, new Topic(), arena).toString()
 const routesOf = (text) => text.split(', ').map((route) => route.split(' '))
 
 test.each([

@@ -48,7 +48,7 @@ export function describeHops(
     const { qos, retain } = hop.parent ? hop : hop.message
     const view: HopView = {
       id: name(hop, index),
-      topic: hop.parent ? hop.target : hop.message.topic.toString(),
+      topic: (hop.parent ? hop.target : hop.message.topic).toString(),
       qos,
       retain,
       outcome: outcomeOf(hop.failure),
