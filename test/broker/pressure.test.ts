@@ -141,7 +141,7 @@ describe("a turn's memory", () => {
   })
 
   test('may be outgrown while a large message still points into it', async () => {
-    const { broker } = await startHub({ subscriptions: numbers(20).map((copy) => route('fill', `copy/${copy}`)) })
+    const { broker } = await startHub({ subscriptions: numbers(40).map((copy) => route('fill', `copy/${copy}`)) })
     const [subscriber, publisher] = [await stalled(broker, 'large', 0), await connectInMemory(broker)]
     const payload = Buffer.alloc(260 * KIB, 'large')
     publisher.send(publisher.message('fill', Buffer.alloc(220 * KIB)), publisher.message('large', payload))
@@ -150,6 +150,21 @@ describe("a turn's memory", () => {
     subscriber.wire.unstall()
     expect((await subscriber.receive())[0].payload.equals(payload)).toBe(true)
   })
+
+  test.each([0, 1])(
+    "uses a large packet's buffer again only once all have been sent it (%i stalled)",
+    async (stalls) => {
+      const { broker, port } = await startHub()
+      const [reader, publisher] = [await connectInMemory(broker), await connect(port)]
+      await reader.subscribe('large', 0)
+      if (stalls) reader.wire.stall()
+      const payloads = numbers(6).map((number) => Buffer.alloc(300 * KIB, number))
+      await publisher.publishAll('large', payloads.slice(0, 3))
+      for (const payload of payloads.slice(3)) await publisher.publish('large', payload)
+      reader.wire.unstall()
+      expect((await reader.take(6)).map(({ payload }, index) => payload.equals(payloads[index]))).not.toContain(false)
+    },
+  )
 
   test('unfinished packets from all clients keep within limits.memory', async () => {
     const { broker } = await startHub({ limits: { memory: '1m' }, message: { length: { max: '512k' } } })

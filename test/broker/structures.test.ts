@@ -1,7 +1,10 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { Timer, Timers } from '../../src/broker/timers.js'
+import { CAPACITY, TopicIndex } from '../../src/broker/topic-index.js'
+import { Unreleased } from '../../src/broker/unreleased.js'
 import { Window } from '../../src/broker/window.js'
+import { Topic } from '../../src/topics/topic.js'
 
 const SEEDED = { seed: 1, numRuns: 100 }
 const steps = (...names) =>
@@ -69,4 +72,42 @@ test.each([10, 65_534])('packet ids wrap around %i that are still in use [MQTT-2
   }
   expect(held.size).toBe(count)
   expect([...given].filter((id) => held.has(id) || id < 1 || id > 0xffff)).toEqual([])
+})
+
+test('Unreleased keeps what a set keeps, also of ids that want the same place', () => {
+  const property = fc.property(steps('add', 'add', 'delete'), (steps) => {
+    const [unreleased, model] = [new Unreleased(undefined, 0), new Set()]
+    for (const [name, number] of steps) {
+      const id = 1 + 16 * number
+      expect(unreleased.has(id)).toBe(model.has(id))
+      if (name === 'delete') expect(unreleased.delete(id)).toBe(model.delete(id))
+      else if (model.size < model.add(id).size) unreleased.add(id)
+    }
+    expect([unreleased.size, new Set(unreleased.ids)]).toEqual([model.size, model])
+  })
+  fc.assert(property, SEEDED)
+})
+
+test('TopicIndex finds each topic that it holds, and no other, past its capacity too', () => {
+  const index = new TopicIndex()
+  const topics = Array.from({ length: 2 * CAPACITY }, (_, n) => Topic.of(`${'x'.repeat(n % 130)}${n.toString(36)}`))
+  const owners = []
+  for (const topic of topics) {
+    const [cell = owners.length] = index.rivals(topic.hash)
+    index.put(topic, cell)
+    owners[cell] = topic
+  }
+  const cells = new Map(owners.map((topic, cell) => [topic, index.holds(topic) ? cell : -1]))
+  expect(owners.length).toBeLessThanOrEqual(CAPACITY)
+  expect(topics.filter((topic) => index.find(topic) !== (cells.get(topic) ?? -1))).toEqual([])
+})
+
+test('TopicIndex tells apart topics with the same hash, by any one byte', () => {
+  const name = 'plant/line/sensor/1'
+  const index = new TopicIndex()
+  const known = Topic.of(name)
+  index.put(known, 0)
+  const others = [...name].flatMap((_, at) => [`${name.slice(0, at)}?${name.slice(at + 1)}`, name.slice(0, at || 1)])
+  const found = [name, ...others].map((each) => index.find(Object.assign(Topic.of(each), { hash: known.hash })))
+  expect(found).toEqual([0, ...others.map(() => -1)])
 })

@@ -1,0 +1,99 @@
+import { expect, test } from 'vitest'
+import { connectInMemory } from '../broker/memory-wire.js'
+import { park } from '../broker/support.js'
+import { startHub } from '../support/hub.js'
+import { connect, numbers, persistent, texts } from '../support/raw-client.js'
+import { interceptCommits } from './commits.js'
+
+/** Its clock moves only when the test says so, and no tick brings a commit on. */
+async function start(...clientIds) {
+  let now = 0
+  const clock = { skipped: {}, monotonic: () => now, wall: Date.now, defer: setImmediate, after: setTimeout }
+  const started = await startHub({}, { clock })
+  const { broker } = started
+  const publisher = await connectInMemory(broker)
+  const subscribers = []
+  for (const clientId of clientIds) {
+    subscribers.push(await connectInMemory(broker, persistent(clientId)))
+    await subscribers.at(-1).subscribe('t')
+  }
+  broker.tick = () => {}
+  await broker.saved()
+  const turns = async () => {
+    for (const _ of numbers(10)) await broker.turn.run(() => {})
+  }
+  const pass = (ms) => {
+    now += ms
+    return turns()
+  }
+  return { ...started, publisher, subscribers, turns, pass, commits: interceptCommits(started.hub) }
+}
+
+test('a message is acknowledged with no commit once all its recipients have acknowledged it, and not before', async () => {
+  const { publisher, subscribers, commits, turns, broker } = await start('one', 'two')
+  const acks = publisher.publishAll('t', numbers(3))
+  await subscribers[0].receive(3)
+  await subscribers[1].receive(2)
+  await turns()
+  expect(publisher.wire.written).toBe(publisher.connack.bytes.length)
+  await subscribers[1].receive()
+  await acks
+  expect([commits.count(), broker.backlog.storedBytes]).toEqual([0, 0])
+})
+
+test('one that is not acknowledged in time is stored first, and outlives a restart', async () => {
+  const { publisher, subscribers, commits, pass, restart } = await start('slow')
+  commits.hold()
+  publisher.send(publisher.message('t', 'kept'))
+  await subscribers[0].take(1)
+  await pass(50)
+  await commits.held()
+  expect(publisher.packets).toEqual([])
+  commits.release()
+  await publisher.next('puback')
+  const back = await connect((await restart()).port, persistent('slow'))
+  expect(texts(await back.receive())).toEqual(['kept'])
+})
+
+test('a later message that is settled does not let an earlier one go', async () => {
+  const { broker, publisher, subscribers, turns } = await start('one')
+  const second = await connectInMemory(broker)
+  publisher.send(publisher.message('t', 'first'))
+  const [first] = await subscribers[0].take(1)
+  second.send(second.message('t', 'second'))
+  await subscribers[0].receive()
+  await turns()
+  expect(publisher.packets).toEqual([])
+  await subscribers[0].acknowledge(first)
+  await publisher.next('puback')
+})
+
+test.each([
+  ['is retained', { retain: true }, async () => {}],
+  ['is also owed to an offline session', {}, ({ port }) => park(port, 'away', 't')],
+])('a message that %s waits for the disk, whoever acknowledges it', async (_name, options, prepare) => {
+  const started = await start('one')
+  const { publisher, subscribers, commits, turns } = started
+  await prepare(started)
+  await started.broker.saved()
+  commits.hold()
+  publisher.send(publisher.message('t', 'x', options))
+  await subscribers[0].receive()
+  await commits.held()
+  await turns()
+  expect(publisher.packets).toEqual([])
+})
+
+test('after waits in vain, commits start at once', async () => {
+  const { publisher, commits, pass, turns } = await start('silent')
+  let waits = 0
+  for (const payload of numbers(40)) {
+    const before = commits.count()
+    publisher.send(publisher.message('t', payload))
+    await turns()
+    if (commits.count() === before) waits++
+    if (commits.count() === before) await pass(50)
+    await publisher.next('puback')
+  }
+  expect(waits).toBe(6)
+})
