@@ -75,7 +75,7 @@ async function converse(clients, reads, watched) {
   broker.events.bug.on((error) => expect.unreachable(error.stack))
   if (watched) broker.events.routed.on(() => {})
   const peers = clients.map(({ version, kept, subscriptions, subscriptionIdentifier, ...limits }, index) => {
-    const peer = Object.assign(openInMemory(broker, version), { seen: {} })
+    const peer = Object.assign(openInMemory(broker, version), { seen: { rounds: [] } })
     const options = { version, clientId: `c${index}`, properties: defined(limits) }
     peer.send(connectPacket(kept ? persistent(options.clientId, options) : options))
     peer.send(subscribe(subscriptions, defined({ subscriptionIdentifier })))
@@ -86,6 +86,9 @@ async function converse(clients, reads, watched) {
       broker.tick()
       while (deferred.length > 0) await deferred.shift()()
       for (const peer of peers) {
+        // How many come before any is answered shows the window.
+        const count = peer.packets.filter(({ cmd }) => cmd === 'publish').length
+        if (count > 0) peer.seen.rounds.push(count)
         for (const { cmd, qos, messageId, reasonCode, bytes } of peer.packets.splice(0)) {
           peer.seen[cmd] = [...(peer.seen[cmd] ?? []), bytes.toString('hex')]
           const answer = cmd === 'publish' ? [undefined, 'puback', 'pubrec'][qos] : ANSWERS[cmd]
