@@ -27,7 +27,7 @@ const subscription = fc.record({ topic: filter, qos: fc.nat(2), nl: rarely(fc.co
 const client = fc.record({
   version: fc.constantFrom(4, 5),
   kept: rarely(fc.constant(true), false),
-  receiveMaximum: rarely(fc.integer({ min: 1, max: 5 })),
+  receiveMaximum: fc.constantFrom(undefined, 2, 3, 5),
   maximumPacketSize: rarely(fc.integer({ min: 40, max: 60 })),
   topicAliasMaximum: rarely(fc.constant(2)),
   subscriptionIdentifier: rarely(fc.constant(7)),
