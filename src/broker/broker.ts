@@ -11,6 +11,7 @@ import { DROPS, type DropReason } from './drops.js'
 import { type Ending, ending } from './endings.js'
 import { type Drop, Events } from './events.js'
 import { Hooks } from './hooks.js'
+import type { InboxTotal } from './inbox.js'
 import { Journal } from './journal.js'
 import { type Draft, Message } from './message.js'
 import type { Origin } from './origin.js'
@@ -61,7 +62,7 @@ export class Broker {
   readonly wills = new Wills(this)
   /** Also those that have not logged in yet. */
   readonly connections = new Set<Connection>()
-  readonly inboxes = { bytes: 0 }
+  readonly inboxes: InboxTotal = { bytes: 0, budget: 0 }
   /** The output that may wait on one connection; further messages wait in its queue, where they are shared. */
   allowance = MAX_ALLOWANCE
   stopping = false
@@ -199,7 +200,8 @@ export class Broker {
   }
 
   private shareMemory(): void {
-    const { memory, queue } = this.config.limits
+    const { memory, queue, packetSize } = this.config.limits
+    this.inboxes.budget = Math.max(memory, 2 * packetSize)
     const share = Math.min(memory / (4 * this.connections.size), queue / 4, MAX_ALLOWANCE)
     this.allowance = Math.floor(Math.max(share, MIN_ALLOWANCE))
   }

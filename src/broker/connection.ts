@@ -248,8 +248,8 @@ export class Connection implements WireReader {
   }
 
   private checkMemory(): void {
-    const { inboxes, config, connections } = this.broker
-    const budget = Math.max(config.limits.memory, 2 * config.limits.packetSize)
+    const { inboxes, connections } = this.broker
+    const { budget } = inboxes
     if (inboxes.bytes <= budget || this.inbox.length < budget / (2 * connections.size)) return
     this.close(ending('memory-limit', `unfinished packets from all clients hold over ${budget} bytes (limits.memory)`))
   }

@@ -11,6 +11,9 @@ const MAX_PAUSE = 256
 export class Batch {
   /** How many are not acknowledged yet. */
   owed = 0
+  /** A commit has taken them. */
+  written = false
+  /** Once it is closed: the number that its publishers wait for, since when, and for how many turns. */
   commit = 0
   closedAt = 0
   turns = 0
@@ -21,11 +24,13 @@ export class Batch {
  * they answer about as quickly as the disk does, its publisher's acknowledgement waits for them instead.
  */
 export class Grace {
-  open = new Batch()
   /** Some delivery cannot be acknowledged soon, so nothing waits. */
   futile = false
+  /** The disk holds a delivery that is no longer owed. A crash would repeat it, but not the later ones that were left out. */
+  outdated = false
+  private open = new Batch()
   /** The oldest first. */
-  private closed: Batch[] = []
+  private readonly closed: Batch[] = []
   private waitMs = MIN_WAIT_MS
   /** After a wait in vain, so many commits start at once. It doubles each time. */
   private pause = 0
@@ -36,6 +41,22 @@ export class Grace {
 
   get waiting(): boolean {
     return this.closed.length > 0
+  }
+
+  get allSettled(): boolean {
+    return this.closed.every(({ owed }) => owed === 0)
+  }
+
+  /** Counts a new stored delivery. */
+  owe(): Batch {
+    this.open.owed++
+    return this.open
+  }
+
+  /** `batch` is what `owe` returned; none for a delivery from before a restart. */
+  settle(batch: Batch | undefined): void {
+    if (batch === undefined || batch.written) this.outdated = true
+    else batch.owed--
   }
 
   close(commit: number): void {
@@ -55,34 +76,39 @@ export class Grace {
     return commit
   }
 
-  /** Call once a turn, while `waiting`. */
-  isOver(): boolean {
+  /** False once the commit has to start after all. Call once a turn, while `waiting`. */
+  keepWaiting(): boolean {
     const { closed, turn } = this
-    if (this.futile || this.pause > 0) return true
+    if (this.futile || this.pause > 0) return false
     for (const batch of closed) batch.turns++
-    if (closed[0].turns > MIN_TURNS && turn.now - closed[0].closedAt >= this.waitMs) {
+    if (turn.now - closed[0].closedAt < this.waitMs) this.setAlarm()
+    else if (closed[0].turns <= MIN_TURNS) turn.later(() => {})
+    else {
       this.pause = this.nextPause
       this.nextPause = Math.min(2 * this.nextPause, MAX_PAUSE)
-      return true
+      return false
     }
-    if (turn.now - closed[0].closedAt >= this.waitMs) turn.later(() => {})
-    else if (!this.alarmSet) {
-      this.alarmSet = true
-      turn.clock.after(this.wake, this.waitMs)
-    }
-    return false
+    return true
   }
 
   /** A commit has taken all that was owed. */
   reset(): void {
     if (this.waiting && this.pause > 0) this.pause--
-    this.closed = []
+    for (const batch of this.closed.splice(0)) batch.written = true
+    this.open.written = true
     this.open = new Batch()
-    this.futile = false
+    this.futile = this.outdated = false
   }
 
   noteCommitTime(ms: number): void {
     this.waitMs = Math.min(Math.max(this.waitMs + (ms - this.waitMs) / 4, MIN_WAIT_MS), MAX_WAIT_MS)
+  }
+
+  private setAlarm(): void {
+    const { turn } = this
+    if (this.alarmSet) return
+    this.alarmSet = true
+    turn.clock.after(this.wake, Math.ceil(this.closed[0].closedAt + this.waitMs - turn.now))
   }
 
   private readonly wake = (): void => {

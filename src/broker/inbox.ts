@@ -6,6 +6,12 @@ const SPARE_BYTES = 128 * 1024
 const MAX_SPARES = 32
 const spares: Buffer[] = []
 
+/** What all inboxes hold together, and what they may. */
+export interface InboxTotal {
+  bytes: number
+  budget: number
+}
+
 /** One connection's bytes that have been read but not handled: the start of a packet, or all behind a wait. */
 export class Inbox {
   private kept: Buffer = NO_BYTES
@@ -13,9 +19,8 @@ export class Inbox {
   /** The size of the packet that `kept` begins with, if known. */
   private wanted = 0
 
-  /** `total` counts the bytes of all inboxes. */
   constructor(
-    private readonly total: { bytes: number },
+    private readonly total: InboxTotal,
     private readonly arena: Arena,
   ) {}
 
@@ -72,12 +77,12 @@ export class Inbox {
   }
 
   private allocate(length: number): Buffer {
-    const spare = this.wanted > LARGE ? this.arena.large.takeSpare(Math.max(length, this.wanted)) : undefined
-    if (spare !== undefined) return spare
-    if (length > SPARE_BYTES / 8 && Math.max(length, this.wanted) <= SPARE_BYTES) {
-      return spares.pop() ?? Buffer.allocUnsafeSlow(SPARE_BYTES)
-    }
-    return Buffer.allocUnsafe(length < this.wanted ? Math.min(2 * length, this.wanted) : length)
+    const { wanted, total } = this
+    const whole = Math.max(length, wanted)
+    if (length > SPARE_BYTES / 8 && whole <= SPARE_BYTES) return spares.pop() ?? Buffer.allocUnsafeSlow(SPARE_BYTES)
+    // A spare is held whole from the packet's first byte, so it is taken only while there is room to spare.
+    const spare = wanted > LARGE && total.bytes < total.budget / 4 ? this.arena.large.takeSpare(whole) : undefined
+    return spare ?? Buffer.allocUnsafe(Math.min(2 * length, whole))
   }
 
   /** The buffer of a large packet is lent to the turn, so it is not a spare. */

@@ -24,13 +24,14 @@ export interface Waiter {
  * Changes that nobody waits for go with the next commit, which `hurry` brings on at every tick.
  */
 export class Journal {
-  /** The last commit that is on disk, or had nothing left to write; and the last that has started. */
+  /** The last commit that is on disk, or had nothing left to write. */
   committed = 0
+  /** The last commit that has gone to the store. */
   started = 0
   readonly grace: Grace
   /** Why the last attempt failed. It is tried again at each `hurry`. */
   failure: string | undefined
-  /** Message bytes that no commit has taken yet. */
+  /** Message bytes since the last commit started or was left out. */
   pendingBytes = 0
   readonly contributors: Contributor[] = []
   private gathering = 1
@@ -73,7 +74,8 @@ export class Journal {
   }
 
   hurry(): void {
-    this.urgent = true
+    // A wait for recipients is short, and ends in a commit if anything else has changed.
+    this.urgent ||= !this.wantedIfOwed && !this.grace.waiting
     if (this.failedWrites !== undefined && !this.busy) this.write(this.failedWrites)
   }
 
@@ -92,7 +94,10 @@ export class Journal {
     if (this.busy || this.failedWrites !== undefined) return
     if (this.wantedIfOwed) this.grace.close(this.gathering++)
     this.wantedIfOwed = false
-    if (!this.urgent && !(this.grace.waiting && this.stillOwed())) return
+    if (this.urgent || (this.grace.waiting && this.reviewGrace())) this.start()
+  }
+
+  private start(): void {
     this.urgent = false
     this.grace.reset()
     this.pendingBytes = 0
@@ -110,13 +115,18 @@ export class Journal {
   }
 
   /** Lets go those who need wait no longer. True if the rest must now be written. */
-  private stillOwed(): boolean {
+  private reviewGrace(): boolean {
     const { grace, rows } = this
     // A row may be what the acknowledgement promises, or the reason why a delivery is no longer owed.
     for (const table of TABLES) if (rows[table].size > 0) return true
+    // A commit is due. Put off until nothing is owed, it writes no delivery that would call for the next.
+    if (grace.outdated) return grace.allSettled || !grace.keepWaiting()
     const settled = grace.takeSettled()
-    if (settled > 0) this.succeed(settled)
-    return grace.waiting && grace.isOver()
+    if (settled > 0) {
+      this.pendingBytes = 0
+      this.succeed(settled)
+    }
+    return grace.waiting && !grace.keepWaiting()
   }
 
   private write(writes: Write[]): void {

@@ -116,7 +116,7 @@ export class Planner {
     }
     message.origin = source.origin.viaRoute
     message.receivedAt = source.receivedAt
-    this.broker.turn.spent += source.payloadSize >> 6
+    this.broker.turn.spent += (source.end - source.start + hop.target.size) >> 6
   }
 
   /**

@@ -59,7 +59,7 @@ export class Pump {
     const { filter, session } = subscription
     this.stopReplay(subscription)
     if (peers === undefined && !retained.mayMatch(filter)) return
-    const slot = backlog.slots.take(undefined, undefined)
+    const slot = backlog.slots.take(undefined, undefined, undefined)
     backlog.slots.point(slot, 0, 0, turn.wall, Number.POSITIVE_INFINITY)
     const replay: Replay = {
       subscription,

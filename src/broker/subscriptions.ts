@@ -12,6 +12,8 @@ import { SharedGroup } from './shared-group.js'
 import { type SavedSubscription, Subscription, type SubscriptionOptions, type Tag } from './subscription.js'
 
 const NOBODY: readonly Audience[] = []
+/** A longer list of matches is not remembered: one for each recent topic could take any amount of memory. */
+const MAX_REMEMBERED = 64
 
 /** All who want the messages of one filter. */
 export class Audience {
@@ -38,14 +40,15 @@ export class Subscriptions {
 
   constructor(private readonly broker: Broker) {}
 
-  /** Topics that match the same filters mostly get the same list, so it stays in the processor's cache. */
+  /** Topics that match the same filters mostly get the very same list, by which a run knows its messages. */
   matching(topic: Topic, recent: RecentTopic | undefined): readonly Audience[] {
-    if (recent === undefined) return this.walk(topic)
-    if (recent.matchedIn !== this.trie.version) {
-      recent.audiences = this.walk(topic)
+    if (recent !== undefined && recent.matchedIn === this.trie.version) return recent.audiences as readonly Audience[]
+    const audiences = this.walk(topic)
+    if (recent !== undefined && audiences.length <= MAX_REMEMBERED) {
+      recent.audiences = audiences
       recent.matchedIn = this.trie.version
     }
-    return recent.audiences as readonly Audience[]
+    return audiences
   }
 
   /** Replaces one with the same filter. [MQTT-3.8.4-3] */
@@ -174,6 +177,7 @@ export class Subscriptions {
     const { found } = this
     const count = this.trie.match(topic, found)
     if (count === 0) return NOBODY
+    if (count > MAX_REMEMBERED) return found.slice(0, count)
     const last = found[count - 1]
     let same = last.lastList.length === count
     for (let index = 0; same && index < count - 1; index++) same = last.lastList[index] === found[index]
@@ -218,7 +222,10 @@ export class Subscriptions {
     this.prune(audience)
   }
 
-  private prune({ filter, subscriptions, groups, routes }: Audience): void {
-    if (!subscriptions && !groups && !routes) this.trie.delete(filter)
+  private prune(audience: Audience): void {
+    if (audience.subscriptions || audience.groups || audience.routes) return
+    this.trie.delete(audience.filter)
+    // Old lists may still hold it, and must not keep a chain of others alive through it.
+    audience.lastList = NOBODY
   }
 }

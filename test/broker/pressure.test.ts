@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest'
 import { route } from '../protocol/delivery/routes.js'
 import { eventually, startHub } from '../support/hub.js'
-import { connect, numbers, persistent, topics } from '../support/raw-client.js'
+import { connect, numbers, persistent, texts, topics } from '../support/raw-client.js'
 import { connectInMemory } from './memory-wire.js'
 import { codesOf, KIB, MIB, numbersOf, padded, retainAll } from './support.js'
 
@@ -130,8 +130,8 @@ describe("a turn's memory", () => {
     expect(peak.bytes).toBeLessThan(4 * MIB)
   })
 
-  test('does not grow with one read of short packets whose alias stands for a long topic', async () => {
-    const { broker } = await startHub()
+  test.each([0, 20])('does not grow with one read whose alias stands for a long topic (%i routes)', async (routes) => {
+    const { broker } = await startHub({ subscriptions: numbers(routes).map((copy) => route('+', `${copy}/{1}`)) })
     const peak = peakOfArena(broker, broker.events.routed)
     const client = await connectInMemory(broker)
     const aliased = (topic) => client.message(topic, '', { qos: 0, properties: { topicAlias: 1 } })
@@ -175,4 +175,33 @@ describe("a turn's memory", () => {
     expect(broker.inboxes.bytes).toBeLessThan(MIB)
     await bystander.publish('t', 'unharmed')
   })
+
+  test('clients that have only begun a large packet do not fill limits.memory with spare buffers', async () => {
+    const { broker } = await startHub({ limits: { memory: '2m' }, message: { length: { max: '512k' } } })
+    const header = Buffer.of(0x30, 0x80, 0x80, 0x1e, 0, 1, 0x74)
+    for (const _ of numbers(10)) {
+      const client = await connectInMemory(broker, { version: 4 })
+      client.send(header)
+      client.send(Buffer.alloc(480 * KIB - 3), header)
+    }
+    expect(broker.counters.drops['no-subscribers']).toBe(10)
+    expect(broker.inboxes.bytes).toBeLessThan(2 * MIB)
+  })
+})
+
+test('recent topics do not each hold on to a long list of the filters that they match', async () => {
+  const { broker } = await startHub()
+  const client = await connectInMemory(broker)
+  const filters = numbers(256).map((bits) =>
+    numbers(8)
+      .map((level) => (bits & (1 << level) ? '+' : 'a'))
+      .join('/'),
+  )
+  for (const filter of filters) await client.subscribe(`${filter}/+`, 0)
+  for (const last of numbers(20)) {
+    await client.subscribe(`${filters[0]}/${last}`, 0)
+    await client.publishAll(`${filters[0]}/${last}`, numbers(3))
+    expect(texts(await client.take(3))).toEqual(numbers(3))
+  }
+  expect(broker.recentTopics.entries.flatMap(({ audiences = [] }) => audiences).length).toBeLessThan(1000)
 })

@@ -1,8 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import { expect } from 'vitest'
 import { Incoming, Outgoing } from '../support/exchanges.js'
 import { connect, persistent } from '../support/raw-client.js'
-
-const IN_FLIGHT = 30
 
 /** A message's number, padded to a size that follows from it. Now and then it outgrows a segment of the log. */
 const payloadOf = (number) => `${number} `.padEnd(number % 499 === 498 ? 70_000 : 10 + ((number * 37) % 900), '.')
@@ -21,7 +20,7 @@ class FaithfulClient {
     expect(this.link.connack.sessionPresent, this.options.clientId).toBe(known)
     await this.begin(known)
     this.running = (async () => {
-      for await (const packet of this.link) this.handle(packet)
+      for await (const packet of this.link) await this.handle(packet)
     })()
   }
 }
@@ -31,11 +30,15 @@ export class Publisher extends FaithfulClient {
   /** The highest number acknowledged. */
   acknowledged = -1
   stopped = false
+  /** On this connection: the shortest time, in ms, from its last PUBLISH to having all of them acknowledged. */
+  quickest
+  private sentAt = 0
   private readonly outgoing = new Outgoing((packet) => this.link.send(packet))
 
   constructor(
     options,
     readonly stream,
+    private readonly inFlight = 30,
   ) {
     super(options)
   }
@@ -45,6 +48,8 @@ export class Publisher extends FaithfulClient {
   }
 
   begin() {
+    this.quickest = Number.POSITIVE_INFINITY
+    this.sentAt = performance.now()
     this.outgoing.resend()
     this.fill()
   }
@@ -54,20 +59,27 @@ export class Publisher extends FaithfulClient {
     expect(answer.cmd === 'pubcomp' ? [0, 0x92] : [0]).toContain(answer.reasonCode ?? 0)
     const taken = this.outgoing.answered(answer)
     if (answer.cmd !== 'pubcomp') this.acknowledged = Number.parseInt(taken.payload, 10)
+    if (this.outgoing.size === 0) this.quickest = Math.min(this.quickest, performance.now() - this.sentAt)
     this.fill()
   }
 
   private fill() {
-    while (!this.stopped && this.outgoing.size < IN_FLIGHT) {
+    while (!this.stopped && this.outgoing.size < this.inFlight) {
+      this.sentAt = performance.now()
       this.outgoing.publish((number) => ({ ...this.stream, payload: payloadOf(number) }))
     }
   }
 }
 
-/** Checks that each topic's numbers come with no gap and in order, and at QoS 2 only once. */
+/**
+ * Checks that each topic's numbers come with no gap and in order, and at QoS 2 only once.
+ * At QoS 1 they may start again from an earlier one, but the last copies must be in order too.
+ */
 export class Subscriber extends FaithfulClient {
   /** By the topic's last level: how many different messages have come. */
   readonly counts = {}
+  /** The same, counting only up to the first whose last copy is older than that of the one before. */
+  private readonly inOrder = {}
   private readonly incoming = new Incoming((packet) => this.link.send(packet))
 
   constructor(
@@ -94,6 +106,20 @@ export class Subscriber extends FaithfulClient {
     if (text !== payloadOf(number)) throw fault('damaged')
     if (number > next) throw fault('after a gap')
     if (number < next && qos === 2) throw fault('again at QoS 2')
+    const inOrder = this.inOrder[stream] ?? 0
+    if (number === next && inOrder < next)
+      throw fault(`after a repeat of ${inOrder - 1} that its successors did not follow`)
     if (number === next) this.counts[stream] = next + 1
+    if (number <= inOrder) this.inOrder[stream] = number + 1
+  }
+}
+
+/** Now and then it is busy for longer than the broker waits. What it has not got to when the link ends is lost to it. */
+export class SlowSubscriber extends Subscriber {
+  private handled = 0
+
+  async handle(packet) {
+    if (++this.handled % 100 === 0) await sleep(60)
+    if (!this.link.ended) super.handle(packet)
   }
 }

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest'
+import { Broker } from '../../src/broker/broker.js'
 import { connectInMemory } from '../broker/memory-wire.js'
 import { park } from '../broker/support.js'
 import { startHub } from '../support/hub.js'
@@ -66,6 +67,35 @@ test('a later message that is settled does not let an earlier one go', async () 
   expect(publisher.packets).toEqual([])
   await subscribers[0].acknowledge(first)
   await publisher.next('puback')
+})
+
+test('a message is not acknowledged while a crash could bring back an earlier one without it', async () => {
+  const { publisher, subscribers, commits, broker, turns } = await start('one')
+  publisher.send(publisher.message('t', 'valve open'))
+  const [stored] = await subscribers[0].take(1)
+  await broker.saved()
+  await publisher.next('puback')
+  commits.hold()
+  await subscribers[0].acknowledge(stored)
+  publisher.send(publisher.message('t', 'valve closed'))
+  await subscribers[0].receive()
+  await turns()
+  expect(publisher.packets).toEqual([])
+  commits.release()
+  await publisher.next('puback')
+  const before = commits.count()
+  await Promise.all([publisher.publish('t', 'valve open'), subscribers[0].receive()])
+  expect(commits.count()).toBe(before)
+})
+
+test('a tick writes no message that is being waited for', async () => {
+  const { broker, publisher, subscribers, commits, turns } = await start('one')
+  publisher.send(publisher.message('t', 'x'))
+  Broker.prototype.tick.call(broker)
+  await turns()
+  await subscribers[0].receive()
+  await publisher.next('puback')
+  expect(commits.count()).toBe(0)
 })
 
 test.each([

@@ -28,7 +28,7 @@ export class Backlog implements Contributor {
   readonly storedSegments = new Set<Segment>()
   private openStored: Segment | undefined = undefined
   private openLoose: Segment | undefined = undefined
-  private changed: Segment[] = []
+  private readonly changed = new Set<Segment>()
   /** Segments that lost a slot, and when. */
   private readonly thinned = new Map<Segment, number>()
   private lastThinned: Segment | undefined = undefined
@@ -66,6 +66,7 @@ export class Backlog implements Contributor {
     const ledger = this.slots.ledger(slot)
     if (ledger === undefined) return this.slots.give(slot)
     const { segment } = ledger
+    if (segment.stored) this.broker.journal.grace.settle(this.slots.batch(slot))
     ledger.remove(slot)
     this.slots.give(slot)
     this.touchLedger(ledger)
@@ -100,12 +101,12 @@ export class Backlog implements Contributor {
   }
 
   collect(writes: Write[]): void {
-    for (const segment of this.changed.splice(0)) {
-      if (!segment.changed) continue
+    for (const segment of this.changed) {
       segment.save(writes)
       segment.savedIn = this.broker.journal.started
       if (segment.live === 0) this.discard(segment)
     }
+    this.changed.clear()
   }
 
   /** Gives back the space of delivered records that share a segment with a few that still wait. */
@@ -180,10 +181,9 @@ export class Backlog implements Contributor {
       segment.ledgers.push(ledger)
       segment.lastLedger = ledger
     }
-    const slot = this.slots.take(ledger, undefined)
+    const slot = this.slots.take(ledger, undefined, segment.stored ? this.broker.journal.grace.owe() : undefined)
     ledger.push(slot)
     segment.live++
-    if (segment.stored) this.slots.countIn(slot, this.broker.journal.grace.open)
     this.touchLedger(ledger)
     this.count(segment, segment.stored ? LEDGER_ENTRY_BYTES : SLOT_BYTES)
     return slot
@@ -197,7 +197,7 @@ export class Backlog implements Contributor {
   private touchSegment(segment: Segment): void {
     if (segment.changed || !segment.stored) return
     segment.changed = true
-    this.changed.push(segment)
+    this.changed.add(segment)
   }
 
   private count(segment: Segment, bytes: number): void {
@@ -215,8 +215,8 @@ export class Backlog implements Contributor {
     if (segment === this.openLoose) this.openLoose = undefined
     // Light traffic ends a segment with each message, which in time would use up the keys.
     if (segment.stored && segment.id === this.nextId - 1) this.nextId--
-    segment.changed = false
     this.count(segment, -segment.size)
+    this.changed.delete(segment)
     this.storedSegments.delete(segment)
     this.thinned.delete(segment)
     this.bodies.release(segment)
@@ -230,6 +230,8 @@ export class Backlog implements Contributor {
     segment.compact(bytes)
     this.count(segment, segment.size - size)
     this.touchSegment(segment)
-    if (segment.stored) this.bodies.cache(segment)
+    if (!segment.stored) return
+    this.bodies.cache(segment)
+    this.broker.journal.need()
   }
 }

@@ -120,7 +120,7 @@ export class Segment {
     const tags: Tag[] = tagsAt < row.length ? JSON.parse(row.toString('utf8', tagsAt)) : []
     for (let at = 4; at < tagsAt; at += LEDGER_ENTRY_BYTES) {
       const tag = view.getInt32(at, true)
-      const slot = this.slots.take(ledger, tag === 0 ? undefined : tags[tag - 1])
+      const slot = this.slots.take(ledger, tag === 0 ? undefined : tags[tag - 1], undefined)
       this.slots.restore(slot, view, at + 4)
       ledger.push(slot)
     }

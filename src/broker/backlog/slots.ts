@@ -40,7 +40,7 @@ export class Slots {
   private batches: (Batch | undefined)[] = [undefined]
   private firstFree = 0
 
-  take(ledger: Ledger | undefined, tag: Tag | undefined): number {
+  take(ledger: Ledger | undefined, tag: Tag | undefined, batch: Batch | undefined): number {
     const slot = this.firstFree === 0 ? this.ledgers.length : this.firstFree
     if ((slot + 1) * STRIDE > this.cells.length) {
       const grown = new Int32Array(2 * this.cells.length)
@@ -50,7 +50,7 @@ export class Slots {
     if (this.firstFree !== 0) this.firstFree = this.cells[slot * STRIDE]
     this.ledgers[slot] = ledger
     this.tags[slot] = tag
-    this.batches[slot] = undefined
+    this.batches[slot] = batch
     this.cells[slot * STRIDE + FLAGS] = this.cells[slot * STRIDE + SIZE] = 0
     this.cells[slot * STRIDE + EXPIRES] = NEVER
     this.count++
@@ -58,9 +58,7 @@ export class Slots {
   }
 
   give(slot: number): void {
-    const batch = this.batches[slot]
-    if (batch !== undefined) batch.owed--
-    this.ledgers[slot] = this.tags[slot] = undefined
+    this.ledgers[slot] = this.tags[slot] = this.batches[slot] = undefined
     this.cells[slot * STRIDE] = this.firstFree
     this.firstFree = slot
     this.count--
@@ -74,12 +72,6 @@ export class Slots {
     this.tags = [undefined]
     this.batches = [undefined]
     this.firstFree = 0
-  }
-
-  /** The batch counts the slot until it is given back. */
-  countIn(slot: number, batch: Batch): void {
-    this.batches[slot] = batch
-    batch.owed++
   }
 
   /** Says which record the slot stands for. Times are on the wall clock, in ms. */
@@ -105,6 +97,10 @@ export class Slots {
   }
   tag(slot: number): Tag | undefined {
     return this.tags[slot]
+  }
+  /** Only of a stored slot that was made since the start. */
+  batch(slot: number): Batch | undefined {
+    return this.batches[slot]
   }
   owner(slot: number): number {
     return this.cells[slot * STRIDE + OWNER]
