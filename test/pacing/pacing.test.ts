@@ -1,5 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest'
 import { Cooldown } from '../../src/pacing/cooldown.js'
+import { inParallel } from '../../src/pacing/in-parallel.js'
 import { Serial } from '../../src/pacing/serial.js'
 import { within } from '../../src/pacing/within.js'
 
@@ -26,6 +27,17 @@ test('a serial task waits for the one before, also if that fails', async () => {
   await serial.run(async () => steps.push('second'))
   expect(steps).toEqual(['first', 'second'])
   await expect(failed).rejects.toThrow('no')
+})
+
+test('inParallel starts nothing after a failure, and throws it once the others have ended', async () => {
+  const ended = []
+  const task = async (item) => {
+    if (item === 'bad') throw new Error('no')
+    await new Promise(setImmediate)
+    ended.push(item)
+  }
+  await expect(inParallel(['a', 'b', 'c', 'bad', 'never'], 2, task)).rejects.toThrow('no')
+  expect(ended).toEqual(['a', 'b', 'c'])
 })
 
 test('a cooldown holds back each kind by itself, until its time is over', () => {

@@ -1,5 +1,5 @@
+import { Lately } from '../../pacing/lately.js'
 import { Topic } from '../../topics/topic.js'
-import { Lately } from './lately.js'
 import { type DeliveryFacts, type Facts, gatherTree, type MessageLine, type Stamp, type TraceLine } from './lines.js'
 import type { Selector } from './selector.js'
 
