@@ -102,7 +102,7 @@ export function describeDelivery(delivery: Delivery, message: Message): Delivery
   if (session.mirror) view.node = session.node
   if (fate === 'sent' || fate === undefined) return view
   if (fate === 'queued') return Object.assign(view, { outcome: fate, waiting: waitOf(delivery) })
-  return Object.assign(view, { outcome: missOf(fate) }, causeOf(fate))
+  return Object.assign(view, { outcome: missOf(fate) }, causeOf(fate, denyOf(fate, session, message)))
 }
 
 /** A mirror takes all that it can pass on, whatever the state of the session that it stands for. */
@@ -113,6 +113,12 @@ function fateThere({ subscription: { session, trusted }, qos }: Delivery, { topi
 }
 
 const missOf = (reason: DropReason): 'denied' | 'dropped' => (reason === 'not-permitted' ? 'denied' : 'dropped')
+
+/** The deny that keeps a message from a subscriber, with its line. */
+function denyOf(reason: DropReason, session?: Session, message?: Message): string | undefined {
+  const verdict = reason === 'not-permitted' && message && session?.permits.judgeFilter(message.topic.toString())
+  return verdict && verdict.rule?.effect === 'deny' ? verdict.why : undefined
+}
 
 function waitOf({ subscription: { session }, fate }: Delivery): DeliveryView['waiting'] {
   const { outlet, window } = session.courier
@@ -135,7 +141,7 @@ export function describeMiss(
     bridge: session?.bridge,
     boundFor: session?.node,
     outcome: missOf(reason),
-    ...causeOf(reason, detail),
+    ...causeOf(reason, detail ?? denyOf(reason, session, message)),
   }
 }
 

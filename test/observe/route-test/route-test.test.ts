@@ -1,12 +1,12 @@
-import { existsSync, writeFileSync } from 'node:fs'
+import { existsSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import fc from 'fast-check'
 import { describe, expect, it } from 'vitest'
 import { apiOf } from '../../support/api.js'
 import { hubctl, ROOT, tempFolder } from '../../support/cli.js'
-import { startHub } from '../../support/hub.js'
+import { eventually, startHub, startServe } from '../../support/hub.js'
 import { connect, persistent } from '../../support/raw-client.js'
-import { login, PRINCIPALS, route } from '../trace/support.js'
+import { login, PRINCIPALS, route, startTraceCommand } from '../trace/support.js'
 
 const PLANT = join(ROOT, 'fixtures/configs/plant.yml')
 
@@ -175,4 +175,16 @@ describe('hubctl route-test', () => {
       stderr: expect.stringContaining('contains a wildcard'),
     })
   })
+})
+
+it('names the line of the deny that blocks a delivery, as trace does', async () => {
+  const { port, file } = await startServe({ principals: PRINCIPALS })
+  const line = readFileSync(file, 'utf8').split('plant/+/keys')[0].split('\n').length
+  const words = `deny plant/+/keys (line ${line})`
+  const dash = await connect(port, login('dash', 'dash'))
+  await dash.subscribe('#')
+  expect((await hubctl(['route-test', 'plant/a/keys'])).stdout).toContain(words)
+  const { output } = await startTraceCommand([])
+  await dash.publish('plant/a/keys', '1')
+  await eventually(() => expect(output.stdout).toContain(words))
 })
