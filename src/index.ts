@@ -47,7 +47,7 @@ export function createHub(config: ConfigInput | string = {}): EmbeddedHub {
   }
 
   async function read(from: ConfigInput | string): Promise<Config> {
-    if (typeof from === 'string') return loadConfig(from).config
+    if (typeof from === 'string') return loadConfig(from, {}, running !== undefined).config
     if (from.storage?.dir === undefined) scratch ??= await mkdtemp(join(tmpdir(), 'hubctl-'))
     return configFrom({
       ...from,

@@ -61,6 +61,8 @@ it('runs and reloads a config file', async () => {
   const hub = await startEmbedded(file)
   writeFileSync(file, `${base}limits: {subscriptions: 1}`)
   expect((await hub.reload()).changed).toEqual(['limits changed'])
+  writeFileSync(file, '')
+  await expect(hub.reload()).rejects.toThrow('is empty')
   await hub.stop()
   expect(existsSync(join(folder, 'data'))).toBe(true)
 })
