@@ -15,6 +15,9 @@ export async function obtainPassword(argument: string | undefined, confirm: bool
   if (password.length > MAX_PASSWORD_BYTES) {
     throw new UserError(`the password is longer than ${MAX_PASSWORD_BYTES} bytes, which no MQTT client can send`)
   }
+  if (/^[ \t]|[ \t]$/.test(password.toString('latin1'))) {
+    process.stderr.write('The password begins or ends with a space, which counts as part of it.\n')
+  }
   return password
 }
 
@@ -25,7 +28,7 @@ async function firstLine(): Promise<Buffer> {
     bytes = Buffer.concat([bytes, chunk])
     if (bytes.includes(NEWLINE) || bytes.length > 2 * MAX_PASSWORD_BYTES) break
   }
-  const [line] = bytes.toString('latin1').split(/\r?\n/, 1)
+  const [line] = bytes.toString('latin1').split(/\r?\n|\r$/, 1)
   return Buffer.from(line.replace(/^\xef\xbb\xbf/, ''), 'latin1')
 }
 

@@ -44,7 +44,7 @@ describe('hash-password', () => {
     expect(await verifyPassword('-pä ss', stdout.trim())).toBe(true)
   })
 
-  test.each(['test', 'test\nmore\n', '\ufefftest\r\n'])('reads one line of the input %j', async (input) => {
+  test.each(['test', 'test\r', 'test\nmore\n', '\ufefftest\r\n'])('reads one line of the input %j', async (input) => {
     expect((await hubctl(['hash-password', '--algorithm', 'sha256'], { input })).stdout).toBe(`${TEST_HASH}\n`)
   })
 
