@@ -1,12 +1,11 @@
 import type { Session } from '../broker/session.js'
+import { differ } from '../config/changes.js'
 import type { BridgeConfig, Config } from '../config/config.js'
 import { Serial } from '../pacing/serial.js'
 import { messageOf } from '../text/user-error.js'
 import type { Bridge } from './bridge.js'
 import { followRules, sessionIdOf, waitingFor } from './session.js'
 import { alarmIdOf, type BridgeStatus, type Host } from './status.js'
-
-const essence = (config: BridgeConfig): string => JSON.stringify(config, (key, value) => (key === 'line' ? 0 : value))
 
 /** The bridges of the config, kept in step with it. */
 export class Bridges {
@@ -59,7 +58,7 @@ export class Bridges {
 
   private async follow(config: BridgeConfig): Promise<Bridge> {
     const old = this.bridges.get(config.name)
-    if (old !== undefined && essence(old.config) === essence(config)) return old
+    if (old !== undefined && !differ(old.config, config)) return old
     const bridge = old ?? new (await import('./bridge.js')).Bridge(this.host, config)
     const runs = old === undefined || (await old.stop())
     this.forgetRemoved(config.name)

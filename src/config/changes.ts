@@ -7,10 +7,11 @@ export interface Changes {
   needsRestart: string[]
 }
 
-/** Moving an entry within the file changes nothing. */
 const textOf = (value: unknown): string | undefined =>
   JSON.stringify(value, (key, inner) => (key === 'line' ? undefined : inner))
-const differ = (one: unknown, other: unknown): boolean => textOf(one) !== textOf(other)
+
+/** Moving an entry within the file changes nothing. */
+export const differ = (one: unknown, other: unknown): boolean => textOf(one) !== textOf(other)
 
 const SECTIONS = [
   'anonymous',

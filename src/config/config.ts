@@ -1,10 +1,12 @@
+import type { QoS } from '../mqtt/packet.js'
+
 /** A config that passed every check, with its defaults filled in. Durations are in ms, sizes in bytes, paths absolute. */
 export interface Config {
   /** The file it came from, if any. */
   file?: string
   name: string
   listen: ListenerConfig[]
-  certificate?: { ca?: string; cert?: string; key?: string }
+  certificate?: CertificatePaths
   /** Web pages that may connect without credentials, besides those of the listener's own loopback host. */
   origins: string[]
   principals: PrincipalConfig[]
@@ -27,7 +29,11 @@ export interface Config {
   shutdown: { timeout: number }
 }
 
-export type QoS = 0 | 1 | 2
+export interface CertificatePaths {
+  ca?: string
+  cert?: string
+  key?: string
+}
 
 export interface ListenerConfig {
   url: string
@@ -134,7 +140,7 @@ export interface BridgeConfig {
   clientId: string
   username?: string
   password?: string
-  certificate?: { ca?: string; cert?: string; key?: string }
+  certificate?: CertificatePaths
   keepalive: number
   out: BridgeRule[]
   in: BridgeRule[]
@@ -148,7 +154,7 @@ export interface ClusterConfig {
   token?: string
   /** A NATS `.creds` file. */
   credentials?: string
-  certificate?: { ca?: string; cert?: string; key?: string }
+  certificate?: CertificatePaths
   replicas?: number
 }
 

@@ -62,6 +62,17 @@ export class Report {
     this.add('warning', path, message, fix, this.locate(path))
   }
 
+  /** The work's result. If it throws a UserError, that is an error at this path. */
+  attempt<Result>(path: KeyPath, work: () => Result): Result | undefined {
+    try {
+      return work()
+    } catch (error) {
+      if (!(error instanceof UserError)) throw error
+      this.error(path, error.message, error.fix)
+      return undefined
+    }
+  }
+
   add(severity: Severity, path: KeyPath, message: string, fix?: string, position?: Position): void {
     const place = this.isFlag(path)
       ? { key: `--${path[0]}` }

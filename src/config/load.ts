@@ -96,13 +96,5 @@ function check(input: unknown, report: Report, { listen }: Overrides): LoadedCon
 
 function overrideListeners(urls: string[], report: Report): ListenerConfig[] {
   report.replaceWithFlag('listen')
-  return urls.flatMap((url, index) => {
-    try {
-      return parseListener(url)
-    } catch (error) {
-      if (!(error instanceof UserError)) throw error
-      report.error(['listen', index], error.message, error.fix)
-      return []
-    }
-  })
+  return urls.flatMap((url, index) => report.attempt(['listen', index], () => parseListener(url)) ?? [])
 }

@@ -1,6 +1,7 @@
 import { homedir } from 'node:os'
 import { join, parse, resolve } from 'node:path'
-import type { BridgeConfig, Config, PermitRule, PluginConfig, PrincipalConfig, QoS, RouteConfig } from './config.js'
+import type { QoS } from '../mqtt/packet.js'
+import type { BridgeConfig, Config, PermitRule, PluginConfig, PrincipalConfig, RouteConfig } from './config.js'
 import type { KeyPath, Locate } from './diagnostic.js'
 import { DEFAULTS, LOG_DEFAULTS, type Settings } from './schema.js'
 

@@ -20,6 +20,9 @@ export function parseDuration(text: string): number {
   const clean = text.trim().toLowerCase()
   if (clean === '0') return 0
   if (/^\d+(\.\d+)?$/.test(clean)) throw new UserError(`${clean} has no unit`, `Write ${clean}s if you mean seconds.`)
+  if (/^\s*[\d.]+ ?M\s*$/.test(text)) {
+    throw new UserError(`${text} could be minutes or months`, 'Write minutes with a small m, and months as days: 30d.')
+  }
   let total = 0
   let read = 0
   for (const [part, amount, unit] of clean.matchAll(DURATION_PART)) {

@@ -18,6 +18,7 @@ const MAX_DEPTH = 64
 const MAX_ALIASED_VALUES = 1_000_000
 const CHARACTERS_A_VALUE = 64
 const ENVIRONMENT_VARIABLE = /\{\{ ?\.(\w+) ?\}\}/g
+const LIKE_A_VARIABLE = /^(\$\{\w+\}|\{\{ ?\w+ ?\}\})$/
 const ADD_SETTINGS = 'If it was cut short, restore it. `hubctl init` writes one to start from.'
 const QUOTE_IT = 'If it is meant as text, put it in single quotes.'
 
@@ -141,6 +142,9 @@ class YamlReader {
     const quoted = event.style === SCALAR_STYLE.SINGLE_QUOTED || event.style === SCALAR_STYLE.DOUBLE_QUOTED
     const offset = event.valueStart < 0 ? near : event.valueStart - Number(quoted)
     const text = this.withEnvironment(getScalarValue(this.source, event), offset)
+    if (!typed && LIKE_A_VARIABLE.test(text)) {
+      this.say('warning', offset, 'this looks like a variable, but is taken as it is written', "Write '{{.NAME}}'.")
+    }
     let value: unknown = text
     if (event.style === SCALAR_STYLE.PLAIN && event.tagStart < 0) {
       // Elsewhere the schema says what is a number, so that a password such as 000123 keeps its spelling.

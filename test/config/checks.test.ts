@@ -140,3 +140,17 @@ test('two bridges with one login are named without the token in their URL', () =
   const found = findings({ bridges: ['a', 'b'].map((name) => ({ name, ...bridge })) })
   expect(found).toEqual(saying('duplicate client id same at wss://h/mqtt ('))
 })
+
+test('a bad listener does not keep a bridge from being checked', () => {
+  const bridges = [{ name: 'b', url: 'tcp://127.0.0.1:1', out: [{ topic: '#' }] }]
+  expect(findings({ listen: ['1883', 'tcp://127.0.0.1:1'], bridges })).toEqual(saying('not a URL', "broker's own"))
+})
+
+test.each([
+  [{ storage: { dir: '~/data' } }, 'warning storage.dir: ~ is not the home folder'],
+  [{ principals: [user([{ action: 'sub', permit: ['#'], deny: ['keys/*'] }])] }, '* stands only for itself'],
+  [{ principals: [user([{ action: 'pub', permit: ['#'], deny: ['%U/name'] }])] }, '%U stands only for itself'],
+  [{ cluster: { name: 'c', nats: ['nats://127.0.0.1'], token: '{{TOKEN}}' } }, 'looks like a variable'],
+])('what other programs would expand draws a warning: %j', (input, words) => {
+  expect(findings(input)).toEqual(saying(words))
+})

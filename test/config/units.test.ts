@@ -24,6 +24,11 @@ test('a bare number is not taken for nanoseconds', () => {
   expect(() => parseDuration('20')).toThrow('20 has no unit')
 })
 
+test('a lone capital M, which may mean months, is not taken for minutes', () => {
+  expect(() => parseDuration('1M')).toThrow('minutes or months')
+  expect(parseDuration('1H30M')).toBe(5_400_000)
+})
+
 test('every spelling of a size is a power of 1024', () => {
   expect(['32768', '32k', '32KB', '32 KiB', '32768b'].map(parseSize)).toEqual(Array(5).fill(32_768))
   expect(['255m', '1.5G', '1t'].map(parseSize)).toEqual([255 * 2 ** 20, 1.5 * 2 ** 30, 2 ** 40])

@@ -12,7 +12,8 @@ export function checkBridges({ bridges, listen }: Config, report: Report): void 
     const path = ['bridges', index]
     if (report.failed(...path)) return
     const remote = parseListener(bridge.url)
-    const own = listen.find(
+    // Unlike `find`, this passes over the hole that a bad listener leaves.
+    const [own] = listen.filter(
       ({ host, port }) =>
         port === remote.port &&
         (host === remote.host || (remote.loopback && ['', '::', '0.0.0.0', 'localhost'].includes(host))),

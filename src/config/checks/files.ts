@@ -1,8 +1,7 @@
 import type { KeyObject, X509Certificate } from 'node:crypto'
 import { accessSync, constants, existsSync, statSync } from 'node:fs'
 import { dirname, isAbsolute } from 'node:path'
-import { UserError } from '../../text/user-error.js'
-import type { Config } from '../config.js'
+import type { CertificatePaths, Config } from '../config.js'
 import type { KeyPath, Report } from '../diagnostic.js'
 import { certificatesIn, privateKeyIn, readPem } from '../pem.js'
 import type { Settings } from '../schema.js'
@@ -35,16 +34,10 @@ function readFile<Content>(
   report: Report,
   read: (file: string) => Content,
 ): Content | undefined {
-  try {
-    return file === undefined ? undefined : read(file)
-  } catch (error) {
-    if (!(error instanceof UserError)) throw error
-    report.error(path, error.message, error.fix)
-    return undefined
-  }
+  return file === undefined ? undefined : report.attempt(path, () => read(file))
 }
 
-function checkClientCertificates(files: Config['certificate'], path: KeyPath, report: Report): void {
+function checkClientCertificates(files: CertificatePaths | undefined, path: KeyPath, report: Report): void {
   if (!files) return
   if (!files.cert !== !files.key && !report.failed(...path)) {
     report.error(path, 'cert and key go together', 'Give both, or neither.')
@@ -52,7 +45,7 @@ function checkClientCertificates(files: Config['certificate'], path: KeyPath, re
   checkCertificates(files, path, report)
 }
 
-function checkCertificates(files: NonNullable<Config['certificate']>, path: KeyPath, report: Report): void {
+function checkCertificates(files: CertificatePaths, path: KeyPath, report: Report): void {
   const authorities = readFile(files.ca, [...path, 'ca'], report, parseCertificates)
   const chain = readFile(files.cert, [...path, 'cert'], report, parseCertificates)
   const key = readFile(files.key, [...path, 'key'], report, parseKey)
@@ -79,8 +72,11 @@ function checkDates({ subject, validFrom, validTo }: X509Certificate, path: KeyP
   }
 }
 
-/** Only a warning, because the broker may run as another user than the one who checks its config. */
+/** Lack of permission is only a warning, because the broker may run as another user than the one who checks its config. */
 function checkWritable(folder: string, path: KeyPath, report: Report): void {
+  if (/\/~(\/|$)/.test(folder)) {
+    report.warning(path, `~ is not the home folder here, so this is in ${folder}`, "Write '{{.HOME}}' in its place.")
+  }
   let existing = folder
   while (!existsSync(existing)) existing = dirname(existing)
   if (!statSync(existing).isDirectory()) {

@@ -11,6 +11,8 @@ import { isEncrypted } from '../urls.js'
 import { refuseRepeats } from './repeats.js'
 
 const HASH_IT = 'Replace it with the output of `hubctl hash-password`.'
+/** A deny with such a level would keep nothing back. */
+const LIKE_A_WILDCARD = /(?<=^|\/)(\*+|%[CU])(?=\/|$)/
 
 export function checkPrincipals(settings: Settings, config: Config, report: Report): void {
   const user = ({ username }: PrincipalConfig): string => `user ${username}`
@@ -52,15 +54,20 @@ function checkAnonymous(anonymous: NonNullable<Settings['anonymous']>, report: R
 }
 
 function checkRules(all: WrittenRule[], report: Report): void {
+  for (const { rule, path } of all) checkRule(rule, path, report)
   for (const action of ['pub', 'sub']) {
     const rules = all.filter(({ rule }) => rule.action === action)
-    if (action === 'pub') for (const written of rules) checkSysPermit(written.rule, written.path, report)
     if (rules.length > 1 || rules[0]?.rule.effect === 'deny') checkPointless(rules, report)
   }
 }
 
-function checkSysPermit({ effect, filter }: PermitRule, path: KeyPath, report: Report): void {
-  if (effect === 'permit' && filter.startsWith('$SYS') && covers('$SYS/#', filter)) {
+function checkRule({ action, effect, filter }: PermitRule, path: KeyPath, report: Report): void {
+  const lookalike = LIKE_A_WILDCARD.exec(filter)?.[0]
+  if (lookalike) {
+    const fix = 'The wildcards are + and #, and the placeholders %c and %u.'
+    report.warning(path, `in ${effect} ${filter}, ${lookalike} stands only for itself`, fix)
+  }
+  if (action === 'pub' && effect === 'permit' && /^\$SYS(\/|$)/.test(filter)) {
     report.warning(path, `permit ${filter} is pointless: only the broker publishes under $SYS`, 'Remove it.')
   }
 }
