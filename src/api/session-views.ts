@@ -197,19 +197,10 @@ function oldestUnacknowledged({ courier }: Session, broker: Broker): SessionDeta
 function gapsOf(session: Session, subscriptions: Subscription[]): Gap[] {
   const { connection, courier } = session
   if (!isPersistent(session)) {
-    return connection?.sender.v5
-      ? [
-          {
-            why: 'its Session Expiry Interval is 0, so it ends with its connection',
-            fix: 'Connect with a Session Expiry Interval above 0, and Clean Start off.',
-          },
-        ]
-      : [
-          {
-            why: 'it is a clean session, so it ends with its connection',
-            fix: 'Connect with Clean Session off, and a fixed client id.',
-          },
-        ]
+    const [cause, fix] = connection?.sender.v5
+      ? ['its Session Expiry Interval is 0', 'Connect with a Session Expiry Interval above 0, and Clean Start off.']
+      : ['it is a clean session', 'Connect with Clean Session off, and a fixed client id.']
+    return [{ why: `${cause}, so it ends with its connection`, fix }]
   }
   const gaps: Gap[] = []
   if (connection?.cleanStart) {

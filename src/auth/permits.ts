@@ -7,7 +7,7 @@ type Action = PermitRule['action']
 
 const SYS_IS_OURS: Verdict = { allowed: false, why: 'only the broker publishes under $SYS' }
 
-const underSys = (topic: Topic): boolean => topic.reserved && topic.levelIs(0, '$SYS')
+export const underSys = (topic: Topic): boolean => topic.reserved && topic.levelIs(0, '$SYS')
 
 /** Every topic, and reading `$SYS`. */
 export class Unrestricted implements Permits {

@@ -1,4 +1,5 @@
 import type { Permits, Verdict } from '../auth/access.js'
+import { underSys } from '../auth/permits.js'
 import type { SubscribeRequest } from '../broker/hooks.js'
 import type { Message } from '../broker/message.js'
 import type { Session } from '../broker/session.js'
@@ -34,7 +35,7 @@ export function authorizePublish(
 ): Verdict | undefined {
   const { clientId, identity, permits } = asker
   const { topic, qos, retain } = message
-  if (identity.kind === 'trusted' || topic.levelIs(0, '$SYS')) return undefined
+  if (identity.kind === 'trusted' || underSys(topic)) return undefined
   const permitted = permits.mayPublish(topic)
   const name = topic.toString()
   let ruling: Ruling | undefined

@@ -1,11 +1,10 @@
+import { underSys } from '../auth/permits.js'
 import type { Interception } from '../broker/hooks.js'
 import { Message } from '../broker/message.js'
 import { UserError } from '../text/user-error.js'
 import type { Hook } from './hook.js'
 import type { HubMessage } from './types.js'
 import { draftOf, viewOfMessage } from './views.js'
-
-const underSys = ({ topic }: Message): boolean => topic.levelIs(0, '$SYS')
 
 /** Runs the `message.publish` hooks. Each gets an object of its own, so only what it returns counts. */
 export function intercept(hooks: Hook<'message.publish'>[], published: Message): Interception[] | undefined {
@@ -41,7 +40,7 @@ function rewrite(
     if (typeof value !== 'object' || value === null || value instanceof Uint8Array)
       throw new UserError('The value must be a message, such as { ...message, payload }')
     const message = Message.of(draftOf({ ...view, ...value }), old.origin)
-    if (underSys(message) && !underSys(old)) throw new UserError('Only the broker publishes under $SYS')
+    if (underSys(message.topic) && !underSys(old.topic)) throw new UserError('Only the broker publishes under $SYS')
     const changes = changesBetween(old, message)
     message.id = old.id
     message.receivedAt = old.receivedAt

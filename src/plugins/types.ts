@@ -1,7 +1,7 @@
 import type { MessageProperties } from '../mqtt/message-properties.js'
+import type { QoS } from '../mqtt/packet.js'
 
-export type { MessageProperties }
-export type QoS = 0 | 1 | 2
+export type { MessageProperties, QoS }
 
 /** A message to publish. */
 export interface Publication {

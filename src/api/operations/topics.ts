@@ -42,6 +42,8 @@ interface Branch {
   rate: number
 }
 
+type FoundBranch = Branch & { entry?: RecentTopic }
+
 export interface BranchRow extends Branch {
   /** If this very topic was published recently, or has a retained message. */
   recent?: TopicRow
@@ -70,22 +72,16 @@ function topicRow(entry: RecentTopic, { recentTopics, retained }: Broker): Topic
 function* branchesOf(
   { recentTopics, retained }: Broker,
   parent: string | undefined,
-): Generator<(Branch & { entry?: RecentTopic }) | undefined> {
+): Generator<FoundBranch | undefined> {
   const prefix = parent === undefined ? '' : `${parent}/`
-  const branches = new Map<string, Branch & { entry?: RecentTopic }>()
-  const branchAt = (level: string): Branch => ({
-    level,
-    topic: prefix + level,
-    leaf: true,
-    topics: 0,
-    count: 0,
-    rate: 0,
-  })
+  const branches = new Map<string, FoundBranch>()
+  const branchAt = (level: string): FoundBranch =>
+    branches.get(level) ?? { level, topic: prefix + level, leaf: true, topics: 0, count: 0, rate: 0 }
   for (const entry of recentTopics.entries) {
     yield undefined
     if (!entry.name.startsWith(prefix)) continue
     const [level] = entry.name.slice(prefix.length).split('/', 1)
-    const branch: Branch & { entry?: RecentTopic } = branches.get(level) ?? branchAt(level)
+    const branch = branchAt(level)
     branches.set(level, branch)
     branch.topics++
     branch.count += entry.count
@@ -93,9 +89,9 @@ function* branchesOf(
     if (entry.name === branch.topic) branch.entry = entry
     else branch.leaf = false
   }
-  for (const { level, leaf } of (parent === undefined ? retained.trie.root : retained.trie.node(parent))?.children() ??
-    []) {
-    const branch = branches.get(level) ?? branchAt(level)
+  const node = parent === undefined ? retained.trie.root : retained.trie.node(parent)
+  for (const { level, leaf } of node?.children() ?? []) {
+    const branch = branchAt(level)
     branches.delete(level)
     branch.leaf &&= leaf
     yield branch

@@ -61,21 +61,10 @@ const LOGIN_FIXES: Partial<Record<Ended['code'], string>> = {
 }
 
 export function whoLine(clients: Who[]): string | undefined {
-  const parts = [
-    listed(
-      'client',
-      clients.map(({ clientId }) => clientId),
-    ),
-    listed(
-      'user',
-      clients.map(({ username }) => username),
-    ),
-    listed(
-      'address',
-      clients.map(({ address }) => hostOf(address)),
-      'addresses',
-    ),
-  ]
+  const ids = clients.map(({ clientId }) => clientId)
+  const users = clients.map(({ username }) => username)
+  const hosts = clients.map(({ address }) => hostOf(address))
+  const parts = [listed('client', ids), listed('user', users), listed('address', hosts, 'addresses')]
   return parts.filter(Boolean).join('; ') || undefined
 }
 
