@@ -76,13 +76,17 @@ export class Grace {
     return commit
   }
 
-  /** False once the commit has to start after all. Call once a turn, while `waiting`. */
+  /** False once the commit has to start after all. Call once a turn, unless `allSettled`. */
   keepWaiting(): boolean {
     const { closed, turn } = this
     if (this.futile || this.pause > 0) return false
     for (const batch of closed) batch.turns++
-    if (turn.now - closed[0].closedAt < this.waitMs) this.setAlarm()
-    else if (closed[0].turns <= MIN_TURNS) turn.later(() => {})
+    // While the disk is outdated, batches stay after they have settled.
+    const latest = closed[0].closedAt + MAX_WAIT_MS
+    const oldest = turn.now < latest ? (closed.find(({ owed }) => owed > 0) as Batch) : closed[0]
+    const left = Math.min(oldest.closedAt + this.waitMs, latest) - turn.now
+    if (left > 0) this.setAlarm(left)
+    else if (oldest.turns <= MIN_TURNS) turn.later(() => {})
     else {
       this.pause = this.nextPause
       this.nextPause = Math.min(2 * this.nextPause, MAX_PAUSE)
@@ -104,11 +108,10 @@ export class Grace {
     this.waitMs = Math.min(Math.max(this.waitMs + (ms - this.waitMs) / 4, MIN_WAIT_MS), MAX_WAIT_MS)
   }
 
-  private setAlarm(): void {
-    const { turn } = this
+  private setAlarm(ms: number): void {
     if (this.alarmSet) return
     this.alarmSet = true
-    turn.clock.after(this.wake, Math.ceil(this.closed[0].closedAt + this.waitMs - turn.now))
+    this.turn.clock.after(this.wake, Math.ceil(ms))
   }
 
   private readonly wake = (): void => {
