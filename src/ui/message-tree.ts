@@ -2,7 +2,7 @@ import chalk from 'chalk'
 import type { Cause, Content, DeliveryView, HopView, PermitView, Publisher, Who } from '../observe/trace/lines.js'
 import { printable } from '../text/printable.js'
 import { formatBytes, formatCount } from './format.js'
-import { cutTo } from './table.js'
+import { cutTo } from './width.js'
 import { wrap } from './wrap.js'
 
 // The tree that trace and route-test share. Every text from a client passes `printable` here.
@@ -28,20 +28,29 @@ export const topicText = (topic: string): string => chalk.bold.cyan(printable(to
 export const atLine = (line: number | undefined): string => (line === undefined ? '' : ` (line ${line})`)
 export const onNode = (node: string | undefined): string =>
   node === undefined ? '' : ` on ${chalk.blue(printable(node))}`
-export const spaced = (...parts: (string | false | undefined)[]): string => parts.filter(Boolean).join('  ')
 
-export function drawBranches(branches: Branch[], indent = '', columns?: number): string[] {
-  return branches.flatMap(({ text, children = [] }, index) => {
+export function spaced(...parts: (string | false | undefined)[]): string {
+  let text = ''
+  for (const part of parts) if (part) text = text ? `${text}  ${part}` : part
+  return text
+}
+
+/** Each line begins with its line break, to hang below a heading. */
+export function drawBranches(branches: Branch[], indent = '', columns?: number): string {
+  let output = ''
+  branches.forEach(({ text, children }, index) => {
     const last = index === branches.length - 1
     const stem = `${indent}${last ? '   ' : '│  '}`
     const lead = `${chalk.dim(`${indent}${last ? '└─' : '├─'}`)} `
-    return [wrap(lead, `${chalk.dim(stem)}  `, text, columns), ...drawBranches(children, stem, columns)]
+    output += `\n${wrap(lead, `${chalk.dim(stem)}  `, text, columns)}`
+    if (children) output += drawBranches(children, stem, columns)
   })
+  return output
 }
 
 export function whoText({ clientId, username, address }: Who): string {
   if (!clientId) return chalk.bold(printable(address ?? 'the broker'))
-  const details = [username, address].filter(Boolean).join(' at ')
+  const details = username && address ? `${username} at ${address}` : username || address || ''
   return `${chalk.bold(printable(clientId))}${details && chalk.dim(` (${printable(details)})`)}`
 }
 
@@ -78,17 +87,17 @@ export const permitBranch = ({ allowed, why }: PermitView): Branch => ({
 export function payloadText({ size, payload, preview, encoding }: Content, room: number): string {
   if (size === 0) return chalk.dim('(empty)')
   const kept = payload ?? preview ?? ''
-  const total = chalk.dim(` (${formatBytes(size)})`)
+  const total = (): string => chalk.dim(` (${formatBytes(size)})`)
   const start = kept.slice(0, 4 * MAX_PAYLOAD_WIDTH)
   if (encoding === 'base64' || /[^\P{Cc}\t\n\r]/u.test(start)) {
     const hex = Buffer.from(start, encoding).toString('hex', 0, HEX_BYTES).replace(/..\B/g, '$& ')
-    return `${chalk.magenta(hex)}${size > HEX_BYTES ? '…' : ''}${total}`
+    return `${chalk.magenta(hex)}${size > HEX_BYTES ? '…' : ''}${total()}`
   }
   // Line breaks in JSON are only layout.
   const text = printable(/^\s*[{[]/.test(start) ? start.trim().replace(/[\r\n]\s*/g, ' ') : start)
   const width = Math.min(room, MAX_PAYLOAD_WIDTH)
   const whole = payload === start && cutTo(text, width) === text
-  return whole ? text : `${cutTo(`${text}…`, width - 12)}${total}`
+  return whole ? text : `${cutTo(`${text}…`, width - 12)}${total()}`
 }
 
 function deliveryBranch(delivery: DeliveryView, { forecast, home }: TreeStyle): Branch {
@@ -109,11 +118,12 @@ function deliveryBranches({ deliveries, otherDeliveries }: HopView, style: TreeS
   const ordered =
     deliveries.length > MAX_DELIVERIES ? deliveries.toSorted((one, other) => rank(one) - rank(other)) : deliveries
   const branches = ordered.slice(0, MAX_DELIVERIES).map((delivery) => deliveryBranch(delivery, style))
+  if (deliveries.length <= MAX_DELIVERIES && !otherDeliveries) return branches
   const rest = new Map<string, number>()
   for (const { outcome } of ordered.slice(MAX_DELIVERIES)) rest.set(outcome, (rest.get(outcome) ?? 0) + 1)
   const counts = [...rest].map(([outcome, count]) => `${formatCount(count)} more ${outcome}`)
   if (otherDeliveries) counts.push(`${formatCount(otherDeliveries)} to other clients`)
-  return counts.length === 0 ? branches : [...branches, { text: chalk.dim(`and ${counts.join(', ')}`) }]
+  return [...branches, { text: chalk.dim(`and ${counts.join(', ')}`) }]
 }
 
 export interface TreeStyle {
@@ -131,10 +141,10 @@ export interface TreeStyle {
 
 /** What hangs below the first hop: its recipients, then each route's copy with its own. */
 export function hopBranches(hops: HopView[], style: TreeStyle = {}): Branch[] {
+  if (hops.length === 1) return ownBranches(hops[0], style)
   const below = new Map<string | undefined, Branch[]>()
   for (const hop of hops) {
-    const children = [...outcomeBranches(hop, style), ...deliveryBranches(hop, style)]
-    if (hop.outcome === 'routed') children.push(...(style.remarks?.(hop) ?? []))
+    const children = ownBranches(hop, style)
     below.set(hop.id, children)
     if (hop.route === undefined) continue
     const { source, target, line } = hop.route
@@ -155,9 +165,13 @@ export function unwantedBranch({ retain }: HopView): Branch {
   return { text: retain ? chalk.dim('∅ no subscribers now') : chalk.yellow('∅ no subscribers') }
 }
 
-function outcomeBranches(hop: HopView, { unwanted = unwantedBranch }: TreeStyle): Branch[] {
+/** What became of one hop, apart from its copies. */
+function ownBranches(hop: HopView, style: TreeStyle): Branch[] {
+  const { unwanted = unwantedBranch, remarks } = style
   const branches: Branch[] = hop.notRetained ? [{ text: bad(`not retained: ${hop.notRetained}`) }] : []
   if (hop.outcome === 'no-subscribers') branches.push(unwanted(hop))
   else if (hop.outcome !== 'routed') branches.push({ text: bad(`${hop.outcome}: ${causeText(hop)}`) })
+  branches.push(...deliveryBranches(hop, style))
+  if (hop.outcome === 'routed' && remarks) branches.push(...remarks(hop))
   return branches
 }

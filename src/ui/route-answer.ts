@@ -38,7 +38,7 @@ export function renderRouteAnswer(answer: RouteAnswer): string {
     }),
   ]
   const head = spaced(topicText(answer.topic), flagsText(hops[0]), sender)
-  return [head, ...drawBranches(branches), wrap('', '', chalk.dim(sourceText(answer)))].join('\n')
+  return `${head}${drawBranches(branches)}\n${wrap('', '', chalk.dim(sourceText(answer)))}`
 }
 
 function sourceText({ source, node, file }: RouteAnswer): string {

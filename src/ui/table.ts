@@ -1,6 +1,7 @@
 import chalk from 'chalk'
 import { printable } from '../text/printable.js'
 import { formatCount } from './format.js'
+import { cutTo, widthOf } from './width.js'
 
 const GAP = '  '
 const MIN_CUT_WIDTH = 10
@@ -19,24 +20,6 @@ export interface Column<Row> {
 }
 
 const textOf = (value: Value): string => (typeof value === 'number' ? formatCount(value) : printable(value ?? '-'))
-
-const WIDE = /[\p{Emoji_Presentation}\p{sc=Han}\p{sc=Hangul}\u3000-\u30ff\uff01-\uff60]/gu
-const ZERO_WIDTH = /[\p{Mn}\p{Me}\p{Cf}]/gu
-
-/** The columns that printable text takes on a terminal. */
-export function widthOf(text: string): number {
-  return /^[ -~]*$/.test(text) ? text.length : [...text.replace(ZERO_WIDTH, '').replace(WIDE, '..')].length
-}
-
-export function cutTo(text: string, width: number): string {
-  if (widthOf(text) <= width) return text
-  let kept = ''
-  for (const character of text) {
-    if (widthOf(kept + character) >= width) break
-    kept += character
-  }
-  return `${kept}…`
-}
 
 /** Columns are as wide as their widest cell, so an id is never cut. */
 export function renderTable<Row>(

@@ -33,11 +33,13 @@ import {
   WAITS,
   whoText,
 } from './message-tree.js'
-import { cutTo } from './table.js'
-import { visibleWidth, wrap } from './wrap.js'
+import { cutTo, widthOf } from './width.js'
+import { wrap } from './wrap.js'
 
 const INDENT = '  '
 const CLOCK_WIDTH = 13
+const BELOW_CLOCK = ' '.repeat(CLOCK_WIDTH + 2)
+const UNLIMITED = Number.POSITIVE_INFINITY
 const MAX_FIELDS_WIDTH = 300
 const NOTICEABLE_LAG_MS = 100
 const SESSION_ENDS = {
@@ -51,16 +53,23 @@ const SESSION_ENDS = {
 
 const two = (number: number): string => String(number).padStart(2, '0')
 
+/** In a flood, many lines share a millisecond. */
+const latest = { time: '', clock: '' }
+
 /** In local time. */
 function clock(time: string): string {
-  const at = new Date(time)
-  return `${two(at.getHours())}:${two(at.getMinutes())}:${two(at.getSeconds())}${time.slice(19, 23)}`
+  if (time !== latest.time) {
+    const at = new Date(time)
+    latest.time = time
+    latest.clock = `${two(at.getHours())}:${two(at.getMinutes())}:${two(at.getSeconds())}${time.slice(19, 23)}`
+  }
+  return latest.clock
 }
 
 const nodeLabel = ({ cluster, node }: Stamp): string => (cluster ? `${chalk.blue(`[${printable(node)}]`)} ` : '')
 
 const timed = (line: Stamp, text: string, columns?: number): string =>
-  wrap(`${chalk.dim(clock(line.time))} `, ' '.repeat(CLOCK_WIDTH + 2), nodeLabel(line) + text, columns)
+  wrap(`${chalk.dim(clock(line.time))} `, BELOW_CLOCK, nodeLabel(line) + text, columns)
 
 /** Ordinary comings and goings stay in the background. */
 const quietly = (clientId = '', text: string): string => chalk.dim(printable(`${clientId} ${text}`))
@@ -81,17 +90,13 @@ function repeats({ count = 1, firstTime }: Stamp): string | false {
 }
 
 /** A message and its copies. */
-export function renderMessage(
-  lines: MessageLine[],
-  columns = process.stdout.columns ?? Number.POSITIVE_INFINITY,
-): string {
+export function renderMessage(lines: MessageLine[], columns = process.stdout.columns ?? UNLIMITED): string {
   const [first] = lines
   const { permit, plugins = [], publishedTopic, properties, past } = first
   const [what, who] = [spaced(topicText(first.topic), flagsText(first)), `from ${publisherText(first.from)}`]
   const end = spaced(repeats(first), tagIfOpen(first))
-  const oneLine =
-    columns === Number.POSITIVE_INFINITY ||
-    CLOCK_WIDTH + visibleWidth(nodeLabel(first) + spaced(what, who, end)) <= columns
+  const heading = spaced(what, who, end)
+  const oneLine = columns === UNLIMITED || CLOCK_WIDTH + widthOf(nodeLabel(first) + heading) <= columns
   const branches: Branch[] = permit?.allowed ? [permitBranch(permit)] : []
   if (publishedTopic !== undefined) branches.push({ text: chalk.dim(`published to ${printable(publishedTopic)}`) })
   for (const { by, what, stopped } of plugins) {
@@ -99,21 +104,19 @@ export function renderMessage(
   }
   branches.push(...hopBranches(lines, { tag: tagIfOpen, home: first.cluster && first.node }))
   if (past && branches.length === 0) branches.push({ text: chalk.dim("routed; this is the topic's last message") })
-  const content = [...(oneLine ? [] : [who]), payloadText(first, columns - 6)]
+  const content = oneLine ? [] : [who]
+  content.push(payloadText(first, columns - 6))
   if (properties) content.push(chalk.dim(fieldsText(properties)))
   const bar = `${chalk.dim(`${INDENT}│`)}  `
-  const stem = content.map((text) => wrap(bar, bar, text, columns))
-  return [
-    timed(first, spaced(what, oneLine && who, end), columns),
-    ...stem,
-    ...drawBranches(branches, INDENT, columns),
-  ].join('\n')
+  let output = oneLine ? timed(first, heading, UNLIMITED) : timed(first, spaced(what, end), columns)
+  for (const text of content) output += `\n${wrap(bar, bar, text, columns)}`
+  return output + drawBranches(branches, INDENT, columns)
 }
 
 /** Any line but a message's. */
 export function renderEvent(line: Exclude<Facts, { type: 'message' }> & Stamp, columns?: number): string {
   const { text, children = [] } = eventBranch(line)
-  return [timed(line, spaced(text, repeats(line)), columns), ...drawBranches(children, INDENT, columns)].join('\n')
+  return timed(line, spaced(text, repeats(line)), columns) + drawBranches(children, INDENT, columns)
 }
 
 export const renderSkipped = (count: number): string =>

@@ -1,5 +1,4 @@
-import { stripVTControlCharacters } from 'node:util'
-import { widthOf } from './table.js'
+import { widthOf } from './width.js'
 
 const ESCAPE = '\u001b'
 const COLOUR = new RegExp(`${ESCAPE}\\[\\d+m`, 'g')
@@ -7,16 +6,15 @@ const COLOUR = new RegExp(`${ESCAPE}\\[\\d+m`, 'g')
 const WORD = /( *)((?:`hubctl [^`]*`|[^ ])+)/g
 const MIN_ROOM = 30
 
-export const visibleWidth = (text: string): number => widthOf(stripVTControlCharacters(text))
-
 /** Breaks coloured text at spaces to fit the terminal. `lead` begins the first line, and `hang` each of the others. */
 export function wrap(lead: string, hang: string, text: string, columns = process.stdout.columns): string {
   if (!columns || lead.length + text.length <= columns / 2) return lead + text
-  const room = Math.max(columns - visibleWidth(hang), MIN_ROOM)
+  if (widthOf(lead) + widthOf(text) <= columns && !text.endsWith(' ')) return lead + text
+  const room = Math.max(columns - widthOf(hang), MIN_ROOM)
   let output = lead
-  let used = visibleWidth(lead) - visibleWidth(hang)
+  let used = widthOf(lead) - widthOf(hang)
   for (const { 1: gap, 2: word, index } of text.matchAll(WORD)) {
-    const width = visibleWidth(word)
+    const width = widthOf(word)
     if (index > 0 && used + gap.length + width > room) {
       const colours = text.slice(0, index).match(COLOUR)
       output += colours ? `${ESCAPE}[0m\n${hang}${colours.join('')}${word}` : `\n${hang}${word}`

@@ -1,6 +1,6 @@
 import { stripVTControlCharacters } from 'node:util'
 import chalk from 'chalk'
-import { widthOf } from '../table.js'
+import { widthOf } from '../width.js'
 import { wrap } from '../wrap.js'
 
 // These take printable text, which chalk may have painted.

@@ -32,5 +32,5 @@ export function renderTrie(lines: TrieLine[]): string {
     open[depth].push({ text: labelOf(line), children: open[depth + 1] })
     if (more > 0) open[depth].push({ text: chalk.dim(`… ${formatCount(more)} more (--all)`) })
   }
-  return roots.flatMap(({ text, children = [] }) => [text, ...drawBranches(children, '', UNWRAPPED)]).join('\n')
+  return roots.map(({ text, children = [] }) => text + drawBranches(children, '', UNWRAPPED)).join('\n')
 }
