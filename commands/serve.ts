@@ -7,6 +7,7 @@ import { HubCommand } from '../src/ui/command.js'
 import { renderDiagnostics } from '../src/ui/diagnostics.js'
 import { startServeUi } from '../src/ui/top/serve-ui.js'
 import { hasTerminal } from '../src/ui/top/top.js'
+import { version } from '../src/version.js'
 
 export default class Serve extends HubCommand {
   static override summary = 'Run the broker'
@@ -41,7 +42,7 @@ export default class Serve extends HubCommand {
     })
     const stopped = runUntilSignalled(hub, flags.ui ? startServeUi(hub) : undefined)
     const urls = hub.listeners.list().map(({ url }) => url)
-    this.tell(renderBanner(config, urls, this.config.version))
+    this.tell(renderBanner(config, urls, version()))
     await stopped
   }
 }

@@ -8,8 +8,8 @@ import { printable } from '../src/text/printable.js'
 import { UserError } from '../src/text/user-error.js'
 import { filterFault } from '../src/topics/filter.js'
 import { ClientCommand, clientIdFlag, qosFlag } from '../src/ui/client-command.js'
-import { messageJson, messageText } from '../src/ui/client-text.js'
 import { durationFlag } from '../src/ui/duration-flag.js'
+import { messageJson, messageText } from '../src/ui/sub-text.js'
 
 export default class Sub extends ClientCommand {
   static override summary = 'Subscribe and print what comes, from this broker or any other'

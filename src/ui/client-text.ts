@@ -1,14 +1,8 @@
-import chalk from 'chalk'
-import type { Message } from '../broker/message.js'
 import type { Fed } from '../client/feed.js'
 import { explainReason } from '../client/refusals.js'
 import { Reason } from '../mqtt/reasons.js'
-import { describeContent } from '../observe/trace/describe.js'
-import { printable } from '../text/printable.js'
 import { UserError } from '../text/user-error.js'
-import { jsonLine } from './command.js'
 import { plural } from './format.js'
-import { spaced, topicText } from './message-tree.js'
 import type { Survey } from './recording.js'
 
 const REFUSAL_FIXES: Record<number, string | undefined> = {
@@ -37,22 +31,4 @@ export function surveyNotes({ skipped, missing, withProperties }: Survey, v5: bo
   if (missing > 0) notes.push(`The recording has gaps: the trace had passed over ${plural(missing, 'event')}.`)
   if (withProperties > 0 && !v5) notes.push(`The properties of ${plural(withProperties, 'message')} need MQTT 5.0.`)
   return notes
-}
-
-/** The whole payload on one line: text escaped, anything else in hex. */
-export function messageText(message: Message): string {
-  const { payload = '', encoding } = describeContent(message)
-  const body = encoding ? chalk.magenta(`0x${message.payload.toString('hex')}`) : printable(payload)
-  return spaced(
-    topicText(message.topic.toString()),
-    body || chalk.dim('(empty)'),
-    message.retain && chalk.yellow('(retained)'),
-  )
-}
-
-/** In the form of a trace's line, which `replay` takes. */
-export function messageJson(message: Message): string {
-  const { topic, qos, retain } = message
-  const time = new Date().toISOString()
-  return jsonLine({ type: 'message', time, topic: topic.toString(), qos, retain, ...describeContent(message) })
 }

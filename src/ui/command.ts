@@ -1,10 +1,12 @@
-import { Command, Errors } from '@oclif/core'
+import { Command, Config, Errors, type Interfaces, Parser } from '@oclif/core'
 import { chalkStderr } from 'chalk'
 import { ApiError } from '../api/protocol.js'
 import { systemCause } from '../config/text-file.js'
 import { printable } from '../text/printable.js'
 import { UserError } from '../text/user-error.js'
 import { UsageError, usageErrorOf } from './usage.js'
+
+type Values = Record<string, unknown>
 
 const printableLines = (text: string): string => text.split('\n').map(printable).join('\n')
 
@@ -20,6 +22,21 @@ export function fail(error: UserError): void {
 
 /** The base of every command: results to standard output, all else to standard error. */
 export abstract class HubCommand extends Command {
+  /** Runs the command without loading oclif's config, which serves help and plugins and takes a tenth of the start-up. */
+  static launch(this: new (argv: string[], config: Config) => HubCommand, argv: string[], root: string): Promise<void> {
+    return new this(argv, Object.assign(new Config({ root }), { bin: 'hubctl' }))._run()
+  }
+
+  /** oclif's own would ask the config for hooks. */
+  protected override parse<Own extends Values, Base extends Values, Args extends Values>(
+    command: Interfaces.Input<Own, Base, Args>,
+  ): Promise<Interfaces.ParserOutput<Own, Base, Args>> {
+    // With NODE_ENV=development, oclif would warn that the command never parsed its flags.
+    this.parsed = true
+    const flags = { ...command.baseFlags, ...command.flags } as Interfaces.FlagInput<Own>
+    return Parser.parse(this.argv, { ...command, flags })
+  }
+
   protected print(text: string): void {
     void this.write(`${text}\n`)
   }
@@ -47,8 +64,6 @@ export abstract class HubCommand extends Command {
   protected override async catch(error: Error): Promise<unknown> {
     if (error instanceof UserError) return fail(error)
     if (!(error instanceof Errors.CLIError)) return super.catch(error)
-    // With NODE_ENV=development, oclif would warn that the command never parsed its flags.
-    this.parsed = true
     return fail(usageErrorOf(error, this.ctor))
   }
 }

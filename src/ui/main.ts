@@ -12,24 +12,29 @@ const HELP_FLAGS = ['--help', '-h']
 /** Runs a command line. `root` is the package's folder. */
 export async function main(root: URL, argv: string[]): Promise<void> {
   const read = (file: string) => JSON.parse(readFileSync(new URL(file, root), 'utf8'))
-  const pjson = read('package.json')
   const commands = Object.keys(read('oclif.manifest.json').commands).map((id) => id.split(':'))
   const words = commands.find((each) => each.every((word, index) => word === argv[index]))
   const wantsHelp = argv.slice(0, argv.includes('--') ? argv.indexOf('--') : undefined).some(isHelpFlag)
   const incomplete = words || wantsHelp ? undefined : incompleteCommand(argv, commands)
   if (incomplete) return fail(incomplete)
-  // Help, autocomplete and did-you-mean take time to load, and one of our own commands needs none of them.
-  if (words) pjson.oclif.plugins = []
-  settings.enableAutoTranspile = false
   try {
-    const config = await Config.load({ root: fileURLToPath(root), pjson })
+    if (words && !wantsHelp) return await launch(root, words, argv.slice(words.length))
+    const pjson = read('package.json')
+    // Autocomplete and did-you-mean take time to load, and the help of one of our own commands needs neither.
+    if (words) pjson.oclif.plugins = []
+    settings.enableAutoTranspile = false
     // `run` would take a stray argument for a part of the command's name.
-    if (words && !wantsHelp) await config.runCommand(words.join(':'), argv.slice(words.length))
-    else await run(words ? [...words, '--help'] : argv, config)
+    await run(words ? [...words, '--help'] : argv, await Config.load({ root: fileURLToPath(root), pjson }))
   } catch (error) {
     const unknown = error instanceof Errors.CLIError && error.oclif.exit === NOT_FOUND
     await handle(unknown ? unknownCommand(error, argv, commands) : (error as Error))
   }
+}
+
+async function launch(root: URL, words: string[], argv: string[]): Promise<void> {
+  const { default: command } = await import(new URL(`dist/commands/${words.join('/')}.js`, root).href)
+  command.id = words.join(':')
+  await command.launch(argv, fileURLToPath(root))
 }
 
 const isHelpFlag = (word: string): boolean => HELP_FLAGS.includes(word)

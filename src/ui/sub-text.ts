@@ -1,0 +1,24 @@
+import chalk from 'chalk'
+import type { Message } from '../broker/message.js'
+import { describeContent } from '../observe/trace/describe.js'
+import { printable } from '../text/printable.js'
+import { jsonLine } from './command.js'
+import { spaced, topicText } from './message-tree.js'
+
+/** The whole payload on one line: text escaped, anything else in hex. */
+export function messageText(message: Message): string {
+  const { payload = '', encoding } = describeContent(message)
+  const body = encoding ? chalk.magenta(`0x${message.payload.toString('hex')}`) : printable(payload)
+  return spaced(
+    topicText(message.topic.toString()),
+    body || chalk.dim('(empty)'),
+    message.retain && chalk.yellow('(retained)'),
+  )
+}
+
+/** In the form of a trace's line, which `replay` takes. */
+export function messageJson(message: Message): string {
+  const { topic, qos, retain } = message
+  const time = new Date().toISOString()
+  return jsonLine({ type: 'message', time, topic: topic.toString(), qos, retain, ...describeContent(message) })
+}
