@@ -4,6 +4,7 @@ import { localUrlOf } from '../client/local.js'
 import { DEFAULT_URL, type Target, targetOf } from '../client/target.js'
 import type { QoS, Version } from '../mqtt/packet.js'
 import { HubCommand } from './command.js'
+import { type LocalChoice, localIdentity } from './local-broker.js'
 import { checkUsage } from './usage.js'
 
 const VERSIONS: Record<string, Version> = { '5.0': 5, '5': 5, '3.1.1': 4, '3.1': 3 }
@@ -37,6 +38,7 @@ export abstract class ClientCommand extends HubCommand {
       summary: 'Pick the hubctl that serves this config',
       exclusive: ['url'],
     }),
+    node: Flags.string({ helpGroup, helpValue: 'NAME', summary: 'Pick the hubctl of this name', exclusive: ['url'] }),
     username: Flags.string({ helpGroup, char: 'u', helpValue: 'NAME', summary: 'Or set HUBCTL_USERNAME' }),
     password: Flags.string({
       helpGroup,
@@ -52,7 +54,7 @@ export abstract class ClientCommand extends HubCommand {
 
   protected async target(flags: Interfaces.InferredFlags<typeof ClientCommand.baseFlags>): Promise<Target> {
     const { ca, cert, key, protocol } = flags
-    const url = flags.url ?? (await ownBrokerUrl(flags.config))
+    const url = flags.url ?? (await ownBrokerUrl(flags))
     const target = checkUsage(() => targetOf(url, { version: VERSIONS[protocol], certificate: { ca, cert, key } }))
     const { HUBCTL_USERNAME, HUBCTL_PASSWORD } = process.env
     target.username = flags.username ?? target.username ?? (HUBCTL_USERNAME || undefined)
@@ -68,7 +70,7 @@ export abstract class ClientCommand extends HubCommand {
   }
 }
 
-async function ownBrokerUrl(config: string | undefined): Promise<string> {
-  const api = await (config === undefined ? findBroker({}) : requireBroker({ config }))
-  return (api && localUrlOf((await api.call('identity', {})).listeners)) ?? DEFAULT_URL
+async function ownBrokerUrl(choice: LocalChoice): Promise<string> {
+  const identity = await localIdentity(choice, choice.config === undefined ? findBroker : requireBroker)
+  return (identity && localUrlOf(identity.listeners)) ?? DEFAULT_URL
 }

@@ -3,6 +3,7 @@ import { z } from 'zod'
 import { checkedText, describeIssues, topicName } from '../api/fields.js'
 import { draftOf, messageFields } from '../api/message-json.js'
 import type { Draft } from '../broker/message.js'
+import { BRIDGE_MARK } from '../client/bridge-mark.js'
 import type { Feed } from '../client/feed.js'
 import { linesOf, nameOfFile, parseLine } from '../client/json-lines.js'
 import { MAX_PACKET_BYTES } from '../mqtt/packet.js'
@@ -48,6 +49,7 @@ interface Recorded {
 export class Recording {
   /** Of the last reading. */
   survey = emptySurvey()
+  private readonly began = Date.now()
 
   constructor(
     private readonly file: string,
@@ -114,10 +116,21 @@ export class Recording {
       return undefined
     }
     const { retain, time, ...fields } = message.parse(value)
+    const at = time ? Date.parse(time) : undefined
+    // A live trace piped into a replay can be part of a ring, which only the mark stops.
+    if (at === undefined || at < this.began) fields.properties = unmarked(fields.properties)
     survey.messages++
     if (Object.keys(fields.properties).length > 0) survey.withProperties++
-    return { line, draft: { ...draftOf(fields, MAX_PACKET_BYTES), retain }, time: time ? Date.parse(time) : undefined }
+    return { line, draft: { ...draftOf(fields, MAX_PACKET_BYTES), retain }, time: at }
   }
+}
+
+type Properties = z.output<typeof message>['properties']
+
+/** A bridge would take a marked message for one that has come round a ring, and drop it. */
+function unmarked({ userProperties = [], ...others }: Properties): Properties {
+  const kept = userProperties.filter(([name]) => name !== BRIDGE_MARK)
+  return kept.length > 0 ? { ...others, userProperties: kept } : others
 }
 
 function emptySurvey(): Survey {

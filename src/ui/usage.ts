@@ -2,15 +2,22 @@ import type { Command } from '@oclif/core'
 import { suggestKey } from '../config/suggest.js'
 import { UserError } from '../text/user-error.js'
 
+/** The API does not know at which address its listeners can be reached from here, so none is guessed. */
+const IN_PLACE_OF_HUB: Record<string, string | undefined> = {
+  url: 'Give its MQTT address with --url mqtt://HOST:PORT, or pick one that runs here with --config FILE or --node NAME.',
+  dir: "Run it on the broker's machine, and pick the broker there with --config FILE or --node NAME.",
+}
+
 /** A command line that is wrong. It exits 2. */
 export class UsageError extends UserError {}
 
-/** For work that fails only over what was typed. */
-export function checkUsage<Result>(check: () => Result): Result {
+/** For work that fails only over what was typed. `flag` begins a message that does not name its subject. */
+export function checkUsage<Result>(check: () => Result, flag?: string): Result {
   try {
     return check()
   } catch (error) {
-    throw error instanceof UserError ? new UsageError(error.message, error.fix) : error
+    if (!(error instanceof UserError)) throw error
+    throw new UsageError(flag ? `${flag}: ${error.message}` : error.message, error.fix)
   }
 }
 
@@ -27,7 +34,9 @@ export function usageErrorOf(error: Error & { flags?: string[] }, command: Comma
   }
   // What follows the name may be a password.
   const [written] = /^--[^=]*|^-./su.exec(error.flags[0]) ?? error.flags
-  const meant =
-    written.startsWith('--') && suggestKey(written.slice(2), Object.keys({ ...command.baseFlags, ...command.flags }))
+  const known = Object.keys({ ...command.baseFlags, ...command.flags })
+  const instead = written === '--hub' && known.map((flag) => IN_PLACE_OF_HUB[flag]).find(Boolean)
+  if (instead) return new UsageError("This command does not use a broker's HTTP API, so it takes no --hub", instead)
+  const meant = written.startsWith('--') && suggestKey(written.slice(2), known)
   return new UsageError(`Unknown flag ${written}`, meant ? `Did you mean --${meant}?` : help)
 }

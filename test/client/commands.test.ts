@@ -131,6 +131,22 @@ describe('replay', () => {
     expect(packets.slice(2)).toEqual(packets.slice(0, 2))
   })
 
+  it("leaves out a bridge's mark, unless the message is live", async () => {
+    const { broker } = await startHub()
+    const seen = []
+    broker.events.routed.on(({ hops: [{ message }] }) => {
+      if (`${message.topic}` === 't') seen.push(message.properties.userProperties)
+    })
+    const [mark, own] = [
+      ['hubctl-bridge', 'abc'],
+      ['by', 'me'],
+    ]
+    const marked = (time) => line('t', { time, properties: { userProperties: [mark, own] } })
+    const input = [marked('2020-01-01T00:00:00Z'), marked('2999-01-01T00:00:00Z')].join('\n')
+    await hubctl(['replay', '-', '--speed', 'max'], { input })
+    expect(seen).toEqual([[own], [mark, own]])
+  })
+
   it('keeps the recorded pace, times --speed', async () => {
     const { broker } = await startHub()
     const file = fileOf(
