@@ -16,7 +16,7 @@ test('clients and store pick one of two brokers by name, and never another in it
   await run('pub t right --node second')
   expect(texts(await second.receive())).toEqual(['right'])
   await first.expectNothing()
-  expect((await run('store check --node second')).stdout).toContain(hub.config.storage.dir)
+  expect((await run('store check --node second')).stdout).toContain(hub.broker.config.storage.dir)
 })
 
 test('a command that has no --hub says what to use', async () => {
