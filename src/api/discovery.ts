@@ -35,10 +35,7 @@ export async function findBroker({ config, hub, node }: BrokerChoice): Promise<A
   const running = await runningBrokers(isNamed)
   const meant = narrowed(running.filter(serves), node)
   if (meant.length > 1) {
-    const pick =
-      node === undefined && meant.some(({ identity }) => identity?.cluster)
-        ? '--node NAME or --config FILE'
-        : '--config FILE'
+    const pick = node === undefined ? '--node NAME or --config FILE' : '--config FILE'
     const fix = config ? 'Stop one, or use --hub URL.' : `Pick one with ${pick}.`
     throw new UserError(`${meant.length} brokers are running:\n${describe(meant)}`, fix)
   }
