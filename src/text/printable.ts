@@ -3,6 +3,8 @@ const SHORT_ESCAPES: Record<string, string> = { '\n': '\\n', '\r': '\\r', '\t': 
 
 /** Escapes whatever in a client's text could move a cursor, start a line or reverse one. */
 export function printable(text: string): string {
+  // `replace` with a callback is slow even where nothing matches.
+  if (text.search(UNPRINTABLE) < 0) return text
   return text.replace(
     UNPRINTABLE,
     (character) => SHORT_ESCAPES[character] ?? `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
