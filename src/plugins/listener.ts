@@ -45,6 +45,7 @@ export class Listeners {
     let connection: Connection
 
     const connect = (retainHandling: number): void => {
+      // Messages are taken from the broker's event, which still knows who sent them, so their bytes are not needed.
       connection = broker.accept(wireToNowhere(() => timers.set(comeBack, turn.now + COME_BACK_MS)))
       connection.clientId = `plugin:${plugin}:${randomBytes(6).toString('hex')}`
       this.remember(connection, hear)
@@ -76,8 +77,7 @@ export class Listeners {
   }
 }
 
-/** Messages are taken from the broker's event, which still knows who sent them, so their bytes are not needed. */
-function wireToNowhere(close: () => void): Wire {
+export function wireToNowhere(close = (): void => {}): Wire {
   const nothing = (): void => {}
   const peer = { address: 'in-process', port: 0, listener: 'plugin', loopback: true }
   return { peer, buffered: 0, write: nothing, pause: nothing, resume: nothing, close }

@@ -3,8 +3,8 @@ import { followRules, sessionIdOf } from '../../bridge/session.js'
 import { Broker } from '../../broker/broker.js'
 import { NO_PERMITS, Session } from '../../broker/session.js'
 import type { Store } from '../../broker/store.js'
-import type { Wire } from '../../broker/wire.js'
 import type { BridgeConfig, Config } from '../../config/config.js'
+import { wireToNowhere } from '../../plugins/listener.js'
 import type { Tested } from './route-test.js'
 
 /** The real store may belong to a running broker. */
@@ -13,15 +13,6 @@ const NO_STORE: Store = {
   commit: async () => {},
   shortage: undefined,
   close: async () => {},
-}
-
-const NO_WIRE: Wire = {
-  peer: { address: '', port: 0, listener: '', loopback: true },
-  buffered: 0,
-  write() {},
-  pause() {},
-  resume() {},
-  close() {},
 }
 
 /** A broker with a config's permits, routes and bridges, but no clients, ports or files. */
@@ -39,7 +30,7 @@ export function offlineHub(config: Config): Tested {
 
 /** A bridge's session as it is while the link is up. */
 function standIn(broker: Broker, { name, out }: BridgeConfig): void {
-  const { sender } = broker.accept(NO_WIRE, name)
+  const { sender } = broker.accept(wireToNowhere(), name)
   const identity = { kind: 'trusted' } as const
   const session = new Session(broker, 0, {
     clientId: sessionIdOf(broker.config, name),
