@@ -88,7 +88,7 @@ test('export and import keep every byte and property, and disturb no subscriber'
 
 test('an import may have a byte order mark, CRLF and blank lines; expired messages are left out', async () => {
   const started = await startHub()
-  const input = `\ufeff${lineOf('a')}\r\n\r\n${lineOf('late', { expiresAt: '2020-01-01T00:00:00Z' })}\r\n${lineOf('b')}`
+  const input = `\ufeff${lineOf('a')}\r\n\r\n${lineOf('late', { expiresAt: '2020-01-01 00:00:00Z' })}\r\n${lineOf('b')}`
   expect((await retained('import - --dry-run', input)).stdout).toContain('Would import 2')
   expect(await topicsOf(started)).toEqual([])
   expect(JSON.parse((await retained('import - --json', input)).stdout)).toMatchObject({ imported: 2, expired: 1 })

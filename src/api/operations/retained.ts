@@ -6,7 +6,7 @@ import { Origin } from '../../broker/origin.js'
 import { VALUE_BYTES } from '../../broker/recent-topics.js'
 import type { Retained } from '../../broker/retained.js'
 import type { QoS } from '../../mqtt/packet.js'
-import { describeContent } from '../../observe/trace/describe.js'
+import { describeContent } from '../../observe/trace/content.js'
 import type { Content } from '../../observe/trace/lines.js'
 import type { LineSink } from '../../pacing/line-sink.js'
 import { sendEach } from '../../pacing/line-sink.js'
@@ -85,7 +85,11 @@ const exported = z.strictObject({
   ...messageFields,
   size: z.int().optional(),
   preview: z.undefined('is only the start of a payload: import what `retained export` wrote').optional(),
-  expiresAt: z.iso.datetime({ offset: true }).optional(),
+  expiresAt: z
+    .string()
+    .overwrite((text) => text.replace(' ', 'T'))
+    .pipe(z.iso.datetime({ offset: true }))
+    .optional(),
   ...Object.fromEntries(['time', 'from', 'replays', 'id', 'retain'].map((name) => [name, z.unknown().optional()])),
 })
 

@@ -1,0 +1,23 @@
+import { isUtf8 } from 'node:buffer'
+import type { Message } from '../../broker/message.js'
+import type { Content } from './lines.js'
+
+/** Of a payload longer than `maxBytes`, only a preview. */
+export function describeContent(message: Message, maxBytes = Infinity): Content {
+  const content = describePayload(message.payload.subarray(0, maxBytes), message.payloadSize)
+  if (message.propertiesStart === message.payloadStart) return content
+  const { properties } = message
+  return { ...content, properties: { ...properties, correlationData: properties.correlationData?.toString('base64') } }
+}
+
+/** `bytes` may be only the start of a payload of that size. */
+export function describePayload(bytes: Buffer, size: number): Content {
+  if (bytes.length === size) {
+    return isUtf8(bytes)
+      ? { size, payload: bytes.toString() }
+      : { size, payload: bytes.toString('base64'), encoding: 'base64' }
+  }
+  // The cut may have fallen within a character.
+  const text = [0, 1, 2, 3].map((less) => bytes.subarray(0, bytes.length - less)).find((start) => isUtf8(start))
+  return text ? { size, preview: text.toString() } : { size, preview: bytes.toString('base64'), encoding: 'base64' }
+}
