@@ -6,15 +6,15 @@ export const LARGE = 256 * 1024
 const CAPACITY = 8 * 1024 * 1024
 
 /**
- * The one buffer that a turn's reads and replies are put in, so that output can be described by offsets.
- * When it grows, offsets stay valid and the old buffer stays readable.
+ * The one buffer that reads and replies are put in, so that output can be described by offsets.
+ * When it grows, offsets stay valid and the old buffer stays readable. Any flush of the turn may empty it.
  */
 export class Arena {
   private usual = Buffer.allocUnsafeSlow(CAPACITY)
   bytes: Buffer = this.usual
   used = 0
   readonly large = new LargeBuffers()
-  /** For whoever still points into it. */
+  /** For the one part that points into it beyond a flush: `RecentTopics`. */
   beforeReset: () => void = () => {}
 
   get outgrown(): boolean {

@@ -2,12 +2,12 @@ const MAX_SPARE_BYTES = 64 * 1024 * 1024
 
 /** The buffers of large packets, used again where possible: a new one for each keeps the garbage collector busy. */
 export class LargeBuffers {
-  /** The bytes of those that this turn's output may point into. */
+  /** The bytes of those that waiting output may point into. */
   lentBytes = 0
   private lent: Buffer[] = []
   private spare: Buffer[] = []
   private spareBytes = 0
-  private used = false
+  private lentSinceTrim = false
 
   /** One of at least that size, and not far more. */
   takeSpare(size: number): Buffer | undefined {
@@ -21,7 +21,7 @@ export class LargeBuffers {
   lend(bytes: Buffer): void {
     this.lent.push(bytes)
     this.lentBytes += bytes.length
-    this.used = true
+    this.lentSinceTrim = true
   }
 
   /** Some output outlasts the flush, so what is lent now must never change. */
@@ -41,7 +41,7 @@ export class LargeBuffers {
 
   /** Gives the memory back if no large packet came since the last call. */
   trim(): void {
-    if (!this.used) this.spare.length = this.spareBytes = 0
-    this.used = false
+    if (!this.lentSinceTrim) this.spare.length = this.spareBytes = 0
+    this.lentSinceTrim = false
   }
 }

@@ -32,6 +32,7 @@ export class Message extends Publish {
   id = 0
   /** On the wall clock. */
   receivedAt = 0
+  /** The origin, unless `originAt` is set: then it is that of an earlier record. */
   private lastOrigin = SYSTEM
   /** Where in `bytes` the origin lies encoded, up to the packet, until somebody asks for it; else 0. */
   private originAt = 0

@@ -12,7 +12,7 @@ interface Parcel {
 }
 
 /**
- * One connection's output for a turn, as ranges of the arena, behind the commit gate.
+ * One connection's output since the last flush, as ranges of the arena, behind the commit gate.
  * Many outboxes share a message's bytes, so each writes its own packet ids only as it flushes.
  */
 export class Outbox implements Waiter {
@@ -54,7 +54,7 @@ export class Outbox implements Waiter {
     return this.room > 0
   }
 
-  /** This turn's output, and all later output, leaves only after every change made so far is on disk. */
+  /** What has not been flushed yet, and all later output, leaves only after every change made so far is on disk. */
   holdForCommit(): void {
     this.holdFor(this.broker.journal.need())
   }

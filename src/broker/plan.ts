@@ -23,7 +23,7 @@ export interface Delivery {
 /** A message at one topic: as it was published, or a route's copy. */
 export class Hop {
   /** Not to be read if `failure` is `hop-limit` or `invalid-copy`: that copy was never made. */
-  message: Message
+  message = new Message()
   parent: Hop | undefined = undefined
   route: Route | undefined = undefined
   /** For a copy: its topic, which may not be valid. */
@@ -40,11 +40,6 @@ export class Hop {
   /** For a copy: what it will be published with. */
   qos: QoS = 0
   retain = false
-  readonly ownMessage = new Message()
-
-  constructor() {
-    this.message = this.ownMessage
-  }
 }
 
 /** All that one publish does, worked out before any of it is done. Reused for the next publish. */
@@ -58,14 +53,15 @@ export class Plan {
   publisher: Session | undefined = undefined
   /** Set if a hook overruled the permits. */
   verdict: Verdict | undefined = undefined
-  /** What hooks did, and the message before they did it. */
+  /** What hooks did. */
   interceptions: Interception[] | undefined = undefined
+  /** The message before any hook changed it. */
   published: Message = this.hops[0].message
   /** For a message that was routed on another node: that node's name, and the message's id there. */
   via: { node: string; id: number } | undefined = undefined
   /** Why nobody gets anything. */
   failure: DropReason | undefined = undefined
-  /** Something goes to disk, so the acknowledgement waits for the commit. */
+  /** Something goes to disk, so the acknowledgement waits at the commit gate. */
   stored = false
   /** It holds for the publisher's next message too, if that has the same flags and matches the same filters. */
   repeatable = true

@@ -13,8 +13,8 @@ const MAX_COPIES = 10_000
 
 /** Works out who would get a message. It changes nothing, so `route-test` and real delivery share it. */
 export class Planner {
+  /** By the hash of their target, while one message's routes are gone through. */
   private readonly copies = new Map<number, Hop>()
-  private routes: Route[] | undefined = undefined
 
   constructor(private readonly broker: Broker) {}
 
@@ -38,6 +38,7 @@ export class Planner {
   private match(plan: Plan, hop: Hop, audiences: readonly Audience[]): void {
     const { message } = hop
     const count = audiences.length
+    let matched: Route[] | undefined
     hop.first = plan.deliveryCount
     for (let index = 0; index < count; index++) {
       const { subscriptions, groups, routes } = audiences[index]
@@ -48,10 +49,10 @@ export class Planner {
         plan.repeatable = false
         for (const group of groups.values()) this.offer(plan, hop, group.choose(message.topic, message.qos), false)
       }
-      if (routes !== undefined) this.routes = this.routes === undefined ? routes : this.routes.concat(routes)
+      if (routes !== undefined) matched = matched?.concat(routes) ?? routes
     }
     hop.end = plan.deliveryCount
-    if (this.routes !== undefined) this.copy(plan, hop, this.routes)
+    if (matched !== undefined) this.copy(plan, hop, matched)
     else if (hop.end === hop.first) hop.failure = 'no-subscribers'
   }
 
@@ -76,7 +77,6 @@ export class Planner {
   private copy(plan: Plan, parent: Hop, routes: Route[]): void {
     const { message } = parent
     const first = plan.hopCount
-    this.routes = undefined
     plan.repeatable = false
     for (const route of routes) {
       let hop = plan.addHop(parent, route)

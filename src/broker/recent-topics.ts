@@ -19,11 +19,12 @@ const STALE_MS = 3600 * 1000
 const RATE_SECONDS = 5
 
 export class RecentTopic {
-  /** What was worked out for an earlier message: who wanted it, in which version of the trie, and what let it in. */
+  /** For `Subscriptions.matching`: who wanted an earlier message, and in which version of the trie. */
   audiences: readonly Audience[] | undefined = undefined
   matchedIn = 0
+  /** For the router: the last permits that let a message in. Permits never change; a reload makes new ones. */
   permittedBy: Permits | undefined = undefined
-  /** The version of the listeners in which none cared about the topic. */
+  /** For `Events.watches`: the version of the listeners in which none cared about the topic. */
   unwatchedIn = 0
   count = 0
   /** Of those, how many nobody wanted. */
@@ -63,16 +64,17 @@ export class RecentTopics {
   private readonly index = new TopicIndex()
   private readonly times = new Float64Array(CAPACITY)
   private readonly values = Buffer.allocUnsafeSlow(CAPACITY * VALUE_BYTES)
+  /** The cells whose last value may still lie in the arena. */
   private readonly pending: number[] = []
   private pendingCount = 0
   private sampledAt: number
 
   constructor(private readonly turn: Turn) {
     this.sampledAt = turn.now
-    turn.arena.beforeReset = () => this.flush()
+    turn.arena.beforeReset = () => this.copyPendingValues()
   }
 
-  /** The entry of that very topic, which is therefore a valid one. */
+  /** The entry of that very topic, which is therefore a valid one. A long name is never found: see `TopicIndex.holds`. */
   find(topic: Topic): RecentTopic | undefined {
     const cell = this.index.find(topic)
     return cell < 0 ? undefined : this.entries[cell]
@@ -86,7 +88,7 @@ export class RecentTopics {
 
   /** The start of the last payload. A view: copy it to keep it. */
   valueOf(entry: RecentTopic): Buffer {
-    this.flush()
+    this.copyPendingValues()
     return this.values.subarray(entry.cell * VALUE_BYTES, entry.cell * VALUE_BYTES + Math.min(entry.size, VALUE_BYTES))
   }
 
@@ -107,14 +109,6 @@ export class RecentTopics {
     entry.pendingAt = message.payloadStart
   }
 
-  private flush(): void {
-    for (let index = 0; index < this.pendingCount; index++) {
-      const entry = this.entries[this.pending[index]]
-      if (entry.pendingAt >= 0) this.keepValue(entry, this.turn.arena.bytes, entry.pendingAt)
-    }
-    this.pendingCount = 0
-  }
-
   /** Brings the rates up to date, at most once a second. */
   sample(): void {
     const seconds = (this.turn.now - this.sampledAt) / 1000
@@ -126,6 +120,14 @@ export class RecentTopics {
         (rate - entry.rate) * (entry.countAtSample === 0 && entry.count > 1 ? 1 : Math.min(1, seconds / RATE_SECONDS))
       entry.countAtSample = entry.count
     }
+  }
+
+  private copyPendingValues(): void {
+    for (let index = 0; index < this.pendingCount; index++) {
+      const entry = this.entries[this.pending[index]]
+      if (entry.pendingAt >= 0) this.keepValue(entry, this.turn.arena.bytes, entry.pendingAt)
+    }
+    this.pendingCount = 0
   }
 
   private keepValue(entry: RecentTopic, bytes: Buffer, start: number): void {

@@ -120,7 +120,7 @@ export class RetainedMessages {
     return namesMatching(this.trie, filter)
   }
 
-  /** Makes `message` a view of the entry, for this turn. */
+  /** Makes `message` a view of the entry, until the next `turn.relieve`. */
   read({ record }: Retained, message: Message): Message {
     const { bytes, start } = this.broker.turn.arena.allocate(record.length, place)
     bytes.write(record, start, 'latin1')

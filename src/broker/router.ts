@@ -65,6 +65,7 @@ export class Router {
     return plan
   }
 
+  /** Makes a plan for this message alone, and carries it out. */
   private route(
     message: Message,
     publisher: Session | undefined,
@@ -96,6 +97,7 @@ export class Router {
     return mayPublish(publisher.permits, topic, recent) && !events.watches(topic, recent)
   }
 
+  /** Carries the last plan out again, for the next message of its run. */
   private repeat(message: Message, recent: RecentTopic | undefined): void {
     const { plan, run } = this
     message.id = ++this.lastId

@@ -8,7 +8,8 @@ import type { Audience } from './subscriptions.js'
 
 /**
  * Messages that follow one another in a read and share one plan. Most recipients take them all at once, as one range
- * of the arena. The others, the `singles`, get each from the router.
+ * of the arena: the `takers`. The others, the `singles`, get each from the router.
+ * Takers are sent nothing until the range breaks off or the run ends, so it must end before anything else happens.
  */
 export class Run {
   readonly singles: Delivery[] = []
@@ -38,6 +39,7 @@ export class Run {
     return header === this.header && audiences === this.audiences
   }
 
+  /** Afterwards `singles` says who still has to be given the message. */
   add(message: Message, plan: Plan): void {
     if (this.packets.count === 0 || !this.hasRoomFor(message)) {
       this.send()
@@ -87,6 +89,7 @@ export class Run {
       courier.sendRun(this.worded(qos, (courier.outlet as Sender).v5))
     }
     packets.count = 0
+    // The arena grew if, and only if, any were reworded.
     if (this.arena.used !== used) for (const each of reworded) each.count = 0
   }
 

@@ -22,7 +22,7 @@ export interface Store {
    * One commit runs at a time, and the values stay untouched until it settles. After a failure it may be tried again.
    */
   commit(writes: Write[]): Promise<void>
-  /** Why no new messages should be taken, such as a disk that is nearly full. Read for each stored message. */
+  /** Why no new messages should be taken, such as a disk that is nearly full. Read for each stored message, so it must be cheap. */
   readonly shortage: string | undefined
   close(): Promise<void>
 }

@@ -173,6 +173,7 @@ export class Subscriptions {
     return true
   }
 
+  /** Gives the list that was made before, if it is the same. */
   private walk(topic: Topic): readonly Audience[] {
     const { found } = this
     const count = this.trie.match(topic, found)

@@ -7,14 +7,16 @@ export interface Clock {
   wall(): number
   /** Runs the task once the reads that are ready have been handled. */
   defer(task: () => void): void
+  /** Runs the task after about that long. */
   after(task: () => void, ms: number): void
 }
 
-/** Output leaves before the turn ends once this much has come since the last flush: see `shouldFlush`. */
+/** Output may leave before the turn ends once the first has come since the last flush, and does by the second. */
 const EARLY_BYTES = 32 * 1024
 const LATEST_BYTES = 1024 * 1024
-const SMALL_WRITE = 512
-const LARGE_WRITE = 32 * 1024
+/** In between it leaves once the average write is this large: the first while writes are seldom joined, else the second. */
+const LONE_WRITE_BYTES = 512
+const JOINED_WRITE_BYTES = 32 * 1024
 /** The arena is emptied only past this, because each recent topic's last value then has to be copied out. */
 const RESET_BYTES = 3 * 1024 * 1024
 
@@ -28,12 +30,13 @@ export class Turn {
   /** Both clocks are read once a turn. They are current after `begin`. */
   now: number
   wall: number
-  /** Runs after the turn's tasks and before its writes. */
+  /** Runs after the turn's tasks and before its last writes. */
   beforeFlush: () => void = () => {}
   private running = false
   private tasks: (() => void)[] = []
   private readonly pending: ({ flush(): void } | undefined)[] = []
   private pendingCount = 0
+  /** How much of the arena was used at the last flush. */
   private flushedAt = 0
 
   constructor(
@@ -76,7 +79,7 @@ export class Turn {
     this.pending[this.pendingCount++] = outbox
   }
 
-  /** Call before each piece of work, when no message points into the arena. */
+  /** Call before each piece of work, when no message points into the arena or a lent buffer: output may leave now. */
   relieve(): void {
     this.begin()
     this.spent = 0
@@ -87,7 +90,8 @@ export class Turn {
   /** Bytes cost less to write while they are in the processor's cache, but waiting may join many writes into one. */
   private shouldFlush(bytes: number): boolean {
     const writes = this.pendingCount
-    return bytes > LATEST_BYTES || bytes > writes * (4 * this.joins < writes ? SMALL_WRITE : LARGE_WRITE)
+    const seldomJoined = 4 * this.joins < writes
+    return bytes > LATEST_BYTES || bytes > writes * (seldomJoined ? LONE_WRITE_BYTES : JOINED_WRITE_BYTES)
   }
 
   private flush(): void {

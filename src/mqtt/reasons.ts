@@ -1,7 +1,6 @@
 /** The MQTT 5.0 reason codes that hubctl sends or acts on. */
 export const Reason = {
   success: 0x00,
-  disconnectWithWill: 0x04,
   noMatchingSubscribers: 0x10,
   noSubscriptionExisted: 0x11,
   unspecified: 0x80,

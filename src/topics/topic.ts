@@ -48,7 +48,6 @@ export class Level {
   private readonly word0: number
   private readonly word1: number
   private readonly word2: number
-
   readonly key: string
 
   /** `key`: see `levelKey`. */
@@ -104,7 +103,7 @@ export class Topic {
   hash = 0
   /** The last four bytes, as a word. */
   tail = 0
-  /** Current once `levels` has been read. */
+  /** Current after `split`. */
   readonly notes = [0, 0, 0, 0, 0, 0]
   /** 0 until the name has been split. */
   private levelCount = 0
@@ -136,8 +135,13 @@ export class Topic {
   }
 
   get levels(): number {
-    if (this.levelCount === 0) this.check()
+    this.split()
     return this.levelCount
+  }
+
+  /** Finds the levels of a name that is known to be valid, unless that has been done. */
+  split(): void {
+    if (this.levelCount === 0) this.check()
   }
 
   /** Splits the name, four bytes at a time. Returns what is wrong with it, if anything, as words that follow "the topic". */
@@ -233,7 +237,7 @@ export class Topic {
   }
 
   private note(index: number, field: number): number {
-    if (this.levelCount === 0) this.check()
+    this.split()
     return this.notes[index * STRIDE + field]
   }
 

@@ -42,7 +42,7 @@ export class TrieNode<Value> extends Level {
     if (this.rest) yield this.rest
   }
 
-  /** Call after reading `topic.levels`. */
+  /** The topic must have been split. */
   literalFor(topic: Topic, index: number): TrieNode<Value> | undefined {
     const { buckets } = this
     let child = buckets === undefined ? this.first : buckets[topic.levelHash(index) & (buckets.length - 1)]
@@ -163,7 +163,8 @@ export class Trie<Value> {
   /** Writes the matching values at the start of `found`, which the caller reuses, and returns their number. */
   match(topic: Topic, found: Value[]): number {
     if (!topic.reserved) return walk(this.root, topic, 0, found, 0)
-    const first = topic.levels > 0 ? this.root.literalFor(topic, 0) : undefined
+    topic.split()
+    const first = this.root.literalFor(topic, 0)
     return first === undefined ? 0 : walk(first, topic, 1, found, 0)
   }
 

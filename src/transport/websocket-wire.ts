@@ -1,13 +1,13 @@
 import type { Socket } from 'node:net'
 import type { WebSocket } from 'ws'
 import type { Peer } from '../auth/access.js'
+import { NO_BYTES } from '../mqtt/bytes.js'
 import { BaseWire, keep } from './base-wire.js'
 import type { Connections } from './connections.js'
 import { codeOf } from './fault.js'
 
 /** `ws` holds a message until it is whole, out of the broker's sight. This bounds that until the broker answers. */
 export const MAX_BYTES_UNANSWERED = 512 * 1024
-const NO_BYTES = Buffer.alloc(0)
 const CLOSE_CODE = { normal: 1000, unsupportedData: 1003 }
 
 /** The payloads of binary messages, as one byte stream [MQTT-6.0.0-2]. */

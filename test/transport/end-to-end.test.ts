@@ -39,6 +39,21 @@ describe.skipIf(lacks('openssl'))('real clients', () => {
     }
   })
 
+  test.each(['tcp', 'ssl', 'ws', 'wss'])(
+    'large messages stay whole while a reader on %s falls behind',
+    async (scheme) => {
+      const { urls, ca } = await startSecure(['tcp', scheme], { limits: { queue: '64m' } })
+      const [publisher, reader] = await Promise.all(urls.map((url) => connectClient(url, { ca })))
+      const payloads = [...'abcdefghijklmnopqrst'].map((letter) => letter.repeat(700_000))
+      await reader.subscribeAsync('t', { qos: 1 })
+      reader.stream.pause()
+      for (const payload of payloads) await publisher.publishAsync('t', payload, { qos: 1 })
+      reader.stream.resume()
+      await eventually(() => expect(reader.messages.length).toBe(payloads.length))
+      expect(reader.messages.map(({ payload }, index) => payload === payloads[index])).not.toContain(false)
+    },
+  )
+
   describe.skipIf(lacks('mosquitto_pub', 'mosquitto_sub'))("mosquitto's clients", () => {
     const cases = ['tcp', 'ssl'].flatMap((scheme) => ['31', '311', '5'].map((version) => [scheme, version]))
 

@@ -23,6 +23,7 @@ export function onPublish(connection: Connection, session: Session, frame: Frame
     broker.turn.spent += message.topic.size >> 6
   }
   const recent = broker.recentTopics.find(message.topic)
+  // A recent topic was checked when it first came.
   if (recent === undefined) message.checkTopic(frame)
   if (qos === 2 && !isNew(connection, session, packetId)) return
   message.origin = connection.origin
