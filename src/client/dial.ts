@@ -27,13 +27,15 @@ function pemsOf({ certificate = {} }: Target): Pick<ConnectionOptions, 'ca' | 'c
 }
 
 export const CLOSED_BY_BROKER = 'the broker closed the connection'
+export const NOTHING_LISTENS = 'nothing listens there (connection refused)'
+export const UNTRUSTED = "the broker's certificate is not signed by a trusted CA: give its CA"
 
 const CAUSES: [code: RegExp, why: string][] = [
-  [/^ECONNREFUSED$/, 'nothing listens there (connection refused)'],
+  [/^ECONNREFUSED$/, NOTHING_LISTENS],
   [/^(ENOTFOUND|EAI_AGAIN)$/, 'the host name does not resolve'],
   [/^(ECONNRESET|EPIPE)$/, CLOSED_BY_BROKER],
   [/^(EHOSTUNREACH|ENETUNREACH|ETIMEDOUT)$/, 'the host cannot be reached'],
-  [/SELF_SIGNED|^UNABLE_TO_(VERIFY|GET_ISSUER)/, "the broker's certificate is not signed by a trusted CA: give its CA"],
+  [/SELF_SIGNED|^UNABLE_TO_(VERIFY|GET_ISSUER)/, UNTRUSTED],
   [/^CERT_HAS_EXPIRED$/, "the broker's certificate has expired"],
   [/ALTNAME_INVALID$/, "the broker's certificate does not list that host name"],
   [/WRONG_VERSION_NUMBER$|PACKET_LENGTH_TOO_LONG$/, 'that port does not speak TLS'],

@@ -10,7 +10,7 @@ import { type Content, PublishHead } from '../mqtt/publish-head.js'
 import { isFailure, Reason } from '../mqtt/reasons.js'
 import { messageOf, UserError } from '../text/user-error.js'
 import type { Topic } from '../topics/topic.js'
-import { CLOSED_BY_BROKER, dial, explainLinkError } from './dial.js'
+import { CLOSED_BY_BROKER, dial, explainLinkError, NOTHING_LISTENS, UNTRUSTED } from './dial.js'
 import { Input, reasonOf } from './input.js'
 import { Output, writeTo } from './output.js'
 import { connackReason, explainConnack, explainDisconnect, explainReason } from './refusals.js'
@@ -19,7 +19,11 @@ import type { Target } from './target.js'
 const KEEPALIVE_SECONDS = 60
 const ANSWER_MS = 20_000
 const MAX_PACKET_ID = 0xffff
-const CLOSED_AT_ONCE_FIX = 'That port may want mqtts://, ws:// or wss://, or an old broker --protocol 3.1.1.'
+const OPENING_FIXES: Record<string, string | undefined> = {
+  [CLOSED_BY_BROKER]: 'That port may want mqtts://, ws:// or wss://, or an old broker --protocol 3.1.1.',
+  [NOTHING_LISTENS]: 'Start a broker with `hubctl serve`, or name another with --url.',
+  [UNTRUSTED]: 'Name the PEM file with --ca.',
+}
 const LOGIN_FIXES: Record<number, string | undefined> = {
   [Reason.unsupportedVersion]: 'Try --protocol 3.1.1.',
   [Reason.badCredentials]: 'Give --username, and the password in HUBCTL_PASSWORD.',
@@ -171,7 +175,7 @@ export class Link {
 
   private fail(why: string, fix?: string): UserError | undefined {
     const what = this.state === 'opening' ? 'Cannot connect to' : 'Lost the connection to'
-    const hint = this.state === 'opening' && why === CLOSED_BY_BROKER ? CLOSED_AT_ONCE_FIX : fix
+    const hint = (this.state === 'opening' && OPENING_FIXES[why]) || fix
     if (this.state !== 'closing') this.failure ??= new UserError(`${what} ${this.target.shown}: ${why}`, hint)
     this.stream.destroy()
     return this.failure

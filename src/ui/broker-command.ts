@@ -20,7 +20,11 @@ export abstract class BrokerCommand extends HubCommand {
       helpGroup: 'BROKER',
       summary: "A remote broker's HTTP API; the token comes from HUBCTL_TOKEN",
     }),
-    node: Flags.string({ helpValue: 'NAME', helpGroup: 'BROKER', summary: 'Ask this node of the cluster' }),
+    node: Flags.string({
+      helpValue: 'NAME',
+      helpGroup: 'BROKER',
+      summary: 'Pick the broker of this name, or this node of the cluster',
+    }),
     json: Flags.boolean({ summary: 'Print JSON' }),
   }
 

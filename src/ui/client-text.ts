@@ -7,7 +7,7 @@ import type { Survey } from './recording.js'
 
 const REFUSAL_FIXES: Record<number, string | undefined> = {
   [Reason.notAuthorized]:
-    'If the broker is hubctl, `hubctl route-test TOPIC --user NAME` shows the permit that decides.',
+    'Check --username and --client-id. If the broker is hubctl, `hubctl route-test TOPIC --user NAME` shows the permit that decides.',
   [Reason.quotaExceeded]: 'Try again later. If the broker is hubctl, `hubctl doctor` names the limit.',
 }
 const SKIPPED = {
