@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto'
-import type { StoredMsg } from '@nats-io/jetstream'
 import type { Broker } from '../broker/broker.js'
 import type { Contributor } from '../broker/journal.js'
 import { Message } from '../broker/message.js'
 import { readRecord } from '../broker/record.js'
 import type { Retained } from '../broker/retained.js'
 import type { Write } from '../broker/store.js'
+import { bulkRead, type StreamMessage } from './bulk-read.js'
 import { asBuffer, type Bus, tokenOf } from './bus.js'
 import { coalesced, inParallel } from './pacing.js'
 import { scan } from './scan.js'
@@ -103,14 +103,15 @@ export class RetainedReader {
   /** Resolves once the broker holds what the stream did at the start, and nothing else. */
   readonly loaded: Promise<void>
   private readonly message = new Message()
+  private fresh = true
   private position = 0
   /** It may be past `position`, if the last message has left the stream. */
   private reached = 0
   private readonly catchUp = coalesced(async () => {
-    for await (const message of scan(this.bus, 'retained', '>', this.position + 1, this.signal)) {
-      this.read(message)
-      this.position = message.seq
-    }
+    const { bus, signal } = this
+    if (this.fresh) for await (const message of bulkRead(bus, 'retained', signal)) this.read(message)
+    this.fresh = false
+    for await (const message of scan(bus, 'retained', '>', this.position + 1, signal)) this.read(message)
   })
   private readonly parts = new Map<string, Buffer[]>()
   private readonly partsOfTopic = new Map<string, string>()
@@ -161,7 +162,7 @@ export class RetainedReader {
     if (id !== undefined) this.bus.purge('retained', `parts.${id}.*`, this.signal).catch(() => {})
   }
 
-  private read({ data, subject, seq }: StoredMsg): void {
+  private read({ data, subject, seq }: StreamMessage): void {
     const body = asBuffer(data).subarray(1)
     if (data[0] === PART) {
       const [id, index] = subject.split('.').slice(-2)
@@ -173,6 +174,7 @@ export class RetainedReader {
       // Parts go once a later message has replaced theirs, and that one is still to come.
       if (parts?.length === count) this.found(seq, Buffer.concat(parts as Buffer[]), id)
     } else this.found(seq, data[0] === DELETED ? body.toString() : body)
+    this.position = seq
   }
 
   /** `content` is a record, or the topic of a deletion. */

@@ -13,8 +13,8 @@ interface Stripe {
 /**
  * The messages of some subjects, in order, from a sequence number to the end of the stream.
  *
- * It asks the stream's leader for each. A consumer would be quicker, but NATS may put one on a replica that is behind,
- * and cannot make one while it elects a leader. So that round trips overlap, several stretches are read at once.
+ * It asks the stream's leader for each. A consumer is quicker (see `bulkRead`), but NATS may put one on a replica that
+ * is behind, and cannot make one while it elects a leader. So that round trips overlap, several stretches are read at once.
  */
 export async function* scan(
   bus: Bus,

@@ -1,9 +1,11 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import fc from 'fast-check'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { bulkRead } from '../../src/cluster/bulk-read.js'
+import { Bus } from '../../src/cluster/bus.js'
 import { scan } from '../../src/cluster/scan.js'
 import { eventually, startHub } from '../support/hub.js'
-import { nodeConfig } from '../support/nats.js'
+import { nodeConfig, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
 import { connect, numbers, persistent } from '../support/raw-client.js'
 import { startNodes } from './support.js'
@@ -31,6 +33,25 @@ test('a scan misses no key that is rewritten meanwhile', async () => {
   )
 })
 
+/** A node with that many retained topics, one of them in parts, and one more that was deleted. */
+async function startRetaining(nats, count) {
+  const node = await startHub(nodeConfig(nats, 'a'))
+  await eventually(() => expect(node.hub.cluster.cutOff).toBeUndefined())
+  const publisher = await connect(node.port)
+  publisher.send(...numbers(count + 1).map((topic) => publisher.message(topic, topic, { retain: true, qos: 0 })))
+  await publisher.publish('1', 'large'.repeat(200_000), { retain: true })
+  await publisher.publish('2', '', { retain: true })
+  expect(node.broker.retained.count).toBe(count)
+  return node
+}
+
+const retainedBy = ({ broker }) =>
+  [...broker.retained.trie.values()]
+    .map((entry) => entry.toMessage())
+    .map(({ topic, payload }) => `${topic} ${payload.length} ${payload.subarray(0, 10)}`)
+    .filter((line) => !line.startsWith('$SYS'))
+    .sort()
+
 describe.skipIf(lacks('nats-server'))('what a cluster keeps', () => {
   test('deletions of retained messages leave the stream, however many there are', async () => {
     const { a } = await startNodes(['a'])
@@ -49,6 +70,30 @@ describe.skipIf(lacks('nats-server'))('what a cluster keeps', () => {
     await reader.tidy(true)
     const stream = member.bus.streamName('retained')
     await eventually(async () => expect((await member.bus.manager.streams.info(stream)).state.messages).toBe(1))
+  })
+
+  test.each([1, 3])('a node that joins reads many retained messages in bulk, from %i servers', async (servers) => {
+    const nats = await startNats(servers)
+    const a = await startRetaining(nats, 2000)
+    const next = vi.spyOn(Bus.prototype, 'next')
+    onTestFinished(() => next.mockRestore())
+    const b = await startHub(nodeConfig(nats, 'b'))
+    await eventually(() => expect(b.hub.cluster.cutOff).toBeUndefined())
+    expect(retainedBy(b)).toEqual(retainedBy(a))
+    const asked = next.mock.calls.filter((_, call) => next.mock.contexts[call] === b.hub.cluster.bus)
+    expect(asked.length).toBeLessThan(1000)
+  })
+
+  test('a bulk read ends at a message that is lost on the way', async () => {
+    const { bus, signal } = (await startRetaining(await startNats(), 1000)).hub.cluster.term.member
+    const subscribe = bus.nats.subscribe.bind(bus.nats)
+    let count = 0
+    vi.spyOn(bus.nats, 'subscribe').mockImplementationOnce((subject, { callback }) =>
+      subscribe(subject, { callback: (...args) => ++count === 100 || callback(...args) }),
+    )
+    const read = []
+    for await (const { seq } of bulkRead(bus, 'retained', signal)) read.push(seq)
+    expect(read).toHaveLength(99)
   })
 
   test('a full backlog refuses publishes on other nodes, loses none that it took, and opens again', async () => {
