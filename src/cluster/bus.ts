@@ -1,5 +1,4 @@
 import { createHash, randomUUID } from 'node:crypto'
-import { readFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { checkServerIdentity, type PeerCertificate } from 'node:tls'
 import {
@@ -12,6 +11,7 @@ import {
 } from '@nats-io/jetstream'
 import { connect, credsAuthenticator, headers, type NatsConnection } from '@nats-io/transport-node'
 import type { ClusterConfig } from '../config/config.js'
+import { readTextFile } from '../config/text-file.js'
 import { messageOf } from '../text/user-error.js'
 
 /** Each is a JetStream stream. All but `stores` keep only the last message of each subject. */
@@ -60,7 +60,7 @@ export class Bus {
       user: config.username,
       pass: config.password,
       token: config.token,
-      authenticator: credentials === undefined ? undefined : credsAuthenticator(readFileSync(credentials)),
+      authenticator: credentials === undefined ? undefined : credsAuthenticator(readCredentials(credentials)),
       tls: secure ? tls : undefined,
       timeout: REQUEST_MS,
       pingInterval: 1000,
@@ -200,6 +200,11 @@ export class Bus {
     const filter = this.subject(stream, key)
     await this.retry(signal, () => this.manager.streams.purge(this.streamName(stream), { filter, seq }))
   }
+}
+
+/** The client's parser takes only bare lines that each end in LF. */
+function readCredentials(file: string): Buffer {
+  return Buffer.from(`${readTextFile(file)}\n`.replace(/\s*\n\s*/g, '\n'))
 }
 
 /** The client has a server that was given by its address checked as `localhost`. Any of ours may be meant. */

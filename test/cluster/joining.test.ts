@@ -1,9 +1,12 @@
+import { writeFileSync } from 'node:fs'
 import { describe, expect, it } from 'vitest'
 import { apiOf } from '../support/api.js'
 import { createAuthority } from '../support/certificates.js'
+import { tempFolder } from '../support/cli.js'
 import { eventually, startHub } from '../support/hub.js'
 import { nodeConfig, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
+import { createOperator } from './operator.js'
 import { startNodes } from './support.js'
 
 const join = (nats, cluster) => startHub(nodeConfig(nats, 'a', { cluster }))
@@ -19,6 +22,22 @@ describe.skipIf(lacks('nats-server'))('joining a cluster', () => {
     const node = await join(nats, login('right'))
     expect(node.hub.cluster.cutOff).toBeUndefined()
     expect(JSON.stringify([node.logged, await apiOf(node).call('config', {})])).not.toContain('right')
+  })
+
+  it.each([
+    ['as it was issued', (text) => text],
+    ['with a BOM and CRLF', (text) => `\ufeff${text.replaceAll('\n', '\r\n')}`],
+    ['with no last line end', (text) => text.trim()],
+    ['pasted with indents and blank lines', (text) => text.replaceAll('\n', ' \n\n  ')],
+  ])('logs in with a .creds file %s', async (_how, saved) => {
+    const operator = createOperator()
+    const nats = await startNats(1, operator.args)
+    const credentials = `${tempFolder()}/user.creds`
+    writeFileSync(credentials, saved(createOperator().credentials()))
+    const refusal = await join(nats, { credentials }).catch((error) => error)
+    expect(refusal.message).toBe('NATS refused the login')
+    writeFileSync(credentials, saved(operator.credentials()))
+    expect((await join(nats, { credentials })).hub.cluster.cutOff).toBeUndefined()
   })
 
   it.each([
