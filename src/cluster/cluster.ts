@@ -32,6 +32,10 @@ import { warnOfCutOff, warnOfNamesake } from './warnings.js'
 /** How long `start` waits to have joined. After that the node serves what it can, and joins when it can. */
 const START_PATIENCE_MS = 15_000
 const LEAVE_PATIENCE_MS = 2000
+/** A node that is cut off gives up its term once it has this much to tell another, because the next term starts with nothing. */
+const STRANDED_BYTES = 32 * 1024 * 1024
+const REPLACED = 'another node has taken this one over, or NATS has lost its last writes'
+const OVERFLOWED = 'too many clients came and went while this node was cut off from its cluster'
 
 export interface Host {
   broker: Broker
@@ -229,7 +233,7 @@ export class Cluster {
   /** All that this node held is another's now, or soon will be, so it keeps none of it and publishes no will. */
   private async standDown(runner: string, former: string[]): Promise<void> {
     const { broker, log } = this.host
-    const why = 'another node has taken this one over, or NATS has lost its last writes'
+    const why = this.overflowed ? OVERFLOWED : REPLACED
     const served = this.term !== undefined
     const closed = this.store.close()
     this.term = undefined
@@ -253,10 +257,15 @@ export class Cluster {
     await broker.saved().catch(() => {})
   }
 
+  private get overflowed(): boolean {
+    return [...(this.term?.member.links.values() ?? [])].some(({ stranded }) => stranded > STRANDED_BYTES)
+  }
+
   private checkHealth(): void {
     const { term, roster, cutOff, host } = this
     if (term !== undefined && roster !== undefined) warnOfNamesake(host.alarms, roster, term.member.seat.record)
     warnOfCutOff(host.alarms, cutOff, this.bus !== undefined)
     if (cutOff === undefined) this.admission.confirm()
+    else if (this.overflowed) this.store.tenure?.life.abort()
   }
 }

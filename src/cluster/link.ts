@@ -35,6 +35,8 @@ export interface LinkListener {
 /** All traffic with one other member: batched by turn, and behind the commit gate where that matters. */
 export class Link implements Waiter {
   closed = false
+  /** Bytes of notes that were written without a lease, since the other end was last heard. Unlike messages, they cannot wait elsewhere. */
+  stranded = 0
   private readonly onClose = new Set<() => void>()
   private readonly channel: Channel
   private readonly writer = new BatchWriter()
@@ -118,6 +120,7 @@ export class Link implements Waiter {
 
   receive(frame: Buffer): void {
     this.broker.turn.relieve()
+    this.stranded = 0
     this.channel.receive(frame)
     this.schedule()
   }
@@ -183,8 +186,10 @@ export class Link implements Waiter {
   }
 
   private write(note: Note, bytes?: Buffer): void {
+    const { size } = this.writer
     this.writer.note(note, bytes)
     this.schedule()
+    if (!this.broker.leased) this.stranded += this.writer.size - size
   }
 
   private schedule(): void {

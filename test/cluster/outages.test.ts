@@ -5,7 +5,7 @@ import { tempFolder } from '../support/cli.js'
 import { eventually, startHub } from '../support/hub.js'
 import { nodeConfig } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
-import { connect, persistent, texts } from '../support/raw-client.js'
+import { connect, numbers, persistent, texts } from '../support/raw-client.js'
 import { startCable, startNodes } from './support.js'
 
 /** Long enough for a node to reconnect, and try a write again. */
@@ -90,6 +90,35 @@ describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
     await (await connect(a.port)).publish('r', 'live')
     const expected = fate === 'wiped' ? ['live'] : ['old', 'live']
     expect(texts(await back.receive(expected.length))).toEqual(expected)
+  })
+
+  test('a node with too much to tell the others joins afresh, and loses no stored session', async () => {
+    const { nats, a, b } = await startNodes(['a', 'b'], { all: { shutdown: { timeout: '1s' } } })
+    const device = await connect(a.port, persistent('device'))
+    await device.subscribe('t')
+    await device.disconnect()
+    await (await connect(b.port)).publish('t', 'before')
+    const restless = await connect(a.port)
+    await restless.subscribe('other', 0)
+    await nats.servers[0].kill()
+    await eventually(() => expect(a.hub.cluster.cutOff).toBeDefined())
+    const subscriptions = numbers(10).map((number) => ({ topic: number.repeat(50_000), qos: 0 }))
+    for (const clientId of numbers(70)) {
+      const client = await connect(a.port, { clientId })
+      client.send({ cmd: 'subscribe', messageId: 1, subscriptions })
+    }
+    expect(await restless.closed()).toMatchObject([{ cmd: 'disconnect', reasonCode: 0x8b }])
+    expect(a.logged.join('')).toContain('too many clients came and went')
+
+    const local = await connect(a.port)
+    await local.subscribe('t', 0)
+    await nats.servers[0].start()
+    await eventually(() => expect([joinings(a), b.hub.cluster.cutOff]).toEqual([2, undefined]), 40_000)
+    const back = await connect(b.port, persistent('device'))
+    await eventually(() => expect(a.hub.cluster.term.member.claims.held.has(local.clientId)).toBe(true))
+    await (await connect(a.port)).publish('t', 'after')
+    expect(texts(await back.receive(2))).toEqual(['before', 'after'])
+    expect(texts(await local.receive())).toEqual(['after'])
   })
 
   test('a node can still be stopped', async () => {
