@@ -10,6 +10,8 @@ export const LEASE_MS = 5000
 export const SILENCE_MS = 7000
 /** A new leader of the stream may answer from the past for a moment, so one absence proves nothing. */
 export const ABSENCE_MS = 1000
+/** Longer than a leader that has lost its quorum goes on answering. */
+const UNEXPLAINED_ABSENCE_MS = 30_000
 
 /** A store of sessions, and who runs it. It is written at each heartbeat. */
 export interface MemberRecord {
@@ -40,9 +42,9 @@ export const isRunning = ({ executor, vacant }: MemberRecord): boolean => execut
 export interface RosterEntry {
   record: MemberRecord
   revision: number
-  /** On the monotonic clock: since when we have been watching this revision, and when we last found it. */
+  /** On the monotonic clock: since when we have been watching this revision, and since when no reading has found it. */
   since: number
-  foundAt: number
+  missedAt?: number
 }
 
 /** The members of the cluster, read from JetStream at each heartbeat and whenever one of them says that it changed. */
@@ -81,12 +83,14 @@ export class Roster {
     this.readAt = startedAt
     for (const [store, { record, revision }] of found) {
       const known = this.entries.get(store)
-      if (known !== undefined && known.revision >= revision) known.foundAt = now
-      else this.entries.set(store, { record, revision, since: now, foundAt: now })
+      if (known === undefined || known.revision < revision) this.entries.set(store, { record, revision, since: now })
     }
     for (const [store, entry] of this.entries) {
-      if (wasBlind) entry.since = entry.foundAt = now
-      if (startedAt - entry.foundAt > ABSENCE_MS) this.entries.delete(store)
+      if (wasBlind) entry.since = now
+      entry.missedAt = found.has(store) ? undefined : wasBlind ? now : (entry.missedAt ?? now)
+      // A link that one end has closed cannot be opened again. And a record goes only after all have seen its executor.
+      const patience = entry.record.executor === undefined ? UNEXPLAINED_ABSENCE_MS : ABSENCE_MS
+      if (startedAt - (entry.missedAt ?? now) > patience) this.entries.delete(store)
     }
     this.refreshed.emit()
   }

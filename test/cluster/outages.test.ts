@@ -1,6 +1,7 @@
 import { cpSync, rmSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, test, vi } from 'vitest'
+import { ABSENCE_MS } from '../../src/cluster/roster.js'
 import { tempFolder } from '../support/cli.js'
 import { eventually, startHub } from '../support/hub.js'
 import { nodeConfig } from '../support/nats.js'
@@ -119,6 +120,21 @@ describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
     await (await connect(a.port)).publish('t', 'after')
     expect(texts(await back.receive(2))).toEqual(['before', 'after'])
     expect(texts(await local.receive())).toEqual(['after'])
+  })
+
+  test('nodes stay linked although a deposed leader answers for a while that there are none', async () => {
+    const { a, b } = await startNodes(['a', 'b'])
+    const { bus, roster } = a.hub.cluster
+    const subscriber = await connect(b.port)
+    await subscriber.subscribe('before')
+    const stale = vi.spyOn(bus, 'next').mockResolvedValue(null)
+    await sleep(2 * ABSENCE_MS)
+    await roster.refresh()
+    stale.mockRestore()
+    await roster.refresh()
+    await subscriber.subscribe('t')
+    await (await connect(a.port)).publish('t', 'hello')
+    expect(texts(await subscriber.receive())).toEqual(['hello'])
   })
 
   test('a node can still be stopped', async () => {
