@@ -1,4 +1,4 @@
-import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { describe, expect, onTestFailed, onTestFinished, test, vi } from 'vitest'
 import { Claims } from '../../src/cluster/claims.js'
 import { eventually, startHub } from '../support/hub.js'
 import { nodeConfig } from '../support/nats.js'
@@ -34,12 +34,15 @@ describe.skipIf(lacks('nats-server'))('a session that is moving keeps one owner 
     const { nats, c } = await startNodes(['c'])
     const cables = { giver: await startCable(nats), taker: await startCable(nats) }
     const [giver, taker] = await Promise.all(['giver', 'taker'].map((name) => startHub(nodeConfig(cables[name], name))))
+    onTestFailed(() => console.log([c, giver, taker].map(({ logged }) => logged.join('')).join('\n')))
     const lost = who.split(' and ')
     const first = await connect(giver.port, persistent('device'))
     await first.subscribe('t', 2)
     await first.disconnect()
     const publisher = await connect(c.port)
-    await publisher.publishAll('t', numbers(10))
+    const publishTen = async (from) =>
+      expect(await publisher.publishAll('t', numbers(10, from))).toMatchObject(Array(10).fill({ reasonCode: 0 }))
+    await publishTen(0)
 
     const [part, method] = STEPS[step](giver, taker)
     const original = part[method]
@@ -50,11 +53,11 @@ describe.skipIf(lacks('nats-server'))('a session that is moving keeps one owner 
     const mover = await open(taker.port)
     mover.send(connectPacket(persistent('device')))
     await eventually(() => expect(reached).toHaveBeenCalled())
-    await publisher.publishAll('t', numbers(10, 10))
+    await publishTen(10)
     for (const name of lost) await c.hub.cluster.term.succession.force(name)
-    await publisher.publishAll('t', numbers(10, 20))
+    await publishTen(20)
 
-    if (!lost.includes('taker')) await mover.next('connack')
+    if (!lost.includes('taker')) expect(await mover.next('connack')).toMatchObject({ sessionPresent: true })
     const last = await connect(c.port, persistent('device'))
     expect(texts(await last.receive(30))).toEqual(numbers(30))
     for (const name of lost) cables[name].mend()
