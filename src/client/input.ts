@@ -1,14 +1,22 @@
 import { NO_BYTES } from '../mqtt/bytes.js'
 import { Frame } from '../mqtt/frame.js'
 
+/** The most that a PUBLISH can take up to the end of its packet id. */
+const HEAD_BYTES = 5 + 2 + 0xffff + 2
+
 /** Cuts a stream of bytes into packets. A frame is valid only during the call that gets it. */
 export class Input {
   private readonly frame = new Frame()
   /** Copies of the start of a packet, joined once all of it has come. */
   private pieces: Buffer[] = []
   private lacking = 0
+  private unwanted = 0
 
-  constructor(private readonly onPacket: (frame: Frame) => void) {}
+  /** A packet over `maxSize` may be given when only its head has come: its frame then ends past its bytes. */
+  constructor(
+    private readonly onPacket: (frame: Frame) => void,
+    private readonly maxSize = (): number => Infinity,
+  ) {}
 
   /** Throws a ProtocolFault if the bytes are not MQTT. */
   add(chunk: Buffer): void {
@@ -27,17 +35,20 @@ export class Input {
   private cut(bytes: Buffer): void {
     const { frame } = this
     const { length } = bytes
-    let at = 0
+    let at = this.unwanted
     while (at < length) {
       const opened = frame.open(bytes, at, length)
-      if (!opened || frame.end > length) {
+      let needed = opened ? frame.end : length + 1
+      if (opened && needed > length && needed - at > this.maxSize()) needed = Math.min(needed, at + HEAD_BYTES)
+      if (needed > length) {
         this.pieces.push(Buffer.from(bytes.subarray(at)))
-        this.lacking = opened ? frame.end - length : 1
+        this.lacking = needed - length
         break
       }
       at = frame.end
       this.onPacket(frame)
     }
+    this.unwanted = Math.max(0, at - length)
     frame.bytes = NO_BYTES
   }
 }
