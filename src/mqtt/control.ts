@@ -1,10 +1,6 @@
-import mqttPacket, {
-  type IConnectPacket,
-  type IDisconnectPacket,
-  type ISubscribePacket,
-  type IUnsubscribePacket,
-  type Packet,
-} from 'mqtt-packet'
+import { createRequire } from 'node:module'
+import type * as MqttPacket from 'mqtt-packet'
+import type { IConnectPacket, IDisconnectPacket, ISubscribePacket, IUnsubscribePacket, Packet } from 'mqtt-packet'
 import { parseRequestedFilter } from '../topics/filter.js'
 import { TOO_MANY_LEVELS, topicFault } from '../topics/topic.js'
 import { NO_BYTES } from './bytes.js'
@@ -16,21 +12,29 @@ import { nameFault } from './utf8.js'
 
 // Every packet but PUBLISH: first the checks that mqtt-packet lacks, on the raw bytes, then mqtt-packet.
 
-// Its cache of 65,536 small buffers would cost more memory than the rest of an idle broker's heap.
-Object.assign(mqttPacket.writeToStream, { cacheNumbers: false })
-
 const block = new PropertyBlock()
 const PUBLISH_ACK_REASONS = [0x00, 0x10, 0x80, 0x83, 0x87, 0x90, 0x91, 0x97, 0x99]
 const RELEASE_REASONS = [0x00, 0x92]
 
+let library: typeof MqttPacket | undefined
+
+/** Loaded at first use, because a broker with no clients, as in `route-test --offline`, needs none of it. */
+function mqttPacket(): typeof MqttPacket {
+  if (library !== undefined) return library
+  library = createRequire(import.meta.url)('mqtt-packet') as typeof MqttPacket
+  // Its cache of 65,536 small buffers would cost more memory than the rest of an idle broker's heap.
+  Object.assign(library.writeToStream, { cacheNumbers: false })
+  return library
+}
+
 export function encode(packet: Packet, version: Version): Buffer {
-  return mqttPacket.generate(packet, { protocolVersion: version })
+  return mqttPacket().generate(packet, { protocolVersion: version })
 }
 
 function decode<Decoded extends Packet>(frame: Frame, version: Version): Decoded {
   frame.finish()
   let decoded: Packet | undefined
-  const parser = mqttPacket.parser({ protocolVersion: version })
+  const parser = mqttPacket().parser({ protocolVersion: version })
   parser.on('packet', (packet) => {
     decoded = packet
   })
