@@ -2,9 +2,9 @@ import { setTimeout as delay } from 'node:timers/promises'
 import type { IConnackPacket } from 'mqtt-packet'
 import type { Session } from '../broker/session.js'
 import { dial } from '../client/dial.js'
-import { Input } from '../client/input.js'
 import { targetOf } from '../client/target.js'
 import type { BridgeConfig } from '../config/config.js'
+import { Frame } from '../mqtt/frame.js'
 import { messageOf, UserError } from '../text/user-error.js'
 import { backOff, type Counts, type Crossing } from './crossing.js'
 import { Echoes } from './echoes.js'
@@ -12,7 +12,7 @@ import { Health } from './health.js'
 import { LocalEnd } from './local-end.js'
 import { Relay } from './relay.js'
 import type { RemoteEnd } from './remote-end.js'
-import { followRules, sessionIdOf, waitingFor } from './session.js'
+import { distinct, followRules, sessionIdOf, waitingFor } from './session.js'
 import type { BridgeStatus, Host } from './status.js'
 import { Suspect } from './suspect.js'
 import { type Obstacle, Way } from './way.js'
@@ -115,16 +115,16 @@ export class Bridge {
     const { broker } = this.host
     const session = await this.keepSession()
     const { RemoteEnd } = await import('./remote-end.js')
-    const remote = new RemoteEnd(config, await dial(targetOf(config.url, config)), broker.config.limits.unreleased)
+    const remote = new RemoteEnd(config, await dial(targetOf(config.url, config)), () => broker.config.limits)
     const hangUp = (): void => remote.hangUp('the bridge was stopped')
     if (stop.aborted) hangUp()
     stop.addEventListener('abort', hangUp)
     // A session's waiting messages come before SUBACK does.
-    const early: Buffer[] = []
+    const early: Frame[] = []
     let room = Math.max(broker.config.limits.queue, 2 * broker.config.limits.packetSize)
-    remote.onPacket = ({ bytes, start, end }) => {
-      early.push(bytes.subarray(start, end))
-      room -= end - start
+    remote.onPacket = (frame) => {
+      early.push(Object.assign(new Frame(), frame))
+      room -= Math.min(frame.end, frame.bytes.length) - frame.start
       if (room < 0) remote.hangUp('the broker sent more than limits.queue without answering SUBSCRIBE')
     }
     const login = await Promise.race([this.logIn(remote), remote.ended.then(() => undefined)])
@@ -137,9 +137,7 @@ export class Bridge {
 
   private async logIn(remote: RemoteEnd): Promise<{ connack: IConnackPacket; refusals: string[] }> {
     const connack = await remote.connected
-    const rules = this.config.in.filter(
-      (rule, index, all) => all.findIndex(({ topic }) => topic === rule.topic) === index,
-    )
+    const rules = distinct(this.config.in)
     if (!connack.sessionPresent && this.connects > 0 && rules.length > 0) {
       this.health.note('the other broker has no session of ours any more, so what it had kept for us is lost')
     }
@@ -163,7 +161,7 @@ export class Bridge {
     remote: RemoteEnd,
     session: Session,
     login: { connack: IConnackPacket; refusals: string[] },
-    early: Buffer[],
+    early: Frame[],
   ): Relay {
     const { broker } = this.host
     // A new session there starts its packet ids afresh, and those still held here would pass for repeats.
@@ -172,7 +170,7 @@ export class Bridge {
     this.connects++
     this.health.linked(login.refusals[0])
     try {
-      new Input(remote.onPacket).add(Buffer.concat(early))
+      for (const frame of early) remote.onPacket(frame)
     } catch (error) {
       remote.hangUp(`what it sent is not valid MQTT (${messageOf(error)})`)
     }

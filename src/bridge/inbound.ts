@@ -4,7 +4,7 @@ import { Publish } from '../mqtt/publish.js'
 import { isFailure, Reason } from '../mqtt/reasons.js'
 import { messageOf } from '../text/user-error.js'
 import type { Crossing } from './crossing.js'
-import type { End, Obstacle } from './way.js'
+import { type End, type Obstacle, tooLarge } from './way.js'
 
 /** The ack for a message that went no further, and how many that did are to be answered before it. */
 interface Answer {
@@ -34,10 +34,12 @@ export class Inbound {
 
   publish(frame: Frame): void {
     const { crossing } = this
-    const fault = this.read(frame)
+    const whole = frame.end <= frame.bytes.length
+    const fault = this.read(frame, whole)
     const { qos } = message
     if (qos !== 0 && this.full) return
     if (fault !== undefined) return this.refuse(fault)
+    if (!whole) return this.refuse(tooLarge(frame.end - frame.start, this.local()), message.topic.toString())
     if (crossing.echoes?.isEcho(message)) return this.answerItself(Reason.success)
     const obstacle = crossing.in.carry(message, message.header, this.local())
     if (obstacle !== undefined) this.refuse(obstacle, message.topic.toString())
@@ -60,10 +62,11 @@ export class Inbound {
   }
 
   /** A message that another broker allows and this one does not is refused, or it would end every link. */
-  private read(frame: Frame): Obstacle | undefined {
+  private read(frame: Frame, whole: boolean): Obstacle | undefined {
     message.packetId = -1
     try {
-      message.read(frame, this.remote.v5)
+      // The head of a packet may end before its properties do.
+      message.read(frame, whole && this.remote.v5)
     } catch (error) {
       if (message.packetId < 0) throw error
       return { reason: 'rejected', why: messageOf(error) }

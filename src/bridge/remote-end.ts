@@ -6,13 +6,14 @@ import { CLOSED_BY_BROKER, explainLinkError } from '../client/dial.js'
 import { Input } from '../client/input.js'
 import { Output, writeTo } from '../client/output.js'
 import { connackReason, explainConnack, explainDisconnect, explainReason } from '../client/refusals.js'
-import type { BridgeConfig, BridgeRule } from '../config/config.js'
+import type { BridgeConfig, BridgeRule, LimitsConfig } from '../config/config.js'
 import { encode } from '../mqtt/control.js'
 import type { Frame } from '../mqtt/frame.js'
 import { MAX_PACKET_BYTES, NEVER_EXPIRES, PUBCOMP, PUBLISH } from '../mqtt/packet.js'
 import { isFailure } from '../mqtt/reasons.js'
 import { messageOf } from '../text/user-error.js'
-import { parsedFilterOf, RETAINED_ONCE } from './session.js'
+import { MAX_TOPIC_BYTES } from '../topics/topic.js'
+import { RETAINED_ONCE } from './session.js'
 
 // Under a linked node_modules, an `import` that follows a stat of the control socket can come back empty on Node 20.
 const { MqttClient }: typeof Mqtt = createRequire(import.meta.url)('mqtt')
@@ -37,12 +38,12 @@ export class RemoteEnd {
   readonly connected: Promise<IConnackPacket>
   readonly ended: Promise<Hangup>
   maxPacketSize = MAX_PACKET_BYTES
-  /** PUBLISH or one of its acks. */
+  /** PUBLISH or one of its acks. Of a PUBLISH that is too large, the frame may hold only the head. */
   onPacket: (frame: Frame) => void = () => {}
   onRead: () => void = () => {}
   onDrained: () => void = () => {}
   private readonly client: Mqtt.MqttClient
-  private readonly input = new Input((frame) => this.take(frame))
+  private readonly input: Input
   /** The connection as MQTT.js sees it. */
   private readonly control = new Duplex({
     read() {},
@@ -62,9 +63,12 @@ export class RemoteEnd {
   constructor(
     config: BridgeConfig,
     readonly stream: Duplex,
-    receiveMaximum: number,
+    limits: () => LimitsConfig,
   ) {
     this.v5 = config.version === 5
+    // The echo of a message is longer by its prefix, and is known only by its whole payload.
+    const maxSize = (): number => limits().packetSize + MAX_TOPIC_BYTES
+    this.input = new Input((frame) => this.take(frame), maxSize)
     this.client = new MqttClient(() => this.control, {
       protocolVersion: config.version,
       clientId: config.clientId,
@@ -72,7 +76,7 @@ export class RemoteEnd {
       password: config.password,
       keepalive: Math.ceil(config.keepalive / 1000),
       clean: false,
-      properties: this.v5 ? { sessionExpiryInterval: NEVER_EXPIRES, receiveMaximum } : undefined,
+      properties: this.v5 ? { sessionExpiryInterval: NEVER_EXPIRES, receiveMaximum: limits().unreleased } : undefined,
       connectTimeout: CONNECT_MS,
       reconnectPeriod: 0,
       resubscribe: false,
@@ -85,12 +89,7 @@ export class RemoteEnd {
 
   /** Returns why filters were refused, if any were. */
   async subscribe(rules: BridgeRule[]): Promise<string[]> {
-    const options = (rule: BridgeRule) => ({
-      qos: rule.qos,
-      nl: parsedFilterOf(rule).group === undefined,
-      rap: true,
-      rh: RETAINED_ONCE,
-    })
+    const options = ({ qos }: BridgeRule) => ({ qos, nl: true, rap: true, rh: RETAINED_ONCE })
     const answers = rules.map(
       (rule) =>
         new Promise<ISubackPacket | undefined>((resolve) =>
@@ -168,6 +167,7 @@ export class RemoteEnd {
 
   private take(frame: Frame): void {
     const type = frame.header >> 4
+    if (type !== PUBLISH && frame.end > frame.bytes.length) frame.failHeader('gives a size over message.length.max')
     if (type >= PUBLISH && type <= PUBCOMP) this.onPacket(frame)
     else this.control.push(Buffer.from(frame.bytes.subarray(frame.start, frame.end)))
   }

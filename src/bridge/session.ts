@@ -12,17 +12,18 @@ export const sessionIdOf = ({ name, cluster }: Config, bridge: string): string =
 
 export const waitingFor = ({ courier }: Session): number => courier.queue.length + courier.window.inFlight
 
-export const parsedFilterOf = ({ topic }: BridgeRule): RequestedFilter => parseRequestedFilter(topic) as RequestedFilter
+/** Of two rules with one filter, the first counts. */
+export const distinct = (rules: BridgeRule[]): BridgeRule[] =>
+  rules.filter((rule) => rules.find(({ topic }) => topic === rule.topic) === rule)
 
 /** Leaves the session with the subscriptions of these rules, and no others. */
 export function followRules({ subscriptions }: Broker, session: Session, rules: BridgeRule[]): void {
   for (const requested of session.subscriptions.keys()) {
     if (!rules.some(({ topic }) => topic === requested)) subscriptions.unsubscribe(session, requested)
   }
-  // Of two rules with one filter, the first counts.
-  for (const rule of new Map(rules.toReversed().map((each) => [each.topic, each])).values()) {
-    if (session.subscriptions.get(rule.topic)?.qos === rule.qos) continue
-    const options = { noLocal: true, retainAsPublished: true, retainHandling: RETAINED_ONCE }
-    subscriptions.subscribe(session, { requested: rule.topic, qos: rule.qos, ...options }, parsedFilterOf(rule))
+  for (const { topic, qos } of distinct(rules)) {
+    if (session.subscriptions.get(topic)?.qos === qos) continue
+    const options = { requested: topic, qos, noLocal: true, retainAsPublished: true, retainHandling: RETAINED_ONCE }
+    subscriptions.subscribe(session, options, parseRequestedFilter(topic) as RequestedFilter)
   }
 }

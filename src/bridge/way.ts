@@ -6,7 +6,6 @@ import { encodeProperties } from '../mqtt/message-properties.js'
 import type { Publish } from '../mqtt/publish.js'
 import { MAX_LEVELS, MAX_TOPIC_BYTES, type Topic, topicFault } from '../topics/topic.js'
 import { Trie } from '../topics/trie.js'
-import { parsedFilterOf } from './session.js'
 
 const MARK_NAME = 'hubctl-bridge'
 
@@ -31,6 +30,11 @@ interface Rule {
 const NO_RULE: Obstacle = { reason: 'rejected', why: 'no rule of the bridge matches it any more' }
 const LOOP: Obstacle = { reason: 'hop-limit', why: 'it has crossed this bridge before, so bridges form a ring' }
 
+export const tooLarge = (size: number, { maxPacketSize }: End): Obstacle => ({
+  reason: 'rejected',
+  why: `it takes ${size} bytes, and the broker it goes to allows ${maxPacketSize}`,
+})
+
 /** One direction of a bridge: which messages cross, and what they look like on the other side. */
 export class Way {
   private readonly rules = new Trie<Rule>()
@@ -40,10 +44,9 @@ export class Way {
 
   /** `identity` is the same for as long as the bridge's session lasts, and no other way has it. */
   constructor(rules: BridgeRule[], identity: string) {
-    rules.forEach((rule, index) => {
-      const { prefix } = rule
+    rules.forEach(({ topic, prefix }, index) => {
       const levels = prefix.split('/').length - 1
-      this.rules.ensure(parsedFilterOf(rule).filter, () => ({ index, prefix: Buffer.from(prefix), levels }))
+      this.rules.ensure(topic, () => ({ index, prefix: Buffer.from(prefix), levels }))
     })
     const token = createHash('sha256').update(identity).digest('base64url').slice(0, 8)
     this.mark = encodeProperties({ userProperties: [[MARK_NAME, token]] })
@@ -70,9 +73,7 @@ export class Way {
     const length =
       2 + topicSize + (header & 6 ? 2 : 0) + (to.v5 ? varintSize(properties) + properties : 0) + end - payloadStart
     const size = 1 + varintSize(length) + length
-    if (size > to.maxPacketSize) {
-      return { reason: 'rejected', why: `it takes ${size} bytes, and the broker it goes to allows ${to.maxPacketSize}` }
-    }
+    if (size > to.maxPacketSize) return tooLarge(size, to)
     let at = to.output.reserve(size)
     const target = to.output.bytes
     target[at] = header

@@ -1,3 +1,4 @@
+import mqttPacket from 'mqtt-packet'
 import { describe, expect, it } from 'vitest'
 import { eventually, startHub } from '../support/hub.js'
 import { connect, numbers, persistent, texts } from '../support/raw-client.js'
@@ -151,6 +152,19 @@ describe('an incoming message', () => {
     )
     expect(statusOf(edge)).toMatchObject({ received: 2, dropped: 3, connects: 1 })
     expect(edge.broker.counters.drops.rejected).toBe(3)
+  })
+
+  it('that is far too large is refused before the rest of it has come, and passed over', async () => {
+    const remote = await startScripted()
+    const edge = await startEdge(remote.url, IN, { message: { length: { max: 1024 } } })
+    const properties = { userProperties: { a: 'x'.repeat(50_000), b: 'x'.repeat(50_000) } }
+    const huge = mqttPacket.generate(message(1, { payload: Buffer.alloc(1e6), properties }), { protocolVersion: 5 })
+    remote.link.socket.write(huge.subarray(0, 70_000))
+    await eventually(() => expect(remote.got('puback')).toMatchObject([{ messageId: 1, reasonCode: 0x83 }]))
+    expect(statusOf(edge).lastError).toMatch(`it takes ${huge.length} bytes, and the broker it goes to allows 1024`)
+    remote.link.socket.write(huge.subarray(70_000))
+    remote.link.send(message(2))
+    await reaches(edge, { received: 1, dropped: 1, connects: 1 })
   })
 
   it('for which there is no room stays with the other broker until there is', async () => {
