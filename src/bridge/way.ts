@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto'
+import { BRIDGE_MARK } from '../client/bridge-mark.js'
 import type { Output } from '../client/output.js'
 import type { BridgeRule } from '../config/config.js'
 import { copyBytes, varintSize, writeUint16, writeVarint } from '../mqtt/bytes.js'
@@ -6,8 +7,6 @@ import { encodeProperties } from '../mqtt/message-properties.js'
 import type { Publish } from '../mqtt/publish.js'
 import { MAX_LEVELS, MAX_TOPIC_BYTES, type Topic, topicFault } from '../topics/topic.js'
 import { Trie } from '../topics/trie.js'
-
-const MARK_NAME = 'hubctl-bridge'
 
 export interface End {
   readonly output: Output
@@ -49,7 +48,7 @@ export class Way {
       this.rules.ensure(topic, () => ({ index, prefix: Buffer.from(prefix), levels }))
     })
     const token = createHash('sha256').update(identity).digest('base64url').slice(0, 8)
-    this.mark = encodeProperties({ userProperties: [[MARK_NAME, token]] })
+    this.mark = encodeProperties({ userProperties: [[BRIDGE_MARK, token]] })
   }
 
   /** That of the first rule that matches. */

@@ -1,6 +1,6 @@
 import chalk from 'chalk'
 import type { Message } from '../broker/message.js'
-import { describeContent } from '../observe/trace/describe.js'
+import { describeContent } from '../observe/trace/content.js'
 import { printable } from '../text/printable.js'
 import { jsonLine } from './command.js'
 import { spaced, topicText } from './message-tree.js'
