@@ -1,7 +1,8 @@
 import { connect, isIP } from 'node:net'
 import type { Duplex } from 'node:stream'
 import type { ConnectionOptions } from 'node:tls'
-import { readTextFile, systemCause } from '../config/text-file.js'
+import { readPem } from '../config/pem.js'
+import { systemCause } from '../config/text-file.js'
 import { codeOf, explainSocketError } from '../transport/fault.js'
 import type { Target } from './target.js'
 
@@ -22,7 +23,7 @@ export async function dial(target: Target): Promise<Duplex> {
 }
 
 function pemsOf({ certificate = {} }: Target): Pick<ConnectionOptions, 'ca' | 'cert' | 'key'> {
-  const [ca, cert, key] = [certificate.ca, certificate.cert, certificate.key].map((file) => file && readTextFile(file))
+  const [ca, cert, key] = [certificate.ca, certificate.cert, certificate.key].map((file) => file && readPem(file))
   return { ca, cert, key }
 }
 

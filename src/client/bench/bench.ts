@@ -1,6 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises'
+import { inParallel } from '../../pacing/in-parallel.js'
 import { messageOf, UserError } from '../../text/user-error.js'
-import { Clients, inParallel } from './clients.js'
+import { Clients } from './clients.js'
 import type { BenchOptions, BenchResult, Faults, Load, Measures } from './load.js'
 import { Meter } from './meter.js'
 import { Traffic } from './traffic.js'
@@ -50,7 +51,7 @@ class Run {
   private async connections(): Promise<void> {
     const { load, meter, options } = this
     meter.start()
-    await inParallel(load.clients, load.window, async (index) => {
+    await inParallel(Array(load.clients).keys(), load.window, async (index) => {
       if (this.failure) throw this.failure
       const begunAt = performance.now()
       await this.clients.open(options.target, `c${index}`, load.persistent)

@@ -1,24 +1,10 @@
 import { randomBytes } from 'node:crypto'
+import { inParallel } from '../../pacing/in-parallel.js'
 import { Link } from '../link.js'
 import type { Target } from '../target.js'
 
 /** A session that a killed run leaves behind ends by itself after this many seconds, on MQTT 5.0. */
 const KEEP_FOR = 600
-
-/** Runs the task for each index, so many at a time. After a failure no more start, and it throws once all have ended. */
-export async function inParallel(
-  count: number,
-  width: number,
-  task: (index: number) => Promise<unknown>,
-): Promise<void> {
-  let next = 0
-  const failures: unknown[] = []
-  const work = async (): Promise<void> => {
-    while (next < count && failures.length === 0) await task(next++).catch((error) => failures.push(error))
-  }
-  await Promise.all(Array.from({ length: Math.min(width, count) }, work))
-  if (failures.length > 0) throw failures[0]
-}
 
 /** The connections of one run, and the sessions that it has to remove afterwards. */
 export class Clients {
@@ -39,8 +25,7 @@ export class Clients {
 
   async close(): Promise<void> {
     await Promise.all(this.links.map((link) => link.close()))
-    await inParallel(this.sessions.length, 32, async (index) => {
-      const { target, clientId } = this.sessions[index]
+    await inParallel(this.sessions, 32, async ({ target, clientId }) => {
       await (await Link.open(target, { clientId })).close()
     })
   }

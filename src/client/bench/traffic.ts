@@ -1,9 +1,10 @@
 import type { Publish } from '../../mqtt/publish.js'
 import { isFailure } from '../../mqtt/reasons.js'
+import { inParallel } from '../../pacing/in-parallel.js'
 import { UserError } from '../../text/user-error.js'
 import type { Link } from '../link.js'
 import { explainReason } from '../refusals.js'
-import { type Clients, inParallel } from './clients.js'
+import type { Clients } from './clients.js'
 import type { BenchOptions, Faults, Load } from './load.js'
 import type { Meter } from './meter.js'
 import { Payloads, PROBE, STAMP_BYTES } from './payloads.js'
@@ -38,11 +39,11 @@ export class Traffic {
   async connect(clients: Clients, { target, subTarget }: BenchOptions): Promise<void> {
     const { load } = this
     const count = publishersOf(load)
-    await inParallel(count, OPENED_AT_ONCE, async (index) => {
+    await inParallel(Array(count).keys(), OPENED_AT_ONCE, async (index) => {
       const share = Math.ceil((load.messages - index) / count)
       this.addPublisher(await clients.open(target, `p${index}`, false), index, share)
     })
-    await inParallel(subscribersOf(load), OPENED_AT_ONCE, async (index) => {
+    await inParallel(Array(subscribersOf(load)).keys(), OPENED_AT_ONCE, async (index) => {
       const link = await clients.open(subTarget, `s${index}`, load.persistent)
       const paired = load.shape === 'pairs'
       this.addSubscriber(link, paired ? [this.publishers[index]] : this.publishers)
