@@ -1,9 +1,10 @@
-import { Command, Config, Errors, type Interfaces, Parser } from '@oclif/core'
+import type { Command } from '@oclif/core'
 import { chalkStderr } from 'chalk'
 import { ApiError } from '../api/protocol.js'
 import { systemCause } from '../config/text-file.js'
 import { printable } from '../text/printable.js'
 import { UserError } from '../text/user-error.js'
+import { CLIError, type Interfaces, parse } from './oclif.js'
 import { UsageError, usageErrorOf } from './usage.js'
 
 type Values = Record<string, unknown>
@@ -20,21 +21,43 @@ export function fail(error: UserError): void {
   process.exitCode = error instanceof UsageError || (error instanceof ApiError && error.status === 400) ? 2 : 1
 }
 
-/** The base of every command: results to standard output, all else to standard error. */
-export abstract class HubCommand extends Command {
-  /** Runs the command without loading oclif's config, which serves help and plugins and takes a tenth of the start-up. */
-  static launch(this: new (argv: string[], config: Config) => HubCommand, argv: string[], root: string): Promise<void> {
-    return new this(argv, Object.assign(new Config({ root }), { bin: 'hubctl' }))._run()
+/** The base of every command, in the shape that oclif expects: results to standard output, all else to standard error. */
+export abstract class HubCommand {
+  /** Set by whoever loads the command. */
+  static id: string
+  static summary: string
+  static description?: string
+  static examples: Command.Example[]
+  static args: Interfaces.ArgInput = {}
+  static flags: Interfaces.FlagInput
+  /** Those that it shares with others. */
+  static baseFlags: Interfaces.FlagInput
+  /** If false, it takes more arguments than `args`. */
+  static strict?: boolean
+
+  constructor(private readonly argv: string[]) {}
+
+  static run(this: new (argv: string[]) => HubCommand, argv: string[]): Promise<void> {
+    const command = new this(argv)
+    return command.run().catch((error: unknown) => {
+      if (error instanceof UserError) fail(error)
+      else if (error instanceof CLIError) fail(usageErrorOf(error, command.constructor as typeof HubCommand))
+      else throw error
+    })
   }
 
-  /** oclif's own would ask the config for hooks. */
-  protected override parse<Own extends Values, Base extends Values, Args extends Values>(
+  abstract run(): Promise<void>
+
+  protected parse<Own extends Values, Base extends Values, Args extends Values>(
     command: Interfaces.Input<Own, Base, Args>,
   ): Promise<Interfaces.ParserOutput<Own, Base, Args>> {
-    // With NODE_ENV=development, oclif would warn that the command never parsed its flags.
-    this.parsed = true
     const flags = { ...command.baseFlags, ...command.flags } as Interfaces.FlagInput<Own>
-    return Parser.parse(this.argv, { ...command, flags })
+    return parse(this.argv, { ...command, flags })
+  }
+
+  /** Ends the command as wrong usage. */
+  protected error(message: string): never {
+    throw new CLIError(message)
   }
 
   protected print(text: string): void {
@@ -59,11 +82,5 @@ export abstract class HubCommand extends Command {
 
   protected tell(text: string): void {
     process.stderr.write(`${text}\n`)
-  }
-
-  protected override async catch(error: Error): Promise<unknown> {
-    if (error instanceof UserError) return fail(error)
-    if (!(error instanceof Errors.CLIError)) return super.catch(error)
-    return fail(usageErrorOf(error, this.ctor))
   }
 }
