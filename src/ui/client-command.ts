@@ -30,15 +30,15 @@ export abstract class ClientCommand extends HubCommand {
       helpGroup,
       helpValue: 'URL',
       summary: `mqtt://, mqtts://, ws:// or wss:// (default: your running hubctl, else ${DEFAULT_URL})`,
+      exclusive: ['config', 'node'],
     }),
     config: Flags.string({
       helpGroup,
       char: 'c',
       helpValue: 'FILE',
       summary: 'Pick the hubctl that serves this config',
-      exclusive: ['url'],
     }),
-    node: Flags.string({ helpGroup, helpValue: 'NAME', summary: 'Pick the hubctl of this name', exclusive: ['url'] }),
+    node: Flags.string({ helpGroup, helpValue: 'NAME', summary: 'Pick the hubctl of this name' }),
     username: Flags.string({ helpGroup, char: 'u', helpValue: 'NAME', summary: 'Or set HUBCTL_USERNAME' }),
     password: Flags.string({
       helpGroup,
