@@ -12,6 +12,7 @@ import type { RetainedReader } from './retained-stream.js'
 const LEASE_PATIENCE_MS = 10_000
 /** How long a node without a lease waits for the others before it answers SUBSCRIBE. */
 const CUT_OFF_PATIENCE_MS = 1000
+const MOST_UNANSWERED = 16
 const CUT_OFF = ending('unavailable', 'this node has lost touch with its cluster, so it cannot keep a session or will')
 
 /** What CONNECT and SUBSCRIBE wait for. A node that is cut off still serves clean sessions, among themselves. */
@@ -19,6 +20,8 @@ export class Admission implements Peers {
   /** Whether a client has been let in without a claim, since `confirm`. */
   private unclaimed = false
   private barrier: { round: Promise<number>; done: Promise<void> } | undefined = undefined
+  /** Rounds of `caughtUp` that are under way. */
+  private unanswered = 0
 
   constructor(
     private readonly broker: Broker,
@@ -61,9 +64,13 @@ export class Admission implements Peers {
   caughtUp(): Promise<void> {
     const term = this.term()
     if (term === undefined) return Promise.resolve()
+    // Each further round would stay in memory until NATS is back.
+    if (this.unanswered >= MOST_UNANSWERED && !this.leased)
+      return sleep(CUT_OFF_PATIENCE_MS).then(() => (this.leased ? this.caughtUp() : undefined))
     const round = term.member.heard()
     if (this.barrier?.round !== round) {
-      const reached = round.then((seq) => term.reader.reach(seq))
+      this.unanswered++
+      const reached = round.then((seq) => term.reader.reach(seq)).finally(() => this.unanswered--)
       this.barrier = { round, done: this.whileLeased(reached, CUT_OFF_PATIENCE_MS) }
     }
     return this.barrier.done

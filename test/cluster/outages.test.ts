@@ -122,6 +122,25 @@ describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
     expect(texts(await local.receive())).toEqual(['after'])
   })
 
+  test('a cut-off node answers each SUBSCRIBE without asking ever more of the others', async () => {
+    const { nats, a, b } = await startNodes(['a', 'b'], { all: { shutdown: { timeout: '1s' } } })
+    await nats.servers[0].kill()
+    await eventually(() => expect(a.hub.cluster.cutOff).toBeDefined())
+    const { member } = a.hub.cluster.term
+    const [link] = member.links.values()
+    const subscribing = []
+    for (const topic of numbers(50)) {
+      const client = await connect(a.port)
+      subscribing.push(client.subscribe(topic, 0).then(() => client))
+    }
+    const last = (await Promise.all(subscribing)).at(-1)
+    expect(link.calls.size).toBeLessThan(20)
+    await nats.servers[0].start()
+    await eventually(() => expect(b.broker.sessions.mirrors()).toHaveLength(50))
+    await (await connect(b.port)).publish('49', 'hello', { qos: 0 })
+    expect(texts(await last.receive())).toEqual(['hello'])
+  })
+
   test('nodes stay linked although a deposed leader answers for a while that there are none', async () => {
     const { a, b } = await startNodes(['a', 'b'])
     const { bus, roster } = a.hub.cluster
