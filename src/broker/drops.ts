@@ -41,7 +41,7 @@ const KINDS = {
   overflow: { sentence: 'it was the oldest in a full store', key: 'storage.overflow' },
   damaged: { sentence: 'it was in a damaged part of the store' },
   'session-ended': { sentence: "the subscriber's session ended first" },
-  rejected: { sentence: 'the subscriber answered with an error' },
+  rejected: { sentence: 'its receiver refused it' },
 } satisfies Record<string, DropKind>
 
 /** Every way not to deliver. The same value feeds the reason code, the counters, the log, the trace and doctor. */

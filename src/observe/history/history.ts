@@ -4,7 +4,8 @@ import { type Drop, Signal } from '../../broker/events.js'
 import type { Message } from '../../broker/message.js'
 import { VALUE_BYTES } from '../../broker/recent-topics.js'
 import type { TransportFault } from '../../transport/fault.js'
-import { causeOf, describeMiss, describePayload, idOf, outcomeOf } from '../trace/describe.js'
+import { describePayload } from '../trace/content.js'
+import { causeOf, describeMiss, idOf, outcomeOf } from '../trace/describe.js'
 import {
   type ClientFacts,
   type Connected,

@@ -7,8 +7,6 @@ import { NO_PERMITS, type Session } from '../../broker/session.js'
 import { describeContent, describePayload } from './content.js'
 import type { Cause, DeliveryFacts, DeliveryView, HopView, MessageFacts, PermitView } from './lines.js'
 
-export { describePayload }
-
 // The one place where a plan is put into words, for trace and route-test alike.
 
 /** Where a tree's payloads would come to more, only its first line has one. */
