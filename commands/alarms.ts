@@ -1,6 +1,6 @@
+import { Flags } from '@oclif/core'
 import { NoAnswer } from '../src/api/protocol.js'
 import { BrokerCommand, clusterFlag } from '../src/ui/broker-command.js'
-import { Flags } from '../src/ui/oclif.js'
 import { renderAlarms } from '../src/ui/operate.js'
 
 export default class Alarms extends BrokerCommand {

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto'
+import { Errors, Flags } from '@oclif/core'
 import { bench } from '../src/client/bench/bench.js'
 import { type Load, SHAPES } from '../src/client/bench/load.js'
 import { STAMP_BYTES } from '../src/client/bench/payloads.js'
@@ -6,7 +7,6 @@ import { topicFault } from '../src/topics/topic.js'
 import { renderBar, renderBench } from '../src/ui/bench-report.js'
 import { ClientCommand, qosFlag } from '../src/ui/client-command.js'
 import { durationFlag } from '../src/ui/duration-flag.js'
-import { CLIError, Flags } from '../src/ui/oclif.js'
 import { withProgress } from '../src/ui/progress.js'
 
 const MIB = 2 ** 20
@@ -14,7 +14,7 @@ const count = Flags.custom<number, { min?: number; max: number }>({
   helpValue: 'N',
   async parse(text, _command, { min = 1, max }) {
     if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text)
-    throw new CLIError(`Expected a whole number from ${min} to ${max}`)
+    throw new Errors.CLIError(`Expected a whole number from ${min} to ${max}`)
   },
 })
 

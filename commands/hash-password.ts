@@ -1,7 +1,7 @@
+import { Args, Flags } from '@oclif/core'
 import { ALGORITHMS, hashPassword, matches, parseHash } from '../src/auth/password.js'
 import { obtainPassword } from '../src/auth/password-input.js'
 import { HubCommand } from '../src/ui/command.js'
-import { Args, Flags } from '../src/ui/oclif.js'
 
 export default class HashPassword extends HubCommand {
   static override summary = 'Print the hash of a password or an API token, for the config'

@@ -1,10 +1,10 @@
+import { Args, Flags } from '@oclif/core'
 import { DEFAULT_CONFIG_FILE, diagnoseConfig, findConfigFile } from '../src/config/load.js'
 import { importMosquitto } from '../src/config/mosquitto/import.js'
 import { STARTER_CONFIG, writeNewConfig } from '../src/config/starter.js'
 import { printable } from '../src/text/printable.js'
 import { HubCommand } from '../src/ui/command.js'
 import { renderDiagnostics } from '../src/ui/diagnostics.js'
-import { Args, Flags } from '../src/ui/oclif.js'
 
 export default class Init extends HubCommand {
   static override summary = "Write a first config, or make one from Mosquitto's"

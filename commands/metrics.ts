@@ -1,6 +1,6 @@
+import { Args, Flags } from '@oclif/core'
 import { UserError } from '../src/text/user-error.js'
 import { BrokerCommand } from '../src/ui/broker-command.js'
-import { Args, Flags } from '../src/ui/oclif.js'
 import { renderFigures } from '../src/ui/operate.js'
 
 export default class Metrics extends BrokerCommand {

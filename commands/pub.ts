@@ -1,3 +1,4 @@
+import { Args, Flags, type Interfaces } from '@oclif/core'
 import { Feed } from '../src/client/feed.js'
 import { Link } from '../src/client/link.js'
 import { linePayloads, wholePayload } from '../src/client/payloads.js'
@@ -7,7 +8,6 @@ import { MAX_TOPIC_BYTES, topicFault } from '../src/topics/topic.js'
 import { ClientCommand, clientIdFlag, qosFlag } from '../src/ui/client-command.js'
 import { throwIfRefused } from '../src/ui/client-text.js'
 import { durationFlag } from '../src/ui/duration-flag.js'
-import { Args, Flags, type Interfaces } from '../src/ui/oclif.js'
 
 const helpGroup = 'MQTT 5.0 PROPERTY'
 const MAX_EXPIRY_SECONDS = 0xffffffff

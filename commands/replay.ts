@@ -1,3 +1,4 @@
+import { Args, Flags } from '@oclif/core'
 import { Feed } from '../src/client/feed.js'
 import { isRereadable } from '../src/client/json-lines.js'
 import { Link } from '../src/client/link.js'
@@ -6,7 +7,6 @@ import { UserError } from '../src/text/user-error.js'
 import { ClientCommand, clientIdFlag } from '../src/ui/client-command.js'
 import { surveyNotes, throwIfRefused } from '../src/ui/client-text.js'
 import { plural } from '../src/ui/format.js'
-import { Args, Flags } from '../src/ui/oclif.js'
 import { withProgress } from '../src/ui/progress.js'
 import { OPTIONAL, Recording } from '../src/ui/recording.js'
 

@@ -1,8 +1,8 @@
+import { Args, Flags } from '@oclif/core'
 import type { QoS } from '../src/mqtt/packet.js'
 import type { RouteQuestion } from '../src/observe/route-test/route-test.js'
 import { topicFault } from '../src/topics/topic.js'
 import { BrokerCommand } from '../src/ui/broker-command.js'
-import { Args, Flags } from '../src/ui/oclif.js'
 import { renderRouteAnswer } from '../src/ui/route-answer.js'
 import { UsageError } from '../src/ui/usage.js'
 

@@ -1,3 +1,4 @@
+import { Flags } from '@oclif/core'
 import { findConfigFile, loadConfig } from '../src/config/load.js'
 import { parseListener } from '../src/config/urls.js'
 import { Hub } from '../src/hub.js'
@@ -5,11 +6,9 @@ import { runUntilSignalled } from '../src/signals.js'
 import { renderBanner } from '../src/ui/banner.js'
 import { HubCommand } from '../src/ui/command.js'
 import { renderDiagnostics } from '../src/ui/diagnostics.js'
-import { Flags } from '../src/ui/oclif.js'
 import { startServeUi } from '../src/ui/top/serve-ui.js'
 import { hasTerminal } from '../src/ui/top/top.js'
 import { checkUsage } from '../src/ui/usage.js'
-import { version } from '../src/version.js'
 
 export default class Serve extends HubCommand {
   static override summary = 'Run the broker'
@@ -33,7 +32,7 @@ export default class Serve extends HubCommand {
 
   async run(): Promise<void> {
     const { flags } = await this.parse(Serve)
-    if (flags.ui && !hasTerminal()) this.error('--ui needs a terminal')
+    if (flags.ui && !hasTerminal()) this.error('--ui needs a terminal', { exit: 2 })
     for (const url of flags.listen ?? []) checkUsage(() => parseListener(url), '--listen')
     const overrides = { listen: flags.listen }
     const { config, diagnostics } = loadConfig(findConfigFile(flags.config), overrides)
@@ -45,7 +44,7 @@ export default class Serve extends HubCommand {
     })
     const stopped = runUntilSignalled(hub, flags.ui ? startServeUi(hub) : undefined)
     const urls = hub.listeners.list().map(({ url }) => url)
-    this.tell(renderBanner(config, urls, version()))
+    this.tell(renderBanner(config, urls, this.config.version))
     await stopped
   }
 }

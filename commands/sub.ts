@@ -1,3 +1,4 @@
+import { Args, Flags } from '@oclif/core'
 import { chalkStderr } from 'chalk'
 import type { Message } from '../src/broker/message.js'
 import { Link } from '../src/client/link.js'
@@ -8,7 +9,6 @@ import { UserError } from '../src/text/user-error.js'
 import { filterFault } from '../src/topics/filter.js'
 import { ClientCommand, clientIdFlag, qosFlag } from '../src/ui/client-command.js'
 import { durationFlag } from '../src/ui/duration-flag.js'
-import { Args, Flags } from '../src/ui/oclif.js'
 import { messageJson, messageText } from '../src/ui/sub-text.js'
 
 export default class Sub extends ClientCommand {

@@ -1,3 +1,4 @@
+import { Args, Flags } from '@oclif/core'
 import { chalkStderr } from 'chalk'
 import type { TraceOptions } from '../src/observe/trace/lines.js'
 import { Selector } from '../src/observe/trace/selector.js'
@@ -6,7 +7,6 @@ import { printable } from '../src/text/printable.js'
 import { UserError } from '../src/text/user-error.js'
 import { BrokerCommand } from '../src/ui/broker-command.js'
 import { durationFlag } from '../src/ui/duration-flag.js'
-import { Args, Flags } from '../src/ui/oclif.js'
 import { TracePrinter } from '../src/ui/trace-printer.js'
 import { checkUsage } from '../src/ui/usage.js'
 

@@ -1,5 +1,5 @@
+import { Flags } from '@oclif/core'
 import { ListCommand, listFlags } from '../../src/ui/list-command.js'
-import { Flags } from '../../src/ui/oclif.js'
 import { ROUTE_COLUMNS } from '../../src/ui/views/cluster.js'
 
 export default class ClusterRoutes extends ListCommand {

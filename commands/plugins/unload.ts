@@ -1,5 +1,5 @@
+import { Args } from '@oclif/core'
 import { BrokerCommand } from '../../src/ui/broker-command.js'
-import { Args } from '../../src/ui/oclif.js'
 import { renderPluginState } from '../../src/ui/operate.js'
 
 export default class PluginsUnload extends BrokerCommand {

@@ -1,9 +1,9 @@
+import { Args, Flags } from '@oclif/core'
 import type { ResultOf } from '../../src/api/operations.js'
 import { UserError } from '../../src/text/user-error.js'
 import { BrokerCommand } from '../../src/ui/broker-command.js'
 import { confirm } from '../../src/ui/confirm.js'
 import { plural } from '../../src/ui/format.js'
-import { Args, Flags } from '../../src/ui/oclif.js'
 import { renderTable } from '../../src/ui/table.js'
 import { RETAINED_COLUMNS, renderDoomed } from '../../src/ui/views/messages.js'
 

@@ -1,6 +1,6 @@
+import { Args, Flags } from '@oclif/core'
 import { BrokerCommand } from '../../src/ui/broker-command.js'
 import { plural } from '../../src/ui/format.js'
-import { Args, Flags } from '../../src/ui/oclif.js'
 import { exportRetained, exportToFile } from '../../src/ui/retained-file.js'
 
 export default class RetainedExport extends BrokerCommand {

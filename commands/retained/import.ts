@@ -1,7 +1,7 @@
+import { Args, Flags } from '@oclif/core'
 import { isRereadable } from '../../src/client/json-lines.js'
 import { BrokerCommand } from '../../src/ui/broker-command.js'
 import { plural } from '../../src/ui/format.js'
-import { Args, Flags } from '../../src/ui/oclif.js'
 import { importRetained } from '../../src/ui/retained-file.js'
 
 export default class RetainedImport extends BrokerCommand {

@@ -1,6 +1,6 @@
+import { Args, Flags } from '@oclif/core'
 import { backUpStore } from '../../src/store/backup.js'
 import { HubCommand } from '../../src/ui/command.js'
-import { Args, Flags } from '../../src/ui/oclif.js'
 import { chooseStoreFolder, storeFolderFlags } from '../../src/ui/store-folder.js'
 import { renderBackup } from '../../src/ui/store-report.js'
 

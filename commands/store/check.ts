@@ -1,6 +1,6 @@
+import { Flags } from '@oclif/core'
 import { checkStore } from '../../src/store/check.js'
 import { HubCommand } from '../../src/ui/command.js'
-import { Flags } from '../../src/ui/oclif.js'
 import { chooseStoreFolder, storeFolderFlags } from '../../src/ui/store-folder.js'
 import { renderCheck } from '../../src/ui/store-report.js'
 

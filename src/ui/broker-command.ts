@@ -1,7 +1,7 @@
+import { Flags } from '@oclif/core'
 import type { ApiClient } from '../api/client.js'
 import { type BrokerChoice, findBroker, requireBroker } from '../api/discovery.js'
 import { HubCommand } from './command.js'
-import { Flags } from './oclif.js'
 
 export const clusterFlag = Flags.boolean({ summary: 'Ask every node of the cluster' })
 

@@ -1,10 +1,10 @@
+import { Flags, type Interfaces } from '@oclif/core'
 import { findBroker, requireBroker } from '../api/discovery.js'
 import { localUrlOf } from '../client/local.js'
 import { DEFAULT_URL, type Target, targetOf } from '../client/target.js'
 import type { QoS, Version } from '../mqtt/packet.js'
 import { HubCommand } from './command.js'
 import { type LocalChoice, localIdentity } from './local-broker.js'
-import { Flags, type Interfaces } from './oclif.js'
 import { checkUsage } from './usage.js'
 
 const VERSIONS: Record<string, Version> = { '5.0': 5, '5': 5, '3.1.1': 4, '3.1': 3 }

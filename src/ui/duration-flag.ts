@@ -1,6 +1,6 @@
+import { Errors, Flags } from '@oclif/core'
 import { parseDuration } from '../config/units.js'
 import { UserError } from '../text/user-error.js'
-import { CLIError, Flags } from './oclif.js'
 
 /** A flag such as `--timeout 10s`, in ms. */
 export const durationFlag = Flags.custom<number>({
@@ -9,7 +9,7 @@ export const durationFlag = Flags.custom<number>({
     try {
       return parseDuration(text)
     } catch (error) {
-      throw error instanceof UserError ? new CLIError(`${error.message}. ${error.fix}`) : error
+      throw error instanceof UserError ? new Errors.CLIError(`${error.message}. ${error.fix}`) : error
     }
   },
 })

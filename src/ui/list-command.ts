@@ -1,9 +1,9 @@
+import { Flags } from '@oclif/core'
 import type { BrokerChoice } from '../api/discovery.js'
 import type { InputOf, LineOf, StreamName } from '../api/operations.js'
 import { ApiError, NO_ANSWER } from '../api/protocol.js'
 import { BrokerCommand } from './broker-command.js'
 import { jsonLine } from './command.js'
-import { Flags } from './oclif.js'
 import { type Column, renderTable } from './table.js'
 import { withNode } from './views/cluster.js'
 

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs'
 import { fileURLToPath } from 'node:url'
+import { Config, Errors, handle, run, settings } from '@oclif/core'
 import { editDistance } from '../config/suggest.js'
 import { fail } from './command.js'
-import { CLIError, handle } from './oclif.js'
 import { UsageError } from './usage.js'
 
 /** What oclif's did-you-mean exits with. */
@@ -11,34 +11,25 @@ const HELP_FLAGS = ['--help', '-h']
 
 /** Runs a command line. `root` is the package's folder. */
 export async function main(root: URL, argv: string[]): Promise<void> {
-  // `HubCommand.write` deals with its own failures, and a plugin's output to a closed pipe must not end a broker.
-  process.stdout.on('error', () => {})
   const read = (file: string) => JSON.parse(readFileSync(new URL(file, root), 'utf8'))
+  const pjson = read('package.json')
   const commands = Object.keys(read('oclif.manifest.json').commands).map((id) => id.split(':'))
   const words = commands.find((each) => each.every((word, index) => word === argv[index]))
   const wantsHelp = argv.slice(0, argv.includes('--') ? argv.indexOf('--') : undefined).some(isHelpFlag)
   const incomplete = words || wantsHelp ? undefined : incompleteCommand(argv, commands)
   if (incomplete) return fail(incomplete)
+  // Help, autocomplete and did-you-mean take time to load, and one of our own commands needs none of them.
+  if (words) pjson.oclif.plugins = []
+  settings.enableAutoTranspile = false
   try {
-    if (words && !wantsHelp) return await launch(root, words, argv.slice(words.length))
-    const { Config, run, settings } = await import('@oclif/core')
-    const pjson = read('package.json')
-    // Autocomplete and did-you-mean take time to load, and the help of one of our own commands needs neither.
-    if (words) pjson.oclif.plugins = []
-    settings.enableAutoTranspile = false
+    const config = await Config.load({ root: fileURLToPath(root), pjson })
     // `run` would take a stray argument for a part of the command's name.
-    await run(words ? [...words, '--help'] : argv, await Config.load({ root: fileURLToPath(root), pjson }))
+    if (words && !wantsHelp) await config.runCommand(words.join(':'), argv.slice(words.length))
+    else await run(words ? [...words, '--help'] : argv, config)
   } catch (error) {
-    const unknown = error instanceof CLIError && error.oclif.exit === NOT_FOUND
+    const unknown = error instanceof Errors.CLIError && error.oclif.exit === NOT_FOUND
     await handle(unknown ? unknownCommand(error, argv, commands) : (error as Error))
   }
-}
-
-/** Without oclif's config, which serves only help and plugins. */
-async function launch(root: URL, words: string[], argv: string[]): Promise<void> {
-  const { default: command } = await import(new URL(`dist/commands/${words.join('/')}.js`, root).href)
-  command.id = words.join(':')
-  await command.run(argv)
 }
 
 const isHelpFlag = (word: string): boolean => HELP_FLAGS.includes(word)
@@ -63,5 +54,5 @@ function unknownCommand({ message }: Error, argv: string[], commands: string[][]
     .filter((id) => distanceTo(id) <= Math.ceil(id.length / 3))
     .sort((a, b) => distanceTo(a) - distanceTo(b))
   const suggestion = nearest === undefined || process.stdin.isTTY ? '' : `Did you mean hubctl ${nearest}? `
-  return new CLIError(suggestion + message, { exit: 2 })
+  return new Errors.CLIError(suggestion + message, { exit: 2 })
 }

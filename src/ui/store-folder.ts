@@ -1,5 +1,5 @@
+import { Flags } from '@oclif/core'
 import { type LocalChoice, localIdentity } from './local-broker.js'
-import { Flags } from './oclif.js'
 
 export const storeFolderFlags = {
   config: Flags.string({ char: 'c', summary: 'Use the data folder of this config', helpValue: 'FILE' }),

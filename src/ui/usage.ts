@@ -1,3 +1,4 @@
+import type { Command } from '@oclif/core'
 import { suggestKey } from '../config/suggest.js'
 import { UserError } from '../text/user-error.js'
 
@@ -5,12 +6,6 @@ import { UserError } from '../text/user-error.js'
 const IN_PLACE_OF_HUB: Record<string, string | undefined> = {
   url: 'Give its MQTT address with --url mqtt://HOST:PORT, or pick one that runs here with --config FILE or --node NAME.',
   dir: "Run it on the broker's machine, and pick the broker there with --config FILE or --node NAME.",
-}
-
-interface Described {
-  id: string
-  flags: object
-  baseFlags: object
 }
 
 /** A command line that is wrong. It exits 2. */
@@ -27,7 +22,7 @@ export function checkUsage<Result>(check: () => Result, flag?: string): Result {
 }
 
 /** An error of oclif's parser, or of `this.error`, worded as all other errors are. oclif would add the whole help. */
-export function usageErrorOf(error: Error & { flags?: string[] }, command: Described): UsageError {
+export function usageErrorOf(error: Error & { flags?: string[] }, command: Command.Class): UsageError {
   const help = `See \`hubctl ${command.id.replaceAll(':', ' ')} --help\`.`
   if (error.flags === undefined) {
     const message = error.message

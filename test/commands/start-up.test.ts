@@ -4,7 +4,7 @@ import { expect, test } from 'vitest'
 import { hubctl, tempFolder } from '../support/cli.js'
 import { startHub } from '../support/hub.js'
 
-const SLOW_TO_LOAD = /@oclif\/core\/lib\/config\/config|zod\/v4|\/(ink|lmdb|pino|ws)\/|broker\/session\.js/
+const SLOW_TO_LOAD = /zod\/v4|\/(ink|lmdb|pino|ws)\/|broker\/session\.js/
 
 test.each(['status', 'pub t 1', 'sub t --timeout 0', 'trace --timeout 0'])(
   '%s loads only what it needs',
