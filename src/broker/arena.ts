@@ -2,7 +2,7 @@ import { copyBytes } from '../mqtt/bytes.js'
 import { LargeBuffers } from './large-buffers.js'
 
 /** Bytes past this size are not copied into the arena: they have a buffer of their own. */
-export const LARGE = 256 * 1024
+export const LARGE = 128 * 1024
 const CAPACITY = 8 * 1024 * 1024
 
 /**

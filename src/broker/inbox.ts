@@ -2,7 +2,7 @@ import { NO_BYTES } from '../mqtt/bytes.js'
 import { type Arena, LARGE } from './arena.js'
 
 /** Packets of middling size are mostly cut by a read. A new buffer for each would keep the garbage collector busy. */
-const SPARE_BYTES = 128 * 1024
+const SPARE_BYTES = LARGE
 const MAX_SPARES = 32
 const spares: Buffer[] = []
 
