@@ -1,10 +1,11 @@
 import { ending } from '../broker/endings.js'
 import type { Session } from '../broker/session.js'
+import { inParallel } from '../pacing/in-parallel.js'
 import { Arrivals } from './arrivals.js'
 import { tokenOf } from './bus.js'
 import { drainMirror } from './luggage.js'
 import type { Member } from './member.js'
-import { inParallel, Locks } from './pacing.js'
+import { Locks } from './pacing.js'
 
 const CONFIRMED_AT_ONCE = 128
 

@@ -26,19 +26,6 @@ export class Locks {
   }
 }
 
-/** Runs the task for every item, so many at a time. */
-export async function inParallel<Item>(
-  items: Iterable<Item>,
-  width: number,
-  task: (item: Item) => Promise<unknown>,
-): Promise<void> {
-  const remaining = [...items].values()
-  const work = async (): Promise<void> => {
-    for (const item of remaining) await task(item)
-  }
-  await Promise.all(Array.from({ length: width }, work))
-}
-
 /** Returns a function that resolves after a run of the task that began after the call. Runs never overlap. */
 export function coalesced(task: () => Promise<void>): () => Promise<void> {
   let running: Promise<unknown> = Promise.resolve()

@@ -5,9 +5,10 @@ import { Message } from '../broker/message.js'
 import { readRecord } from '../broker/record.js'
 import type { Retained } from '../broker/retained.js'
 import type { Write } from '../broker/store.js'
+import { inParallel } from '../pacing/in-parallel.js'
 import { bulkRead, type StreamMessage } from './bulk-read.js'
 import { asBuffer, type Bus, tokenOf } from './bus.js'
-import { coalesced, inParallel } from './pacing.js'
+import { coalesced } from './pacing.js'
 import { scan } from './scan.js'
 
 // The cluster's retained messages are one stream with a subject for each topic, which every node follows.
@@ -83,7 +84,7 @@ export class RetainedWriter implements Contributor {
     this.unsent = new Map()
     this.writing++
     try {
-      await inParallel(changes, Math.min(WIDTH, changes.size), async ([topic, change]) => {
+      await inParallel(changes, WIDTH, async ([topic, change]) => {
         const data = change.entry
           ? await packRetained(bus, change.entry.encode(), signal)
           : Buffer.concat([Buffer.of(DELETED), Buffer.from(topic)])
