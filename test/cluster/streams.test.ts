@@ -39,6 +39,9 @@ async function startRetaining(nats, count) {
   await eventually(() => expect(node.hub.cluster.cutOff).toBeUndefined())
   const publisher = await connect(node.port)
   publisher.send(...numbers(count + 1).map((topic) => publisher.message(topic, topic, { retain: true, qos: 0 })))
+  // The large one comes last in the stream, because a bulk read may stop at it and leave the rest to the scan.
+  await publisher.ping()
+  await node.broker.saved()
   await publisher.publish('1', 'large'.repeat(200_000), { retain: true })
   await publisher.publish('2', '', { retain: true })
   expect(node.broker.retained.count).toBe(count)
