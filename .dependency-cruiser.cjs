@@ -25,6 +25,12 @@ module.exports = {
       to: { dependencyTypes: ['core'], path: '^(node:)?(fs|net|tls|http|https|timers|perf_hooks|child_process)' },
     },
     {
+      name: 'cluster-does-io-only-through-its-platform',
+      severity: 'error',
+      from: { path: '^src/cluster/', pathNot: '^src/cluster/(clock|local-copies|nats-.*)\\.ts$' },
+      to: { path: '^(node:)?(fs|net|tls|timers|perf_hooks)|@nats-io|^src/pacing/within' },
+    },
+    {
       name: 'parts-do-not-know-the-hub',
       severity: 'error',
       from: { path: anyOf(layers.slice(0, -3).flat()) },

@@ -159,8 +159,10 @@ export class Hub {
 
   private async makeCluster(config: ClusterConfig, memberStore: MemberStore): Promise<void> {
     const { Cluster } = await import('./cluster/cluster.js')
+    const { systemPlatform } = await import('./cluster/platform.js')
     const { broker, log, store, monitor, api } = this
-    const cluster = new Cluster(config, memberStore, { broker, log, store, alarms: monitor.alarms, api })
+    const host = { broker, log, store, alarms: monitor.alarms, api }
+    const cluster = new Cluster(config, memberStore, host, systemPlatform(this.config))
     this.cluster = cluster
     monitor.sys.nodeNames = () => cluster.nodeNames
   }

@@ -1,10 +1,9 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import type { Identity } from '../auth/access.js'
 import { type Broker, TICK_MS } from '../broker/broker.js'
 import type { Connection } from '../broker/connection.js'
 import { type Ending, ending } from '../broker/endings.js'
 import type { Peers } from '../broker/peers.js'
-import { within } from '../pacing/within.js'
+import type { ClusterClock } from './clock.js'
 import type { Member } from './member.js'
 import type { RetainedReader } from './retained-stream.js'
 
@@ -25,6 +24,7 @@ export class Admission implements Peers {
 
   constructor(
     private readonly broker: Broker,
+    private readonly clock: ClusterClock,
     /** None until the node has joined. */
     private readonly term: () => { member: Member; reader: RetainedReader } | undefined,
   ) {}
@@ -35,11 +35,15 @@ export class Admission implements Peers {
     wantsStore: boolean,
     admit: () => void,
   ): Promise<Ending | undefined> {
-    const { broker } = this
+    const { broker, clock } = this
     const { clientId = '', cleanStart, origin } = connection
     const needsStore = (): boolean => wantsStore || !cleanStart || broker.sessions.get(clientId)?.stored === true
-    for (const deadline = performance.now() + LEASE_PATIENCE_MS; needsStore() && !this.leased; await sleep(TICK_MS)) {
-      if (performance.now() > deadline || connection.gone) return CUT_OFF
+    for (
+      const deadline = clock.monotonic() + LEASE_PATIENCE_MS;
+      needsStore() && !this.leased;
+      await clock.sleep(TICK_MS)
+    ) {
+      if (clock.monotonic() > deadline || connection.gone) return CUT_OFF
     }
     const member = this.leased ? this.term()?.member : undefined
     let answered = false
@@ -66,7 +70,7 @@ export class Admission implements Peers {
     if (term === undefined) return Promise.resolve()
     // Each further round would stay in memory until NATS is back.
     if (this.unanswered >= MOST_UNANSWERED && !this.leased)
-      return sleep(CUT_OFF_PATIENCE_MS).then(() => (this.leased ? this.caughtUp() : undefined))
+      return this.clock.sleep(CUT_OFF_PATIENCE_MS).then(() => (this.leased ? this.caughtUp() : undefined))
     const round = term.member.heard()
     if (this.barrier?.round !== round) {
       this.unanswered++
@@ -95,7 +99,7 @@ export class Admission implements Peers {
   private async whileLeased<Result>(promise: Promise<Result>, patience: number): Promise<Result | undefined> {
     const boxed = promise.then((result) => ({ result }))
     for (let without = 0; without <= patience; without = this.leased ? 0 : without + TICK_MS) {
-      const settled = await within(TICK_MS, boxed)
+      const settled = await this.clock.within(TICK_MS, boxed)
       if (settled !== undefined) return settled.result
     }
     return undefined

@@ -1,7 +1,7 @@
-import { randomUUID } from 'node:crypto'
 import type { Broker } from '../broker/broker.js'
 import type { Session } from '../broker/session.js'
 import type { Subscription } from '../broker/subscription.js'
+import type { ClusterClock } from './clock.js'
 import type { Link } from './link.js'
 import { sharedSubscriptions } from './mirrors.js'
 import type { News, SessionState } from './protocol.js'
@@ -21,6 +21,7 @@ export class Announcer {
 
   constructor(
     private readonly broker: Broker,
+    private readonly clock: ClusterClock,
     private readonly links: Map<string, Link>,
     private readonly epochOf: (clientId: string) => number,
     signal: AbortSignal,
@@ -55,7 +56,7 @@ export class Announcer {
   /** Returns the session's id in the cluster. */
   issuePassport(session: Session): string {
     if (session.passport === undefined) {
-      session.passport = { uid: randomUUID(), cursors: {} }
+      session.passport = { uid: this.clock.uuid(), cursors: {} }
       this.broker.sessions.save(session)
     }
     return session.passport.uid

@@ -47,7 +47,7 @@ export class Channel {
 
   /** Sends what the window allows, or else an ack that is owed. */
   flush(): void {
-    if (this.sentCount === 0) this.progressAt = performance.now()
+    if (this.sentCount === 0) this.progressAt = this.bus.clock.monotonic()
     while (this.sentCount < this.frames.length && this.sentBytes < WINDOW_BYTES) {
       const frame = this.frames[this.sentCount++]
       this.sentBytes += frame.length
@@ -73,7 +73,7 @@ export class Channel {
 
   /** Sends again what has gone unanswered for too long. */
   checkProgress(): void {
-    if (this.sentCount === 0 || performance.now() - this.progressAt < this.patience) return
+    if (this.sentCount === 0 || this.bus.clock.monotonic() - this.progressAt < this.patience) return
     this.patience = Math.min(2 * this.patience, LAST_PATIENCE_MS)
     this.sentCount = this.sentBytes = 0
     this.flush()
@@ -86,7 +86,7 @@ export class Channel {
       if (index < this.sentCount) this.sentBytes -= length
     }
     this.sentCount = Math.max(0, this.sentCount - count)
-    this.progressAt = performance.now()
+    this.progressAt = this.bus.clock.monotonic()
     this.patience = FIRST_PATIENCE_MS
   }
 

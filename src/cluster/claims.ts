@@ -35,7 +35,7 @@ export class Claims {
 
   async read(clientId: string): Promise<Claim> {
     const last = await this.member.bus.last('claims', tokenOf(clientId), this.member.signal)
-    return { revision: last?.seq ?? 0, store: last?.string() }
+    return { revision: last?.seq ?? 0, store: last?.data.toString() }
   }
 
   /** False if another member wrote first. With a session, that is put to use. */

@@ -1,10 +1,5 @@
-import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
-import { mkdir, readdir, rm } from 'node:fs/promises'
-import { join } from 'node:path'
 import type { Duplex } from 'node:stream'
-import { setTimeout as sleep } from 'node:timers/promises'
-import { AuthorizationError } from '@nats-io/transport-node'
 import type { Broker } from '../broker/broker.js'
 import { ending } from '../broker/endings.js'
 import type { Log } from '../broker/log.js'
@@ -12,13 +7,14 @@ import type { Store } from '../broker/store.js'
 import type { ClusterConfig } from '../config/config.js'
 import { Reason } from '../mqtt/reasons.js'
 import type { Alarms } from '../observe/monitoring/alarms.js'
-import { within } from '../pacing/within.js'
 import { messageOf, UserError } from '../text/user-error.js'
 import { Admission } from './admission.js'
 import { Bus } from './bus.js'
 import { Member, type Surroundings } from './member.js'
 import type { MemberStore } from './member-store.js'
+import { LoginRefused } from './nats.js'
 import { lifetime } from './pacing.js'
+import type { Platform } from './platform.js'
 import { ReplicatedStore } from './replicated-store.js'
 import { RetainedReader, RetainedWriter } from './retained-stream.js'
 import { BEAT_MS, isRunning, newRecord, Roster } from './roster.js'
@@ -58,27 +54,26 @@ export class Cluster {
   roster: Roster | undefined = undefined
   term: Term | undefined = undefined
   private readonly life = lifetime()
-  private readonly folder: string
   private readonly retained: RetainedWriter
   private readonly tunnels: Tunnels
   private readonly admission: Admission
   private bus: Bus | undefined = undefined
   private trouble: string | undefined = undefined
   private running: Promise<void> = Promise.resolve()
-  private watchdog: NodeJS.Timeout | undefined = undefined
+  private stopWatchdog: () => void = () => {}
   private started: () => void = () => {}
 
   constructor(
     readonly config: ClusterConfig,
     private readonly store: MemberStore,
     private readonly host: Host,
+    private readonly platform: Platform,
   ) {
     const { broker } = host
-    this.folder = join(broker.config.storage.dir, 'cluster')
     this.retained = new RetainedWriter(broker, true)
-    this.tunnels = new Tunnels((tunnel) => host.api.accept(tunnel))
+    this.tunnels = new Tunnels(platform.clock, (tunnel) => host.api.accept(tunnel))
     broker.leaseUntil = Number.NEGATIVE_INFINITY
-    this.admission = new Admission(broker, () => this.term)
+    this.admission = new Admission(broker, platform.clock, () => this.term)
     broker.peers = this.admission
   }
 
@@ -99,7 +94,7 @@ export class Cluster {
   }
 
   get natsServer(): string | undefined {
-    return this.bus?.nats.getServer()
+    return this.bus?.nats.server
   }
 
   async start(): Promise<void> {
@@ -107,20 +102,20 @@ export class Cluster {
       this.started = resolve
     })
     this.running = this.run()
-    await within(START_PATIENCE_MS, Promise.race([started, this.running]))
+    await this.platform.clock.within(START_PATIENCE_MS, Promise.race([started, this.running]))
     this.running.catch(
       (error) => this.life.signal.aborted || this.host.log.error({ error }, 'this node has left the cluster'),
     )
     this.checkHealth()
-    this.watchdog = setInterval(() => this.checkHealth(), BEAT_MS / 4)
+    this.stopWatchdog = this.platform.clock.every(BEAT_MS / 4, () => this.checkHealth())
   }
 
   /** After the broker has stopped. Another node takes over what this one holds, at once. */
   async stop(): Promise<void> {
-    clearInterval(this.watchdog)
+    this.stopWatchdog()
     const { term } = this
     // Without NATS, this node's silence has the same effect later.
-    if (term !== undefined) await within(LEAVE_PATIENCE_MS, this.leave(term)).catch(() => {})
+    if (term !== undefined) await this.platform.clock.within(LEAVE_PATIENCE_MS, this.leave(term)).catch(() => {})
     this.life.abort()
     await this.running.catch(() => {})
     await this.bus?.nats.close()
@@ -136,7 +131,7 @@ export class Cluster {
 
   private async leave({ member, succession }: Term): Promise<void> {
     await succession.stop()
-    await within(LEAVE_PATIENCE_MS / 2, member.heard())
+    await this.platform.clock.within(LEAVE_PATIENCE_MS / 2, member.heard())
     await member.seat.vacate()
     await member.bus.nats.flush()
   }
@@ -146,16 +141,15 @@ export class Cluster {
     const { broker, store, log } = this.host
     const bus = await this.reachNats()
     await bus.createStreams(signal)
-    await mkdir(this.folder, { recursive: true, mode: 0o700 })
-    // A folder is named after its runner. We hold the data folder's lock, so none of those can still be running.
-    const former = await readdir(this.folder)
+    // We hold the data folder's lock, so none of these runners can still be running.
+    const former = await this.platform.copies.list()
     if (await seed(bus, store, broker.config.name, signal))
       log.info({}, 'what this broker had stored is now in the cluster')
     this.mendStreams(bus).catch(() => {})
     while (!signal.aborted) {
       await this.serve(bus, former).catch(async (error: unknown) => {
         this.trouble = messageOf(error)
-        await sleep(BEAT_MS, undefined, { signal }).catch(() => {})
+        await bus.clock.sleep(BEAT_MS, signal).catch(() => {})
       })
     }
   }
@@ -164,7 +158,7 @@ export class Cluster {
   private async mendStreams(bus: Bus): Promise<void> {
     const { signal } = this.life
     for (;;) {
-      await sleep(BEAT_MS, undefined, { signal })
+      await bus.clock.sleep(BEAT_MS, signal)
       if (this.cutOff !== undefined && (await bus.createStreams(signal)))
         this.host.log.error({ cluster: this.config.name }, 'NATS has lost the data of the cluster, which starts empty')
     }
@@ -173,16 +167,16 @@ export class Cluster {
   private async reachNats(): Promise<Bus> {
     for (let attempt = 0; ; attempt++) {
       try {
-        this.bus = await Bus.connect(this.config, this.host.broker.config.name)
+        this.bus = new Bus(this.config, await this.platform.connect(this.config), this.platform.clock)
         this.trouble = undefined
         return this.bus
       } catch (error) {
-        if (attempt === 0 && error instanceof AuthorizationError) {
+        if (attempt === 0 && error instanceof LoginRefused) {
           throw new UserError('NATS refused the login', 'Check cluster.username and password, token or credentials.')
         }
         this.trouble = `cannot connect: ${messageOf(error)}`
         this.started()
-        await sleep(BEAT_MS / 2, undefined, { signal: this.life.signal })
+        await this.platform.clock.sleep(BEAT_MS / 2, this.life.signal)
       }
     }
   }
@@ -190,23 +184,24 @@ export class Cluster {
   /** One term: it ends when the node stops, or finds that it has been replaced. */
   private async serve(bus: Bus, former: string[]): Promise<void> {
     const { broker, log } = this.host
-    const { store, retained, folder } = this
+    const { store, retained } = this
+    const { clock, copies } = this.platform
     const life = lifetime(this.life.signal)
     const { signal } = life
     const ended = once(signal, 'abort')
-    const record = newRecord(randomUUID(), broker.config.name)
+    const record = newRecord(clock, broker.config.name)
     const roster = new Roster(bus, signal)
     this.roster = roster
     let succession: Succession | undefined
     try {
-      const rows = await ReplicatedStore.create(new StoreLog(bus, record.store, signal), join(folder, record.runner))
+      const rows = await ReplicatedStore.create(new StoreLog(bus, record.store, signal), copies, record.runner)
       store.rows = rows
       const seat = (await Seat.take(bus, record, 0, signal)) as Seat
       const reader = new RetainedReader(bus, broker, retained, signal)
       const surroundings: Surroundings = {
         bus,
         roster,
-        folder,
+        copies,
         tunnel: (args, link, bytes) => this.tunnels.receive(args, link, bytes),
       }
       const member = new Member(surroundings, broker, seat, retained, signal)
@@ -219,7 +214,7 @@ export class Cluster {
       this.term = { member, reader, succession }
       seat.grantsLease = true
       seat.renewLease(broker)
-      for (const name of former.splice(0)) await rm(join(folder, name), { recursive: true, force: true })
+      for (const runner of former.splice(0)) await copies.remove(runner)
       log.info({ cluster: this.config.name, nodes: member.links.size + 1 }, 'joined the cluster')
       this.started()
       await ended
@@ -263,7 +258,8 @@ export class Cluster {
 
   private checkHealth(): void {
     const { term, roster, cutOff, host } = this
-    if (term !== undefined && roster !== undefined) warnOfNamesake(host.alarms, roster, term.member.seat.record)
+    if (term !== undefined && roster !== undefined)
+      warnOfNamesake(host.alarms, roster, term.member.seat.record, this.platform.clock.wall())
     warnOfCutOff(host.alarms, cutOff, this.bus !== undefined)
     if (cutOff === undefined) this.admission.confirm()
     else if (this.overflowed) this.store.tenure?.life.abort()

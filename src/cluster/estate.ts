@@ -1,5 +1,3 @@
-import { randomUUID } from 'node:crypto'
-import { join } from 'node:path'
 import { Broker, TICK_MS } from '../broker/broker.js'
 import { restore } from '../broker/restore.js'
 import { inParallel } from '../pacing/in-parallel.js'
@@ -29,12 +27,19 @@ export async function windUp(
   stop: AbortSignal,
   started: () => void,
 ): Promise<boolean> {
-  const { bus, folder } = surroundings
+  const { bus, copies } = surroundings
   const seated = lifetime(heir.signal)
   const life = lifetime(seated.signal, stop)
   const { signal } = life
   const lastId = entry.record.lastId + ID_MARGIN
-  const record = { ...entry.record, runner: randomUUID(), executor: heir.name, vacant: undefined, clients: 0, lastId }
+  const record = {
+    ...entry.record,
+    runner: bus.clock.uuid(),
+    executor: heir.name,
+    vacant: undefined,
+    clients: 0,
+    lastId,
+  }
   const store = new MemberStore()
   const seat = await Seat.take(bus, record, entry.revision, seated.signal)
   if (seat === undefined) {
@@ -44,16 +49,16 @@ export async function windUp(
   started()
   const broker = standIn(heir.broker, store, lastId)
   const retained = new RetainedWriter(broker, false)
-  let ticker: NodeJS.Timeout | undefined
+  let stopTicking = (): void => {}
   try {
     void seat.keep(broker).then(() => life.abort())
     const log = new StoreLog(bus, record.store, signal)
-    const rows = await ReplicatedStore.takeOver(log, join(folder, record.runner))
+    const rows = await ReplicatedStore.takeOver(log, copies, record.runner)
     const member = new Member(surroundings, broker, seat, retained, signal)
     store.rows = rows
     store.tenure = { member, store: rows, retained, life }
     await restore(broker, () => member.join())
-    ticker = setInterval(() => broker.tick(), TICK_MS)
+    stopTicking = bus.clock.every(TICK_MS, () => broker.tick())
     member.open()
     await bequeath(member, heir)
     await releaseClaims(member)
@@ -62,7 +67,7 @@ export async function windUp(
     await seat.abolish()
     return true
   } finally {
-    clearInterval(ticker)
+    stopTicking()
     broker.stopping = true
     life.abort()
     await seat.vacate()
@@ -96,6 +101,7 @@ async function bequeath(member: Member, heir: Member): Promise<void> {
 /** Those of its clean sessions, which the store does not list. */
 async function releaseClaims({ bus, store, signal }: Member): Promise<void> {
   const revisions: number[] = []
-  for await (const claim of scan(bus, 'claims', '*', 1, signal)) if (claim.string() === store) revisions.push(claim.seq)
+  for await (const claim of scan(bus, 'claims', '*', 1, signal))
+    if (claim.data.toString() === store) revisions.push(claim.seq)
   await inParallel(revisions, MOVES_AT_ONCE, (revision) => bus.remove('claims', revision))
 }

@@ -1,5 +1,4 @@
 import type { Row, Store, Table, Write } from '../broker/store.js'
-import { within } from '../pacing/within.js'
 import type { Member } from './member.js'
 import type { ReplicatedStore } from './replicated-store.js'
 import type { RetainedWriter } from './retained-stream.js'
@@ -41,7 +40,7 @@ export class MemberStore implements Store {
     const { tenure } = this
     if (tenure === undefined) return
     if (this.current?.writes !== writes) this.current = { writes, done: this.write(tenure, writes) }
-    if (await within(COMMIT_PATIENCE_MS, this.current.done)) return
+    if (await tenure.member.bus.clock.within(COMMIT_PATIENCE_MS, this.current.done)) return
     throw new Error(`NATS does not answer: ${tenure.member.bus.trouble ?? 'no reason given'}`)
   }
 

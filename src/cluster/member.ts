@@ -1,11 +1,11 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import { type Broker, TICK_MS } from '../broker/broker.js'
 import { Announcer } from './announcer.js'
 import { forgetCursors } from './arrivals.js'
-import { asBuffer, type Bus } from './bus.js'
+import type { Bus } from './bus.js'
 import { Claims } from './claims.js'
 import { Giver } from './giver.js'
 import { type Handlers, Link } from './link.js'
+import type { LocalCopies } from './local-copies.js'
 import { Mirrors } from './mirrors.js'
 import { listenerFor } from './reception.js'
 import type { RetainedWriter } from './retained-stream.js'
@@ -17,8 +17,7 @@ import { Taker } from './taker.js'
 export interface Surroundings {
   bus: Bus
   roster: Roster
-  /** For local copies of stores. */
-  folder: string
+  copies: LocalCopies
   tunnel: Handlers['tunnel']
 }
 
@@ -54,9 +53,15 @@ export class Member {
     this.bus = surroundings.bus
     this.store = seat.record.store
     this.name = seat.record.name
-    this.mirrors = new Mirrors(broker)
+    this.mirrors = new Mirrors(broker, this.bus.clock)
     this.claims = new Claims(this)
-    this.announcer = new Announcer(broker, this.links, (clientId) => this.claims.held.get(clientId) ?? 0, signal)
+    this.announcer = new Announcer(
+      broker,
+      this.bus.clock,
+      this.links,
+      (clientId) => this.claims.held.get(clientId) ?? 0,
+      signal,
+    )
   }
 
   /** Resolves once it knows its own sessions for certain, and every other member's. */
@@ -65,17 +70,16 @@ export class Member {
     this.mirrors.restore()
     await this.claims.confirmAll()
     this.signal.throwIfAborted()
-    const subscription = bus.nats.subscribe(bus.subject('link', this.seat.record.runner, '*'), {
-      callback: (_error, { subject, data }) => this.receive(subject, asBuffer(data)),
-    })
-    const timer = setInterval(() => this.tick(), TICK_MS)
+    const unsubscribe = bus.nats.subscribe(bus.subject('link', this.seat.record.runner, '*'), (subject, frame) =>
+      this.receive(subject, frame),
+    )
     const stops = [
+      unsubscribe,
+      bus.clock.every(TICK_MS, () => this.tick()),
       roster.refreshed.on(() => this.reconcile()),
       this.broker.events.sessionEnded.on(({ clientId }) => this.claims.tidy(clientId)),
     ]
     this.signal.addEventListener('abort', () => {
-      subscription.unsubscribe()
-      clearInterval(timer)
       for (const stop of stops) stop()
       for (const link of this.links.values()) link.close()
     })
@@ -84,7 +88,7 @@ export class Member {
 
   /** Resolves at a moment when no other node can have taken this member's place. */
   async leased(): Promise<void> {
-    while (performance.now() >= this.seat.leaseUntil) await this.pause()
+    while (this.bus.clock.monotonic() >= this.seat.leaseUntil) await this.pause()
   }
 
   linkTo(store: string): Link | undefined {
@@ -95,13 +99,13 @@ export class Member {
   async isMember(store: string): Promise<boolean> {
     const { bus, signal } = this
     if ((await bus.last('members', store, signal)) !== null) return true
-    await sleep(ABSENCE_MS, undefined, { signal })
+    await bus.clock.sleep(ABSENCE_MS, signal)
     return (await bus.last('members', store, signal)) !== null
   }
 
   /** A short wait before trying something again. */
-  pause(): Promise<undefined> {
-    return sleep(TICK_MS, undefined, { signal: this.signal })
+  pause(): Promise<void> {
+    return this.bus.clock.sleep(TICK_MS, this.signal)
   }
 
   /** Resolves once every node has heard all that was said in this turn, with their last write of a retained message. */

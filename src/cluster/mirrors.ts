@@ -1,9 +1,9 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import type { Broker } from '../broker/broker.js'
 import type { Message } from '../broker/message.js'
 import type { Outlet } from '../broker/outlet.js'
 import type { Session } from '../broker/session.js'
 import type { SubscriptionOptions, Tag } from '../broker/subscription.js'
+import type { ClusterClock } from './clock.js'
 import type { Link } from './link.js'
 import { coalesced } from './pacing.js'
 import type { News, SessionState } from './protocol.js'
@@ -70,14 +70,19 @@ export class Mirrors {
 
   /** Resolves once other nodes have taken all that the mirrors held at the call, or that has taken too long. */
   readonly flushed = coalesced(async () => {
-    const deadline = performance.now() + FLUSH_PATIENCE_MS
+    const { clock } = this
+    const deadline = clock.monotonic() + FLUSH_PATIENCE_MS
     const busy = [...this.byUid.values()].filter(({ owed }) => owed > 0)
     for (const { mirror, target } of busy.map((mirror) => ({ mirror, target: mirror.settled + mirror.owed }))) {
-      while (mirror.owed > 0 && mirror.settled < target && performance.now() < deadline) await sleep(FLUSH_POLL_MS)
+      while (mirror.owed > 0 && mirror.settled < target && clock.monotonic() < deadline)
+        await clock.sleep(FLUSH_POLL_MS)
     }
   })
 
-  constructor(private readonly broker: Broker) {}
+  constructor(
+    private readonly broker: Broker,
+    private readonly clock: ClusterClock,
+  ) {}
 
   /** Takes charge of those that the broker's store held. */
   restore(): void {

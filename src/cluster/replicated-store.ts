@@ -1,7 +1,6 @@
-import { rm } from 'node:fs/promises'
 import { type Row, type Store, TABLES, type Table, type Write } from '../broker/store.js'
 import { Serial } from '../pacing/serial.js'
-import { openStore } from '../store/lmdb-store.js'
+import type { LocalCopies } from './local-copies.js'
 import type { StoreLog } from './store-log.js'
 
 /** The log is rewritten once it is twice the live rows, and this much more. */
@@ -22,17 +21,18 @@ export class ReplicatedStore implements Store {
   private constructor(
     private readonly log: StoreLog,
     private readonly copy: Store,
-    private readonly folder: string,
+    private readonly copies: LocalCopies,
+    private readonly runner: string,
   ) {}
 
-  static async create(log: StoreLog, folder: string): Promise<ReplicatedStore> {
+  static async create(log: StoreLog, copies: LocalCopies, runner: string): Promise<ReplicatedStore> {
     // So that the log is never empty, which is also how an erased one looks.
     await log.append([])
-    return new ReplicatedStore(log, await openStore(folder), folder)
+    return new ReplicatedStore(log, await copies.open(runner), copies, runner)
   }
 
-  static async takeOver(log: StoreLog, folder: string): Promise<ReplicatedStore> {
-    const store = new ReplicatedStore(log, await openStore(folder), folder)
+  static async takeOver(log: StoreLog, copies: LocalCopies, runner: string): Promise<ReplicatedStore> {
+    const store = new ReplicatedStore(log, await copies.open(runner), copies, runner)
     let gathered: Write[] = []
     let since = 0
     try {
@@ -90,7 +90,7 @@ export class ReplicatedStore implements Store {
   async close(): Promise<void> {
     await this.steps.idle()
     await this.copy.close()
-    await rm(this.folder, { recursive: true, force: true })
+    await this.copies.remove(this.runner)
   }
 
   /** Returns the key to go on from. */

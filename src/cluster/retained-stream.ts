@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto'
 import type { Broker } from '../broker/broker.js'
 import type { Contributor } from '../broker/journal.js'
 import { Message } from '../broker/message.js'
@@ -6,8 +5,8 @@ import { readRecord } from '../broker/record.js'
 import type { Retained } from '../broker/retained.js'
 import type { Write } from '../broker/store.js'
 import { inParallel } from '../pacing/in-parallel.js'
-import { bulkRead, type StreamMessage } from './bulk-read.js'
-import { asBuffer, type Bus, tokenOf } from './bus.js'
+import { type Bus, tokenOf } from './bus.js'
+import type { StreamMessage } from './nats.js'
 import { coalesced } from './pacing.js'
 import { scan } from './scan.js'
 
@@ -35,7 +34,7 @@ interface Change {
 /** What the stream keeps under a record's topic. A large one's parts are written now. */
 export async function packRetained(bus: Bus, record: Buffer, signal: AbortSignal): Promise<Buffer> {
   if (record.length <= bus.partBytes) return Buffer.concat([Buffer.of(WHOLE), record])
-  const id = randomUUID()
+  const id = bus.clock.uuid()
   let count = 0
   for (let at = 0; at < record.length; at += bus.partBytes) {
     const part = Buffer.concat([Buffer.of(PART), record.subarray(at, at + bus.partBytes)])
@@ -110,7 +109,8 @@ export class RetainedReader {
   private reached = 0
   private readonly catchUp = coalesced(async () => {
     const { bus, signal } = this
-    if (this.fresh) for await (const message of bulkRead(bus, 'retained', signal)) this.read(message)
+    if (this.fresh)
+      for await (const message of bus.nats.bulkRead(bus.streamName('retained'), signal)) this.read(message)
     this.fresh = false
     for await (const message of scan(bus, 'retained', '>', this.position + 1, signal)) this.read(message)
   })
@@ -148,7 +148,7 @@ export class RetainedReader {
 
   /** `removes`: this is the one node that takes them out of the stream. */
   async tidy(removes: boolean): Promise<void> {
-    const now = Date.now()
+    const now = this.bus.clock.wall()
     const due = [...this.perishable].filter(([, { at }]) => at <= now)
     for (const [topic] of due) {
       this.perishable.delete(topic)
@@ -164,7 +164,7 @@ export class RetainedReader {
   }
 
   private read({ data, subject, seq }: StreamMessage): void {
-    const body = asBuffer(data).subarray(1)
+    const body = data.subarray(1)
     if (data[0] === PART) {
       const [id, index] = subject.split('.').slice(-2)
       this.parts.set(id, Object.assign(this.parts.get(id) ?? [], { [index]: body }))
@@ -184,7 +184,7 @@ export class RetainedReader {
     const topic = String(message?.topic ?? content)
     this.purgeParts(topic)
     if (partsId !== undefined) this.partsOfTopic.set(topic, partsId)
-    const at = Math.max(message?.expiresAt ?? 0, Date.now()) + DELETION_MS
+    const at = Math.max(message?.expiresAt ?? 0, this.bus.clock.wall()) + DELETION_MS
     if (Number.isFinite(at)) this.perishable.set(topic, { seq, at })
     else this.perishable.delete(topic)
     this.apply(topic, seq, content)

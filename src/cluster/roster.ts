@@ -1,5 +1,6 @@
 import { Signal } from '../broker/events.js'
 import type { Bus } from './bus.js'
+import type { ClusterClock } from './clock.js'
 import { coalesced } from './pacing.js'
 import { scan } from './scan.js'
 
@@ -32,8 +33,9 @@ export interface MemberRecord {
   sessions: number
 }
 
-export function newRecord(id: string, name: string): MemberRecord {
-  return { store: id, runner: id, name, startedAt: Date.now(), lastId: 0, clients: 0, sessions: 0 }
+export function newRecord(clock: ClusterClock, name: string): MemberRecord {
+  const id = clock.uuid()
+  return { store: id, runner: id, name, startedAt: clock.wall(), lastId: 0, clients: 0, sessions: 0 }
 }
 
 /** Whether it is a node that serves clients, or was when last heard of. */
@@ -61,9 +63,8 @@ export class Roster {
     private readonly signal: AbortSignal,
   ) {
     const look = (): void => void this.refresh().catch(() => {})
-    const timer = setInterval(look, BEAT_MS)
     bus.onChange('members', signal, look)
-    signal.addEventListener('abort', () => clearInterval(timer))
+    signal.addEventListener('abort', bus.clock.every(BEAT_MS, look))
   }
 
   /** Counts only time in which we could have seen a heartbeat. */
@@ -72,13 +73,13 @@ export class Roster {
   }
 
   private async read(): Promise<void> {
-    const startedAt = performance.now()
+    const startedAt = this.bus.clock.monotonic()
     const found = new Map<string, { record: MemberRecord; revision: number }>()
     for await (const message of scan(this.bus, 'members', '*', 1, this.signal)) {
-      const record = message.json<MemberRecord>()
+      const record: MemberRecord = JSON.parse(message.data.toString())
       found.set(record.store, { record, revision: message.seq })
     }
-    const now = performance.now()
+    const now = this.bus.clock.monotonic()
     const wasBlind = now - this.readAt > 2.5 * BEAT_MS
     this.readAt = startedAt
     for (const [store, { record, revision }] of found) {

@@ -1,11 +1,11 @@
-import type { StoredMsg } from '@nats-io/jetstream'
 import type { Bus, Stream } from './bus.js'
+import type { StreamMessage } from './nats.js'
 
 const MAX_STRIPES = 32
 const STRIPE_MESSAGES = 4
 
 interface Stripe {
-  messages: StoredMsg[]
+  messages: StreamMessage[]
   /** `cut`: it has more than were read. `end`: the stream has no more. */
   stop?: 'cut' | 'end'
 }
@@ -13,7 +13,7 @@ interface Stripe {
 /**
  * The messages of some subjects, in order, from a sequence number to the end of the stream.
  *
- * It asks the stream's leader for each. A consumer is quicker (see `bulkRead`), but NATS may put one on a replica that
+ * It asks the stream's leader for each. A consumer is quicker (see `Nats.bulkRead`), but NATS may put one on a replica that
  * is behind, and cannot make one while it elects a leader. So that round trips overlap, several stretches are read at once.
  */
 export async function* scan(
@@ -22,9 +22,9 @@ export async function* scan(
   key: string,
   start: number,
   signal: AbortSignal,
-): AsyncGenerator<StoredMsg> {
+): AsyncGenerator<StreamMessage> {
   async function read(from: number, to: number): Promise<Stripe> {
-    const messages: StoredMsg[] = []
+    const messages: StreamMessage[] = []
     for (let seq = from; seq < to; ) {
       if (messages.length === STRIPE_MESSAGES) return { messages, stop: 'cut' }
       const message = await bus.next(stream, key, seq, signal)

@@ -1,7 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import type { Broker } from '../broker/broker.js'
 import { Serial } from '../pacing/serial.js'
-import { within } from '../pacing/within.js'
 import type { Bus } from './bus.js'
 import { BEAT_MS, LEASE_MS, type MemberRecord } from './roster.js'
 
@@ -11,7 +9,7 @@ const VACATE_PATIENCE_MS = 1000
 export class Seat {
   /** False while the member is not fit to serve yet. */
   grantsLease = true
-  /** On `performance.now()`. */
+  /** On the cluster's monotonic clock. */
   leaseUntil = 0
   private readonly writes = new Serial()
   private vacated = false
@@ -46,7 +44,7 @@ export class Seat {
       return true
     }
     try {
-      while (await beat()) await sleep(BEAT_MS, undefined, { signal: this.signal })
+      while (await beat()) await this.bus.clock.sleep(BEAT_MS, this.signal)
     } catch (error) {
       if (!this.signal.aborted) throw error
     }
@@ -56,7 +54,7 @@ export class Seat {
     if (!this.grantsLease || this.signal.aborted) return
     broker.turn.begin()
     const hadLapsed = !broker.leased
-    broker.leaseUntil = broker.turn.now + this.leaseUntil - performance.now()
+    broker.leaseUntil = broker.turn.now + this.leaseUntil - this.bus.clock.monotonic()
     if (hadLapsed) for (const { courier } of [...broker.sessions, ...broker.sessions.mirrors()]) courier.nudge()
   }
 
@@ -64,7 +62,7 @@ export class Seat {
   async vacate(): Promise<void> {
     if (this.vacated) return
     this.vacated = true
-    await within(VACATE_PATIENCE_MS, this.write({ vacant: true })).catch(() => {})
+    await this.bus.clock.within(VACATE_PATIENCE_MS, this.write({ vacant: true })).catch(() => {})
     this.bus.announceChange('members')
   }
 
@@ -78,7 +76,7 @@ export class Seat {
 
   private write(change: Partial<MemberRecord>): Promise<boolean> {
     return this.writes.run(async () => {
-      const sentAt = performance.now()
+      const sentAt = this.bus.clock.monotonic()
       this.record = { ...this.record, ...change }
       const data = Buffer.from(JSON.stringify(this.record))
       const revision = await this.bus.appendIf('members', this.record.store, data, this.revision, this.signal)

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto'
 import { Message } from '../broker/message.js'
 import { readRecord } from '../broker/record.js'
 import { type Row, type Store, TABLES } from '../broker/store.js'
@@ -16,7 +15,7 @@ const RETAINED_AT_ONCE = 128
  * local store. A session or retained topic that the cluster has already is not replaced. False if there was nothing.
  */
 export async function seed(bus: Bus, local: Store, name: string, signal: AbortSignal): Promise<boolean> {
-  const record: MemberRecord = { ...newRecord(randomUUID(), name), vacant: true }
+  const record: MemberRecord = { ...newRecord(bus.clock, name), vacant: true }
   const log = new StoreLog(bus, record.store, signal)
   const keys = TABLES.map((table) => ({ table, keys: [] as number[] }))
   const retainIfAbsent = async ({ value }: Row): Promise<unknown> => {

@@ -1,5 +1,5 @@
 import { TABLES, type Write } from '../broker/store.js'
-import { asBuffer, type Bus } from './bus.js'
+import type { Bus } from './bus.js'
 import { scan } from './scan.js'
 
 // docs/cluster.md gives the layout.
@@ -53,7 +53,7 @@ export class StoreLog {
     let parts: Buffer[] = []
     for (let seq = 0; seq < this.lastSeq; ) {
       for await (const message of scan(this.bus, 'stores', this.storeId, seq + 1, this.signal)) {
-        const data = asBuffer(message.data)
+        const { data } = message
         if (data[0] !== FORMAT) throw new Error(`its store has format ${data[0]}, which needs a newer hubctl`)
         parts = data[1] & FIRST ? [] : parts
         parts.push(data.subarray(2))

@@ -13,7 +13,7 @@ export class Succession {
   private readonly winding = new Map<string, Promise<unknown>>()
   private readonly stopWatching: () => void
   private readonly stopping = new AbortController()
-  private tidiedAt = performance.now()
+  private tidiedAt: number
 
   /** `former`: runners that are known to have stopped. */
   constructor(
@@ -23,6 +23,7 @@ export class Succession {
     private readonly former: string[],
     private readonly log: Log,
   ) {
+    this.tidiedAt = member.bus.clock.monotonic()
     this.stopWatching = surroundings.roster.refreshed.on(() => this.look())
   }
 
@@ -65,8 +66,9 @@ export class Succession {
       else if (roster.silence(entry) > SILENCE_MS) void this.begin(entry, `it was silent for ${SILENCE_MS / 1000} s`)
     }
     this.reader.poll()
-    if (performance.now() - this.tidiedAt < TIDY_MS) return
-    this.tidiedAt = performance.now()
+    const now = this.member.bus.clock.monotonic()
+    if (now - this.tidiedAt < TIDY_MS) return
+    this.tidiedAt = now
     void this.reader.tidy(entries.every(({ record }) => !isRunning(record) || record.store >= this.member.store))
   }
 
@@ -83,7 +85,7 @@ export class Succession {
         .catch((error: unknown) => {
           if (this.stopping.signal.aborted || this.member.signal.aborted) return undefined
           this.log.error({ node, why: messageOf(error) }, 'could not take over a node')
-          return new Promise((resolve) => setTimeout(resolve, BEAT_MS))
+          return this.member.bus.clock.sleep(BEAT_MS)
         })
         .finally(() => this.winding.delete(store))
     this.winding.set(store, wound)

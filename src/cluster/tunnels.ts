@@ -1,5 +1,5 @@
-import { randomUUID } from 'node:crypto'
 import { Duplex } from 'node:stream'
+import type { ClusterClock } from './clock.js'
 import type { Link } from './link.js'
 import type { Args } from './protocol.js'
 
@@ -53,10 +53,13 @@ export class Tunnels {
   private readonly open = new Map<string, Tunnel>()
 
   /** `accept` hands a connection to this node's own. */
-  constructor(private readonly accept: (tunnel: Duplex) => void) {}
+  constructor(
+    private readonly clock: ClusterClock,
+    private readonly accept: (tunnel: Duplex) => void,
+  ) {}
 
   connect(link: Link): Duplex {
-    const id = randomUUID()
+    const id = this.clock.uuid()
     link.call('tunnel', { id, step: 'open' }).catch(() => {})
     return this.add(link, id)
   }

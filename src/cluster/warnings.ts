@@ -6,14 +6,19 @@ const NAME_ALARM = 'cluster_name_shared'
 /** A namesake that still beats this long after the node joined is not its own earlier run. */
 const NAMESAKE_MS = 3 * BEAT_MS
 
-export function warnOfNamesake(alarms: Alarms, roster: Roster, { name, store, startedAt }: MemberRecord): void {
+export function warnOfNamesake(
+  alarms: Alarms,
+  roster: Roster,
+  { name, store, startedAt }: MemberRecord,
+  wall: number,
+): void {
   const shared = [...roster.entries.values()].some((entry) => {
     const { record } = entry
     const beats = isRunning(record) && roster.silence(entry) < NAMESAKE_MS - BEAT_MS
     return record.name === name && record.store !== store && beats
   })
   if (!shared) return alarms.clear(NAME_ALARM)
-  if (Date.now() - startedAt < NAMESAKE_MS) return
+  if (wall - startedAt < NAMESAKE_MS) return
   alarms.raise(NAME_ALARM, {
     severity: 'warning',
     title: 'another node has this name',

@@ -85,7 +85,7 @@ describe.skipIf(lacks('nats-server'))('when a part fails', () => {
     await publisher.publishAll('churn', Array(40).fill(Buffer.alloc(1_000_000)))
     await (await connect(first.port, { clientId: 'busy' })).disconnect()
     await publisher.publishAll('old', numbers(100, 100))
-    const { manager } = (await startHub(nodeConfig(nats, 'probe'))).hub.cluster.term.member.bus
+    const { manager } = (await startHub(nodeConfig(nats, 'probe'))).hub.cluster.term.member.bus.nats
     await eventually(async () =>
       expect((await manager.streams.info('hubctl-test-stores')).state.bytes).toBeLessThan(1e6),
     )

@@ -1,7 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import fc from 'fast-check'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
-import { bulkRead } from '../../src/cluster/bulk-read.js'
 import { Bus } from '../../src/cluster/bus.js'
 import { scan } from '../../src/cluster/scan.js'
 import { eventually, startHub } from '../support/hub.js'
@@ -72,7 +71,7 @@ describe.skipIf(lacks('nats-server'))('what a cluster keeps', () => {
     vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 120_000 })
     await reader.tidy(true)
     const stream = member.bus.streamName('retained')
-    await eventually(async () => expect((await member.bus.manager.streams.info(stream)).state.messages).toBe(1))
+    await eventually(async () => expect((await member.bus.nats.manager.streams.info(stream)).state.messages).toBe(1))
   })
 
   test.each([1, 3])('a node that joins reads many retained messages in bulk, from %i servers', async (servers) => {
@@ -89,13 +88,14 @@ describe.skipIf(lacks('nats-server'))('what a cluster keeps', () => {
 
   test('a bulk read ends at a message that is lost on the way', async () => {
     const { bus, signal } = (await startRetaining(await startNats(), 1000)).hub.cluster.term.member
-    const subscribe = bus.nats.subscribe.bind(bus.nats)
+    const { connection } = bus.nats
+    const subscribe = connection.subscribe.bind(connection)
     let count = 0
-    vi.spyOn(bus.nats, 'subscribe').mockImplementationOnce((subject, { callback }) =>
+    vi.spyOn(connection, 'subscribe').mockImplementationOnce((subject, { callback }) =>
       subscribe(subject, { callback: (...args) => ++count === 100 || callback(...args) }),
     )
     const read = []
-    for await (const { seq } of bulkRead(bus, 'retained', signal)) read.push(seq)
+    for await (const { seq } of bus.nats.bulkRead(bus.streamName('retained'), signal)) read.push(seq)
     expect(read).toHaveLength(99)
   })
 

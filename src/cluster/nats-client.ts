@@ -1,0 +1,172 @@
+import { checkServerIdentity, type PeerCertificate } from 'node:tls'
+import {
+  JetStreamApiCodes,
+  JetStreamApiError,
+  type JetStreamClient,
+  type JetStreamManager,
+  jetstreamManager,
+  type MsgRequest,
+} from '@nats-io/jetstream'
+import { AuthorizationError, connect, credsAuthenticator, headers, type NatsConnection } from '@nats-io/transport-node'
+import type { ClusterConfig } from '../config/config.js'
+import { readTextFile } from '../config/text-file.js'
+import { messageOf } from '../text/user-error.js'
+import {
+  type Condition,
+  LoginRefused,
+  type Nats,
+  type StreamMessage,
+  type StreamSettings,
+  WrongSequence,
+} from './nats.js'
+import { bulkRead } from './nats-bulk-read.js'
+
+const REQUEST_MS = 2000
+const WRITE_HEADER = 'Hubctl-Write'
+
+const asBuffer = (data: Uint8Array): Buffer => Buffer.from(data.buffer, data.byteOffset, data.length)
+
+/** Real NATS servers, through nats.js. */
+export class NatsClient implements Nats {
+  private readonly js: JetStreamClient
+
+  private constructor(
+    private readonly connection: NatsConnection,
+    private readonly manager: JetStreamManager,
+  ) {
+    this.js = manager.jetstream()
+  }
+
+  static async connect(config: ClusterConfig, node: string): Promise<NatsClient> {
+    const { certificate, credentials } = config
+    const secure = certificate !== undefined || config.nats.some((url) => url.startsWith('tls:'))
+    const files = { caFile: certificate?.ca, certFile: certificate?.cert, keyFile: certificate?.key }
+    const tls = { ...files, checkServerIdentity: identityCheck(config.nats) }
+    const connection = await connect({
+      servers: config.nats,
+      name: `hubctl ${node}`,
+      user: config.username,
+      pass: config.password,
+      token: config.token,
+      authenticator: credentials === undefined ? undefined : credsAuthenticator(readCredentials(credentials)),
+      tls: secure ? tls : undefined,
+      timeout: REQUEST_MS,
+      pingInterval: 1000,
+      maxReconnectAttempts: -1,
+      reconnectTimeWait: 250,
+      ignoreAuthErrorAbort: true,
+      noAsyncTraces: true,
+    }).catch(translate)
+    return new NatsClient(connection, await jetstreamManager(connection, { checkAPI: false, timeout: REQUEST_MS }))
+  }
+
+  get server(): string {
+    return this.connection.getServer()
+  }
+
+  get maxPayload(): number | undefined {
+    return this.connection.info?.max_payload
+  }
+
+  get clustered(): boolean {
+    return this.connection.info?.cluster !== undefined
+  }
+
+  publish(subject: string, data?: Buffer): void {
+    if (!this.connection.isClosed()) this.connection.publish(subject, data)
+  }
+
+  subscribe(subject: string, receive: (subject: string, data: Buffer) => void): () => void {
+    const subscription = this.connection.subscribe(subject, {
+      callback: (error, message) => {
+        if (error === null) receive(message.subject, asBuffer(message.data))
+      },
+    })
+    return () => subscription.unsubscribe()
+  }
+
+  flush(): Promise<void> {
+    return this.connection.flush()
+  }
+
+  close(): Promise<void> {
+    return this.connection.close()
+  }
+
+  hasStream(stream: string): Promise<boolean> {
+    return this.manager.streams.info(stream).then(
+      () => true,
+      (error: unknown) => (codeOf(error) === JetStreamApiCodes.StreamNotFound ? false : translate(error)),
+    )
+  }
+
+  async addStream({ name, subjects, replicas, lastOnly }: StreamSettings): Promise<void> {
+    const config = { name, subjects: [subjects], num_replicas: replicas, max_msgs_per_subject: lastOnly ? 1 : -1 }
+    await this.manager.streams.add(config).catch(translate)
+  }
+
+  async append(subject: string, data: Buffer, condition?: Condition): Promise<number> {
+    const options = condition && { headers: headers(), expect: { lastSubjectSequence: condition.expected } }
+    if (condition) options?.headers.set(WRITE_HEADER, condition.writeId)
+    return (await this.js.publish(subject, data, options).catch(translate)).seq
+  }
+
+  last(stream: string, subject: string): Promise<StreamMessage | null> {
+    return this.get(stream, { last_by_subj: subject })
+  }
+
+  next(stream: string, subject: string, seq: number): Promise<StreamMessage | null> {
+    const query = { seq, next_by_subj: subject }
+    return this.get(stream, query)
+  }
+
+  async remove(stream: string, seq: number): Promise<void> {
+    await this.manager.streams.deleteMessage(stream, seq, false).catch(translate)
+  }
+
+  async purge(stream: string, subject: string, seq?: number): Promise<void> {
+    await this.manager.streams.purge(stream, { filter: subject, seq }).catch(translate)
+  }
+
+  async *bulkRead(stream: string, signal: AbortSignal): AsyncIterable<StreamMessage> {
+    for await (const { info, subject, data } of bulkRead(this.manager, stream, signal))
+      yield { seq: info.streamSequence, subject, data: asBuffer(data) }
+  }
+
+  private async get(stream: string, query: MsgRequest): Promise<StreamMessage | null> {
+    const found = await this.manager.streams.getMessage(stream, query).catch(translate)
+    if (found === null) return null
+    return {
+      seq: found.seq,
+      subject: found.subject,
+      data: asBuffer(found.data),
+      writeId: found.header.get(WRITE_HEADER),
+    }
+  }
+}
+
+/** Throws the error in the terms of `Nats`. */
+function translate(error: unknown): never {
+  if (error instanceof AuthorizationError) throw new LoginRefused(error.message)
+  if (codeOf(error) === JetStreamApiCodes.StreamWrongLastSequence) throw new WrongSequence(messageOf(error))
+  // The client gives this name to any request that no server answers for.
+  throw (error as Error).name === 'JetStreamNotEnabled' ? new Error('JetStream is off, or has no leader') : error
+}
+
+/** The client's parser takes only bare lines that each end in LF. */
+function readCredentials(file: string): Buffer {
+  return Buffer.from(`${readTextFile(file)}\n`.replace(/\s*\n\s*/g, '\n'))
+}
+
+/** The client has a server that was given by its address checked as `localhost`. Any of ours may be meant. */
+function identityCheck(urls: string[]): (host: string, certificate: PeerCertificate) => Error | undefined {
+  const ours = urls.map((url) => new URL(url).hostname.replace(/^\[|]$/g, ''))
+  return (host, certificate) => {
+    const faults = (host === 'localhost' ? ours : [host]).map((each) => checkServerIdentity(each, certificate))
+    return faults.includes(undefined) ? undefined : faults[0]
+  }
+}
+
+function codeOf(error: unknown): number | undefined {
+  return error instanceof JetStreamApiError ? error.code : undefined
+}

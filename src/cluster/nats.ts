@@ -1,0 +1,63 @@
+export interface StreamMessage {
+  seq: number
+  subject: string
+  data: Buffer
+  /** That of the condition that it was appended with. */
+  writeId?: string
+}
+
+export interface StreamSettings {
+  name: string
+  subjects: string
+  replicas: number
+  /** Keeps only the last message of each subject. */
+  lastOnly: boolean
+}
+
+export interface Condition {
+  /** The sequence number of the subject's last message, or 0 for none. */
+  expected: number
+  /** Stored with the message, so that a writer that got no answer can recognise it. */
+  writeId: string
+}
+
+/** An append's condition did not hold. */
+export class WrongSequence extends Error {}
+
+export class LoginRefused extends Error {}
+
+/**
+ * All that the cluster asks of NATS. Each request is one attempt, and one that rejects may have taken effect all the same.
+ * `Bus` adds the retries.
+ */
+export interface Nats {
+  /** The address of the server in use. */
+  readonly server: string
+  /** The server's limit on a message. Unknown while reconnecting. */
+  readonly maxPayload: number | undefined
+  /** Whether the server is one of several. */
+  readonly clustered: boolean
+  /** Plain NATS: it arrives at most once. */
+  publish(subject: string, data?: Buffer): void
+  /** Returns the function that unsubscribes. */
+  subscribe(subject: string, receive: (subject: string, data: Buffer) => void): () => void
+  /** Resolves once the server has all that was published. */
+  flush(): Promise<void>
+  close(): Promise<void>
+
+  hasStream(stream: string): Promise<boolean>
+  addStream(settings: StreamSettings): Promise<void>
+  /** Returns the message's sequence number. */
+  append(subject: string, data: Buffer, condition?: Condition): Promise<number>
+  last(stream: string, subject: string): Promise<StreamMessage | null>
+  /** The first message at or after that sequence number. */
+  next(stream: string, subject: string, seq: number): Promise<StreamMessage | null>
+  remove(stream: string, seq: number): Promise<void>
+  /** Removes the subject's messages, or those before a sequence number. */
+  purge(stream: string, subject: string, seq?: number): Promise<void>
+  /**
+   * The start of a large stream, in order and with no gap, many times quicker than `scan`.
+   * It ends at the first trouble, perhaps with nothing read, so a scan has to go on from its last message.
+   */
+  bulkRead(stream: string, signal: AbortSignal): AsyncIterable<StreamMessage>
+}
