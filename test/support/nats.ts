@@ -1,9 +1,13 @@
 import { once } from 'node:events'
+import { rmSync } from 'node:fs'
 import { createServer } from 'node:net'
-import { join } from 'node:path'
+import { delimiter, join } from 'node:path'
 import { expect } from 'vitest'
 import { startProgram, tempFolder } from './cli.js'
 import { eventually } from './hub.js'
+
+/** The nats-server programs to test with, listed as in PATH. A test that depends on the version runs with each. */
+export const NATS_SERVERS = (process.env.NATS_SERVERS ?? 'nats-server').split(delimiter)
 
 /** Ports that are free now, for a server that must come back on the same one. */
 export async function freePorts(count) {
@@ -15,17 +19,19 @@ export async function freePorts(count) {
 }
 
 /** Real nats-server processes with JetStream: one, or a cluster of several. Each can be killed and started again. */
-export async function startNats(count = 1, extraArgs = []) {
+export async function startNats(count = 1, extraArgs = [], program = NATS_SERVERS[0]) {
   const folder = tempFolder()
   const ports = await freePorts(2 * count)
   const routes = ports.slice(count).map((port) => `nats://127.0.0.1:${port}`)
   const servers = ports.slice(0, count).map((port, index) => {
-    const args = ['-js', '-a', '127.0.0.1', '-p', `${port}`, '-n', `n${index}`, '-sd', join(folder, `n${index}`)]
+    const store = join(folder, `n${index}`)
+    const args = ['-js', '-a', '127.0.0.1', '-p', `${port}`, '-n', `n${index}`, '-sd', store]
     if (count > 1) args.push('--cluster_name', 'test', '--cluster', routes[index], '--routes', routes.join(','))
     const server = {
       url: `nats://127.0.0.1:${port}`,
+      store,
       async start() {
-        server.run = startProgram('nats-server', [...args, ...extraArgs])
+        server.run = startProgram(program, [...args, ...extraArgs])
         await eventually(() => expect(server.run.output.stderr).toContain('Server is ready'))
       },
       signal: (signal) => server.run.child.kill(signal),
@@ -33,6 +39,8 @@ export async function startNats(count = 1, extraArgs = []) {
         server.signal('SIGKILL')
         await server.run.done
       },
+      /** Call it while the server is down. */
+      wipe: () => rmSync(store, { recursive: true, force: true }),
     }
     return server
   })
