@@ -1,9 +1,9 @@
-import { spawnSync } from 'node:child_process'
 import { chmodSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { openStore } from '../../src/store/lmdb-store.js'
 import { startProgram, tempFolder } from '../support/cli.js'
+import { canMount } from '../support/small-disk.js'
 import { TENANT } from './support.js'
 
 /** What a scenario says, after the shell has prepared the folder `$1`. */
@@ -32,9 +32,6 @@ test('a commit past the limit on file size fails whole, and the store carries on
   const failure = expect.stringMatching(/^UserError: Cannot use DIR: .*(did not complete|limit on file size)/)
   expect(await run('overrun', 'ulimit -f 4000')).toEqual(['open', failure, 'whole true'])
 })
-
-// A private mount needs Linux, with user namespaces allowed.
-const canMount = spawnSync('unshare', ['-rm', 'mount', '-t', 'tmpfs', 'none', import.meta.dirname]).status === 0
 
 describe.skipIf(!canMount)('on a small disk', () => {
   const onDisk = (scenario, options = 'size=8m') =>
