@@ -32,6 +32,7 @@ export class Ageing {
       if (slots.packetId(slot) !== 0) continue
       const due = Math.min(slots.expiresAt(slot), this.retainedUntil(slot))
       if (due > wall) next = Math.min(next, due)
+      else if (courier.session.deadLetters !== undefined) this.broker.deadLetters.expire(courier.session, slot)
       else courier.drop(slot, slots.expiresAt(slot) === due ? 'expired' : 'retention')
     }
     if (next !== Number.POSITIVE_INFINITY) this.wake(courier, next)

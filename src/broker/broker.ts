@@ -7,6 +7,7 @@ import { Ageing } from './ageing.js'
 import { Backlog } from './backlog/backlog.js'
 import { Connection } from './connection.js'
 import { Counters } from './counters.js'
+import { DeadLetters } from './dead-letters/dead-letters.js'
 import { DROPS, type DropReason } from './drops.js'
 import { type Ending, ending } from './endings.js'
 import { type Drop, Events } from './events.js'
@@ -57,6 +58,7 @@ export class Broker {
   readonly ageing = new Ageing(this)
   readonly pump = new Pump(this)
   readonly sessions = new Sessions(this)
+  readonly deadLetters = new DeadLetters(this)
   readonly subscriptions = new Subscriptions(this)
   readonly retained = new RetainedMessages(this)
   readonly wills = new Wills(this)
@@ -129,6 +131,7 @@ export class Broker {
   tick(): void {
     this.turn.later(() => {
       this.fireTimers(TIMERS_A_TURN)
+      this.quota.evictDeadLetters()
       this.backlog.tidy()
       this.turn.arena.large.trim()
       this.recentTopics.sample()
@@ -155,7 +158,7 @@ export class Broker {
     this.applyConfig()
     this.sessions.review(previous)
     if (config.storage.retention === before.storage.retention) return
-    for (const { courier } of this.sessions) this.ageing.sweep(courier)
+    for (const { courier } of this.sessions.owned()) this.ageing.sweep(courier)
   }
 
   /** Publishes the wills that are due, tells the clients, and resolves once all is on disk. */

@@ -140,7 +140,10 @@ export class Courier {
   drop(slot: number, reason: DropReason): true {
     const { backlog } = this.broker
     if (this.session.parked) return true
-    this.broker.noteDrop({ reason, count: 1, session: this.session, message: backlog.read(slot, waiting), late: true })
+    const message = backlog.read(slot, waiting)
+    this.broker.noteDrop({ reason, count: 1, session: this.session, message, late: true })
+    if (reason === 'not-permitted' && message !== undefined && this.session.stored && backlog.isStored(slot))
+      this.broker.deadLetters.keep(this.session, message, backlog.slots.qos(slot), backlog.slots.retain(slot), reason)
     const packetId = backlog.slots.packetId(slot)
     // The client may hold the id of a QoS 2 message it was sent before, so that exchange is finished.
     if (packetId !== 0 && backlog.slots.qos(slot) === 2) return this.release(packetId, slot)

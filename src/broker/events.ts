@@ -3,6 +3,7 @@ import type { Frame } from '../mqtt/frame.js'
 import type { QoS } from '../mqtt/packet.js'
 import type { Topic } from '../topics/topic.js'
 import type { Connection } from './connection.js'
+import type { DeadLetterInfo } from './dead-letters/model.js'
 import type { DropReason } from './drops.js'
 import type { Ending } from './endings.js'
 import type { Message } from './message.js'
@@ -101,6 +102,9 @@ export class Events {
   readonly acknowledged = new Signal<[session: Session, packetId: number, reason: number]>()
   /** Every drop but the expected ones. */
   readonly dropped = new Signal<[drop: Drop]>()
+  /** Messages were kept as dead letters or, with the reason `lost`, are gone for good. `message`: only of a single one. */
+  readonly deadLettered = new Signal<[info: DeadLetterInfo, count: number, message: Message | undefined]>()
+  readonly deadLetterQueueClosed = new Signal<[queue: Session]>()
   /** A whole packet, before it is checked. CONNECT holds a password. */
   readonly packetReceived = new Signal<[connection: Connection, frame: Frame]>()
   /** Bytes as they go to the wire: whole packets, but for the payload of a large one, which follows by itself. */

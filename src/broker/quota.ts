@@ -1,6 +1,7 @@
 import type { QoS } from '../mqtt/packet.js'
 import type { Broker } from './broker.js'
 import type { Courier } from './courier.js'
+import { Eviction } from './dead-letters/eviction.js'
 import type { DropReason } from './drops.js'
 import type { Message } from './message.js'
 import { recordSize } from './record.js'
@@ -12,16 +13,22 @@ export const MAX_WAITING = 20_000_000
 const SESSION_SHARE = 1 / 4
 /** The part of `limits.memory` that stays open to short queues, however much stalled readers hold. */
 const LEAST_SHARED = 1 / 32
+/** So many dead-letter queues may exist however low `limits.sessions` is. */
+const MIN_QUEUES = 1000
 const ABANDONED_AFTER = 48 * 3600 * 1000
 
-/** The rules for what may wait in memory and on disk. Only `makeRoom` changes anything. */
+/** The rules for what may wait in memory and on disk. Only `makeRoom` and `evictDeadLetters` change anything. */
 export class Quota {
   readonly holders = { count: 0 }
 
-  constructor(private readonly broker: Broker) {}
+  readonly eviction: Eviction
+
+  constructor(private readonly broker: Broker) {
+    this.eviction = new Eviction(broker)
+  }
 
   get storedBytes(): number {
-    return this.broker.backlog.storedBytes + this.broker.retained.bytes
+    return this.broker.backlog.storedBytes + this.broker.retained.bytes - this.eviction.pendingBytes
   }
 
   /** How full the store is, from 0 to 1. */
@@ -46,7 +53,7 @@ export class Quota {
   /** Why nothing more can be stored, if that is so. */
   refusalToStore(): DropReason | undefined {
     if (this.storeFailure !== undefined) return 'store-failing'
-    return this.fullness >= 1 && !this.dropsOldest ? 'store-full' : undefined
+    return this.fullness >= 1 && !this.dropsOldest && !this.eviction.possible ? 'store-full' : undefined
   }
 
   refusalToStoreFor(courier: Courier): DropReason | undefined {
@@ -75,12 +82,21 @@ export class Quota {
   makeRoom(courier: Courier): void {
     const { session, queue } = courier
     if (!session.stored || session.parked) return
+    if (this.broker.deadLetters.queues.size > 0 && this.fullness >= 1) this.evictDeadLetters()
     if (this.share(courier) >= 1 && this.abandoned(session)) {
       this.broker.turn.later(() => this.abandoned(session) && this.broker.sessions.end(session, 'abandoned'))
     } else if (this.dropsOldest) {
       while (this.share(courier) > 1 && queue.oldestStored() !== 0) courier.drop(queue.oldestStored(), 'overflow')
       if (this.fullness > 1) this.dropOldestSegment()
     }
+  }
+
+  /** Dead letters give way to everything else. Each of their queues takes about the memory of a session. */
+  evictDeadLetters(): void {
+    const { deadLetters, config } = this.broker
+    const crowded = (): boolean =>
+      this.fullness >= 1 || deadLetters.queues.size > Math.max(config.limits.sessions, MIN_QUEUES)
+    while (deadLetters.queues.size > 0 && crowded() && this.eviction.evictOldest());
   }
 
   private get dropsOldest(): boolean {

@@ -195,6 +195,8 @@ export class Router {
   /** Counts a delivery that failed, and disconnects a clean session that has missed a QoS 1 or 2 message. */
   missed(message: Message, session: Session, qos: QoS, reason: DropReason): void {
     this.broker.noteDrop({ reason, count: 1, message, session })
+    if (reason === 'not-permitted' && this.broker.deadLetters.keepIfRevoked(session, message, qos))
+      this.plan.stored = true
     const { connection, courier } = session
     if (qos === 0 || connection === undefined || (reason !== 'queue-full' && reason !== 'memory-full')) return
     // Nothing more is sent, so that the client sees an end and not a gap.

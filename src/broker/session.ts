@@ -1,10 +1,12 @@
 import type { Identity, Permits, Verdict } from '../auth/access.js'
+import { DEFAULT_SESSION_EXPIRY } from '../config/config.js'
 import type { Broker } from './broker.js'
 import type { Connection } from './connection.js'
 import { Courier } from './courier.js'
+import type { DeadLetterInfo } from './dead-letters/model.js'
 import type { Saved } from './journal.js'
 import type { Passport } from './peers.js'
-import type { Subscription } from './subscription.js'
+import type { Subscription, SubscriptionOptions } from './subscription.js'
 import type { Timer } from './timers.js'
 import { Unreleased } from './unreleased.js'
 import type { Will } from './wills.js'
@@ -16,10 +18,16 @@ export interface SavedSession {
   createdAt: number
   /** None: it never expires. */
   expiry?: number
+  /** The client or the config chose `expiry`. Only written where that equals the default. */
+  expiryChosen?: true
   /** None: it was online. */
   offlineSince?: number
   passport?: Passport
+  deadLetters?: DeadLetterInfo
 }
+
+export const sameUser = (one: Identity, other: Identity): boolean =>
+  one.kind === other.kind && one.username === other.username && one.plugin === other.plugin
 
 const GONE: Verdict & { partly: boolean } = {
   allowed: false,
@@ -48,6 +56,10 @@ export class Session implements Saved {
   offlineSince: number | undefined
   /** How long it outlives its connection, in ms. */
   expiry: number
+  /** Whether the client or the config asked for that expiry. */
+  expiryChosen: boolean
+  /** Set if this is no client's session, but a dead-letter queue. */
+  readonly deadLetters: DeadLetterInfo | undefined
   permits: Permits = NO_PERMITS
   connection: Connection | undefined = undefined
   /** By the filter as requested. */
@@ -86,6 +98,8 @@ export class Session implements Saved {
     this.createdAt = saved.createdAt
     this.offlineSince = saved.offlineSince
     this.expiry = saved.expiry ?? Number.POSITIVE_INFINITY
+    this.expiryChosen = saved.expiryChosen === true || this.expiry !== DEFAULT_SESSION_EXPIRY
+    this.deadLetters = saved.deadLetters
     this.passport = saved.passport
     this.mirror = saved.passport?.mirror === true
     this.courier = new Courier(broker, this)
@@ -98,10 +112,15 @@ export class Session implements Saved {
     return this.nudger
   }
 
+  get subscriptionOptions(): SubscriptionOptions[] {
+    return [...this.subscriptions.values()].map(({ options }) => options)
+  }
+
   get saved(): SavedSession {
-    const { clientId, identity, bridge, createdAt, offlineSince, passport } = this
+    const { clientId, identity, bridge, createdAt, offlineSince, passport, deadLetters } = this
     const expiry = Number.isFinite(this.expiry) ? this.expiry : undefined
-    return { clientId, identity, bridge, createdAt, expiry, offlineSince, passport }
+    const expiryChosen = (this.expiryChosen && expiry === DEFAULT_SESSION_EXPIRY) || undefined
+    return { clientId, identity, bridge, createdAt, expiry, expiryChosen, offlineSince, passport, deadLetters }
   }
 
   encode(): Buffer {

@@ -1,20 +1,26 @@
 import type { Access, Identity, Permits } from '../auth/access.js'
 import type { Broker } from './broker.js'
 import type { Connection } from './connection.js'
+import type { DeadLetterQueue } from './dead-letters/dead-letters.js'
+import type { DeadLetterReason } from './dead-letters/model.js'
 import { type Ending, ending } from './endings.js'
 import type { SessionEnd } from './events.js'
-import { NO_PERMITS, type SavedSession, Session } from './session.js'
+import { NO_PERMITS, type SavedSession, Session, sameUser } from './session.js'
 import { Timer } from './timers.js'
 
 const MAX_KEY = 0x7fffffff
 
-const sameUser = (one: Identity, other: Identity): boolean =>
-  one.kind === other.kind && one.username === other.username && one.plugin === other.plugin
+/** Set if hubctl ends the session by its own policy, and not because a client or an operator asked. */
+function deadLetterReason(session: Session, why: SessionEnd): DeadLetterReason | undefined {
+  if (why === 'expired') return session.expiryChosen ? undefined : why
+  return why === 'abandoned' || why === 'owner-left' ? why : undefined
+}
 
 /** Every session, from its first CONNECT to its end. */
 export class Sessions {
   online = 0
   private readonly byClientId = new Map<string, Session>()
+  private readonly deadLetterQueues = new Map<string, Session>()
   private readonly stored = new Map<number, Session>()
   private lastKey = 0
 
@@ -24,8 +30,9 @@ export class Sessions {
     return this.byClientId.size
   }
 
+  /** Also finds a dead-letter queue by its id. */
   get(clientId: string): Session | undefined {
-    return this.byClientId.get(clientId)
+    return this.byClientId.get(clientId) ?? this.deadLetterQueues.get(clientId)
   }
 
   byKey(key: number): Session | undefined {
@@ -34,6 +41,11 @@ export class Sessions {
 
   [Symbol.iterator](): IterableIterator<Session> {
     return this.byClientId.values()
+  }
+
+  /** All that this node owns: the clients' sessions, and the dead-letter queues, which are not among those. */
+  owned(): Session[] {
+    return [...this, ...this.deadLetterQueues.values()]
   }
 
   /** Those that stand in for sessions of other nodes. They are not among the others. */
@@ -58,7 +70,7 @@ export class Sessions {
     if (expiry === 0 || stored) return undefined
     if (storeFailure !== undefined) return ending('store-failing', `no new session can be stored: ${storeFailure}`)
     const { sessions: limit } = this.broker.config.limits
-    return this.stored.size < limit
+    return this.stored.size - this.deadLetterQueues.size < limit
       ? undefined
       : ending('session-limit', `${limit} sessions are stored (limits.sessions)`)
   }
@@ -75,8 +87,8 @@ export class Sessions {
     // [MQTT-3.1.4-3]
     old?.connection?.close(ending('taken-over', `another connection took its client id, from ${origin.address}`))
     // [MQTT-3.1.2-4]
-    if (old && (cleanStart || !sameUser(old.identity, identity)))
-      this.end(old, cleanStart ? 'clean-start' : 'owner-left')
+    if (old && !sameUser(old.identity, identity)) this.end(old, 'owner-left')
+    else if (old && cleanStart) this.end(old, 'clean-start')
     const resumed = old !== undefined && !old.ended
     const session = resumed
       ? old
@@ -85,6 +97,7 @@ export class Sessions {
     this.broker.timers.clear(session.timer)
     session.identity = identity
     session.expiry = expiry
+    session.expiryChosen = connection.sender.v5 || this.broker.config.sessions.expiryChosen
     session.offlineSince = undefined
     this.setPermits(session, permits)
     this.save(session)
@@ -131,11 +144,15 @@ export class Sessions {
     session.connection?.close(ending('kicked', 'an operator deleted its session'))
     if (session.ended) return
     session.ended = true
+    const subscribed = session.subscriptionOptions
     for (const requested of session.subscriptions.keys()) {
       if (session.mirror) subscriptions.remove(session, requested)
       else subscriptions.unsubscribe(session, requested)
     }
+    const reason = deadLetterReason(session, why)
     this.handOnMessages(session)
+    if (reason === undefined) this.dropMessages(session)
+    else this.broker.deadLetters.takeBacklog(session, subscribed, reason)
     this.forget(session)
     wills.fire(session, willWhy)
     if (!session.mirror) events.sessionEnded.emit(session, why)
@@ -197,7 +214,10 @@ export class Sessions {
   }
 
   private add(session: Session): Session {
-    if (!session.mirror) this.byClientId.set(session.clientId, session)
+    if (session.deadLetters !== undefined) {
+      this.deadLetterQueues.set(session.clientId, session)
+      this.broker.deadLetters.register(session as DeadLetterQueue)
+    } else if (!session.mirror) this.byClientId.set(session.clientId, session)
     if (session.stored) this.stored.set(session.key, session)
     return session
   }
@@ -241,18 +261,21 @@ export class Sessions {
     session.timer = timers.set(timer, turn.now + interval)
   }
 
-  /** Gives shared messages to other members of their groups, and counts the rest as dropped. */
-  private handOnMessages(session: Session): void {
+  /** Gives shared messages to other members of their groups. */
+  private handOnMessages({ courier }: Session): void {
     const { backlog, subscriptions } = this.broker
+    courier.requeue(0)
+    for (const slot of courier.queue)
+      if (backlog.slots.tag(slot)?.group !== undefined) subscriptions.handOn(slot, courier)
+  }
+
+  private dropMessages(session: Session): void {
     const { courier } = session
     let count = 0
-    courier.requeue(0)
     for (const slot of courier.queue) {
-      courier.queue.remove(slot)
-      if (subscriptions.handOn(slot)) continue
       // What had been sent may well have arrived.
-      if (backlog.slots.packetId(slot) === 0) count++
-      backlog.free(slot)
+      if (this.broker.backlog.slots.packetId(slot) === 0) count++
+      courier.forget(slot)
     }
     if (count > 0) this.broker.noteDrop({ reason: 'session-ended', count, session, late: true })
   }
@@ -266,7 +289,10 @@ export class Sessions {
     courier.requeue(0)
     for (const slot of courier.queue) courier.forget(slot)
     session.unreleased.clear()
-    if (!session.mirror) this.byClientId.delete(session.clientId)
+    if (session.deadLetters !== undefined) {
+      this.deadLetterQueues.delete(session.clientId)
+      this.broker.deadLetters.unregister(session as DeadLetterQueue)
+    } else if (!session.mirror) this.byClientId.delete(session.clientId)
     if (this.stored.delete(session.key)) journal.remove('sessions', session.key)
   }
 }

@@ -52,6 +52,8 @@ export class Subscription implements Saved {
   readonly tag: Tag | undefined
   /** The permits do not cover all of the filter, so each message is checked. */
   guarded = false
+  /** The permits do not allow the filter at all. */
+  revoked = false
   sharedGroup: SharedGroup | undefined = undefined
   /** Its place in its audience or shared group. */
   index = 0
@@ -90,6 +92,7 @@ export class Subscription implements Saved {
   checkPermits(grantors: Set<string>): void {
     const { allowed, partly } = this.session.permits.judgeFilter(this.filter)
     const exempt = this.trusted && (this.grantedBy === undefined || grantors.has(this.grantedBy))
+    this.revoked = !exempt && !allowed
     // A session's own node checks its permits. Elsewhere they only steer a shared group's choice.
     this.guarded = !exempt && (partly || !allowed) && (!this.session.mirror || this.group !== undefined)
   }

@@ -4,6 +4,7 @@ import { parseRequestedFilter, type RequestedFilter } from '../topics/filter.js'
 import type { Topic } from '../topics/topic.js'
 import { Trie } from '../topics/trie.js'
 import type { Broker } from './broker.js'
+import type { Courier } from './courier.js'
 import { Message } from './message.js'
 import type { RecentTopic } from './recent-topics.js'
 import { Route } from './route.js'
@@ -147,8 +148,8 @@ export class Subscriptions {
     })
   }
 
-  /** Gives a slot whose session ended, and which is in no queue, to another member of its group. False if it cannot. */
-  handOn(slot: number): boolean {
+  /** Gives a slot whose session ended to another member of its group. False if it cannot. */
+  handOn(slot: number, from?: Courier): boolean {
     const { backlog } = this.broker
     const { slots } = backlog
     const requested = slots.tag(slot)?.group
@@ -156,6 +157,7 @@ export class Subscriptions {
     if (requested === undefined || (slots.qos(slot) === 2 && slots.packetId(slot) !== 0)) return false
     const group = this.trie.get((parseRequestedFilter(requested) as RequestedFilter).filter)?.groups?.get(requested)
     if (group === undefined) return false
+    from?.queue.remove(slot)
     const message = backlog.read(slot, handed)
     const member = group.choose(message?.topic, slots.qos(slot))
     const { courier, key } = member.session

@@ -43,6 +43,7 @@ export class Announcer {
 
   /** Under a new handle, so that whatever was sent to an earlier one is sent again. */
   announce(session: Session): void {
+    if (session.deadLetters !== undefined) return
     if (session.passport === undefined && sharedSubscriptions(session).length === 0) return
     this.issuePassport(session)
     this.byHandle.delete(this.announced.get(session)?.handle ?? 0)

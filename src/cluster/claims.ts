@@ -85,7 +85,7 @@ export class Claims {
   /** Confirms every session that has no claim: those of a store just taken over, and those that began while cut off. */
   confirmAll(): Promise<void> {
     const inDoubt = ({ clientId, ended }: Session): boolean => !ended && !this.held.has(clientId)
-    return inParallel([...this.member.broker.sessions].filter(inDoubt), CONFIRMED_AT_ONCE, (session) =>
+    return inParallel(this.member.broker.sessions.owned().filter(inDoubt), CONFIRMED_AT_ONCE, (session) =>
       this.locks.hold(session.clientId, async () => {
         if (inDoubt(session)) await this.confirm(session)
       }),

@@ -238,7 +238,7 @@ export class Cluster {
     await broker.turn.run(() => {
       broker.journal.abandon(why)
       if (served) this.retained.forget()
-      for (const session of served ? [...broker.sessions] : []) {
+      for (const session of served ? broker.sessions.owned() : []) {
         broker.wills.cancel(session)
         // DISCONNECT has no code for a server that is unavailable.
         session.connection?.close({ ...ending('unavailable', why), reason: Reason.shuttingDown })

@@ -85,14 +85,15 @@ function standIn(heir: Broker, store: MemberStore, lastId: number): Broker {
   events.routed.on((plan) => heir.events.routed.emit(plan))
   events.dropped.on((drop) => heir.events.dropped.emit(drop))
   events.sessionEnded.on((session, why) => heir.events.sessionEnded.emit(session, why))
+  events.deadLettered.on((info, count, message) => heir.events.deadLettered.emit(info, count, message))
   events.bug.on((error) => heir.events.bug.emit(error))
   return broker
 }
 
 async function bequeath(member: Member, heir: Member): Promise<void> {
-  while (member.broker.sessions.size > 0 || member.mirrors.owing) {
+  while (member.broker.sessions.owned().length > 0 || member.mirrors.owing) {
     // A session whose will is still to come stays until then.
-    const movable = [...member.broker.sessions].filter(({ will, parked }) => will === undefined && !parked)
+    const movable = member.broker.sessions.owned().filter(({ will, parked }) => will === undefined && !parked)
     await inParallel(movable, MOVES_AT_ONCE, ({ clientId }) => heir.taker.inherit(clientId, member.store))
     await member.pause()
   }

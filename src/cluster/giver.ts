@@ -1,5 +1,5 @@
 import { type Ending, ending } from '../broker/endings.js'
-import type { Session } from '../broker/session.js'
+import { type Session, sameUser } from '../broker/session.js'
 import type { Link } from './link.js'
 import { dossierOf, pagesOf } from './luggage.js'
 import type { Member } from './member.js'
@@ -62,7 +62,8 @@ export class Giver {
     const refusal = claimant && sessions.checkOwner(clientId, claimant.identity)
     if (refusal !== undefined || session === undefined) return refusal
     session.connection?.close(ending('taken-over', `another connection took its client id, from ${claimant?.from}`))
-    if (claimant?.cleanStart) sessions.end(session, 'clean-start')
+    if (claimant?.cleanStart)
+      sessions.end(session, sameUser(session.identity, claimant.identity) ? 'clean-start' : 'owner-left')
     return undefined
   }
 

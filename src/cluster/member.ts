@@ -78,6 +78,7 @@ export class Member {
       bus.clock.every(TICK_MS, () => this.tick()),
       roster.refreshed.on(() => this.reconcile()),
       this.broker.events.sessionEnded.on(({ clientId }) => this.claims.tidy(clientId)),
+      this.broker.events.deadLetterQueueClosed.on(({ clientId }) => this.claims.tidy(clientId)),
     ]
     this.signal.addEventListener('abort', () => {
       for (const stop of stops) stop()

@@ -1,5 +1,7 @@
 import type { QoS } from '../mqtt/packet.js'
 
+export const DEFAULT_SESSION_EXPIRY = 30 * 86_400_000
+
 /** A config that passed every check, with its defaults filled in. Durations are in ms, sizes in bytes, paths absolute. */
 export interface Config {
   /** The file it came from, if any. */
@@ -76,6 +78,8 @@ export interface RouteConfig {
 export interface SessionsConfig {
   /** `sessions.expiry`: the life of an offline 3.1 or 3.1.1 session. */
   expiry: number
+  /** Whether the config sets it. What the default expiry ends is kept as dead letters. */
+  expiryChosen: boolean
   /** `sessions.keepalive.max` */
   maxKeepalive?: number
   /** `message.egress.qos1.buffer.size`: unacknowledged deliveries to one client. */

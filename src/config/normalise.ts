@@ -2,6 +2,7 @@ import { homedir } from 'node:os'
 import { join, parse, resolve } from 'node:path'
 import type { QoS } from '../mqtt/packet.js'
 import type { BridgeConfig, Config, PermitRule, PluginConfig, PrincipalConfig, RouteConfig } from './config.js'
+import { DEFAULT_SESSION_EXPIRY } from './config.js'
 import type { KeyPath, Locate } from './diagnostic.js'
 import { DEFAULTS, LOG_DEFAULTS, type Settings } from './schema.js'
 
@@ -24,7 +25,8 @@ export function normalise(settings: Settings, locate: Locate): Config {
     anonymous: anonymous && { from: anonymous.from ?? [], permissions: rulesOf(anonymous, ['anonymous'], lineOf) },
     routes: settings.subscriptions.map((route, index) => routeOf(route, lineOf('subscriptions', index))),
     sessions: {
-      expiry: sessions.expiry,
+      expiry: sessions.expiry ?? DEFAULT_SESSION_EXPIRY,
+      expiryChosen: sessions.expiry !== undefined,
       maxKeepalive: sessions.keepalive.max,
       window: message.egress.qos1.buffer.size || DEFAULTS.window,
       retryInterval: message.egress.qos1.retry.interval || undefined,

@@ -114,8 +114,10 @@ const cluster = keys({
 
 const sessions = section({
   expiry: duration({ min: '1ms', max: '36500d' })
-    .default('30d')
-    .describe('How long an offline 3.1 or 3.1.1 session is kept. A 5.0 client names its own.'),
+    .optional()
+    .describe(
+      'How long an offline 3.1 or 3.1.1 session is kept. A 5.0 client names its own. Unset: 30d, after which its backlog is kept as dead letters.',
+    ),
   keepalive: section({
     max: duration({ min: '1s', max: '65535s' }).optional().describe('The longest keepalive. No cap if left out.'),
   }),

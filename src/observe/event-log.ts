@@ -1,5 +1,6 @@
 import type { Broker } from '../broker/broker.js'
 import type { Connection } from '../broker/connection.js'
+import { DEAD_LETTER_REASONS, type DeadLetterInfo } from '../broker/dead-letters/model.js'
 import { DROPS, type DropReason } from '../broker/drops.js'
 import type { Drop } from '../broker/events.js'
 import type { Log } from '../broker/log.js'
@@ -10,6 +11,7 @@ import { isOrdinaryEnding } from './trace/lines.js'
 const ORDINARY_DROPS: DropReason[] = ['offline', 'expired', 'session-ended', 'not-permitted']
 /** Drops can come for every message. Past this many a second for one reason, they are only counted. */
 const DROP_LINES = 20
+const DEAD_LETTER_LINE_MS = 10_000
 
 function fieldsOf({ clientId, username, peer }: Connection): Record<string, unknown> {
   return { clientId, username, address: peer.address, port: peer.port }
@@ -40,11 +42,25 @@ export function logEvents(broker: Broker, log: Log): void {
     log.info({ clientId: origin.clientId, topic: topic.toString(), why }, 'will published')
   })
   events.dropped.on(dropLogger(broker, log))
+  events.deadLettered.on(deadLetterLogger(broker, log))
   events.storeChanged.on((why) => {
     if (why === undefined) log.info({}, 'the store works again')
     else log.error({ why }, 'the store is failing')
   })
   events.bug.on((error) => log.error({ error }, 'an error in hubctl; please report it'))
+}
+
+/** Letters can come one by one, so each queue gets a line at most every ten seconds. */
+function deadLetterLogger({ turn }: Broker, log: Log): (info: DeadLetterInfo, count: number) => void {
+  const loggedAt = new WeakMap<DeadLetterInfo, number>()
+  return (info, count) => {
+    if (turn.now - (loggedAt.get(info) ?? Number.NEGATIVE_INFINITY) < DEAD_LETTER_LINE_MS) return
+    loggedAt.set(info, turn.now)
+    const { clientId, reason, detail } = info
+    if (reason === 'lost') return log.error({ why: detail, count: count || undefined }, 'messages were lost')
+    const why = DEAD_LETTER_REASONS[reason] + (detail === undefined ? '' : `: ${detail}`)
+    log.warn({ to: clientId || undefined, reason, why, count }, 'kept as dead letters')
+  }
 }
 
 function dropLogger({ turn }: Broker, log: Log): (drop: Drop) => void {

@@ -1,0 +1,208 @@
+import { randomUUID } from 'node:crypto'
+import type { QoS } from '../../mqtt/packet.js'
+import { covers } from '../../topics/filter.js'
+import type { Backlog } from '../backlog/backlog.js'
+import type { Events } from '../events.js'
+import type { Journal } from '../journal.js'
+import type { Message } from '../message.js'
+import { type Session, sameUser } from '../session.js'
+import type { Sessions } from '../sessions.js'
+import type { SubscriptionOptions } from '../subscription.js'
+import type { Turn } from '../turn.js'
+import type { DeadLetterInfo, DeadLetterReason, Recipient } from './model.js'
+
+/**
+ * A stored session that holds the dead letters of one recipient and reason. Nobody can connect to it, because its id
+ * has a control character. Being a session, it is saved, restored and moved between nodes like any other.
+ */
+export type DeadLetterQueue = Session & { readonly deadLetters: DeadLetterInfo }
+
+const ID_PREFIX = '\u0001dead-letters/'
+/** The recipient of what was owed to no session. */
+export const NO_RECIPIENT: Recipient = { clientId: '', identity: { kind: 'trusted' } }
+
+interface Parts {
+  backlog: Backlog
+  events: Events
+  journal: Journal
+  sessions: Sessions
+  turn: Turn
+}
+
+/** Keeps the acknowledged messages that hubctl's own policy would destroy. Change it only within a turn. */
+export class DeadLetters {
+  readonly queues = new Set<DeadLetterQueue>()
+  /** How many have been kept since the start. */
+  kept = 0
+  private readonly byClientId = new Map<string, DeadLetterQueue[]>()
+  /** Queues that are being read, and by how many. They take no new letters, so that no slot is used again in them. */
+  private readonly readers = new Map<DeadLetterQueue, number>()
+
+  constructor(private readonly parts: Parts) {}
+
+  get count(): number {
+    let count = 0
+    for (const { courier } of this.queues) count += courier.queue.length
+    return count
+  }
+
+  /** The oldest first. */
+  of(clientId: string | undefined): DeadLetterQueue[] {
+    const queues = clientId === undefined ? this.queues : (this.byClientId.get(clientId) ?? [])
+    return [...queues].sort((one, other) => one.createdAt - other.createdAt)
+  }
+
+  /** Keeps a copy of the message. */
+  keep(
+    recipient: Recipient,
+    message: Message,
+    qos: QoS,
+    retain: boolean,
+    reason: DeadLetterReason,
+    detail?: string,
+  ): void {
+    const { backlog, events } = this.parts
+    const queue = this.queueFor(recipient, reason, detail)
+    const slot = backlog.add(message, true)
+    backlog.slots.address(slot, queue.key, qos, retain, undefined)
+    this.push(queue, slot)
+    events.deadLettered.emit(queue.deadLetters, 1, message)
+  }
+
+  /**
+   * Takes slots from a session, whether queued or in flight, without copying their messages. Those that were never
+   * stored, or that the client has confirmed with PUBREC, are freed.
+   */
+  take(
+    session: Session,
+    taken: Iterable<number>,
+    reason: DeadLetterReason,
+    detail?: string,
+  ): DeadLetterQueue | undefined {
+    const { backlog, events } = this.parts
+    const { slots } = backlog
+    const { courier } = session
+    let queue: DeadLetterQueue | undefined
+    let count = 0
+    for (const slot of taken) {
+      if (slots.queued(slot)) courier.queue.remove(slot)
+      if (slots.packetId(slot) !== 0) courier.window.remove(slots.packetId(slot))
+      if (!backlog.isStored(slot) || slots.released(slot)) {
+        backlog.free(slot)
+        continue
+      }
+      queue ??= this.queueFor(session, reason, detail)
+      slots.address(slot, queue.key, slots.qos(slot), slots.retain(slot), slots.tag(slot))
+      backlog.touch(slot)
+      this.push(queue, slot)
+      count++
+    }
+    courier.nudge()
+    if (queue !== undefined) events.deadLettered.emit(queue.deadLetters, count, undefined)
+    return queue
+  }
+
+  /** Takes the backlog of an offline session that is about to end, and notes how to bring the session back. */
+  takeBacklog(session: Session, subscriptions: SubscriptionOptions[], reason: DeadLetterReason): void {
+    const { expiry, expiryChosen } = session.saved
+    const queue = this.take(session, session.courier.queue, reason)
+    if (queue === undefined) return
+    queue.deadLetters.ended = { subscriptions, expiry, expiryChosen }
+    this.parts.sessions.save(queue)
+  }
+
+  /**
+   * For a message that a session's permits do not let through. In a cluster it is kept if the subscription as a whole
+   * is not allowed here, because the node that accepted the subscription may have another config. True if it was kept.
+   */
+  keepIfRevoked(session: Session, message: Message, qos: QoS): boolean {
+    if (qos === 0 || !session.stored || session.passport === undefined) return false
+    for (const { revoked, filter, retainAsPublished } of session.subscriptions.values()) {
+      if (!revoked || !covers(filter, message.topic.toString())) continue
+      const retain = message.retain && retainAsPublished
+      this.keep(session, message, qos, retain, 'not-permitted', session.permits.judgeFilter(filter).why)
+      return true
+    }
+    return false
+  }
+
+  /** Records that messages are gone for good, so that an alarm lasts until an operator deletes the record. */
+  noteLoss(detail: string, count = 0): void {
+    const { sessions, journal, events } = this.parts
+    const known = this.byClientId.get('')?.find(({ deadLetters, parked }) => deadLetters.detail === detail && !parked)
+    const record = known ?? this.create(NO_RECIPIENT, 'lost', detail)
+    record.deadLetters.lost = (record.deadLetters.lost ?? 0) + count
+    sessions.save(record)
+    journal.need()
+    events.deadLettered.emit(record.deadLetters, count, undefined)
+  }
+
+  /** Until the returned function is called, new letters go to another queue. */
+  read(queue: DeadLetterQueue): () => void {
+    this.readers.set(queue, (this.readers.get(queue) ?? 0) + 1)
+    return () => {
+      const left = (this.readers.get(queue) as number) - 1
+      if (left === 0) this.readers.delete(queue)
+      else this.readers.set(queue, left)
+    }
+  }
+
+  /** A letter keeps the expiry that its publisher or the config gave it. */
+  expire(queue: Session, slot: number): void {
+    if (queue.parked) return
+    queue.courier.forget(slot)
+    this.closeIfEmpty(queue as DeadLetterQueue)
+  }
+
+  /** Ends the queue if nothing is left in it. */
+  closeIfEmpty(queue: DeadLetterQueue): void {
+    if (queue.courier.queue.length === 0 && queue.deadLetters.reason !== 'lost') this.close(queue)
+  }
+
+  /** Ends the queue, with any letters that it has. */
+  close(queue: DeadLetterQueue): void {
+    if (queue.parked || queue.ended) return
+    this.parts.sessions.discard(queue)
+    this.parts.events.deadLetterQueueClosed.emit(queue)
+  }
+
+  /** For `Sessions`, which makes and forgets the queues. */
+  register(queue: DeadLetterQueue): void {
+    const { clientId } = queue.deadLetters
+    this.queues.add(queue)
+    this.byClientId.set(clientId, [...(this.byClientId.get(clientId) ?? []), queue])
+  }
+
+  unregister(queue: DeadLetterQueue): void {
+    const { clientId } = queue.deadLetters
+    const others = this.byClientId.get(clientId)?.filter((other) => other !== queue) ?? []
+    this.queues.delete(queue)
+    if (others.length > 0) this.byClientId.set(clientId, others)
+    else this.byClientId.delete(clientId)
+  }
+
+  private push(queue: DeadLetterQueue, slot: number): void {
+    queue.courier.adopt(slot)
+    this.kept++
+    this.parts.journal.need()
+  }
+
+  private queueFor(recipient: Recipient, reason: DeadLetterReason, detail: string | undefined): DeadLetterQueue {
+    const open = (queue: DeadLetterQueue): boolean => !queue.parked && !this.readers.has(queue)
+    const found = this.byClientId
+      .get(recipient.clientId)
+      ?.findLast((queue) => queue.deadLetters.reason === reason && sameUser(queue.identity, recipient.identity))
+    return found !== undefined && open(found) ? found : this.create(recipient, reason, detail)
+  }
+
+  private create(
+    { clientId, identity, bridge }: Recipient,
+    reason: DeadLetterReason,
+    detail?: string,
+  ): DeadLetterQueue {
+    const { sessions, turn } = this.parts
+    const deadLetters = { clientId, bridge, reason, detail }
+    const saved = { clientId: ID_PREFIX + randomUUID(), identity, createdAt: turn.wall, deadLetters }
+    return sessions.adopt(saved) as DeadLetterQueue
+  }
+}

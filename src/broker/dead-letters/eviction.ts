@@ -1,0 +1,67 @@
+import type { Backlog } from '../backlog/backlog.js'
+import type { Segment } from '../backlog/segment.js'
+import type { Sessions } from '../sessions.js'
+import type { DeadLetterQueue, DeadLetters } from './dead-letters.js'
+
+const EVICTED = 'dead letters gave way to newer messages, because the store was full'
+
+/** Gives the room of dead letters to live messages, the oldest first. Room comes back a segment at a time. */
+export class Eviction {
+  /** How many letters have given way since the start. */
+  count = 0
+  /** Segments that are about to shrink or go, with the size that they will have. */
+  private readonly shrinking = new Map<Segment, number>()
+
+  constructor(private readonly parts: { backlog: Backlog; sessions: Sessions; deadLetters: DeadLetters }) {}
+
+  /** The room that has been made, but that the backlog counts until its next commit or compaction. */
+  get pendingBytes(): number {
+    if (this.shrinking.size === 0) return 0
+    let bytes = 0
+    for (const [segment, size] of this.shrinking) {
+      if (segment.size > size && this.parts.backlog.storedSegments.has(segment)) bytes += segment.size - size
+      else this.shrinking.delete(segment)
+    }
+    return bytes
+  }
+
+  get possible(): boolean {
+    for (const { courier, parked } of this.parts.deadLetters.queues)
+      if (courier.queue.length > 0 && !parked) return true
+    return false
+  }
+
+  /** Drops the letters of the oldest segment that has any. False if there are none. */
+  evictOldest(): boolean {
+    const { backlog, sessions, deadLetters } = this.parts
+    const segment = this.oldestSegment()
+    if (segment === undefined) return false
+    const queues = new Set<DeadLetterQueue>()
+    let count = 0
+    for (const ledger of segment.ledgers) {
+      for (const slot of ledger) {
+        const owner = sessions.byKey(backlog.slots.owner(slot))
+        if (owner?.deadLetters === undefined || owner.parked) continue
+        owner.courier.forget(slot)
+        queues.add(owner as DeadLetterQueue)
+        count++
+      }
+    }
+    const live = segment.liveBytes()
+    if (2 * live < segment.size) this.shrinking.set(segment, live)
+    for (const queue of queues) deadLetters.closeIfEmpty(queue)
+    this.count += count
+    deadLetters.noteLoss(EVICTED, count)
+    return true
+  }
+
+  private oldestSegment(): Segment | undefined {
+    const { backlog, deadLetters } = this.parts
+    let oldest: Segment | undefined
+    for (const { courier, parked } of deadLetters.queues) {
+      const segment = parked ? undefined : backlog.slots.ledger(courier.queue.first)?.segment
+      if (segment !== undefined && (oldest === undefined || segment.id < oldest.id)) oldest = segment
+    }
+    return oldest
+  }
+}

@@ -1,0 +1,50 @@
+import { expect, test } from 'vitest'
+import { codesOf, HOUR, KIB, padded, park } from '../broker/support.js'
+import { startHub } from '../support/hub.js'
+import { connect, numbers, persistent } from '../support/raw-client.js'
+
+const MONTH = 30 * 24 * HOUR
+const OLD = { version: 4 }
+
+/** An offline session with that many numbered messages. */
+async function backlog(port, clientId, payloads, options = OLD) {
+  await park(port, clientId, clientId, options)
+  const publisher = await connect(port)
+  expect(codesOf(await publisher.publishAll(clientId, payloads)).filter(Boolean)).toEqual([])
+  await publisher.disconnect()
+}
+
+test('the default expiry keeps the backlog, also across restarts, and the session is gone', async () => {
+  const first = await startHub()
+  await backlog(first.port, 's', numbers(5))
+  const second = await first.restart({}, MONTH + HOUR)
+  const { broker, port } = await second.restart()
+  expect(broker.deadLetters.count).toBe(5)
+  expect(broker.sessions.size).toBe(0)
+  expect((await connect(port, persistent('s', OLD))).connack.sessionPresent).toBe(false)
+  expect(second.logged.join('')).toContain('kept as dead letters')
+})
+
+test.each([
+  ['the config', { sessions: { expiry: '30d' } }, OLD],
+  ['a 5.0 client', {}, { properties: { sessionExpiryInterval: MONTH / 1000 } }],
+])('an expiry that %s asked for keeps nothing, though it equals the default', async (_who, config, options) => {
+  const first = await startHub(config)
+  await backlog(first.port, 's', numbers(5), options)
+  const { broker } = await first.restart(config, MONTH + HOUR)
+  expect([broker.sessions.size, broker.deadLetters.count, broker.backlog.slots.count]).toEqual([0, 0, 0])
+})
+
+test('they give way oldest first, and only as far as room is needed', async () => {
+  const { broker, port, skip } = await startHub({ storage: { max: '1m' } })
+  for (const name of ['a', 'b', 'c']) await backlog(port, name, padded(24, 10 * KIB))
+  await skip(MONTH + HOUR)
+  await backlog(port, 'd', padded(24, 10 * KIB))
+  expect(broker.deadLetters.count).toBe(72)
+  await backlog(port, 'e', padded(16, 10 * KIB))
+  const left = (name) => broker.deadLetters.of(name)[0].courier.queue.length
+  expect([left('a'), left('b'), left('c')]).toEqual([12, 24, 24])
+  await broker.saved()
+  expect(broker.backlog.storedBytes).toBeLessThan(broker.config.storage.max)
+  expect(broker.deadLetters.of('')[0].deadLetters).toMatchObject({ reason: 'lost', lost: 12 })
+})
