@@ -10,6 +10,7 @@ import { Timer } from '../broker/timers.js'
 import type { Wire } from '../broker/wire.js'
 import { UserError } from '../text/user-error.js'
 import { parseRequestedFilter } from '../topics/filter.js'
+import { Trie } from '../topics/trie.js'
 
 const WITH_RETAINED = 0
 const NO_RETAINED = 2
@@ -26,7 +27,9 @@ type Hear = (message: Message) => void
  * and shows in the trace. If it is disconnected, as when its node rejoins a cluster, it comes back.
  */
 export class Listeners {
-  private readonly byConnection = new Map<Connection | undefined, Hear>()
+  private readonly byConnection = new Map<Connection | undefined, { filter: string; hear: Hear }>()
+  /** How many subscriptions there are with each filter. */
+  private readonly filters = new Trie<{ count: number }>()
   private stopHearing: (() => void) | undefined
 
   constructor(
@@ -48,7 +51,7 @@ export class Listeners {
       // Messages are taken from the broker's event, which still knows who sent them, so their bytes are not needed.
       connection = broker.accept(wireToNowhere(() => timers.set(comeBack, turn.now + COME_BACK_MS)))
       connection.clientId = `plugin:${plugin}:${randomBytes(6).toString('hex')}`
-      this.remember(connection, hear)
+      this.remember(connection, parsed.filter, hear)
       const { session } = sessions.claim(connection, identity, PERMITS, 0)
       connection.accepted(session)
       sessions.attach(session, connection, false)
@@ -62,18 +65,28 @@ export class Listeners {
     }
   }
 
-  /** One listener serves them all, because it runs for every delivery to anybody. */
-  private remember(connection: Connection, hear: Hear): void {
-    const { byConnection, broker } = this
-    if (byConnection.set(connection, hear).size > 1) return
-    this.stopHearing = broker.events.sent.on((to, message) => byConnection.get(to.connection)?.(message))
+  /** One listener serves them all, because it runs for deliveries to anybody. Only topics that it wants lose batching. */
+  private remember(connection: Connection, filter: string, hear: Hear): void {
+    const { byConnection, filters, broker } = this
+    byConnection.set(connection, { filter, hear })
+    filters.ensure(filter, () => ({ count: 0 })).count++
+    // Listening anew makes the broker forget which topics nobody wanted.
+    this.stopHearing?.()
+    this.stopHearing = broker.events.sent.on(
+      (to, message) => byConnection.get(to.connection)?.hear(message),
+      (topic) => filters.matching(topic).length > 0,
+    )
   }
 
   /** False if it had been forgotten before. */
   private forget(connection: Connection): boolean {
-    const known = this.byConnection.delete(connection)
-    if (this.byConnection.size === 0) this.stopHearing?.()
-    return known
+    const { byConnection, filters } = this
+    const filter = byConnection.get(connection)?.filter
+    if (filter === undefined) return false
+    byConnection.delete(connection)
+    if (--(filters.get(filter) as { count: number }).count === 0) filters.delete(filter)
+    if (byConnection.size === 0) this.stopHearing?.()
+    return true
   }
 }
 
