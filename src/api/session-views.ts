@@ -144,7 +144,7 @@ export function connectionRow(connection: Connection): ConnectionRow {
     cleanStart: connection.cleanStart,
     keepalive: connection.keepalive,
     connectedAt: isoTime(connection.openedAt),
-    silentMs: Math.round(broker.turn.now - connection.lastSeen),
+    silentMs: Math.round(broker.turn.clock.monotonic() - connection.lastSeen),
     bytesReceived: connection.bytesReceived,
     window: sender.window,
   }

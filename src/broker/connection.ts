@@ -46,7 +46,7 @@ export class Connection implements WireReader {
   ending: Ending | undefined = undefined
   /** On the wall clock. */
   readonly openedAt: number
-  /** On the monotonic clock. */
+  /** On the monotonic clock itself, not the turn's time: the process may have been stopped since the turn began. */
   lastSeen: number
   lastHeader = 0
   bytesReceived = 0
@@ -69,7 +69,7 @@ export class Connection implements WireReader {
     this.sender = new Sender(broker, this)
     this.inbox = new Inbox(broker.inboxes, broker.turn.arena)
     this.openedAt = broker.turn.wall
-    this.lastSeen = broker.turn.now
+    this.lastSeen = broker.turn.clock.monotonic()
     broker.timers.set(this.timer, this.lastSeen + CONNECT_DEADLINE)
   }
 
@@ -94,7 +94,7 @@ export class Connection implements WireReader {
     broker.turn.relieve()
     broker.counters.bytesReceived += length
     this.bytesReceived += length
-    this.lastSeen = broker.turn.now
+    this.lastSeen = broker.turn.clock.monotonic()
     if (this.suspended || inbox.lacksAfter(length)) {
       inbox.add(bytes, 0, length)
       if (this.suspended) this.pause()
@@ -139,7 +139,7 @@ export class Connection implements WireReader {
   /** Starts the keepalive in place of the CONNECT deadline. */
   accepted(session: Session): void {
     this.session = session
-    this.lastSeen = this.broker.turn.now
+    this.lastSeen = this.broker.turn.clock.monotonic()
     this.checkSilence()
   }
 
@@ -264,7 +264,8 @@ export class Connection implements WireReader {
       return
     }
     if (this.keepalive === 0) return timers.clear(this.timer)
-    if (this.paused && this.sender.replyBytes <= MAX_REPLY_BYTES) this.lastSeen = turn.now
+    const unread = this.wire.yielding || (this.paused && this.sender.replyBytes <= MAX_REPLY_BYTES)
+    if (unread) this.lastSeen = turn.clock.monotonic()
     const deadline = this.lastSeen + 1500 * this.keepalive
     if (deadline > turn.now) return void timers.set(this.timer, deadline)
     const silence = ((turn.now - this.lastSeen) / 1000).toFixed(1)

@@ -5,6 +5,8 @@ export interface Wire {
   readonly peer: Peer
   /** Bytes taken by `write` that have not left yet. Once they have, the transport calls `drained`. */
   readonly buffered: number
+  /** The transport has left it unread, so that other clients get a turn. */
+  readonly yielding?: boolean
   /** Whatever cannot leave at once is copied, unless the bytes are `lasting`: those stay as they are while `buffered`. */
   write(bytes: Buffer, start: number, end: number, lasting: boolean): void
   pause(): void

@@ -24,6 +24,7 @@ export abstract class BaseWire implements Wire, OpenConnection {
   /** Unset once the broker has been told of the end. */
   private reader: WireReader | undefined = undefined
   private readSinceYield = 0
+  private yields = 0
   private closedAt = 0
   private linger: NodeJS.Timeout | undefined = undefined
 
@@ -38,6 +39,10 @@ export abstract class BaseWire implements Wire, OpenConnection {
   /** Queues the end of the stream behind what was written. */
   protected abstract finish(): void
   protected abstract destroy(): void
+
+  get yielding(): boolean {
+    return this.yields > 0
+  }
 
   open(accept: Accept): void {
     this.connections.add(this)
@@ -88,9 +93,12 @@ export abstract class BaseWire implements Wire, OpenConnection {
 
   private yieldTurn(): void {
     this.setReading(false)
+    this.yields++
     this.connections.rush.after(() => {
       this.readSinceYield = 0
       if (!this.paused) this.setReading(true)
+      // What came meanwhile is read only in the next turn.
+      setImmediate(() => this.yields--)
     })
   }
 
