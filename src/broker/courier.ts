@@ -77,6 +77,8 @@ export class Courier {
       this.window.markSent(packetId, this.broker.turn.now, hashes[index], 0)
       sender.patch(idOffsets[index], packetId)
     }
+    // The last id belongs to this run, and all of a run's messages wait for the same commit.
+    this.holdForReceipt(this.broker.router.lastId)
     sender.publishRun(packets)
     this.sent += count
   }
@@ -178,12 +180,18 @@ export class Courier {
 
   /** Puts what has been in flight for that long back in the queue, to go out again in order. [MQTT-4.4.0-1] */
   requeue(olderThan: number): void {
-    for (const { packetId, slot, age } of this.window.list(this.broker.turn.now).reverse()) {
-      if (age < olderThan || slot === 0) continue
-      this.window.markUnsent(packetId)
-      // Ahead of what an earlier resume had not got to yet.
-      this.queue.unshift(slot)
+    const { window, queue } = this
+    const { slots } = this.broker.backlog
+    const due = window.list(this.broker.turn.now).filter(({ age, slot }) => age >= olderThan && slot !== 0)
+    const resends = due.map(({ slot }) => slot)
+    for (const { packetId } of due) window.markUnsent(packetId)
+    // Those that an earlier resume or resend had not got to yet may belong anywhere among them.
+    while (due.length > 0 && queue.first !== 0 && slots.packetId(queue.first) !== 0) {
+      resends.push(queue.first)
+      queue.remove(queue.first)
     }
+    resends.sort((one, other) => window.compare(slots.packetId(other), slots.packetId(one)))
+    for (const slot of resends) queue.unshift(slot)
     this.nudge()
   }
 
@@ -226,6 +234,7 @@ export class Courier {
       const looseBytes = slot === 0 || this.session.stored ? 0 : message.end - message.start
       this.window.markSent(packetId, broker.turn.now, message.topic.hash, looseBytes)
     }
+    this.holdForReceipt(message.id)
     outlet.publish(message, header, packetId, tag)
     this.sent++
     if (broker.events.sent.heard && !this.session.mirror)
@@ -242,8 +251,25 @@ export class Courier {
     return packetId
   }
 
-  /** Sends PUBREL, after which the message itself is never sent again. [MQTT-4.3.3-6] */
+  /** See `UnsavedReceipts`. */
+  private holdForReceipt(messageId: number): void {
+    const commit = this.broker.router.unsavedReceipts.commitFor(messageId)
+    if (commit === 0) return
+    if (this.session.mirror) this.outlet?.holdForCommit()
+    else (this.outlet as Sender).delayUntil(commit)
+  }
+
+  /** Sends PUBREL, behind all earlier ones that wait to be sent again. [MQTT-4.6.0-4] */
   private release(packetId: number, slot: number): true {
+    const { slots } = this.broker.backlog
+    for (let first = this.queue.first; first !== 0 && first !== slot && slots.released(first); first = this.queue.first)
+      this.sendRelease(slots.packetId(first), first)
+    this.sendRelease(packetId, slot)
+    return true
+  }
+
+  /** After PUBREL the message itself is never sent again. [MQTT-4.3.3-6] */
+  private sendRelease(packetId: number, slot: number): void {
     const { window, broker } = this
     const { sender } = this.session.connection as Connection
     if (slot !== 0) {
@@ -252,11 +278,10 @@ export class Courier {
       broker.backlog.touch(slot)
       if (this.session.stored) sender.holdForCommit()
     }
-    window.await(packetId, PUBCOMP)
+    if (window.awaits(packetId) !== PUBCOMP) window.await(packetId, PUBCOMP)
     window.markUnsent(packetId)
     window.markSent(packetId, broker.turn.now, window.topicHash(packetId), 0)
     sender.ack(PUBREL, packetId, Reason.success)
-    return true
   }
 
   private acknowledgeOddly(type: number, packetId: number, awaits: number): boolean {

@@ -31,6 +31,8 @@ export class Outbox implements Waiter {
   private readonly patches: number[] = []
   private patchCount = 0
   private gate = 0
+  /** The last commit that this client's own acknowledgements depend on. */
+  private promised = 0
   private parcels: Parcel[] | undefined = undefined
   private parcelBytes = 0
   /** Whether large bytes were added since the last flush. */
@@ -65,6 +67,13 @@ export class Outbox implements Waiter {
     this.holdFor(peers === undefined ? journal.needIfOwed() : journal.need())
   }
 
+  /** Holds output for a commit that another client's message needs. If that fails, the output leaves all the same. */
+  delayUntil(commit: number): void {
+    if (commit <= this.gate) return
+    this.gate = commit
+    this.broker.journal.wait(commit, this)
+  }
+
   get held(): boolean {
     return this.gate > this.broker.journal.committed
   }
@@ -74,8 +83,13 @@ export class Outbox implements Waiter {
   }
 
   commitFailed(why: string): void {
-    this.discard()
-    this.connection.close(ending('store-failing', `what it sent could not be stored: ${why}`))
+    if (this.promised > this.broker.journal.committed) {
+      this.discard()
+      this.connection.close(ending('store-failing', `what it sent could not be stored: ${why}`))
+    } else {
+      this.gate = 0
+      for (const parcel of this.parcels ?? []) parcel.commit = 0
+    }
     this.schedule()
   }
 
@@ -153,9 +167,8 @@ export class Outbox implements Waiter {
   }
 
   private holdFor(commit: number): void {
-    if (commit === this.gate) return
-    this.gate = commit
-    this.broker.journal.wait(commit, this)
+    this.promised = commit
+    this.delayUntil(commit)
   }
 
   /** Brings the ranges together in the arena, and returns where. */

@@ -3,6 +3,8 @@ import { Chain } from './backlog/slots.js'
 
 /** What was sent but not acknowledged goes out again before anything of any priority. */
 const RESEND = 256
+/** PUBRELs go out again before that, because they do not wait for the window. */
+const RELEASE = 257
 const NO_LANES: Lane[] = []
 
 interface Lane {
@@ -64,7 +66,7 @@ export class Queue {
     const { slots } = this.backlog
     let oldest = 0
     for (const { priority, chain } of this.lanes) {
-      let slot = priority === RESEND ? 0 : chain.first
+      let slot = priority >= RESEND ? 0 : chain.first
       while (slot !== 0 && !this.backlog.isStored(slot)) slot = chain.after(slot)
       if (slot !== 0 && (oldest === 0 || slots.addedAt(slot) <= slots.addedAt(oldest))) oldest = slot
     }
@@ -73,7 +75,7 @@ export class Queue {
 
   private laneOf(slot: number): Chain {
     const { slots } = this.backlog
-    const priority = slots.packetId(slot) === 0 ? slots.priority(slot) : RESEND
+    const priority = slots.packetId(slot) === 0 ? slots.priority(slot) : slots.released(slot) ? RELEASE : RESEND
     const { lanes } = this
     for (let index = 0; index < lanes.length; index++) if (lanes[index].priority === priority) return lanes[index].chain
     const chain = new Chain(slots, 'queue')

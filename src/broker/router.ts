@@ -11,6 +11,7 @@ import type { RecentTopic } from './recent-topics.js'
 import { Run } from './run.js'
 import type { Session } from './session.js'
 import type { Audience } from './subscriptions.js'
+import { UnsavedReceipts } from './unsaved-receipts.js'
 
 /** Ids start from the time, at a rate that no broker keeps up for its whole life, so they rise across restarts. */
 const ID_EPOCH = Date.UTC(2025, 0)
@@ -20,12 +21,14 @@ const IDS_A_MS = 2048
 export class Router {
   lastId: number
   readonly run: Run
+  readonly unsavedReceipts: UnsavedReceipts
   private readonly planner: Planner
   private readonly plan = new Plan()
 
   constructor(private readonly broker: Broker) {
     this.planner = new Planner(broker)
     this.run = new Run(broker.turn.arena)
+    this.unsavedReceipts = new UnsavedReceipts(broker.journal)
     this.lastId = Math.max(0, Math.floor(broker.turn.wall) - ID_EPOCH) * IDS_A_MS
   }
 

@@ -2,11 +2,13 @@ const ID = 0
 /** The type of packet that the client owes. */
 const AWAITS = 1
 const SLOT = 2
-/** Counts the sends on this connection; 0 while the entry waits to be sent again. */
+/** Rises with each first PUBLISH and each first PUBREL. Sending either again does not change it. */
 const ORDER = 3
 const SENT_AT = 4
 const TOPIC_HASH = 5
+/** Or UNSENT, while the entry waits to be sent again. */
 const LOOSE_BYTES = 6
+const UNSENT = -1
 const STRIDE = 7
 const FIRST_CAPACITY = 16
 const NO_ENTRIES = new Int32Array(0)
@@ -53,8 +55,6 @@ export class Window {
   markSent(packetId: number, now: number, topicHash: number, looseBytes: number): void {
     const { entries } = this
     const at = (packetId & this.mask) * STRIDE
-    this.order = (this.order + 1) | 0 || 1
-    entries[at + ORDER] = this.order
     entries[at + SENT_AT] = now
     entries[at + TOPIC_HASH] = topicHash
     entries[at + LOOSE_BYTES] = looseBytes
@@ -64,10 +64,10 @@ export class Window {
 
   markUnsent(packetId: number): void {
     const at = (packetId & this.mask) * STRIDE
-    if (this.entries[at + ORDER] === 0) return
+    if (this.entries[at + LOOSE_BYTES] === UNSENT) return
     this.inFlight--
     this.looseBytes -= this.entries[at + LOOSE_BYTES]
-    this.entries[at + ORDER] = 0
+    this.entries[at + LOOSE_BYTES] = UNSENT
   }
 
   /** 0 if the id is not in use. */
@@ -84,8 +84,18 @@ export class Window {
     return this.entries[(packetId & this.mask) * STRIDE + TOPIC_HASH]
   }
 
+  /** Moves the entry on to its next step, and to the end of the order. */
   await(packetId: number, awaits: number): void {
-    this.entries[(packetId & this.mask) * STRIDE + AWAITS] = awaits
+    const at = (packetId & this.mask) * STRIDE
+    this.order = (this.order + 1) | 0
+    this.entries[at + AWAITS] = awaits
+    this.entries[at + ORDER] = this.order
+  }
+
+  /** Negative if the first id's packet was first sent before the other's. The counter wraps, so only differences count. */
+  compare(one: number, other: number): number {
+    const { entries, mask } = this
+    return (entries[(one & mask) * STRIDE + ORDER] - entries[(other & mask) * STRIDE + ORDER]) | 0
   }
 
   remove(packetId: number): void {
@@ -94,15 +104,14 @@ export class Window {
     this.count--
   }
 
-  /** What is in flight, in the order it was sent. */
+  /** What is in flight, in the order it was first sent. */
   list(now: number): InFlight[] {
     const { entries } = this
     const places: number[] = []
     for (let at = 0; places.length < this.inFlight; at += STRIDE) {
-      if (entries[at + ID] !== 0 && entries[at + ORDER] !== 0) places.push(at)
+      if (entries[at + ID] !== 0 && entries[at + LOOSE_BYTES] !== UNSENT) places.push(at)
     }
-    // Both counters wrap, so only their differences mean anything.
-    places.sort((one, other) => (entries[one + ORDER] - entries[other + ORDER]) | 0)
+    places.sort((one, other) => this.compare(entries[one + ID], entries[other + ID]))
     return places.map((at) => ({
       packetId: entries[at + ID],
       awaits: entries[at + AWAITS],
@@ -115,9 +124,9 @@ export class Window {
   private put(packetId: number, awaits: number, slot: number): void {
     const at = (packetId & this.mask) * STRIDE
     this.entries[at + ID] = packetId
-    this.entries[at + AWAITS] = awaits
     this.entries[at + SLOT] = slot
-    this.entries[at + ORDER] = 0
+    this.entries[at + LOOSE_BYTES] = UNSENT
+    this.await(packetId, awaits)
     this.count++
   }
 

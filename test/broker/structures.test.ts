@@ -31,7 +31,7 @@ test('Timers gives what is due, the earliest first', () => {
   fc.assert(property, SEEDED)
 })
 
-test('Window keeps what a list keeps, in the order it was sent', () => {
+test('Window keeps what a list keeps, in the order it was first sent', () => {
   const restored = fc.uniqueArray(fc.integer({ min: 65_400, max: 65_535 }), { maxLength: 9 })
   const property = fc.property(restored, steps('add', 'add', 'remove', 'unsend', 'resend'), (restored, steps) => {
     const window = new Window()
@@ -55,6 +55,7 @@ test('Window keeps what a list keeps, in the order it was sent', () => {
       }
       expect(window.awaits(id)).toBe(slots.has(id) ? 4 : 0)
     }
+    sent = [...slots.keys()].filter((id) => sent.includes(id))
     expect(window.list(5)).toMatchObject(sent.map((packetId) => ({ packetId, slot: slots.get(packetId), age: 5 })))
     for (const [id, slot] of slots) expect([window.slot(id), window.awaits(id ^ 0x4000)]).toEqual([slot, 0])
   })

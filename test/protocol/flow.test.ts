@@ -66,8 +66,8 @@ test.each([
   await client.expectNothing()
   await skip(70_000)
   if (resent) {
-    expect(await client.next()).toMatchObject({ cmd: 'publish', dup: true, messageId: open.messageId, text: 'x' })
     expect(await client.next()).toMatchObject({ cmd: 'pubrel', messageId: released.messageId })
+    expect(await client.next()).toMatchObject({ cmd: 'publish', dup: true, messageId: open.messageId, text: 'x' })
   }
   client.send({ cmd: 'puback', messageId: open.messageId }, { cmd: 'pubcomp', messageId: released.messageId })
   await client.expectNothing()

@@ -29,10 +29,14 @@ export function onPublish(connection: Connection, session: Session, frame: Frame
   message.origin = connection.origin
   session.published++
   const { rate } = broker.config.limits
+  const { router } = broker
+  const savesReceipt = qos === 2 && session.stored
+  if (savesReceipt) router.unsavedReceipts.begin(router.lastId + 1)
   const plan =
     rate !== undefined && overRate(connection, rate)
-      ? broker.router.refuse(message, 'rate-limit', session)
-      : broker.router.receive(message, session, recent)
+      ? router.refuse(message, 'rate-limit', session)
+      : router.receive(message, session, recent)
+  if (savesReceipt) router.unsavedReceipts.end(router.lastId)
   if (qos !== 0) acknowledge(connection, session, plan, qos, packetId)
 }
 
