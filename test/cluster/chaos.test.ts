@@ -1,10 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import fc from 'fast-check'
 import { describe, expect, onTestFailed, onTestFinished, test } from 'vitest'
 import { eventually, startServe } from '../support/hub.js'
-import { nodeConfig, startNats } from '../support/nats.js'
+import { NATS_SERVERS, nodeConfig, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
+import { connect } from '../support/raw-client.js'
+import { Dice } from './dice.js'
+import { lostSessions, outOfOrder, repeatedAtQos2, undelivered, wrongRetained } from './promises.js'
 import { RoamingPublisher, RoamingSubscriber } from './roaming.js'
+import { socketNetwork } from './socket-network.js'
 
 const SEED = Number(process.env.CLUSTER_SEED ?? 1)
 /** Each round does each kind of harm once. */
@@ -12,72 +15,103 @@ const ROUNDS = Number(process.env.CLUSTER_ROUNDS ?? 1)
 /** Longer than the others wait before they take a node over. */
 const LONG_MS = 9000
 const RECOVERY_MS = 90_000
+const TOPICS = ['load/0', 'load/1']
+/** An address of this run's own, so that no other run takes a port while its server is down. */
+const NATS_HOST = `127.${1 + (process.pid >> 16)}.${(process.pid >> 8) & 255}.${process.pid & 255}`
 
-describe.skipIf(lacks('nats-server'))('three nodes on three NATS servers', () => {
-  test('lose nothing acknowledged while nodes and servers are killed, paused and restarted', {
-    timeout: 500_000 * ROUNDS,
+/** Three nodes on three NATS servers, each a process. `runs` also has those that have ended. */
+async function startCluster(program) {
+  const nats = await startNats(3, [], program, NATS_HOST)
+  const nodes = []
+  const runs = []
+  async function start(index) {
+    await nodes[index]?.done
+    nodes[index] = await startServe(nodeConfig(nats, `node${index}`), { folder: nodes[index]?.folder })
+    runs.push(nodes[index])
+  }
+  await Promise.all([0, 1, 2].map(start))
+  return { servers: nats.servers, nodes, runs, start }
+}
+
+/** Each is given the number of a node or server, and resolves once all are running again. */
+function harmsTo({ servers, nodes, start }, dice) {
+  async function endNode(index, signal, downFor) {
+    nodes[index].child.kill(signal)
+    await sleep(downFor)
+    await start(index)
+  }
+  async function killServers(some, { wipe = false, downFor = dice.below(LONG_MS) } = {}) {
+    await Promise.all(some.map((server) => server.kill()))
+    if (wipe) for (const server of some) server.wipe()
+    await sleep(downFor)
+    await Promise.all(some.map((server) => server.start()))
+  }
+  async function pause(signal, duration) {
+    signal('SIGSTOP')
+    await sleep(duration)
+    signal('SIGCONT')
+  }
+  return {
+    'kill a node for long': (index) => endNode(index, 'SIGKILL', LONG_MS),
+    'kill a node and start it at once': (index) => endNode(index, 'SIGKILL', 0),
+    'stop a node and start it': (index) => endNode(index, 'SIGTERM', 0),
+    'pause a node': (index) => pause((signal) => nodes[index].child.kill(signal), LONG_MS),
+    'pause a NATS server': (index) => pause(servers[index].signal, dice.below(LONG_MS)),
+    'kill a NATS server': (index) => killServers([servers[index]]),
+    'kill each NATS server in turn': async () => {
+      for (const server of dice.shuffled(servers)) await killServers([server], { downFor: dice.below(1000) })
+    },
+    'kill all NATS servers': () => killServers(servers),
+    'wipe a NATS server': (index) => killServers([servers[index]], { wipe: true }),
+  }
+}
+
+async function retainedOn({ port }, topic) {
+  const client = await connect(port)
+  await client.subscribe(topic, 0)
+  await client.ping()
+  await client.ping()
+  return (await client.disconnect()).find(({ retain }) => retain)?.text ?? ''
+}
+
+describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('three nodes on three of %s', (program) => {
+  test('lose nothing acknowledged while nodes and servers are killed, paused, wiped and restarted', {
+    timeout: 900_000 * ROUNDS,
   }, async () => {
-    const dice = fc.sample(fc.noBias(fc.nat()), { seed: SEED, numRuns: 100_000 }).values()
-    const below = (limit) => dice.next().value % limit
-    const nats = await startNats(3)
-    const start = (index, folder?) => startServe(nodeConfig(nats, `node${index}`), { folder })
-    const nodes = await Promise.all([0, 1, 2].map((index) => start(index)))
-    const runs = [...nodes]
+    // The clients have their own dice, so that the harms depend on the seed alone.
+    const [dice, clientDice] = [new Dice(SEED), new Dice(-SEED)]
+    const cluster = await startCluster(program)
+    const { nodes, runs, servers } = cluster
     const deeds = []
     const logs = () => runs.map(({ output }) => output.stderr).join('\n')
-    onTestFailed(() =>
-      console.log(deeds.join('\n'), logs().replace(/^.* (connected|disconnected|message dropped) .*\n/gm, '')),
-    )
+    onTestFailed(() => {
+      console.log(deeds.join('\n'), logs().replace(/^.* (connected|disconnected) .*\n/gm, ''))
+      console.log(servers.map(({ run }) => run.output.stderr).join('\n'))
+    })
 
-    const pickPort = () => nodes[below(3)].port
-    const subscribers = [0, 1, 2].map((index) => new RoamingSubscriber(`sub${index}`, pickPort))
+    const running = () => nodes.filter(({ child }) => (child.exitCode ?? child.signalCode) === null)
+    const network = socketNetwork(() => (clientDice.pick(running()) ?? nodes[0]).port)
+    const subscribers = [0, 1, 2].map((index) => new RoamingSubscriber(`sub${index}`, network, 'load/#'))
     await eventually(() => expect(subscribers.every(({ subscribed }) => subscribed)).toBe(true), RECOVERY_MS)
-    const publishers = [0, 1, 2, 3].map((index) => new RoamingPublisher(`pub${index}`, pickPort, 1 + (index % 2)))
+    const publishers = [0, 1, 2, 3].map((index) => new RoamingPublisher(`pub${index}`, network, 1 + (index % 2)))
     const clients = [...subscribers, ...publishers]
-    onTestFailed(() => console.log(clients.map((client) => client.describe()).join('\n')))
     const load = setInterval(() => {
-      for (const publisher of publishers) publisher.publish()
-      if (below(30) === 0) clients.filter(({ online }) => online)[below(clients.length)]?.roam()
-    }, 30)
+      const publisher = clientDice.pick(publishers)
+      for (let burst = 1 + clientDice.below(8); burst > 0 && publisher.ready; burst--)
+        publisher.publish({ topic: clientDice.pick(TOPICS), retain: clientDice.chance(0.05) })
+      if (clientDice.chance(0.05)) clientDice.pick(clients.filter(({ online }) => online))?.roam()
+    }, 50)
     onTestFinished(() => clearInterval(load))
 
-    async function killNode(index, downFor) {
-      nodes[index].child.kill('SIGKILL')
-      await sleep(downFor)
-      await restartNode(index)
-    }
-    async function restartNode(index) {
-      nodes[index].child.kill('SIGTERM')
-      await nodes[index].done
-      nodes[index] = await start(index, nodes[index].folder)
-      runs.push(nodes[index])
-    }
-    async function pause(signal, duration) {
-      signal('SIGSTOP')
-      await sleep(duration)
-      signal('SIGCONT')
-    }
-    const harms = {
-      'kill a node for long': (index) => killNode(index, LONG_MS),
-      'kill a NATS server': async (index) => {
-        await nats.servers[index].kill()
-        await sleep(below(LONG_MS))
-        await nats.servers[index].start()
-      },
-      'pause a node': (index) => pause((signal) => nodes[index].child.kill(signal), LONG_MS),
-      'kill a node and start it at once': (index) => killNode(index, 0),
-      'pause a NATS server': (index) => pause(nats.servers[index].signal, below(LONG_MS)),
-      'stop a node and start it': restartNode,
-    }
     async function expectProgress() {
-      const before = publishers.map(({ acknowledged }) => acknowledged.length)
-      const moved = () => publishers.map(({ acknowledged }, index) => acknowledged.length > before[index] + 100)
-      await eventually(() => expect(moved()).not.toContain(false), RECOVERY_MS)
+      const before = publishers.map(({ acknowledged }) => acknowledged)
+      const stuck = () => publishers.filter(({ acknowledged }, index) => acknowledged < before[index] + 30)
+      await eventually(() => expect(stuck().map(({ clientId }) => clientId)).toEqual([]), RECOVERY_MS)
     }
     for (let round = 0; round < ROUNDS; round++) {
-      for (const [name, harm] of Object.entries(harms)) {
+      for (const [name, harm] of dice.shuffled(Object.entries(harmsTo(cluster, dice)))) {
         await expectProgress()
-        const index = below(3)
+        const index = dice.below(3)
         deeds.push(`${new Date().toISOString()} ${name}: ${index}`)
         await harm(index)
       }
@@ -85,30 +119,17 @@ describe.skipIf(lacks('nats-server'))('three nodes on three NATS servers', () =>
     await expectProgress()
     clearInterval(load)
 
-    await eventually(() => {
-      for (const { clientId, acknowledged, pending } of publishers) {
-        expect(pending.size).toBe(0)
-        for (const { received } of subscribers) expect(received[clientId]).toContain(acknowledged.at(-1))
-      }
+    const expectNone = (breaches) => expect(breaches.slice(0, 20), `${breaches.length} breaches`).toEqual([])
+    expectNone(lostSessions(clients))
+    await eventually(async () => {
+      expect(publishers.map(({ pending }) => pending.size)).toEqual(publishers.map(() => 0))
+      expectNone(subscribers.flatMap((subscriber) => undelivered(publishers, [subscriber])))
+      for (const topic of TOPICS)
+        expectNone(wrongRetained(publishers, topic, await Promise.all(nodes.map((node) => retainedOn(node, topic)))))
     }, RECOVERY_MS)
-    expect(clients.filter(({ lostSession }) => lostSession).map(({ clientId }) => clientId)).toEqual([])
-    for (const { clientId, acknowledged, qos } of publishers) {
-      for (const { received, clientId: to } of subscribers) {
-        const got = new Set(received[clientId])
-        const promised = new Set(acknowledged)
-        const inOrder = [...got].filter((number) => promised.has(number))
-        const flow = `${clientId} to ${to}`
-        expect(
-          acknowledged.filter((number) => !got.has(number)),
-          `lost from ${flow}`,
-        ).toEqual([])
-        expect(
-          inOrder.filter((number, index) => number < inOrder[index - 1]),
-          `late from ${flow}`,
-        ).toEqual([])
-        if (qos === 2) expect(received[clientId].length - got.size, `repeats from ${flow}`).toBe(0)
-      }
-    }
+    expectNone(lostSessions(clients))
+    expectNone(subscribers.flatMap((subscriber) => outOfOrder(publishers, subscriber)))
+    expectNone(subscribers.flatMap((subscriber) => repeatedAtQos2(publishers, [subscriber])))
     expect(logs()).not.toContain('an error in hubctl')
   })
 })

@@ -1,87 +1,87 @@
-import { connect } from 'node:net'
 import mqttPacket from 'mqtt-packet'
-import { onTestFinished } from 'vitest'
 import { Incoming, Outgoing } from '../support/exchanges.js'
 import { connectPacket, persistent } from '../support/raw-client.js'
 
-const SILENCE_MS = 16_000
+// Clients for the chaos test and the simulation. Each is handed a `network`:
+//   dial(received, closed)   connects to some node, and returns { write(bytes), destroy() }
+//   now()                    a monotonic time
+//   after(ms, task)
+
+const RECONNECT_MS = 300
 const WINDOW = 20
 
 /** A persistent client that goes to another node whenever it loses one, and keeps its protocol state as MQTT demands. */
 class Roamer {
   online = false
   lostSession = false
+  link
   private connectedBefore = false
-  private stopped = false
-  private socket
 
   constructor(
     readonly clientId,
-    private readonly pickPort,
+    readonly network,
   ) {
-    onTestFinished(() => {
-      this.stopped = true
-      this.socket.destroy()
-    })
     this.roam()
   }
 
   roam() {
-    this.socket?.destroy()
-    this.online = false
-    const socket = connect({ host: '127.0.0.1', port: this.pickPort(), noDelay: true, timeout: SILENCE_MS })
+    this.leave()
     const parser = mqttPacket.parser({ protocolVersion: 5 })
-    const ping = setInterval(() => this.online && socket.write(Buffer.of(0xc0, 0)), 1000)
-    let heardAt = Date.now()
-    const watch = setInterval(() => Date.now() - heardAt > (this.online ? 3000 : SILENCE_MS) && socket.destroy(), 500)
-    this.socket = socket
-    parser.on('packet', (packet) => {
-      heardAt = Date.now()
-      if (socket !== this.socket) return
-      if (packet.cmd !== 'connack') return this.handle(packet)
-      if (packet.reasonCode !== 0) return socket.destroy()
-      this.lostSession ||= this.connectedBefore && !packet.sessionPresent
-      this.online = this.connectedBefore = true
-      this.resume()
-    })
-    socket.on('data', (bytes) => parser.parse(bytes)).on('error', () => {})
-    socket.on('close', () => {
-      clearInterval(ping)
-      clearInterval(watch)
-      if (socket === this.socket) this.online = false
-      setTimeout(() => socket === this.socket && !this.stopped && this.roam(), 100)
-    })
+    const closed = () => {
+      if (link === this.link) this.online = false
+      this.network.after(RECONNECT_MS, () => link === this.link && this.roam())
+    }
+    const link = this.network.dial((bytes) => parser.parse(bytes), closed, this.clientId)
+    this.link = link
+    parser.on('packet', (packet) => link === this.link && this.receive(packet))
     this.send(connectPacket(persistent(this.clientId)))
   }
 
-  describe() {
-    const { clientId, online, lostSession, socket, received = {}, acknowledged = [] } = this
-    const last = [acknowledged, ...Object.values(received)].map((numbers) => numbers.at(-1))
-    return JSON.stringify({ clientId, online, lostSession, port: socket.remotePort, last })
+  /** Stays away until it roams again. */
+  leave() {
+    this.link?.destroy()
+    this.link = undefined
+    this.online = false
   }
 
   send(packet) {
-    this.socket.write(mqttPacket.generate(packet, { protocolVersion: 5 }))
+    this.link.write(mqttPacket.generate(packet, { protocolVersion: 5 }))
+  }
+
+  private receive(packet) {
+    if (packet.cmd !== 'connack') return this.handle(packet)
+    if (packet.reasonCode !== 0) return
+    this.lostSession ||= this.connectedBefore && !packet.sessionPresent
+    this.online = this.connectedBefore = true
+    this.resume()
   }
 }
 
 export class RoamingPublisher extends Roamer {
-  acknowledged = []
+  /** By number: the PUBLISH's fields, `sentAt`, `answeredAt`, and whether it was `acknowledged`. */
+  readonly sent = []
+  acknowledged = 0
   readonly pending = new Outgoing((packet) => this.send(packet))
 
   constructor(
     clientId,
-    pickPort,
+    network,
     readonly qos,
   ) {
-    super(clientId, pickPort)
+    super(clientId, network)
   }
 
-  /** Fills its window. */
-  publish() {
-    while (this.online && this.pending.size < WINDOW) {
-      this.pending.publish((number) => ({ topic: `load/${this.clientId}`, payload: `${number}`, qos: this.qos }))
-    }
+  get ready() {
+    return this.online && this.pending.size < WINDOW
+  }
+
+  /** Unless `fields` has a payload, that names the publisher and the message's number. */
+  publish(fields) {
+    this.pending.publish((number) => {
+      const message = { payload: `${this.clientId} ${number}`, qos: this.qos, ...fields }
+      this.sent.push({ ...message, number, sentAt: this.network.now(), answeredAt: Infinity, acknowledged: false })
+      return { ...message, number }
+    })
   }
 
   resume() {
@@ -90,25 +90,38 @@ export class RoamingPublisher extends Roamer {
 
   handle(answer) {
     const taken = this.pending.answered(answer)
-    if (taken) this.acknowledged.push(Number(taken.payload))
+    if (taken === undefined) return
+    Object.assign(this.sent[taken.number], { acknowledged: true, answeredAt: this.network.now() })
+    this.acknowledged++
   }
 }
 
 export class RoamingSubscriber extends Roamer {
-  subscribed = false
-  /** By publisher, in the order they came. */
-  received = {}
+  subscribedAt = Infinity
+  /** Payloads, in the order they came. */
+  readonly received = []
   private readonly incoming = new Incoming((packet) => this.send(packet))
 
+  constructor(
+    clientId,
+    network,
+    readonly filter,
+  ) {
+    super(clientId, network)
+  }
+
+  get subscribed() {
+    return this.subscribedAt < Infinity
+  }
+
   resume() {
-    if (!this.subscribed) this.send({ cmd: 'subscribe', messageId: 1, subscriptions: [{ topic: 'load/+', qos: 2 }] })
+    const subscriptions = [{ topic: this.filter, qos: 2, rh: 2 }]
+    if (!this.subscribed) this.send({ cmd: 'subscribe', messageId: 1, subscriptions })
   }
 
   handle(packet) {
-    this.subscribed ||= packet.cmd === 'suback'
-    if (!['publish', 'pubrel'].includes(packet.cmd) || !this.incoming.take(packet)) return
-    const publisher = packet.topic.slice('load/'.length)
-    this.received[publisher] ??= []
-    this.received[publisher].push(Number(packet.payload))
+    if (packet.cmd === 'suback' && packet.granted[0] === 2) this.subscribedAt = this.network.now()
+    if (['publish', 'pubrel'].includes(packet.cmd) && this.incoming.take(packet))
+      this.received.push(`${packet.payload}`)
   }
 }

@@ -19,16 +19,16 @@ export async function freePorts(count) {
 }
 
 /** Real nats-server processes with JetStream: one, or a cluster of several. Each can be killed and started again. */
-export async function startNats(count = 1, extraArgs = [], program = NATS_SERVERS[0]) {
+export async function startNats(count = 1, extraArgs = [], program = NATS_SERVERS[0], host = '127.0.0.1') {
   const folder = tempFolder()
   const ports = await freePorts(2 * count)
-  const routes = ports.slice(count).map((port) => `nats://127.0.0.1:${port}`)
+  const routes = ports.slice(count).map((port) => `nats://${host}:${port}`)
   const servers = ports.slice(0, count).map((port, index) => {
     const store = join(folder, `n${index}`)
-    const args = ['-js', '-a', '127.0.0.1', '-p', `${port}`, '-n', `n${index}`, '-sd', store]
+    const args = ['-js', '-a', host, '-p', `${port}`, '-n', `n${index}`, '-sd', store]
     if (count > 1) args.push('--cluster_name', 'test', '--cluster', routes[index], '--routes', routes.join(','))
     const server = {
-      url: `nats://127.0.0.1:${port}`,
+      url: `nats://${host}:${port}`,
       store,
       async start() {
         server.run = startProgram(program, [...args, ...extraArgs])
