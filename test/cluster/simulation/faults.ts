@@ -1,0 +1,87 @@
+import { JetStream } from './jetstream.js'
+import { soundPath } from './network.js'
+
+/** Up to twice as long as the others wait before they take a node over. */
+const someTime = ({ scheduler, dice }) =>
+  scheduler.sleep(dice.chance(0.25) ? 4000 + dice.below(8000) : dice.duration(5, 4000))
+
+async function impair(world, nodes, change) {
+  for (const { path } of nodes) Object.assign(path, change)
+  await someTime(world)
+  for (const { path } of nodes) for (const key of Object.keys(change)) path[key] = soundPath()[key]
+}
+
+const lossOf = (rate) => ({ lostRequests: rate, lostReplies: rate, lostMessages: rate })
+const oneOrAll = ({ dice, nodes }, node) => (dice.chance(0.5) ? [node] : nodes)
+
+/** Each does its harm for a while, and resolves once it has ended. They overlap, so any may meet a node that is down. */
+export const FAULTS = {
+  loss: (world, node) => impair(world, oneOrAll(world, node), lossOf(world.dice.duration(0.02, 0.4))),
+  'lost replies': (world, node) => impair(world, [node], { lostReplies: world.dice.pick([0.3, 1]) }),
+  'lost messages': (world, node) => impair(world, [node], { lostMessages: world.dice.pick([0.3, 1]) }),
+  delay: (world, node) => impair(world, oneOrAll(world, node), { delay: world.dice.duration(20, 4000) }),
+  partition: (world, node) => impair(world, oneOrAll(world, node), lossOf(1)),
+
+  async election(world) {
+    world.nats.electing = true
+    await someTime(world)
+    world.nats.electing = false
+  },
+
+  'stale reads'(world, node) {
+    world.nats.deposed = world.nats.jetStream.snapshot()
+    return impair(world, oneOrAll(world, node), { staleReads: world.dice.pick([0.2, 0.5, 1]) })
+  },
+
+  async pause(world, { process }) {
+    process.pause()
+    await someTime(world)
+    process.resume()
+  },
+
+  crash: (world, node) => crash(world, [node]),
+  'crash of all nodes': (world) => crash(world, world.nodes),
+
+  'force-leave'({ dice, nodes }, { name }) {
+    const { cluster, listening } = dice.pick(nodes.filter((node) => node.name !== name))
+    // It is refused if the node is not a member just now, or has two entries.
+    if (listening) cluster.term?.succession.force(name).catch(() => {})
+  },
+
+  async restart(world, node) {
+    if (!node.listening) return
+    const { process } = node
+    void node.stop()
+    while (!process.dead) await world.scheduler.sleep(50)
+    await startLater(world, node, process)
+  },
+}
+
+/** NATS comes back without its data, or some of its streams with older data. */
+export const LOSSES = {
+  'NATS loses all': (world) => restartNats(world, new JetStream()),
+
+  async 'NATS loses its last writes'(world) {
+    const { nats, dice, scheduler } = world
+    const older = nats.jetStream.snapshot()
+    await scheduler.sleep(dice.duration(5, 4000))
+    for (const [name, stream] of nats.jetStream.streams) if (dice.chance(0.3)) older.streams.set(name, stream)
+    await restartNats(world, older)
+  },
+}
+
+function restartNats(world, jetStream) {
+  world.trace?.('NATS restarts')
+  Object.assign(world.nats, { jetStream, deposed: jetStream.snapshot() })
+  return FAULTS.election(world)
+}
+
+function crash(world, nodes) {
+  for (const node of nodes) node.kill()
+  return Promise.all(nodes.map((node) => startLater(world, node, node.process)))
+}
+
+async function startLater(world, node, ended) {
+  await someTime(world)
+  if (node.process === ended) void node.start()
+}

@@ -1,0 +1,61 @@
+import { WrongSequence } from '../../../src/cluster/nats.js'
+
+export function matches(filter, subject) {
+  if (filter.endsWith('>')) return subject.startsWith(filter.slice(0, -1))
+  if (!filter.endsWith('*')) return filter === subject
+  return subject.startsWith(filter.slice(0, -1)) && !subject.includes('.', filter.length - 1)
+}
+
+/** What JetStream holds, with the requests of `Nats` as it answers them when nothing goes wrong. */
+export class JetStream {
+  constructor(readonly streams = new Map()) {}
+
+  /** As it is now, for stale reads and for a return with older data. */
+  snapshot() {
+    const copies = [...this.streams].map(([name, stream]) => [name, { ...stream, messages: [...stream.messages] }])
+    return new JetStream(new Map(copies))
+  }
+
+  hasStream(name) {
+    return this.streams.has(name)
+  }
+
+  addStream(settings) {
+    if (!this.hasStream(settings.name)) this.streams.set(settings.name, { ...settings, messages: [], lastSeq: 0 })
+  }
+
+  append(subject, data, condition) {
+    const stream = [...this.streams.values()].find(({ subjects }) => matches(subjects, subject))
+    if (stream === undefined) throw new Error('no responders')
+    const last = this.last(stream.name, subject)
+    if (condition && condition.expected !== (last?.seq ?? 0)) throw new WrongSequence('wrong last sequence')
+    if (last && stream.lastOnly) this.remove(stream.name, last.seq)
+    stream.messages.push({ seq: ++stream.lastSeq, subject, data, writeId: condition?.writeId })
+    return stream.lastSeq
+  }
+
+  last(name, filter) {
+    return this.stream(name).messages.findLast(({ subject }) => matches(filter, subject)) ?? null
+  }
+
+  next(name, filter, from) {
+    return this.stream(name).messages.find(({ seq, subject }) => seq >= from && matches(filter, subject)) ?? null
+  }
+
+  remove(name, seq) {
+    const { messages } = this.stream(name)
+    const index = messages.findIndex((message) => message.seq === seq)
+    if (index < 0) throw new Error('no message found')
+    messages.splice(index, 1)
+  }
+
+  purge(name, filter, before = Infinity) {
+    const stream = this.stream(name)
+    stream.messages = stream.messages.filter(({ seq, subject }) => seq >= before || !matches(filter, subject))
+  }
+
+  stream(name) {
+    if (!this.hasStream(name)) throw new Error('stream not found')
+    return this.streams.get(name)
+  }
+}

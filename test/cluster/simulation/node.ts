@@ -1,0 +1,96 @@
+import { createAccess } from '../../../src/auth/rules.js'
+import { Broker, TICK_MS } from '../../../src/broker/broker.js'
+import { restore } from '../../../src/broker/restore.js'
+import { Cluster } from '../../../src/cluster/cluster.js'
+import { MemberStore } from '../../../src/cluster/member-store.js'
+import { configFrom } from '../../../src/config/load.js'
+import { Alarms } from '../../../src/observe/monitoring/alarms.js'
+import { Disk } from './disk.js'
+import { NatsConnection, Pipe, soundPath } from './network.js'
+import { Process } from './scheduler.js'
+
+const CONFIG = configFrom({ listen: ['tcp://127.0.0.1:0'], cluster: { name: 'test', nats: ['nats://127.0.0.1'] } })
+const PEER = { address: '127.0.0.1', port: 1, listener: 'memory', loopback: true }
+
+/** A machine that runs the real `Broker` and `Cluster`, started and stopped as `Hub` does it. */
+export class Node {
+  readonly path = soundPath()
+  readonly disk
+  process
+  broker
+  cluster
+  listening = false
+  /** For each client's connection, the function that ends it. */
+  private readonly hangUps = new Set()
+
+  constructor(
+    private readonly world,
+    readonly name,
+  ) {
+    this.disk = new Disk(world.dice)
+  }
+
+  async start() {
+    const { world, name } = this
+    const process = new Process(world.scheduler, `${world.dice.below(36 ** 4).toString(36)}${name}`, world.lateness)
+    const config = { ...CONFIG, name }
+    const { store, copies } = this.disk.mount(process)
+    const memberStore = new MemberStore()
+    const broker = new Broker(config, createAccess(config), memberStore, process)
+    const note = (fields, message) => world.trace?.(name, message, fields)
+    const log = { debug: note, info: note, warn: note, error: note }
+    const platform = { clock: process, copies, connect: async () => new NatsConnection(world, this, process) }
+    const cluster = new Cluster(config.cluster, memberStore, { broker, log, store, alarms: new Alarms() }, platform)
+    Object.assign(this, { process, broker, cluster })
+    broker.events.bug.on((error) => world.breaches.push(`an error in ${name}: ${error.stack}`))
+    await restore(broker)
+    process.every(TICK_MS, () => broker.tick())
+    await cluster.start()
+    this.listening = !broker.stopping
+  }
+
+  async stop() {
+    const { process, broker, cluster } = this
+    this.listening = false
+    await process.within(CONFIG.shutdown.timeout / 2, broker.stop()).catch(() => {})
+    await cluster.stop()
+    this.kill()
+  }
+
+  kill() {
+    this.process.dead = true
+    this.listening = false
+    for (const hangUp of this.hangUps) hangUp()
+  }
+
+  /** The client's end of a connection. */
+  dial(received, closed, clientId) {
+    const { world, process, broker, hangUps, name } = this
+    const [up, down] = [new Pipe(world, process), new Pipe(world)]
+    const hangUp = () => hangUps.delete(hangUp) && down.send(closed)
+    const wire = {
+      peer: PEER,
+      buffered: 0,
+      write(bytes, start, end) {
+        const copy = Buffer.from(bytes.subarray(start, end))
+        world.trace?.(name, `to ${clientId}`, copy)
+        down.send(() => received(copy))
+      },
+      // What comes meanwhile waits in the connection's inbox.
+      pause() {},
+      resume() {},
+      close: hangUp,
+    }
+    const accepted = []
+    hangUps.add(hangUp)
+    if (this.listening) up.send(() => accepted.push(broker.accept(wire)))
+    else hangUp()
+    return {
+      write(bytes) {
+        world.trace?.(clientId, `to ${name}`, bytes)
+        up.send(() => accepted[0]?.received(bytes, bytes.length))
+      },
+      destroy: () => up.send(() => accepted[0]?.closed('closed by the client')),
+    }
+  }
+}
