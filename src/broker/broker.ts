@@ -21,6 +21,7 @@ import { Pump } from './pump.js'
 import { Quota } from './quota.js'
 import { RecentTopics } from './recent-topics.js'
 import { RetainedMessages } from './retained.js'
+import { Rollback } from './rollback.js'
 import { Router } from './router.js'
 import { Sessions } from './sessions.js'
 import type { Store } from './store.js'
@@ -87,6 +88,12 @@ export class Broker {
     this.recentTopics = new RecentTopics(this.turn)
     this.router = new Router(this)
     this.journal.contributors.push(this.backlog)
+    // In a cluster, other nodes may already count on what the commit holds.
+    if (config.cluster === undefined) {
+      const rollback = new Rollback(this)
+      this.journal.contributors.push(rollback)
+      this.journal.recovery = rollback
+    }
     this.turn.beforeFlush = () => {
       this.journal.commit()
       this.backlog.bodies.evict()

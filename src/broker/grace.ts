@@ -95,13 +95,14 @@ export class Grace {
     return true
   }
 
-  /** A commit has taken all that was owed. */
-  reset(): void {
+  /** A commit has taken all that was owed. Returns the batches that it took. */
+  reset(): Batch[] {
     if (this.waiting && this.pause > 0) this.pause--
-    for (const batch of this.closed.splice(0)) batch.written = true
-    this.open.written = true
+    const taken = [...this.closed.splice(0), this.open]
+    for (const batch of taken) batch.written = true
     this.open = new Batch()
     this.futile = this.outdated = false
+    return taken
   }
 
   noteCommitTime(ms: number): void {

@@ -1,6 +1,6 @@
 import { messageOf } from '../text/user-error.js'
-import { Grace } from './grace.js'
-import { type Store, TABLES, type Table, type Write } from './store.js'
+import { type Batch, Grace } from './grace.js'
+import { NoRoom, type Store, TABLES, type Table, type Write } from './store.js'
 import type { Turn } from './turn.js'
 
 /** Encoded when its commit starts, so that many changes make one write. */
@@ -11,6 +11,12 @@ export interface Saved {
 /** Something that adds writes of its own to each commit. */
 export interface Contributor {
   collect(writes: Write[]): void
+}
+
+/** Makes a commit that did not fit smaller. */
+export interface Recovery {
+  /** `batches` are the deliveries that it held. Returns the writes that are still wanted. */
+  shrink(failed: Write[], batches: ReadonlySet<Batch>): Write[]
 }
 
 /** Something that waits for a commit. */
@@ -31,14 +37,20 @@ export class Journal {
   readonly grace: Grace
   /** Why the last attempt failed. It is tried again at each `hurry`. */
   failure: string | undefined
-  /** Message bytes since the last commit started or was left out. */
+  /** Bytes of messages and deliveries since the last commit started or was left out. */
   pendingBytes = 0
   readonly contributors: Contributor[] = []
+  /** Without one, a commit that did not fit is tried again unchanged. */
+  recovery: Recovery | undefined = undefined
   private gathering = 1
   private urgent = false
   private wantedIfOwed = false
   private busy = false
   private failedWrites: Write[] | undefined
+  /** The failed writes have been shrunk, and the changes made since may cancel more of them. */
+  private shrunk = false
+  /** The deliveries that have gone to the store since the last commit that succeeded. */
+  private batches: Batch[] = []
   private waiters: { commit: number; waiter: Waiter }[] = []
   private readonly rows = Object.fromEntries(TABLES.map((table) => [table, new Map()])) as Record<
     Table,
@@ -51,6 +63,16 @@ export class Journal {
     private readonly onChange: (failure: string | undefined) => void,
   ) {
     this.grace = new Grace(turn)
+  }
+
+  /** Why no new messages should be taken, counting those that have been taken and await their commit. */
+  get shortage(): string | undefined {
+    return this.store.shortageAfter?.(this.pendingBytes) ?? this.store.shortage
+  }
+
+  /** Whether the next commit will put or remove the row. */
+  hasChanged(table: Table, key: number): boolean {
+    return this.rows[table].has(key)
   }
 
   put(table: Table, key: number, row: Saved): void {
@@ -76,7 +98,9 @@ export class Journal {
   hurry(): void {
     // A wait for recipients is short, and ends in a commit if anything else has changed.
     this.urgent ||= !this.wantedIfOwed && !this.grace.waiting
-    if (this.failedWrites !== undefined && !this.busy) this.write(this.failedWrites)
+    if (this.failedWrites === undefined || this.busy) return
+    if (this.shrunk) this.start()
+    else this.write(this.failedWrites)
   }
 
   /** Gives up on a commit that keeps failing, and on all who wait. For when the store is to be replaced. */
@@ -99,7 +123,8 @@ export class Journal {
 
   private start(): void {
     this.urgent = false
-    this.grace.reset()
+    const taken = this.grace.reset()
+    this.batches = this.failedWrites === undefined ? taken : this.batches.concat(taken.filter(({ owed }) => owed > 0))
     this.pendingBytes = 0
     this.started = this.gathering++
     const writes: Write[] = []
@@ -110,7 +135,8 @@ export class Journal {
       for (const [key, row] of rows) writes.push({ table, key, value: row?.encode() })
       rows.clear()
     }
-    if (writes.length > 0) this.write(writes)
+    if (this.failedWrites !== undefined) this.write(lastOfEachRow(this.failedWrites.concat(writes)))
+    else if (writes.length > 0) this.write(writes)
     else this.succeed(this.started)
   }
 
@@ -146,6 +172,8 @@ export class Journal {
         this.failedWrites = writes
         this.failure = messageOf(error)
         for (const { waiter } of this.waiters.splice(0)) waiter.commitFailed(this.failure)
+        this.shrunk = error instanceof NoRoom && this.recovery !== undefined
+        if (this.shrunk) this.failedWrites = this.recovery?.shrink(writes, new Set(this.batches))
         this.onChange(this.failure)
       },
     )
@@ -160,4 +188,8 @@ export class Journal {
       else entry.waiter.committed()
     }
   }
+}
+
+function lastOfEachRow(writes: Write[]): Write[] {
+  return [...new Map(writes.map((write) => [`${write.table} ${write.key}`, write])).values()]
 }

@@ -42,7 +42,7 @@ export class Quota {
   }
 
   get storeFailure(): string | undefined {
-    return this.broker.journal.failure ?? this.broker.store.shortage
+    return this.broker.journal.failure ?? this.broker.journal.shortage
   }
 
   /** Whether so little is stored that no session can be refused anything. Other nodes' sessions may be, at any time. */

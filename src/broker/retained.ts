@@ -89,7 +89,9 @@ export class RetainedMessages {
     const old = this.trie.find(message.topic)?.value
     const key = old?.key || (message.origin.kind === 'system' ? 0 : ++this.lastKey)
     const entry = this.insert(message, bytes.toString('latin1', start, start + size), key)
-    if (key !== 0) this.broker.journal.put('retained', key, entry)
+    if (key === 0) return entry
+    this.broker.journal.put('retained', key, entry)
+    this.broker.journal.pendingBytes += size
     return entry
   }
 

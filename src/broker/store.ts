@@ -1,3 +1,5 @@
+import { UserError } from '../text/user-error.js'
+
 /** What the broker keeps. Each table maps safe non-negative integers to bytes, in key order. */
 export const TABLES = ['sessions', 'subscriptions', 'wills', 'retained', 'ledgers', 'bodies'] as const
 export type Table = (typeof TABLES)[number]
@@ -14,6 +16,9 @@ export interface Write {
   value?: Buffer
 }
 
+/** A commit failed for lack of space, so a smaller one may succeed. */
+export class NoRoom extends UserError {}
+
 export interface Store {
   /** Rows with `from <= key < to`, a page at a time. The caller may keep the values. */
   read(table: Table, from?: number, to?: number): AsyncIterable<Row[]>
@@ -24,5 +29,7 @@ export interface Store {
   commit(writes: Write[]): Promise<void>
   /** Why no new messages should be taken, such as a disk that is nearly full. Read for each stored message, so it must be cheap. */
   readonly shortage: string | undefined
+  /** What `shortage` would be once so many more bytes are written. */
+  shortageAfter?(bytes: number): string | undefined
   close(): Promise<void>
 }

@@ -1,5 +1,5 @@
-import { readdir, stat, writeFile } from 'node:fs/promises'
-import { dirname, resolve } from 'node:path'
+import { readdir, rm, stat, writeFile } from 'node:fs/promises'
+import { basename, dirname, resolve } from 'node:path'
 import { TABLES, type Write } from '../broker/store.js'
 import { UserError } from '../text/user-error.js'
 import { FILE_MODE } from './environment.js'
@@ -27,8 +27,10 @@ export function backUpStore(dir: string, destination: string, { salvage = false 
     const snapshot = await Snapshot.take(file, onDamage)
     await snapshot.checkFormat()
     return explaining(target.dir, async () => {
-      await claim(target, Math.min(snapshot.usedBytes, file.stat().size))
-      await target.build(target.partialBackup, copies(snapshot, tally, onDamage))
+      const bytes = Math.min(snapshot.usedBytes, file.stat().size)
+      await claim(target, bytes)
+      await target.build(target.partialBackup, copies(snapshot, tally, onDamage), bytes)
+      await rm(target.unfinishedBackup)
       const { size } = await stat(target.store)
       return { from: dirname(file.path), to: target.dir, fileBytes: size, ...tally.summary() }
     })
@@ -37,10 +39,12 @@ export function backUpStore(dir: string, destination: string, { salvage = false 
 
 async function claim(target: Folder, bytes: number): Promise<void> {
   await makeFolder(target.dir)
-  // The root of a freshly made file system has this folder.
-  if ((await readdir(target.dir)).some((name) => name !== 'lost+found')) {
+  // The root of a freshly made file system has the first, and a backup that failed leaves the second.
+  const harmless = ['lost+found', basename(target.unfinishedBackup)]
+  if ((await readdir(target.dir)).some((name) => !harmless.includes(name))) {
     throw new UserError(`${target.dir} is not empty, and a backup never overwrites`, 'Name a new or empty folder.')
   }
+  await writeFile(target.unfinishedBackup, '', { mode: FILE_MODE })
   await target.requireRoom(bytes)
   await writeFile(target.partialBackup, '', { flag: 'wx', mode: FILE_MODE })
 }

@@ -1,5 +1,6 @@
 import { dirname } from 'node:path'
 import { getSystemErrorName } from 'node:util'
+import { NoRoom } from '../broker/store.js'
 import { messageOf, UserError } from '../text/user-error.js'
 
 export const START_EMPTY = 'To start empty, move the whole folder away.'
@@ -31,7 +32,7 @@ export function reportDamage(error: unknown, onDamage: OnDamage): void {
 }
 
 export const diskFull = (dir: string): UserError =>
-  new UserError(`The disk that holds ${dir} is too full`, 'Free some space on it, or use a folder on a larger disk.')
+  new NoRoom(`The disk that holds ${dir} is too full`, 'Free some space on it, or use a folder on a larger disk.')
 
 /** Node names the errors of the system. LMDB numbers them, and gives its own negative numbers. */
 function systemErrorName(error: unknown): string | undefined {
@@ -44,18 +45,22 @@ function systemErrorName(error: unknown): string | undefined {
 export function explain(error: unknown, dir: string): unknown {
   if (error instanceof UserError) return error
   const fault = (cause: string, fix: string): UserError => new UserError(`Cannot use ${dir}: ${cause}`, fix)
+  const noRoom = (cause: string, fix: string): UserError => new NoRoom(`Cannot use ${dir}: ${cause}`, fix)
   switch (systemErrorName(error)) {
     case undefined:
       return error
     case 'ENOSPC':
       return diskFull(dir)
     case 'EDQUOT':
-      return fault('the disk quota is used up', 'Free some space, or raise the quota.')
+      return noRoom('the disk quota is used up', 'Free some space, or raise the quota.')
     case 'EFBIG':
-      return fault('the store has reached the limit on file size', 'Raise `ulimit -f`, or use another file system.')
+      return noRoom('the store has reached the limit on file size', 'Raise `ulimit -f`, or use another file system.')
     case 'EACCES':
     case 'EPERM':
       return fault('permission denied', 'Give the folder and its files to this user, or use another folder.')
+    case 'EMFILE':
+    case 'ENFILE':
+      return fault('out of file descriptors', 'Raise the limit: `ulimit -n`, or LimitNOFILE in systemd.')
     case 'EROFS':
       return fault('its file system is read-only', 'Mount it for writing, or use another folder.')
     case 'EEXIST':
@@ -63,7 +68,7 @@ export function explain(error: unknown, dir: string): unknown {
       return fault('a file is where a folder should be', 'Move the file away, or use another folder.')
     case 'EIO':
       // LMDB reports a write that was cut short as EIO too.
-      return fault(
+      return noRoom(
         'a read or write did not complete',
         'Check the free space, the quota and `ulimit -f`, then the system log for a failing disk.',
       )

@@ -1,9 +1,10 @@
-import { existsSync, statSync } from 'node:fs'
+import { existsSync, statSync, utimesSync } from 'node:fs'
 import { mkdir, open, rename, rm, statfs } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { UserError } from '../text/user-error.js'
 import { lockFileOf } from './environment.js'
 import { diskFull, START_EMPTY } from './faults.js'
+import { MAX_FILE_BYTES, mapSizeFor } from './map-limit.js'
 import { FORMAT_VERSION, type StoredWrite } from './rows.js'
 import { Writer } from './writer.js'
 
@@ -17,6 +18,9 @@ export class Folder {
   readonly newStore: string
   /** So does a backup. */
   readonly partialBackup: string
+  /** An empty file that is there from the start of a backup until it has succeeded. */
+  readonly unfinishedBackup: string
+  readonly reserve: string
   readonly locks: string
   readonly brokerRoll: string
   readonly readersRoll: string
@@ -25,6 +29,8 @@ export class Folder {
     this.store = join(dir, 'store.mdb')
     this.newStore = `${this.store}.new`
     this.partialBackup = `${this.store}.partial`
+    this.unfinishedBackup = join(dir, 'backup-unfinished')
+    this.reserve = join(dir, 'reserve')
     this.locks = join(dir, 'locks')
     this.brokerRoll = join(this.locks, 'broker')
     this.readersRoll = join(this.locks, 'readers')
@@ -39,10 +45,21 @@ export class Folder {
         `Put the file back, or restore a backup. ${START_EMPTY}`,
       )
     }
-    if (existsSync(this.partialBackup)) {
+    if (existsSync(this.partialBackup) || existsSync(this.unfinishedBackup)) {
       throw new UserError(`${this.dir} holds a backup that did not finish`, `Use another backup. ${START_EMPTY}`)
     }
     return false
+  }
+
+  /** Tells readers that pages are held for them only from now on, as after a restart of the broker. */
+  markNewHold(): void {
+    const now = new Date()
+    utimesSync(this.readersRoll, now, now)
+  }
+
+  /** Changes with each `markNewHold`. */
+  lastHold(): number | undefined {
+    return statSync(this.readersRoll, { throwIfNoEntry: false })?.mtimeMs
   }
 
   async disk(): Promise<{ available: number; total: number }> {
@@ -58,10 +75,11 @@ export class Folder {
     if ((await this.disk()).available < STARTING_BYTES + bytes) throw diskFull(this.dir)
   }
 
-  /** Writes a store under the name `draft`, and gives it the real name once it is whole and flushed. */
-  async build(draft: string, batches: AsyncIterable<StoredWrite[]> | StoredWrite[][]): Promise<void> {
+  /** Writes a store of about `bytes` under the name `draft`, and gives it the real name once it is whole and flushed. */
+  async build(draft: string, batches: AsyncIterable<StoredWrite[]> | StoredWrite[][], bytes = 0): Promise<void> {
+    const mapSize = mapSizeFor(bytes, MAX_FILE_BYTES)
     try {
-      const writer = new Writer(draft, { noSync: true })
+      const writer = new Writer(draft, { noSync: true, ...(mapSize && { mapSize }) })
       try {
         await writer.commit([{ table: 'format', key: 0, value: Buffer.from(String(FORMAT_VERSION)) }])
         for await (const writes of batches) await writer.commit(writes)

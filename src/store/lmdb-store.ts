@@ -1,11 +1,12 @@
 import { existsSync, rmSync, statSync } from 'node:fs'
 import { resolve } from 'node:path'
-import type { Row, Store, Table, Write } from '../broker/store.js'
+import { NoRoom, type Row, type Store, type Table, type Write } from '../broker/store.js'
 import { UserError } from '../text/user-error.js'
 import { lockFileOf } from './environment.js'
-import { diskFull, explaining, stop } from './faults.js'
+import { diskFull, explain, explaining, stop } from './faults.js'
 import { Folder, makeFolder } from './folder.js'
-import { PAGE_SIZE, PageFile } from './page-file.js'
+import { MAX_FILE_BYTES, mapSizeFor } from './map-limit.js'
+import { PageFile } from './page-file.js'
 import { Roll } from './roll.js'
 import { Room } from './room.js'
 import { sealedSize } from './rows.js'
@@ -19,7 +20,7 @@ const MAPPED_BYTES_LIMIT = 32 * 1024 * 1024
 const WRITES_BETWEEN_MEMORY_CHECKS = 128
 
 /** Opens the store in a data folder, making both if need be, and keeps other brokers out until it is closed. */
-export function openStore(dir: string): Promise<LmdbStore> {
+export function openStore(dir: string, maxFileBytes = MAX_FILE_BYTES): Promise<LmdbStore> {
   const folder = new Folder(resolve(dir))
   return explaining(folder.dir, async () => {
     await makeFolder(folder.dir)
@@ -34,7 +35,7 @@ export function openStore(dir: string): Promise<LmdbStore> {
         rmSync(folder.newStore, { force: true })
         await folder.build(folder.newStore, [])
       }
-      store = new LmdbStore(folder, brokers, await Roll.open(folder.readersRoll))
+      store = new LmdbStore(folder, brokers, await Roll.open(folder.readersRoll), maxFileBytes)
       await store.start()
       return store
     } catch (error) {
@@ -64,11 +65,21 @@ async function verify(folder: Folder): Promise<void> {
   }
 }
 
+/** Nothing if no file descriptor is free to read it with. The writer could not be opened again then, either. */
+function residentBytes(): number | undefined {
+  try {
+    return process.memoryUsage.rss()
+  } catch {
+    return undefined
+  }
+}
+
 export class LmdbStore implements Store {
   private readonly file: PageFile
   private readonly inode: number
   private largestSize = 0
   private readonly room: Room
+  private readonly mapSize: number | undefined
   private writer: Writer | undefined
   /** The last commit, once a read has asked for it. */
   private snapshot: Promise<Snapshot> | undefined
@@ -84,20 +95,26 @@ export class LmdbStore implements Store {
     private readonly brokers: Roll,
     /** Checks and backups under way in other processes. */
     private readonly readers: Roll,
+    readonly maxFileBytes: number,
   ) {
     this.file = new PageFile(folder.store, 'background')
     this.inode = this.file.stat().ino
-    this.room = new Room(folder, () => this.reusableBytes())
+    this.room = new Room(folder, this)
+    this.mapSize = mapSizeFor(this.fileBytes, maxFileBytes)
   }
 
   async start(): Promise<void> {
     this.checkFile()
     this.openWriter()
-    await this.room.measure()
+    await this.room.review()
   }
 
   get shortage(): string | undefined {
-    return this.room.shortage
+    return this.room.shortageAfter(0)
+  }
+
+  shortageAfter(bytes: number): string | undefined {
+    return this.room.shortageAfter(bytes)
   }
 
   /** The size of the store on disk. It does not shrink: freed space is reused. */
@@ -117,7 +134,7 @@ export class LmdbStore implements Store {
 
   commit(writes: Write[]): Promise<void> {
     if (this.closing) return Promise.reject(new Error('The store is closed'))
-    const done = explaining(this.folder.dir, () => this.write(writes))
+    const done = explaining(this.folder.dir, () => this.write(writes)).finally(() => this.room.settle())
     this.committing = done
     return done
   }
@@ -128,25 +145,43 @@ export class LmdbStore implements Store {
   }
 
   private async write(writes: Write[]): Promise<void> {
-    await this.room.take(sealedSize(writes) + writes.length * ROW_OVERHEAD)
+    const bytes = sealedSize(writes) + writes.length * ROW_OVERHEAD
+    await this.room.take(bytes)
     // A snapshot outlasts two commits, so only reads from before the last one could be overwritten.
     if (this.olderReads.length > 0) await Promise.allSettled(this.olderReads)
     this.olderReads = [...this.reads]
     const beingRead = this.readers.pids().length > 0
     if (!beingRead && this.mapHasGrown(writes.length)) await this.closeWriter()
     this.checkFile()
+    this.checkMap(bytes)
     const writer = this.writer ?? this.openWriter()
+    if (beingRead && !writer.holdsPages) this.folder.markNewHold()
     writer.holdPages(beingRead)
     try {
       await writer.commit(writes)
     } catch (error) {
       // After some failures LMDB answers no further write until it is opened again.
       await this.closeWriter()
-      await this.room.measure()
-      throw (await this.folder.disk()).available < 16 * PAGE_SIZE ? diskFull(this.folder.dir) : error
+      throw await this.explainFailure(error)
     } finally {
       this.snapshot = undefined
     }
+  }
+
+  private async explainFailure(error: unknown): Promise<unknown> {
+    if (await this.room.recover()) return diskFull(this.folder.dir)
+    const failure = explain(error, this.folder.dir)
+    if (failure instanceof NoRoom && this.shortage === undefined) this.room.noteQuota(failure.message)
+    return failure
+  }
+
+  /** A commit must fit in the map even if it reuses no page, and fills each only by half. */
+  private checkMap(bytes: number): void {
+    if (this.mapSize === undefined || this.largestSize + 2 * bytes + this.maxFileBytes / 32 <= this.mapSize) return
+    throw new NoRoom(
+      `The store ${this.folder.store} would outgrow what a 32-bit system can map`,
+      'Restart the broker, and let the backlog drain.',
+    )
   }
 
   private reading<T>(read: (snapshot: Snapshot) => Promise<T>): Promise<T> {
@@ -158,7 +193,7 @@ export class LmdbStore implements Store {
     return done.finally(() => this.reads.delete(done))
   }
 
-  private async reusableBytes(): Promise<number> {
+  async reusableBytes(): Promise<number> {
     const { usedBytes } = await this.reading(async (snapshot) => snapshot)
     return this.readers.pids().length > 0 ? 0 : Math.max(0, this.fileBytes - usedBytes)
   }
@@ -168,7 +203,8 @@ export class LmdbStore implements Store {
     this.writesUnchecked += writes
     if (this.writesUnchecked < WRITES_BETWEEN_MEMORY_CHECKS) return false
     this.writesUnchecked = 0
-    const memory = process.memoryUsage.rss()
+    const memory = residentBytes()
+    if (memory === undefined) return false
     this.leastMemory = Math.min(this.leastMemory, memory)
     return memory - this.leastMemory > MAPPED_BYTES_LIMIT
   }
@@ -188,8 +224,8 @@ export class LmdbStore implements Store {
   }
 
   private openWriter(): Writer {
-    this.writer = new Writer(this.folder.store)
-    this.leastMemory = process.memoryUsage.rss()
+    this.writer = new Writer(this.folder.store, this.mapSize === undefined ? {} : { mapSize: this.mapSize })
+    this.leastMemory = residentBytes() ?? Infinity
     return this.writer
   }
 

@@ -1,7 +1,15 @@
 import { closeSync, fstatSync, openSync, read, readSync, type Stats } from 'node:fs'
+import { UserError } from '../text/user-error.js'
 import { Damage } from './faults.js'
 
 export const PAGE_SIZE = 4096
+
+/** What looks like damage may be a page that a broker has reused, so the read has to start again. */
+export class SnapshotLost extends UserError {
+  constructor(file: string) {
+    super(`A broker kept restarting while ${file} was read`, 'Try again once it stays up, or stop it first.')
+  }
+}
 
 /**
  * The store file, read with system calls. LMDB reads through a memory map and trusts what it finds, so a damaged or
@@ -15,6 +23,7 @@ export class PageFile {
   constructor(
     readonly path: string,
     private readonly pace: 'blocking' | 'background',
+    private readonly mayBeReused = (): boolean => false,
   ) {
     this.fd = openSync(path, 'r')
     this.modified = this.stat().mtimeMs
@@ -25,7 +34,8 @@ export class PageFile {
   }
 
   damage(detail: string): Damage {
-    // A broker that restarts, or cannot see this reader, may have reused a page that was sound.
+    if (this.mayBeReused()) throw new SnapshotLost(this.path)
+    // A broker that cannot see this reader may have reused a page that was sound.
     const changed = this.pace === 'blocking' && this.stat().mtimeMs !== this.modified
     return new Damage(this.path, changed ? `${detail} (a broker is writing to it: confirm with a second run)` : detail)
   }

@@ -1,48 +1,101 @@
 import { diskFull } from './faults.js'
 import type { Folder } from './folder.js'
+import { ReserveFile } from './reserve-file.js'
 
 const MIB = 1024 * 1024
-/** Kept for the deletes and acknowledgements that drain a backlog, and for messages already taken. */
+/** Kept for the deletes and acknowledgements that drain a backlog. */
 const RESERVE = 64 * MIB
 const RESERVE_SHARE_OF_SMALL_DISK = 1 / 4
+const FULL_BELOW = 64 * 1024
 const MEASURE_EVERY_MS = 1000
+/** A quota cannot be measured, so once a write has met one, new messages are refused for so many measurements. */
+const MEASUREMENTS_AFTER_QUOTA = 10
 
-/** Watches how much more the store can take: what the disk has left, and what is free inside the file. */
+export interface StoreFile {
+  readonly fileBytes: number
+  readonly maxFileBytes: number
+  reusableBytes(): Promise<number>
+}
+
+/** Watches how much more the store can take: what the file may still grow by, and what is free inside it. */
 export class Room {
-  shortage: string | undefined
   /** What may be written before the reserve could be touched. */
   private spare = 0
+  /** The size of the commit in flight, which a measurement may not see yet. */
+  private writing = 0
+  /** What runs out first. */
+  private limit = ''
+  private quota: { why: string; measurements: number } | undefined
+  private readonly reserveFile: ReserveFile
   private readonly timer: NodeJS.Timeout
 
   constructor(
     private readonly folder: Folder,
-    private readonly reusableBytes: () => Promise<number>,
+    private readonly file: StoreFile,
   ) {
-    // Other programs fill and free the disk too. If a look fails, the next commit says why.
-    this.timer = setInterval(() => this.measure().catch(() => {}), MEASURE_EVERY_MS).unref()
+    this.reserveFile = new ReserveFile(folder)
+    this.timer = setInterval(() => {
+      if (this.quota && --this.quota.measurements === 0) this.quota = undefined
+      // Other programs fill and free the disk too. If a look fails, the next commit says why.
+      this.review().catch(() => {})
+    }, MEASURE_EVERY_MS).unref()
+  }
+
+  shortageAfter(bytes: number): string | undefined {
+    return bytes > this.spare ? this.limit : this.quota?.why
   }
 
   /** Refuses a write that cannot fit. Returns nothing to wait for while there is plenty of room. */
   take(bytes: number): Promise<void> | undefined {
+    this.writing = bytes
     this.spare -= bytes
     if (this.spare >= 0) return undefined
-    return this.measure(bytes).then((room) => {
-      if (room < bytes) throw diskFull(this.folder.dir)
+    return this.measure().then(async (room) => {
+      if (room >= bytes) return
+      await this.recover()
+      throw diskFull(this.folder.dir)
     })
   }
 
-  /** Returns the room there is, and counts `coming` bytes as gone. */
-  async measure(coming = 0): Promise<number> {
-    const { available, total } = await this.folder.disk()
-    const reserve = Math.min(RESERVE, total * RESERVE_SHARE_OF_SMALL_DISK)
-    const reusable = available - coming < reserve ? await this.reusableBytes() : 0
+  /** The write that `take` was told of has ended. */
+  settle(): void {
+    this.writing = 0
+  }
+
+  /** Measures, and sets space aside while there is some. */
+  async review(): Promise<void> {
+    await this.measure()
+    if (this.shortageAfter(MIB) === undefined) this.reserveFile.topUp(this.file.fileBytes)
+  }
+
+  /** After a failed commit: whether the disk is full. If so, the next commit gets the space that was set aside. */
+  async recover(): Promise<boolean> {
+    this.settle()
+    const full = (await this.folder.disk()).available < FULL_BELOW
+    if (full) this.reserveFile.spend()
+    await this.measure()
+    return full
+  }
+
+  noteQuota(why: string): void {
+    this.quota = { why, measurements: MEASUREMENTS_AFTER_QUOTA }
+  }
+
+  /** Returns what the disk and the file have free. */
+  private async measure(): Promise<number> {
+    const { folder, file, writing } = this
+    const disk = await folder.disk()
+    const belowMax = file.maxFileBytes - file.fileBytes
+    const available = Math.min(disk.available, Math.max(0, belowMax))
+    const reserve = Math.min(RESERVE, Math.min(disk.total, file.maxFileBytes) * RESERVE_SHARE_OF_SMALL_DISK)
+    const reusable = available - writing < 2 * reserve ? await file.reusableBytes() : 0
     // Free pages are scattered, and a large row needs a run of them.
-    this.spare = available + reusable / 2 - coming - reserve
-    this.shortage =
-      this.spare < 0
-        ? `the disk that holds ${this.folder.dir} is nearly full (${Math.floor(available / MIB)} MiB left)`
-        : undefined
-    return available + reusable
+    this.spare = available + reusable / 2 - Math.max(writing, this.writing) - reserve
+    this.limit =
+      belowMax < disk.available
+        ? `the store in ${folder.dir} is near ${file.maxFileBytes / MIB} MiB, the most that a 32-bit system can map`
+        : `the disk that holds ${folder.dir} is nearly full (${Math.floor(available / MIB)} MiB left)`
+    return disk.available + reusable
   }
 
   close(): void {

@@ -3,12 +3,15 @@ import { resolve } from 'node:path'
 import { UserError } from '../text/user-error.js'
 import { explaining } from './faults.js'
 import { Folder } from './folder.js'
-import { PageFile } from './page-file.js'
+import { PageFile, SnapshotLost } from './page-file.js'
 import { Roll } from './roll.js'
+
+const MAX_ATTEMPTS = 5
 
 /**
  * Reads a store that a broker may be writing, without opening it in LMDB. A broker that sees us on the readers' roll
- * reuses no page until we leave, so any snapshot taken in `read` stays whole.
+ * reuses no page until we leave, so any snapshot taken in `read` stays whole. One that restarts cannot know
+ * what its predecessor held for us, so `read` may be called again.
  */
 export function visit<T>(dir: string, read: (file: PageFile) => Promise<T>): Promise<T> {
   const folder = new Folder(resolve(dir))
@@ -16,14 +19,21 @@ export function visit<T>(dir: string, read: (file: PageFile) => Promise<T>): Pro
     if (!statSync(folder.store, { throwIfNoEntry: false }) && !folder.hasStore()) {
       throw new UserError(`There is no store in ${folder.dir}`, "Name the broker's data folder with --dir or --config.")
     }
-    const file = new PageFile(folder.store, 'blocking')
-    let roll: Roll | undefined
+    const roll = await Roll.openExisting(folder.readersRoll)
     try {
-      roll = await Roll.openExisting(folder.readersRoll)
       roll?.join()
-      return await read(file)
+      for (let attempt = 1; ; attempt++) {
+        const hold = folder.lastHold()
+        const file = new PageFile(folder.store, 'blocking', () => folder.lastHold() !== hold)
+        try {
+          return await read(file)
+        } catch (error) {
+          if (!(error instanceof SnapshotLost) || attempt === MAX_ATTEMPTS) throw error
+        } finally {
+          file.close()
+        }
+      }
     } finally {
-      file.close()
       await roll?.close()
     }
   })

@@ -54,6 +54,10 @@ export class Writer {
     }
   }
 
+  get holdsPages(): boolean {
+    return this.held !== undefined
+  }
+
   /** While this is on, no page that is in use now is reused. */
   holdPages(hold: boolean): void {
     if (hold) this.held ??= this.root.useReadTransaction()

@@ -1,6 +1,6 @@
-import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs'
+import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { expect, test, vi } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { backUpStore } from '../../src/store/backup.js'
 import { checkStore } from '../../src/store/check.js'
 import { Snapshot } from '../../src/store/snapshot.js'
@@ -27,12 +27,14 @@ test('never overwrites', async () => {
   expect(readFileSync(join(taken, 'notes'), 'utf8')).toBe('mine')
 })
 
-test('damage fails a backup and leaves nothing, unless the rest is to be salvaged', async () => {
+test('damage fails a backup and leaves no folder to start on, unless the rest is to be salvaged', async () => {
   const [dir, copy] = [dataFolder(), dataFolder()]
   const before = await populate(dir)
   overwrite(storeFile(dir), readFileSync(storeFile(dir)).indexOf('body 7 '), Buffer.from('!'))
   await expect(backUpStore(dir, copy)).rejects.toThrow('row 7 of bodies fails its checksum')
-  expect(readdirSync(copy)).toEqual([])
+  expect(readdirSync(copy)).toEqual(['backup-unfinished'])
+  await expect(open(copy)).rejects.toThrow('a backup that did not finish')
+  rmSync(join(copy, 'locks'), { recursive: true })
   expect((await backUpStore(dir, copy, { salvage: true })).problems).toEqual(['row 7 of bodies fails its checksum'])
   expect(await contents(await open(copy))).toEqual(before.filter((line) => !line.startsWith('bodies 7')))
 })
@@ -73,4 +75,22 @@ test("a broker keeps a slow reader's pages, and reuses them afterwards", async (
   const { size } = statSync(storeFile(dir))
   await commits(400)
   expect(statSync(storeFile(dir)).size).toBeLessThan(size * 1.2)
+})
+
+test.each([
+  ['backup', (dir) => backUpStore(dir, dataFolder())],
+  ['salvage', (dir) => backUpStore(dir, dataFolder(), { salvage: true })],
+  ['check', checkStore],
+])('a %s finds a store sound though its broker restarts meanwhile', async (_name, run) => {
+  const dir = dataFolder()
+  const churn = async () => {
+    const { child, output, done } = await startTenant('churn', dir)
+    await vi.waitUntil(() => output.stdout.split('\n').length > 150, { timeout: 30_000, interval: 5 })
+    child.kill('SIGKILL')
+    await done
+  }
+  await churn()
+  const paused = vi.spyOn(Snapshot.prototype, 'checkFormat').mockImplementationOnce(churn)
+  onTestFinished(() => paused.mockRestore())
+  expect(await run(dir)).toMatchObject({ problems: [], tables: { bodies: { rows: 40 } } })
 })

@@ -1,5 +1,5 @@
 // Uses a store from a process of its own, as a broker would: `node tenant.js SCENARIO DIR`. Needs the build.
-import { rmSync, writeFileSync, writeSync } from 'node:fs'
+import { openSync, rmSync, writeFileSync, writeSync } from 'node:fs'
 import { setTimeout } from 'node:timers/promises'
 import { backUpStore } from '../../dist/src/store/backup.js'
 import { checkStore } from '../../dist/src/store/check.js'
@@ -33,6 +33,16 @@ const scenarios = {
   async unprivileged() {
     if (process.getuid() === 0) process.setuid(65534)
     await open()
+  },
+
+  async noDescriptors() {
+    const store = await open()
+    try {
+      for (;;) openSync('/dev/null')
+    } catch {
+      await store.commit(Array.from({ length: 300 }, (_, key) => body(key, 10)))
+      say('committed')
+    }
   },
 
   async three() {

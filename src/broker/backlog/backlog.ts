@@ -184,6 +184,7 @@ export class Backlog implements Contributor {
     const slot = this.slots.take(ledger, undefined, segment.stored ? this.broker.journal.grace.owe() : undefined)
     ledger.push(slot)
     segment.live++
+    if (segment.stored) this.broker.journal.pendingBytes += LEDGER_ENTRY_BYTES
     this.touchLedger(ledger)
     this.count(segment, segment.stored ? LEDGER_ENTRY_BYTES : SLOT_BYTES)
     return slot
