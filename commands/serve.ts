@@ -2,7 +2,7 @@ import { Flags } from '@oclif/core'
 import { findConfigFile, loadConfig } from '../src/config/load.js'
 import { parseListener } from '../src/config/urls.js'
 import { Hub } from '../src/hub.js'
-import { runUntilSignalled } from '../src/signals.js'
+import { Signals } from '../src/signals.js'
 import { renderBanner } from '../src/ui/banner.js'
 import { HubCommand } from '../src/ui/command.js'
 import { renderDiagnostics } from '../src/ui/diagnostics.js'
@@ -31,6 +31,7 @@ export default class Serve extends HubCommand {
   }
 
   async run(): Promise<void> {
+    const signals = new Signals()
     const { flags } = await this.parse(Serve)
     if (flags.ui && !hasTerminal()) this.error('--ui needs a terminal', { exit: 2 })
     for (const url of flags.listen ?? []) checkUsage(() => parseListener(url), '--listen')
@@ -42,7 +43,7 @@ export default class Serve extends HubCommand {
       setTimeout(() => process.exit(), 500).unref()
       throw error
     })
-    const stopped = runUntilSignalled(hub, flags.ui ? startServeUi(hub) : undefined)
+    const stopped = signals.run(hub, flags.ui ? startServeUi(hub) : undefined)
     const urls = hub.listeners.list().map(({ url }) => url)
     this.tell(renderBanner(config, urls, this.config.version))
     await stopped

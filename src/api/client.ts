@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http'
 import type { Duplex } from 'node:stream'
 import { text } from 'node:stream/consumers'
 import { messageOf, UserError } from '../text/user-error.js'
+import { DUAL_STACK } from '../transport/dual-stack.js'
 import type { CallName, InputOf, LineOf, ResultOf, StreamName } from './operations.js'
 import { ApiError, BrokerGone, CALL_PATH, type Failure, JSON_LINES, type Scope } from './protocol.js'
 
@@ -84,7 +85,9 @@ export class ApiClient {
       'content-type': 'application/json',
       ...(token && { authorization: `Bearer ${Buffer.from(token).toString('latin1')}` }),
     }
-    const way = dial ? { createConnection: dial } : { socketPath, agent: false, timeout: CONNECT_TIMEOUT_MS }
+    const way = dial
+      ? { createConnection: dial }
+      : { socketPath, agent: false, timeout: CONNECT_TIMEOUT_MS, ...DUAL_STACK }
     const options = { method: 'POST', headers, signal, ...way }
     const query = Object.entries(this.scope).flatMap(([key, value]) =>
       value ? `${key}=${encodeURIComponent(value)}` : [],

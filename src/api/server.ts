@@ -5,6 +5,7 @@ import type { Config } from '../config/config.js'
 import type { Hub } from '../hub.js'
 import { within } from '../pacing/within.js'
 import { messageOf } from '../text/user-error.js'
+import { DescriptorReserve } from '../transport/descriptors.js'
 import { openControlSocket } from './control-socket.js'
 import type { HttpListener } from './http-listener.js'
 import type { Responder } from './responder.js'
@@ -101,6 +102,8 @@ export class ApiServer {
     this.http = new HttpListener(this.hub, await this.load())
     const { server, url } = await this.http.listen(listen)
     this.adopt(server)
+    const descriptors = new DescriptorReserve()
+    server.on('connection', (socket) => descriptors.reached && socket.destroy())
     this.url = url
     this.hub.log.info({ url }, 'the HTTP API is listening')
   }

@@ -4,7 +4,7 @@ import type { Contributor, Recovery } from './journal.js'
 import { Message } from './message.js'
 import type { Write } from './store.js'
 
-type Parts = Pick<Broker, 'backlog' | 'sessions' | 'router' | 'journal' | 'store' | 'noteDrop'>
+type Parts = Pick<Broker, 'backlog' | 'sessions' | 'retained' | 'router' | 'journal' | 'store' | 'noteDrop'>
 
 /**
  * Shrinks a commit that did not fit, which would otherwise block the commits that drain the backlog. Its messages were
@@ -55,7 +55,7 @@ export class Rollback implements Recovery, Contributor {
   }
 
   private withdraw(slot: number): void {
-    const { backlog, sessions } = this.broker
+    const { backlog, sessions, retained } = this.broker
     const { slots } = backlog
     const session = sessions.byKey(slots.owner(slot))
     const packetId = slots.packetId(slot)
@@ -63,9 +63,11 @@ export class Rollback implements Recovery, Contributor {
     // Or the publisher's second attempt would be taken for a duplicate.
     if (slots.incoming(slot)) return void session.unreleased.delete(packetId)
     const message = backlog.read(slot, new Message())
+    if (message === undefined) return
     // Nobody would send a will again, nor a message that was acknowledged before this copy of it was made.
-    if (!message || message.origin.kind === 'will' || message.id <= this.committedId || slots.tag(slot)?.handedOn)
-      return
+    const unacknowledged = message.origin.kind !== 'will' && message.id > this.committedId && !slots.tag(slot)?.handedOn
+    const stillRetained = slots.retain(slot) && retained.trie.find(message.topic)?.value?.id === message.id
+    if (!unacknowledged && !stillRetained) return
     this.broker.noteDrop({ reason: 'store-failing', count: 1, session, message, late: true })
     if (packetId !== 0) session.courier.window.remove(packetId)
     session.courier.forget(slot)

@@ -3,19 +3,22 @@ import type { Duplex } from 'node:stream'
 import type { ConnectionOptions } from 'node:tls'
 import { readPem } from '../config/pem.js'
 import { systemCause } from '../config/text-file.js'
+import { DUAL_STACK } from '../transport/dual-stack.js'
 import { codeOf, explainSocketError } from '../transport/fault.js'
 import type { Target } from './target.js'
 
 /** Opens a byte stream to the broker. It may be written to at once; a failure to connect is its `error`. */
 export async function dial(target: Target): Promise<Duplex> {
   const { transport, host, port, url } = target
-  if (transport === 'tcp') return connect({ host, port, noDelay: true })
+  if (transport === 'tcp') return connect({ host, port, noDelay: true, ...DUAL_STACK })
   if (transport === 'tls') {
     const tls = await import('node:tls')
-    return tls.connect({ host, port, servername: isIP(host) ? undefined : host, ...pemsOf(target) }).setNoDelay()
+    return tls
+      .connect({ host, port, servername: isIP(host) ? undefined : host, ...DUAL_STACK, ...pemsOf(target) })
+      .setNoDelay()
   }
   const { WebSocket, createWebSocketStream } = await import('ws')
-  const options = { perMessageDeflate: false, maxPayload: 0, ...pemsOf(target) }
+  const options = { perMessageDeflate: false, maxPayload: 0, ...DUAL_STACK, ...pemsOf(target) }
   const socket = new WebSocket(url, target.version === 3 ? 'mqttv3.1' : 'mqtt', options)
   // The stream alone ends only its reading half when the socket closes.
   const stream = createWebSocketStream(socket)

@@ -77,7 +77,9 @@ const route = keys({
 })
 
 const clientCertificate = keys({
-  ca: value.path.optional().describe("The authorities to trust, in place of the system's."),
+  ca: value.path
+    .optional()
+    .describe("The authorities to trust, in place of Node's own list and `NODE_EXTRA_CA_CERTS`."),
   cert: value.path.optional().describe('A client certificate to present.'),
   key: value.path.optional().describe('Its private key.'),
 }).optional()

@@ -1,13 +1,12 @@
 import { once } from 'node:events'
-import { closeSync, openSync } from 'node:fs'
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net'
-import { devNull } from 'node:os'
 import type { Peer } from '../auth/access.js'
 import { plainAddress } from '../auth/addresses.js'
 import type { Accept } from '../broker/wire.js'
 import type { ListenerConfig } from '../config/config.js'
 import { messageOf, UserError } from '../text/user-error.js'
 import { Connections } from './connections.js'
+import { DescriptorReserve, isOutOfDescriptors, OUT_OF_DESCRIPTORS } from './descriptors.js'
 import { codeOf, type ReportFault } from './fault.js'
 import { Handshake, type Layer } from './handshake.js'
 import type { Rush } from './rush.js'
@@ -46,6 +45,7 @@ export class Listener {
   private port: number
   private server?: Server
   private accepted = 0
+  private readonly descriptors = new DescriptorReserve()
   readonly connections: Connections
 
   constructor(
@@ -75,7 +75,8 @@ export class Listener {
     if (layer) server.on('connection', (socket) => this.shakeHands(socket, layer))
     else {
       takeHandles(server, (handle, address, port) => {
-        new TcpWire(handle, this.arrived(address, port), this.connections).open(this.accept)
+        if (this.turnsAway()) handle.close()
+        else new TcpWire(handle, this.arrived(address, port), this.connections).open(this.accept)
       })
     }
   }
@@ -94,7 +95,7 @@ export class Listener {
   private shakeHands(socket: Socket, layer: Layer): void {
     const { remoteAddress, remotePort } = socket
     // They are unknown if the client has already reset the connection.
-    if (remoteAddress === undefined || remotePort === undefined) socket.destroy()
+    if (remoteAddress === undefined || remotePort === undefined || this.turnsAway()) socket.destroy()
     else {
       const peer = this.arrived(remoteAddress, remotePort)
       layer(socket, new Handshake(socket, peer, this.connections, this.accept, this.report))
@@ -104,27 +105,23 @@ export class Listener {
   private arrived(address: string, port: number): Peer {
     this.accepted++
     this.connections.rush.noteAccept()
-    this.checkForSpareDescriptor()
     return { address: plainAddress(address), port, listener: this.url, loopback: this.config.loopback }
   }
 
-  /** With none left, libuv hangs up on new clients and tells nobody. So we look as each one is taken. */
-  private checkForSpareDescriptor(): void {
-    try {
-      closeSync(openSync(devNull, 'r'))
-    } catch (error) {
-      if (isOutOfDescriptors(error)) this.reportAcceptError(error)
-    }
+  /** With no descriptor left, libuv would hang up on new clients and tell nobody. So we look as each one is taken. */
+  private turnsAway(): boolean {
+    const { reached } = this.descriptors
+    if (reached) this.reportAcceptFault(OUT_OF_DESCRIPTORS)
+    return reached
   }
 
   private reportAcceptError(error: unknown): void {
-    const why = isOutOfDescriptors(error)
-      ? 'out of file descriptors, so new clients are turned away: raise the limit (ulimit -n, or LimitNOFILE in systemd)'
-      : `cannot accept a connection: ${messageOf(error)}`
+    this.reportAcceptFault(
+      isOutOfDescriptors(error) ? OUT_OF_DESCRIPTORS : `cannot accept a connection: ${messageOf(error)}`,
+    )
+  }
+
+  private reportAcceptFault(why: string): void {
     this.report({ code: 'accept', address: '', listener: this.url, why })
   }
-}
-
-function isOutOfDescriptors(error: unknown): boolean {
-  return ['EMFILE', 'ENFILE'].includes(codeOf(error))
 }

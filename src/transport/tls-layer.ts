@@ -86,7 +86,7 @@ export class TlsLayer {
 
   private serverFor(files: CertificateFiles, { file }: CertificateSummary): Server {
     try {
-      // `ca` replaces the system's CAs. A client that it does not vouch for can still log in with a password.
+      // `ca` replaces Node's own CAs. A client that it does not vouch for can still log in with a password.
       return createServer({
         ...files,
         requestCert: files.ca !== undefined,

@@ -46,7 +46,7 @@ export abstract class ClientCommand extends HubCommand {
       helpValue: 'TEXT',
       summary: 'Better set HUBCTL_PASSWORD, which other users cannot see',
     }),
-    ca: Flags.string({ helpGroup, helpValue: 'FILE', summary: "Authorities to trust, in place of the system's" }),
+    ca: Flags.string({ helpGroup, helpValue: 'FILE', summary: "Authorities to trust, in place of Node's own list" }),
     cert: Flags.string({ helpGroup, helpValue: 'FILE', summary: 'A client certificate', dependsOn: ['key'] }),
     key: Flags.string({ helpGroup, helpValue: 'FILE', summary: 'Its private key', dependsOn: ['cert'] }),
     protocol: Flags.string({ helpGroup, options: Object.keys(VERSIONS), default: '5.0', summary: 'The MQTT version' }),

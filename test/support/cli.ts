@@ -31,8 +31,11 @@ export function startProgram(program, args, { input, env, cwd } = {}) {
   return { child, output, done }
 }
 
-export const startHubctl = (args, options) =>
-  startProgram(process.execPath, [join(ROOT, 'bin/run.js'), ...args], options)
+/** `launcher` is a command that runs it, such as `['prlimit', '--nofile=256']`. */
+export function startHubctl(args, { launcher = [], ...options } = {}) {
+  const [program, ...rest] = [...launcher, process.execPath, join(ROOT, 'bin/run.js'), ...args]
+  return startProgram(program, rest, options)
+}
 
 /** Runs the built command to its end: `{ code, stdout, stderr }`. */
 export const hubctl = (args, options) => startHubctl(args, options).done

@@ -77,11 +77,11 @@ export async function startHub(input = {}, { folder = tempFolder(), clock = skip
 }
 
 /** `hubctl serve` as a process of its own, from the built dist/. Pass the same `folder` to start it again on its store. */
-export async function startServe(input = {}, { folder = tempFolder(), args = [], env } = {}) {
+export async function startServe(input = {}, { folder = tempFolder(), args = [], env, launcher } = {}) {
   const file = join(folder, 'hubctl.yml')
   const writeConfig = (changed) => writeFileSync(file, dump(withDefaults(changed, folder)))
   writeConfig(input)
-  const run = startHubctl(['serve', '--config', file, ...args], { cwd: folder, env })
+  const run = startHubctl(['serve', '--config', file, ...args], { cwd: folder, env, launcher })
   const urls = await eventually(() => {
     expect(run.output.stderr).toContain('in another terminal')
     return [...run.output.stderr.matchAll(/^ +listening +(\S+)$/gm)].map(([, url]) => url)

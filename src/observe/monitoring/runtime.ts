@@ -1,8 +1,9 @@
-import { readdir, readFile } from 'node:fs/promises'
+import { readdir } from 'node:fs/promises'
 import { availableParallelism, loadavg } from 'node:os'
 import { PerformanceObserver } from 'node:perf_hooks'
 import { getHeapStatistics } from 'node:v8'
 import { Signal } from '../../broker/events.js'
+import { descriptorLimit } from '../../transport/descriptors.js'
 import { type Figure, metric, stat } from './figures.js'
 import type { Samples } from './samples.js'
 
@@ -102,10 +103,8 @@ export class Runtime {
   private async countDescriptors(): Promise<RuntimeReport['descriptors']> {
     if (performance.now() < this.recountAt) return this.descriptors
     const names = await readdir('/dev/fd').catch(() => undefined)
-    const limits = await readFile('/proc/self/limits', 'utf8').catch(() => '')
-    const limit = /^Max open files +(\d+)/m.exec(limits)?.[1]
     // The listing takes a descriptor itself.
-    this.descriptors = { open: names && names.length - 1, limit: limit === undefined ? undefined : Number(limit) }
+    this.descriptors = { open: names && names.length - 1, limit: descriptorLimit() }
     this.recountAt = performance.now() + REUSE_MS_A_DESCRIPTOR * (names?.length ?? 0)
     return this.descriptors
   }

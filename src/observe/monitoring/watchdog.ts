@@ -31,7 +31,7 @@ const BROKER_MARKS: Watermark<Watched>[] = [
     id: 'store_failing',
     severity: 'critical',
     title: 'The store cannot be written',
-    fix: 'Free or repair the disk. Until then, whatever has to be stored is refused.',
+    fix: 'Remove the cause, which is most often a full disk. Until then, whatever has to be stored is refused.',
     high: 1,
     low: 1,
     level: ({ broker }) => Number(broker.quota.storeFailure !== undefined),

@@ -1,0 +1,38 @@
+import { closeSync, openSync, readFileSync } from 'node:fs'
+import { devNull } from 'node:os'
+import { codeOf } from './fault.js'
+
+/** For the store, the log, a reload, bridges, commands, and code that loads at its first use. */
+const RESERVED = 128
+const RESERVED_SHARE_OF_LOW_LIMIT = 1 / 4
+
+export const OUT_OF_DESCRIPTORS =
+  'out of file descriptors, so new clients are turned away: raise the limit (ulimit -n, or LimitNOFILE in systemd)'
+
+export const isOutOfDescriptors = (error: unknown): boolean => ['EMFILE', 'ENFILE'].includes(codeOf(error))
+
+/** How many files the process may have open. Only Linux tells. */
+export function descriptorLimit(): number | undefined {
+  try {
+    return Number(/^Max open files +(\d+)/m.exec(readFileSync('/proc/self/limits', 'utf8'))?.[1]) || undefined
+  } catch {
+    return undefined
+  }
+}
+
+/** Keeps clients from taking the last file descriptors, which the broker needs to serve those it has. */
+export class DescriptorReserve {
+  private readonly limit = descriptorLimit() ?? Number.POSITIVE_INFINITY
+
+  /** Whether a connection that has just been accepted must be closed again. */
+  get reached(): boolean {
+    try {
+      // The system gives out the lowest free number, so all below it are in use.
+      const lowestFree = openSync(devNull, 'r')
+      closeSync(lowestFree)
+      return lowestFree >= this.limit - Math.min(RESERVED, this.limit * RESERVED_SHARE_OF_LOW_LIMIT)
+    } catch (error) {
+      return isOutOfDescriptors(error)
+    }
+  }
+}
