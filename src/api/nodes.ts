@@ -1,5 +1,7 @@
 import type { Duplex } from 'node:stream'
+import { setTimeout as sleep } from 'node:timers/promises'
 import type { Cluster } from '../cluster/cluster.js'
+import type { Member } from '../cluster/member.js'
 import type { MemberRecord } from '../cluster/roster.js'
 import type { Hub } from '../hub.js'
 import { isoTime } from '../text/phrases.js'
@@ -10,6 +12,7 @@ import { BrokerGone, notFound, type Scope } from './protocol.js'
 /** Three missed heartbeats. */
 const SILENT_AFTER_MS = 3000
 const WATCH_MS = 250
+const TAKEOVER_TIMEOUT_MS = 10_000
 
 export interface NodeRow {
   name: string
@@ -34,9 +37,16 @@ export interface Answers<Answer> {
   unanswered: string[]
 }
 
-export function requireCluster({ cluster }: Hub): Cluster {
+export function requireCluster({ cluster }: Pick<Hub, 'cluster'>): Cluster {
   if (cluster === undefined) throw new UserError('This broker is not in a cluster', 'Give its config a cluster key.')
   return cluster
+}
+
+/** For what only a working member can do. */
+export function requireMember(cluster: Cluster | undefined): Member {
+  const { term, cutOff } = requireCluster({ cluster })
+  if (term === undefined || cutOff !== undefined) throw new UserError(`This node is cut off: ${cutOff}`, 'Ask another.')
+  return term.member
 }
 
 export function nodeRows({ roster, term }: Cluster): NodeRow[] {
@@ -121,4 +131,27 @@ export async function askAll<Answer>(
     answers: nodes.filter((node) => heard.has(node)).map((node) => ({ node, answer: heard.get(node) as Answer })),
     unanswered: nodes.filter((node) => !heard.has(node)).map(({ name }) => name),
   }
+}
+
+/**
+ * `askAll`, for what is stored. What a node that has left still holds is on no running node, so this waits for its
+ * takeover, and names it as unanswered if that takes too long.
+ */
+export async function askWholeCluster<Answer>(
+  hub: Hub,
+  ask: (api: ApiClient) => Promise<Answer>,
+): Promise<Answers<Answer>> {
+  const cluster = requireCluster(hub)
+  const leaving = (): string[] => {
+    const records = [...(cluster.roster?.entries.values() ?? [])].map(({ record }) => record)
+    return records
+      .filter(({ executor, vacant, handedOver }) => (vacant || executor) && !handedOver)
+      .map(({ name }) => name)
+  }
+  requireMember(cluster)
+  await cluster.roster?.refresh()
+  for (let waited = 0; leaving().length > 0 && waited < TAKEOVER_TIMEOUT_MS; waited += WATCH_MS) await sleep(WATCH_MS)
+  const left = leaving()
+  const { answers, unanswered } = await askAll(hub, ask)
+  return { answers, unanswered: [...unanswered, ...left] }
 }

@@ -7,6 +7,7 @@ import { bridges } from './operations/bridges.js'
 import { broker } from './operations/broker.js'
 import { clients } from './operations/clients.js'
 import { cluster } from './operations/cluster.js'
+import { deadLetters } from './operations/dead-letters.js'
 import { inspect } from './operations/inspect.js'
 import { listeners } from './operations/listeners.js'
 import { monitoring } from './operations/monitoring.js'
@@ -28,6 +29,7 @@ export const operations = {
   ...trieMatch,
   ...topics,
   ...retained,
+  ...deadLetters,
   ...listeners,
   ...inspect,
   ...monitoring,

@@ -61,6 +61,13 @@ export class Queue {
     for (const { chain } of this.lanes) yield* chain
   }
 
+  /** Writes the slots, in order, from that index on. */
+  copyTo(target: Int32Array, start: number): void {
+    let at = start
+    for (const { chain } of this.lanes)
+      for (let slot = chain.first; slot !== 0; slot = chain.after(slot)) target[at++] = slot
+  }
+
   /** The stored message that has waited longest and was never sent, or 0. */
   oldestStored(): number {
     const { slots } = this.backlog

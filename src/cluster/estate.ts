@@ -92,8 +92,12 @@ function standIn(heir: Broker, store: MemberStore, lastId: number): Broker {
 
 async function bequeath(member: Member, heir: Member): Promise<void> {
   while (member.broker.sessions.owned().length > 0 || member.mirrors.owing) {
+    // Dead-letter queues that began here have no claim yet.
+    await member.claims.confirmAll()
     // A session whose will is still to come stays until then.
-    const movable = member.broker.sessions.owned().filter(({ will, parked }) => will === undefined && !parked)
+    const due = member.broker.sessions.owned().filter(({ will }) => will === undefined)
+    const movable = due.filter(({ parked }) => !parked)
+    member.seat.record.handedOver = (due.length === 0 && !member.mirrors.owing) || undefined
     await inParallel(movable, MOVES_AT_ONCE, ({ clientId }) => heir.taker.inherit(clientId, member.store))
     await member.pause()
   }

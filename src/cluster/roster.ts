@@ -25,6 +25,8 @@ export interface MemberRecord {
   executor?: string
   /** Its runner has stopped, so anyone may take it over at once. */
   vacant?: true
+  /** Its takeover has moved all that it held, but for sessions that wait for a will's delay. */
+  handedOver?: true
   /** On the wall clock. */
   startedAt: number
   /** Above any message id that it had used. */

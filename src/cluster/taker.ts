@@ -13,8 +13,11 @@ const PENDING_BYTES = 16 * 1024 * 1024
 export class Taker {
   constructor(private readonly member: Member) {}
 
-  /** For a client. Unless it is refused, `admit` runs before any other member can ask for the id. */
-  take(clientId: string, claimant: Claimant, admit: () => void): Promise<Ending | undefined> {
+  /**
+   * Unless it is refused, `admit` runs before any other member can ask for the id.
+   * With no claimant, a client that is connected elsewhere keeps it.
+   */
+  take(clientId: string, claimant: Claimant | undefined, admit: () => void): Promise<Ending | undefined> {
     const { claims, broker } = this.member
     return claims.locks.hold(clientId, async () => {
       while (!claims.held.has(clientId)) {

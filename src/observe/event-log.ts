@@ -1,6 +1,6 @@
 import type { Broker } from '../broker/broker.js'
 import type { Connection } from '../broker/connection.js'
-import { DEAD_LETTER_REASONS, type DeadLetterInfo } from '../broker/dead-letters/model.js'
+import { type DeadLetterInfo, describeReason } from '../broker/dead-letters/model.js'
 import { DROPS, type DropReason } from '../broker/drops.js'
 import type { Drop } from '../broker/events.js'
 import type { Log } from '../broker/log.js'
@@ -58,8 +58,7 @@ function deadLetterLogger({ turn }: Broker, log: Log): (info: DeadLetterInfo, co
     loggedAt.set(info, turn.now)
     const { clientId, reason, detail } = info
     if (reason === 'lost') return log.error({ why: detail, count: count || undefined }, 'messages were lost')
-    const why = DEAD_LETTER_REASONS[reason] + (detail === undefined ? '' : `: ${detail}`)
-    log.warn({ to: clientId || undefined, reason, why, count }, 'kept as dead letters')
+    log.warn({ to: clientId || undefined, reason, why: describeReason(info), count }, 'kept as dead letters')
   }
 }
 

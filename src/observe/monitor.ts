@@ -1,6 +1,7 @@
 import type { Broker } from '../broker/broker.js'
 import type { HubLog } from './log.js'
 import { Alarms } from './monitoring/alarms.js'
+import { judgeDeadLetters } from './monitoring/dead-letter-alarms.js'
 import {
   type Figure,
   holdingFigures,
@@ -46,6 +47,7 @@ export class Monitor {
   private sampledAt = 0
   private loggedAt = 0
   private lagMs = 0
+  private deadLetterQueues = 0
 
   constructor(private readonly hub: Monitored) {
     const { broker, log } = hub
@@ -92,6 +94,7 @@ export class Monitor {
     }, BEAT_MS).unref()
     this.beatAt = this.sampledAt = this.loggedAt = performance.now()
     this.process.start()
+    this.judgeDeadLetters()
     this.stops.push(
       () => clearInterval(timer),
       () => this.process.stop(),
@@ -140,7 +143,7 @@ export class Monitor {
     // Half a beat early counts, or every other second would be a beat too long.
     const due = (since: number, interval: number): boolean => now - since >= interval - BEAT_MS / 2
     const secondIsOver = due(this.sampledAt, SAMPLE_MS)
-    const { config, sessions } = this.hub.broker
+    const { config, sessions, deadLetters } = this.hub.broker
     this.beatAt = now
     this.lagMs = Math.max(this.lagMs, lag)
     if (lag >= LONG_SCHEDULE_MS) this.sys.warn('long_schedule', `The event loop stood still for ${lag} ms`)
@@ -151,12 +154,19 @@ export class Monitor {
       this.lagMs = 0
       this.watchdog.check()
     }
+    if (secondIsOver || deadLetters.queues.size !== this.deadLetterQueues) this.judgeDeadLetters()
     this.watchdog.step()
     this.sys.tick(now, secondIsOver ? now - this.startedAt : undefined)
     if (config.statusInterval !== undefined && due(this.loggedAt, config.statusInterval)) {
       this.loggedAt = now
       this.logStatus()
     }
+  }
+
+  private judgeDeadLetters(): void {
+    const { deadLetters } = this.hub.broker
+    this.deadLetterQueues = deadLetters.queues.size
+    judgeDeadLetters(deadLetters, this.alarms)
   }
 
   private logStatus(): void {

@@ -38,13 +38,22 @@ export abstract class ListCommand extends BrokerCommand {
   ): Promise<void> {
     const { search, reverse, limit, cluster } = flags
     const api = await this.connect(flags)
+    await this.printRows(flags, api.batches(name, { ...filters, search, reverse, limit, cluster }), columns, things)
+  }
+
+  protected async printRows<Row>(
+    flags: { json?: boolean; cluster?: boolean },
+    batches: AsyncIterable<Row[]>,
+    columns: Column<Row>[],
+    things: string,
+  ): Promise<void> {
     let shortfall: ApiError | undefined
     // What the other nodes have is shown before the one that gave no answer is named.
-    async function* read(): AsyncGenerator<LineOf<Name>[]> {
+    async function* read(): AsyncGenerator<Row[]> {
       try {
-        yield* api.batches(name, { ...filters, search, reverse, limit, cluster })
+        yield* batches
       } catch (error) {
-        if (!(cluster && error instanceof ApiError && error.status === NO_ANSWER)) throw error
+        if (!(flags.cluster && error instanceof ApiError && error.status === NO_ANSWER)) throw error
         shortfall = error
       }
     }

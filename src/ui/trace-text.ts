@@ -150,6 +150,12 @@ function eventBranch(facts: Exclude<Facts, { type: 'message' }>): Branch {
       return {
         text: `${chalk.yellow('!')} the will of ${who} fired on ${topicText(facts.topic)}: ${printable(facts.reason)}`,
       }
+    case 'dead-letter': {
+      const what =
+        facts.topic === undefined ? plural(facts.messages, 'message') : `a message on ${topicText(facts.topic)}`
+      const kept = facts.code === 'lost' ? '' : `kept as dead letters: ${what}${facts.clientId ? ` for ${who}` : ''}: `
+      return { text: `${chalk.red('!')} ${kept}${printable(facts.reason)}` }
+    }
     case 'session-ended':
       return { text: `${chalk.dim('○')} the session of ${who} ended: ${SESSION_ENDS[facts.code]}` }
     case 'packet':

@@ -6,7 +6,7 @@ import { Origin } from '../../broker/origin.js'
 import { VALUE_BYTES } from '../../broker/recent-topics.js'
 import type { Retained } from '../../broker/retained.js'
 import type { QoS } from '../../mqtt/packet.js'
-import { describeContent } from '../../observe/trace/content.js'
+import { describeContent, encodedForExport } from '../../observe/trace/content.js'
 import type { Content } from '../../observe/trace/lines.js'
 import type { LineSink } from '../../pacing/line-sink.js'
 import { sendEach } from '../../pacing/line-sink.js'
@@ -49,12 +49,7 @@ export function retainedRow(entry: Retained, payloadBytes = VALUE_BYTES): Retain
   }
 }
 
-/** JSON spends six bytes on a control character, which could make a line too long to import. */
-function exportedRow(entry: Retained): RetainedRow {
-  const row = retainedRow(entry, Infinity)
-  if (!/[^\n\r\t -\uffff]/.test(row.payload ?? '')) return row
-  return { ...row, payload: Buffer.from(row.payload ?? '').toString('base64'), encoding: 'base64' }
-}
+const exportedRow = (entry: Retained): RetainedRow => encodedForExport(retainedRow(entry, Infinity))
 
 const filter = topicFilter
   .optional()

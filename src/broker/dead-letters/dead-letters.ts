@@ -21,6 +21,17 @@ const ID_PREFIX = '\u0001dead-letters/'
 /** The recipient of what was owed to no session. */
 export const NO_RECIPIENT: Recipient = { clientId: '', identity: { kind: 'trusted' } }
 
+/** Gathers what belongs to one client or bridge, and keeps the order. */
+export function byRecipient<Item>(items: Item[], recipientOf: (item: Item) => Omit<Recipient, 'identity'>): Item[][] {
+  const groups = new Map<string, Item[]>()
+  for (const item of items) {
+    const { clientId, bridge } = recipientOf(item)
+    const key = bridge === undefined ? `client ${clientId}` : `bridge ${bridge}`
+    groups.set(key, [...(groups.get(key) ?? []), item])
+  }
+  return [...groups.values()]
+}
+
 interface Parts {
   backlog: Backlog
   events: Events
@@ -35,8 +46,6 @@ export class DeadLetters {
   /** How many have been kept since the start. */
   kept = 0
   private readonly byClientId = new Map<string, DeadLetterQueue[]>()
-  /** Queues that are being read, and by how many. They take no new letters, so that no slot is used again in them. */
-  private readonly readers = new Map<DeadLetterQueue, number>()
 
   constructor(private readonly parts: Parts) {}
 
@@ -92,7 +101,7 @@ export class DeadLetters {
         continue
       }
       queue ??= this.queueFor(session, reason, detail)
-      slots.address(slot, queue.key, slots.qos(slot), slots.retain(slot), slots.tag(slot))
+      slots.address(slot, queue.key, slots.qos(slot), slots.retain(slot), undefined)
       backlog.touch(slot)
       this.push(queue, slot)
       count++
@@ -104,10 +113,9 @@ export class DeadLetters {
 
   /** Takes the backlog of an offline session that is about to end, and notes how to bring the session back. */
   takeBacklog(session: Session, subscriptions: SubscriptionOptions[], reason: DeadLetterReason): void {
-    const { expiry, expiryChosen } = session.saved
     const queue = this.take(session, session.courier.queue, reason)
     if (queue === undefined) return
-    queue.deadLetters.ended = { subscriptions, expiry, expiryChosen }
+    queue.deadLetters.subscriptions = subscriptions
     this.parts.sessions.save(queue)
   }
 
@@ -135,16 +143,6 @@ export class DeadLetters {
     sessions.save(record)
     journal.need()
     events.deadLettered.emit(record.deadLetters, count, undefined)
-  }
-
-  /** Until the returned function is called, new letters go to another queue. */
-  read(queue: DeadLetterQueue): () => void {
-    this.readers.set(queue, (this.readers.get(queue) ?? 0) + 1)
-    return () => {
-      const left = (this.readers.get(queue) as number) - 1
-      if (left === 0) this.readers.delete(queue)
-      else this.readers.set(queue, left)
-    }
   }
 
   /** A letter keeps the expiry that its publisher or the config gave it. */
@@ -188,11 +186,10 @@ export class DeadLetters {
   }
 
   private queueFor(recipient: Recipient, reason: DeadLetterReason, detail: string | undefined): DeadLetterQueue {
-    const open = (queue: DeadLetterQueue): boolean => !queue.parked && !this.readers.has(queue)
     const found = this.byClientId
       .get(recipient.clientId)
       ?.findLast((queue) => queue.deadLetters.reason === reason && sameUser(queue.identity, recipient.identity))
-    return found !== undefined && open(found) ? found : this.create(recipient, reason, detail)
+    return found !== undefined && !found.parked ? found : this.create(recipient, reason, detail)
   }
 
   private create(

@@ -32,7 +32,10 @@ export interface DeadLetterInfo {
   /** The particulars of the first letter, or of the loss. */
   detail?: string
   /** Of a session that has ended: what a retry needs to bring it back. */
-  ended?: { subscriptions: SubscriptionOptions[]; expiry?: number; expiryChosen?: true }
+  subscriptions?: SubscriptionOptions[]
   /** For the reason `lost`, which has no letters: how many messages, as far as that is known. */
   lost?: number
 }
+
+export const describeReason = ({ reason, detail }: Pick<DeadLetterInfo, 'reason' | 'detail'>): string =>
+  DEAD_LETTER_REASONS[reason] + (detail === undefined ? '' : `: ${detail}`)

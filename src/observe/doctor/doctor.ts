@@ -5,7 +5,9 @@ import { isoTime } from '../../text/phrases.js'
 import type { CertificateSummary } from '../../transport/certificate-files.js'
 import type { History } from '../history/history.js'
 import type { Alarm } from '../monitoring/alarms.js'
+import { DEAD_LETTERS_ALARM } from '../monitoring/dead-letter-alarms.js'
 import { checkConnections } from './connections.js'
+import { checkDeadLetters } from './dead-letters.js'
 import { type Examination, type Finding, Findings } from './findings.js'
 import { checkMessages } from './messages.js'
 import { checkSessions } from './sessions.js'
@@ -33,7 +35,14 @@ export async function diagnose(
   const { broker } = hub
   const since = await broker.turn.run(() => broker.turn.wall - back)
   const exam: Examination = { broker, history, since, slices, findings: new Findings() }
-  for (const check of [checkConnections, checkMessages, checkSessions, checkRetained, checkNearMisses])
+  for (const check of [
+    checkConnections,
+    checkMessages,
+    checkSessions,
+    checkDeadLetters,
+    checkRetained,
+    checkNearMisses,
+  ])
     await check(exam)
   checkCertificate(exam, hub.listeners.certificate())
   checkAlarms(exam, hub)
@@ -50,7 +59,7 @@ function checkAlarms({ findings }: Examination, { monitor, bridges }: Examined):
     }))
   }
   for (const { id, severity, title, summary, fix = 'See `hubctl alarms`.', since } of monitor.alarms.list()) {
-    if (down.some(({ name }) => alarmIdOf(name) === id)) continue
+    if (id === DEAD_LETTERS_ALARM || down.some(({ name }) => alarmIdOf(name) === id)) continue
     const word = () => ({ summary: title, evidence: [summary, `alarm: ${id}`], fix })
     findings.add(severity === 'critical' ? 'critical-alarm' : 'alarm', { firstAt: Date.parse(since) }, word)
   }

@@ -12,6 +12,7 @@ const SEVERITIES = {
   loop: 'critical',
   'bridge-down': 'critical',
   'limit-reached': 'critical',
+  'dead-letters': 'problem',
   'duplicate-client-id': 'problem',
   stalled: 'problem',
   certificate: 'problem',

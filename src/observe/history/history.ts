@@ -1,4 +1,5 @@
 import type { Broker } from '../../broker/broker.js'
+import { describeReason } from '../../broker/dead-letters/model.js'
 import { DROPS } from '../../broker/drops.js'
 import { type Drop, Signal } from '../../broker/events.js'
 import type { Message } from '../../broker/message.js'
@@ -9,6 +10,7 @@ import { causeOf, describeMiss, idOf, outcomeOf } from '../trace/describe.js'
 import {
   type ClientFacts,
   type Connected,
+  type DeadLettered,
   type DeliveryFacts,
   type Disconnected,
   isOrdinaryEnding,
@@ -50,7 +52,7 @@ export class History {
   readonly cuts = new Shelf<Disconnected>(4096)
   readonly refusals = new Shelf<Refused>(2048)
   readonly refusedFilters = new Shelf<SubscriptionFacts>(2048)
-  readonly ends = new Shelf<WillFacts | SessionEnded>(4096)
+  readonly ends = new Shelf<WillFacts | SessionEnded | DeadLettered>(4096)
   /** Publishes that reached nobody, by publisher. */
   readonly failures = new Shelf<MessageFacts>(4096)
   /** Drops on the way to one subscriber, by subscriber. */
@@ -89,6 +91,15 @@ export class History {
     })
     events.sessionEnded.on((session, code) => {
       if (session.stored) this.note(this.ends, { type: 'session-ended', ...whoOwns(session), code }, code)
+    })
+    events.deadLettered.on((info, messages, message) => {
+      const { clientId, reason: code } = info
+      const topic = message?.topic.toString()
+      this.note(
+        this.ends,
+        { type: 'dead-letter', clientId: clientId || undefined, code, reason: describeReason(info), messages, topic },
+        `dead ${code}`,
+      )
     })
     events.dropped.on((drop) => this.dropped(drop))
   }

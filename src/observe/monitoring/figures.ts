@@ -128,10 +128,13 @@ function limitCounts({ drops, endings, subscriptionsOverLimit }: Counters): Reco
 }
 
 export function holdingFigures(broker: Broker, store: { fileBytes: number }): Figure[] {
-  const { backlog, quota, retained } = broker
+  const { backlog, deadLetters, quota, retained } = broker
   return [
     stat('connections/count', 'Open connections, also those not logged in', () => broker.connections.size),
     stat('messages/held', 'Deliveries queued or kept for a resend', () => backlog.slots.count),
+    stat('deadletters/count', 'Dead letters that are kept', () => deadLetters.count),
+    metric('deadletters/added', 'Messages that became dead letters', () => deadLetters.kept),
+    metric('deadletters/evicted', 'Dead letters that gave way for lack of room', () => quota.eviction.count),
     stat('retained/bytes', 'Bytes that count against limits.retained', () => retained.bytes),
     stat('storage/bytes', 'Bytes that count against storage.max', () => quota.storedBytes),
     stat('storage/limit/bytes', 'storage.max', () => broker.config.storage.max),

@@ -21,3 +21,9 @@ export function describePayload(bytes: Buffer, size: number): Content {
   const text = [0, 1, 2, 3].map((less) => bytes.subarray(0, bytes.length - less)).find((start) => isUtf8(start))
   return text ? { size, preview: text.toString() } : { size, preview: bytes.toString('base64'), encoding: 'base64' }
 }
+
+/** JSON spends six bytes on a control character, which could make a line too long to read back. */
+export function encodedForExport<Row extends Content>(row: Row): Row {
+  if (!/[^\n\r\t -\uffff]/.test(row.payload ?? '')) return row
+  return { ...row, payload: Buffer.from(row.payload ?? '').toString('base64'), encoding: 'base64' }
+}

@@ -1,3 +1,4 @@
+import type { DeadLetterReason } from '../../broker/dead-letters/model.js'
 import type { DropReason } from '../../broker/drops.js'
 import type { EndingCode } from '../../broker/endings.js'
 import type { SessionEnd } from '../../broker/events.js'
@@ -170,6 +171,16 @@ export interface SessionEnded extends Who {
   code: SessionEnd
 }
 
+/** Messages were kept as dead letters or, with the code `lost`, are gone for good. */
+export interface DeadLettered extends Who {
+  type: 'dead-letter'
+  code: DeadLetterReason
+  reason: string
+  /** How many at once. A single one may have its topic. */
+  messages: number
+  topic?: string
+}
+
 export interface PacketFacts extends Who {
   type: 'packet'
   direction: 'in' | 'out'
@@ -178,7 +189,8 @@ export interface PacketFacts extends Who {
   fields: Record<string, unknown>
 }
 
-export type ClientFacts = Connected | Disconnected | Refused | SubscriptionFacts | WillFacts | SessionEnded
+export type ClientFacts =
+  Connected | Disconnected | Refused | SubscriptionFacts | WillFacts | SessionEnded | DeadLettered
 export type Facts = MessageFacts | DeliveryFacts | ClientFacts | PacketFacts
 
 export type MessageLine = MessageFacts & Stamp
@@ -224,6 +236,8 @@ export function isProblem(facts: Facts): boolean {
       return facts.outcome === 'dropped' || facts.outcome === 'denied'
     case 'disconnected':
       return facts.code === 'connection-lost' || !isOrdinaryEnding(facts.code)
+    case 'dead-letter':
+      return true
     case 'session-ended':
       return facts.code === 'abandoned' || facts.code === 'owner-left'
     default:

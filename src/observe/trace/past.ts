@@ -43,6 +43,7 @@ const STAGES = [
   'disconnected',
   'will',
   'last-words',
+  'dead-letter',
   'session-ended',
 ]
 const stage = ({ facts }: Dated): number =>

@@ -23,12 +23,12 @@ const linesOf = (content: Content): string[] => valueText(content).split('\n')
 
 export const payloadText = (content: Content): string => linesOf(content).map(printable).join('\n')
 
-const TOPIC: Column<{ topic: string }> = {
+export const TOPIC: Column<{ topic: string }> = {
   title: 'topic',
   value: ({ topic }) => topic,
   paint: (text) => chalk.cyan(text),
 }
-const VALUE: Column<Content> = { title: 'value', value: valueText, cut: true }
+export const VALUE: Column<Content> = { title: 'value', value: valueText, cut: true }
 
 export const TOPIC_COLUMNS: Column<TopicRow>[] = [
   TOPIC,

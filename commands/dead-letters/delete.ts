@@ -1,0 +1,38 @@
+import { Flags } from '@oclif/core'
+import { NoAnswer } from '../../src/api/protocol.js'
+import { UserError } from '../../src/text/user-error.js'
+import { BrokerCommand } from '../../src/ui/broker-command.js'
+import { confirm } from '../../src/ui/confirm.js'
+import { plural } from '../../src/ui/format.js'
+import { clientFlag } from '../../src/ui/views/dead-letters.js'
+
+export default class DeadLettersDelete extends BrokerCommand {
+  static override summary = 'Delete dead letters for good'
+  static override description =
+    'Without --client it deletes them all, and the records of losses too. On a terminal it asks first.'
+  static override examples = [
+    '<%= config.bin %> <%= command.id %> --client gateway-7',
+    '<%= config.bin %> <%= command.id %> --losses',
+  ]
+  static override flags = {
+    client: clientFlag,
+    losses: Flags.boolean({ summary: 'Only the records of losses, which clears their alarm', exclusive: ['client'] }),
+    yes: Flags.boolean({ char: 'y', summary: 'Do not ask' }),
+  }
+
+  async run(): Promise<void> {
+    const { flags } = await this.parse(DeadLettersDelete)
+    const { client, losses } = flags
+    const api = await this.connect(flags)
+    if (process.stdin.isTTY && !flags.yes && !losses) {
+      const { groups } = await api.call('dead-letters.summary', { client })
+      const count = groups.reduce((total, group) => total + group.count, 0)
+      if (count > 0) await confirm(`Delete ${plural(count, 'dead letter')}?`, 'Nothing was deleted')
+    }
+    const { unanswered = [], moving, ...result } = await api.call('dead-letters.delete', { client, losses })
+    const records = result.losses > 0 ? ` and ${plural(result.losses, 'loss record')}` : ''
+    this.report(flags, result, ({ deleted }) => `Deleted ${plural(deleted, 'dead letter')}${records}`)
+    if (unanswered.length > 0) throw new NoAnswer(unanswered)
+    if (moving > 0) throw new UserError('Some dead letters were moving between nodes, and stay', 'Run this again.')
+  }
+}

@@ -1,0 +1,26 @@
+import { BrokerCommand } from '../../src/ui/broker-command.js'
+import { jsonLine } from '../../src/ui/command.js'
+import { plural } from '../../src/ui/format.js'
+import { clientFlag, exportedLetter } from '../../src/ui/views/dead-letters.js'
+
+export default class DeadLettersExport extends BrokerCommand {
+  static override summary = 'Print dead letters as JSON lines, which replay reads'
+  static override description =
+    'Payloads are kept byte for byte. A message that was owed to several clients has a line for each. The letters stay.'
+  static override examples = [
+    '<%= config.bin %> <%= command.id %> > letters.jsonl',
+    '<%= config.bin %> <%= command.id %> --client gateway-7 | <%= config.bin %> replay -',
+  ]
+  static override flags = { client: clientFlag }
+
+  async run(): Promise<void> {
+    const { flags } = await this.parse(DeadLettersExport)
+    const api = await this.connect(flags)
+    let count = 0
+    for await (const rows of api.batches('dead-letters.list', { client: flags.client, whole: true })) {
+      await this.write(rows.map((row) => `${jsonLine(exportedLetter(row))}\n`).join(''))
+      count += rows.length
+    }
+    this.tell(`Exported ${plural(count, 'dead letter')}`)
+  }
+}

@@ -1,0 +1,42 @@
+import { Flags } from '@oclif/core'
+import { ListCommand } from '../../src/ui/list-command.js'
+import { clientFlag, DEAD_LETTER_COLUMNS, describeGroup } from '../../src/ui/views/dead-letters.js'
+
+const TABLE_ROWS = 100
+const GROUPS_TOLD = 20
+
+export default class DeadLettersList extends ListCommand {
+  static override summary = 'List the acknowledged messages that could not be delivered, and why'
+  static override description =
+    'It covers the whole cluster. Long payloads are cut: `dead-letters export` has them whole.'
+  static override examples = [
+    '<%= config.bin %> <%= command.id %>',
+    '<%= config.bin %> <%= command.id %> --client gateway-7 --json',
+  ]
+  static override flags = {
+    client: clientFlag,
+    limit: Flags.integer({
+      min: 1,
+      helpValue: 'N',
+      summary: `Only the first so many (default: ${TABLE_ROWS}; with --json, all)`,
+    }),
+  }
+
+  async run(): Promise<void> {
+    const { flags } = await this.parse(DeadLettersList)
+    const { client, json, limit = json ? undefined : TABLE_ROWS } = flags
+    const api = await this.connect(flags)
+    await this.printRows(
+      { json, cluster: true },
+      api.batches('dead-letters.list', { client, limit }),
+      DEAD_LETTER_COLUMNS,
+      'dead letters',
+    )
+    if (json) return
+    const { groups } = await api.call('dead-letters.summary', { client })
+    for (const group of groups.slice(0, GROUPS_TOLD)) this.tell(describeGroup(group))
+    if (groups.length > GROUPS_TOLD) this.tell(`… and ${groups.length - GROUPS_TOLD} more groups`)
+    if (groups.reduce((total, { count }) => total + count, 0) > Number(limit))
+      this.tell(`Only the first ${limit} are shown. See --client, --limit and --json.`)
+  }
+}

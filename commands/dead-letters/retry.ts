@@ -1,0 +1,22 @@
+import { BrokerCommand } from '../../src/ui/broker-command.js'
+import { clientFlag, renderRetry } from '../../src/ui/views/dead-letters.js'
+
+export default class DeadLettersRetry extends BrokerCommand {
+  static override summary = 'Give dead letters back to the sessions that they were owed to'
+  static override description =
+    "They join the session's queue in order, if it has the same user and today's permits allow them. " +
+    'A session that has ended is brought back. It exits 1 if any letters stay, and says why.'
+  static override examples = [
+    '<%= config.bin %> <%= command.id %>',
+    '<%= config.bin %> <%= command.id %> --client gateway-7',
+  ]
+  static override flags = { client: clientFlag }
+
+  async run(): Promise<void> {
+    const { flags } = await this.parse(DeadLettersRetry)
+    const api = await this.connect(flags)
+    const result = await api.call('dead-letters.retry', { client: flags.client })
+    this.report(flags, result, renderRetry)
+    if (result.kept > 0) process.exitCode = 1
+  }
+}

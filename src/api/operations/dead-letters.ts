@@ -1,0 +1,217 @@
+import { z } from 'zod'
+import { inOrder, QueueCursor } from '../../broker/backlog/queue-cursor.js'
+import type { Broker } from '../../broker/broker.js'
+import { byRecipient, type DeadLetterQueue } from '../../broker/dead-letters/dead-letters.js'
+import { DEAD_LETTER_REASONS, type DeadLetterReason } from '../../broker/dead-letters/model.js'
+import type { Origin } from '../../broker/origin.js'
+import { VALUE_BYTES } from '../../broker/recent-topics.js'
+import type { Hub } from '../../hub.js'
+import type { QoS } from '../../mqtt/packet.js'
+import { describeContent, encodedForExport } from '../../observe/trace/content.js'
+import type { Content } from '../../observe/trace/lines.js'
+import type { LineSink } from '../../pacing/line-sink.js'
+import { Slices } from '../../pacing/slices.js'
+import { isoTime } from '../../text/phrases.js'
+import { UserError } from '../../text/user-error.js'
+import { changeEach } from '../change-each.js'
+import { retryAcross, retryHere, retryOnNode } from '../dead-letter-retry.js'
+import { totals } from '../joins.js'
+import { askAll, askWholeCluster, clientOf } from '../nodes.js'
+import { type Operation, operation, streaming } from '../operation.js'
+import { NoAnswer } from '../protocol.js'
+
+export interface DeadLetterRow extends Content {
+  /** Whom it was owed to. None for a retained message. */
+  clientId?: string
+  username?: string
+  bridge?: string
+  reason: DeadLetterReason
+  why: string
+  topic: string
+  qos: QoS
+  retain: boolean
+  /** When it was published, and by whom. */
+  time: string
+  from: ReturnType<Origin['toJSON']>
+  /** In a cluster: the node that holds it. */
+  node?: string
+}
+
+/** The letters of one recipient and reason on one node, or the record of a loss. */
+export interface DeadLetterGroup {
+  id: string
+  clientId: string
+  bridge?: string
+  reason: DeadLetterReason
+  detail?: string
+  count: number
+  bytes: number
+  lost?: number
+  since: string
+}
+
+export interface DeadLetterSummary {
+  groups: DeadLetterGroup[]
+  unanswered?: string[]
+}
+
+const client = z.string().min(1).optional().describe('Only those that were owed to this client id.')
+
+function groupOf({ clientId: id, deadLetters, courier, createdAt }: DeadLetterQueue): DeadLetterGroup {
+  const { clientId, bridge, reason, detail, lost } = deadLetters
+  const { length: count, storedBytes: bytes } = courier.queue
+  return { id, clientId, bridge, reason, detail, count, bytes, lost, since: isoTime(createdAt) }
+}
+
+function rowOf(
+  { broker, cluster, config }: Hub,
+  { session, slot, message }: QueueCursor,
+  whole: boolean,
+): DeadLetterRow {
+  const { identity, deadLetters } = session as DeadLetterQueue
+  const { clientId, bridge, reason } = deadLetters
+  return {
+    clientId: clientId || undefined,
+    username: identity.username,
+    bridge,
+    reason,
+    why: DEAD_LETTER_REASONS[reason],
+    topic: message.topic.toString(),
+    ...(whole ? encodedForExport(describeContent(message)) : describeContent(message, VALUE_BYTES)),
+    qos: broker.backlog.slots.qos(slot),
+    retain: broker.backlog.slots.retain(slot),
+    time: isoTime(message.receivedAt),
+    from: message.origin.toJSON(),
+    node: cluster && config.name,
+  }
+}
+
+/** One node after another, that with the oldest letters first. */
+const listAcross: Operation['across'] = (_hub, { given, input }) => ({
+  async stream(hub, _input, sink) {
+    const filter = { client: input.client as string | undefined }
+    const { answers, unanswered } = await askWholeCluster(hub, (api) =>
+      api.call('dead-letters.summary', filter, sink.signal),
+    )
+    const holders = answers.filter(({ answer }) => answer.groups.length > 0)
+    holders.sort((one, other) => one.answer.groups[0].since.localeCompare(other.answer.groups[0].since))
+    let limit = input.limit as number | undefined
+    for (const { node } of holders) {
+      for await (const rows of clientOf(hub, node, 'alone').batches(
+        'dead-letters.list',
+        { ...given, limit },
+        sink.signal,
+      )) {
+        if (limit !== undefined) limit -= rows.length
+        for (const row of rows) sink.write(row)
+        await sink.drained()
+      }
+    }
+    if (unanswered.length > 0) throw new NoAnswer(unanswered)
+  },
+})
+
+function* deleteSteps(broker: Broker, queues: DeadLetterQueue[], result: Deleted): Generator<undefined> {
+  for (const queue of queues) {
+    const { courier } = queue
+    // Letters that come meanwhile join the end, and stay.
+    for (let left = courier.queue.length; left > 0 && courier.queue.length > 0 && !queue.parked; left--) {
+      courier.forget(courier.queue.first)
+      result.deleted++
+      yield
+    }
+    if (queue.parked) result.moving++
+    else if (queue.deadLetters.reason === 'lost') result.losses++
+    if (courier.queue.length === 0) broker.deadLetters.close(queue)
+  }
+}
+
+export interface Deleted {
+  deleted: number
+  /** Records of a loss. */
+  losses: number
+  /** Groups that were moving between nodes, and stay. */
+  moving: number
+  unanswered?: string[]
+}
+
+export const deadLetters = {
+  'dead-letters.summary': operation({
+    method: 'GET',
+    path: '/v1/dead-letters/summary',
+    summary: 'How many dead letters there are for each client and reason, and the losses on record',
+    input: z.strictObject({ client }),
+    across: (_hub, { given, signal }) => ({
+      async run(hub): Promise<DeadLetterSummary> {
+        const { answers, unanswered } = await askAll(hub, (api) => api.call('dead-letters.summary', given, signal))
+        return { groups: answers.flatMap(({ answer }) => answer.groups), unanswered }
+      },
+    }),
+    run: ({ broker }, input): DeadLetterSummary => ({ groups: broker.deadLetters.of(input.client).map(groupOf) }),
+  }),
+
+  'dead-letters.list': streaming({
+    method: 'GET',
+    path: '/v1/dead-letters',
+    summary: 'Dead letters, client by client and in order',
+    input: z.strictObject({
+      client,
+      limit: z.int().min(0).optional(),
+      whole: z.boolean().default(false).describe('With whole payloads.'),
+    }),
+    across: listAcross,
+    async stream(hub, input, sink: LineSink<DeadLetterRow>) {
+      const { broker } = hub
+      const slices = new Slices(sink.signal)
+      let left = input.limit ?? Infinity
+      for (const queues of byRecipient(broker.deadLetters.of(input.client), ({ deadLetters }) => deadLetters)) {
+        for (const next of inOrder(queues.map((queue) => new QueueCursor(broker, queue)))) {
+          if (next instanceof Promise) await next
+          else if (left-- === 0) return
+          else sink.write(rowOf(hub, next, input.whole))
+          if (sink.congested) await sink.drained()
+          if (slices.due()) await slices.pause()
+        }
+        if (queues.some(({ ended, parked }) => ended && parked))
+          throw new UserError('Dead letters moved to another node meanwhile, and are missing', 'Run this again.')
+      }
+    },
+  }),
+
+  'dead-letters.retry': operation({
+    method: 'POST',
+    path: '/v1/dead-letters/retry',
+    summary: "Give dead letters back to their sessions, in order, as far as today's permits allow",
+    input: z.strictObject({ client }),
+    across: (_hub, { input, signal }) => ({
+      run: (hub) => retryAcross(hub, input.client as string | undefined, signal),
+    }),
+    run: (hub, input) => retryHere(hub, input.client),
+  }),
+
+  'dead-letters.retry-on-node': retryOnNode,
+
+  'dead-letters.delete': operation({
+    method: 'DELETE',
+    path: '/v1/dead-letters',
+    summary: 'Delete dead letters and, unless a client is named, the records of losses',
+    input: z.strictObject({ client, losses: z.boolean().default(false).describe('Only the records of losses.') }),
+    across: (_hub, { given, signal }) => ({
+      async run(hub): Promise<Deleted> {
+        const { answers, unanswered } = await askWholeCluster(hub, (api) =>
+          api.call('dead-letters.delete', given, signal),
+        )
+        const parts = answers.map(({ answer }) => answer)
+        return { ...totals(parts, 'deleted', 'losses', 'moving'), unanswered }
+      },
+    }),
+    async run({ broker }, input): Promise<Deleted> {
+      const result = { deleted: 0, losses: 0, moving: 0 }
+      const queues = broker.deadLetters
+        .of(input.client)
+        .filter(({ deadLetters }) => !input.losses || deadLetters.reason === 'lost')
+      await changeEach(broker, deleteSteps(broker, queues, result), () => {})
+      return result
+    },
+  }),
+}

@@ -1,0 +1,39 @@
+import type { DeadLetters } from '../../broker/dead-letters/dead-letters.js'
+import { andMore } from '../../text/phrases.js'
+import type { Alarms } from './alarms.js'
+
+export const DEAD_LETTERS_ALARM = 'dead_letters'
+const LOSS_ALARM = 'messages_lost'
+const NAMED = 3
+
+export const DEAD_LETTERS_FIX =
+  'See them with `hubctl dead-letters list`. Mend the cause and `hubctl dead-letters retry`, or export or delete them.'
+
+/** Both follow from what is stored, so they last until an operator has dealt with that. */
+export function judgeDeadLetters({ queues, count }: DeadLetters, alarms: Alarms): void {
+  const recipients = new Set<string>()
+  const losses: string[] = []
+  for (const { deadLetters, courier } of queues) {
+    const { clientId, reason, detail, lost } = deadLetters
+    if (reason === 'lost') losses.push(lost ? `${detail} (${lost})` : `${detail}`)
+    else if (courier.queue.length > 0) recipients.add(clientId || 'retained topics')
+  }
+  if (count === 0) alarms.clear(DEAD_LETTERS_ALARM)
+  else {
+    alarms.raise(DEAD_LETTERS_ALARM, {
+      severity: 'warning',
+      title: 'Acknowledged messages could not be delivered',
+      summary: `${count} dead letters are kept, for ${andMore([...recipients].slice(0, NAMED), recipients.size)}`,
+      fix: DEAD_LETTERS_FIX,
+    })
+  }
+  if (losses.length === 0) alarms.clear(LOSS_ALARM)
+  else {
+    alarms.raise(LOSS_ALARM, {
+      severity: 'critical',
+      title: 'Acknowledged messages were lost',
+      summary: andMore(losses.slice(0, NAMED), losses.length),
+      fix: 'Look in the log for the cause. `hubctl dead-letters delete --losses` clears this alarm.',
+    })
+  }
+}

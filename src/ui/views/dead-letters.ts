@@ -1,0 +1,44 @@
+import { Flags } from '@oclif/core'
+import type { RetryResult } from '../../api/dead-letter-retry.js'
+import type { DeadLetterGroup, DeadLetterRow } from '../../api/operations/dead-letters.js'
+import { describeReason } from '../../broker/dead-letters/model.js'
+import { printable } from '../../text/printable.js'
+import { formatAge, formatBytes, plural } from '../format.js'
+import type { Column } from '../table.js'
+import { TOPIC, VALUE } from './messages.js'
+
+export const clientFlag = Flags.string({ helpValue: 'ID', summary: 'Only those that were owed to this client' })
+
+export const DEAD_LETTER_COLUMNS: Column<DeadLetterRow>[] = [
+  { title: 'client', value: ({ clientId }) => clientId },
+  { title: 'reason', value: ({ reason }) => reason },
+  { title: 'published', value: ({ time }) => formatAge(time) },
+  TOPIC,
+  { title: 'qos', value: ({ qos }) => qos },
+  VALUE,
+]
+
+export function describeGroup({ clientId, reason, detail, count, bytes, lost, since }: DeadLetterGroup): string {
+  if (reason === 'lost')
+    return printable(`Lost${lost ? ` ${plural(lost, 'message')}` : ''}, first ${formatAge(since)}: ${detail}`)
+  const what = `${plural(count, 'dead letter')} (${formatBytes(bytes)})${clientId && ` for ${clientId}`}`
+  return printable(`${what}: ${describeReason({ reason, detail })}`)
+}
+
+export function renderRetry({ clients }: RetryResult): string {
+  const lines = clients.flatMap(({ clientId, retried, revived, kept }) => {
+    const back = revived ? ', whose session is back with its subscriptions' : ''
+    return [
+      ...(retried > 0 || revived ? [`Queued ${plural(retried, 'message')} for ${clientId}${back}`] : []),
+      ...Object.entries(kept).map(
+        ([why, count]) => `Kept ${plural(count, 'dead letter')}${clientId && ` of ${clientId}`}: ${why}`,
+      ),
+    ]
+  })
+  return lines.map(printable).join('\n') || 'There are no dead letters to retry.'
+}
+
+/** `replay` keeps the pace of `time`, and leaves out routes' copies by `from`. Neither suits dead letters. */
+export function exportedLetter({ time, from, size, why, ...kept }: DeadLetterRow): object {
+  return { ...kept, publishedAt: time, publisher: from }
+}
