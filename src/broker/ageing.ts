@@ -18,6 +18,12 @@ export class Ageing {
     if (due !== Number.POSITIVE_INFINITY) this.wake(courier, due)
   }
 
+  /** The queue has a new owner. */
+  move(from: Courier, to: Courier): void {
+    if (this.timers.has(from)) this.wake(to, this.broker.turn.wall)
+    this.forget(from)
+  }
+
   forget(courier: Courier): void {
     this.broker.timers.clear(this.timers.get(courier))
     this.timers.delete(courier)

@@ -19,7 +19,7 @@ const waiting = new Message()
 export class Courier {
   /** None while the session is offline. */
   outlet: Outlet | undefined = undefined
-  readonly queue: Queue
+  queue: Queue
   readonly window = new Window()
   sent = 0
   dropped = 0
@@ -102,6 +102,14 @@ export class Courier {
     this.queue.push(slot)
     this.broker.ageing.watch(this, slot)
     this.nudge()
+  }
+
+  /** For a session that takes over this one's key, and has nothing queued. */
+  giveQueueTo(heir: Courier): void {
+    const { queue } = this
+    this.queue = heir.queue
+    heir.queue = queue
+    this.broker.ageing.move(this, heir)
   }
 
   /** Something may have made room. */

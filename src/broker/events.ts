@@ -72,7 +72,8 @@ export interface Drop {
   late?: true
 }
 
-export type SessionEnd = 'disconnected' | 'expired' | 'clean-start' | 'deleted' | 'abandoned' | 'owner-left'
+export type SessionEnd =
+  'disconnected' | 'expired' | 'clean-start' | 'deleted' | 'abandoned' | 'owner-left' | 'id-collision'
 
 /**
  * What the broker tells. Listeners run in the middle of its work: they must not throw, keep a message or plan,

@@ -13,7 +13,7 @@ const MAX_KEY = 0x7fffffff
 /** Set if hubctl ends the session by its own policy, and not because a client or an operator asked. */
 function deadLetterReason(session: Session, why: SessionEnd): DeadLetterReason | undefined {
   if (why === 'expired') return session.expiryChosen ? undefined : why
-  return why === 'abandoned' || why === 'owner-left' ? why : undefined
+  return why === 'abandoned' || why === 'owner-left' || why === 'id-collision' ? why : undefined
 }
 
 /** Every session, from its first CONNECT to its end. */
@@ -145,12 +145,14 @@ export class Sessions {
     if (session.ended) return
     session.ended = true
     const subscribed = session.subscriptionOptions
+    const sharedAny = [...session.subscriptions.values()].some(({ group }) => group !== undefined)
     for (const requested of session.subscriptions.keys()) {
       if (session.mirror) subscriptions.remove(session, requested)
       else subscriptions.unsubscribe(session, requested)
     }
     const reason = deadLetterReason(session, why)
-    this.handOnMessages(session)
+    session.courier.requeue(0)
+    if (reason === undefined || sharedAny) this.handOnMessages(session)
     if (reason === undefined) this.dropMessages(session)
     else this.broker.deadLetters.takeBacklog(session, subscribed, reason)
     this.forget(session)
@@ -167,9 +169,9 @@ export class Sessions {
     this.forget(session)
   }
 
-  /** A stored session that starts offline: a mirror, or one that comes from another node. */
-  adopt(saved: SavedSession): Session {
-    const session = this.create(saved, true)
+  /** A stored session that starts offline: a mirror, or one that comes from another node. `key`: of one that it replaces. */
+  adopt(saved: SavedSession, key?: number): Session {
+    const session = key === undefined ? this.create(saved, true) : this.add(new Session(this.broker, key, saved))
     this.wake(session)
     this.save(session)
     return session
@@ -264,7 +266,6 @@ export class Sessions {
   /** Gives shared messages to other members of their groups. */
   private handOnMessages({ courier }: Session): void {
     const { backlog, subscriptions } = this.broker
-    courier.requeue(0)
     for (const slot of courier.queue)
       if (backlog.slots.tag(slot)?.group !== undefined) subscriptions.handOn(slot, courier)
   }
@@ -293,6 +294,9 @@ export class Sessions {
       this.deadLetterQueues.delete(session.clientId)
       this.broker.deadLetters.unregister(session as DeadLetterQueue)
     } else if (!session.mirror) this.byClientId.delete(session.clientId)
-    if (this.stored.delete(session.key)) journal.remove('sessions', session.key)
+    // A dead-letter queue may have taken its key.
+    if (this.stored.get(session.key) !== session) return
+    this.stored.delete(session.key)
+    journal.remove('sessions', session.key)
   }
 }

@@ -96,6 +96,11 @@ export class Claims {
   lose(session: Session): void {
     const { announcer, mirrors, broker } = this.member
     session.connection?.close(ending('taken-over', 'its client id is in use on another node'))
+    // A session that moved has a passport. One without is no copy of the other member's: it came with a join or a restore.
+    if (session.stored && session.passport === undefined && session.deadLetters === undefined) {
+      broker.wills.cancel(session)
+      return broker.sessions.end(session, 'id-collision')
+    }
     announcer.withdraw(session, 'moved')
     broker.sessions.discard(session)
     const mirror = mirrors.of(session)

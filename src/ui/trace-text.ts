@@ -48,6 +48,7 @@ const SESSION_ENDS = {
   'clean-start': 'its client came back with a clean start',
   deleted: 'an operator deleted it',
   abandoned: 'it was long offline, with a full backlog',
+  'id-collision': 'the cluster that its broker joined has a session with its client id',
   'owner-left': 'another user took its client id',
 }
 

@@ -5,7 +5,7 @@ import type { Backlog } from '../backlog/backlog.js'
 import type { Events } from '../events.js'
 import type { Journal } from '../journal.js'
 import type { Message } from '../message.js'
-import { type Session, sameUser } from '../session.js'
+import { type SavedSession, type Session, sameUser } from '../session.js'
 import type { Sessions } from '../sessions.js'
 import type { SubscriptionOptions } from '../subscription.js'
 import type { Turn } from '../turn.js'
@@ -17,7 +17,8 @@ import type { DeadLetterInfo, DeadLetterReason, Recipient } from './model.js'
  */
 export type DeadLetterQueue = Session & { readonly deadLetters: DeadLetterInfo }
 
-const ID_PREFIX = '\u0001dead-letters/'
+export const newQueueId = (): string => `\u0001dead-letters/${randomUUID()}`
+
 /** The recipient of what was owed to no session. */
 export const NO_RECIPIENT: Recipient = { clientId: '', identity: { kind: 'trusted' } }
 
@@ -111,12 +112,21 @@ export class DeadLetters {
     return queue
   }
 
-  /** Takes the backlog of an offline session that is about to end, and notes how to bring the session back. */
+  /**
+   * Takes the backlog of a session that has just ended. The new queue gets the session's key and its chain of slots,
+   * so the work does not grow with the backlog. `subscriptions` are those that it had.
+   */
   takeBacklog(session: Session, subscriptions: SubscriptionOptions[], reason: DeadLetterReason): void {
-    const queue = this.take(session, session.courier.queue, reason)
-    if (queue === undefined) return
-    queue.deadLetters.subscriptions = subscriptions
-    this.parts.sessions.save(queue)
+    const { sessions, events, journal } = this.parts
+    this.forgetPacketIds(session)
+    const count = session.courier.queue.length
+    if (count === 0) return
+    const saved = this.describe(session, { reason, subscriptions })
+    const queue = sessions.adopt(saved, session.key) as DeadLetterQueue
+    session.courier.giveQueueTo(queue.courier)
+    this.kept += count
+    journal.need()
+    events.deadLettered.emit(queue.deadLetters, count, undefined)
   }
 
   /**
@@ -192,14 +202,35 @@ export class DeadLetters {
     return found !== undefined && !found.parked ? found : this.create(recipient, reason, detail)
   }
 
-  private create(
-    { clientId, identity, bridge }: Recipient,
-    reason: DeadLetterReason,
-    detail?: string,
-  ): DeadLetterQueue {
-    const { sessions, turn } = this.parts
-    const deadLetters = { clientId, bridge, reason, detail }
-    const saved = { clientId: ID_PREFIX + randomUUID(), identity, createdAt: turn.wall, deadLetters }
-    return sessions.adopt(saved) as DeadLetterQueue
+  private create(recipient: Recipient, reason: DeadLetterReason, detail?: string): DeadLetterQueue {
+    return this.parts.sessions.adopt(this.describe(recipient, { reason, detail })) as DeadLetterQueue
+  }
+
+  private describe({ clientId, identity, bridge }: Recipient, info: Omit<DeadLetterInfo, 'clientId'>): SavedSession {
+    const deadLetters = { clientId, bridge, ...info }
+    return { clientId: newQueueId(), identity, createdAt: this.parts.turn.wall, deadLetters }
+  }
+
+  /** What was sent but not acknowledged heads the queue, and counts as never sent. What had its PUBREC has arrived. */
+  private forgetPacketIds({ courier, key }: Session): void {
+    const { backlog } = this.parts
+    const { slots } = backlog
+    const sent: number[] = []
+    for (const slot of courier.queue) {
+      if (slots.packetId(slot) === 0) break
+      sent.unshift(slot)
+    }
+    for (const slot of sent) {
+      if (slots.released(slot)) {
+        courier.forget(slot)
+        continue
+      }
+      const priority = slots.priority(slot)
+      courier.queue.remove(slot)
+      slots.address(slot, key, slots.qos(slot), slots.retain(slot), undefined)
+      slots.markPriority(slot, priority)
+      backlog.touch(slot)
+      courier.queue.unshift(slot)
+    }
   }
 }

@@ -22,8 +22,6 @@ const ENDS: Partial<Record<SessionEnded['code'], [why: string, fix: string]>> = 
     'Have the client connect with clean session (Clean Start) off, every time.',
   ],
   expired: ['it expired', "Raise the client's Session Expiry Interval or, for MQTT 3.1.1, sessions.expiry."],
-  abandoned: ['it was offline for two days with a full backlog', 'Bring the client back sooner, or raise storage.max.'],
-  'owner-left': ['another user took its client id', 'Give each client an id of its own.'],
 }
 
 const seconds = (ms: number): string => `${Math.round(ms / 1000)} s`
@@ -113,9 +111,13 @@ async function checkLosses({ broker, history, since, slices, findings }: Examina
     const end = history.ends
       .of(client)
       .find(
-        (note) => note.firstAt <= lastAt && note.lastAt >= lastAt && 'code' in note.facts && note.facts.code in ENDS,
+        (note) =>
+          note.firstAt <= lastAt &&
+          note.lastAt >= lastAt &&
+          note.facts.type === 'session-ended' &&
+          note.facts.code in ENDS,
       )
-    return end && 'code' in end.facts ? ENDS[end.facts.code] : undefined
+    return end?.facts.type === 'session-ended' ? ENDS[end.facts.code] : undefined
   }
   const stillLoses = (clientId: string): boolean =>
     !broker.config.sessions.keepQos0 && broker.sessions.get(clientId)?.stored === true

@@ -239,7 +239,7 @@ export function isProblem(facts: Facts): boolean {
     case 'dead-letter':
       return true
     case 'session-ended':
-      return facts.code === 'abandoned' || facts.code === 'owner-left'
+      return facts.code === 'abandoned' || facts.code === 'owner-left' || facts.code === 'id-collision'
     default:
       return facts.type === 'refused' || facts.type === 'subscription-refused' || facts.type === 'will'
   }
