@@ -35,7 +35,8 @@ test('listeners, passwords and the ACL are carried over, and the rest is listed'
   expect(readers('plant/bob/t')).toEqual([true, false, false])
   expect(readers('plant/keys/k')).toEqual([false, false, false])
   expect(readers('public/x')).toEqual([false, false, true])
-  expect(readers('inbox/to-bob')).toEqual([false, true, false])
+  expect(readers('inbox/to-bob')).toEqual([false, false, false])
+  expect(left).toContain('inbox/to-%u is not carried over')
   expect(readers('devices/id')).toEqual([true, true, true])
   expect(config.sessions.maxKeepalive).toBe(120_000)
   expect(left).toContain('persistence is not carried over')
@@ -64,8 +65,34 @@ test.each([
 })
 
 test('include_dir is read in order', () => {
-  const files = { 'd/B.conf': 'protocol websockets', 'd/a.conf': 'listener 9', 'd/c.off': 'listener 7' }
-  expect(carry({ 'mosquitto.conf': 'include_dir d', ...files }).urls).toEqual(['ws://:9'])
+  const files = { 'd/B.conf': 'listener 8\nprotocol websockets', 'd/a.conf': 'listener 9', 'd/c.off': 'listener 7' }
+  expect(carry({ 'mosquitto.conf': 'include_dir d', ...files }).urls).toEqual(['tcp://:9', 'ws://:8'])
+})
+
+test("an option in one file does not reach another file's listener", async () => {
+  const files = { 'd/a.conf': 'listener 9', 'd/b.conf': 'allow_anonymous true' }
+  const { access, left } = carry({ 'mosquitto.conf': 'per_listener_settings true\ninclude_dir d', ...files })
+  expect(await outcomeOf(access)).toBe('not-authorized')
+  expect(left).toContain('allow_anonymous is not carried over')
+})
+
+test.each(['listener 9883 127.0.0.1', 'listener 9883'])("the dashboard's %s is not taken for MQTT", async (line) => {
+  const { urls, access, left } = carryConf(
+    ...['per_listener_settings true', line, 'protocol http_api', 'allow_anonymous true'],
+    ...['listener 1883 127.0.0.1', 'password_file passwords'],
+  )
+  expect(urls).toEqual(['tcp://127.0.0.1:1883'])
+  expect([await outcomeOf(access), await outcomeOf(access, 'bob', 'bob-pw')]).toEqual(['not-authorized', 'bob'])
+  expect(left).toContain(':9883 is not carried over: its protocol')
+})
+
+test.each([
+  ['user bob\n# not now\rtopic a', 'a'],
+  ['user bob\ntopic #\ntopic deny a\u00a0', 'a\u00a0'],
+  ['user bob\u00a0\ntopic a', 'a'],
+  ['user bob\ntopic $CONTROL/#', '$CONTROL/a'],
+])('the ACL %j does not let bob read %j', (acl, topic) => {
+  expect(carry({ acl }).access.permitsOfUser('bob', 'id').mayReceive(Topic.of(topic))).toBe(false)
 })
 
 test("one listener's anonymous access does not spread to another", async () => {
@@ -126,6 +153,12 @@ test('no password reaches the list of what was left', () => {
 test.each([
   [{ acl: 'topic deny a/#/b' }, 'acl:1: the filter has a #'],
   [{ acl: 'usr bob\ntopic #' }, 'acl:1: a line of an ACL file is'],
+  [{ acl: 'pattern $a/#\npattern deny $%c/b' }, 'no way to deny'],
+  [{ 'mosquitto.conf': 'acl_fiel acl' }, 'conf:1: this is no option of Mosquitto'],
+  [{ 'mosquitto.conf': 'listener 1\nport 2\nmount_point a/' }, 'may belong to either'],
+  [{ 'mosquitto.conf': 'per_listener_settings true\nper_listener_settings false' }, 'both true and false'],
+  [{ 'mosquitto.conf': 'acl_file acl\nper_listener_settings true' }, 'must come before'],
+  [{ 'mosquitto.conf': 'acl_file package.json', 'package.json': '' }, 'needs a full path'],
   [{ acl: 'topic dney a' }, 'the access must be'],
   [{ 'mosquitto.conf': 'acl_file gone' }, 'no such file'],
   [{ 'mosquitto.conf': 'acl_file=acl' }, 'not an option and its value'],
@@ -144,8 +177,12 @@ describe('whatever the files hold', () => {
       if (matching.some(({ access }) => access === 'deny')) return false
       return matching.some(({ access }) => access.includes(wanted)) || undefined
     }
-    const bind = (filter) => filter.replace(/%[cu]/g, (name) => (name === '%c' ? clientId : username))
-    return decide('topic', (filter) => filter) ?? decide('pattern', bind) ?? false
+    const allows = (placeholder) => {
+      const bind = (filter) => filter.replace(placeholder, (name) => (name === '%c' ? clientId : username))
+      return decide('topic', (filter) => filter) ?? decide('pattern', bind) ?? false
+    }
+    // 2.0 replaces a placeholder anywhere, and 2.1 only as a whole level.
+    return allows(/%[cu]/g) && allows(/(?<=^|\/)%[cu](?=\/|$)/g)
   }
 
   test('the ACL grants no more than it did', () => {
@@ -154,7 +191,7 @@ describe('whatever the files hold', () => {
       access: fc.constantFrom('read', 'write', 'readwrite', 'deny'),
       filter: filterOf('a', '+', '%c', '%u', 'a%c', 'a%u'),
     })
-    const topics = allTopics(['a', 'b', 'ab', '%c'], 3)
+    const topics = allTopics(['a', 'b', 'ab', '%c', 'a%u'], 3)
     let granted = 0
     fc.assert(
       fc.property(fc.array(entry, { maxLength: 5 }), fc.constantFrom('b', 'a/b', '%c'), (entries, username) => {
@@ -175,6 +212,61 @@ describe('whatever the files hold', () => {
       { ...SEEDED, numRuns: 300 },
     )
     expect(granted).toBeGreaterThan(1000)
+  })
+
+  test('every listener that is carried over lets in only those whom Mosquitto let in there', async () => {
+    const barring = [
+      ...['protocol http_api', 'protocol mqttsn', 'protocol quic', 'accept_protocol_versions 5', 'socket_domain ipv6'],
+      ...['enable_proxy_protocol 2', 'websockets_origin https://a.example', 'plugin_use auth', 'tls_version tlsv1.3'],
+      ...['use_identity_as_username true', 'use_subject_as_username true', 'ciphers HIGH', 'mount_point a/'],
+    ]
+    const neutral = ['protocol websockets', 'max_connections 9', 'accept_protocol_versions 3, 4, 5', 'log_type all']
+    const logins = ['true', 'false'].flatMap((value) => [
+      `allow_anonymous ${value}`,
+      `listener_allow_anonymous ${value}`,
+    ])
+    const listener = fc.record({
+      host: fc.constantFrom('', ' 127.0.0.1', ' 0.0.0.0', ' ::'),
+      lines: fc.shuffledSubarray([...neutral, ...logins, 'password_file passwords', 'acl_file acl'], { maxLength: 5 }),
+      bar: fc.option(fc.constantFrom(...barring), { nil: undefined, freq: 2 }),
+      included: fc.boolean(),
+    })
+    let carried = 0
+    const property = fc.asyncProperty(
+      fc.boolean(),
+      fc.array(listener, { minLength: 1, maxLength: 3 }),
+      async (own, all) => {
+        const files = { 'mosquitto.conf': `per_listener_settings ${own}\n` }
+        const seen = new Set()
+        const inForce = all.map(({ host, lines, bar, included }, index) => {
+          const once = lines.filter((line) => own || !line.includes('_file') || (!seen.has(line) && seen.add(line)))
+          const text = [`listener ${index + 1}${host}`, ...once, bar ?? '', ''].join('\n')
+          if (included) files[`d${index}/a.conf`] = text
+          files['mosquitto.conf'] += included ? `include_dir d${index}\n` : text
+          return once
+        })
+        const { config, access } = carry(files)
+        for (const { port } of config.listen) {
+          const { host, bar } = all[port - 1]
+          const [mine, scope] = [inForce[port - 1], own ? inForce[port - 1] : inForce.flat()]
+          const setting = own
+            ? mine.findLast((line) => line.includes('allow_anonymous'))
+            : (mine.findLast((line) => line.startsWith('listener_allow')) ??
+              scope.findLast((line) => /^allow/.test(line)))
+          const anonymous = setting?.endsWith('true') === true
+          expect([bar, host === ' ::']).toEqual([undefined, false])
+          if ((await outcomeOf(access)) === 'anonymous') expect(anonymous).toBe(true)
+          if (config.principals.some(({ username }) => username === 'bob'))
+            expect(scope).toContain('password_file passwords')
+          for (const user of scope.includes('acl_file acl') ? [undefined, 'bob'] : []) {
+            expect(access.permitsOfUser(user, 'id')?.mayReceive(Topic.of('plant/keys/k'))).toBeFalsy()
+          }
+          carried++
+        }
+      },
+    )
+    await fc.assert(property, { ...SEEDED, numRuns: 250 })
+    expect(carried).toBeGreaterThan(50)
   })
 
   test.each(Object.keys(SAMPLE))('a damaged %s gives a config that loads, or a clear error', (name) => {

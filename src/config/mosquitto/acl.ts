@@ -6,6 +6,14 @@ import { type Line, notCarried, readLines, splitWord, unreadable } from './lines
 const ACCESSES = ['read', 'write', 'readwrite', 'deny']
 /** Text that is literal to Mosquitto, and that a hubctl config would expand. */
 const SPECIAL_HERE = /%[cu]|\{\{/
+/** Mosquitto 2.0 puts the name in such a level, and 2.1 takes it literally. */
+const NAME_WITHIN_LEVEL = /[^/]%u|%u[^/]/
+/** Mosquitto passes no client's message on to these. A shared subscription is judged by its messages' own topics. */
+const NO_TOPIC = /^\$(share|CONTROL|queue\/|local\/)/
+
+/** The level that stands for the client id, unlike the same two characters in a user name or a `topic` line. */
+const CLIENT_ID = Symbol('%c')
+type Level = string | typeof CLIENT_ID
 
 interface Entry {
   at: Line
@@ -57,36 +65,53 @@ export class Acl {
     // Mosquitto gives no pattern to a name that holds a wildcard.
     const patterns = /[+#]/.test(username ?? '') ? [] : this.patterns
     for (const entry of [...(this.topics.get(username) ?? []), ...patterns]) {
-      const filter = this.translate(entry, username)
-      if (filter !== undefined) filters.get(entry.access)?.push(filter)
+      for (const reading of this.readingsOf(entry, username)) {
+        const filter = this.translate(entry, reading)
+        if (filter !== undefined) filters.get(entry.access)?.push(filter)
+      }
     }
     const having = (...accesses: string[]): string[] => [...new Set(accesses.flatMap((one) => filters.get(one) ?? []))]
     return (['pub', 'sub'] as const).flatMap((action) => {
-      const permit = having(action === 'pub' ? 'write' : 'read', 'readwrite')
+      const permit = having(action === 'pub' ? 'write' : 'read', 'readwrite').filter(
+        (filter) => action === 'sub' || !filter.startsWith('$SYS'),
+      )
       const deny = having('deny').filter((one) => permit.some((other) => overlaps(unbound(one), unbound(other))))
       return permit.length === 0 ? [] : { action, permit, ...(deny.length > 0 && { deny }) }
     })
   }
 
+  /** The filter with the user's name in it. Where versions of Mosquitto differ, a deny has both readings and a permit none. */
+  private readingsOf(entry: Entry, username: string | undefined): Level[][] {
+    const literal = (filter: string): Level[] => filter.split('/')
+    if (!entry.pattern) return [literal(entry.filter)]
+    const written = this.idIsName ? entry.filter.replaceAll('%c', '%u') : entry.filter
+    if (username === undefined && written.includes('%u')) return []
+    const levels = written.split('/').map((level): Level => (level === '%c' ? CLIENT_ID : level))
+    const named = (replaces: (level: string) => boolean): Level[] =>
+      levels.flatMap((level): Level[] =>
+        level !== CLIENT_ID && replaces(level) ? literal(level.replaceAll('%u', () => username ?? '')) : [level],
+      )
+    const differs = NAME_WITHIN_LEVEL.test(written) || (written.startsWith('%u') && username?.startsWith('$'))
+    if (!differs) return [named(() => true)]
+    if (entry.access === 'deny') return [named(() => true), named((level) => level === '%u')]
+    this.report(entry, 'Mosquitto 2.1 puts a name only in a whole level, and not at the start of a $ topic')
+    return []
+  }
+
   /** A level that cannot be said here loses a permit, and widens a deny. */
-  private translate(entry: Entry, username: string | undefined): string | undefined {
-    const { pattern, access } = entry
-    const written = pattern && this.idIsName ? entry.filter.replaceAll('%c', '%u') : entry.filter
-    if (pattern && username === undefined && written.includes('%u')) return undefined
-    let exact = true
-    const levels = written.split('/').flatMap((level) => {
-      if (pattern && level === '%c') return level
-      return (pattern ? level.replaceAll('%u', () => username ?? '') : level).split('/').map((part) => {
-        exact &&= !SPECIAL_HERE.test(part)
-        return SPECIAL_HERE.test(part) ? '+' : part
-      })
-    })
-    const filter = levels.join('/')
-    // Mosquitto checks a shared subscription's messages by their own topics, as hubctl does.
-    if (/^\$(share|queue|local)\//.test(filter) || filterFault(filter))
-      return this.report(entry, 'it can match no topic')
-    if (exact) return filter
-    if (access !== 'deny') return this.report(entry, 'only a pattern may hold %c, and only as a whole level')
+  private translate(entry: Entry, reading: Level[]): string | undefined {
+    const isUnsayable = (level: Level): boolean => level !== CLIENT_ID && SPECIAL_HERE.test(level)
+    const filter = reading.map((level) => (level === CLIENT_ID ? '%c' : isUnsayable(level) ? '+' : level)).join('/')
+    if (NO_TOPIC.test(filter)) return this.report(entry, 'it can match no topic')
+    const fault = filterFault(filter)
+    if (!fault && !reading.some(isUnsayable)) return filter
+    if (entry.access !== 'deny') {
+      return this.report(entry, fault ? `it ${fault}` : 'only a pattern may hold %c, and only as a whole level')
+    }
+    // A wildcard does not cover a first level that starts with $.
+    if (fault || (isUnsayable(reading[0]) && String(reading[0]).startsWith('$'))) {
+      throw unreadable(entry.at, 'hubctl has no way to deny these topics')
+    }
     this.report(entry, `it denies all of ${filter} now`)
     return filter
   }

@@ -1,11 +1,14 @@
-import { existsSync, readdirSync } from 'node:fs'
+import { existsSync, readdirSync, realpathSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
 import { systemCause } from '../text-file.js'
+import { GLOBAL_LOGIN_OPTIONS, isNoAccessRule, LISTENER_OPTIONS, LOGIN_OPTIONS } from './directives.js'
 import { type Line, readLines, splitWord, unreadable } from './lines.js'
 
 export interface Directive extends Line {
   name: string
   value: string
+  /** That of the main config, also for an included file. */
+  folder: string
 }
 
 /** The last directive of each name. */
@@ -18,15 +21,6 @@ export interface MosquittoConf {
   others: Directive[]
 }
 
-const LISTENER_OPTIONS = new Set([
-  ...['listener', 'port', 'bind_address', 'bind_interface', 'protocol', 'socket_domain', 'mount_point'],
-  ...['certfile', 'keyfile', 'cafile', 'capath', 'crlfile', 'psk_hint', 'require_certificate'],
-  ...['use_identity_as_username', 'use_subject_as_username', 'use_username_as_clientid', 'listener_allow_anonymous'],
-])
-/** These hold for every listener, unless `per_listener_settings` is on. */
-const LOGIN_OPTIONS = new Set(['allow_anonymous', 'password_file', 'acl_file', 'plugin', 'auth_plugin'])
-const GLOBAL_LOGIN_OPTIONS = new Set(['global_plugin', 'plugin_load', 'clientid_prefixes'])
-
 export function isOn(directive: Directive | undefined): boolean {
   if (!directive) return false
   const [word] = splitWord(directive.value)
@@ -35,16 +29,19 @@ export function isOn(directive: Directive | undefined): boolean {
 }
 
 /** Mosquitto reads a relative path from the folder it was started in, which is either this one or its config's. */
-export function pathOf({ file, value }: Directive): string {
-  const path = value.replace(/^"(.*)"$/, '$1')
-  return existsSync(path) ? resolve(path) : resolve(dirname(file), path)
+export function pathOf(directive: Directive): string {
+  const path = directive.value.replace(/^"(.*)"$/, '$1')
+  const [here, beside] = [resolve(path), resolve(directive.folder, path)]
+  if (!existsSync(here)) return beside
+  if (!existsSync(beside) || realpathSync(here) === realpathSync(beside)) return here
+  throw unreadable(directive, `this may mean ${here} or ${beside}, so it needs a full path`)
 }
 
-function directivesOf(file: string): Directive[] {
+function directivesOf(file: string, folder: string): Directive[] {
   return readLines(file).map((line) => {
     const [name, value] = splitWord(line.text)
     if (!/^[a-z][\w.-]*$/.test(name) || value === '') throw unreadable(line, 'this is not an option and its value')
-    return { ...line, name, value }
+    return { ...line, name, value, folder }
   })
 }
 
@@ -58,29 +55,63 @@ function included(directive: Directive): Directive[] {
     throw unreadable(directive, `cannot read ${folder}: ${systemCause(error)}`)
   }
   const order = (name: string): string => name.toLowerCase() + name
-  return names.sort((a, b) => (order(a) < order(b) ? -1 : 1)).flatMap((name) => directivesOf(join(folder, name)))
+  return names
+    .sort((a, b) => (order(a) < order(b) ? -1 : 1))
+    .flatMap((name) => directivesOf(join(folder, name), directive.folder))
+}
+
+function hasPerListenerSettings(directives: Directive[]): boolean {
+  const [first, second] = directives.filter(({ name }) => name === 'per_listener_settings')
+  // Mosquitto 2.0 follows the last, and 2.1 any that is true.
+  if (second && directives.some((one) => one.name === second.name && isOn(one) !== isOn(first))) {
+    throw unreadable(second, 'per_listener_settings is both true and false')
+  }
+  if (!isOn(first)) return false
+  if (directives.slice(0, directives.indexOf(first)).some(({ name }) => LOGIN_OPTIONS.has(name))) {
+    throw unreadable(first, 'per_listener_settings must come before the options for logging in')
+  }
+  return true
 }
 
 export function readConf(file: string): MosquittoConf {
-  const directives = directivesOf(file).flatMap((one) => (one.name === 'include_dir' ? included(one) : one))
-  const perListener = isOn(directives.findLast(({ name }) => name === 'per_listener_settings'))
+  const directives = directivesOf(file, dirname(file)).flatMap((one) =>
+    one.name === 'include_dir' ? included(one) : one,
+  )
+  const perListener = hasPerListenerSettings(directives)
   const shared: Options = new Map()
   const defaultListener: Options = new Map()
   const listeners: Options[] = []
   const others: Directive[] = []
+  /** A listener takes the options that follow it in its own file. After a `port` there, versions differ on whose they are. */
+  const current = new Map<string, Options | 'unclear'>()
+
+  const listenerOf = (directive: Directive): Options => {
+    const { name, file } = directive
+    if (name === 'listener') current.set(file, listeners[listeners.push(new Map()) - 1])
+    if (name === 'port' || name === 'bind_address') {
+      if (current.has(file)) current.set(file, 'unclear')
+      return defaultListener
+    }
+    const options = current.get(file) ?? defaultListener
+    if (options !== 'unclear') return options
+    throw unreadable(directive, `${name} follows both a listener and a port or bind_address, and may belong to either`)
+  }
+
   for (const directive of directives) {
     const { name } = directive
-    if (name === 'listener') listeners.push(new Map())
-    const current = (name !== 'port' && name !== 'bind_address' && listeners.at(-1)) || defaultListener
     let options: Options | undefined
-    if (LISTENER_OPTIONS.has(name) || (perListener && LOGIN_OPTIONS.has(name))) options = current
+    if (LISTENER_OPTIONS.has(name) || (perListener && LOGIN_OPTIONS.has(name))) options = listenerOf(directive)
     else if (LOGIN_OPTIONS.has(name) || GLOBAL_LOGIN_OPTIONS.has(name)) options = shared
-    else if (name !== 'per_listener_settings') others.push(directive)
+    else if (isNoAccessRule(name)) others.push(directive)
+    else if (name !== 'per_listener_settings') {
+      throw unreadable(directive, 'this is no option of Mosquitto 2.0 or 2.1, and it may be one that restricts access')
+    }
     if (name.endsWith('_file') && options?.has(name)) throw unreadable(directive, `${name} is given twice`)
-    options?.set(name, directive)
+    // Within a listener, both names set the same thing.
+    options?.set(name === 'allow_anonymous' && perListener ? 'listener_allow_anonymous' : name, directive)
   }
   if (listeners.length === 0 || defaultListener.has('port') || defaultListener.has('bind_address')) {
     listeners.unshift(defaultListener)
-  }
+  } else others.push(...defaultListener.values())
   return { listeners: listeners.map((own) => new Map([...shared, ...own])), others }
 }

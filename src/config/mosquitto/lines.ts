@@ -8,17 +8,24 @@ export interface Line {
   text: string
 }
 
+/** As in Mosquitto, a space from beyond ASCII is part of a name or topic. */
+export const trim = (text: string): string => text.replace(/^[ \t-\r]+|(?<![ \t-\r])[ \t-\r]+$/g, '')
+
+/** Only a line feed ends a line, so what follows a lone carriage return may still be a comment. */
 export function readLines(file: string): Line[] {
-  return readTextFile(file)
-    .split(/\r\n?|\n/)
-    .map((text, index) => ({ file, line: index + 1, text: text.trim() }))
+  const lines = readTextFile(file)
+    .split('\n')
+    .map((text, index) => ({ file, line: index + 1, text: trim(text) }))
     .filter(({ text }) => text !== '' && !text.startsWith('#'))
+  const cut = lines.find(({ text }) => text.includes('\0') || text.includes('\r'))
+  if (cut) throw unreadable(cut, 'this line holds a zero byte or a carriage return')
+  return lines
 }
 
-/** The first word in lower case, and the rest. */
+/** The first word in lower case, and the rest. A tab does not part words. */
 export function splitWord(text: string): [string, string] {
-  const [word] = text.split(/\s/, 1)
-  return [word.toLowerCase(), text.slice(word.length).trim()]
+  const [word] = text.split(' ', 1)
+  return [word.toLowerCase(), trim(text.slice(word.length))]
 }
 
 /** Something that the new config lacks. A line is never quoted, since it may hold a password. */

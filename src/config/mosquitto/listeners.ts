@@ -1,6 +1,8 @@
+import { isIP, isIPv6 } from 'node:net'
 import type { Diagnostic } from '../diagnostic.js'
 import { parseListener } from '../urls.js'
 import { isOn, type Options, pathOf } from './conf.js'
+import { UNMATCHED } from './directives.js'
 import { type Line, notCarried, splitWord, unreadable } from './lines.js'
 
 /** Who may log in at a listener, and what they may do. */
@@ -21,11 +23,6 @@ export interface Listener {
   policy: Policy
 }
 
-/** Options that keep clients out, or apart, in ways that a hubctl config cannot. */
-const UNMATCHED = [
-  ...['mount_point', 'bind_interface', 'psk_hint', 'clientid_prefixes'],
-  ...['plugin', 'auth_plugin', 'global_plugin', 'plugin_load'],
-]
 const ADD_BY_HAND = 'Add it to listen yourself, if the users in the new config may all use it.'
 
 /** The listeners that can be carried over without letting anyone further in. They all have the same policy. */
@@ -36,7 +33,7 @@ export function carryListeners(all: Options[], file: string, findings: Diagnosti
   }
   const possible = all.flatMap((options) => {
     const listener = listenerOf(options, file)
-    const why = listener.url.startsWith('unix:') ? 'hubctl has no Unix sockets' : obstacle(options)
+    const why = obstacle(options, listener.url)
     return why ? leave(listener, why) : listener
   })
   const main = possible.find(({ url }) => !parseListener(url).loopback) ?? possible[0]
@@ -54,12 +51,41 @@ export function carryListeners(all: Options[], file: string, findings: Diagnosti
   )
 }
 
-function obstacle(options: Options): string | undefined {
+function wordOf(options: Options, name: string): string | undefined {
+  const directive = options.get(name)
+  return directive && splitWord(directive.value)[0]
+}
+
+/** Why a hubctl listener at that URL would let in more than Mosquitto's did. */
+function obstacle(options: Options, url: string): string | undefined {
+  if (url.startsWith('unix:')) return 'hubctl has no Unix sockets'
+  if (!/^(mqtt|websockets)$/.test(wordOf(options, 'protocol') ?? 'mqtt'))
+    return 'its protocol is not mqtt or websockets'
   const unmatched = UNMATCHED.find((name) => options.has(name))
   if (unmatched) return `hubctl has nothing like ${unmatched}`
+  const versions = options.get('accept_protocol_versions')?.value.split(/ *, */)
+  if (versions && !['3', '4', '5'].every((one) => versions.includes(one))) return 'hubctl accepts every MQTT version'
+  return addressObstacle(options, parseListener(url).host) ?? tlsObstacle(options)
+}
+
+function addressObstacle(options: Options, host: string): string | undefined {
+  const domain = wordOf(options, 'socket_domain')
+  if (isIPv6(host) && /^[0:.]+$|ffff:/.test(host))
+    return 'it is for IPv6 alone, and here it would take IPv4 clients too'
+  if (domain !== undefined && domain !== `ipv${isIP(host)}`) return 'socket_domain needs an address of that family'
+  return undefined
+}
+
+function tlsObstacle(options: Options): string | undefined {
   if (options.has('certfile') !== options.has('keyfile')) return 'it needs both certfile and keyfile'
-  if (!isOn(options.get('require_certificate'))) return undefined
-  if (!isOn(options.get('use_identity_as_username')) || isOn(options.get('use_subject_as_username'))) {
+  if (!/^tlsv1(\.[12])?$/.test(wordOf(options, 'tls_version') ?? 'tlsv1.2')) return 'hubctl also accepts TLS 1.2'
+  const [required, byName, bySubject] = [
+    'require_certificate',
+    'use_identity_as_username',
+    'use_subject_as_username',
+  ].map((name) => isOn(options.get(name)))
+  if (!required) return byName || bySubject ? 'it takes user names from certificates, but requires none' : undefined
+  if (!byName || bySubject) {
     return 'hubctl requires a certificate only of a user that the CN names, as use_identity_as_username does'
   }
   if (options.has('crlfile')) return 'hubctl reads no crlfile, so revoked certificates would get in'
@@ -67,8 +93,7 @@ function obstacle(options: Options): string | undefined {
 }
 
 function listenerOf(options: Options, file: string): Listener {
-  const word = (name: string): string | undefined =>
-    options.has(name) ? splitWord(options.get(name)?.value ?? '')[0] : undefined
+  const word = (name: string): string | undefined => wordOf(options, name)
   const path = (name: string): string | undefined => {
     const directive = options.get(name)
     return directive && pathOf(directive)
@@ -87,7 +112,9 @@ function listenerOf(options: Options, file: string): Listener {
 
   const ca = isOn(options.get('require_certificate')) ? path('cafile') : undefined
   const idIsName = isOn(options.get('use_username_as_clientid'))
-  const allowAnonymous = options.get('listener_allow_anonymous') ?? options.get('allow_anonymous')
+  const own = options.get('listener_allow_anonymous')
+  if (!written && own?.name === 'listener_allow_anonymous') throw unreadable(own, 'this needs a listener above it')
+  const allowAnonymous = own ?? options.get('allow_anonymous')
   // With no listener of its own Mosquitto serves loopback alone, and lets anyone in unless told otherwise.
   const anonymous = allowAnonymous ? isOn(allowAnonymous) : !written && !options.has('password_file')
   const policy = {

@@ -1,6 +1,6 @@
 import { knownHash } from '../../auth/password.js'
 import type { Diagnostic } from '../diagnostic.js'
-import { notCarried, readLines } from './lines.js'
+import { notCarried, readLines, trim } from './lines.js'
 
 const NEW_HASH = 'Add a principal with a hash from `hubctl hash-password`.'
 
@@ -9,7 +9,7 @@ export function readPasswords(file: string, findings: Diagnostic[]): Map<string,
   const hashes = new Map<string, string>()
   const seen = new Set<string>()
   for (const line of readLines(file)) {
-    const [username, hash] = line.text.split(':').map((part) => part.trim())
+    const [username, hash] = line.text.split(':').map(trim)
     if (!username || hash === undefined) findings.push(notCarried(line, 'this line is not USER:HASH', NEW_HASH))
     else if (seen.has(username)) {
       hashes.delete(username)
