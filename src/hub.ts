@@ -192,8 +192,7 @@ export class Hub {
       throw error
     }
     this.access = access
-    this.broker.reconfigure(config, access)
-    await Promise.all(staged.map((each) => each.commit()))
+    await Promise.all([this.broker.reconfigure(config, access), ...staged.map((each) => each.commit())])
     for (const service of this.services) await service.reload?.(config)
     const changed = changes.changed.slice(0, 20).join(', ') || 'nothing'
     this.log.info({ changed, needsRestart: changes.needsRestart.join(', ') || undefined }, 'config reloaded')

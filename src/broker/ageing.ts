@@ -1,6 +1,7 @@
 import type { Broker } from './broker.js'
 import type { Courier } from './courier.js'
 import { Timer } from './timers.js'
+import type { Steps } from './turn.js'
 
 /** A sweep reads the whole queue, so a longer queue is swept less often. */
 const SLOTS_A_MS = 100
@@ -29,20 +30,10 @@ export class Ageing {
     this.timers.delete(courier)
   }
 
+  /** Also drops what waits only in memory, if the session is offline. */
   sweep(courier: Courier): void {
-    const { slots } = this.broker.backlog
-    const { wall } = this.broker.turn
-    let next = Number.POSITIVE_INFINITY
     this.forget(courier)
-    for (const slot of courier.queue) {
-      if (slots.packetId(slot) !== 0) continue
-      const due = Math.min(slots.expiresAt(slot), this.retainedUntil(slot))
-      if (due > wall) next = Math.min(next, due)
-      else if (courier.session.deadLetters !== undefined) this.broker.deadLetters.expire(courier.session, slot)
-      else courier.drop(slot, slots.expiresAt(slot) === due ? 'expired' : 'retention')
-    }
-    if (next !== Number.POSITIVE_INFINITY) this.wake(courier, next)
-    courier.nudge()
+    this.broker.turn.inSlices(this.sweepSteps(courier))
   }
 
   /** On the wall clock: when `cleanup.retention` takes the slot. */
@@ -52,6 +43,25 @@ export class Ageing {
     if (retention === undefined || !backlog.isStored(slot)) return Number.POSITIVE_INFINITY
     // A slot's time is rounded down to a second.
     return backlog.slots.addedAt(slot) + 1000 + retention
+  }
+
+  private *sweepSteps(courier: Courier): Steps {
+    const { backlog, turn, deadLetters } = this.broker
+    const { slots } = backlog
+    const { session } = courier
+    let next = Number.POSITIVE_INFINITY
+    for (const slot of courier.queue.scan()) {
+      if (session.ended) return
+      const sent = slots.packetId(slot) !== 0
+      const due = sent ? Number.POSITIVE_INFINITY : Math.min(slots.expiresAt(slot), this.retainedUntil(slot))
+      if (courier.outlet === undefined && slots.ledger(slot)?.segment.stored === false) courier.drop(slot, 'offline')
+      else if (due > turn.wall) next = Math.min(next, due)
+      else if (session.deadLetters !== undefined) deadLetters.expire(session, slot)
+      else courier.drop(slot, slots.expiresAt(slot) === due ? 'expired' : 'retention')
+      yield
+    }
+    if (next !== Number.POSITIVE_INFINITY && !session.ended) this.wake(courier, next)
+    courier.nudge()
   }
 
   private wake(courier: Courier, due: number): void {

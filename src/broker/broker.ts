@@ -14,6 +14,7 @@ import { type Drop, Events } from './events.js'
 import { Hooks } from './hooks.js'
 import type { InboxTotal } from './inbox.js'
 import { Journal } from './journal.js'
+import { MemoryBudget } from './memory-budget.js'
 import { type Draft, Message } from './message.js'
 import type { Origin } from './origin.js'
 import type { Peers } from './peers.js'
@@ -27,13 +28,17 @@ import { Sessions } from './sessions.js'
 import type { Store } from './store.js'
 import { Subscriptions } from './subscriptions.js'
 import { Timers } from './timers.js'
-import { type Clock, Turn } from './turn.js'
+import { type Clock, type Steps, Turn } from './turn.js'
 import { Wills } from './wills.js'
 import type { Wire } from './wire.js'
 
 /** How often `tick` should be called. */
 export const TICK_MS = 100
 const TIMERS_A_TURN = 1000
+/** What a timer counts for in a turn's work. It may end a connection or a session. */
+const TIMER_COST = 64
+/** The part of `limits.state` that connections may take beyond it, until they are refused. */
+const REFUSED_SHARE = 1 / 16
 const MIN_ALLOWANCE = 16 * 1024
 const MAX_ALLOWANCE = 1024 * 1024
 
@@ -50,6 +55,7 @@ export class Broker {
   readonly events = new Events()
   readonly counters = new Counters()
   readonly timers = new Timers()
+  readonly memory = new MemoryBudget()
   readonly turn: Turn
   readonly journal: Journal
   readonly backlog: Backlog
@@ -108,7 +114,11 @@ export class Broker {
   /** `bridge` names the bridge whose local end the wire is. It needs no login and no permits. */
   accept(wire: Wire, bridge?: string): Connection {
     const connection = new Connection(this, wire, bridge)
+    const { connections, limit } = this.memory
     this.connections.add(connection)
+    // A little past the limit they wait for their CONNECT, and so can be told why they are refused.
+    if (bridge === undefined && connections.overdraft > limit * REFUSED_SHARE)
+      this.turn.later(() => connection.close(ending('state-limit', 'there is no memory for it (limits.state)')))
     this.shareMemory()
     return connection
   }
@@ -152,20 +162,21 @@ export class Broker {
       if (timer === undefined) return
       this.turn.relieve()
       timer.fire()
+      this.turn.spent += TIMER_COST
+      if (Number.isFinite(limit) && this.turn.shouldYield(this.timers)) break
     }
     this.turn.later(() => this.fireTimers(limit))
   }
 
-  /** Applies new permits, routes and limits to live sessions. */
-  reconfigure(config: Config, access: Access): void {
+  /** Applies new routes and limits at once, and resolves when every session has its new permits. */
+  reconfigure(config: Config, access: Access): Promise<void> {
     const { config: before, access: previous } = this
     this.turn.begin()
     this.config = config
     this.access = access
     this.applyConfig()
-    this.sessions.review(previous)
-    if (config.storage.retention === before.storage.retention) return
-    for (const { courier } of this.sessions.owned()) this.ageing.sweep(courier)
+    const steps = this.reviewSessions(previous, config.storage.retention !== before.storage.retention)
+    return new Promise((resolve) => this.turn.inSlices(steps, resolve))
   }
 
   /** Publishes the wills that are due, tells the clients, and resolves once all is on disk. */
@@ -202,7 +213,17 @@ export class Broker {
     return this.priorities.size === 0 ? 0 : Math.max(0, ...this.priorities.matching(topic))
   }
 
+  private *reviewSessions(previous: Access, retentionChanged: boolean): Steps {
+    yield* this.sessions.review(previous)
+    if (!retentionChanged) return
+    for (const session of this.sessions.owned()) {
+      if (!session.ended) this.ageing.sweep(session.courier)
+      yield
+    }
+  }
+
   private applyConfig(): void {
+    this.memory.limit = this.config.limits.state
     this.subscriptions.setRoutes(this.config.routes)
     this.priorities = new Trie()
     for (const { topic, priority } of this.config.sessions.priorities) this.priorities.ensure(topic, () => priority)

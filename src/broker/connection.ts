@@ -2,7 +2,7 @@ import type { Peer } from '../auth/access.js'
 import { NO_BYTES } from '../mqtt/bytes.js'
 import { foreignProtocol } from '../mqtt/foreign.js'
 import { Frame } from '../mqtt/frame.js'
-import { CONNECT, PACKET_NAMES } from '../mqtt/packet.js'
+import { CONNECT, PACKET_NAMES, PUBLISH, SUBSCRIBE, UNSUBSCRIBE } from '../mqtt/packet.js'
 import { ProtocolFault, Reason, returnCodeOf } from '../mqtt/reasons.js'
 import { messageOf } from '../text/user-error.js'
 import type { IncomingAliases } from './aliases.js'
@@ -10,6 +10,7 @@ import type { Broker } from './broker.js'
 import { type Ending, ending, endingOf, publicWhy } from './endings.js'
 import { dispatch } from './handlers/dispatch.js'
 import { Inbox, type Span } from './inbox.js'
+import { connectionCost } from './memory-budget.js'
 import { type Origin, SYSTEM } from './origin.js'
 import { Sender } from './sender.js'
 import type { Session } from './session.js'
@@ -17,9 +18,9 @@ import { Timer } from './timers.js'
 import type { Wire, WireReader } from './wire.js'
 
 const CONNECT_DEADLINE = 10_000
-const MAX_CONNECT_BYTES = 256 * 1024
-/** Past this much work for one read, the rest of it waits for the next turn. */
-const MAX_SPENT = 200_000
+/** Only PUBLISH may be larger. These packets cost far more time for each byte. */
+const MAX_CONTROL_BYTES = 256 * 1024
+const MAX_FILTER_LIST_BYTES = 1024 * 1024
 /** A client that does not read this many bytes of replies is not read from either. */
 const MAX_REPLY_BYTES = 1024 * 1024
 /** Publishers wait while this much is on its way to the disk. */
@@ -54,6 +55,8 @@ export class Connection implements WireReader {
   answerable = false
   private readonly inbox: Inbox
   private readonly timer = new Timer(() => this.checkSilence())
+  /** What it has taken from `limits.state`. */
+  private charged = 0
   private suspended = false
   private paused = false
   /** The wire closed while packets still waited their turn. */
@@ -71,6 +74,7 @@ export class Connection implements WireReader {
     this.openedAt = broker.turn.wall
     this.lastSeen = broker.turn.clock.monotonic()
     broker.timers.set(this.timer, this.lastSeen + CONNECT_DEADLINE)
+    this.charge(connectionCost(wire.peer))
   }
 
   get peer(): Peer {
@@ -136,6 +140,13 @@ export class Connection implements WireReader {
     )
   }
 
+  /** Counts memory against `limits.state`, until the connection ends or it is given back with a negative amount. */
+  charge(bytes: number): void {
+    if (this.ending !== undefined) return
+    this.charged += bytes
+    this.broker.memory.connections.bytes += bytes
+  }
+
   /** Starts the keepalive in place of the CONNECT deadline. */
   accepted(session: Session): void {
     this.session = session
@@ -148,6 +159,7 @@ export class Connection implements WireReader {
     const { broker, session } = this
     broker.turn.begin()
     broker.router.run.end()
+    this.charge(-this.charged)
     this.ending = end
     this.inbox.clear()
     broker.timers.clear(this.timer)
@@ -173,6 +185,7 @@ export class Connection implements WireReader {
 
   private handle({ bytes, start, end }: Span): void {
     const { turn, router } = this.broker
+    const { limits } = this.broker.config
     let at = start
     let wanted = 0
     try {
@@ -180,8 +193,7 @@ export class Connection implements WireReader {
         if (this.session === undefined && at + 1 < end && !this.checkFirstBytes(bytes[at], bytes[at + 1])) return
         if (!frame.open(bytes, at, end)) break
         const size = frame.end - at
-        if (size > (this.session === undefined ? MAX_CONNECT_BYTES : this.broker.config.limits.packetSize))
-          return this.refuseSize(size)
+        if (size > Math.min(MAX_CONTROL_BYTES, limits.packetSize) && !this.checkSize(size)) return
         if (frame.end > end) {
           wanted = size
           break
@@ -189,7 +201,8 @@ export class Connection implements WireReader {
         at = frame.end
         this.lastHeader = frame.header
         dispatch(this, frame)
-        if (turn.spent > MAX_SPENT && at < end && !this.suspended) this.suspend(Promise.resolve(), () => {})
+        turn.spent += 1 + (size >> 6)
+        if (turn.shouldYield(this) && !this.suspended) this.suspend(Promise.resolve(), () => {})
       }
     } catch (error) {
       this.fail(error)
@@ -235,16 +248,18 @@ export class Connection implements WireReader {
     return false
   }
 
-  private refuseSize(size: number): void {
-    const limit = this.session
-      ? `${this.broker.config.limits.packetSize} (message.length.max)`
-      : `${MAX_CONNECT_BYTES} before login`
-    this.close(
-      ending(
-        'oversize-packet',
-        `its ${PACKET_NAMES[frame.header >> 4]} of ${size} bytes is over the limit of ${limit}`,
-      ),
-    )
+  /** For the packet in `frame`. False if it is too large, and the connection has been closed. */
+  private checkSize(size: number): boolean {
+    const type = frame.header >> 4
+    const { packetSize } = this.broker.config.limits
+    const forType = type === SUBSCRIBE || type === UNSUBSCRIBE ? MAX_FILTER_LIST_BYTES : MAX_CONTROL_BYTES
+    const configured = this.session !== undefined && (type === PUBLISH || packetSize <= forType)
+    const limit = configured ? packetSize : forType
+    if (size <= limit) return true
+    const source = configured ? '(message.length.max)' : this.session ? 'for such a packet' : 'before login'
+    const why = `its ${PACKET_NAMES[type]} of ${size} bytes is over the limit of ${limit} ${source}`
+    this.close(ending('oversize-packet', why))
+    return false
   }
 
   private checkMemory(): void {

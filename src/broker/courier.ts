@@ -20,7 +20,7 @@ export class Courier {
   /** None while the session is offline. */
   outlet: Outlet | undefined = undefined
   queue: Queue
-  readonly window = new Window()
+  readonly window: Window
   sent = 0
   dropped = 0
   /** Whether the end of the turn will look at the queue. */
@@ -30,6 +30,7 @@ export class Courier {
     private readonly broker: Broker,
     readonly session: Session,
   ) {
+    this.window = new Window(session.account)
     this.queue = new Queue(broker.backlog, broker.quota.holders)
   }
 
@@ -39,7 +40,9 @@ export class Courier {
     if (outlet === undefined || !outlet.hasRoom) return false
     if (qos === 0) return true
     const { window, broker } = this
-    return window.inFlight < outlet.window && window.looseBytes < 4 * broker.allowance && broker.leased
+    return (
+      window.inFlight < outlet.window && window.room > 0 && window.looseBytes < 4 * broker.allowance && broker.leased
+    )
   }
 
   /** What `deliver` would do. */

@@ -22,9 +22,10 @@ const KINDS = {
   'invalid-copy': { sentence: "the route's copy would not be a valid message", key: 'subscriptions' },
   'retained-full': { sentence: 'retained messages are at their limit', key: 'limits.retained', reason: quota },
   'store-full': { sentence: 'the store is full', key: 'storage.max', reason: quota },
+  'state-full': { sentence: 'there is no memory to keep track of it', key: 'limits.state', reason: quota },
   'store-failing': { sentence: 'the store cannot be written', key: 'storage.dir', reason: quota },
   'backlog-full': {
-    sentence: "a subscriber's backlog holds a quarter of the store",
+    sentence: "a subscriber's backlog holds a quarter of the store, or half of limits.state",
     key: 'storage.max',
     reason: quota,
   },

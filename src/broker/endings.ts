@@ -26,6 +26,7 @@ const REASONS = {
   'session-limit': Reason.quotaExceeded,
   'unreleased-limit': Reason.receiveMaximumExceeded,
   'memory-limit': Reason.quotaExceeded,
+  'state-limit': Reason.quotaExceeded,
   'slow-reader': Reason.quotaExceeded,
   'publish-refused': Reason.quotaExceeded,
   'store-failing': Reason.quotaExceeded,

@@ -1,6 +1,12 @@
 /** `route` is a route's copy of the named client's message; `system` is the broker's own `$SYS`. */
 export type OriginKind = 'client' | 'will' | 'route' | 'bridge' | 'api' | 'plugin' | 'system'
 
+const BRIEF_NAME = 128
+
+/** Through a buffer, because a piece of a string keeps all of it in memory. */
+const shorten = (name: string): string =>
+  name.length > BRIEF_NAME ? `${Buffer.from(name.slice(0, BRIEF_NAME - 1))}…` : name
+
 /** Who published a message. One object serves all messages of a connection. */
 export class Origin {
   /** How many topics it has brought into the table of recent topics, and when it may bring the next. */
@@ -10,6 +16,8 @@ export class Origin {
   private words: number[] | undefined = undefined
   private length = 0
   private copier: Origin | undefined = undefined
+  /** The same, with very long names cut short, for keeping after its connection has ended. */
+  readonly brief: Origin
 
   constructor(
     readonly kind: OriginKind,
@@ -17,7 +25,10 @@ export class Origin {
     readonly clientId: string,
     readonly username?: string,
     readonly address?: string,
-  ) {}
+  ) {
+    const long = clientId.length > BRIEF_NAME || (username?.length ?? 0) > BRIEF_NAME
+    this.brief = long ? new Origin(kind, shorten(clientId), username && shorten(username), address) : this
+  }
 
   static decode(bytes: Buffer, start: number, end: number): Origin {
     const [kind, clientId, username, address] = bytes.toString('utf8', start, end).split('\0')

@@ -10,12 +10,18 @@ import type { Subscription, Tag } from './subscription.js'
 
 export type Fate = 'sent' | 'queued' | DropReason
 
+export interface MergedTag extends Tag {
+  identifiers: number[]
+}
+
 /** One copy for one session. Where several of its filters match, `subscription` is the one with the highest QoS. */
 export interface Delivery {
   subscription: Subscription
   qos: QoS
   retain: boolean
   tag: Tag | undefined
+  /** The last tag that was made for this place in the plan, from those of overlapping filters. */
+  mergedTag: MergedTag | undefined
   /** Undefined only while the plan is being made. */
   fate: Fate | undefined
 }
@@ -93,7 +99,8 @@ export class Plan {
 
   addDelivery(subscription: Subscription, qos: QoS, retain: boolean, fate: Fate | undefined): void {
     const { tag } = subscription
-    if (this.deliveryCount === this.deliveries.length) this.deliveries.push({ subscription, qos, retain, tag, fate })
+    if (this.deliveryCount === this.deliveries.length)
+      this.deliveries.push({ subscription, qos, retain, tag, mergedTag: undefined, fate })
     const delivery = this.deliveries[this.deliveryCount++]
     delivery.subscription = subscription
     delivery.qos = qos

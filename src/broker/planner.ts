@@ -2,7 +2,7 @@ import { lowerQos, publishHeader } from '../mqtt/packet.js'
 import type { Broker } from './broker.js'
 import type { DropReason } from './drops.js'
 import type { Message } from './message.js'
-import type { Delivery, Hop, Plan } from './plan.js'
+import type { Delivery, Hop, MergedTag, Plan } from './plan.js'
 import type { Route } from './route.js'
 import type { Subscription, Tag } from './subscription.js'
 import type { Audience } from './subscriptions.js'
@@ -10,6 +10,8 @@ import type { Audience } from './subscriptions.js'
 /** Cycles are refused at load. These two guard against what that check cannot see, and against chains that fan out. */
 const MAX_HOPS = 64
 const MAX_COPIES = 10_000
+/** What making a plan counts for in a turn's work, where a delivery counts one. */
+const PLAN_COST = 8
 
 /** Works out who would get a message. It changes nothing, so `route-test` and real delivery share it. */
 export class Planner {
@@ -40,6 +42,7 @@ export class Planner {
     const count = audiences.length
     let matched: Route[] | undefined
     hop.first = plan.deliveryCount
+    this.broker.turn.spent += PLAN_COST + count
     for (let index = 0; index < count; index++) {
       const { subscriptions, groups, routes } = audiences[index]
       if (subscriptions !== undefined) {
@@ -59,6 +62,8 @@ export class Planner {
   private offer(plan: Plan, hop: Hop, subscription: Subscription, mayOverlap: boolean): void {
     const { message } = hop
     const { session } = subscription
+    // A large session's subscriptions go over several turns.
+    if (session.ended) return
     const qos = lowerQos(message.qos, subscription.qos) // [MQTT-3.8.4-8]
     const retain = message.retain && subscription.retainAsPublished // [MQTT-3.3.1-12] [MQTT-3.3.1-13]
     const fate = subscription.guarded || subscription.noLocal ? exclusion(subscription, message) : undefined
@@ -178,7 +183,7 @@ function merge(
   { subscription, qos, retain }: Pick<Delivery, 'subscription' | 'qos' | 'retain'>,
 ): void {
   const alone = delivery.fate !== undefined
-  delivery.tag = alone ? subscription.tag : mergeTags(delivery.tag, subscription.tag)
+  delivery.tag = alone ? subscription.tag : mergeTags(delivery, subscription.tag)
   delivery.retain = retain || (!alone && delivery.retain)
   delivery.fate = undefined
   if (!alone && qos <= delivery.qos) return
@@ -186,7 +191,13 @@ function merge(
   delivery.subscription = subscription
 }
 
-function mergeTags(one: Tag | undefined, other: Tag | undefined): Tag | undefined {
-  if (one === undefined || other === undefined) return one ?? other
-  return { identifiers: [...one.identifiers, ...other.identifiers], trusted: one.trusted || other.trusted }
+/** A delivery gets a tag of its own only once, which then grows: copying it for each filter would take quadratic time. */
+function mergeTags(delivery: Delivery, other: Tag | undefined): Tag | undefined {
+  const { tag } = delivery
+  if (tag === undefined || other === undefined) return tag ?? other
+  if (tag !== delivery.mergedTag) delivery.mergedTag = { identifiers: [...tag.identifiers], trusted: tag.trusted }
+  const merged = delivery.mergedTag as MergedTag
+  merged.identifiers.push(...other.identifiers)
+  merged.trusted ||= other.trusted
+  return merged
 }

@@ -2,12 +2,13 @@ import { lowerQos } from '../mqtt/packet.js'
 import type { Segment } from './backlog/segment.js'
 import type { Broker } from './broker.js'
 import type { Courier } from './courier.js'
+import { COST } from './memory-budget.js'
 import { Message } from './message.js'
 import type { Retained } from './retained.js'
 import type { Subscription } from './subscription.js'
 
-/** Slots and retained topics that one session may go through in a turn. */
-const STEPS_A_TURN = 8192
+/** What going through a slot or a retained topic counts for in a turn's work. */
+const STEP_COST = 2
 const READ_AHEAD_SLOTS = 8192
 const READ_AHEAD_BYTES = 1024 * 1024
 
@@ -30,6 +31,10 @@ export class Pump {
 
   constructor(private readonly broker: Broker) {}
 
+  get replayCount(): number {
+    return this.replays.size
+  }
+
   schedule(courier: Courier): void {
     courier.nudged = true
     this.broker.turn.later(() => this.drain(courier))
@@ -37,20 +42,23 @@ export class Pump {
 
   /** Asks the store for the first messages of the queue. Returns false: the caller has to wait. */
   readAhead(courier: Courier): false {
-    const { slots, bodies } = this.broker.backlog
+    const { slots, bodies, regrouper } = this.broker.backlog
+    const { nudge } = courier.session
     const segments = new Set<Segment>()
     let bytes = 0
+    let usefulBytes = 0
     // Only within the first lane, which is all but always the only one.
     for (let slot = courier.queue.first, seen = 0; slot !== 0 && seen < READ_AHEAD_SLOTS; seen++) {
       const segment = slots.ledger(slot)?.segment
-      if (segment !== undefined && segment.bytes === undefined && !segments.has(segment)) {
-        bytes += segment.size
+      if (segment !== undefined && segment.bytes === undefined) {
+        if (!segments.has(segment)) bytes += segment.size
         if (segments.size > 0 && bytes > READ_AHEAD_BYTES) break
         segments.add(segment)
-        bodies.load(segment, courier.session.nudge)
+        usefulBytes += slots.size(slot)
       }
       slot = courier.queue.after(slot)
     }
+    if (!regrouper.consider([...segments], usefulBytes, nudge)) for (const each of segments) bodies.load(each, nudge)
     return false
   }
 
@@ -69,6 +77,7 @@ export class Pump {
     }
     subscription.replay = replay
     this.replays.set(slot, replay)
+    this.broker.memory.subscriptions.bytes += COST.replay
     session.courier.adopt(slot)
     const begin = (): void => {
       replay.lastId = router.lastId
@@ -82,21 +91,24 @@ export class Pump {
     if (replay === undefined) return
     subscription.replay = undefined
     this.replays.delete(replay.slot)
+    this.broker.memory.subscriptions.bytes -= COST.replay
     subscription.session.courier.forget(replay.slot)
     this.broker.subscriptions.save(subscription)
   }
 
   private drain(courier: Courier): void {
-    const { slots } = this.broker.backlog
+    const { backlog, turn } = this.broker
+    const { slots } = backlog
     courier.nudged = false
-    for (let steps = 0; steps < STEPS_A_TURN; steps++) {
+    do {
+      turn.spent += STEP_COST
       // A retained message is read into the arena, also one that is then skipped.
-      this.broker.turn.relieve()
+      turn.relieve()
       const slot = courier.queue.first
       if (slot === 0 || courier.outlet === undefined) return
       const replay = slots.ledger(slot) === undefined ? this.replays.get(slot) : undefined
       if (!(replay === undefined ? courier.sendQueued(slot) : this.replayOne(courier, replay))) return
-    }
+    } while (!turn.shouldYield(courier))
     courier.nudge()
   }
 
@@ -117,6 +129,7 @@ export class Pump {
     if (courier.window.inFlight > 0 && courier.stores(qos) && this.broker.journal.shortage !== undefined) return false
     replay.next = undefined
     const message = this.broker.retained.read(retained, replayed)
+    this.broker.turn.spent += retained.record.length >> 10
     if (message.expiresAt <= this.broker.turn.wall || subscription.excludes(message)) return true
     const reason = courier.refusal(message, qos, subscription.tag)
     if (reason !== undefined) this.broker.noteDrop({ reason, count: 1, session: courier.session, message, late: true })

@@ -20,6 +20,8 @@ export class Queue {
   storedBytes = 0
   /** The highest priority first. */
   private lanes = NO_LANES
+  /** Where the latest `scan` goes on. */
+  private cursor: { slot: number } | undefined = undefined
 
   /** `holders` counts the queues that hold messages in memory. */
   constructor(
@@ -52,6 +54,7 @@ export class Queue {
   }
 
   remove(slot: number): void {
+    if (this.cursor?.slot === slot) this.cursor.slot = this.after(slot)
     this.laneOf(slot).remove(slot)
     this.count(slot, -1)
   }
@@ -66,6 +69,21 @@ export class Queue {
     let at = start
     for (const { chain } of this.lanes)
       for (let slot = chain.first; slot !== 0; slot = chain.after(slot)) target[at++] = slot
+  }
+
+  /** As iterating, but any slot may come or go between two steps. A later scan ends an earlier one. */
+  *scan(): Generator<number> {
+    const cursor = { slot: 0 }
+    this.cursor = cursor
+    for (const { chain } of this.lanes) {
+      for (cursor.slot = chain.first; cursor.slot !== 0; ) {
+        const { slot } = cursor
+        cursor.slot = chain.after(slot)
+        yield slot
+        if (this.cursor !== cursor) return
+      }
+    }
+    this.cursor = undefined
   }
 
   /** The stored message that has waited longest and was never sent, or 0. */
@@ -100,7 +118,7 @@ export class Queue {
     if (ledger.segment.stored) this.storedBytes += change * slots.size(slot)
     else {
       if (this.looseBytes === 0) this.holders.count++
-      this.looseBytes += change * (slots.size(slot) + SLOT_BYTES)
+      this.looseBytes += change * (slots.size(slot) + SLOT_BYTES + 12 * (slots.tag(slot)?.identifiers.length ?? 0))
       if (this.looseBytes === 0) this.holders.count--
     }
   }

@@ -1,16 +1,28 @@
 import type { QoS } from '../mqtt/packet.js'
+import type { RequestedFilter } from '../topics/filter.js'
+import { Trie } from '../topics/trie.js'
+import { SLOT_BYTES } from './backlog/backlog.js'
 import type { Broker } from './broker.js'
 import type { Courier } from './courier.js'
 import { Eviction } from './dead-letters/eviction.js'
 import type { DropReason } from './drops.js'
+import { FilterPatterns, MAX_PATTERNS } from './filter-patterns.js'
+import { COST } from './memory-budget.js'
 import type { Message } from './message.js'
 import { recordSize } from './record.js'
 import type { Session } from './session.js'
+import { subscriptionCost } from './subscription.js'
 
 /** Each message owed to a session takes a slot in memory, however much of the store is free. */
 export const MAX_WAITING = 20_000_000
 /** One session's part of the store. */
 const SESSION_SHARE = 1 / 4
+/** One session's part of `limits.state`, for its backlog and again for its subscriptions. */
+const SESSION_MEMORY_SHARE = 1 / 2
+/** A repeated SUBSCRIBE needs memory too, until its retained messages have been sent. */
+const REPLAY_SHARE = 1 / 4
+/** The last of `limits.state` is for the subscriptions of clean sessions, so that stored ones cannot lock them out. */
+const KEPT_FOR_CLEAN_SESSIONS = 1 / 32
 /** The part of `limits.memory` that stays open to short queues, however much stalled readers hold. */
 const LEAST_SHARED = 1 / 32
 /** So many dead-letter queues may exist however low `limits.sessions` is. */
@@ -28,17 +40,19 @@ export class Quota {
   }
 
   get storedBytes(): number {
-    return this.broker.backlog.storedBytes + this.broker.retained.bytes - this.eviction.pendingBytes
+    return this.broker.backlog.storedBytes + this.broker.retained.storedBytes - this.eviction.pendingBytes
   }
 
-  /** How full the store is, from 0 to 1. */
+  /** How full the store is, from 0 to 1: by its size, or by the memory that its index takes. */
   get fullness(): number {
-    return Math.max(this.storedBytes / this.broker.config.storage.max, this.broker.backlog.slots.count / MAX_WAITING)
+    return Math.max(this.diskFullness, this.indexFullness)
   }
 
   /** How much of its share of the store a session's backlog takes, from 0 to 1. */
   share({ queue }: Courier): number {
-    return Math.max(queue.storedBytes / this.broker.config.storage.max, queue.length / MAX_WAITING) / SESSION_SHARE
+    const { config, memory } = this.broker
+    const ofDisk = Math.max(queue.storedBytes / config.storage.max, queue.length / MAX_WAITING) / SESSION_SHARE
+    return Math.max(ofDisk, (queue.length * SLOT_BYTES) / (memory.limit * SESSION_MEMORY_SHARE))
   }
 
   get storeFailure(): string | undefined {
@@ -53,7 +67,28 @@ export class Quota {
   /** Why nothing more can be stored, if that is so. */
   refusalToStore(): DropReason | undefined {
     if (this.storeFailure !== undefined) return 'store-failing'
-    return this.fullness >= 1 && !this.dropsOldest && !this.eviction.possible ? 'store-full' : undefined
+    if (this.fullness < 1 || this.dropsOldest || this.eviction.possible) return undefined
+    return this.diskFullness >= 1 ? 'store-full' : 'state-full'
+  }
+
+  /** Why the session may not have that filter too, as a sentence that names the limit. */
+  refusalToSubscribe(session: Session, requested: string, parsed: RequestedFilter): string | undefined {
+    const { subscriptions } = session
+    const { config, memory, pump } = this.broker
+    if (pump.replayCount * COST.replay > memory.limit * REPLAY_SHARE)
+      return 'too many subscriptions are waiting for their retained messages (limits.state)'
+    if (subscriptions.has(requested)) return undefined
+    if (subscriptions.size >= config.limits.subscriptions)
+      return `it has ${config.limits.subscriptions} subscriptions (limits.subscriptions)`
+    if (subscriptions.size >= MAX_PATTERNS) session.patterns ??= new FilterPatterns(subscriptions.values())
+    if (session.patterns?.hasRoomFor(parsed) === false)
+      return `its filters have ${MAX_PATTERNS} different patterns of levels, wildcards and shared groups`
+    if (session.subscriptionBytes > memory.limit * SESSION_MEMORY_SHARE)
+      return 'its subscriptions take half of the memory that all clients share (limits.state)'
+    const growth =
+      subscriptionCost(requested, true) + Trie.largestGrowth(parsed.filter.split('/').length, 2 * requested.length)
+    const room = memory.subscriptions.room - (session.stored ? memory.limit * KEPT_FOR_CLEAN_SESSIONS : 0)
+    return growth > room ? 'there is no memory for another subscription (limits.state)' : undefined
   }
 
   refusalToStoreFor(courier: Courier): DropReason | undefined {
@@ -99,6 +134,16 @@ export class Quota {
     while (deadLetters.queues.size > 0 && crowded() && this.eviction.evictOldest());
   }
 
+  get diskFullness(): number {
+    return this.storedBytes / this.broker.config.storage.max
+  }
+
+  private get indexFullness(): number {
+    const { backlog, memory } = this.broker
+    const { bytes, room } = memory.backlog
+    return Math.max(backlog.slots.count / MAX_WAITING, bytes / Math.max(bytes + room, 1))
+  }
+
   private get dropsOldest(): boolean {
     return this.broker.config.storage.overflow === 'drop-oldest'
   }
@@ -109,9 +154,9 @@ export class Quota {
 
   /** Space comes back a segment at a time, with the next commit. */
   private dropOldestSegment(): void {
-    const { backlog, sessions, config, journal } = this.broker
+    const { backlog, sessions, config, journal, memory } = this.broker
     const { slots } = backlog
-    let excess = Math.max(this.storedBytes - config.storage.max, slots.count - MAX_WAITING)
+    let excess = Math.max(this.storedBytes - config.storage.max, slots.count - MAX_WAITING, -memory.backlog.room)
     for (const segment of backlog.storedSegments) {
       if (excess <= 0) break
       for (const ledger of segment.ledgers) {

@@ -9,6 +9,8 @@ import type { Turn } from './turn.js'
 
 /** How much of each topic's name and last payload is kept. */
 const NAME_BYTES = 1024
+/** What all names together may have beyond their first 128 bytes. */
+const LONG_NAME_BYTES = 2 * 1024 * 1024
 export const VALUE_BYTES = 256
 /** A publisher has 50 s of credit, and pays for each new topic: 10,000 at once, or 1,000 if they push others out. */
 const CREDIT_MS = 50_000
@@ -17,6 +19,8 @@ const EVICTION_MS = 50
 const STALE_MS = 3600 * 1000
 /** Rates follow a change within about this many seconds. */
 const RATE_SECONDS = 5
+
+const extraBytes = (size: number): number => Math.max(0, Math.min(size, NAME_BYTES) - 128)
 
 export class RecentTopic {
   /** For `Subscriptions.matching`: who wanted an earlier message, and in which version of the trie. */
@@ -57,7 +61,7 @@ export class RecentTopic {
  * Most messages go to a topic that has been seen before, so an entry also saves checking and matching it again.
  */
 export class RecentTopics {
-  /** Messages whose topics were not listed, because their publisher brought new ones too fast. */
+  /** Messages whose topics were not listed, because their publisher brought new ones too fast, or too many long ones. */
   unlisted = 0
   /** By cell. */
   readonly entries: RecentTopic[] = []
@@ -67,6 +71,8 @@ export class RecentTopics {
   /** The cells whose last value may still lie in the arena. */
   private readonly pending: number[] = []
   private pendingCount = 0
+  private readonly nameSizes = new Uint16Array(CAPACITY + 1)
+  private longNameBytes = 0
   private sampledAt: number
 
   constructor(private readonly turn: Turn) {
@@ -94,8 +100,8 @@ export class RecentTopics {
 
   /** `found` is what `find` has just said of its topic. */
   note(message: Message, found: RecentTopic | undefined, unmatched: boolean): void {
-    const { origin } = message
-    const entry = found ?? this.list(message)
+    const origin = message.origin.brief
+    const entry = found ?? this.list(message.topic, origin)
     if (entry === undefined) return void this.unlisted++
     entry.count++
     if (unmatched) entry.unmatched++
@@ -135,12 +141,16 @@ export class RecentTopics {
     entry.pendingAt = -1
   }
 
-  private list({ origin, topic }: Message): RecentTopic | undefined {
+  private list(topic: Topic, origin: Origin): RecentTopic | undefined {
     const { entries, index } = this
     const { now } = this.turn
     const long = index.holds(topic) ? undefined : this.byHash(topic.hash)
     if (long !== undefined || origin.nextListingAt > now) return long
     const cell = this.victim(index.rivals(topic.hash)) ?? entries.length
+    const longBytes = this.longNameBytes + extraBytes(topic.size) - extraBytes(this.nameSizes[cell])
+    if (longBytes > LONG_NAME_BYTES) return undefined
+    this.longNameBytes = longBytes
+    this.nameSizes[cell] = topic.size
     const cost = cell === entries.length ? LISTING_MS : EVICTION_MS
     origin.nextListingAt = Math.max(origin.nextListingAt, now - CREDIT_MS) + cost
     origin.topicsListed++

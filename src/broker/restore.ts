@@ -1,30 +1,56 @@
+import { heapToLoad } from '../config/machine.js'
+import { UserError } from '../text/user-error.js'
+import { SLOT_CELL_BYTES } from './backlog/slots.js'
 import type { Broker } from './broker.js'
 import { Message } from './message.js'
 import type { Table } from './store.js'
+import { estimateHeap } from './store-estimate.js'
+
+/** Slots' cells lie outside the heap. */
+const heapOf = ({ memory, backlog }: Broker): number => memory.bytes - backlog.slots.count * SLOT_CELL_BYTES
+
+/** Throws before the heap runs out, which would abort the process with no explanation. */
+async function checkMemory(broker: Broker, beside: Broker | undefined): Promise<void> {
+  const others = beside === undefined ? 0 : heapOf(beside)
+  if (heapOf(broker) + others <= broker.config.limits.loadable) return
+  const needed = heapToLoad((await estimateHeap(broker.store)) + others)
+  const megabytes = 64 * Math.ceil(needed / (64 * 1024 * 1024))
+  throw new UserError(
+    `The store holds more than Node's heap has room for: it needs a heap of up to ${megabytes} MB`,
+    `Nothing is lost. Start with NODE_OPTIONS=--max-old-space-size=${megabytes}, on a larger machine or with swap if need be, then drain or delete what it holds.`,
+  )
+}
 
 /**
  * Brings back all that was stored, but for the bodies of queued messages, which are read when they are due.
  * `loaded` runs once it is safe to publish, and before the wills that a crash left.
+ * `beside` is another broker in this process, whose memory counts too.
  */
-export async function restore(broker: Broker, loaded?: () => Promise<void>): Promise<void> {
+export async function restore(broker: Broker, loaded?: () => Promise<void>, beside?: Broker): Promise<void> {
   const { sessions, backlog, retained, subscriptions, wills, turn } = broker
   const each = async (table: Table, visit: (key: number, row: Buffer) => void): Promise<void> => {
-    for await (const rows of broker.store.read(table)) for (const { key, value } of rows) visit(key, value)
+    for await (const rows of broker.store.read(table)) {
+      for (const { key, value } of rows) visit(key, value)
+      await checkMemory(broker, beside)
+    }
   }
   // Slots that a clean session held when the broker stopped, having taken them over in a shared group;
-  // or those of a session that a salvaged store has lost.
+  // or those of a session that had not been freed yet, or that a salvaged store has lost.
   const orphans: number[] = []
   const pendingWills: (() => void)[] = []
   const message = new Message()
 
   await each('sessions', (key, row) => sessions.restore(key, row))
-  await backlog.restore((slot) => {
+  const found = (slot: number): void => {
     const { slots } = backlog
     const session = sessions.byKey(slots.owner(slot))
-    if (session === undefined) orphans.push(slot)
-    else if (slots.incoming(slot)) session.unreleased.restore(slots.packetId(slot), slot)
+    if (session === undefined) {
+      orphans.push(slot)
+      sessions.skipKey(slots.owner(slot))
+    } else if (slots.incoming(slot)) session.unreleased.restore(slots.packetId(slot), slot)
     else session.courier.adopt(slot)
-  })
+  }
+  await backlog.restore(found, () => checkMemory(broker, beside))
   await each('retained', (key, row) => retained.restore(key, row, message))
   await each('subscriptions', (key, row) => subscriptions.restore(key, row))
   await each('wills', (key, row) => pendingWills.push(wills.restore(key, row)))

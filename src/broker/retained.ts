@@ -6,13 +6,18 @@ import type { Place } from './arena.js'
 import type { Broker } from './broker.js'
 import type { DropReason } from './drops.js'
 import type { Saved } from './journal.js'
+import { COST } from './memory-budget.js'
 import { Message } from './message.js'
 import { readRecord, recordSize, writeRecord } from './record.js'
 import { Timer } from './timers.js'
 
-/** What a retained topic costs in memory besides its record. */
-const OVERHEAD = 256
+/** What a row takes in the store besides its record. */
+const ROW_OVERHEAD = 32
 const place: Place = { bytes: NO_BYTES, start: 0 }
+
+/** What a message takes in memory, apart from its nodes in the trie. */
+export const retainedCost = (message: Message, size: number): number =>
+  COST.retained + size + (message.expiryAt === 0 ? 0 : COST.timer)
 
 export class Retained implements Saved {
   /** How often it has been sent to a new subscription since the broker started. */
@@ -28,6 +33,10 @@ export class Retained implements Saved {
     readonly key: number,
   ) {}
 
+  get cost(): number {
+    return COST.retained + this.record.length + (this.timer === undefined ? 0 : COST.timer)
+  }
+
   encode(): Buffer {
     return Buffer.from(this.record, 'latin1')
   }
@@ -41,26 +50,35 @@ export class Retained implements Saved {
 /** The last retained message of each topic: in memory, and written through to the store. */
 export class RetainedMessages {
   readonly trie = new Trie<Retained>()
-  /** Neither of these counts the broker's own, under `$SYS`. */
-  bytes = 0
+  /** None of these counts the broker's own, under `$SYS`. */
+  storedBytes = 0
   count = 0
   private lastKey = 0
 
   constructor(private readonly broker: Broker) {}
 
+  /** What they take in memory, which `limits.retained` bounds. */
+  get bytes(): number {
+    return this.broker.memory.retained.bytes
+  }
+
   /** Why the message cannot be retained. Deleting, and replacing by one no larger, need no room. */
   refusal(message: Message): DropReason | undefined {
-    const { quota, config, journal } = this.broker
+    const { quota, config, journal, memory } = this.broker
     if (message.origin.kind === 'system') return undefined
     if (journal.failure !== undefined && message.origin.kind !== 'will') return 'store-failing'
     if (message.payloadSize === 0) return undefined
-    const growth = recordSize(message) - (this.trie.find(message.topic)?.value?.record.length ?? -OVERHEAD)
+    const { topic } = message
+    const old = this.trie.find(topic)?.value
+    const cost = retainedCost(message, recordSize(message))
+    const growth = old === undefined ? cost + Trie.largestGrowth(topic.levels, topic.size) : cost - old.cost
     if (growth <= 0) return undefined
     if (this.bytes + growth > config.limits.retained) return 'retained-full'
+    if (growth > memory.retained.room) return 'state-full'
     // No overflow rule drops a retained message, so there must be room without that.
     return (
       (message.origin.kind === 'will' ? undefined : quota.refusalToStore()) ??
-      (this.bytes + growth > config.storage.max ? 'store-full' : undefined)
+      (this.storedBytes + growth > config.storage.max ? 'store-full' : undefined)
     )
   }
 
@@ -100,7 +118,7 @@ export class RetainedMessages {
     const entry = this.trie.get(topic)
     if (entry === undefined) return false
     this.uncount(entry)
-    this.trie.delete(topic)
+    this.changeTrie(entry, () => this.trie.delete(topic))
     if (entry.key !== 0) this.broker.journal.remove('retained', entry.key)
     return true
   }
@@ -132,19 +150,20 @@ export class RetainedMessages {
   private insert(message: Message, record: string, key: number): Retained {
     const entry = new Retained(record, message.id, message.qos, key)
     const node = this.trie.find(message.topic)
-    if (node?.value === undefined) this.trie.ensure(message.topic.toString(), () => entry)
+    if (node?.value === undefined) this.changeTrie(entry, () => this.trie.ensure(message.topic.toString(), () => entry))
     else {
       this.uncount(node.value)
       node.value = entry
     }
+    if (message.expiryAt !== 0) this.expire(entry, message.expiresAt)
     this.tally(entry, 1)
-    if (message.expiryAt !== 0) this.expire(entry, message.topic.toString(), message.expiresAt)
     return entry
   }
 
-  private expire(entry: Retained, topic: string, expiresAt: number): void {
+  private expire(entry: Retained, expiresAt: number): void {
     const { timers, turn } = this.broker
-    entry.timer = timers.set(new Timer(() => this.remove(topic)), turn.now + expiresAt - turn.wall)
+    const timer = new Timer(() => this.remove(entry.toMessage().topic.toString()))
+    entry.timer = timers.set(timer, turn.now + expiresAt - turn.wall)
   }
 
   private uncount(entry: Retained): void {
@@ -152,9 +171,16 @@ export class RetainedMessages {
     this.broker.timers.clear(entry.timer)
   }
 
-  private tally({ key, record }: Retained, change: 1 | -1): void {
+  private changeTrie({ key }: Retained, change: () => void): void {
+    const { bytes } = this.trie
+    change()
+    if (key !== 0) this.broker.memory.retained.bytes += this.trie.bytes - bytes
+  }
+
+  private tally({ key, record, cost }: Retained, change: 1 | -1): void {
     if (key === 0) return
     this.count += change
-    this.bytes += change * (record.length + OVERHEAD)
+    this.storedBytes += change * (record.length + ROW_OVERHEAD)
+    this.broker.memory.retained.bytes += change * cost
   }
 }

@@ -1,6 +1,5 @@
 import type { Permits } from '../auth/access.js'
 import type { QoS } from '../mqtt/packet.js'
-import type { Topic } from '../topics/topic.js'
 import type { Broker } from './broker.js'
 import { DROPS, type DropReason } from './drops.js'
 import { ending } from './endings.js'
@@ -94,10 +93,10 @@ export class Router {
   }
 
   /** Whether nothing that a plan leaves out could treat the message differently from the one before. */
-  private mayRepeat({ topic }: Message, publisher: Session, recent: RecentTopic | undefined): boolean {
+  private mayRepeat(message: Message, publisher: Session, recent: RecentTopic | undefined): boolean {
     const { quota, events } = this.broker
     if (this.plan.stored && !quota.ample) return false
-    return mayPublish(publisher.permits, topic, recent) && !events.watches(topic, recent)
+    return mayPublish(publisher.permits, message, recent) && !events.watches(message.topic, recent)
   }
 
   /** Carries the last plan out again, for the next message of its run. */
@@ -124,7 +123,7 @@ export class Router {
       plan.verdict = authorizePublish(publisher, message)
       plan.repeatable = false
     }
-    if (plan.verdict?.allowed ?? mayPublish(publisher.permits, message.topic, recent)) return true
+    if (plan.verdict?.allowed ?? mayPublish(publisher.permits, message, recent)) return true
     plan.hops[0].detail = (plan.verdict ?? publisher.permits.explainPublish(message.topic)).why
     return false
   }
@@ -209,9 +208,10 @@ export class Router {
   }
 }
 
-function mayPublish(permits: Permits, topic: Topic, recent: RecentTopic | undefined): boolean {
+function mayPublish(permits: Permits, { topic, origin }: Message, recent: RecentTopic | undefined): boolean {
   if (recent !== undefined && recent.permittedBy === permits) return true
   const allowed = permits.mayPublish(topic)
-  if (allowed && recent !== undefined) recent.permittedBy = permits
+  // Permits hold their client's names, which may be too long to keep for each topic.
+  if (allowed && recent !== undefined && origin.brief === origin) recent.permittedBy = permits
   return allowed
 }

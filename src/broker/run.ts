@@ -75,7 +75,8 @@ export class Run {
       this.takers[this.takerCount++] = delivery
       this.maxBytes = Math.min(this.maxBytes, room)
       this.maxSize = Math.min(this.maxSize, maxPacketSize)
-      if (delivery.qos !== 0) this.maxCount = Math.min(this.maxCount, window - courier.window.inFlight)
+      if (delivery.qos !== 0)
+        this.maxCount = Math.min(this.maxCount, window - courier.window.inFlight, courier.window.room)
     }
   }
 

@@ -4,7 +4,9 @@ import type { Broker } from './broker.js'
 import type { Connection } from './connection.js'
 import { Courier } from './courier.js'
 import type { DeadLetterInfo } from './dead-letters/model.js'
+import type { FilterPatterns } from './filter-patterns.js'
 import type { Saved } from './journal.js'
+import { COST, type MemoryAccount, textBytes } from './memory-budget.js'
 import type { Passport } from './peers.js'
 import type { Subscription, SubscriptionOptions } from './subscription.js'
 import type { Timer } from './timers.js'
@@ -43,6 +45,10 @@ export const NO_PERMITS: Permits = {
   judgeFilter: () => GONE,
 }
 
+/** What a session takes in memory before it subscribes. Its permits keep its names a second time. */
+export const sessionCost = (clientId: string, identity: Identity): number =>
+  COST.session + 2 * (textBytes(clientId) + textBytes(JSON.stringify(identity)))
+
 /** What the broker holds for one client id. */
 export class Session implements Saved {
   /** Whether it is on disk. A session that outlives its connection is. */
@@ -64,6 +70,12 @@ export class Session implements Saved {
   connection: Connection | undefined = undefined
   /** By the filter as requested. */
   readonly subscriptions = new Map<string, Subscription>()
+  /** Roughly what they take in memory, with half of their levels in the trie. */
+  subscriptionBytes = 0
+  patterns: FilterPatterns | undefined = undefined
+  /** Where its memory is counted, and how much of that is for the session itself. */
+  readonly account: MemoryAccount
+  readonly cost: number
   readonly courier: Courier
   readonly unreleased: Unreleased
   will: Will | undefined = undefined
@@ -102,8 +114,10 @@ export class Session implements Saved {
     this.deadLetters = saved.deadLetters
     this.passport = saved.passport
     this.mirror = saved.passport?.mirror === true
+    this.account = this.stored ? broker.memory.sessions : broker.memory.connections
+    this.cost = sessionCost(saved.clientId, saved.identity)
     this.courier = new Courier(broker, this)
-    this.unreleased = new Unreleased(broker.backlog, key)
+    this.unreleased = new Unreleased(broker.backlog, key, this.account)
   }
 
   /** Always the same function, so that waiting twice for one thing counts once. */

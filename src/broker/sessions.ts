@@ -5,10 +5,15 @@ import type { DeadLetterQueue } from './dead-letters/dead-letters.js'
 import type { DeadLetterReason } from './dead-letters/model.js'
 import { type Ending, ending } from './endings.js'
 import type { SessionEnd } from './events.js'
-import { NO_PERMITS, type SavedSession, Session, sameUser } from './session.js'
+import { NO_PERMITS, type SavedSession, Session, sameUser, sessionCost } from './session.js'
+import { SessionCleanup } from './session-cleanup.js'
 import { Timer } from './timers.js'
+import type { Steps } from './turn.js'
 
+const USER_GONE = 'its user is no longer in the config'
 const MAX_KEY = 0x7fffffff
+/** A session may come back with a will of this size however short memory is, or its backlog could not drain. */
+const SMALL_WILL_BYTES = 512
 
 /** Set if hubctl ends the session by its own policy, and not because a client or an operator asked. */
 function deadLetterReason(session: Session, why: SessionEnd): DeadLetterReason | undefined {
@@ -24,7 +29,11 @@ export class Sessions {
   private readonly stored = new Map<number, Session>()
   private lastKey = 0
 
-  constructor(private readonly broker: Broker) {}
+  readonly cleanup: SessionCleanup
+
+  constructor(private readonly broker: Broker) {
+    this.cleanup = new SessionCleanup(broker)
+  }
 
   get size(): number {
     return this.byClientId.size
@@ -61,13 +70,17 @@ export class Sessions {
   }
 
   /** Why a session that lasts so long, or its will, cannot be kept. */
-  checkRoom(clientId: string, expiry: number, hasWill: boolean): Ending | undefined {
+  checkRoom(clientId: string, identity: Identity, expiry: number, willBytes: number): Ending | undefined {
     const { storeFailure } = this.broker.quota
     const { failure } = this.broker.journal
     const stored = this.get(clientId)?.stored
-    if (failure !== undefined && (hasWill || stored))
+    if (failure !== undefined && (willBytes > 0 || stored))
       return ending('store-failing', `its session or will cannot be stored: ${failure}`)
-    if (expiry === 0 || stored) return undefined
+    if (expiry === 0 && !stored) return undefined
+    const growth = (stored ? 0 : sessionCost(clientId, identity)) + (willBytes > SMALL_WILL_BYTES ? willBytes : 0)
+    if (growth > 0 && growth > this.broker.memory.sessions.room)
+      return ending('state-limit', `there is no memory for ${stored ? 'its will' : 'another session'} (limits.state)`)
+    if (stored) return undefined
     if (storeFailure !== undefined) return ending('store-failing', `no new session can be stored: ${storeFailure}`)
     const { sessions: limit } = this.broker.config.limits
     return this.stored.size - this.deadLetterQueues.size < limit
@@ -99,7 +112,9 @@ export class Sessions {
     session.expiry = expiry
     session.expiryChosen = connection.sender.v5 || this.broker.config.sessions.expiryChosen
     session.offlineSince = undefined
-    this.setPermits(session, permits)
+    // Until a long list has been gone through, each message is checked.
+    for (const subscription of session.subscriptions.values()) subscription.guarded ||= !subscription.trusted
+    this.broker.turn.inSlices(this.setPermits(session, permits))
     this.save(session)
     if (!resumed) this.broker.events.sessionCreated.emit(session)
     return { session, resumed, written: session.stored || old?.stored === true }
@@ -120,7 +135,7 @@ export class Sessions {
   }
 
   detach(session: Session, connection: Connection, end: Ending): void {
-    const { events, wills, turn, timers, backlog } = this.broker
+    const { events, wills, turn, timers, ageing } = this.broker
     const { courier } = session
     events.disconnected.emit(connection, session, end)
     this.setConnection(session, undefined)
@@ -128,10 +143,8 @@ export class Sessions {
     session.offlineSince = turn.wall
     if (session.expiry === 0) return this.end(session, 'disconnected', end.why)
     courier.requeue(0)
-    if (courier.queue.looseBytes > 0) {
-      for (const slot of courier.queue)
-        if (backlog.slots.ledger(slot)?.segment.stored === false) courier.drop(slot, 'offline')
-    }
+    courier.window.release()
+    if (courier.queue.looseBytes > 0) ageing.sweep(courier)
     this.save(session)
     this.startExpiry(session)
     wills.release(session, end.why)
@@ -139,23 +152,16 @@ export class Sessions {
 
   /** Closes its connection, if it has one, publishes its will, and forgets it. */
   end(session: Session, why: SessionEnd, willWhy = `its session ended (${why})`): void {
-    const { subscriptions, events, wills, turn } = this.broker
+    const { events, wills, turn } = this.broker
     turn.begin()
     session.connection?.close(ending('kicked', 'an operator deleted its session'))
     if (session.ended) return
     session.ended = true
-    const subscribed = session.subscriptionOptions
-    const sharedAny = [...session.subscriptions.values()].some(({ group }) => group !== undefined)
-    for (const requested of session.subscriptions.keys()) {
-      if (session.mirror) subscriptions.remove(session, requested)
-      else subscriptions.unsubscribe(session, requested)
-    }
-    const reason = deadLetterReason(session, why)
     session.courier.requeue(0)
-    if (reason === undefined || sharedAny) this.handOnMessages(session)
-    if (reason === undefined) this.dropMessages(session)
-    else this.broker.deadLetters.takeBacklog(session, subscribed, reason)
+    const reason = deadLetterReason(session, why)
+    if (reason !== undefined) this.keepBacklog(session, reason)
     this.forget(session)
+    this.cleanup.start(session)
     wills.fire(session, willWhy)
     if (!session.mirror) events.sessionEnded.emit(session, why)
   }
@@ -166,7 +172,9 @@ export class Sessions {
     session.ended = true
     for (const requested of session.subscriptions.keys()) this.broker.subscriptions.remove(session, requested)
     this.broker.wills.cancel(session)
+    session.courier.requeue(0)
     this.forget(session)
+    for (const slot of session.courier.queue) session.courier.forget(slot)
   }
 
   /** A stored session that starts offline: a mirror, or one that comes from another node. `key`: of one that it replaces. */
@@ -182,6 +190,11 @@ export class Sessions {
     this.wake(this.add(new Session(this.broker, key, JSON.parse(row.toString()))))
   }
 
+  /** Keeps new sessions from taking a key that slots without a session still have. */
+  skipKey(key: number): void {
+    this.lastKey = Math.max(this.lastKey, key)
+  }
+
   save(session: Session): void {
     if (session.stored) this.broker.journal.put('sessions', session.key, session)
   }
@@ -193,19 +206,24 @@ export class Sessions {
   }
 
   /** Applies the broker's new access rules, and closes the connections that they no longer let in. */
-  review(previous: Access): void {
+  *review(previous: Access): Steps {
     const { access } = this.broker
     const revoked: [Connection, string][] = []
     for (const session of [...this, ...this.mirrors()]) {
       const { identity, connection, clientId } = session
       const permits = access.permitsOf(identity, clientId)
-      this.setPermits(session, permits ?? NO_PERMITS)
-      if (connection === undefined) continue
-      const why = permits ? access.revoked(identity, connection.peer, previous) : 'its user is no longer in the config'
-      if (why !== undefined) revoked.push([connection, why])
+      if (connection !== undefined) {
+        const why = permits ? access.revoked(identity, connection.peer, previous) : USER_GONE
+        if (why !== undefined) revoked.push([connection, why])
+      }
+      yield* this.setPermits(session, permits ?? NO_PERMITS)
+      yield
     }
     // Only now, so that their wills meet the new permits of every subscriber.
-    for (const [connection, why] of revoked) connection.close(ending('revoked', why))
+    for (const [connection, why] of revoked) {
+      connection.close(ending('revoked', why))
+      yield
+    }
   }
 
   private create(saved: SavedSession, stored: boolean): Session {
@@ -221,6 +239,7 @@ export class Sessions {
       this.broker.deadLetters.register(session as DeadLetterQueue)
     } else if (!session.mirror) this.byClientId.set(session.clientId, session)
     if (session.stored) this.stored.set(session.key, session)
+    session.account.bytes += session.cost
     return session
   }
 
@@ -234,10 +253,13 @@ export class Sessions {
     this.startExpiry(session)
   }
 
-  private setPermits(session: Session, permits: Permits): void {
-    if (permits === session.permits) return
+  private *setPermits(session: Session, permits: Permits): Steps {
     session.permits = permits
-    for (const subscription of session.subscriptions.values()) subscription.checkPermits(this.broker.hooks.grantors)
+    for (const subscription of session.subscriptions.values()) {
+      if (session.permits !== permits) return
+      subscription.checkPermits(this.broker.hooks.grantors)
+      yield
+    }
   }
 
   private setConnection(session: Session, connection: Connection | undefined): void {
@@ -263,22 +285,13 @@ export class Sessions {
     session.timer = timers.set(timer, turn.now + interval)
   }
 
-  /** Gives shared messages to other members of their groups. */
-  private handOnMessages({ courier }: Session): void {
-    const { backlog, subscriptions } = this.broker
-    for (const slot of courier.queue)
-      if (backlog.slots.tag(slot)?.group !== undefined) subscriptions.handOn(slot, courier)
-  }
-
-  private dropMessages(session: Session): void {
+  /** Shared messages go to other members of their groups, and the rest to the dead letters. */
+  private keepBacklog(session: Session, reason: DeadLetterReason): void {
+    const { subscriptions, deadLetters } = this.broker
     const { courier } = session
-    let count = 0
-    for (const slot of courier.queue) {
-      // What had been sent may well have arrived.
-      if (this.broker.backlog.slots.packetId(slot) === 0) count++
-      courier.forget(slot)
-    }
-    if (count > 0) this.broker.noteDrop({ reason: 'session-ended', count, session, late: true })
+    if ([...session.subscriptions.values()].some(({ group }) => group !== undefined))
+      for (const slot of courier.queue) subscriptions.handOn(slot, courier)
+    deadLetters.takeBacklog(session, session.subscriptionOptions, reason)
   }
 
   private forget(session: Session): void {
@@ -287,9 +300,9 @@ export class Sessions {
     timers.clear(session.timer)
     ageing.forget(courier)
     courier.outlet = undefined
-    courier.requeue(0)
-    for (const slot of courier.queue) courier.forget(slot)
+    courier.window.release(true)
     session.unreleased.clear()
+    session.account.bytes -= session.cost
     if (session.deadLetters !== undefined) {
       this.deadLetterQueues.delete(session.clientId)
       this.broker.deadLetters.unregister(session as DeadLetterQueue)

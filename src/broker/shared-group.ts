@@ -50,7 +50,7 @@ export class SharedGroup {
       const member = members[online + ((this.next + step) % offline)]
       if (permitted(member, topic)) return member
     }
-    return members[0]
+    return members.find(({ session }) => !session.ended) ?? members[0]
   }
 
   chosen(member: Subscription): void {
@@ -67,5 +67,5 @@ export class SharedGroup {
 }
 
 function permitted({ guarded, session }: Subscription, topic: Topic | undefined): boolean {
-  return !guarded || (topic !== undefined && session.permits.mayReceive(topic))
+  return !session.ended && (!guarded || (topic !== undefined && session.permits.mayReceive(topic)))
 }

@@ -2,6 +2,7 @@ import type { QoS } from '../mqtt/packet.js'
 import { NO_IDENTIFIERS } from '../mqtt/publish-head.js'
 import type { RequestedFilter } from '../topics/filter.js'
 import type { Saved } from './journal.js'
+import { COST, textBytes } from './memory-budget.js'
 import type { Message } from './message.js'
 import type { Replay } from './pump.js'
 import type { Session } from './session.js'
@@ -38,6 +39,11 @@ export interface SavedSubscription extends SubscriptionOptions {
   replaying?: boolean
 }
 
+/** What a subscription takes in memory, apart from its nodes in the trie. */
+export function subscriptionCost(requested: string, tagged: boolean): number {
+  return COST.subscription + (tagged ? COST.tag : 0) + textBytes(requested)
+}
+
 export class Subscription implements Saved {
   readonly requested: string
   readonly filter: string
@@ -60,6 +66,7 @@ export class Subscription implements Saved {
   replay: Replay | undefined = undefined
   /** Its session is parked, and the replay is to start again afterwards. */
   owesRetained = false
+  private tagOfHandedOn: Tag | undefined = undefined
 
   /** `key` is 0 unless the session is stored. */
   constructor(
@@ -82,6 +89,16 @@ export class Subscription implements Saved {
       const identifiers = this.identifier === undefined ? NO_IDENTIFIERS : [this.identifier]
       this.tag = { identifiers, group: group && this.requested, trusted: this.trusted || undefined }
     }
+  }
+
+  get cost(): number {
+    return subscriptionCost(this.requested, this.tag !== undefined)
+  }
+
+  /** For messages that come from another member of its group. */
+  get handedOnTag(): Tag {
+    this.tagOfHandedOn ??= { ...(this.tag as Tag), handedOn: true }
+    return this.tagOfHandedOn
   }
 
   get options(): SubscriptionOptions {

@@ -5,12 +5,13 @@ import type { Topic } from '../topics/topic.js'
 import { Trie } from '../topics/trie.js'
 import type { Broker } from './broker.js'
 import type { Courier } from './courier.js'
+import { COST, textBytes } from './memory-budget.js'
 import { Message } from './message.js'
 import type { RecentTopic } from './recent-topics.js'
 import { Route } from './route.js'
 import type { Session } from './session.js'
 import { SharedGroup } from './shared-group.js'
-import { type SavedSubscription, Subscription, type SubscriptionOptions, type Tag } from './subscription.js'
+import { type SavedSubscription, Subscription, type SubscriptionOptions } from './subscription.js'
 
 const NOBODY: readonly Audience[] = []
 /** A longer list of matches is not remembered: one for each recent topic could take any amount of memory. */
@@ -25,10 +26,11 @@ export class Audience {
   /** The last list of matches that ended with it. */
   lastList: readonly Audience[] = NOBODY
 
-  constructor(readonly filter: string) {}
+  constructor(public filter: string) {}
 }
 
 const handed = new Message()
+const filterCost = (filter: string): number => COST.filter + textBytes(filter)
 
 /** Subscriptions and routes, in one trie, so that one walk finds both. */
 export class Subscriptions {
@@ -82,8 +84,7 @@ export class Subscriptions {
     const key = session.stored && !session.mirror ? ++this.lastKey : 0
     const subscription = new Subscription(session, key, options, parsed)
     this.remove(session, options.requested)
-    session.subscriptions.set(options.requested, subscription)
-    if (!session.mirror) this.count++
+    this.enter(subscription)
     if (!session.parked) this.list(subscription)
     this.save(subscription)
     return subscription
@@ -95,7 +96,7 @@ export class Subscriptions {
     if (subscription === undefined) return undefined
     this.broker.pump.stopReplay(subscription)
     session.subscriptions.delete(requested)
-    if (!session.mirror) this.count--
+    this.tally(subscription, -1)
     if (!session.parked) this.unlist(subscription)
     if (subscription.key !== 0) this.broker.journal.remove('subscriptions', subscription.key)
     return subscription
@@ -126,17 +127,17 @@ export class Subscriptions {
     const saved: SavedSubscription = JSON.parse(row.toString())
     const session = this.broker.sessions.byKey(saved.session)
     this.lastKey = key
-    // Only in a salvaged store.
-    if (session === undefined) return this.broker.journal.remove('subscriptions', key)
+    // In a salvaged store, or after a crash while a large session was being freed.
+    if (session === undefined || session.deadLetters !== undefined)
+      return this.broker.journal.remove('subscriptions', key)
     const subscription = new Subscription(session, key, saved, parseRequestedFilter(saved.requested) as RequestedFilter)
-    this.count++
-    session.subscriptions.set(saved.requested, subscription)
+    this.enter(subscription)
     this.list(subscription)
     if (saved.replaying) this.broker.pump.startReplay(subscription)
   }
 
   setRoutes(routes: RouteConfig[]): void {
-    for (const audience of this.routed) {
+    for (const audience of new Set(this.routed)) {
       audience.routes = undefined
       this.prune(audience)
     }
@@ -157,12 +158,13 @@ export class Subscriptions {
     if (requested === undefined || (slots.qos(slot) === 2 && slots.packetId(slot) !== 0)) return false
     const group = this.trie.get((parseRequestedFilter(requested) as RequestedFilter).filter)?.groups?.get(requested)
     if (group === undefined) return false
-    from?.queue.remove(slot)
     const message = backlog.read(slot, handed)
     const member = group.choose(message?.topic, slots.qos(slot))
-    const { courier, key } = member.session
+    const { courier, key, ended } = member.session
+    if (ended) return false
+    from?.queue.remove(slot)
     const qos = lowerQos(slots.qos(slot), member.qos)
-    const tag: Tag = { ...(member.tag as Tag), handedOn: true }
+    const tag = member.handedOnTag
     group.chosen(member)
     if (message !== undefined && courier.stores(qos) && !backlog.isStored(slot)) {
       courier.enqueue(message, qos, slots.retain(slot), tag)
@@ -179,6 +181,7 @@ export class Subscriptions {
   private walk(topic: Topic): readonly Audience[] {
     const { found } = this
     const count = this.trie.match(topic, found)
+    this.broker.turn.spent += Trie.lastForks
     if (count === 0) return NOBODY
     if (count > MAX_REMEMBERED) return found.slice(0, count)
     const last = found[count - 1]
@@ -188,8 +191,25 @@ export class Subscriptions {
     return last.lastList
   }
 
+  private enter(subscription: Subscription): void {
+    subscription.session.subscriptions.set(subscription.requested, subscription)
+    this.tally(subscription, 1)
+  }
+
+  private tally(subscription: Subscription, change: 1 | -1): void {
+    const { session, cost, filter } = subscription
+    if (!session.mirror) this.count += change
+    this.broker.memory.subscriptions.bytes += change * cost
+    session.subscriptionBytes += change * (cost + Trie.largestGrowth(filter.split('/').length, 0) / 2)
+    session.patterns?.count(subscription, change)
+  }
+
   private audienceOf(filter: string): Audience {
-    return this.trie.ensure(filter, () => new Audience(filter))
+    const { trie } = this
+    const { bytes, size } = trie
+    const audience = trie.ensure(filter, () => new Audience(filter))
+    if (trie.size > size) this.broker.memory.subscriptions.bytes += trie.bytes - bytes + filterCost(filter)
+    return audience
   }
 
   private list(subscription: Subscription): void {
@@ -201,6 +221,7 @@ export class Subscriptions {
     if (subscription.group !== undefined) {
       const group = audience.groups?.get(requested) ?? new SharedGroup()
       audience.groups = (audience.groups ?? new Map()).set(requested, group)
+      if (group.members.length === 0) this.broker.memory.subscriptions.bytes += COST.sharedGroup
       subscription.sharedGroup = group
       group.add(subscription)
     } else if (audience.subscriptions === undefined) audience.subscriptions = [subscription]
@@ -214,7 +235,10 @@ export class Subscriptions {
     const group = subscription.sharedGroup
     if (group !== undefined) {
       group.remove(subscription)
-      if (group.members.length === 0) groups?.delete(requested)
+      if (group.members.length === 0) {
+        groups?.delete(requested)
+        this.broker.memory.subscriptions.bytes -= COST.sharedGroup
+      }
       if (groups?.size === 0) audience.groups = undefined
     } else {
       const last = subscriptions.pop() as Subscription
@@ -227,8 +251,12 @@ export class Subscriptions {
 
   private prune(audience: Audience): void {
     if (audience.subscriptions || audience.groups || audience.routes) return
+    const { bytes, size } = this.trie
     this.trie.delete(audience.filter)
-    // Old lists may still hold it, and must not keep a chain of others alive through it.
+    if (this.trie.size < size)
+      this.broker.memory.subscriptions.bytes -= bytes - this.trie.bytes + filterCost(audience.filter)
+    // Old lists may still hold it, and must not keep its filter or a chain of others alive through it.
+    audience.filter = ''
     audience.lastList = NOBODY
   }
 }

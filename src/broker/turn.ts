@@ -20,10 +20,24 @@ const JOINED_WRITE_BYTES = 32 * 1024
 /** The arena is emptied only past this, because each recent topic's last value then has to be copied out. */
 const RESET_BYTES = 3 * 1024 * 1024
 
+/** The clock is looked at after this much work. */
+const WORK_BETWEEN_CHECKS = 1024
+/** What one step of `inSlices` counts for, where a delivery counts one. */
+const STEP_COST = 16
+/** How long one client or job may run in a turn; and how long once the turn itself has become long. */
+const SLICE_MS = 10
+const LATE_SLICE_MS = 1
+const LONG_TURN_MS = 40
+/** Tasks that have not run after this long wait for the next turn. */
+const TASKS_MS = 20
+
+/** Long work, which pauses at each `yield` if its time is up. With 'end-of-turn' it always does. */
+export type Steps = Generator<'end-of-turn' | undefined, void>
+
 /** One pass of the event loop. Work gathers during it; at its end come one commit and one write a connection. */
 export class Turn {
   readonly arena = new Arena()
-  /** Roughly the deliveries made since `relieve`, so that one client's work can be capped. */
+  /** Work done since `shouldYield` last looked at the clock, roughly in deliveries. */
   spent = 0
   /** How often, since the last flush, output was added to a write that was already waiting. */
   joins = 0
@@ -33,6 +47,10 @@ export class Turn {
   /** Runs after the turn's tasks and before its last writes. */
   beforeFlush: () => void = () => {}
   private running = false
+  private startedAt = 0
+  /** Whose work `shouldYield` is timing, and since when. */
+  private worker: object | undefined = undefined
+  private workerSince = 0
   private tasks: (() => void)[] = []
   private readonly pending: ({ flush(): void } | undefined)[] = []
   private pendingCount = 0
@@ -50,12 +68,12 @@ export class Turn {
   begin(): void {
     if (this.running) return
     this.running = true
-    this.now = this.clock.monotonic()
+    this.startedAt = this.now = this.clock.monotonic()
     this.wall = this.clock.wall()
     this.clock.defer(this.end)
   }
 
-  /** Runs the task where nothing else is half done: at the end of this turn, or of the next if this one is ending. */
+  /** Runs the task where nothing else is half done: at the end of this turn, or of a later one if this one is ending or full. */
   later(task: () => void): void {
     this.begin()
     this.tasks.push(task)
@@ -74,6 +92,21 @@ export class Turn {
     )
   }
 
+  /** Whether `worker`, such as a connection, has had its share of this turn and must leave the rest to the next. */
+  shouldYield(worker: object): boolean {
+    return this.spent >= WORK_BETWEEN_CHECKS && this.sliceIsOver(worker)
+  }
+
+  /** Runs the steps, starting now, and over as many turns as their share of each takes. */
+  inSlices(steps: Steps, done?: () => void): void {
+    this.begin()
+    for (let step = steps.next(); !step.done; step = steps.next()) {
+      this.spent += STEP_COST
+      if (step.value === 'end-of-turn' || this.shouldYield(steps)) return this.later(() => this.inSlices(steps, done))
+    }
+    done?.()
+  }
+
   willFlush(outbox: { flush(): void }): void {
     this.begin()
     this.pending[this.pendingCount++] = outbox
@@ -82,9 +115,18 @@ export class Turn {
   /** Call before each piece of work, when no message points into the arena or a lent buffer: output may leave now. */
   relieve(): void {
     this.begin()
-    this.spent = 0
     const bytes = this.arena.used - this.flushedAt + this.arena.large.lentBytes
     if (bytes > EARLY_BYTES && this.shouldFlush(bytes)) this.flush()
+  }
+
+  private sliceIsOver(worker: object): boolean {
+    const now = this.clock.monotonic()
+    this.spent = 0
+    if (worker !== this.worker) {
+      this.worker = worker
+      this.workerSince = now
+    }
+    return now - this.workerSince >= (now - this.startedAt > LONG_TURN_MS ? LATE_SLICE_MS : SLICE_MS)
   }
 
   /** Bytes cost less to write while they are in the processor's cache, but waiting may join many writes into one. */
@@ -107,11 +149,16 @@ export class Turn {
 
   private runTasks(): void {
     const { tasks } = this
+    const deadline = this.clock.monotonic() + TASKS_MS
     this.tasks = []
-    for (const task of tasks) {
+    for (let index = 0; index < tasks.length; index++) {
+      if (index > 0 && this.clock.monotonic() > deadline) {
+        this.tasks = tasks.slice(index).concat(this.tasks)
+        return
+      }
       this.relieve()
       try {
-        task()
+        tasks[index]()
       } catch (error) {
         this.onBug(error)
       }
@@ -123,6 +170,7 @@ export class Turn {
     this.beforeFlush()
     this.flush()
     this.running = false
+    this.worker = undefined
     if (this.tasks.length > 0) this.begin()
   }
 }

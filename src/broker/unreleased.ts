@@ -1,6 +1,8 @@
 import type { Backlog } from './backlog/backlog.js'
+import { COST, type MemoryAccount } from './memory-budget.js'
 
 const PLACES = 64
+const PLACES_BYTES = 8 * PLACES + COST.typedArray
 
 /** The ids of a client's QoS 2 messages that await PUBREL. A stored session's are saved, each as a slot. */
 export class Unreleased {
@@ -13,7 +15,13 @@ export class Unreleased {
   constructor(
     private readonly backlog: Backlog,
     private readonly owner: number,
+    private readonly account: MemoryAccount,
   ) {}
+
+  /** When memory is short, a client can still have a few at a time. */
+  get hasRoom(): boolean {
+    return this.size < PLACES || this.account.room > 0
+  }
 
   get ids(): number[] {
     const placed = this.placed?.filter((id, at) => at % 2 === 0 && id !== 0) ?? []
@@ -37,10 +45,15 @@ export class Unreleased {
   /** The id must not be there yet. */
   restore(packetId: number, slot: number): void {
     const at = placeOf(packetId)
-    this.placed ??= new Int32Array(2 * PLACES)
+    if (this.placed === undefined) {
+      this.placed = new Int32Array(2 * PLACES)
+      this.account.bytes += PLACES_BYTES
+    }
     this.size++
-    if (this.placed[at] !== 0) this.others = (this.others ?? new Map()).set(packetId, slot)
-    else {
+    if (this.placed[at] !== 0) {
+      this.others = (this.others ?? new Map()).set(packetId, slot)
+      this.account.bytes += COST.mapEntry
+    } else {
       this.placed[at] = packetId
       this.placed[at + 1] = slot
     }
@@ -53,7 +66,7 @@ export class Unreleased {
     const slot = isPlaced ? placed[at + 1] : others?.get(packetId)
     if (slot === undefined) return false
     if (isPlaced) placed[at] = 0
-    else others?.delete(packetId)
+    else if (others?.delete(packetId)) this.account.bytes -= COST.mapEntry
     if (--this.size === 0) this.others = undefined
     if (slot !== 0) this.backlog.free(slot)
     return true
@@ -61,6 +74,8 @@ export class Unreleased {
 
   clear(): void {
     for (const packetId of this.ids) this.delete(packetId)
+    if (this.placed !== undefined) this.account.bytes -= PLACES_BYTES
+    this.placed = undefined
   }
 }
 

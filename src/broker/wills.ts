@@ -1,6 +1,7 @@
 import type { Identity } from '../auth/access.js'
 import type { Broker } from './broker.js'
 import type { Saved } from './journal.js'
+import { COST } from './memory-budget.js'
 import { Message } from './message.js'
 import { encodeRecord, readRecord } from './record.js'
 import { NO_PERMITS, Session } from './session.js'
@@ -31,6 +32,10 @@ export class Will implements Saved {
     readonly delay: number,
   ) {}
 
+  get cost(): number {
+    return COST.will + this.record.length
+  }
+
   toMessage(): Message {
     return readRecord(Buffer.from(this.record, 'latin1'), 0, new Message())
   }
@@ -51,6 +56,7 @@ export class Wills {
 
   set(session: Session, message: Message, delay: number): void {
     session.will = new Will(++this.lastKey, session, encodeRecord(message).toString('latin1'), delay)
+    session.account.bytes += session.will.cost
     this.broker.journal.put('wills', session.will.key, session.will)
   }
 
@@ -58,6 +64,7 @@ export class Wills {
     const { will } = session
     if (will === undefined) return
     session.will = undefined
+    session.account.bytes -= will.cost
     this.broker.timers.clear(will.timer)
     this.broker.journal.remove('wills', will.key)
     this.broker.journal.need()
@@ -93,6 +100,7 @@ export class Wills {
     const session = stored ?? new Session(this.broker, 0, { clientId, identity, createdAt: turn.wall })
     session.permits = access.permitsOf(identity, clientId) ?? NO_PERMITS
     session.will = Object.assign(new Will(key, session, row.toString('latin1', recordAt), delay), { dueAt })
+    session.account.bytes += session.will.cost
     this.lastKey = key
     return () => (stored ? this.release(session, AFTER_CRASH) : this.fire(session, AFTER_CRASH))
   }

@@ -1,3 +1,5 @@
+import { COST, type MemoryAccount } from './memory-budget.js'
+
 const ID = 0
 /** The type of packet that the client owes. */
 const AWAITS = 1
@@ -33,6 +35,22 @@ export class Window {
   private mask = -1
   private lastId = 0
   private order = 0
+
+  constructor(private readonly account: MemoryAccount) {}
+
+  /** How many more may be sent before the table has to grow again. It does not grow while memory is short. */
+  get room(): number {
+    const free = Math.max(this.mask + 1, FIRST_CAPACITY) - this.inFlight
+    return free > 0 || this.account.room <= 0 ? free : this.mask + 1 || FIRST_CAPACITY
+  }
+
+  /** Gives the table back if it is empty, or with `force`, whatever it holds. */
+  release(force = false): void {
+    if (this.count > 0 && !force) return
+    this.replace(NO_ENTRIES)
+    this.mask = -1
+    this.count = this.inFlight = this.looseBytes = 0
+  }
 
   /** Takes a packet id that is not in use. [MQTT-2.2.1-4] `slot` is 0 if the message is not kept. */
   add(awaits: number, slot: number): number {
@@ -130,10 +148,16 @@ export class Window {
     this.count++
   }
 
+  private replace(entries: Int32Array<ArrayBuffer>): void {
+    const cost = ({ byteLength }: Int32Array): number => byteLength && byteLength + COST.typedArray
+    this.account.bytes += cost(entries) - cost(this.entries)
+    this.entries = entries
+  }
+
   private grow(): void {
     const old = this.entries
     this.mask = Math.max(2 * this.mask + 1, FIRST_CAPACITY - 1)
-    this.entries = new Int32Array((this.mask + 1) * STRIDE)
+    this.replace(new Int32Array((this.mask + 1) * STRIDE))
     for (let at = 0; at < old.length; at += STRIDE) {
       if (old[at + ID] !== 0) this.entries.set(old.subarray(at, at + STRIDE), (old[at + ID] & this.mask) * STRIDE)
     }

@@ -105,7 +105,11 @@ export interface LimitsConfig {
   subscriptions: number
   /** `limits.unreleased`: one session's QoS 2 messages awaiting PUBREL, and our Receive Maximum. */
   unreleased: number
-  /** `limits.retained`: bytes of retained messages. */
+  /** `limits.state`: the memory for all that is kept for clients, apart from messages on their way. */
+  state: number
+  /** No key: the most state that a start can load without running out of heap. */
+  loadable: number
+  /** `limits.retained`: the part of `state` for retained messages. */
   retained: number
   /** `limits.queue`: bytes waiting in memory for one client. */
   queue: number

@@ -4,6 +4,7 @@ import type { QoS } from '../mqtt/packet.js'
 import type { BridgeConfig, Config, PermitRule, PluginConfig, PrincipalConfig, RouteConfig } from './config.js'
 import { DEFAULT_SESSION_EXPIRY } from './config.js'
 import type { KeyPath, Locate } from './diagnostic.js'
+import { memoryLimits, thisMachine } from './machine.js'
 import { DEFAULTS, LOG_DEFAULTS, type Settings } from './schema.js'
 
 type Principal = Settings['principals'][number]
@@ -34,7 +35,11 @@ export function normalise(settings: Settings, locate: Locate): Config {
       keepQos0: sessions.queue.qos0,
       priorities: sessions.queue.priorities,
     },
-    limits: { ...settings.limits, packetSize: message.length.max || DEFAULTS.packetSize },
+    limits: {
+      ...settings.limits,
+      ...memoryLimits(settings.limits, thisMachine()),
+      packetSize: message.length.max || DEFAULTS.packetSize,
+    },
     storage: {
       ...storage,
       dir: storage.dir ?? join(process.env.XDG_DATA_HOME || join(homedir(), '.local/share'), 'hubctl', name),

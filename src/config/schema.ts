@@ -140,9 +140,18 @@ const limits = section({
   sessions: whole(1).default(1_000_000).describe('Sessions that outlive their connections.'),
   subscriptions: whole(1).default(200_000).describe('Subscriptions of one session.'),
   unreleased: whole(1, 65_535).default(32_768).describe("One session's QoS 2 messages that await release."),
-  retained: size(BYTES).default('1GiB').describe('All retained messages.'),
-  queue: size(BYTES).default('64MiB').describe('What may wait in memory for one client.'),
-  memory: size(BYTES).default('512MiB').describe('What may wait in memory for and from all clients.'),
+  state: size(BYTES)
+    .optional()
+    .describe(
+      'The memory for connections, sessions, subscriptions, retained messages and the index of stored queues. By default half of what the machine allows.',
+    ),
+  retained: size(BYTES)
+    .optional()
+    .describe('The memory for retained messages. By default half of `state`, up to 1GiB.'),
+  queue: size(BYTES).optional().describe('What may wait in memory for one client. 64MiB, or less on a small machine.'),
+  memory: size(BYTES)
+    .optional()
+    .describe('What may wait in memory for and from all clients. 512MiB, or less on a small machine.'),
   rate: whole(1).optional().describe('Publishes a second from one client. No limit if left out.'),
 })
 

@@ -1,16 +1,15 @@
 import { createRequire } from 'node:module'
 import type * as MqttPacket from 'mqtt-packet'
-import type { IConnectPacket, IDisconnectPacket, ISubscribePacket, IUnsubscribePacket, Packet } from 'mqtt-packet'
-import { parseRequestedFilter } from '../topics/filter.js'
-import { TOO_MANY_LEVELS, topicFault } from '../topics/topic.js'
+import type { IConnectPacket, IDisconnectPacket, Packet } from 'mqtt-packet'
+import { topicFault } from '../topics/topic.js'
 import { NO_BYTES } from './bytes.js'
 import type { Frame } from './frame.js'
-import { CONNECT, DISCONNECT, PUBACK, PUBREC, SUBSCRIBE, UNSUBSCRIBE, type Version } from './packet.js'
+import { CONNECT, DISCONNECT, PUBACK, PUBREC, type Version } from './packet.js'
 import { Property, PropertyBlock, WILL } from './properties.js'
 import { Reason, reasonText } from './reasons.js'
 import { nameFault } from './utf8.js'
 
-// Every packet but PUBLISH: first the checks that mqtt-packet lacks, on the raw bytes, then mqtt-packet.
+// CONNECT, DISCONNECT and acknowledgements: first the checks that mqtt-packet lacks, on the raw bytes, then mqtt-packet.
 
 const block = new PropertyBlock()
 const PUBLISH_ACK_REASONS = [0x00, 0x10, 0x80, 0x83, 0x87, 0x90, 0x91, 0x97, 0x99]
@@ -105,37 +104,6 @@ function readWill(frame: Frame, version: Version): Buffer {
   if (fault !== undefined) frame.fail('will topic', fault, Reason.topicInvalid)
   frame.binary('will payload')
   return properties
-}
-
-export function readSubscribe(frame: Frame, version: Version): ISubscribePacket {
-  readFilters(frame, version, SUBSCRIBE, (shared) => {
-    const field = 'options byte'
-    const options = frame.byte(field)
-    if (options & (version === 5 ? 0xc0 : 0xfc)) frame.fail(field, 'sets reserved bits') // [MQTT-3.8.3-5]
-    if ((options & 0x03) === 0x03) frame.fail(field, 'asks for QoS 3', Reason.protocolError)
-    if ((options & 0x30) === 0x30) frame.fail(field, 'asks for retain handling 3', Reason.protocolError)
-    // [MQTT-3.8.3-4]
-    if (shared && options & 0x04) frame.fail(field, 'sets No Local on a shared subscription', Reason.protocolError)
-  })
-  return decode(frame, version)
-}
-
-export function readUnsubscribe(frame: Frame, version: Version): IUnsubscribePacket {
-  readFilters(frame, version, UNSUBSCRIBE)
-  return decode(frame, version)
-}
-
-function readFilters(frame: Frame, version: Version, type: number, readOptions?: (shared: boolean) => void): void {
-  frame.packetId()
-  if (version === 5) block.read(frame, type)
-  // [MQTT-3.8.3-2] [MQTT-3.10.3-2]
-  if (frame.at === frame.end) frame.fail('list of filters', 'is empty', Reason.protocolError, frame.at)
-  while (frame.at < frame.end) {
-    const parsed = parseRequestedFilter(frame.text('filter'))
-    // The depth limit is ours, not MQTT's, so it refuses that filter alone.
-    if (typeof parsed === 'string' && parsed !== TOO_MANY_LEVELS) frame.fail('filter', parsed)
-    readOptions?.(typeof parsed !== 'string' && parsed.group !== undefined)
-  }
 }
 
 export function readDisconnect(frame: Frame, version: Version): IDisconnectPacket {

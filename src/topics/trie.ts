@@ -1,6 +1,11 @@
 import { hashLevel, Level, levelKey, type Topic } from './topic.js'
 
 const FIRST_BUCKETS = 4
+/** What a node takes in memory besides its level's bytes, with its share of its parent's buckets. */
+const NODE_BYTES = 200
+
+/** How often the last match had to follow both a literal level and a `+`. */
+let forks = 0
 
 /** One level of the filters in a trie. */
 export class TrieNode<Value> extends Level {
@@ -60,7 +65,8 @@ export class TrieNode<Value> extends Level {
   }
 
   addChild(level: string): TrieNode<Value> {
-    const child = new TrieNode<Value>(levelKey(level), this)
+    // Copied, because a piece of a string keeps all of it in memory.
+    const child = new TrieNode<Value>(Buffer.from(level).toString('latin1'), this)
     if (level === '+') this.plus = child
     else if (level === '#') this.rest = child
     else {
@@ -116,6 +122,8 @@ export class Trie<Value> {
   size = 0
   /** Rises whenever a filter comes or goes. */
   version = 1
+  /** What its nodes take in memory. */
+  bytes = 0
 
   node(filter: string): TrieNode<Value> | undefined {
     let node: TrieNode<Value> | undefined = this.root
@@ -137,7 +145,7 @@ export class Trie<Value> {
   /** The filter's value, made by `create` if it has none. */
   ensure(filter: string, create: () => Value): Value {
     let node = this.root
-    for (const level of filter.split('/')) node = node.child(level) ?? node.addChild(level)
+    for (const level of filter.split('/')) node = node.child(level) ?? this.addNode(node, level)
     if (node.value === undefined) {
       node.value = create()
       this.size++
@@ -152,7 +160,20 @@ export class Trie<Value> {
     node.value = undefined
     this.size--
     this.version++
-    for (; node.parent && node.leaf && node.value === undefined; node = node.parent) node.parent.removeChild(node)
+    for (; node.parent && node.leaf && node.value === undefined; node = node.parent) {
+      node.parent.removeChild(node)
+      this.bytes -= NODE_BYTES + node.key.length
+    }
+  }
+
+  /** The most that `ensure` can add to `bytes`. */
+  static largestGrowth(levels: number, size: number): number {
+    return levels * NODE_BYTES + size
+  }
+
+  /** The work of the last `match` of any trie, in branches followed. */
+  static get lastForks(): number {
+    return forks
   }
 
   *values(node: TrieNode<Value> = this.root): Generator<Value> {
@@ -162,6 +183,7 @@ export class Trie<Value> {
 
   /** Writes the matching values at the start of `found`, which the caller reuses, and returns their number. */
   match(topic: Topic, found: Value[]): number {
+    forks = 0
     if (!topic.reserved) return walk(this.root, topic, 0, found, 0)
     topic.split()
     const first = this.root.literalFor(topic, 0)
@@ -173,6 +195,12 @@ export class Trie<Value> {
     const found: Value[] = []
     this.match(topic, found)
     return found
+  }
+
+  private addNode(parent: TrieNode<Value>, level: string): TrieNode<Value> {
+    const node = parent.addChild(level)
+    this.bytes += NODE_BYTES + node.key.length
+    return node
   }
 }
 
@@ -187,7 +215,10 @@ function walk<Value>(from: TrieNode<Value>, topic: Topic, depth: number, found: 
       break
     }
     const literal: TrieNode<Value> | undefined = node.literalFor(topic, index)
-    if (literal !== undefined && node.plus !== undefined) count = walk(node.plus, topic, index + 1, found, count)
+    if (literal !== undefined && node.plus !== undefined) {
+      forks++
+      count = walk(node.plus, topic, index + 1, found, count)
+    }
     node = literal ?? node.plus
   }
   return count

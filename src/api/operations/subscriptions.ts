@@ -50,12 +50,9 @@ export const subscriptions = {
       const { broker } = hub
       const added = await broker.turn.run(() => {
         const session = requireSession(hub, clientId)
-        const limit = broker.config.limits.subscriptions
-        const old = session.subscriptions.get(filter)
-        if (old === undefined && session.subscriptions.size >= limit) {
-          throw new ApiError(409, `${clientId} has ${limit} subscriptions already`, 'Raise limits.subscriptions.')
-        }
         const parsed = parseRequestedFilter(filter) as RequestedFilter
+        const refusal = broker.quota.refusalToSubscribe(session, filter, parsed)
+        if (refusal !== undefined) throw new ApiError(409, `${clientId} cannot have another subscription: ${refusal}`)
         const { allowed, partly } = session.permits.judgeFilter(parsed.filter)
         // One within its permits stays subject to them, so that a reload can still take it away.
         const options = { requested: filter, qos, trusted: !allowed || partly }

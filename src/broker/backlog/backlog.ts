@@ -1,16 +1,20 @@
 import type { Broker } from '../broker.js'
 import type { Contributor } from '../journal.js'
+import { COST, type MemoryAccount } from '../memory-budget.js'
 import type { Message } from '../message.js'
 import { readRecord, recordSize, writeRecord } from '../record.js'
 import type { Write } from '../store.js'
 import { Bodies, SEGMENT_BYTES } from './bodies.js'
-import { KEYS_PER_SEGMENT, LEDGER_ENTRY_BYTES, Ledger, Segment } from './segment.js'
-import { Slots } from './slots.js'
+import { MAX_REWRITTEN_BYTES, Regrouper } from './regroup.js'
+import { KEYS_PER_SEGMENT, LEDGER_ENTRY_BYTES, LEDGER_SLOTS, type Ledger, Segment } from './segment.js'
+import { SLOT_CELL_BYTES, SLOT_HEAP_BYTES, Slots } from './slots.js'
+import { TagTable } from './tag-table.js'
 
-const LEDGER_SLOTS = 256
 const SEGMENT_LEDGERS = 64
 /** What a slot costs in memory. */
-export const SLOT_BYTES = 64
+export const SLOT_BYTES = SLOT_CELL_BYTES + SLOT_HEAP_BYTES
+/** Past this, the store may have no room for a segment's old and new body at once. */
+const FULLEST_TO_REWRITE = 0.9
 /** A segment is looked at for compaction this long after one of its slots went: by then most segments are gone. */
 const SETTLE_MS = 2000
 const COMPACTIONS_A_TICK = 256
@@ -20,8 +24,9 @@ const COMPACTIONS_A_TICK = 256
  * Stored segments go to disk with each commit; loose ones, for clean sessions and QoS 0, stay in memory.
  */
 export class Backlog implements Contributor {
-  readonly slots = new Slots()
+  readonly slots: Slots
   readonly bodies: Bodies
+  readonly regrouper = new Regrouper(this)
   storedBytes = 0
   looseBytes = 0
   /** The oldest first. */
@@ -33,8 +38,17 @@ export class Backlog implements Contributor {
   private readonly thinned = new Map<Segment, number>()
   private lastThinned: Segment | undefined = undefined
   private nextId = 1
+  private readonly account: MemoryAccount
+  private readonly storedTags = new TagTable((bytes) => {
+    this.account.bytes += bytes
+  })
+  private readonly looseTags = new TagTable((bytes) => {
+    this.looseBytes += bytes
+  })
 
   constructor(private readonly broker: Broker) {
+    this.account = broker.memory.backlog
+    this.slots = new Slots({ stored: this.storedTags, loose: this.looseTags })
     this.bodies = new Bodies(broker)
   }
 
@@ -70,7 +84,7 @@ export class Backlog implements Contributor {
     ledger.remove(slot)
     this.slots.give(slot)
     this.touchLedger(ledger)
-    this.count(segment, segment.stored ? -LEDGER_ENTRY_BYTES : -SLOT_BYTES)
+    this.countSlots(segment, -1)
     if (--segment.live === 0 && !segment.onDisk) this.discard(segment)
     else if (segment !== this.lastThinned) this.noteThinned(segment)
   }
@@ -118,26 +132,49 @@ export class Backlog implements Contributor {
       this.thinned.delete(segment)
       this.compact(segment)
     }
+    if (this.bodies.failure !== undefined) this.regrouper.finish()
     this.bodies.retry()
     this.slots.shrink()
   }
 
+  mayRewrite(segment: Segment): boolean {
+    const { quota, store } = this.broker
+    if (segment === this.openStored || quota.diskFullness >= FULLEST_TO_REWRITE) return false
+    return (quota.storeFailure ?? store.shortageAfter?.(MAX_REWRITTEN_BYTES)) === undefined
+  }
+
+  refill(segment: Segment, body: Buffer, slots: number[]): void {
+    const { size, ledgers } = segment
+    const { length } = ledgers
+    segment.refill(body, slots)
+    this.storedBytes += segment.size - size
+    this.account.bytes += COST.ledger * (ledgers.length - length)
+    this.touchSegment(segment)
+    this.bodies.cache(segment)
+  }
+
+  afterCommit(then: () => void): void {
+    this.broker.saved().then(then, then)
+  }
+
   /** Reads the ledgers, but no bodies. Slots come in the order they were made. */
-  async restore(found: (slot: number) => void): Promise<void> {
+  async restore(found: (slot: number) => void, checkMemory: () => Promise<void>): Promise<void> {
     let segment: Segment | undefined
     for await (const rows of this.broker.store.read('ledgers')) {
+      await checkMemory()
       for (const { key, value } of rows) {
         const page = key % KEYS_PER_SEGMENT
         if (page === 0) {
           segment = new Segment(this.slots, key / KEYS_PER_SEGMENT, true)
           segment.restoreHeader(value)
-          this.storedSegments.add(segment)
+          this.addStored(segment)
           this.storedBytes += segment.size
           this.nextId = segment.id + 1
           this.noteThinned(segment)
         } else if (segment?.firstKey === key - page) {
-          const ledger = segment.restoreLedger(page, value)
-          this.storedBytes += LEDGER_ENTRY_BYTES * ledger.length
+          const ledger = segment.restoreLedger(page, value, this.storedTags)
+          this.account.bytes += COST.ledger
+          this.countSlots(segment, ledger.length)
           for (let slot = ledger.first; slot !== 0; slot = ledger.after(slot)) found(slot)
         } else {
           this.broker.journal.remove('ledgers', key)
@@ -146,6 +183,7 @@ export class Backlog implements Contributor {
         }
       }
     }
+    this.storedTags.endRestore()
     await this.discardHeadless(this.nextId * KEYS_PER_SEGMENT, undefined)
     for (const each of this.storedSegments) if (each.live === 0) this.touchSegment(each)
   }
@@ -167,7 +205,7 @@ export class Backlog implements Contributor {
     const segment = new Segment(this.slots, stored ? this.nextId++ : 0, stored)
     if (stored) {
       this.openStored = segment
-      this.storedSegments.add(segment)
+      this.addStored(segment)
       if (open !== undefined) this.bodies.cache(open)
     } else this.openLoose = segment
     if (open !== undefined) this.noteThinned(open)
@@ -177,8 +215,8 @@ export class Backlog implements Contributor {
   private takeSlot(segment: Segment): number {
     let ledger = segment.lastLedger
     if (ledger === undefined || ledger.length === LEDGER_SLOTS) {
-      ledger = new Ledger(this.slots, segment, segment.nextPage++)
-      segment.ledgers.push(ledger)
+      ledger = segment.addLedger()
+      if (segment.stored) this.account.bytes += COST.ledger
       segment.lastLedger = ledger
     }
     const slot = this.slots.take(ledger, undefined, segment.stored ? this.broker.journal.grace.owe() : undefined)
@@ -186,7 +224,7 @@ export class Backlog implements Contributor {
     segment.live++
     if (segment.stored) this.broker.journal.pendingBytes += LEDGER_ENTRY_BYTES
     this.touchLedger(ledger)
-    this.count(segment, segment.stored ? LEDGER_ENTRY_BYTES : SLOT_BYTES)
+    this.countSlots(segment, 1)
     return slot
   }
 
@@ -206,6 +244,18 @@ export class Backlog implements Contributor {
     else this.looseBytes += bytes
   }
 
+  private countSlots(segment: Segment, change: number): void {
+    if (segment.stored) {
+      this.storedBytes += change * LEDGER_ENTRY_BYTES
+      this.account.bytes += change * SLOT_BYTES
+    } else this.looseBytes += change * SLOT_BYTES
+  }
+
+  private addStored(segment: Segment): void {
+    this.storedSegments.add(segment)
+    this.account.bytes += COST.segment
+  }
+
   private noteThinned(segment: Segment): void {
     this.lastThinned = segment
     if (!this.thinned.has(segment)) this.thinned.set(segment, this.broker.turn.now)
@@ -218,7 +268,7 @@ export class Backlog implements Contributor {
     if (segment.stored && segment.id === this.nextId - 1) this.nextId--
     this.count(segment, -segment.size)
     this.changed.delete(segment)
-    this.storedSegments.delete(segment)
+    if (this.storedSegments.delete(segment)) this.account.bytes -= COST.segment + COST.ledger * segment.ledgers.length
     this.thinned.delete(segment)
     this.bodies.release(segment)
   }

@@ -2,10 +2,12 @@ import { copyBytes } from '../../mqtt/bytes.js'
 import type { Write } from '../store.js'
 import type { Tag } from '../subscription.js'
 import { Chain, SAVED_CELLS, type Slots } from './slots.js'
+import type { TagTable } from './tag-table.js'
 
 /** A row's key is its segment's id times this, plus the number of its chunk or ledger. */
 export const KEYS_PER_SEGMENT = 2 ** 20
 export const LEDGER_ENTRY_BYTES = 4 * (SAVED_CELLS + 1)
+export const LEDGER_SLOTS = 256
 
 /** Who is owed which records of a segment. It is small, because it is saved whole whenever a slot changes. */
 export class Ledger extends Chain {
@@ -36,6 +38,8 @@ export class Segment {
   onDisk = false
   /** Some of its body is not in the store. */
   lost = false
+  /** Sorting it by session has been tried. */
+  regrouped = false
   /** The last commit that may be reading `bytes`. */
   savedIn = 0
   /** The last record, which the next recipient of the same message shares. */
@@ -81,9 +85,27 @@ export class Segment {
       }
       slots.moveRecord(slot, start)
     }
-    for (const ledger of this.ledgers) ledger.changed = true
-    this.bytes = kept
-    this.compacted = true
+    this.replaceBody(kept)
+  }
+
+  /** Takes another body, with the slots that point into it. Its old slots must all go to some segment in the same turn. */
+  refill(body: Buffer, taken: number[]): void {
+    for (const ledger of this.ledgers) ledger.clear()
+    for (const [index, slot] of taken.entries()) {
+      const ledger = this.ledgers[Math.floor(index / LEDGER_SLOTS)] ?? this.addLedger()
+      this.slots.moveToLedger(slot, ledger)
+      ledger.push(slot)
+    }
+    this.live = taken.length
+    this.size = body.length
+    this.replaceBody(body)
+  }
+
+  addLedger(page = this.nextPage): Ledger {
+    const ledger = new Ledger(this.slots, this, page)
+    this.nextPage = page + 1
+    this.ledgers.push(ledger)
+    return ledger
   }
 
   /** Adds the writes that bring the disk up to date. */
@@ -113,11 +135,12 @@ export class Segment {
     this.onDisk = true
   }
 
-  restoreLedger(page: number, row: Buffer): Ledger {
-    const ledger = new Ledger(this.slots, this, page)
+  restoreLedger(page: number, row: Buffer, table: TagTable): Ledger {
+    const ledger = this.addLedger(page)
     const view = new DataView(row.buffer, row.byteOffset, row.length)
     const tagsAt = 4 + row.readUInt32LE(0) * LEDGER_ENTRY_BYTES
-    const tags: Tag[] = tagsAt < row.length ? JSON.parse(row.toString('utf8', tagsAt)) : []
+    const saved: Tag[] = tagsAt < row.length ? JSON.parse(row.toString('utf8', tagsAt)) : []
+    const tags = saved.map((tag) => table.intern(tag))
     for (let at = 4; at < tagsAt; at += LEDGER_ENTRY_BYTES) {
       const tag = view.getInt32(at, true)
       const slot = this.slots.take(ledger, tag === 0 ? undefined : tags[tag - 1], undefined)
@@ -125,9 +148,14 @@ export class Segment {
       ledger.push(slot)
     }
     ledger.onDisk = true
-    this.ledgers.push(ledger)
     this.live += ledger.length
     return ledger
+  }
+
+  private replaceBody(body: Buffer): void {
+    for (const ledger of this.ledgers) ledger.changed = true
+    this.bytes = body
+    this.compacted = true
   }
 
   private *records(): Generator<number> {

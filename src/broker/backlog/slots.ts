@@ -2,6 +2,7 @@ import type { QoS } from '../../mqtt/packet.js'
 import type { Batch } from '../grace.js'
 import type { Tag } from '../subscription.js'
 import type { Ledger } from './segment.js'
+import type { TagTable } from './tag-table.js'
 
 // A slot's cells. The first four link it into two chains; the rest are what a ledger saves.
 const QUEUE_LINKS = 0
@@ -14,6 +15,9 @@ const ADDED = 8
 const EXPIRES = 9
 const STRIDE = 10
 export const SAVED_CELLS = STRIDE - OWNER
+/** A slot's cells, which lie outside the heap, and its places in the three arrays, which grow by half at a time. */
+export const SLOT_CELL_BYTES = 4 * STRIDE
+export const SLOT_HEAP_BYTES = 32
 
 const PACKET_ID = 0xffff
 const QOS_SHIFT = 16
@@ -40,6 +44,8 @@ export class Slots {
   private batches: (Batch | undefined)[] = [undefined]
   private firstFree = 0
 
+  constructor(private readonly tagTables: { stored: TagTable; loose: TagTable }) {}
+
   take(ledger: Ledger | undefined, tag: Tag | undefined, batch: Batch | undefined): number {
     const slot = this.firstFree === 0 ? this.ledgers.length : this.firstFree
     if ((slot + 1) * STRIDE > this.cells.length) {
@@ -48,8 +54,9 @@ export class Slots {
       this.cells = grown
     }
     if (this.firstFree !== 0) this.firstFree = this.cells[slot * STRIDE]
+    else this.tags[slot] = undefined
     this.ledgers[slot] = ledger
-    this.tags[slot] = tag
+    if (tag !== undefined) this.setTag(slot, tag)
     this.batches[slot] = batch
     this.cells[slot * STRIDE + FLAGS] = this.cells[slot * STRIDE + SIZE] = 0
     this.cells[slot * STRIDE + EXPIRES] = NEVER
@@ -58,7 +65,8 @@ export class Slots {
   }
 
   give(slot: number): void {
-    this.ledgers[slot] = this.tags[slot] = this.batches[slot] = undefined
+    if (this.tags[slot] !== undefined) this.setTag(slot, undefined)
+    this.ledgers[slot] = this.batches[slot] = undefined
     this.cells[slot * STRIDE] = this.firstFree
     this.firstFree = slot
     this.count--
@@ -88,7 +96,7 @@ export class Slots {
   address(slot: number, owner: number, qos: QoS, retain: boolean, tag: Tag | undefined): void {
     this.cells[slot * STRIDE + OWNER] = owner
     this.cells[slot * STRIDE + FLAGS] = (qos << QOS_SHIFT) | (retain ? RETAIN : 0)
-    this.tags[slot] = tag
+    if (tag !== this.tags[slot]) this.setTag(slot, tag)
   }
 
   /** None for a place in a queue that stands for no message. */
@@ -143,6 +151,9 @@ export class Slots {
     return this.flags(slot) >> PRIORITY_SHIFT
   }
 
+  moveToLedger(slot: number, ledger: Ledger): void {
+    this.ledgers[slot] = ledger
+  }
   moveRecord(slot: number, offset: number): void {
     this.cells[slot * STRIDE + OFFSET] = offset
   }
@@ -173,6 +184,14 @@ export class Slots {
     this.markQueued(slot, false)
   }
 
+  private setTag(slot: number, tag: Tag | undefined): void {
+    const table = this.ledgers[slot]?.segment.stored ? this.tagTables.stored : this.tagTables.loose
+    const old = this.tags[slot]
+    if (old !== undefined) table.release(old)
+    if (tag !== undefined) table.hold(tag)
+    this.tags[slot] = tag
+  }
+
   private flags(slot: number): number {
     return this.cells[slot * STRIDE + FLAGS]
   }
@@ -195,6 +214,10 @@ export class Chain {
   /** 0 at the end. */
   after(slot: number): number {
     return this.slots.cells[slot * STRIDE + this.links + 1]
+  }
+
+  clear(): void {
+    this.first = this.last = this.length = 0
   }
 
   push(slot: number): void {

@@ -70,7 +70,7 @@ export class Retry {
       ({ deadLetters, identity }) => deadLetters.subscriptions && access.permitsOf(identity, clientId),
     )
     if (queue === undefined || bridge !== undefined || sessions.get(clientId) !== undefined) return
-    const refusal = sessions.checkRoom(clientId, DEFAULT_SESSION_EXPIRY, false)
+    const refusal = sessions.checkRoom(clientId, queue.identity, DEFAULT_SESSION_EXPIRY, 0)
     if (refusal !== undefined) return
     // With the default expiry, the letters come back here if the client never does.
     const session = sessions.adopt({

@@ -8,8 +8,10 @@ import { withPort } from '../../text/phrases.js'
 import { MAX_ALIASES } from '../aliases.js'
 import type { Connection } from '../connection.js'
 import { type Ending, ending } from '../endings.js'
+import { textBytes } from '../memory-budget.js'
 import { Message } from '../message.js'
 import { Origin } from '../origin.js'
+import { recordSize } from '../record.js'
 import type { Session } from '../session.js'
 
 /** The most that CONNACK takes, and what an assigned client id adds. */
@@ -33,6 +35,8 @@ export const expiryOf = (seconds: number): number =>
 /** CONNECT, step by step: read, check, log in, check the will, claim the session, answer. */
 export function onConnect(connection: Connection, frame: Frame): void {
   const packet = read(connection, frame)
+  // The packet is kept during the login, and its names in several encodings afterwards.
+  connection.charge(2 * (frame.end - frame.start) + 8 * (textBytes(packet.clientId) + textBytes(packet.username)))
   const refusal = checkRequest(connection, packet)
   if (refusal !== undefined) return connection.close(refusal)
   const { access } = connection.broker
@@ -69,6 +73,9 @@ function checkRequest({ broker, sender, bridge }: Connection, packet: Connect): 
   const replaces = broker.sessions.get(packet.clientId)?.connection !== undefined
   if (broker.sessions.online >= connections && !replaces && bridge === undefined) {
     return ending('connection-limit', `${connections} clients are connected (limits.connections)`)
+  }
+  if (broker.memory.connections.overdraft > 0 && !replaces && bridge === undefined) {
+    return ending('state-limit', `there is no memory for more than ${broker.sessions.online} clients (limits.state)`)
   }
   return undefined
 }
@@ -116,7 +123,8 @@ function admit(connection: Connection, request: Request): void {
   const permits = permitsOrClose(connection, request)
   if (permits === undefined) return
   const refusal =
-    broker.sessions.checkOwner(clientId, identity) ?? broker.sessions.checkRoom(clientId, expiry, will !== undefined)
+    broker.sessions.checkOwner(clientId, identity) ??
+    broker.sessions.checkRoom(clientId, identity, expiry, will === undefined ? 0 : recordSize(will))
   if (refusal !== undefined) return connection.close(refusal)
   const { session, resumed, written } = broker.sessions.claim(connection, identity, permits, expiry)
   if (will) broker.wills.set(session, will, 1000 * (packet.will?.properties?.willDelayInterval ?? 0))

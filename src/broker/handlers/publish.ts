@@ -47,7 +47,12 @@ function isNew(connection: Connection, session: Session, packetId: number): bool
     connection.sender.ack(PUBREC, packetId, Reason.success)
     return false
   }
-  if (session.unreleased.size < unreleased) return true
+  const { size, hasRoom } = session.unreleased
+  if (size < unreleased && hasRoom) return true
+  if (size < unreleased) {
+    connection.close(ending('state-limit', `there is no memory for over ${size} QoS 2 packet ids (limits.state)`))
+    return false
+  }
   connection.close(ending('unreleased-limit', `over ${unreleased} QoS 2 messages await PUBREL (limits.unreleased)`))
   return false
 }

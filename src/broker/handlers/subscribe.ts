@@ -1,35 +1,76 @@
 import type { Verdict } from '../../auth/access.js'
-import { readSubscribe, readUnsubscribe } from '../../mqtt/control.js'
 import type { Frame } from '../../mqtt/frame.js'
 import { Reason } from '../../mqtt/reasons.js'
+import { type FilterEntry, FilterReader } from '../../mqtt/subscribe.js'
 import { parseRequestedFilter } from '../../topics/filter.js'
 import type { Connection } from '../connection.js'
+import { ending } from '../endings.js'
 import type { SubscribeRequest } from '../hooks.js'
 import type { Session } from '../session.js'
 
 /** What a filter counts for in a turn's work, where a delivery counts one. */
 const FILTER_COST = 100
+/** A longer list is handled in parts of this size, with other clients' packets in between. */
+const FILTERS_A_TURN = 1024
+const FILTER_BYTES_A_TURN = 32 * 1024
+
+/** Handles some of a packet's filters, now or after a hook, and passes on their reason codes. */
+type HandleFilters = (entries: FilterEntry[], then: (codes: number[]) => void) => void
 
 export function onSubscribe(connection: Connection, session: Session, frame: Frame): void {
-  const { messageId, subscriptions, properties } = readSubscribe(frame, connection.sender.version)
-  const requests = subscriptions.map(
-    ({ topic, qos, nl = false, rap = false, rh = 0 }): SubscribeRequest => ({
-      requested: topic,
-      qos,
-      noLocal: nl,
-      retainAsPublished: rap,
-      retainHandling: rh,
-      identifier: properties?.subscriptionIdentifier,
-      verdict: judge(session, topic),
-    }),
-  )
-  const answer = (): void => {
-    const granted = requests.map((request) => grant(connection, session, request))
-    reply(connection, session, { cmd: 'suback', messageId, granted })
+  handleInParts(connection, session, frame, 'suback', (entries, then) => {
+    const requests = entries.map((entry): SubscribeRequest => ({ ...entry, verdict: judge(session, entry.requested) }))
+    const answer = (): void => then(requests.map((request) => grant(connection, session, request)))
+    const { subscribe } = connection.broker.hooks
+    if (subscribe === undefined) answer()
+    else connection.suspend(subscribe(session, requests), answer)
+  })
+}
+
+export function onUnsubscribe(connection: Connection, session: Session, frame: Frame): void {
+  const { subscriptions, hooks } = connection.broker
+  const remove = (filter: string | undefined): number => {
+    if (filter === undefined) return Reason.implementationSpecific
+    return subscriptions.unsubscribe(session, filter) ? Reason.success : Reason.noSubscriptionExisted
   }
-  const { subscribe } = connection.broker.hooks
-  if (subscribe === undefined) answer()
-  else connection.suspend(subscribe(session, requests), answer)
+  handleInParts(connection, session, frame, 'unsuback', (entries, then) => {
+    const filters = entries.map(({ requested }) => requested)
+    if (hooks.unsubscribe === undefined) then(filters.map(remove))
+    else connection.suspend(hooks.unsubscribe(session, filters), (reviewed) => then(reviewed.map(remove)))
+  })
+}
+
+function handleInParts(
+  connection: Connection,
+  session: Session,
+  frame: Frame,
+  cmd: 'suback' | 'unsuback',
+  handle: HandleFilters,
+): void {
+  const { sender, broker } = connection
+  const reader = new FilterReader(frame, sender.version)
+  const take = (): FilterEntry[] => reader.take(FILTERS_A_TURN, FILTER_BYTES_A_TURN)
+  const first = take()
+  // The packet, and a number for each of its filters.
+  const held = reader.done ? 0 : 4 * (frame.end - frame.start)
+  if (held > 0) {
+    if (broker.memory.connections.room < held)
+      return connection.close(ending('state-limit', 'there is no memory for so long a list of filters (limits.state)'))
+    reader.keep()
+    connection.charge(held)
+  }
+  const granted: number[] = []
+  const next = (codes: number[]): void => {
+    granted.push(...codes)
+    broker.turn.spent += FILTER_COST * codes.length
+    if (!reader.done) return connection.suspend(Promise.resolve(), () => handle(take(), next))
+    connection.charge(-held)
+    const reply = (): void => sender.control({ cmd, messageId: reader.packetId, granted })
+    if (session.stored) sender.holdForCommit()
+    if (broker.peers === undefined) reply()
+    else connection.suspend(broker.peers.caughtUp(), reply)
+  }
+  handle(first, next)
 }
 
 function judge(session: Session, requested: string): Verdict {
@@ -47,36 +88,8 @@ function grant({ broker, sender }: Connection, session: Session, request: Subscr
   const parsed = parseRequestedFilter(request.requested)
   if (typeof parsed === 'string') return refuse({ allowed: false, why: `the filter ${parsed}` }, Reason.filterInvalid)
   if (!request.verdict.allowed) return refuse(request.verdict, Reason.notAuthorized)
-  const { subscriptions: limit } = broker.config.limits
-  if (session.subscriptions.size >= limit && !session.subscriptions.has(request.requested)) {
-    return refuse({ allowed: false, why: `it has ${limit} subscriptions (limits.subscriptions)` }, Reason.quotaExceeded)
-  }
+  const why = broker.quota.refusalToSubscribe(session, request.requested, parsed)
+  if (why !== undefined) return refuse({ allowed: false, why }, Reason.quotaExceeded)
   broker.subscriptions.subscribe(session, request, parsed)
   return request.qos
-}
-
-export function onUnsubscribe(connection: Connection, session: Session, frame: Frame): void {
-  const { messageId, unsubscriptions } = readUnsubscribe(frame, connection.sender.version)
-  const { subscriptions, hooks } = connection.broker
-  const answer = (filters: (string | undefined)[]): void => {
-    const granted = filters.map((filter) => {
-      if (filter === undefined) return Reason.implementationSpecific
-      return subscriptions.unsubscribe(session, filter) ? Reason.success : Reason.noSubscriptionExisted
-    })
-    reply(connection, session, { cmd: 'unsuback', messageId, granted })
-  }
-  if (hooks.unsubscribe === undefined) answer(unsubscriptions)
-  else connection.suspend(hooks.unsubscribe(session, unsubscriptions), answer)
-}
-
-function reply(
-  connection: Connection,
-  session: Session,
-  packet: { cmd: 'suback' | 'unsuback'; messageId?: number; granted: number[] },
-): void {
-  const { sender, broker } = connection
-  broker.turn.spent += FILTER_COST * packet.granted.length
-  if (session.stored) sender.holdForCommit()
-  if (broker.peers === undefined) sender.control(packet)
-  else connection.suspend(broker.peers.caughtUp(), () => sender.control(packet))
 }

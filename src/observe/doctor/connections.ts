@@ -44,6 +44,7 @@ const FAULTS: Partial<Record<Ended['code'], [code: FindingCode, what: string, fi
   'connection-limit': ['limit-reached', 'is turned away', LIMIT_FIX],
   'session-limit': ['limit-reached', 'is turned away', LIMIT_FIX],
   'unreleased-limit': ['limit-reached', 'is cut off', LIMIT_FIX],
+  'state-limit': ['limit-reached', 'is turned away', LIMIT_FIX],
   'memory-limit': ['limit-reached', 'is cut off', LIMIT_FIX],
   'store-failing': ['limit-reached', 'is turned away', 'Free or repair the disk that holds storage.dir.'],
 }

@@ -95,6 +95,7 @@ const FIXES: Partial<Record<DropReason, string>> = {
   'invalid-copy': "Correct the route's target, under subscriptions.",
   'store-failing': 'Free or repair the disk that holds storage.dir.',
   'rate-limit': 'Have the client publish less often, or raise limits.rate.',
+  'state-full': 'Drain or delete sessions and retained messages, or give the broker more memory: see limits.state.',
   'retained-full': 'Delete some with `hubctl retained delete`, or raise limits.retained.',
   'cut-off': 'Restore the link to NATS, which `hubctl cluster status` shows.',
 }

@@ -116,6 +116,7 @@ function limitCounts({ drops, endings, subscriptionsOverLimit }: Counters): Reco
   return {
     connections: endings['connection-limit'],
     logins: endings.busy,
+    state: drops['state-full'] + endings['state-limit'],
     memory: drops['memory-full'] + endings['memory-limit'],
     'packet-size': endings['oversize-packet'],
     queue: drops['queue-full'] + drops['queue-length'],
@@ -142,6 +143,8 @@ export function holdingFigures(broker: Broker, store: { fileBytes: number }): Fi
     stat('storage/failing', '1 while the store cannot be written', () => Number(quota.storeFailure !== undefined)),
     stat('memory/queues/bytes', 'Bytes that wait in memory for clients', () => backlog.looseBytes),
     stat('memory/input/bytes', 'Bytes of unfinished packets from clients', () => broker.inboxes.bytes),
+    stat('memory/state/bytes', 'Bytes that count against limits.state', () => broker.memory.bytes),
+    stat('memory/state/limit/bytes', 'limits.state', () => broker.memory.limit),
     stat('memory/limit/bytes', 'limits.memory', () => broker.config.limits.memory),
   ]
 }

@@ -58,6 +58,20 @@ const BROKER_MARKS: Watermark<Watched>[] = [
     summary: (percent, { broker }) => `${broker.retained.count} retained messages take ${percent} of limits.retained`,
   },
   {
+    id: 'state_high_watermark',
+    severity: 'critical',
+    title: 'Memory for sessions and stored messages is running out',
+    fix: 'Drain or delete sessions and retained messages, or give the broker more memory: see limits.state.',
+    high: 0.9,
+    low: 0.8,
+    level: ({ broker: { memory } }) => 1 - memory.unclaimed / memory.limit,
+    summary: (_percent, { broker: { memory } }) => {
+      const [name, { bytes }] = Object.entries(memory.accounts).reduce((a, b) => (b[1].bytes > a[1].bytes ? b : a))
+      const mib = (amount: number): string => `${Math.round(amount / 2 ** 20)} MiB`
+      return `${mib(memory.bytes)} of limits.state (${mib(memory.limit)}) are in use, ${mib(bytes)} of them for ${name}`
+    },
+  },
+  {
     id: 'memory_high_watermark',
     severity: 'warning',
     title: 'Messages are piling up in memory',
