@@ -1,5 +1,5 @@
 import { ApiServer } from './api/server.js'
-import { type AccessRules, createAccess } from './auth/rules.js'
+import { type AccessRules, createAccess, createAccessInSlices } from './auth/rules.js'
 import { Bridges } from './bridge/bridges.js'
 import { Broker, TICK_MS } from './broker/broker.js'
 import { Signal } from './broker/events.js'
@@ -10,12 +10,13 @@ import type { Cluster } from './cluster/cluster.js'
 import type { MemberStore } from './cluster/member-store.js'
 import { applyChanges, type Changes } from './config/changes.js'
 import type { ClusterConfig, Config } from './config/config.js'
-import { type Diagnostic, loadConfig, type Overrides } from './config/load.js'
+import type { Diagnostic, LoadedConfig, Overrides } from './config/load.js'
 import { logEvents } from './observe/event-log.js'
 import { Inspector } from './observe/inspector.js'
 import { createLog, type HubLog } from './observe/log.js'
 import { Monitor } from './observe/monitor.js'
 import { Serial } from './pacing/serial.js'
+import { Slices } from './pacing/slices.js'
 import { within } from './pacing/within.js'
 import { Plugins } from './plugins/plugins.js'
 import { type LmdbStore, openStore } from './store/lmdb-store.js'
@@ -172,15 +173,20 @@ export class Hub {
     await service.start?.()
   }
 
-  private async apply(given: Config | undefined): Promise<ReloadResult> {
+  private async readConfigFile(): Promise<LoadedConfig> {
     const { file } = this.config
-    if (this.stopping) throw new UserError('The broker is shutting down')
-    if (given === undefined && file === undefined) {
+    if (file === undefined) {
       throw new UserError('This broker was started without a config file', 'Restart it with --config FILE.')
     }
-    const loaded = given ? { config: given, diagnostics: [] } : loadConfig(file, this.options.overrides, true)
-    const { config, ...changes } = applyChanges(this.config, loaded.config)
-    const access = createAccess(config, this.access)
+    const { loadInBackground } = await import('./config/load-in-background.js')
+    return loadInBackground({ file, overrides: this.options.overrides })
+  }
+
+  private async apply(given: Config | undefined): Promise<ReloadResult> {
+    const loaded = given ? { config: given, diagnostics: [] } : await this.readConfigFile()
+    const { config, ...changes } = await applyChanges(this.config, loaded.config)
+    const access = await createAccessInSlices(config, this.access)
+    if (this.stopping) throw new UserError('The broker is shutting down')
     const staged: Staged[] = []
     try {
       for (const service of this.services) if (service.stage) staged.push(await service.stage(config))
@@ -191,6 +197,7 @@ export class Hub {
       this.log.reload(this.config.logger)
       throw error
     }
+    await new Slices().each(config.routes, (route) => this.broker.subscriptions.routes.prepare(route))
     this.access = access
     await Promise.all([this.broker.reconfigure(config, access), ...staged.map((each) => each.commit())])
     for (const service of this.services) await service.reload?.(config)

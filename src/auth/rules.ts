@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Config, PermitRule, PrincipalConfig } from '../config/config.js'
+import { Slices } from '../pacing/slices.js'
 import type { Topic } from '../topics/topic.js'
 import {
   type Access,
@@ -45,7 +46,16 @@ export interface AccessRules extends Access {
 
 /** On a reload, pass the `previous` rules: checked passwords and counts of failures carry over. */
 export function createAccess(config: Config, previous?: Access): AccessRules {
-  return new ConfiguredAccess(config, previous instanceof ConfiguredAccess ? previous : undefined)
+  const access = new ConfiguredAccess(config, previous)
+  for (const principal of config.principals) access.add(principal)
+  return access
+}
+
+/** `createAccess`, while the broker goes on serving. */
+export async function createAccessInSlices(config: Config, previous: Access): Promise<AccessRules> {
+  const access = new ConfiguredAccess(config, previous)
+  await new Slices().each(config.principals, (principal) => access.add(principal))
+  return access
 }
 
 /** A principal, or `anonymous`. Most of 10,000 may never connect, so nothing is compiled until it is needed. */
@@ -110,24 +120,26 @@ class ConfiguredAccess implements AccessRules {
   private readonly open: boolean
   private readonly plugins: string[]
   /** The slowest hash in use. Every failure takes as long as it does, so that timing tells no user names. */
-  private readonly slowest: StoredPassword
+  private slowest = parsePassword('')
   private readonly checker: PasswordChecker
   private readonly throttle: Throttle
   private delayed = 0
 
-  constructor(config: Config, previous: ConfiguredAccess | undefined) {
+  /** Each of the config's principals must be added before it is used. */
+  constructor(config: Config, before: Access | undefined) {
+    const previous = before instanceof ConfiguredAccess ? before : undefined
     this.checker = previous?.checker ?? new PasswordChecker()
     this.throttle = previous?.throttle ?? new Throttle()
-    this.slowest = parsePassword('')
-    for (const principal of config.principals) {
-      const account = accountOf(principal)
-      this.users.set(principal.username, account)
-      if (account.claim !== undefined) this.byClaim.set(account.claim, account)
-      if (account.password && account.password.cost > this.slowest.cost) this.slowest = account.password
-    }
     this.anonymous = config.anonymous && new Account(config.anonymous)
     this.plugins = [EMBEDDER, ...config.plugins.map(({ name }) => name)]
-    this.open = this.users.size === 0 && !this.anonymous
+    this.open = config.principals.length === 0 && !this.anonymous
+  }
+
+  add(principal: PrincipalConfig): void {
+    const account = accountOf(principal)
+    this.users.set(principal.username, account)
+    if (account.claim !== undefined) this.byClaim.set(account.claim, account)
+    if (account.password && account.password.cost > this.slowest.cost) this.slowest = account.password
   }
 
   login({ username, password, peer }: Credentials, gone: () => boolean): Eventually<Login> {

@@ -224,7 +224,7 @@ export class Broker {
 
   private applyConfig(): void {
     this.memory.limit = this.config.limits.state
-    this.subscriptions.setRoutes(this.config.routes)
+    this.subscriptions.routes.set(this.config.routes)
     this.priorities = new Trie()
     for (const { topic, priority } of this.config.sessions.priorities) this.priorities.ensure(topic, () => priority)
     this.shareMemory()

@@ -1,4 +1,3 @@
-import type { RouteConfig } from '../config/config.js'
 import { lowerQos } from '../mqtt/packet.js'
 import { parseRequestedFilter, type RequestedFilter } from '../topics/filter.js'
 import type { Topic } from '../topics/topic.js'
@@ -8,7 +7,8 @@ import type { Courier } from './courier.js'
 import { COST, textBytes } from './memory-budget.js'
 import { Message } from './message.js'
 import type { RecentTopic } from './recent-topics.js'
-import { Route } from './route.js'
+import type { Route } from './route.js'
+import { RouteTable } from './route-table.js'
 import type { Session } from './session.js'
 import { SharedGroup } from './shared-group.js'
 import { type SavedSubscription, Subscription, type SubscriptionOptions } from './subscription.js'
@@ -38,7 +38,10 @@ export class Subscriptions {
   /** Of this node's sessions. */
   count = 0
   private readonly found: Audience[] = []
-  private routed: Audience[] = []
+  readonly routes = new RouteTable<Audience>(
+    { ensure: (filter) => this.audienceOf(filter), prune: (audience) => this.prune(audience) },
+    (work) => this.broker.turn.clock.defer(work),
+  )
   private lastKey = 0
 
   constructor(private readonly broker: Broker) {}
@@ -134,19 +137,6 @@ export class Subscriptions {
     this.enter(subscription)
     this.list(subscription)
     if (saved.replaying) this.broker.pump.startReplay(subscription)
-  }
-
-  setRoutes(routes: RouteConfig[]): void {
-    for (const audience of new Set(this.routed)) {
-      audience.routes = undefined
-      this.prune(audience)
-    }
-    this.routed = routes.map((config) => {
-      const audience = this.audienceOf(config.source)
-      audience.routes ??= []
-      audience.routes.push(new Route(config))
-      return audience
-    })
   }
 
   /** Gives a slot whose session ended to another member of its group. False if it cannot. */

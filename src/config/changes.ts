@@ -1,3 +1,4 @@
+import { Slices } from '../pacing/slices.js'
 import type { Config } from './config.js'
 
 export interface Changes {
@@ -28,7 +29,7 @@ const SECTIONS = [
 ] as const
 
 /** The config to run on after a reload, which keeps what only a restart can change, and how it differs. */
-export function applyChanges(running: Config, wanted: Config): Changes & { config: Config } {
+export async function applyChanges(running: Config, wanted: Config): Promise<Changes & { config: Config }> {
   const { name, listen, cluster } = running
   const api = running.api && { listen: running.api.listen, tokens: wanted.api?.tokens ?? [] }
   const config = { ...wanted, name, listen, cluster, api, storage: { ...wanted.storage, dir: running.storage.dir } }
@@ -38,23 +39,32 @@ export function applyChanges(running: Config, wanted: Config): Changes & { confi
     ...(running.api?.listen === wanted.api?.listen ? [] : ['api.listen']),
   ]
   const changed = [
-    ...listChanges(running.principals, config.principals, ({ username }) => `user ${username}`),
-    ...listChanges(running.routes, config.routes, ({ source, target }) => `route ${source} -> ${target}`),
-    ...listChanges(running.bridges, config.bridges, (bridge) => `bridge ${bridge.name}`),
-    ...listChanges(running.plugins, config.plugins, (plugin) => `plugin ${plugin.name}`),
+    ...(await listChanges(running.principals, config.principals, ({ username }) => `user ${username}`)),
+    ...(await listChanges(running.routes, config.routes, ({ source, target }) => `route ${source} -> ${target}`)),
+    ...(await listChanges(running.bridges, config.bridges, (bridge) => `bridge ${bridge.name}`)),
+    ...(await listChanges(running.plugins, config.plugins, (plugin) => `plugin ${plugin.name}`)),
     ...SECTIONS.filter((key) => differ(running[key], config[key])).map((key) => `${key} changed`),
     ...(running.statusInterval === config.statusInterval ? [] : ['status logging changed']),
   ]
   return { config, changed, needsRestart }
 }
 
-function listChanges<Entry>(before: Entry[], after: Entry[], nameOf: (entry: Entry) => string): string[] {
-  const left = new Map(before.map((entry) => [nameOf(entry), entry]))
-  const changes = after.flatMap((entry) => {
+async function listChanges<Entry>(
+  before: Entry[],
+  after: Entry[],
+  nameOf: (entry: Entry) => string,
+): Promise<string[]> {
+  const slices = new Slices()
+  const left = new Map<string, Entry>()
+  const changes: string[] = []
+  await slices.each(before, (entry) => left.set(nameOf(entry), entry))
+  await slices.each(after, (entry) => {
     const name = nameOf(entry)
     const old = left.get(name)
     left.delete(name)
-    return old === undefined ? [`${name} added`] : differ(old, entry) ? [`${name} changed`] : []
+    if (old === undefined) changes.push(`${name} added`)
+    else if (differ(old, entry)) changes.push(`${name} changed`)
   })
-  return [...changes, ...[...left.keys()].map((name) => `${name} removed`)]
+  await slices.each(left.keys(), (name) => changes.push(`${name} removed`))
+  return changes
 }

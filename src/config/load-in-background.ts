@@ -1,0 +1,37 @@
+import { once } from 'node:events'
+import { createRequire } from 'node:module'
+import { deserialize } from 'node:v8'
+import { Worker } from 'node:worker_threads'
+import { Slices } from '../pacing/slices.js'
+import type { Config } from './config.js'
+import { ConfigError, type Diagnostic, type LoadedConfig, type Overrides } from './load.js'
+
+export interface Question {
+  file: string | undefined
+  overrides: Overrides | undefined
+}
+
+/** The long lists come serialized, in parts. There is no config if it has errors. */
+export interface Answer {
+  config?: { rest: Omit<Config, 'principals' | 'routes'>; principals: Uint8Array[]; routes: Uint8Array[] }
+  diagnostics: Uint8Array[]
+}
+
+/** `loadConfig` for a reload. Parsing and checking a large file takes seconds, so another thread does it. */
+export async function loadInBackground(question: Question): Promise<LoadedConfig> {
+  // Named in package.json, since a thread needs the built file even where this one runs from source.
+  const script = createRequire(import.meta.url).resolve('#load-worker')
+  // The options of a program that embeds the broker, such as --import, are not meant for this thread.
+  const worker = new Worker(script, { workerData: question, execArgv: [] })
+  const [answer] = (await once(worker, 'message')) as [Answer]
+  const slices = new Slices()
+  const join = async <Item>(parts: Uint8Array[]): Promise<Item[]> => {
+    const items: Item[] = []
+    await slices.each(parts, (part) => items.push(...deserialize(part)))
+    return items
+  }
+  const diagnostics = await join<Diagnostic>(answer.diagnostics)
+  if (answer.config === undefined) throw new ConfigError(diagnostics)
+  const { rest, principals, routes } = answer.config
+  return { config: { ...rest, principals: await join(principals), routes: await join(routes) }, diagnostics }
+}

@@ -1,0 +1,31 @@
+// The thread that `loadInBackground` starts.
+import { serialize } from 'node:v8'
+import { parentPort, workerData } from 'node:worker_threads'
+import { ConfigError, loadConfig } from './load.js'
+import type { Answer, Question } from './load-in-background.js'
+
+const ITEMS_A_PART = 200
+
+/** One large value would be decoded in one piece, while clients wait. */
+function inParts(items: unknown[]): Uint8Array[] {
+  const count = Math.ceil(items.length / ITEMS_A_PART)
+  return Array.from({ length: count }, (_, part) =>
+    serialize(items.slice(part * ITEMS_A_PART, (part + 1) * ITEMS_A_PART)),
+  )
+}
+
+function answer({ file, overrides }: Question): Answer {
+  try {
+    const { config, diagnostics } = loadConfig(file, overrides, true)
+    const { principals, routes, ...rest } = config
+    return {
+      config: { rest, principals: inParts(principals), routes: inParts(routes) },
+      diagnostics: inParts(diagnostics),
+    }
+  } catch (error) {
+    if (!(error instanceof ConfigError)) throw error
+    return { diagnostics: inParts(error.diagnostics) }
+  }
+}
+
+parentPort?.postMessage(answer(workerData))
