@@ -22,7 +22,7 @@ export async function loadInBackground(question: Question): Promise<LoadedConfig
   // Named in package.json, since a thread needs the built file even where this one runs from source.
   const script = createRequire(import.meta.url).resolve('#load-worker')
   // The options of a program that embeds the broker, such as --import, are not meant for this thread.
-  const worker = new Worker(script, { workerData: question, execArgv: [] })
+  const worker = new Worker(script, { workerData: { question, execArgv: process.execArgv }, execArgv: [] })
   const [answer] = (await once(worker, 'message')) as [Answer]
   const slices = new Slices()
   const join = async <Item>(parts: Uint8Array[]): Promise<Item[]> => {

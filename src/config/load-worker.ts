@@ -28,4 +28,6 @@ function answer({ file, overrides }: Question): Answer {
   }
 }
 
-parentPort?.postMessage(answer(workerData))
+// The default limits follow the heap size that the process was started with.
+process.execArgv = workerData.execArgv
+parentPort?.postMessage(answer(workerData.question))

@@ -42,3 +42,11 @@ test('thousands of routes change at one moment, and the old ones are forgotten',
   await reload({ subscriptions: routesTo('new', 'other') })
   await eventually(() => expect(broker.subscriptions.trie.size).toBe(3002))
 })
+
+test('a reload keeps the limits that follow from the heap size', async () => {
+  const launcher = ['sh', '-c', 'exec "$0" --max-old-space-size=600 "$@"']
+  const { child, output } = await startServe({}, { launcher })
+  child.kill('SIGHUP')
+  await eventually(() => expect(output.stdout + output.stderr).toContain('config reloaded'))
+  expect(output.stdout + output.stderr).toContain('changed=nothing')
+})
