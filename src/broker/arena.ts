@@ -39,11 +39,11 @@ export class Arena {
     return at
   }
 
-  /** Room for one packet: in the arena, or in a buffer of its own if it is large. `place` is filled in. */
+  /** Room for one packet, until the next flush: in the arena, or in a buffer of its own if it is large. `place` is filled in. */
   allocate(length: number, place: Place): Place {
     const large = length > LARGE
     place.start = large ? 0 : this.reserve(length)
-    place.bytes = large ? Buffer.allocUnsafeSlow(length) : this.bytes
+    place.bytes = large ? this.large.borrow(length) : this.bytes
     return place
   }
 

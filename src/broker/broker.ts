@@ -12,7 +12,6 @@ import { DROPS, type DropReason } from './drops.js'
 import { type Ending, ending } from './endings.js'
 import { type Drop, Events } from './events.js'
 import { Hooks } from './hooks.js'
-import type { InboxTotal } from './inbox.js'
 import { Journal } from './journal.js'
 import { MemoryBudget } from './memory-budget.js'
 import { type Draft, Message } from './message.js'
@@ -28,6 +27,7 @@ import { Sessions } from './sessions.js'
 import type { Store } from './store.js'
 import { Subscriptions } from './subscriptions.js'
 import { Timers } from './timers.js'
+import { TransitMemory } from './transit-memory.js'
 import { type Clock, type Steps, Turn } from './turn.js'
 import { Wills } from './wills.js'
 import type { Wire } from './wire.js'
@@ -71,7 +71,7 @@ export class Broker {
   readonly wills = new Wills(this)
   /** Also those that have not logged in yet. */
   readonly connections = new Set<Connection>()
-  readonly inboxes: InboxTotal = { bytes: 0, budget: 0 }
+  readonly transit: TransitMemory
   /** The output that may wait on one connection; further messages wait in its queue, where they are shared. */
   allowance = MAX_ALLOWANCE
   stopping = false
@@ -91,6 +91,7 @@ export class Broker {
     this.turn = new Turn(clock, (error) => this.events.bug.emit(error))
     this.journal = new Journal(store, this.turn, (failure) => this.commitSettled(failure))
     this.backlog = new Backlog(this)
+    this.transit = new TransitMemory(this.turn, this.backlog, this.connections)
     this.recentTopics = new RecentTopics(this.turn)
     this.router = new Router(this)
     this.journal.contributors.push(this.backlog)
@@ -150,6 +151,7 @@ export class Broker {
       this.fireTimers(TIMERS_A_TURN)
       this.quota.evictDeadLetters()
       this.backlog.tidy()
+      this.transit.tick()
       this.turn.arena.large.trim()
       this.recentTopics.sample()
       this.journal.hurry()
@@ -232,7 +234,7 @@ export class Broker {
 
   private shareMemory(): void {
     const { memory, queue, packetSize } = this.config.limits
-    this.inboxes.budget = Math.max(memory, 2 * packetSize)
+    this.transit.limit = Math.max(memory, 2 * packetSize)
     const share = Math.min(memory / (4 * this.connections.size), queue / 4, MAX_ALLOWANCE)
     this.allowance = Math.floor(Math.max(share, MIN_ALLOWANCE))
   }

@@ -15,6 +15,7 @@ import { type Origin, SYSTEM } from './origin.js'
 import { Sender } from './sender.js'
 import type { Session } from './session.js'
 import { Timer } from './timers.js'
+import type { Holding, MemoryHolder } from './transit-memory.js'
 import type { Wire, WireReader } from './wire.js'
 
 const CONNECT_DEADLINE = 10_000
@@ -23,14 +24,16 @@ const MAX_CONTROL_BYTES = 256 * 1024
 const MAX_FILTER_LIST_BYTES = 1024 * 1024
 /** A client that does not read this many bytes of replies is not read from either. */
 const MAX_REPLY_BYTES = 1024 * 1024
-/** Publishers wait while this much is on its way to the disk. */
+/** Publishers wait while this much, or a quarter of `limits.memory`, is on its way to the disk. */
 const MAX_PENDING_BYTES = 32 * 1024 * 1024
+/** A longer read, such as a whole WebSocket message, is taken in pieces, so that the arena need not hold it. */
+const MAX_READ_BYTES = 256 * 1024
 
 const frame = new Frame()
 const span: Span = { bytes: NO_BYTES, start: 0, end: 0 }
 
 /** One client's link: cuts its bytes into packets, in order, and ends it in one place. */
-export class Connection implements WireReader {
+export class Connection implements WireReader, MemoryHolder {
   readonly sender: Sender
   /** Set once CONNECT is accepted. */
   session: Session | undefined = undefined
@@ -70,7 +73,7 @@ export class Connection implements WireReader {
   ) {
     broker.turn.begin()
     this.sender = new Sender(broker, this)
-    this.inbox = new Inbox(broker.inboxes, broker.turn.arena)
+    this.inbox = new Inbox(broker.transit, broker.turn.arena)
     this.openedAt = broker.turn.wall
     this.lastSeen = broker.turn.clock.monotonic()
     broker.timers.set(this.timer, this.lastSeen + CONNECT_DEADLINE)
@@ -87,27 +90,21 @@ export class Connection implements WireReader {
   }
 
   received(bytes: Buffer, length: number): void {
-    if (this.ending !== undefined) return
-    const { broker, inbox } = this
-    const { lackOfLarge } = inbox
-    if (lackOfLarge > 0 && length > lackOfLarge) {
-      // What follows would not fit in the large packet's buffer.
-      this.received(bytes, lackOfLarge)
-      return this.received(bytes.subarray(lackOfLarge), length - lackOfLarge)
+    const { inbox } = this
+    for (let at = 0; this.ending === undefined; ) {
+      // What follows a large packet would not fit in that packet's buffer.
+      const size = Math.min(length - at, inbox.lackOfLarge || (this.suspended ? length : MAX_READ_BYTES))
+      this.read(at === 0 ? bytes : bytes.subarray(at), size)
+      at += size
+      if (at === length) break
     }
-    broker.turn.relieve()
-    broker.counters.bytesReceived += length
-    this.bytesReceived += length
-    this.lastSeen = broker.turn.clock.monotonic()
-    if (this.suspended || inbox.lacksAfter(length)) {
-      inbox.add(bytes, 0, length)
-      if (this.suspended) this.pause()
-      this.checkMemory()
-    } else {
-      this.handle(inbox.join(bytes, length, span))
-      if (this.sender.replyBytes > MAX_REPLY_BYTES && this.sender.backlog > 0) this.pause()
-      else if (broker.journal.pendingBytes > MAX_PENDING_BYTES && this.sender.held) this.pause()
+    const { assembling } = this.wire
+    if (assembling !== undefined && this.ending === undefined) {
+      inbox.noteAssembling(assembling)
+      // Such a transport also answers pings by itself.
+      this.sender.recount()
     }
+    this.broker.transit.enforce()
   }
 
   drained(): void {
@@ -162,12 +159,49 @@ export class Connection implements WireReader {
     this.charge(-this.charged)
     this.ending = end
     this.inbox.clear()
+    this.inbox.noteAssembling(0)
     broker.timers.clear(this.timer)
     broker.forget(this, end)
     this.tell(end)
     this.sender.close()
     if (session === undefined) broker.events.refused.emit(this, end)
     else broker.sessions.detach(session, this, end)
+    if (session?.ended && session.courier.queue.looseBytes > 0) broker.transit.freeing.add(session.courier.queue)
+  }
+
+  measure(): Record<'input' | 'output', Holding> {
+    const output = this.sender.measure()
+    if (this.ending === undefined) output.bytes += this.session?.courier.queue.looseBytes ?? 0
+    const idleMs = this.paused ? 0 : Math.max(0, this.broker.turn.now - this.lastSeen)
+    return { input: { bytes: this.inbox.bytes, idleMs }, output }
+  }
+
+  linger(): boolean {
+    return this.sender.linger()
+  }
+
+  /** A client whose output is not the trouble is still told why. */
+  evict(why: string): void {
+    const { input } = this.measure()
+    this.close(ending('memory-limit', why))
+    if (this.sender.measure().bytes > input.bytes) this.sender.abort(why)
+  }
+
+  private read(bytes: Buffer, length: number): void {
+    const { broker, inbox, sender } = this
+    broker.turn.relieve()
+    broker.counters.bytesReceived += length
+    this.bytesReceived += length
+    this.lastSeen = broker.turn.clock.monotonic()
+    if (this.suspended || inbox.lacksAfter(length)) {
+      inbox.add(bytes, 0, length)
+      if (this.suspended) this.pause()
+      return
+    }
+    this.handle(inbox.join(bytes, length, span))
+    if (sender.replyBytes > MAX_REPLY_BYTES && sender.backlog > 0) this.pause()
+    else if (sender.held && broker.journal.pendingBytes > Math.min(MAX_PENDING_BYTES, broker.transit.limit / 4))
+      this.pause()
   }
 
   private tell(end: Ending): void {
@@ -210,7 +244,6 @@ export class Connection implements WireReader {
     router.run.end()
     if (at === end || this.ending !== undefined) return
     this.inbox.keep(bytes, at, end, wanted)
-    this.checkMemory()
   }
 
   private proceed(next: () => void): void {
@@ -223,6 +256,7 @@ export class Connection implements WireReader {
     }
     if (this.suspended || this.ending !== undefined) return
     this.handle(this.inbox.join(NO_BYTES, 0, span))
+    this.broker.transit.enforce()
     if (this.lost !== undefined) this.closed(this.lost)
     else if (this.paused) this.sender.schedule()
   }
@@ -260,13 +294,6 @@ export class Connection implements WireReader {
     const why = `its ${PACKET_NAMES[type]} of ${size} bytes is over the limit of ${limit} ${source}`
     this.close(ending('oversize-packet', why))
     return false
-  }
-
-  private checkMemory(): void {
-    const { inboxes, connections } = this.broker
-    const { budget } = inboxes
-    if (inboxes.bytes <= budget || this.inbox.length < budget / (2 * connections.size)) return
-    this.close(ending('memory-limit', `unfinished packets from all clients hold over ${budget} bytes (limits.memory)`))
   }
 
   /** [MQTT-3.1.2-22] */

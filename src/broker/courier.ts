@@ -1,5 +1,7 @@
 import { DUP, PUBACK, PUBCOMP, PUBREC, PUBREL, publishHeader, type QoS } from '../mqtt/packet.js'
 import { isFailure, Reason, reasonText } from '../mqtt/reasons.js'
+import { LARGE } from './arena.js'
+import type { Ledger } from './backlog/segment.js'
 import type { Broker } from './broker.js'
 import type { Connection } from './connection.js'
 import type { DropReason } from './drops.js'
@@ -47,7 +49,8 @@ export class Courier {
 
   /** What `deliver` would do. */
   forecast(message: Message, qos: QoS, tag: Tag | undefined): Fate {
-    if (this.queue.length === 0 && this.canSend(qos)) return this.fits(message, qos, tag) ? 'sent' : 'too-large'
+    if (this.queue.length === 0 && this.canSend(qos) && !this.savesMemoryByQueueing(message, qos))
+      return this.fits(message, qos, tag) ? 'sent' : 'too-large'
     return this.broker.quota.refusalToQueue(this, message, qos) ?? 'queued'
   }
 
@@ -68,6 +71,7 @@ export class Courier {
   takesRuns(message: Message, { qos, tag }: Delivery): boolean {
     const sender = this.session.connection?.sender
     if (sender !== this.outlet || !sender?.addsNothing(tag)) return false
+    if (message.end - message.start > sender.maxCopiedBytes) return false
     return this.forecast(message, qos, tag) === 'sent' && (qos === 0 || !this.keepsInFlight(tag))
   }
 
@@ -129,17 +133,28 @@ export class Courier {
     if (!this.canSend(qos)) return false
     if (slots.packetId(slot) === 0 && ageing.retainedUntil(slot) <= turn.wall) return this.drop(slot, 'retention')
     const message = backlog.read(slot, waiting)
-    if (message === undefined) return backlog.isLost(slot) ? this.drop(slot, 'damaged') : pump.readAhead(this)
+    if (message === undefined && backlog.isLost(slot)) return this.drop(slot, 'damaged')
+    if (message === undefined) return this.hasMemoryFor(slots.size(slot)) && pump.readAhead(this)
     const tag = slots.tag(slot)
     // A delivery that has begun no longer expires. [MQTT-3.3.2-5]
     const expired = slots.packetId(slot) === 0 && message.expiresAt <= turn.wall
     const reason = expired ? 'expired' : this.refusal(message, qos, tag)
     if (reason !== undefined) return this.drop(slot, reason)
+    const large = slots.size(slot) > LARGE
+    // A payload that waits in memory is counted already.
+    const counted = large && !backlog.isStored(slot)
+    if (large && !this.hasMemoryFor(slots.size(slot) - (counted ? message.payloadSize : 0), message.id)) return false
     this.queue.remove(slot)
     const kept = qos !== 0 && this.keepsInFlight(tag)
     this.send(message, qos, slots.retain(slot), tag, kept ? slot : 0, true)
+    if (counted) this.broker.transit.payloads.noteQueued(message.id, (slots.ledger(slot) as Ledger).segment)
     if (!kept) backlog.free(slot)
     return true
+  }
+
+  /** Whether a message of that size, which can wait where it is, may be sent now. If not, this is nudged once it may. */
+  hasMemoryFor(bytes: number, messageId = 0): boolean {
+    return bytes <= LARGE || this.session.mirror || this.broker.transit.admit(this, bytes, messageId)
   }
 
   /** Why a message that waited may not leave after all: permits and connections change. */
@@ -214,6 +229,14 @@ export class Courier {
   /** Whether messages of that QoS go to disk. */
   stores(qos: QoS): boolean {
     return this.session.stored && (qos !== 0 || this.broker.config.sessions.keepQos0)
+  }
+
+  /** A queue holds one copy for all recipients, and a stored one holds it on disk. */
+  private savesMemoryByQueueing({ id, start, end }: Message, qos: QoS): boolean {
+    const { turn, transit } = this.broker
+    // Copies for the message's earlier recipients have filled the arena.
+    if (turn.arena.outgrown) return true
+    return end - start > LARGE && this.stores(qos) && !transit.hasRoomFor(end - start, id)
   }
 
   private fits(message: Message, qos: QoS, tag: Tag | undefined): boolean {

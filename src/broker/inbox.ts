@@ -1,16 +1,11 @@
 import { NO_BYTES } from '../mqtt/bytes.js'
 import { type Arena, LARGE } from './arena.js'
+import type { TransitMemory } from './transit-memory.js'
 
 /** Packets of middling size are mostly cut by a read. A new buffer for each would keep the garbage collector busy. */
 const SPARE_BYTES = LARGE
 const MAX_SPARES = 32
 const spares: Buffer[] = []
-
-/** What all inboxes hold together, and what they may. */
-export interface InboxTotal {
-  bytes: number
-  budget: number
-}
 
 /** One connection's bytes that have been read but not handled: the start of a packet, or all behind a wait. */
 export class Inbox {
@@ -18,11 +13,23 @@ export class Inbox {
   length = 0
   /** The size of the packet that `kept` begins with, if known. */
   private wanted = 0
+  /** What the transport holds, and has not handed over yet. */
+  private assembling = 0
 
   constructor(
-    private readonly total: InboxTotal,
+    private readonly total: Pick<TransitMemory, 'inputBytes' | 'ample'>,
     private readonly arena: Arena,
   ) {}
+
+  /** What it keeps in memory. */
+  get bytes(): number {
+    return this.kept.length + this.assembling
+  }
+
+  noteAssembling(bytes: number): void {
+    this.total.inputBytes += bytes - this.assembling
+    this.assembling = bytes
+  }
 
   /** Whether so many more bytes still would not complete the packet. */
   lacksAfter(length: number): boolean {
@@ -79,9 +86,10 @@ export class Inbox {
   private allocate(length: number): Buffer {
     const { wanted, total } = this
     const whole = Math.max(length, wanted)
-    if (length > SPARE_BYTES / 8 && whole <= SPARE_BYTES) return spares.pop() ?? Buffer.allocUnsafeSlow(SPARE_BYTES)
     // A spare is held whole from the packet's first byte, so it is taken only while there is room to spare.
-    const spare = wanted > LARGE && total.bytes < total.budget / 4 ? this.arena.large.takeSpare(whole) : undefined
+    if (length > SPARE_BYTES / 8 && whole <= SPARE_BYTES && total.ample)
+      return spares.pop() ?? Buffer.allocUnsafeSlow(SPARE_BYTES)
+    const spare = wanted > LARGE && total.ample ? this.arena.large.takeSpare(whole) : undefined
     return spare ?? Buffer.allocUnsafe(Math.min(2 * length, whole))
   }
 
@@ -89,7 +97,7 @@ export class Inbox {
   private replace(bytes: Buffer): void {
     const { kept } = this
     if (kept.length === SPARE_BYTES && this.wanted <= LARGE && spares.length < MAX_SPARES) spares.push(kept)
-    this.total.bytes += bytes.length - kept.length
+    this.total.inputBytes += bytes.length - kept.length
     this.kept = bytes
   }
 }

@@ -4,9 +4,9 @@ const MAX_SPARE_BYTES = 64 * 1024 * 1024
 export class LargeBuffers {
   /** The bytes of those that waiting output may point into. */
   lentBytes = 0
+  spareBytes = 0
   private lent: Buffer[] = []
   private spare: Buffer[] = []
-  private spareBytes = 0
   private lentSinceTrim = false
 
   /** One of at least that size, and not far more. */
@@ -15,6 +15,13 @@ export class LargeBuffers {
     if (index < 0) return undefined
     this.spareBytes -= this.spare[index].length
     return this.spare.splice(index, 1)[0]
+  }
+
+  /** A buffer of at least that size, which is lent. */
+  borrow(size: number): Buffer {
+    const bytes = this.takeSpare(size) ?? Buffer.allocUnsafeSlow(size)
+    this.lend(bytes)
+    return bytes
   }
 
   /** It stays as it is until output has been flushed. */
@@ -41,7 +48,11 @@ export class LargeBuffers {
 
   /** Gives the memory back if no large packet came since the last call. */
   trim(): void {
-    if (!this.lentSinceTrim) this.spare.length = this.spareBytes = 0
+    if (!this.lentSinceTrim) this.dropSpares()
     this.lentSinceTrim = false
+  }
+
+  dropSpares(): void {
+    this.spare.length = this.spareBytes = 0
   }
 }

@@ -4,12 +4,13 @@ import type { Broker } from './broker.js'
 import type { Connection } from './connection.js'
 import { ending } from './endings.js'
 import type { Waiter } from './journal.js'
+import type { Message } from './message.js'
+import type { SharedPayload } from './shared-payloads.js'
+import { type Holding, STALLED_MS } from './transit-memory.js'
+import { WaitingOutput } from './waiting-output.js'
 
-/** Output that left the arena, and the commit it waits for. */
-interface Parcel {
-  commit: number
-  bytes: Buffer
-}
+/** The most of a shared payload that a wire is given at a time. */
+const MAX_SLICE_BYTES = 256 * 1024
 
 /**
  * One connection's output since the last flush, as ranges of the arena, behind the commit gate.
@@ -33,12 +34,17 @@ export class Outbox implements Waiter {
   private gate = 0
   /** The last commit that this client's own acknowledgements depend on. */
   private promised = 0
-  private parcels: Parcel[] | undefined = undefined
-  private parcelBytes = 0
-  /** Whether large bytes were added since the last flush. */
+  private waiting: WaitingOutput | undefined = undefined
+  /** What the wire held when it was last asked, and when that was last seen to go down. */
+  private buffered = 0
+  private movedAt = 0
+  private closedAt = 0
+  /** Its part of `transit.outputBytes`. */
+  private counted = 0
+  /** Whether a shared payload was added since the last flush. */
   private borrows = false
   private flushing = false
-  private state: 'open' | 'closing' | 'closed' = 'open'
+  private state: 'open' | 'closing' | 'closed' | 'aborted' = 'open'
 
   constructor(
     protected readonly broker: Broker,
@@ -50,6 +56,11 @@ export class Outbox implements Waiter {
   /** In bytes. The message that takes the last of it may be of any size. */
   get room(): number {
     return this.broker.allowance - this.size - this.backlog
+  }
+
+  /** The payload of a larger packet is shared, so what each connection may have to copy stays near its allowance. */
+  get maxCopiedBytes(): number {
+    return Math.min(this.broker.allowance, LARGE)
   }
 
   get hasRoom(): boolean {
@@ -88,7 +99,7 @@ export class Outbox implements Waiter {
       this.connection.close(ending('store-failing', `what it sent could not be stored: ${why}`))
     } else {
       this.gate = 0
-      for (const parcel of this.parcels ?? []) parcel.commit = 0
+      this.waiting?.ungate()
     }
     this.schedule()
   }
@@ -96,19 +107,51 @@ export class Outbox implements Waiter {
   /** Closes the wire once what was added has left. */
   close(): void {
     if (this.state === 'open') this.state = 'closing'
+    this.closedAt = this.broker.turn.now
     this.schedule()
   }
 
-  /** The wire is gone, or must get nothing more. */
+  /** Drops what has not been flushed or still waits for a commit. A packet that has begun to leave stays whole. */
   discard(): void {
-    this.size = this.rangeCount = this.patchCount = this.gate = this.parcelBytes = 0
-    this.parcels = undefined
+    this.size = this.rangeCount = this.patchCount = this.gate = 0
+    this.waiting?.dropAfter(this.broker.journal.committed)
+  }
+
+  /** Cuts the wire, to free all that waits for it. */
+  abort(why: string): void {
+    const { wire } = this.connection
+    this.state = 'aborted'
+    this.discard()
+    this.waiting?.dropAfter(-1)
+    this.recount()
+    if (wire.abort === undefined) wire.close()
+    else wire.abort(why)
+  }
+
+  /** What its output keeps in memory. */
+  measure(): Holding {
+    this.recount()
+    const idleMs = this.buffered === 0 ? 0 : this.broker.turn.now - this.movedAt
+    return { bytes: this.counted + (this.waiting?.share ?? 0), idleMs }
+  }
+
+  /** Call regularly after `close`. False once no output is left in memory. */
+  linger(): boolean {
+    const { bytes, idleMs } = this.measure()
+    const stalled = Math.min(idleMs, this.broker.turn.now - this.closedAt) >= STALLED_MS
+    // What the wire has copied is left to the wire's own deadline.
+    if (stalled && this.waiting !== undefined) this.abort('closed by the broker')
+    // A wire that has failed does not say that it has drained.
+    else if (this.state === 'closing') this.schedule()
+    return bytes > 0
   }
 
   flush(): void {
+    const { connection, broker } = this
     this.flushing = false
-    if (this.state === 'closed') return this.discard()
-    if (this.parcels !== undefined || this.held) this.flushThroughGate()
+    if (this.state === 'closed' || this.state === 'aborted') return this.discard()
+    if (this.buffered > 0) this.recount()
+    if (this.waiting !== undefined || this.held) this.flushWaiting()
     else if (this.size > 0) {
       const { arena, size } = this
       const { used } = arena
@@ -116,14 +159,31 @@ export class Outbox implements Waiter {
       this.write(arena.bytes, start, start + size, false)
       arena.used = used
     }
-    this.backlog = this.parcelBytes + this.connection.wire.buffered
-    if (this.borrows && this.backlog > 0) this.arena.large.forfeit()
+    this.recount()
+    if (this.borrows && this.waiting !== undefined) this.arena.large.forfeit()
     this.borrows = false
-    if (this.state === 'open') this.connection.flushed()
-    else if (this.parcels === undefined) {
-      this.state = 'closed'
-      this.connection.wire.close()
-    }
+    if (this.state === 'open') return connection.flushed()
+    if (this.backlog > 0) broker.transit.closing.add(connection)
+    if (this.state !== 'closing' || this.backlog > this.buffered) return
+    this.state = 'closed'
+    connection.wire.close()
+  }
+
+  /** Takes note of what the wire holds now. */
+  recount(): void {
+    const { transit, turn } = this.broker
+    const buffered = this.state === 'aborted' ? 0 : this.connection.wire.buffered
+    const { waiting } = this
+    if (buffered === 0 && this.backlog === 0 && waiting === undefined) return
+    if (this.buffered === 0 || buffered < this.buffered) this.movedAt = turn.now
+    this.buffered = buffered
+    if (buffered === 0) waiting?.releaseWritten()
+    if (waiting?.empty) this.waiting = undefined
+    this.backlog = buffered + (waiting?.bytes ?? 0)
+    const counted = buffered + (waiting?.ownBytes ?? 0)
+    transit.outputBytes += counted - this.counted
+    this.counted = counted
+    transit.outputChanged()
   }
 
   schedule(): void {
@@ -146,18 +206,18 @@ export class Outbox implements Waiter {
     this.size += end - start
   }
 
-  /** Bytes from anywhere. Large ones must never change afterwards, or be lent by `arena.large`. */
   protected addBytes(bytes: Buffer, start: number, end: number): void {
-    if (bytes === this.arena.bytes) this.addRange(start, end)
-    else if (end - start <= LARGE) {
-      const at = this.arena.append(bytes, start, end)
-      this.addRange(at, at + end - start)
-    } else {
-      this.parcelRanges()
-      this.addParcel(bytes.subarray(start, end))
-      this.borrows = true
-      this.schedule()
-    }
+    const at = bytes === this.arena.bytes ? start : this.arena.append(bytes, start, end)
+    this.addRange(at, at + end - start)
+  }
+
+  /** Adds the message's payload without copying it for this connection. */
+  protected addSharedPayload(message: Message): void {
+    const payload = this.broker.transit.payloads.acquire(message)
+    this.parcelRanges()
+    this.addParcel(payload.bytes, payload)
+    this.borrows = true
+    this.schedule()
   }
 
   /** The packet id for the bytes that are added next, `offset` into them. */
@@ -200,24 +260,18 @@ export class Outbox implements Waiter {
     this.addParcel(bytes)
   }
 
-  private addParcel(bytes: Buffer): void {
-    this.parcels ??= []
-    this.parcels.push({ commit: this.gate, bytes })
-    this.parcelBytes += bytes.length
+  private addParcel(bytes: Buffer, payload?: SharedPayload): void {
+    this.waiting ??= new WaitingOutput(this.broker.transit.payloads)
+    this.waiting.add(this.gate, bytes, payload)
     this.backlog += bytes.length
   }
 
-  private flushThroughGate(): void {
+  private flushWaiting(): void {
+    const { journal, allowance } = this.broker
     this.parcelRanges()
-    const parcels = this.parcels ?? []
-    let released = 0
-    for (; released < parcels.length && parcels[released].commit <= this.broker.journal.committed; released++) {
-      const { bytes } = parcels[released]
-      this.parcelBytes -= bytes.length
-      this.write(bytes, 0, bytes.length, true)
-    }
-    if (released === parcels.length) this.parcels = undefined
-    else if (released > 0) parcels.splice(0, released)
+    this.waiting?.writeTo(this.connection.wire, journal.committed, Math.min(allowance, MAX_SLICE_BYTES), (bytes) =>
+      this.write(bytes, 0, bytes.length, true),
+    )
   }
 
   private write(bytes: Buffer, start: number, end: number, lasting: boolean): void {

@@ -124,7 +124,7 @@ export class Pump {
     }
     const retained: Retained = replay.next
     const qos = lowerQos(retained.qos, subscription.qos)
-    if (!courier.canSend(qos)) return false
+    if (!courier.canSend(qos) || !courier.hasMemoryFor(retained.record.length, retained.id)) return false
     // Each is stored again for its subscriber until acknowledged, so on a nearly full disk they go one at a time.
     if (courier.window.inFlight > 0 && courier.stores(qos) && this.broker.journal.shortage !== undefined) return false
     replay.next = undefined

@@ -107,8 +107,8 @@ export class Quota {
     if (queue.looseBytes === 0) return undefined
     const bytes = queue.looseBytes + recordSize(message)
     if (bytes > limits.queue) return 'queue-full'
-    const left = limits.memory - this.broker.backlog.looseBytes
-    if (left >= limits.memory / 2) return undefined
+    if (this.broker.backlog.looseBytes <= limits.memory / 2) return undefined
+    const left = limits.memory - this.broker.transit.bytes
     // A share of what is left, because those who stalled earlier keep their larger ones.
     return bytes > Math.max(left, limits.memory * LEAST_SHARED) / this.holders.count ? 'memory-full' : undefined
   }

@@ -71,10 +71,10 @@ export class Run {
         this.singles[this.singleCount++] = delivery
         continue
       }
-      const { room, maxPacketSize, window } = courier.outlet as Sender
+      const { room, maxPacketSize, maxCopiedBytes, window } = courier.outlet as Sender
       this.takers[this.takerCount++] = delivery
       this.maxBytes = Math.min(this.maxBytes, room)
-      this.maxSize = Math.min(this.maxSize, maxPacketSize)
+      this.maxSize = Math.min(this.maxSize, maxPacketSize, maxCopiedBytes)
       if (delivery.qos !== 0)
         this.maxCount = Math.min(this.maxCount, window - courier.window.inFlight, courier.window.room)
     }

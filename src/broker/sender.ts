@@ -4,7 +4,6 @@ import { encode } from '../mqtt/control.js'
 import { headerOf, MAX_PACKET_BYTES, PINGRESP, publishHeader, type QoS, type Version } from '../mqtt/packet.js'
 import { NO_IDENTIFIERS, PublishHead } from '../mqtt/publish-head.js'
 import { OutgoingAliases } from './aliases.js'
-import { LARGE } from './arena.js'
 import type { Message } from './message.js'
 import { Outbox } from './outbox.js'
 import type { Outlet } from './outlet.js'
@@ -52,13 +51,8 @@ export class Sender extends Outbox implements Outlet {
     const expiry = message.expiryAt === 0 ? -1 : message.secondsLeft(this.broker.turn.wall)
     this.broker.counters.sent[header]++
     this.lastTopicHash = message.topic.hash
-    if (
-      expiry < 0 &&
-      this.addsNothing(tag) &&
-      header === message.header &&
-      this.v5 === message.v5 &&
-      end - start <= LARGE
-    ) {
+    const shares = end - start > this.maxCopiedBytes && 2 * message.payloadSize > end - start
+    if (expiry < 0 && this.addsNothing(tag) && header === message.header && this.v5 === message.v5 && !shares) {
       if (packetId !== 0) this.patch(message.topic.end - start, packetId)
       this.addBytes(message.bytes, start, end)
       this.lastSize = end - start
@@ -75,7 +69,8 @@ export class Sender extends Outbox implements Outlet {
     this.lastSize = head.measure(message)
     const at = this.arena.reserve(this.lastSize - message.payloadSize)
     this.addRange(at, head.write(message, this.arena.bytes, at))
-    if (end > message.payloadStart) this.addBytes(message.bytes, message.payloadStart, end)
+    if (shares) this.addSharedPayload(message)
+    else if (end > message.payloadStart) this.addBytes(message.bytes, message.payloadStart, end)
   }
 
   /** Its packet ids have been given to `patch`. */

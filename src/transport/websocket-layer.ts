@@ -25,6 +25,8 @@ export function webSocketLayer(settings: () => WebSocketSettings): Layer {
   const upgrader = new WebSocketServer({
     noServer: true,
     clientTracking: false,
+    // The wire answers pings itself, so that it hears when the answers have left.
+    autoPong: false,
     perMessageDeflate: false,
     handleProtocols: (offered) => SUBPROTOCOLS.find((name) => offered.has(name)) ?? false,
   })

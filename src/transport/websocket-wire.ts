@@ -6,17 +6,22 @@ import { BaseWire, keep } from './base-wire.js'
 import type { Connections } from './connections.js'
 import { codeOf } from './fault.js'
 
-/** `ws` holds a message until it is whole, out of the broker's sight. This bounds that until the broker answers. */
+/** `ws` holds a message until it is whole. This bounds that before the broker's first answer, and after its last. */
 export const MAX_BYTES_UNANSWERED = 512 * 1024
+const CONTROL_HEADER_BYTES = 6
 const CLOSE_CODE = { normal: 1000, unsupportedData: 1003 }
 
 /** The payloads of binary messages, as one byte stream [MQTT-6.0.0-2]. */
 export class WebSocketWire extends BaseWire {
+  /** The unfinished message, but for what came in the same read as the end of the one before. */
+  assembling = 0
   private readonly onWritten = this.afterWrite.bind(this)
   private answered = false
   private bytesUnanswered = 0
   private messages = 0
   private messagesAtLastRead = 0
+  /** Whether the current read has ended a message. */
+  private completed = false
 
   constructor(
     private readonly webSocket: WebSocket,
@@ -27,6 +32,11 @@ export class WebSocketWire extends BaseWire {
     super(peer, connections)
     this.follow(socket)
     webSocket.on('message', (bytes: Buffer, isBinary) => this.onMessage(bytes, isBinary))
+    webSocket.on('ping', (bytes) => {
+      this.noteControlFrame(bytes)
+      if (webSocket.readyState === webSocket.OPEN) webSocket.pong(bytes, false, this.onWritten)
+    })
+    webSocket.on('pong', (bytes) => this.noteControlFrame(bytes))
     webSocket.on('error', (error) => this.fail(explainFrameError(error)))
     // It runs after `ws` has had the same bytes.
     socket.on('data', (bytes) => this.afterRead(bytes.length))
@@ -55,7 +65,9 @@ export class WebSocketWire extends BaseWire {
 
   protected finish(): void {
     this.webSocket.close(CLOSE_CODE.normal)
-    this.socket.end()
+    // The broker no longer counts an unfinished message, so a large one is not kept while the client takes its time.
+    if (this.assembling > MAX_BYTES_UNANSWERED) this.socket.end(() => this.abort('closed by the broker'))
+    else this.socket.end()
   }
 
   protected destroy(): void {
@@ -63,6 +75,8 @@ export class WebSocketWire extends BaseWire {
   }
 
   private onMessage(bytes: Buffer, isBinary: boolean): void {
+    this.assembling = 0
+    this.completed = true
     if (!isBinary) {
       this.webSocket.close(CLOSE_CODE.unsupportedData)
       this.fail('the client sent a WebSocket text frame, but MQTT needs binary ones')
@@ -72,10 +86,25 @@ export class WebSocketWire extends BaseWire {
     }
   }
 
+  private noteControlFrame(bytes: Buffer): void {
+    this.assembling -= CONTROL_HEADER_BYTES + bytes.length
+  }
+
+  /** Input is still read until the client hangs up, but `ws` is given no more of it. */
+  private discardInput(): void {
+    this.socket.removeAllListeners('data').on('data', ({ length }) => {
+      this.receive(NO_BYTES, 0)
+      this.countRead(length)
+    })
+  }
+
   private afterRead(length: number): void {
+    this.assembling = this.completed ? 0 : Math.max(0, this.assembling + length)
     // Part of a large frame on a slow link is a sign of life too.
     if (this.messages === this.messagesAtLastRead) this.receive(NO_BYTES, 0)
     this.messagesAtLastRead = this.messages
+    this.completed = false
+    if (this.closing && this.assembling > MAX_BYTES_UNANSWERED) return this.discardInput()
     this.countRead(length)
     if (this.answered) return
     this.bytesUnanswered += length

@@ -33,6 +33,12 @@ class MemoryWire extends EventEmitter {
     if (!this.stalled) this.pass()
   }
 
+  abort(why) {
+    this.waiting.length = this.buffered = 0
+    this.emit('close')
+    this.reader.closed(why)
+  }
+
   stall() {
     this.stalled = true
   }

@@ -172,7 +172,7 @@ describe("a turn's memory", () => {
     const unfinished = Buffer.concat([Buffer.of(0x30, 0x80, 0x80, 0x1e), Buffer.alloc(400 * KIB)])
     for (const _ of numbers(6)) (await connectInMemory(broker)).send(unfinished)
     expect(broker.counters.endings['memory-limit']).toBe(4)
-    expect(broker.inboxes.bytes).toBeLessThan(MIB)
+    expect(broker.transit.bytes).toBeLessThan(MIB)
     await bystander.publish('t', 'unharmed')
   })
 
@@ -185,7 +185,7 @@ describe("a turn's memory", () => {
       client.send(Buffer.alloc(480 * KIB - 3), header)
     }
     expect(broker.counters.drops['no-subscribers']).toBe(10)
-    expect(broker.inboxes.bytes).toBeLessThan(2 * MIB)
+    expect(broker.transit.bytes).toBeLessThan(2 * MIB)
   })
 })
 

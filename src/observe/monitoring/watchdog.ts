@@ -79,8 +79,8 @@ const BROKER_MARKS: Watermark<Watched>[] = [
     // From a half on, the largest queues lose messages.
     high: 0.4,
     low: 0.2,
-    level: ({ broker }) => (broker.backlog.looseBytes + broker.inboxes.bytes) / broker.config.limits.memory,
-    summary: (percent) => `Queues and unfinished packets hold ${percent} of limits.memory`,
+    level: ({ broker }) => broker.transit.bytes / broker.config.limits.memory,
+    summary: (percent) => `Queues, unsent output and unfinished packets hold ${percent} of limits.memory`,
   },
   {
     id: HEAP_ALARM,
