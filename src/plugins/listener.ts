@@ -22,6 +22,12 @@ export const isListener = ({ identity }: Session): boolean =>
 
 type Hear = (message: Message) => void
 
+/** A QoS 2 message whose receipt is not on disk yet, or one behind it. See `UnsavedReceipts`. */
+interface Held {
+  commit: number
+  message: Message
+}
+
 /**
  * A plugin's subscriptions. Each is a clean session, so that it gets retained messages, can join a shared group
  * and shows in the trace. If it is disconnected, as when its node rejoins a cluster, it comes back.
@@ -45,13 +51,27 @@ export class Listeners {
     const { sessions, turn, timers } = broker
     const identity: Identity = { kind: 'trusted', username: `plugin:${plugin}`, plugin }
     const comeBack = new Timer(() => this.forget(connection) && !broker.stopping && connect(NO_RETAINED))
+    const held: Held[] = []
     let connection: Connection
 
+    const hearOrHold = (message: Message): void => {
+      const commit = broker.router.unsavedReceipts.commitFor(message.id)
+      if (commit === 0 && held.length === 0) hear(message)
+      else held.push({ commit, message: message.copy() })
+    }
+    // The connection's output waits for the same commits, and its allowance bounds what is held.
+    const write = (): void => {
+      const { committed, failure } = broker.journal
+      while (held.length > 0 && (held[0].commit <= committed || failure !== undefined)) {
+        const { message } = held.shift() as Held
+        if (this.byConnection.has(connection)) hear(message)
+      }
+    }
     const connect = (retainHandling: number): void => {
       // Messages are taken from the broker's event, which still knows who sent them, so their bytes are not needed.
-      connection = broker.accept(wireToNowhere(() => timers.set(comeBack, turn.now + COME_BACK_MS)))
+      connection = broker.accept({ ...wireToNowhere(() => timers.set(comeBack, turn.now + COME_BACK_MS)), write })
       connection.clientId = `plugin:${plugin}:${randomBytes(6).toString('hex')}`
-      this.remember(connection, parsed.filter, hear)
+      this.remember(connection, parsed.filter, hearOrHold)
       const { session } = sessions.claim(connection, identity, PERMITS, 0)
       connection.accepted(session)
       sessions.attach(session, connection, false)

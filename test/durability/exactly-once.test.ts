@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest'
 import { connectInMemory } from '../broker/memory-wire.js'
 import { KIB } from '../broker/support.js'
+import { startWithPlugin } from '../plugins/support.js'
 import { route } from '../protocol/delivery/routes.js'
 import { eventually, startHub } from '../support/hub.js'
 import { persistent, texts } from '../support/raw-client.js'
@@ -69,6 +70,21 @@ describe("a persistent publisher's QoS 2 message leaves only once its packet id 
     publish('t', ['kept'], { retain: true })
     subscriber.send({ cmd: 'subscribe', messageId: 9, subscriptions: [{ topic: 't', qos: 0 }] })
     await expectHeld(['kept'])
+  })
+
+  test("for a plugin's subscription, in order", async () => {
+    const heard = []
+    const { hub, broker } = await startWithPlugin((plugin) =>
+      plugin.subscribe('t', ({ payload }) => heard.push(`${payload}`)),
+    )
+    const [publisher, other] = [await connectInMemory(broker, persistent('p')), await connectInMemory(broker)]
+    const commits = interceptCommits(hub)
+    commits.hold()
+    publisher.send(publisher.message('t', 'first', { qos: 2 }))
+    await other.publish('t', 'second')
+    expect(heard).toEqual([])
+    commits.release()
+    await eventually(() => expect(heard).toEqual(['first', 'second']))
   })
 
   test("while others' messages to other subscribers flow", async () => {

@@ -196,13 +196,12 @@ it('leaves nothing in the broker for a hook that is removed', async () => {
 
 it("hears a plugin's many subscriptions with one listener, which goes with the last of them", async () => {
   const { plugin, broker } = await startWithPlugin()
-  const listened = vi.spyOn(broker.events.sent, 'on')
   const heard = []
   const stops = await Promise.all(['a', 'b', 'c'].map((name) => plugin.subscribe(name, () => heard.push(name))))
   stops[0]()
   for (const topic of ['a', 'b']) await plugin.publish({ topic })
   expect(heard).toEqual(['b'])
-  expect(listened).toHaveBeenCalledOnce()
+  expect(broker.events.sent.listeners).toHaveLength(1)
   for (const stop of stops) stop()
   expect(broker.events.sent.heard).toBe(false)
 })
