@@ -1,4 +1,4 @@
-import { describe, expect, it, vi } from 'vitest'
+import { describe, expect, it } from 'vitest'
 import { connectClient, eventually, startHub } from '../support/hub.js'
 import { pluginOf, startWithPlugin, topicsOf, V5 } from './support.js'
 
