@@ -18,8 +18,8 @@ export interface NodeRow {
   name: string
   /** New each time the node starts. */
   id: string
-  /** `silent`: it has missed heartbeats. `leaving`: it stopped or died, and what it held is being taken over. */
-  state: 'running' | 'silent' | 'leaving'
+  /** `silent`: it has missed heartbeats. `leaving`: it stopped or died, and what it held is being taken over. `missing`: NATS has lost its store, which waits for a node's copy. */
+  state: 'running' | 'silent' | 'leaving' | 'missing'
   self: boolean
   takenOverBy?: string
   startedAt: string
@@ -50,8 +50,14 @@ export function requireMember(cluster: Cluster | undefined): Member {
 }
 
 export function nodeRows({ roster, term }: Cluster): NodeRow[] {
-  const stateOf = ({ executor, vacant }: MemberRecord, silence: number): NodeRow['state'] =>
-    executor !== undefined || vacant ? 'leaving' : silence > SILENT_AFTER_MS ? 'silent' : 'running'
+  const stateOf = ({ executor, vacant, awaited }: MemberRecord, silence: number): NodeRow['state'] =>
+    awaited
+      ? 'missing'
+      : executor !== undefined || vacant
+        ? 'leaving'
+        : silence > SILENT_AFTER_MS
+          ? 'silent'
+          : 'running'
   const rows = [...(roster?.entries.values() ?? [])].map((entry): NodeRow => {
     const { name, store, executor, startedAt, clients, sessions } = entry.record
     return {
@@ -72,7 +78,7 @@ export function nodeRows({ roster, term }: Cluster): NodeRow[] {
 /** This node, whether it has joined or not, then the others that have not left. */
 export function nodesOf(hub: Hub): Node[] {
   const rows = hub.cluster ? nodeRows(hub.cluster) : []
-  const others = rows.filter(({ self, state }) => !self && state !== 'leaving')
+  const others = rows.filter(({ self, state }) => !self && (state === 'running' || state === 'silent'))
   return [{ name: hub.config.name, id: rows.find(({ self }) => self)?.id ?? '', self: true }, ...others]
 }
 

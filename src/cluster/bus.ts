@@ -2,12 +2,13 @@ import { createHash } from 'node:crypto'
 import type { ClusterConfig } from '../config/config.js'
 import { messageOf } from '../text/user-error.js'
 import type { ClusterClock } from './clock.js'
-import { type Nats, type StreamMessage, WrongSequence } from './nats.js'
+import { type Nats, NotClustered, type StreamMessage, WrongSequence } from './nats.js'
 
 /** Each is a JetStream stream. All but `stores` keep only the last message of each subject. */
 const STREAMS = ['members', 'claims', 'retained', 'stores'] as const
 export type Stream = (typeof STREAMS)[number]
 
+const DEFAULT_REPLICAS = 3
 const RETRY_MS = 100
 /** A stream that answers from the past so often has lost its last writes. */
 const ANSWERS_FROM_THE_PAST = 50
@@ -22,6 +23,8 @@ export const tokenOf = (text: string): string => createHash('sha256').update(tex
 export class Bus {
   /** Why the last request failed, until one succeeds. */
   trouble: string | undefined = undefined
+  /** Of the streams, when they were last looked at. */
+  replicas = 1
   private readonly name: string
 
   constructor(
@@ -34,7 +37,7 @@ export class Bus {
 
   /** The most of our bytes that go in one NATS message. */
   get partBytes(): number {
-    return Math.min(MAX_PART_BYTES, (this.nats.maxPayload ?? MAX_PART_BYTES) - HEADER_BYTES)
+    return Math.min(MAX_PART_BYTES, this.nats.maxPayload - HEADER_BYTES)
   }
 
   subject(...tokens: (string | number)[]): string {
@@ -54,20 +57,21 @@ export class Bus {
     signal.addEventListener('abort', this.nats.subscribe(this.subject('changed', stream), callback))
   }
 
-  /** False if they were all there. */
-  async createStreams(signal: AbortSignal): Promise<boolean> {
-    let created = false
-    const replicas = this.config.replicas ?? (this.nats.clustered ? 3 : 1)
+  /** Makes those that are missing. */
+  async createStreams(signal: AbortSignal): Promise<void> {
+    const { nats, config } = this
     for (const stream of STREAMS) {
       const name = this.streamName(stream)
-      const settings = { name, subjects: this.subject(stream, '>'), replicas, lastOnly: stream !== 'stores' }
-      await this.retry(signal, async () => {
-        if (await this.nats.hasStream(name)) return
-        created = true
-        await this.nats.addStream(settings)
-      })
+      const settings = { name, subjects: this.subject(stream, '>'), lastOnly: stream !== 'stores' }
+      const add = (replicas: number): Promise<number> => nats.addStream({ ...settings, replicas }).then(() => replicas)
+      // Only JetStream can say whether it is clustered: a single server that is a leaf node names a cluster too.
+      const create = (): Promise<number> =>
+        add(config.replicas ?? DEFAULT_REPLICAS).catch((error: unknown) => {
+          if (error instanceof NotClustered && config.replicas === undefined) return add(1)
+          throw error
+        })
+      this.replicas = await this.retry(signal, async () => (await nats.replicasOf(name)) ?? create())
     }
-    return created
   }
 
   /** Tries until it works. Rejects only once the signal is aborted. */
@@ -138,10 +142,5 @@ export class Bus {
   /** Tidying, so it is tried once: the message may be gone already, and if it stays it does no harm. */
   async remove(stream: Stream, seq: number): Promise<void> {
     await this.nats.remove(this.streamName(stream), seq).catch(() => {})
-  }
-
-  /** Removes the key's messages, or those before a sequence number. */
-  async purge(stream: Stream, key: string, signal: AbortSignal, seq?: number): Promise<void> {
-    await this.retry(signal, () => this.nats.purge(this.streamName(stream), this.subject(stream, key), seq))
   }
 }

@@ -29,13 +29,16 @@ export class Claims {
   readonly held = new Map<string, number>()
   /** By client id. Whoever changes a claim, or moves its session, holds its lock. */
   readonly locks = new Locks()
+  /** Sessions of a store that was put back after a loss, whose client ids other members have. They are parked. */
+  readonly collided = new Set<Session>()
   private readonly deciding = new Set<Promise<unknown>>()
 
   constructor(private readonly member: Member) {}
 
   async read(clientId: string): Promise<Claim> {
     const last = await this.member.bus.last('claims', tokenOf(clientId), this.member.signal)
-    return { revision: last?.seq ?? 0, store: last?.data.toString() }
+    const revision = last?.seq ?? 0
+    return { revision, store: revision > this.member.generation.claimsFrom ? last?.data.toString() : undefined }
   }
 
   /** False if another member wrote first. With a session, that is put to use. */
@@ -73,10 +76,13 @@ export class Claims {
     for (;;) {
       const { store = member.store, revision } = await this.read(clientId)
       // A clean session that began while this node was cut off is newer than the claim of a member that is gone.
-      const foreign = store !== member.store && (session.stored || (await member.isMember(store)))
+      // And after a loss, a claim is no proof that its member has all that this session holds.
+      const repaired = member.repaired && ours === Number.POSITIVE_INFINITY
+      const foreign = store !== member.store && ((session.stored && !repaired) || (await member.isMember(store)))
       if (!foreign) {
         if (await this.write(clientId, revision, session)) return
-      } else if (!session.stored || revision > ours || (await this.isCurrent(clientId, store, revision))) {
+      } else if (repaired) return member.broker.turn.run(() => this.setAside(session))
+      else if (!session.stored || revision > ours || (await this.isCurrent(clientId, store, revision))) {
         return member.broker.turn.run(() => this.lose(session))
       }
     }
@@ -84,7 +90,8 @@ export class Claims {
 
   /** Confirms every session that has no claim: those of a store just taken over, and those that began while cut off. */
   confirmAll(): Promise<void> {
-    const inDoubt = ({ clientId, ended }: Session): boolean => !ended && !this.held.has(clientId)
+    const inDoubt = (session: Session): boolean =>
+      !session.ended && !this.held.has(session.clientId) && !this.collided.has(session)
     return inParallel(this.member.broker.sessions.owned().filter(inDoubt), CONFIRMED_AT_ONCE, (session) =>
       this.locks.hold(session.clientId, async () => {
         if (inDoubt(session)) await this.confirm(session)
@@ -121,6 +128,13 @@ export class Claims {
       await bus.remove('claims', revision)
     })
     tidied.catch(() => {})
+  }
+
+  private setAside(session: Session): void {
+    const { wills, subscriptions } = this.member.broker
+    wills.cancel(session)
+    subscriptions.setParked(session, true)
+    this.collided.add(session)
   }
 
   /** A deposed leader of the stream may answer a read from the past, but cannot take a write. */

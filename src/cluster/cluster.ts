@@ -10,11 +10,15 @@ import type { Alarms } from '../observe/monitoring/alarms.js'
 import { messageOf, UserError } from '../text/user-error.js'
 import { Admission } from './admission.js'
 import { Bus } from './bus.js'
+import { IdleCopies } from './idle-copies.js'
+import { LossWatch } from './loss-watch.js'
 import { Member, type Surroundings } from './member.js'
 import type { MemberStore } from './member-store.js'
 import { LoginRefused } from './nats.js'
+import { NodeState } from './node-state.js'
 import { lifetime } from './pacing.js'
 import type { Platform } from './platform.js'
+import { Repair } from './repair.js'
 import { ReplicatedStore } from './replicated-store.js'
 import { RetainedReader, RetainedWriter } from './retained-stream.js'
 import { BEAT_MS, isRunning, newRecord, Roster } from './roster.js'
@@ -23,14 +27,14 @@ import { seed } from './seed.js'
 import { StoreLog } from './store-log.js'
 import { Succession } from './succession.js'
 import { Tunnels } from './tunnels.js'
-import { warnOfCutOff, warnOfNamesake } from './warnings.js'
+import { warnOfCutOff, warnOfMissingStores, warnOfNamesake } from './warnings.js'
 
 /** How long `start` waits to have joined. After that the node serves what it can, and joins when it can. */
 const START_PATIENCE_MS = 15_000
 const LEAVE_PATIENCE_MS = 2000
 /** A node that is cut off gives up its term once it has this much to tell another, because the next term starts with nothing. */
 const STRANDED_BYTES = 32 * 1024 * 1024
-const REPLACED = 'another node has taken this one over, or NATS has lost its last writes'
+const REPLACED = 'another node has taken this one over, or NATS has lost data'
 const OVERFLOWED = 'too many clients came and went while this node was cut off from its cluster'
 
 export interface Host {
@@ -138,29 +142,32 @@ export class Cluster {
 
   private async run(): Promise<void> {
     const { signal } = this.life
-    const { broker, store, log } = this.host
-    const bus = await this.reachNats()
-    await bus.createStreams(signal)
-    // We hold the data folder's lock, so none of these runners can still be running.
-    const former = await this.platform.copies.list()
-    if (await seed(bus, store, broker.config.name, signal))
-      log.info({}, 'what this broker had stored is now in the cluster')
-    this.mendStreams(bus).catch(() => {})
-    while (!signal.aborted) {
-      await this.serve(bus, former).catch(async (error: unknown) => {
-        this.trouble = messageOf(error)
-        await bus.clock.sleep(BEAT_MS, signal).catch(() => {})
-      })
+    const { copies } = this.platform
+    const state = await NodeState.open(copies, this.config.name, this.host.broker.config.name)
+    try {
+      // We hold the data folder's lock, so none of their runners can still be running.
+      const idle = new IdleCopies(copies, this.host.log)
+      await idle.load()
+      const bus = await this.reachNats()
+      await bus.createStreams(signal)
+      this.mendStreams(bus).catch(() => {})
+      while (!signal.aborted) {
+        await this.serve(bus, state, idle).catch(async (error: unknown) => {
+          this.trouble = messageOf(error)
+          await bus.clock.sleep(BEAT_MS, signal).catch(() => {})
+        })
+      }
+    } finally {
+      await state.close()
     }
   }
 
-  /** NATS may come back without its data. With the streams there again, this node finds its seat gone, and joins afresh. */
+  /** NATS may come back without its data. With the streams there again, this node finds that out, and repairs them. */
   private async mendStreams(bus: Bus): Promise<void> {
     const { signal } = this.life
     for (;;) {
       await bus.clock.sleep(BEAT_MS, signal)
-      if (this.cutOff !== undefined && (await bus.createStreams(signal)))
-        this.host.log.error({ cluster: this.config.name }, 'NATS has lost the data of the cluster, which starts empty')
+      if (bus.trouble !== undefined || this.cutOff !== undefined) await bus.createStreams(signal)
     }
   }
 
@@ -181,8 +188,8 @@ export class Cluster {
     }
   }
 
-  /** One term: it ends when the node stops, or finds that it has been replaced. */
-  private async serve(bus: Bus, former: string[]): Promise<void> {
+  /** One term: it ends when the node stops, or finds that it has been replaced or that NATS has lost data. */
+  private async serve(bus: Bus, state: NodeState, idle: IdleCopies): Promise<void> {
     const { broker, log } = this.host
     const { store, retained } = this
     const { clock, copies } = this.platform
@@ -190,55 +197,76 @@ export class Cluster {
     const { signal } = life
     const ended = once(signal, 'abort')
     const record = newRecord(clock, broker.config.name)
-    const roster = new Roster(bus, signal)
-    this.roster = roster
     let succession: Succession | undefined
     try {
-      const rows = await ReplicatedStore.create(new StoreLog(bus, record.store, signal), copies, record.runner)
+      const repair = await Repair.begin(bus, state, idle, signal)
+      const { generation, tombstones } = repair
+      record.generation = generation.id
+      if (await seed(bus, this.host.store, broker.config.name, signal))
+        log.info({}, 'what this broker had stored is now in the cluster')
+      const roster = new Roster(bus, tombstones, signal)
+      this.roster = roster
+      await roster.refresh()
+      const expected = roster.suspects(generation.id).length > 0 ? await idle.subscribers() : []
+      const rows = new ReplicatedStore(
+        new StoreLog(bus, record.store, signal),
+        await copies.open(record.runner),
+        record,
+      )
       store.rows = rows
+      // So that the log is never empty, which is how a lost one looks.
+      await rows.log.append([])
       const seat = (await Seat.take(bus, record, 0, signal)) as Seat
-      const reader = new RetainedReader(bus, broker, retained, signal)
+      await rows.confirm()
+      const reader = new RetainedReader(bus, broker, retained, state, signal)
       const surroundings: Surroundings = {
         bus,
         roster,
-        copies,
+        generation,
         tunnel: (args, link, bytes) => this.tunnels.receive(args, link, bytes),
       }
       const member = new Member(surroundings, broker, seat, retained, signal)
-      succession = new Succession(member, surroundings, reader, former, log)
-      store.tenure = { member, store: rows, retained, life }
+      succession = new Succession(member, surroundings, reader, { copies, idle, state, tombstones }, log)
+      store.tenure = { member, store: rows, retained, state, life }
       seat.grantsLease = false
       void seat.keep(broker).then(() => life.abort())
+      const watch = new LossWatch(member, rows, state, repair)
+      void watch.run().then(() => life.abort())
+      broker.turn.begin()
+      for (const { session, subscriptions } of expected) member.mirrors.expect(session, subscriptions)
       // It may inherit sessions as it joins, and their clients must not wait for its retained messages.
       await Promise.all([member.join().then(member.open), reader.loaded])
+      if (!(await watch.joined())) return
       this.term = { member, reader, succession }
+      this.trouble = undefined
       seat.grantsLease = true
       seat.renewLease(broker)
-      for (const runner of former.splice(0)) await copies.remove(runner)
       log.info({ cluster: this.config.name, nodes: member.links.size + 1 }, 'joined the cluster')
       this.started()
       await ended
     } finally {
       life.abort()
       await succession?.stop()
-      await this.standDown(record.runner, former)
+      const opened = store.rows !== undefined
+      await this.standDown()
+      if (opened) await idle.add(record.runner)
     }
   }
 
-  /** All that this node held is another's now, or soon will be, so it keeps none of it and publishes no will. */
-  private async standDown(runner: string, former: string[]): Promise<void> {
+  /** Whoever takes its store over has all that this node held, so the broker keeps none of it and publishes no will. */
+  private async standDown(): Promise<void> {
     const { broker, log } = this.host
     const why = this.overflowed ? OVERFLOWED : REPLACED
     const served = this.term !== undefined
     const closed = this.store.close()
     this.term = undefined
-    former.push(runner)
     broker.leaseUntil = Number.NEGATIVE_INFINITY
     if (served && !this.life.signal.aborted) log.error({ why }, 'joining the cluster afresh')
     await broker.turn.run(() => {
       broker.journal.abandon(why)
       if (served) this.retained.forget()
-      for (const session of served ? broker.sessions.owned() : []) {
+      // Clean sessions that began before it had joined may stay.
+      for (const session of broker.sessions.owned().filter(({ stored }) => served || stored)) {
         broker.wills.cancel(session)
         // DISCONNECT has no code for a server that is unavailable.
         session.connection?.close({ ...ending('unavailable', why), reason: Reason.shuttingDown })
@@ -260,6 +288,11 @@ export class Cluster {
     const { term, roster, cutOff, host } = this
     if (term !== undefined && roster !== undefined)
       warnOfNamesake(host.alarms, roster, term.member.seat.record, this.platform.clock.wall())
+    const records = [...(roster?.entries.values() ?? [])].map(({ record }) => record)
+    warnOfMissingStores(
+      host.alarms,
+      records.filter(({ awaited }) => awaited),
+    )
     warnOfCutOff(host.alarms, cutOff, this.bus !== undefined)
     if (cutOff === undefined) this.admission.confirm()
     else if (this.overflowed) this.store.tenure?.life.abort()

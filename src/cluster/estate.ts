@@ -1,42 +1,63 @@
 import { Broker, TICK_MS } from '../broker/broker.js'
 import { restore } from '../broker/restore.js'
 import { inParallel } from '../pacing/in-parallel.js'
+import type { IdleCopies } from './idle-copies.js'
+import type { LocalCopies } from './local-copies.js'
+import { noteLoss } from './loss-watch.js'
 import { Member, type Surroundings } from './member.js'
 import { MemberStore } from './member-store.js'
+import { resolveCollision } from './merge.js'
+import type { NodeState } from './node-state.js'
 import { lifetime } from './pacing.js'
-import { ReplicatedStore } from './replicated-store.js'
 import { RetainedWriter } from './retained-stream.js'
-import type { RosterEntry } from './roster.js'
+import { isSuspect, type MemberRecord, type StoredRecord } from './roster.js'
 import { scan } from './scan.js'
 import { Seat } from './seat.js'
-import { StoreLog } from './store-log.js'
+import { IncompleteLog, StoreLog } from './store-log.js'
+import { type Source, type TakenStore, takeStore } from './takeover-source.js'
+import type { Tombstones } from './tombstones.js'
 
 /** More ids than a node can use between two heartbeats. */
 const ID_MARGIN = 1e9
 const MOVES_AT_ONCE = 128
 
+/** The node's disk, as a takeover needs it. */
+export interface Disk {
+  copies: LocalCopies
+  idle: IdleCopies
+  state: NodeState
+  tombstones: Tombstones
+}
+
 /**
  * Winds up a member that died or left. Its store is started as a broker of its own, with no listeners, just as after a
  * restart: so its wills are published and what it owed to other nodes is sent. Its sessions move to `heir`, unless their
  * clients ask for them elsewhere first. False if another node took it on instead.
+ * Throws IncompleteLog if the source will not do, and leaves the store to a node that has a copy.
  */
 export async function windUp(
-  entry: RosterEntry,
+  entry: StoredRecord,
+  source: Source,
   heir: Member,
   surroundings: Surroundings,
+  disk: Disk,
   stop: AbortSignal,
   started: () => void,
 ): Promise<boolean> {
-  const { bus, copies } = surroundings
+  const { bus, generation } = surroundings
+  const { idle, copies, state, tombstones } = disk
   const seated = lifetime(heir.signal)
   const life = lifetime(seated.signal, stop)
   const { signal } = life
-  const lastId = entry.record.lastId + ID_MARGIN
-  const record = {
-    ...entry.record,
+  const { awaited: _awaited, wanted: _wanted, vacant: _vacant, ...old } = entry.record
+  const lastId = old.lastId + ID_MARGIN
+  const suspect = isSuspect(entry.record, generation.id)
+  const record: MemberRecord = {
+    ...old,
     runner: bus.clock.uuid(),
     executor: heir.name,
-    vacant: undefined,
+    generation: generation.id,
+    offered: old.offered ?? (suspect && source !== 'copy' ? 0 : undefined),
     clients: 0,
     lastId,
   }
@@ -50,29 +71,59 @@ export async function windUp(
   const broker = standIn(heir.broker, store, lastId)
   const retained = new RetainedWriter(broker, false)
   let stopTicking = (): void => {}
+  let taken: TakenStore | undefined
+  let left: Partial<MemberRecord> = {}
   try {
     void seat.keep(broker).then(() => life.abort())
     const log = new StoreLog(bus, record.store, signal)
-    const rows = await ReplicatedStore.takeOver(log, copies, record.runner)
+    // If it has been wound up before, or is given up, an empty broker takes leave of the other members.
+    if (!(await tombstones.cover(record.store, record.offered ?? 0))) {
+      taken = await takeStore(log, seat, source, idle, copies).catch((error: unknown) => {
+        if (!(error instanceof IncompleteLog && source === 'whatever is left')) throw error
+        return undefined
+      })
+      if (source === 'whatever is left')
+        await noteLoss(
+          heir.broker,
+          `Node ${record.name} was forced to leave, and NATS had lost some or all of its store`,
+        )
+      else if (taken?.repaired && !suspect)
+        await noteLoss(
+          heir.broker,
+          `NATS lost the last commits of node ${record.name}, which were put back from a copy`,
+        )
+    }
     const member = new Member(surroundings, broker, seat, retained, signal)
-    store.rows = rows
-    store.tenure = { member, store: rows, retained, life }
+    store.rows = taken?.rows
+    store.tenure = taken && { member, store: taken.rows, retained, state, life }
     await restore(broker, () => member.join())
     stopTicking = bus.clock.every(TICK_MS, () => broker.tick())
     member.open()
     await bequeath(member, heir)
     await releaseClaims(member)
     await Promise.all([broker.saved(), member.heard()])
+    const commits = taken?.commits ?? 0
+    // All that it held is in other stores now, and flushed on their nodes.
+    state.noteEnded(record.store, commits)
+    await state.save()
+    await store.close()
+    if (taken !== undefined) await copies.remove(taken.folder)
+    taken = undefined
+    await tombstones.write(record.store, state.history.ended[record.store])
     await log.erase()
     await seat.abolish()
     return true
+  } catch (error) {
+    if (error instanceof IncompleteLog) left = { awaited: true, executor: undefined }
+    throw error
   } finally {
     stopTicking()
     broker.stopping = true
     life.abort()
-    await seat.vacate()
+    await seat.vacate(left)
     seated.abort()
     await store.close()
+    if (taken !== undefined) await idle.add(taken.folder)
   }
 }
 
@@ -94,6 +145,7 @@ async function bequeath(member: Member, heir: Member): Promise<void> {
   while (member.broker.sessions.owned().length > 0 || member.mirrors.owing) {
     // Dead-letter queues that began here have no claim yet.
     await member.claims.confirmAll()
+    await inParallel(member.claims.collided, MOVES_AT_ONCE, (session) => resolveCollision(member, session))
     // A session whose will is still to come stays until then.
     const due = member.broker.sessions.owned().filter(({ will }) => will === undefined)
     const movable = due.filter(({ parked }) => !parked)

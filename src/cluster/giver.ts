@@ -47,6 +47,12 @@ export class Giver {
     return { done: next.done === true, bytes: next.value }
   }
 
+  /** Has the member that holds a parked session's client id take its messages. */
+  async merge(session: Session, link: Link): Promise<Answer<'merge'>> {
+    this.offers.set(session.clientId, { session, pages: pagesOf(this.member.broker, session), conclude: () => {} })
+    return link.call('merge', { dossier: dossierOf(session) }).finally(() => this.offers.delete(session.clientId))
+  }
+
   conclude({ clientId }: Args<'conclude'>): object {
     this.offers.get(clientId)?.conclude()
     return {}

@@ -11,7 +11,7 @@ import type { Dossier } from './protocol.js'
 const PAGE_BYTES = 1024 * 1024
 const DRAIN_STEPS = 4096
 /** In a page, a delivery's handle says only whether its PUBREC has come. */
-const RELEASED = 1
+export const RELEASED = 1
 
 export function dossierOf(session: Session): Dossier {
   const subscriptions = [...session.subscriptions.values()].map(({ saved }) => saved)

@@ -1,5 +1,6 @@
 import type { Row, Store, Table, Write } from '../broker/store.js'
 import type { Member } from './member.js'
+import type { NodeState } from './node-state.js'
 import type { ReplicatedStore } from './replicated-store.js'
 import type { RetainedWriter } from './retained-stream.js'
 import { Fenced } from './store-log.js'
@@ -13,6 +14,7 @@ interface Tenure {
   member: Member
   store: ReplicatedStore
   retained: RetainedWriter
+  state: NodeState
   /** Aborted when another node turns out to have taken the store. */
   life: AbortController
 }
@@ -50,9 +52,9 @@ export class MemberStore implements Store {
     await rows?.close()
   }
 
-  private async write({ member, store, retained, life }: Tenure, writes: Write[]): Promise<true> {
+  private async write({ member, store, retained, state, life }: Tenure, writes: Write[]): Promise<true> {
     try {
-      await retained.write(member.bus, member.signal, () => member.leased())
+      await retained.write(member.bus, state, member.signal, () => member.leased())
       await store.commit(writes)
     } catch (error) {
       this.current = undefined

@@ -3,9 +3,10 @@ import { Announcer } from './announcer.js'
 import { forgetCursors } from './arrivals.js'
 import type { Bus } from './bus.js'
 import { Claims } from './claims.js'
+import type { Generation } from './generation.js'
 import { Giver } from './giver.js'
 import { type Handlers, Link } from './link.js'
-import type { LocalCopies } from './local-copies.js'
+import { mergeSession } from './merge.js'
 import { Mirrors } from './mirrors.js'
 import { listenerFor } from './reception.js'
 import type { RetainedWriter } from './retained-stream.js'
@@ -17,7 +18,7 @@ import { Taker } from './taker.js'
 export interface Surroundings {
   bus: Bus
   roster: Roster
-  copies: LocalCopies
+  generation: Generation
   tunnel: Handlers['tunnel']
 }
 
@@ -29,13 +30,15 @@ export class Member {
   /** By runner. */
   readonly links = new Map<string, Link>()
   readonly bus: Bus
+  readonly roster: Roster
+  readonly generation: Generation
   readonly store: string
   readonly name: string
   readonly mirrors: Mirrors
   readonly announcer: Announcer
   readonly claims: Claims
   readonly taker = new Taker(this)
-  private readonly giver = new Giver(this)
+  readonly giver = new Giver(this)
   /** Call it to begin answering other members' requests for sessions. */
   open: () => void = () => {}
   private readonly opened = new Promise<void>((resolve) => {
@@ -51,6 +54,8 @@ export class Member {
     readonly signal: AbortSignal,
   ) {
     this.bus = surroundings.bus
+    this.roster = surroundings.roster
+    this.generation = surroundings.generation
     this.store = seat.record.store
     this.name = seat.record.name
     this.mirrors = new Mirrors(broker, this.bus.clock)
@@ -62,6 +67,11 @@ export class Member {
       (clientId) => this.claims.held.get(clientId) ?? 0,
       signal,
     )
+  }
+
+  /** Whether its store was put back after a loss. */
+  get repaired(): boolean {
+    return this.seat.record.offered !== undefined
   }
 
   /** Resolves once it knows its own sessions for certain, and every other member's. */
@@ -124,7 +134,7 @@ export class Member {
   }
 
   /** Resolves once every session that exists has been announced to this member. */
-  private async sync(): Promise<void> {
+  async sync(): Promise<void> {
     const { roster } = this.surroundings
     await roster.refresh()
     for (;;) {
@@ -145,7 +155,8 @@ export class Member {
     this.broker.turn.begin()
     for (const link of this.links.values()) {
       const { store, runner } = link.peer
-      if (entries.get(store)?.record.runner === runner) continue
+      const record = entries.get(store)?.record
+      if (record?.runner === runner && !record.awaited) continue
       link.close()
       this.links.delete(runner)
       this.mirrors.closed(link)
@@ -154,8 +165,9 @@ export class Member {
     for (const { record } of entries.values()) {
       const link = this.links.get(record.runner)
       if (link !== undefined) link.peer = record
-      else if (record.store !== this.store) this.openLink(record)
+      else if (record.store !== this.store && !record.awaited) this.openLink(record)
     }
+    this.mirrors.holding = this.roster.suspects(this.generation.id).length > 0
     this.announcer.recheckRoom()
   }
 
@@ -169,7 +181,9 @@ export class Member {
   /** Frames of a member that the roster does not show yet come again. */
   private receive(subject: string, frame: Buffer): void {
     try {
-      this.links.get(subject.slice(subject.lastIndexOf('.') + 1))?.receive(frame)
+      const link = this.links.get(subject.slice(subject.lastIndexOf('.') + 1))
+      // Members of two generations do not honour each other's claims.
+      if ((link?.peer.generation ?? this.generation.id) === this.generation.id) link?.receive(frame)
     } catch (error) {
       this.broker.events.bug.emit(error)
     }
@@ -190,6 +204,7 @@ export class Member {
     yield: (args, link) => this.opened.then(() => this.giver.offer(args, link)),
     page: (args) => this.giver.page(args),
     conclude: (args) => this.giver.conclude(args),
+    merge: (args, link) => mergeSession(this, args, link),
     tunnel: (args, link, bytes) => this.surroundings.tunnel(args, link, bytes),
   }
 }

@@ -1,7 +1,7 @@
 import type { Broker } from '../broker/broker.js'
 import type { Message } from '../broker/message.js'
 import type { Outlet } from '../broker/outlet.js'
-import type { Session } from '../broker/session.js'
+import type { SavedSession, Session } from '../broker/session.js'
 import type { SubscriptionOptions, Tag } from '../broker/subscription.js'
 import type { ClusterClock } from './clock.js'
 import type { Link } from './link.js'
@@ -67,12 +67,16 @@ export class Mirrors {
   /** Those that no member has, each with a token for this spell of being so. */
   private readonly adrift = new Map<Mirror, object>()
   private sweeping = false
+  /** While a store is suspect, a mirror that no member has may be of one of its sessions, and must keep its messages. */
+  holding = false
 
   /** Resolves once other nodes have taken all that the mirrors held at the call, or that has taken too long. */
   readonly flushed = coalesced(async () => {
     const { clock } = this
     const deadline = clock.monotonic() + FLUSH_PATIENCE_MS
-    const busy = [...this.byUid.values()].filter(({ owed }) => owed > 0)
+    const busy = [...this.byUid.values()].filter(
+      (mirror) => mirror.owed > 0 && !(this.holding && this.adrift.has(mirror)),
+    )
     for (const { mirror, target } of busy.map((mirror) => ({ mirror, target: mirror.settled + mirror.owed }))) {
       while (mirror.owed > 0 && mirror.settled < target && clock.monotonic() < deadline)
         await clock.sleep(FLUSH_POLL_MS)
@@ -86,7 +90,19 @@ export class Mirrors {
 
   /** Takes charge of those that the broker's store held. */
   restore(): void {
-    for (const session of this.broker.sessions.mirrors()) this.castOff(this.register(session))
+    for (const session of this.broker.sessions.mirrors()) this.castOff(this.of(session) ?? this.register(session))
+  }
+
+  /** For a session that no member may be able to announce yet, so that what is published for it is kept. */
+  expect(session: SavedSession, subscriptions: SubscriptionOptions[]): void {
+    const uid = session.passport?.uid as string
+    if (!this.byUid.has(uid)) this.setSubscriptions(this.create(uid, session), subscriptions)
+  }
+
+  /** Whether a session with that client id is known, but not which member has it. */
+  misses(clientId: string): boolean {
+    for (const { session } of this.adrift.keys()) if (session.clientId === clientId) return true
+    return false
   }
 
   /** The one that stands in for a session that is here too, because it is moving. */
@@ -152,12 +168,12 @@ export class Mirrors {
 
   /** Ends those that are still adrift once every member has said what it has. */
   async sweep(sync: () => Promise<void>): Promise<void> {
-    if (this.sweeping || this.adrift.size === 0) return
+    if (this.sweeping || this.holding || this.adrift.size === 0) return
     this.sweeping = true
     const spells = [...this.adrift]
     await sync()
     for (const [mirror, spell] of spells) {
-      this.broker.turn.later(() => this.adrift.get(mirror) === spell && this.end(mirror))
+      this.broker.turn.later(() => !this.holding && this.adrift.get(mirror) === spell && this.end(mirror))
     }
     await this.broker.turn.run(() => {})
     this.sweeping = false

@@ -15,6 +15,7 @@ import {
   type Condition,
   LoginRefused,
   type Nats,
+  NotClustered,
   type StreamMessage,
   type StreamSettings,
   WrongSequence,
@@ -23,18 +24,24 @@ import { bulkRead } from './nats-bulk-read.js'
 
 const REQUEST_MS = 2000
 const WRITE_HEADER = 'Hubctl-Write'
+const EXPECTED_HEADER = 'Nats-Expected-Last-Subject-Sequence'
+const DEFAULT_MAX_PAYLOAD = 1024 * 1024
+/** JetStream's code for "replicas > 1 not supported in non-clustered mode". */
+const NOT_CLUSTERED = 10_074
 
 const asBuffer = (data: Uint8Array): Buffer => Buffer.from(data.buffer, data.byteOffset, data.length)
 
 /** Real NATS servers, through nats.js. */
 export class NatsClient implements Nats {
   private readonly js: JetStreamClient
+  private lastMaxPayload: number
 
   private constructor(
     private readonly connection: NatsConnection,
     private readonly manager: JetStreamManager,
   ) {
     this.js = manager.jetstream()
+    this.lastMaxPayload = connection.info?.max_payload ?? DEFAULT_MAX_PAYLOAD
   }
 
   static async connect(config: ClusterConfig, node: string): Promise<NatsClient> {
@@ -64,16 +71,15 @@ export class NatsClient implements Nats {
     return this.connection.getServer()
   }
 
-  get maxPayload(): number | undefined {
-    return this.connection.info?.max_payload
+  /** nats.js forgets the server's `info` while it reconnects. */
+  get maxPayload(): number {
+    this.lastMaxPayload = this.connection.info?.max_payload ?? this.lastMaxPayload
+    return this.lastMaxPayload
   }
 
-  get clustered(): boolean {
-    return this.connection.info?.cluster !== undefined
-  }
-
+  /** nats.js throws for a message that was cut to the size of another server's limit. It counts as lost on the way. */
   publish(subject: string, data?: Buffer): void {
-    if (!this.connection.isClosed()) this.connection.publish(subject, data)
+    if (!this.connection.isClosed() && (data?.length ?? 0) <= this.maxPayload) this.connection.publish(subject, data)
   }
 
   subscribe(subject: string, receive: (subject: string, data: Buffer) => void): () => void {
@@ -93,11 +99,15 @@ export class NatsClient implements Nats {
     return this.connection.close()
   }
 
-  hasStream(stream: string): Promise<boolean> {
+  replicasOf(stream: string): Promise<number | undefined> {
     return this.manager.streams.info(stream).then(
-      () => true,
-      (error: unknown) => (codeOf(error) === JetStreamApiCodes.StreamNotFound ? false : translate(error)),
+      ({ config }) => config.num_replicas,
+      (error: unknown) => (codeOf(error) === JetStreamApiCodes.StreamNotFound ? undefined : translate(error)),
     )
+  }
+
+  async setReplicas(stream: string, replicas: number): Promise<void> {
+    await this.manager.streams.update(stream, { num_replicas: replicas }).catch(translate)
   }
 
   async addStream({ name, subjects, replicas, lastOnly }: StreamSettings): Promise<void> {
@@ -124,13 +134,9 @@ export class NatsClient implements Nats {
     await this.manager.streams.deleteMessage(stream, seq, false).catch(translate)
   }
 
-  async purge(stream: string, subject: string, seq?: number): Promise<void> {
-    await this.manager.streams.purge(stream, { filter: subject, seq }).catch(translate)
-  }
-
   async *bulkRead(stream: string, signal: AbortSignal): AsyncIterable<StreamMessage> {
     for await (const { info, subject, data } of bulkRead(this.manager, stream, signal))
-      yield { seq: info.streamSequence, subject, data: asBuffer(data) }
+      yield { seq: info.streamSequence, subject, data: asBuffer(data), time: Math.floor(info.timestampNanos / 1e6) }
   }
 
   private async get(stream: string, query: MsgRequest): Promise<StreamMessage | null> {
@@ -140,6 +146,8 @@ export class NatsClient implements Nats {
       seq: found.seq,
       subject: found.subject,
       data: asBuffer(found.data),
+      time: found.time.getTime(),
+      expected: found.header.has(EXPECTED_HEADER) ? Number(found.header.get(EXPECTED_HEADER)) : undefined,
       writeId: found.header.get(WRITE_HEADER),
     }
   }
@@ -149,6 +157,7 @@ export class NatsClient implements Nats {
 function translate(error: unknown): never {
   if (error instanceof AuthorizationError) throw new LoginRefused(error.message)
   if (codeOf(error) === JetStreamApiCodes.StreamWrongLastSequence) throw new WrongSequence(messageOf(error))
+  if (codeOf(error) === NOT_CLUSTERED) throw new NotClustered(messageOf(error))
   // The client gives this name to any request that no server answers for.
   throw (error as Error).name === 'JetStreamNotEnabled' ? new Error('JetStream is off, or has no leader') : error
 }

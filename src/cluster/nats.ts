@@ -2,7 +2,10 @@ export interface StreamMessage {
   seq: number
   subject: string
   data: Buffer
-  /** That of the condition that it was appended with. */
+  /** When NATS took it, on the wall clock. */
+  time: number
+  /** These two are of the condition that it was appended with. A bulk read leaves them out. */
+  expected?: number
   writeId?: string
 }
 
@@ -24,6 +27,9 @@ export interface Condition {
 /** An append's condition did not hold. */
 export class WrongSequence extends Error {}
 
+/** A stream cannot have several replicas, because JetStream runs on one server alone. */
+export class NotClustered extends Error {}
+
 export class LoginRefused extends Error {}
 
 /**
@@ -33,10 +39,8 @@ export class LoginRefused extends Error {}
 export interface Nats {
   /** The address of the server in use. */
   readonly server: string
-  /** The server's limit on a message. Unknown while reconnecting. */
-  readonly maxPayload: number | undefined
-  /** Whether the server is one of several. */
-  readonly clustered: boolean
+  /** The server's limit on a message, or while reconnecting, the last server's. */
+  readonly maxPayload: number
   /** Plain NATS: it arrives at most once. */
   publish(subject: string, data?: Buffer): void
   /** Returns the function that unsubscribes. */
@@ -45,16 +49,17 @@ export interface Nats {
   flush(): Promise<void>
   close(): Promise<void>
 
-  hasStream(stream: string): Promise<boolean>
+  /** Nothing, if there is no such stream. */
+  replicasOf(stream: string): Promise<number | undefined>
+  /** These two reject with NotClustered. */
   addStream(settings: StreamSettings): Promise<void>
+  setReplicas(stream: string, replicas: number): Promise<void>
   /** Returns the message's sequence number. */
   append(subject: string, data: Buffer, condition?: Condition): Promise<number>
   last(stream: string, subject: string): Promise<StreamMessage | null>
   /** The first message at or after that sequence number. */
   next(stream: string, subject: string, seq: number): Promise<StreamMessage | null>
   remove(stream: string, seq: number): Promise<void>
-  /** Removes the subject's messages, or those before a sequence number. */
-  purge(stream: string, subject: string, seq?: number): Promise<void>
   /**
    * The start of a large stream, in order and with no gap, many times quicker than `scan`.
    * It ends at the first trouble, perhaps with nothing read, so a scan has to go on from its last message.

@@ -62,6 +62,8 @@ export interface Calls {
   page(args: { clientId: string }): { done: boolean; failed?: true }
   /** The claim has been decided, one way or the other. */
   conclude(args: { clientId: string }): object
+  /** Has the member add a session's messages to its own session with that client id. It asks for them with `page`. */
+  merge(args: { dossier: Dossier }): { outcome: 'merged' | 'absent' | 'refused' }
   /** A piece of a connection to the member's control API, attached. */
   tunnel(args: { id: string; step?: 'open' | 'end' }): object
 }

@@ -3,6 +3,7 @@ import type { Bus } from './bus.js'
 import type { ClusterClock } from './clock.js'
 import { coalesced } from './pacing.js'
 import { scan } from './scan.js'
+import type { Tombstones } from './tombstones.js'
 
 export const BEAT_MS = 1000
 /** A heartbeat lets its node act alone for this long, which must be well short of `SILENCE_MS`. */
@@ -27,6 +28,14 @@ export interface MemberRecord {
   vacant?: true
   /** Its takeover has moved all that it held, but for sessions that wait for a will's delay. */
   handedOver?: true
+  /** The one in which its log is to be trusted. Format 1 and seeds have none, and are trusted in all. */
+  generation?: number
+  /** Nobody runs it, because NATS lacks some of its log. It waits for a node that has a copy. */
+  awaited?: true
+  /** The confirmed commits of the best copy that a node has offered in place of the log. */
+  offered?: number
+  /** A client waits, so the copy is to be used although a better one may yet turn up. */
+  wanted?: true
   /** On the wall clock. */
   startedAt: number
   /** Above any message id that it had used. */
@@ -43,9 +52,21 @@ export function newRecord(clock: ClusterClock, name: string): MemberRecord {
 /** Whether it is a node that serves clients, or was when last heard of. */
 export const isRunning = ({ executor, vacant }: MemberRecord): boolean => executor === undefined && !vacant
 
-export interface RosterEntry {
+/** Whether its log may lack commits, so that only a node's copy can be taken over. */
+export const isSuspect = (record: MemberRecord, generation: number): boolean =>
+  record.awaited === true || (record.generation ?? generation) < generation
+
+export async function readMember(bus: Bus, store: string, signal: AbortSignal): Promise<StoredRecord | undefined> {
+  const last = await bus.last('members', store, signal)
+  return last === null ? undefined : { record: JSON.parse(last.data.toString()), revision: last.seq }
+}
+
+export interface StoredRecord {
   record: MemberRecord
   revision: number
+}
+
+export interface RosterEntry extends StoredRecord {
   /** On the monotonic clock: since when we have been watching this revision, and since when no reading has found it. */
   since: number
   missedAt?: number
@@ -62,11 +83,16 @@ export class Roster {
 
   constructor(
     private readonly bus: Bus,
+    private readonly tombstones: Pick<Tombstones, 'cover'>,
     private readonly signal: AbortSignal,
   ) {
     const look = (): void => void this.refresh().catch(() => {})
     bus.onChange('members', signal, look)
     signal.addEventListener('abort', bus.clock.every(BEAT_MS, look))
+  }
+
+  suspects(generation: number): RosterEntry[] {
+    return [...this.entries.values()].filter(({ record }) => isSuspect(record, generation))
   }
 
   /** Counts only time in which we could have seen a heartbeat. */
@@ -76,7 +102,7 @@ export class Roster {
 
   private async read(): Promise<void> {
     const startedAt = this.bus.clock.monotonic()
-    const found = new Map<string, { record: MemberRecord; revision: number }>()
+    const found = new Map<string, StoredRecord>()
     for await (const message of scan(this.bus, 'members', '*', 1, this.signal)) {
       const record: MemberRecord = JSON.parse(message.data.toString())
       found.set(record.store, { record, revision: message.seq })
@@ -91,10 +117,16 @@ export class Roster {
     for (const [store, entry] of this.entries) {
       if (wasBlind) entry.since = now
       entry.missedAt = found.has(store) ? undefined : wasBlind ? now : (entry.missedAt ?? now)
-      // A link that one end has closed cannot be opened again. And a record goes only after all have seen its executor.
-      const patience = entry.record.executor === undefined ? UNEXPLAINED_ABSENCE_MS : ABSENCE_MS
-      if (startedAt - (entry.missedAt ?? now) > patience) this.entries.delete(store)
     }
+    for (const { record, missedAt } of [...this.entries.values()])
+      if (missedAt !== undefined && (await this.isGone(record, startedAt - missedAt))) this.entries.delete(record.store)
     this.refreshed.emit()
+  }
+
+  /** It must be certain, because a link that one end has closed cannot be opened again. */
+  private async isGone({ store, executor, generation, offered = 0 }: MemberRecord, absence: number): Promise<boolean> {
+    // A takeover by a node of format 1 leaves no tombstone.
+    const patience = executor !== undefined && generation === undefined ? ABSENCE_MS : UNEXPLAINED_ABSENCE_MS
+    return absence > patience || (absence > ABSENCE_MS && (await this.tombstones.cover(store, offered)))
   }
 }

@@ -1,8 +1,10 @@
+import { inParallel } from '../pacing/in-parallel.js'
 import type { Bus, Stream } from './bus.js'
 import type { StreamMessage } from './nats.js'
 
 const MAX_STRIPES = 32
 const STRIPE_MESSAGES = 4
+const REMOVED_AT_ONCE = 32
 
 interface Stripe {
   messages: StreamMessage[]
@@ -59,4 +61,25 @@ export async function* scan(
     if (stripes.some(({ stop }) => stop === 'cut')) width = Math.max(STRIPE_MESSAGES, Math.ceil(width / 2))
     else if (found < count) width *= 2
   }
+}
+
+/**
+ * Removes the messages of some subjects, or those up to a sequence number, one by one.
+ * A purge would be quicker, but a replica before NATS 2.9.18 replays it against the whole stream when it restarts.
+ */
+export async function removeAll(
+  bus: Bus,
+  stream: Stream,
+  key: string,
+  signal: AbortSignal,
+  upTo = Number.POSITIVE_INFINITY,
+): Promise<void> {
+  const found: number[] = []
+  const removeFound = (): Promise<void> =>
+    inParallel(found.splice(0), REMOVED_AT_ONCE, (seq) => bus.remove(stream, seq))
+  for await (const { seq } of scan(bus, stream, key, 1, signal)) {
+    if (seq > upTo) break
+    if (found.push(seq) === REMOVED_AT_ONCE) await removeFound()
+  }
+  await removeFound()
 }

@@ -17,7 +17,7 @@ export class Seat {
   private constructor(
     private readonly bus: Bus,
     public record: MemberRecord,
-    private revision: number,
+    public revision: number,
     private readonly signal: AbortSignal,
   ) {}
 
@@ -59,10 +59,10 @@ export class Seat {
   }
 
   /** Leaves the store to whoever takes it over. If NATS does not answer, silence has the same effect later. */
-  async vacate(): Promise<void> {
+  async vacate(change: Partial<MemberRecord> = {}): Promise<void> {
     if (this.vacated) return
     this.vacated = true
-    await this.bus.clock.within(VACATE_PATIENCE_MS, this.write({ vacant: true })).catch(() => {})
+    await this.bus.clock.within(VACATE_PATIENCE_MS, this.write({ ...change, vacant: true })).catch(() => {})
     this.bus.announceChange('members')
   }
 

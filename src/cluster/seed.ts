@@ -3,7 +3,7 @@ import { readRecord } from '../broker/record.js'
 import { type Row, type Store, TABLES } from '../broker/store.js'
 import { inParallel } from '../pacing/in-parallel.js'
 import { type Bus, tokenOf } from './bus.js'
-import { packRetained } from './retained-stream.js'
+import { packRetained } from './retained-format.js'
 import { type MemberRecord, newRecord } from './roster.js'
 import { Seat } from './seat.js'
 import { StoreLog } from './store-log.js'
@@ -31,6 +31,8 @@ export async function seed(bus: Bus, local: Store, name: string, signal: AbortSi
   }
   const deletions = keys.flatMap(({ table, keys: found }) => found.map((key) => ({ table, key })))
   if (deletions.length === 0) return false
+  // An empty log looks like one that NATS has lost.
+  await log.append([])
   await Seat.take(bus, record, 0, signal)
   await local.commit(deletions)
   return true

@@ -1,13 +1,17 @@
-import type { Ending } from '../broker/endings.js'
+import { type Ending, ending } from '../broker/endings.js'
 import type { Session } from '../broker/session.js'
 import type { Claim } from './claims.js'
 import { type Link, LinkFailure } from './link.js'
 import { unpackDossier, unpackPage } from './luggage.js'
 import type { Member } from './member.js'
+import { coalesced } from './pacing.js'
 import type { Claimant, Dossier } from './protocol.js'
+import { type RosterEntry, SILENCE_MS } from './roster.js'
+import { Seat } from './seat.js'
 
 /** A copy waits for its commit whenever this much is pending. */
 const PENDING_BYTES = 16 * 1024 * 1024
+const MISSING = ending('unavailable', 'NATS has lost its session, and the node that has a copy is away')
 
 /** Brings client ids to this member, with their sessions. `Claims` has the steps of a move. */
 export class Taker {
@@ -21,7 +25,13 @@ export class Taker {
     const { claims, broker } = this.member
     return claims.locks.hold(clientId, async () => {
       while (!claims.held.has(clientId)) {
-        const refusal = await this.attempt(clientId, await claims.read(clientId), claimant)
+        let claim = await claims.read(clientId)
+        if (this.isMissing(clientId, claim)) {
+          await this.hurryRepair()
+          claim = await claims.read(clientId)
+          if (this.isMissing(clientId, claim) && this.member.mirrors.holding && !claimant?.cleanStart) return MISSING
+        }
+        const refusal = await this.attempt(clientId, claim, claimant)
         if (refusal !== undefined) return refusal
       }
       await broker.turn.run(admit)
@@ -39,6 +49,26 @@ export class Taker {
       claims.tidy(clientId)
     })
   }
+
+  /** Whether the client has a session in a store that has not been put back yet. */
+  private isMissing(clientId: string, { store }: Claim): boolean {
+    const { roster, mirrors } = this.member
+    if (store !== undefined) return roster.entries.get(store)?.record.awaited === true
+    const repairing = [...roster.entries.values()].some(({ record }) => record.offered !== undefined)
+    return (mirrors.holding || repairing) && mirrors.misses(clientId)
+  }
+
+  /** Has the copies that are on offer put back now, without waiting for nodes that may have later ones. */
+  private readonly hurryRepair = coalesced(async () => {
+    const { member } = this
+    const { bus, roster, generation, signal } = member
+    const offered = (): RosterEntry[] =>
+      roster.suspects(generation.id).filter(({ record }) => record.offered !== undefined)
+    for (const { record, revision } of offered()) await Seat.take(bus, { ...record, wanted: true }, revision, signal)
+    const deadline = bus.clock.monotonic() + SILENCE_MS
+    while (offered().length > 0 && bus.clock.monotonic() < deadline) await member.pause()
+    await member.sync()
+  })
 
   /** It may end with neither a refusal nor the claim: another member was quicker, or the holder has changed hands. */
   private async attempt(clientId: string, claim: Claim, claimant: Claimant | undefined): Promise<Ending | undefined> {
@@ -63,6 +93,7 @@ export class Taker {
   /** None if there is no other member to ask. */
   private async linkToHolder({ store }: Claim): Promise<Link | undefined> {
     if (store === undefined || store === this.member.store) return undefined
+    if (this.member.roster.entries.get(store)?.record.awaited) return undefined
     const link = this.member.linkTo(store)
     if (link === undefined && (await this.member.isMember(store))) throw new LinkFailure('it has only just joined')
     return link

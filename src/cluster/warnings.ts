@@ -2,6 +2,7 @@ import type { Alarms } from '../observe/monitoring/alarms.js'
 import { BEAT_MS, isRunning, type MemberRecord, type Roster } from './roster.js'
 
 const ALARM = 'cluster_unreachable'
+const MISSING_ALARM = 'cluster_store_missing'
 const NAME_ALARM = 'cluster_name_shared'
 /** A namesake that still beats this long after the node joined is not its own earlier run. */
 const NAMESAKE_MS = 3 * BEAT_MS
@@ -24,6 +25,18 @@ export function warnOfNamesake(
     title: 'another node has this name',
     summary: `Another node is named ${name} too, so their $SYS topics mix and their bridges push each other off.`,
     fix: 'Give each node its own name in its config, and restart it.',
+  })
+}
+
+/** `awaited`: the stores that NATS has lost, and that no node has put back. */
+export function warnOfMissingStores(alarms: Alarms, awaited: MemberRecord[]): void {
+  const names = [...new Set(awaited.filter(({ offered }) => offered === undefined).map(({ name }) => name))].sort()
+  if (names.length === 0) return alarms.clear(MISSING_ALARM)
+  alarms.raise(MISSING_ALARM, {
+    severity: 'critical',
+    title: 'sessions wait for a node that has their only copy',
+    summary: `NATS has lost sessions of ${names.join(', ')}. Their clients are refused, and what is published for them is kept.`,
+    fix: `Start that node with its data folder. If the folder is gone, run \`hubctl cluster force-leave ${names[0]}\`.`,
   })
 }
 

@@ -1,8 +1,6 @@
-import { cpSync, rmSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, test, vi } from 'vitest'
 import { ABSENCE_MS } from '../../src/cluster/roster.js'
-import { tempFolder } from '../support/cli.js'
 import { eventually, startHub } from '../support/hub.js'
 import { nodeConfig } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
@@ -12,7 +10,6 @@ import { startCable, startNodes } from './support.js'
 /** Long enough for a node to reconnect, and try a write again. */
 const RETRIED_MS = 3000
 const joinings = ({ logged }) => logged.filter((line) => line.includes('joined the cluster')).length
-const dataOf = ({ run }) => run.child.spawnargs[run.child.spawnargs.indexOf('-sd') + 1]
 
 describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
   test('a node that alone is cut off loses its sessions, and comes back with its bridge', async () => {
@@ -62,35 +59,6 @@ describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
     beat()
     await eventually(() => expect(joinings(b)).toBe(2))
     expect(b.broker.retained.trie.get('r').toMessage().payload.toString()).toBe('later')
-  })
-
-  test.each(['wiped', 'put back from a backup'])('nodes join afresh once its data has been %s', async (fate) => {
-    // The restarted server ends before the nodes do.
-    const { nats, a, b } = await startNodes(['a', 'b'], { all: { shutdown: { timeout: '1s' } } })
-    const [server] = nats.servers
-    const backup = tempFolder()
-    const device = await connect(a.port, persistent('device'))
-    await device.subscribe('t')
-    await (await connect(b.port)).publish('r', 'old', { retain: true })
-    server.signal('SIGSTOP')
-    if (fate !== 'wiped') cpSync(dataOf(server), backup, { recursive: true })
-    server.signal('SIGCONT')
-    const written = () => [...a.hub.cluster.roster.entries.values()].map(({ revision }) => revision)
-    const last = Math.max(...written())
-    await device.publish('r', 'new', { retain: true })
-    await eventually(() => expect(Math.min(...written())).toBeGreaterThan(last + 2))
-    await server.kill()
-    rmSync(dataOf(server), { recursive: true })
-    cpSync(backup, dataOf(server), { recursive: true })
-    await server.start()
-
-    await eventually(() => expect([a, b].map(joinings)).toEqual([2, 2]), 40_000)
-    const back = await connect(b.port, persistent('device'))
-    expect(back.connack.sessionPresent).toBe(fate !== 'wiped')
-    await back.subscribe('r')
-    await (await connect(a.port)).publish('r', 'live')
-    const expected = fate === 'wiped' ? ['live'] : ['old', 'live']
-    expect(texts(await back.receive(expected.length))).toEqual(expected)
   })
 
   test('a node with too much to tell the others joins afresh, and loses no stored session', async () => {

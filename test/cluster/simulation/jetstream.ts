@@ -20,17 +20,21 @@ export class JetStream {
     return this.streams.has(name)
   }
 
+  replicasOf(name) {
+    return this.streams.get(name)?.replicas
+  }
+
   addStream(settings) {
     if (!this.hasStream(settings.name)) this.streams.set(settings.name, { ...settings, messages: [], lastSeq: 0 })
   }
 
-  append(subject, data, condition) {
+  append(subject, data, condition, time) {
     const stream = [...this.streams.values()].find(({ subjects }) => matches(subjects, subject))
     if (stream === undefined) throw new Error('no responders')
     const last = this.last(stream.name, subject)
     if (condition && condition.expected !== (last?.seq ?? 0)) throw new WrongSequence('wrong last sequence')
     if (last && stream.lastOnly) this.remove(stream.name, last.seq)
-    stream.messages.push({ seq: ++stream.lastSeq, subject, data, writeId: condition?.writeId })
+    stream.messages.push({ seq: ++stream.lastSeq, subject, data, time, ...condition })
     return stream.lastSeq
   }
 
@@ -47,11 +51,6 @@ export class JetStream {
     const index = messages.findIndex((message) => message.seq === seq)
     if (index < 0) throw new Error('no message found')
     messages.splice(index, 1)
-  }
-
-  purge(name, filter, before = Infinity) {
-    const stream = this.stream(name)
-    stream.messages = stream.messages.filter(({ seq, subject }) => seq >= before || !matches(filter, subject))
   }
 
   stream(name) {

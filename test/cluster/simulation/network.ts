@@ -38,7 +38,6 @@ export class NatsServers {
 /** One process's `Nats`. */
 export class NatsConnection {
   readonly server = 'simulated'
-  readonly clustered = true
   private readonly up
   private readonly down
   private closed = false
@@ -82,8 +81,8 @@ export class NatsConnection {
     this.closed = true
   }
 
-  hasStream(stream) {
-    return this.request('hasStream', [stream])
+  replicasOf(stream) {
+    return this.request('replicasOf', [stream])
   }
 
   addStream(settings) {
@@ -92,7 +91,7 @@ export class NatsConnection {
 
   append(subject, data, condition) {
     if (data.length > this.maxPayload) return Promise.reject(new Error('maximum payload exceeded'))
-    return this.request('append', [subject, Buffer.from(data), condition])
+    return this.request('append', [subject, Buffer.from(data), condition, this.process.wall()])
   }
 
   last(stream, subject) {
@@ -105,10 +104,6 @@ export class NatsConnection {
 
   remove(stream, seq) {
     return this.request('remove', [stream, seq])
-  }
-
-  purge(stream, subject, seq) {
-    return this.request('purge', [stream, subject, seq])
   }
 
   /** It may end anywhere. */
