@@ -56,7 +56,7 @@ export class NodeState {
       if (history.cluster !== cluster && history.generation !== undefined) {
         throw new UserError(
           `This data folder belongs to the cluster "${history.cluster}", but cluster.name is "${cluster}"`,
-          'Correct cluster.name. To change clusters, start the node with the old name and run `hubctl cluster leave`.',
+          'Correct cluster.name, or run `hubctl cluster leave` first.',
         )
       }
       Object.assign(history, { cluster, node })

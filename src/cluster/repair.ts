@@ -40,6 +40,9 @@ export class Repair {
     await new RetainedRepair(bus, generation, signal).run(repair.afterLoss ? state.retained : undefined)
     if (state.positions.generation !== generation.id)
       state.positions = { generation: generation.id, members: 0, retained: 0 }
+    // From here on the data folder belongs to this cluster.
+    state.history.generation ??= generation.id
+    await state.save()
     return repair
   }
 
