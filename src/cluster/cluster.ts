@@ -265,6 +265,7 @@ export class Cluster {
     await broker.turn.run(() => {
       broker.journal.abandon(why)
       if (served) this.retained.forget()
+      broker.sessions.cleanup.finish()
       // Clean sessions that began before it had joined may stay.
       for (const session of broker.sessions.owned().filter(({ stored }) => served || stored)) {
         broker.wills.cancel(session)

@@ -96,7 +96,7 @@ export async function windUp(
     const member = new Member(surroundings, broker, seat, retained, signal)
     store.rows = taken?.rows
     store.tenure = taken && { member, store: taken.rows, retained, state, life }
-    await restore(broker, () => member.join())
+    await restore(broker, () => member.join(), heir.broker)
     stopTicking = bus.clock.every(TICK_MS, () => broker.tick())
     member.open()
     await bequeath(member, heir)
@@ -142,7 +142,7 @@ function standIn(heir: Broker, store: MemberStore, lastId: number): Broker {
 }
 
 async function bequeath(member: Member, heir: Member): Promise<void> {
-  while (member.broker.sessions.owned().length > 0 || member.mirrors.owing) {
+  while (member.broker.sessions.owned().length > 0 || member.mirrors.owing || member.broker.sessions.cleanup.busy) {
     // Dead-letter queues that began here have no claim yet.
     await member.claims.confirmAll()
     await inParallel(member.claims.collided, MOVES_AT_ONCE, (session) => resolveCollision(member, session))

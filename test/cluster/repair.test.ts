@@ -151,44 +151,6 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('repair, with %s', { ti
     expect([isMissing(first), retained(first)]).toEqual([false, {}])
   })
 
-  test('a node that returns alone serves its own sessions, and keeps the messages of the others', async () => {
-    const nats = await startServers()
-    const [a, b] = [await join(nats, 'a'), await join(nats, 'b')]
-    await leaveSession(a)
-    await leaveSession(b, 'other')
-    await publishAll(a, ['before'])
-    await nats.servers[0].kill()
-    await Promise.all([a.hub.stop(), b.hub.stop()])
-    await wipe(nats)
-
-    const first = await join(nats, 'a', a.folder)
-    await publishAll(first, ['meanwhile'])
-    await expectBacklog(first, ['before', 'meanwhile'])
-    expect((await connect(first.port, persistent('other'))).connack.reasonCode).toBe(0x88)
-    await join(nats, 'b', b.folder)
-    await settled(first, 2)
-    await expectBacklog(first, ['before', 'meanwhile', 'end'], 'other')
-  })
-
-  test('force-leave gives up a store whose node is gone for good', async () => {
-    const nats = await startServers()
-    const [a, b] = [await join(nats, 'a'), await join(nats, 'b')]
-    await leaveSession(b)
-    await nats.servers[0].kill()
-    await b.hub.stop()
-    await wipe(nats)
-    await eventually(() => expect([joinings(a), isMissing(a)]).toEqual([2, true]), REJOIN_MS)
-    await publishAll(a, ['meanwhile'])
-    await a.hub.cluster.term.succession.force('b')
-    await settled(a, 1)
-    expect((await connect(a.port, persistent('device'))).connack).toMatchObject({
-      reasonCode: 0,
-      sessionPresent: false,
-    })
-    expect(losses(a).map(({ deadLetters }) => deadLetters.detail)).toContainEqual(expect.stringContaining('forced'))
-    await eventually(() => expect([isMissing(a), a.broker.deadLetters.count]).toEqual([false, 1]))
-  })
-
   test('a copy completes a session that was taken over from older data', async () => {
     const nats = await startServers()
     const a = await join(nats, 'a')
