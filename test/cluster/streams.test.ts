@@ -71,7 +71,8 @@ describe.skipIf(lacks('nats-server'))('what a cluster keeps', () => {
     vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 120_000 })
     await reader.tidy(true)
     const stream = member.bus.streamName('retained')
-    await eventually(async () => expect((await member.bus.nats.manager.streams.info(stream)).state.messages).toBe(1))
+    // The one that is kept, and the stream's two notes.
+    await eventually(async () => expect((await member.bus.nats.manager.streams.info(stream)).state.messages).toBe(3))
   })
 
   test.each([1, 3])('a node that joins reads many retained messages in bulk, from %i servers', async (servers) => {
