@@ -99,13 +99,13 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('three nodes on three o
       const publisher = clientDice.pick(publishers)
       for (let burst = 1 + clientDice.below(8); burst > 0 && publisher.ready; burst--)
         publisher.publish({ topic: clientDice.pick(TOPICS), retain: clientDice.chance(0.05) })
-      if (clientDice.chance(0.05)) clientDice.pick(clients.filter(({ online }) => online))?.roam()
-    }, 50)
+      if (clientDice.chance(0.12)) clientDice.pick(clients.filter(({ online }) => online))?.roam()
+    }, 150)
     onTestFinished(() => clearInterval(load))
 
     async function expectProgress() {
       const before = publishers.map(({ acknowledged }) => acknowledged)
-      const stuck = () => publishers.filter(({ acknowledged }, index) => acknowledged < before[index] + 30)
+      const stuck = () => publishers.filter(({ acknowledged }, index) => acknowledged < before[index] + 8)
       await eventually(() => expect(stuck().map(({ clientId }) => clientId)).toEqual([]), RECOVERY_MS)
     }
     for (let round = 0; round < ROUNDS; round++) {

@@ -6,6 +6,7 @@ export function undelivered(publishers, members) {
   const received = new Set(members.flatMap(({ received }) => received))
   return publishers
     .flatMap(({ sent }) => sent)
+    .filter(({ topic }) => members[0].filter.endsWith('#') || members[0].filter.endsWith(topic))
     .filter(({ acknowledged, sentAt, payload }) => acknowledged && sentAt > since && payload && !received.has(payload))
     .map(({ payload }) => `${namesOf(members)} never got "${payload}"`)
 }

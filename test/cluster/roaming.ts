@@ -102,6 +102,7 @@ export class RoamingSubscriber extends Roamer {
   readonly received = []
   private readonly incoming = new Incoming((packet) => this.send(packet))
 
+  /** The filter ends in a whole topic, or else matches all that is published. */
   constructor(
     clientId,
     network,

@@ -3,7 +3,7 @@ import { soundPath } from './network.js'
 
 /** Up to twice as long as the others wait before they take a node over. */
 const someTime = ({ scheduler, dice }) =>
-  scheduler.sleep(dice.chance(0.25) ? 4000 + dice.below(8000) : dice.duration(5, 4000))
+  scheduler.sleep(dice.chance(0.25) ? 5000 + dice.below(9000) : dice.duration(5, 4000))
 
 async function impair(world, nodes, change) {
   for (const { path } of nodes) Object.assign(path, change)
@@ -19,6 +19,7 @@ export const FAULTS = {
   loss: (world, node) => impair(world, oneOrAll(world, node), lossOf(world.dice.duration(0.02, 0.4))),
   'lost replies': (world, node) => impair(world, [node], { lostReplies: world.dice.pick([0.3, 1]) }),
   'lost messages': (world, node) => impair(world, [node], { lostMessages: world.dice.pick([0.3, 1]) }),
+  'lost route': (world, node) => impair(world, [node], { noRouteTo: world.dice.pick(world.nodes) }),
   delay: (world, node) => impair(world, oneOrAll(world, node), { delay: world.dice.duration(20, 4000) }),
   partition: (world, node) => impair(world, oneOrAll(world, node), lossOf(1)),
 
@@ -28,9 +29,11 @@ export const FAULTS = {
     world.nats.electing = false
   },
 
+  /** A leader has been deposed, and does not know it. */
   'stale reads'(world, node) {
     world.nats.deposed = world.nats.jetStream.snapshot()
-    return impair(world, oneOrAll(world, node), { staleReads: world.dice.pick([0.2, 0.5, 1]) })
+    const change = { staleReads: world.dice.pick([0.2, 0.5, 1]), lostReplies: world.dice.pick([0, 0.1, 0.3]) }
+    return impair(world, oneOrAll(world, node), change)
   },
 
   async pause(world, { process }) {

@@ -22,7 +22,14 @@ export class Pipe {
 }
 
 /** What lies between one node and NATS. The numbers are probabilities, but for `delay`, which is the most in ms. */
-export const soundPath = () => ({ lostRequests: 0, lostReplies: 0, lostMessages: 0, delay: 0, staleReads: 0 })
+export const soundPath = () => ({
+  lostRequests: 0,
+  lostReplies: 0,
+  lostMessages: 0,
+  delay: 0,
+  staleReads: 0,
+  noRouteTo: undefined,
+})
 
 /** The NATS servers, as one. */
 export class NatsServers {
@@ -59,8 +66,8 @@ export class NatsConnection {
     const sent = Buffer.from(data)
     this.world.trace?.(this.node.name, 'publish', [subject, sent])
     this.carry(this.up, 'lostMessages', () => {
-      for (const { filter, deliver } of this.world.nats.subscriptions)
-        if (matches(filter, subject)) deliver(subject, sent)
+      for (const { filter, deliver, node } of this.world.nats.subscriptions)
+        if (matches(filter, subject) && node !== this.node.path.noRouteTo) deliver(subject, sent)
     })
   }
 
@@ -68,7 +75,7 @@ export class NatsConnection {
     const { subscriptions } = this.world.nats
     const deliver = (subject, data) =>
       this.carry(this.down, 'lostMessages', () => subscriptions.has(subscription) && receive(subject, data))
-    const subscription = { filter, deliver }
+    const subscription = { filter, deliver, node: this.node }
     subscriptions.add(subscription)
     return () => subscriptions.delete(subscription)
   }

@@ -1,4 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
+import mqttPacket from 'mqtt-packet'
+import { connectPacket } from '../../support/raw-client.js'
 import { Dice } from '../dice.js'
 import { lostSessions, outOfOrder, repeatedAtQos2, undelivered, wrongRetained } from '../promises.js'
 import { RoamingPublisher, RoamingSubscriber } from '../roaming.js'
@@ -9,6 +11,8 @@ import { withRecycledMemory } from './recycling.js'
 import { Scheduler } from './scheduler.js'
 import { traceLine } from './trace.js'
 
+const RIVAL = 'rival'
+const ignore = () => {}
 const TOPICS = ['load/0', 'load/1']
 /** How long the cluster may take to keep its promises, once the faults have ended. */
 const RECOVERY_MS = 90_000
@@ -27,6 +31,7 @@ export class Schedule {
   private readonly subscribers = []
   private readonly group = []
   readonly trace
+  private mended = false
 
   /** `lines` gets all that happens. */
   constructor(
@@ -60,28 +65,29 @@ export class Schedule {
   private async play() {
     const { dice, scheduler, nodes } = this
     await Promise.all(nodes.map((node) => node.start()))
-    this.addSubscriber()
+    this.addSubscriber(dice.pick(['load/#', TOPICS[0]]))
     for (const qos of [1, 2]) this.publishers.push(new RoamingPublisher(`pub${qos}`, this.network, qos))
     if (dice.chance(0.3)) {
       for (const id of ['member0', 'member1'])
-        this.group.push(new RoamingSubscriber(id, this.network, '$share/g/load/+'))
+        this.group.push(new RoamingSubscriber(id, this.network, '$share/g/load/#'))
     }
     await this.until(() => this.clients.filter(({ online }) => !online))
 
+    void this.useNowAndThen()
     const faults = []
     for (let count = 1 + dice.below(3); count > 0; count--) {
-      await this.useCluster()
+      await this.burst()
       const name = dice.pick(Object.keys(this.faults))
       const node = dice.pick(nodes)
       this.trace?.('FAULT', name, node.name)
       this.struck.push(name)
-      const fault = this.faults[name](this, node)
-      faults.push(fault)
-      await this.useCluster()
-      if (dice.chance(0.5)) await Promise.race([fault, scheduler.sleep(dice.below(10_000))])
+      faults.push(this.faults[name](this, node))
+      await this.burst()
+      if (dice.chance(0.5)) await Promise.race([faults.at(-1), scheduler.sleep(dice.below(10_000))])
     }
-    await this.useCluster()
     await Promise.all(faults)
+    await this.burst()
+    this.mended = true
     this.trace?.('MENDED')
 
     for (const client of this.clients) if (client.link === undefined) client.roam()
@@ -92,17 +98,45 @@ export class Schedule {
     this.breaches.push(...this.harmDone())
   }
 
-  /** A few things that clients do, close enough together to be under way when a fault strikes. */
-  private async useCluster() {
+  private async useNowAndThen() {
+    while (!this.mended) {
+      await this.burst()
+      await this.scheduler.sleep(this.dice.below(3000))
+    }
+  }
+
+  /** A few things that clients do, close enough together to be under way at once. */
+  private async burst() {
     const { dice } = this
-    for (let count = 1 + dice.below(4); count > 0; count--) {
-      const roll = dice.below(20)
-      if (roll < 12) this.publish(dice.pick(this.publishers))
-      else if (roll < 18) dice.pick(this.clients).roam()
-      else if (roll < 19) dice.pick(this.clients).leave()
-      else this.addSubscriber()
+    for (let count = 1 + dice.below(4); count > 0 && !this.mended; count--) {
+      dice.pick(this.actions)()
       await this.scheduler.sleep(dice.duration(0.5, 100))
     }
+  }
+
+  /** Some are listed twice or more, to happen more often. */
+  private readonly actions = [
+    ...Array(9).fill(() => this.publish(this.dice.pick(this.publishers))),
+    ...Array(3).fill(() => this.publishAndRoam(this.dice.pick(this.publishers))),
+    ...Array(5).fill(() => this.dice.pick(this.clients).roam()),
+    () => this.dice.pick(this.clients).leave(),
+    ...Array(2).fill(() => this.subscribeAndPublish()),
+    () => this.connectRivals(),
+  ]
+
+  /** What it publishes on the next node must not overtake what the last one still holds. */
+  private async publishAndRoam(publisher) {
+    this.publish(publisher)
+    await this.scheduler.sleep(this.dice.duration(1, 30))
+    if (!this.mended) publisher.roam()
+    await this.scheduler.sleep(this.dice.duration(20, 300))
+    if (!this.mended) this.publish(publisher)
+  }
+
+  /** Two clean clients with one id, who stay until they are disconnected. */
+  private connectRivals() {
+    const bytes = mqttPacket.generate(connectPacket({ clientId: RIVAL }))
+    for (let count = 0; count < 2; count++) this.network.dial(ignore, ignore, RIVAL).write(bytes)
   }
 
   private publish(publisher) {
@@ -113,8 +147,19 @@ export class Schedule {
     }
   }
 
-  private addSubscriber() {
-    this.subscribers.push(new RoamingSubscriber(`sub${this.subscribers.length}`, this.network, 'load/+'))
+  private addSubscriber(filter) {
+    const subscriber = new RoamingSubscriber(`sub${this.subscribers.length}`, this.network, filter)
+    this.subscribers.push(subscriber)
+    return subscriber
+  }
+
+  /** Every node must know of a subscription by its SUBACK. On a new topic, nothing else makes one hold a message. */
+  private async subscribeAndPublish() {
+    const topic = `load/new/${this.subscribers.length}`
+    const subscriber = this.addSubscriber(topic)
+    for (let wait = 5; !subscriber.subscribed; wait = Math.min(2 * wait, 300)) await this.scheduler.sleep(wait)
+    await this.scheduler.sleep(0.1)
+    for (const publisher of this.publishers) if (publisher.ready && !this.mended) publisher.publish({ topic })
   }
 
   private readonly network = {
@@ -152,6 +197,7 @@ export class Schedule {
       ...clients
         .filter((client) => owners(client) !== 1)
         .map((client) => `${client.clientId} has ${owners(client)} owners`),
+      ...(owners({ clientId: RIVAL }) > 1 ? ['clean clients with one id are connected to several nodes'] : []),
       ...this.recipients.flatMap((members) => undelivered(publishers, members)),
       ...TOPICS.flatMap((topic) => wrongRetained(publishers, topic, retained(topic))),
     ]
@@ -168,7 +214,7 @@ export class Schedule {
   }
 
   private get recipients() {
-    return [this.group, ...this.subscribers.map((subscriber) => [subscriber])]
+    return [this.group, ...this.subscribers.map((subscriber) => [subscriber])].filter(({ length }) => length > 0)
   }
 }
 
