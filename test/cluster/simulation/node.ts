@@ -63,6 +63,11 @@ export class Node {
     for (const hangUp of this.hangUps) hangUp()
   }
 
+  /** No schedule writes enough to bring this on. */
+  compactLog() {
+    this.process.defer(() => this.cluster.store.tenure?.store.rewrite().catch(() => {}))
+  }
+
   /** The client's end of a connection. */
   dial(received, closed, clientId) {
     const { world, process, broker, hangUps, name } = this

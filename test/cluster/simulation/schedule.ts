@@ -4,7 +4,7 @@ import { connectPacket } from '../../support/raw-client.js'
 import { Dice } from '../dice.js'
 import { lostSessions, outOfOrder, repeatedAtQos2, undelivered, wrongRetained } from '../promises.js'
 import { RoamingPublisher, RoamingSubscriber } from '../roaming.js'
-import { FAULTS } from './faults.js'
+import { FAULTS, LOSSES } from './faults.js'
 import { NatsServers } from './network.js'
 import { Node } from './node.js'
 import { withRecycledMemory } from './recycling.js'
@@ -77,7 +77,7 @@ export class Schedule {
     const faults = []
     for (let count = 1 + dice.below(3); count > 0; count--) {
       await this.burst()
-      const name = dice.pick(Object.keys(this.faults))
+      const name = this.nextFault()
       const node = dice.pick(nodes)
       this.trace?.('FAULT', name, node.name)
       this.struck.push(name)
@@ -96,6 +96,12 @@ export class Schedule {
     for (const publisher of this.publishers) if (publisher.ready) publisher.publish({ topic: TOPICS[0] })
     if (this.breaches.length === 0) await this.until(() => this.unsettled())
     this.breaches.push(...this.harmDone())
+  }
+
+  /** NATS loses data at most once in a schedule. */
+  private nextFault() {
+    const hasLost = this.struck.some((name) => name in LOSSES)
+    return this.dice.pick(Object.keys(this.faults).filter((name) => !(hasLost && name in LOSSES)))
   }
 
   private async useNowAndThen() {
@@ -122,6 +128,7 @@ export class Schedule {
     () => this.dice.pick(this.clients).leave(),
     ...Array(2).fill(() => this.subscribeAndPublish()),
     () => this.connectRivals(),
+    () => this.dice.pick(this.nodes).compactLog(),
   ]
 
   /** What it publishes on the next node must not overtake what the last one still holds. */
