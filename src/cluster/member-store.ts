@@ -33,6 +33,10 @@ export class MemberStore implements Store {
     return this.rows?.shortage
   }
 
+  shortageAfter(bytes: number): string | undefined {
+    return this.rows?.shortageAfter?.(bytes)
+  }
+
   async *read(table: Table, from?: number, to?: number): AsyncIterable<Row[]> {
     yield* this.rows?.read(table, from, to) ?? []
   }

@@ -31,6 +31,10 @@ export class ReplicatedStore implements Store {
     return this.copy.shortage
   }
 
+  shortageAfter(bytes: number): string | undefined {
+    return this.copy.shortageAfter?.(bytes)
+  }
+
   /** Fills an empty copy from the fenced log. */
   async loadFromLog(): Promise<void> {
     const { log, copy } = this

@@ -40,12 +40,13 @@ test('damage fails a backup and leaves no folder to start on, unless the rest is
 })
 
 async function busyBroker(dir) {
-  const { output } = await startTenant('churn', dir)
+  const { child, output, done } = await startTenant('churn', dir)
   const commits = () => output.stdout.split('\n').length
-  return async (more) => {
+  const waitFor = async (more) => {
     const goal = commits() + more
     await vi.waitUntil(() => commits() >= goal, { timeout: 30_000, interval: 5 })
   }
+  return Object.assign(waitFor, { kill: () => child.kill('SIGKILL') && done })
 }
 
 test('checks and backups of a busy store see whole commits', async () => {
@@ -83,14 +84,14 @@ test.each([
   ['check', checkStore],
 ])('a %s finds a store sound though its broker restarts meanwhile', async (_name, run) => {
   const dir = dataFolder()
-  const churn = async () => {
-    const { child, output, done } = await startTenant('churn', dir)
-    await vi.waitUntil(() => output.stdout.split('\n').length > 150, { timeout: 30_000, interval: 5 })
-    child.kill('SIGKILL')
-    await done
-  }
-  await churn()
-  const paused = vi.spyOn(Snapshot.prototype, 'checkFormat').mockImplementationOnce(churn)
+  const first = await busyBroker(dir)
+  await first(50)
+  const paused = vi.spyOn(Snapshot.prototype, 'checkFormat').mockImplementationOnce(async () => {
+    await first(50)
+    await first.kill()
+    const second = await busyBroker(dir)
+    await second(100)
+  })
   onTestFinished(() => paused.mockRestore())
   expect(await run(dir)).toMatchObject({ problems: [], tables: { bodies: { rows: 40 } } })
 })
