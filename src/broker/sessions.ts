@@ -287,8 +287,9 @@ export class Sessions {
 
   /** Shared messages go to other members of their groups, and the rest to the dead letters. */
   private keepBacklog(session: Session, reason: DeadLetterReason): void {
-    const { subscriptions, deadLetters } = this.broker
+    const { subscriptions, deadLetters, pump } = this.broker
     const { courier } = session
+    for (const subscription of session.subscriptions.values()) pump.stopReplay(subscription)
     if ([...session.subscriptions.values()].some(({ group }) => group !== undefined))
       for (const slot of courier.queue) subscriptions.handOn(slot, courier)
     deadLetters.takeBacklog(session, session.subscriptionOptions, reason)
