@@ -48,3 +48,16 @@ test('they give way oldest first, and only as far as room is needed', async () =
   expect(broker.backlog.storedBytes).toBeLessThan(broker.config.storage.max)
   expect(broker.deadLetters.of('')[0].deadLetters).toMatchObject({ reason: 'lost', lost: 12 })
 })
+
+test('a session that expires while it is still owed retained messages leaves only its stored ones', async () => {
+  const { broker, port, skip } = await startHub({ message: { egress: { qos1: { buffer: { size: 1 } } } } })
+  const publisher = await connect(port)
+  for (const name of numbers(3)) await publisher.publish(`r/${name}`, 'x', { retain: true })
+  const client = await connect(port, persistent('s', OLD))
+  await client.subscribe('r/+')
+  await client.take(1)
+  await client.hangUp()
+  await publisher.publish('r/new', 'x')
+  await skip(MONTH + HOUR)
+  expect([broker.deadLetters.count, broker.backlog.slots.count, broker.pump.replayCount]).toEqual([2, 2, 0])
+})
