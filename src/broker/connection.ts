@@ -113,6 +113,8 @@ export class Connection implements WireReader, MemoryHolder {
 
   closed(why: string): void {
     if (this.suspended && this.ending === undefined) this.lost = why
+    // When thousands of links fall together, the other clients are served in between.
+    else if (this.broker.turn.long) this.broker.turn.later(() => this.close(ending('connection-lost', why)))
     else this.close(ending('connection-lost', why))
   }
 

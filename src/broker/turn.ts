@@ -65,6 +65,11 @@ export class Turn {
     this.wall = clock.wall()
   }
 
+  /** Whether this turn has already kept clients waiting, so that what can wait should. */
+  get long(): boolean {
+    return this.running && this.clock.monotonic() - this.startedAt > LONG_TURN_MS
+  }
+
   begin(): void {
     if (this.running) return
     this.running = true
