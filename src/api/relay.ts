@@ -19,20 +19,24 @@ export async function handlersOf(hub: Hub, call: Call, { node, reach }: Scope): 
 /** For `across`: the node that has the client's session answers or, with none, the one that saw it last. */
 export const atClient =
   (field: string): Operation['across'] =>
-  async (hub, call) => {
+  (hub, call) => {
     const clientId = call.input[field]
-    if (typeof clientId !== 'string' || hub.broker.sessions.get(clientId)) return undefined
-    const { answers, unanswered } = await askAll(
-      hub,
-      (api) => api.call('sessions.presence', { clientId }, call.signal),
-      ({ held }) => held,
-    )
-    const holder = answers.find(({ answer }) => answer.held)
-    if (holder === undefined && unanswered.length > 0) throw new NoAnswer(unanswered, `${clientId} may be there`)
-    const witnesses = answers.sort((a, b) => (b.answer.leftAt ?? '').localeCompare(a.answer.leftAt ?? ''))
-    const { node } = holder ?? witnesses[0]
-    return node.self ? undefined : relayTo(node, call, 'alone')
+    return typeof clientId === 'string' ? atSession(hub, call, clientId) : undefined
   }
+
+export async function atSession(hub: Hub, call: Call, clientId: string): Promise<Handlers | undefined> {
+  if (hub.broker.sessions.get(clientId)) return undefined
+  const { answers, unanswered } = await askAll(
+    hub,
+    (api) => api.call('sessions.presence', { clientId }, call.signal),
+    ({ held }) => held,
+  )
+  const holder = answers.find(({ answer }) => answer.held)
+  if (holder === undefined && unanswered.length > 0) throw new NoAnswer(unanswered, `${clientId} may be there`)
+  const witnesses = answers.sort((a, b) => (b.answer.leftAt ?? '').localeCompare(a.answer.leftAt ?? ''))
+  const { node } = holder ?? witnesses[0]
+  return node.self ? undefined : relayTo(node, call, 'alone')
+}
 
 /** For `across`: with `cluster` in the input, every node answers, and `join` makes one result of that. */
 export const joined =

@@ -4,41 +4,49 @@ import type { BridgeConfig, Config } from '../config/config.js'
 import { Serial } from '../pacing/serial.js'
 import { messageOf } from '../text/user-error.js'
 import type { Bridge } from './bridge.js'
-import { followRules, sessionIdOf, waitingFor } from './session.js'
-import { alarmIdOf, type BridgeStatus, type Host } from './status.js'
+import { Orphans } from './orphans.js'
+import { holdsLease, sessionIdOf } from './session.js'
+import type { BridgeStatus, Host } from './status.js'
+
+/** In a cluster, sessions of bridges come and go with takeovers. */
+const REVIEW_MS = 1000
 
 /** The bridges of the config, kept in step with it. */
 export class Bridges {
   private bridges = new Map<string, Bridge>()
-  /** Sessions whose bridge has left the config, by its name. */
-  private readonly removed = new Map<string, { session: Session; since: string }>()
+  private readonly orphans: Orphans
   private readonly changes = new Serial()
+  private reviewer: NodeJS.Timeout | undefined = undefined
 
-  constructor(private readonly host: Host) {}
+  constructor(private readonly host: Host) {
+    this.orphans = new Orphans(host)
+  }
+
+  /** Whether another node has the session of any bridge. */
+  get elsewhere(): boolean {
+    return [...this.host.broker.sessions.ofBridges].some(({ mirror }) => mirror)
+  }
 
   list(): BridgeStatus[] {
-    const removed = [...this.removed].map(([name, { session, since }]): BridgeStatus => {
-      const backlog = { backlog: waitingFor(session), backlogBytes: session.courier.queue.storedBytes }
-      const counts = { sent: 0, received: 0, dropped: 0, connects: 0 }
-      return { name, state: 'removed', since, ...backlog, ...counts, clientId: session.clientId }
-    })
-    return [...[...this.bridges.values()].map(({ status }) => status), ...removed]
+    return [...[...this.bridges.values()].map(({ status }) => status), ...this.orphans.list()]
   }
 
   start(): Promise<void> {
-    this.host.broker.events.sessionEnded.on((session) => this.sessionEnded(session))
-    return this.reload(this.host.broker.config)
+    const { broker } = this.host
+    broker.events.sessionEnded.on((session) => this.sessionEnded(session))
+    if (broker.peers) this.reviewer = setInterval(() => void this.reviewOrphans(), REVIEW_MS)
+    return this.reload(broker.config)
   }
 
   reload({ bridges: configs }: Config): Promise<void> {
     return this.changes.run(async () => {
       for (const [name, bridge] of this.bridges) {
-        if (!configs.some((config) => config.name === name)) await bridge.stop()
+        if (!configs.some((config) => config.name === name)) await bridge.remove()
       }
       const kept = new Map<string, Bridge>()
       for (const config of configs) kept.set(config.name, await this.follow(config))
       this.bridges = kept
-      await this.host.broker.turn.run(() => this.retireSessions())
+      await this.reviewOrphans()
     })
   }
 
@@ -53,6 +61,7 @@ export class Bridges {
   }
 
   async stop(): Promise<void> {
+    clearInterval(this.reviewer)
     await this.changes.run(() => Promise.all([...this.bridges.values()].map((bridge) => bridge.stop())))
   }
 
@@ -61,57 +70,35 @@ export class Bridges {
     if (old !== undefined && !differ(old.config, config)) return old
     const bridge = old ?? new (await import('./bridge.js')).Bridge(this.host, config)
     const runs = old === undefined || (await old.stop())
-    this.forgetRemoved(config.name)
+    this.orphans.forgetBridge(config.name)
     bridge.reconfigure(config)
     await this.keepSession(bridge)
+    if (bridge.status.node === this.host.broker.config.name) await this.host.broker.peers?.caughtUp()
     if (runs) bridge.start()
     return bridge
   }
 
   /** If this fails, so does the next link, which tries again. */
   private async keepSession(bridge: Bridge): Promise<void> {
+    if (!holdsLease(this.host.broker)) return
     await bridge.keepSession().catch((error: unknown) => {
       this.host.log.error({ bridge: bridge.config.name, why: messageOf(error) }, 'bridge cannot queue')
     })
   }
 
-  /** A slip in the config must not cost a backlog, so only an operator ends a session that has one. */
-  private retireSessions(): void {
-    const { broker, monitor } = this.host
-    for (const session of broker.sessions) {
-      const { bridge: name, clientId } = session
-      if (name === undefined || this.bridges.has(name) || this.removed.has(name)) continue
-      if (clientId !== sessionIdOf(broker.config, name)) continue
-      followRules(broker, session, [])
-      if (waitingFor(session) === 0) {
-        broker.sessions.end(session, 'deleted')
-        continue
-      }
-      this.removed.set(name, { session, since: new Date().toISOString() })
-      monitor.alarms.raise(alarmIdOf(name), {
-        severity: 'warning',
-        title: `Bridge ${name} has left the config, but has a backlog`,
-        summary: `${waitingFor(session)} messages are kept for it, and no more are added`,
-        fix: `Put the bridge back to send them, or drop them with \`hubctl sessions delete '${clientId}'\`.`,
-        clientId,
-      })
-    }
-  }
-
-  private forgetRemoved(name: string): void {
-    if (this.removed.delete(name)) this.host.monitor.alarms.clear(alarmIdOf(name))
+  private reviewOrphans(): Promise<void> {
+    const { broker } = this.host
+    const isConfigured = (name: string): boolean => broker.config.bridges.some((bridge) => bridge.name === name)
+    return broker.turn.run(() => this.orphans.review(isConfigured))
   }
 
   /** Deleting a bridge's session drops its backlog; the bridge goes on with a new one. */
-  private sessionEnded({ bridge: name }: Session): void {
+  private sessionEnded({ bridge: name, clientId }: Session): void {
     if (name === undefined) return
-    this.forgetRemoved(name)
-    this.changes.run(async () => {
-      const bridge = this.bridges.get(name)
-      if (bridge === undefined || this.host.broker.stopping) return
-      const runs = await bridge.stop()
-      await this.keepSession(bridge)
-      if (runs) bridge.start()
-    })
+    this.orphans.forgetBridge(name)
+    const bridge = this.bridges.get(name)
+    // At once, before another node makes one under another id at the other broker.
+    if (bridge !== undefined && clientId === sessionIdOf(name) && !this.host.broker.stopping)
+      void this.keepSession(bridge)
   }
 }

@@ -1,4 +1,6 @@
+import type { DeniedTopics } from './denied-topics.js'
 import type { Echoes } from './echoes.js'
+import type { RateLimit } from './rate-limit.js'
 import type { Suspect } from './suspect.js'
 import type { Obstacle, Way } from './way.js'
 
@@ -8,6 +10,8 @@ export interface Counts {
   received: number
   /** In either direction. */
   dropped: number
+  /** Could not leave, and were kept as dead letters. */
+  deadLettered: number
 }
 
 /** What the two directions of a link share, and what outlasts it. */
@@ -16,10 +20,14 @@ export interface Crossing {
   in: Way
   counts: Counts
   suspect: Suspect
-  /** Only on 3.1.1, with rules both ways. */
+  denied: DeniedTopics
+  rate: RateLimit
+  /** Only on 3.1.1 without bridge mode. */
   echoes: Echoes | undefined
-  /** Reports a message that does not cross. `told`: the broker counts it by itself, from the failure in its ack. */
-  drop(direction: 'out' | 'in', obstacle: Obstacle, topic: string | undefined, told?: boolean): void
+  /** Reports a message that does not cross. */
+  drop(direction: 'out' | 'in', obstacle: Obstacle, topic: string | undefined): void
+  /** Moves an outgoing message that awaits its ack to the dead letters. */
+  deadLetter(packetId: number, obstacle: Obstacle, topic: string | undefined): void
   /** Messages cannot go out for now; with no reason, they can again. */
   held(why: string | undefined): void
 }

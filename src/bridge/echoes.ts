@@ -10,7 +10,7 @@ const MAX_AWAITED = 100_000
 const fingerprintOf = (topic: string, { payload }: Publish): string =>
   createHash('sha256').update(`${topic}\0`).update(payload).digest().toString('latin1', 0, 16)
 
-/** MQTT 3.1.1 has no No Local, so the other broker sends back what matches an `in` rule. This knows those messages. */
+/** On 3.1.1 without bridge mode, the other broker sends back what matches an `in` rule. This knows those messages. */
 export class Echoes {
   /** By fingerprint, the oldest first. */
   private readonly awaited = new Map<string, { count: number; sentAt: number }>()
@@ -18,8 +18,8 @@ export class Echoes {
 
   /** `again`: it may have been sent before. */
   expect(message: Publish, out: Way, back: Way, again: boolean): void {
-    const topic = `${out.prefixOf(message.topic)}${message.topic}`
-    if (back.prefixOf(Topic.of(topic)) === undefined) return
+    const topic = out.echoTopicOf(message.topic)
+    if (topic === undefined || !back.matches(Topic.of(topic))) return
     const key = fingerprintOf(topic, message)
     const now = performance.now()
     const count = this.countOf(key, now)

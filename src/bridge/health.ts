@@ -11,9 +11,11 @@ type Report = Pick<BridgeStatus, 'state' | 'since' | 'problem' | 'lastError' | '
 /** A bridge's state and trouble, as the list, the log and the alarms show them. */
 export class Health {
   readonly report: Report = { state: 'stopped', since: new Date().toISOString() }
+  connects = 0
   private readonly logging = new Cooldown(LOG_EVERY_MS)
   private heldAt: number | undefined = undefined
-  private refusedFilter: string | undefined = undefined
+  private refusal: string | undefined = undefined
+  private slowedTo: number | undefined = undefined
 
   constructor(
     private readonly host: Host,
@@ -26,11 +28,13 @@ export class Health {
     if (state !== 'down') this.setProblem(undefined)
   }
 
-  linked(refusedFilter: string | undefined): void {
+  /** `refusal`: of a filter, or of the status. */
+  linked(refusal: string | undefined): void {
+    this.connects++
     this.enter('connected')
     this.host.log.info({ bridge: this.name }, 'bridge connected')
-    this.refusedFilter = refusedFilter
-    if (refusedFilter !== undefined) this.note(refusedFilter)
+    this.refusal = refusal
+    if (refusal !== undefined) this.note(refusal)
     this.held(undefined)
   }
 
@@ -49,7 +53,7 @@ export class Health {
   held(why: string | undefined): void {
     if (why === undefined) {
       this.heldAt = undefined
-      this.setProblem(this.refusedFilter, 'gets only part of its messages', 'Give its user a sub permit there.')
+      this.showLastingProblem()
       return
     }
     this.note(why)
@@ -58,11 +62,25 @@ export class Health {
     this.setProblem(why, 'is held up', 'Make room on the other broker. Until then the messages wait here.')
   }
 
+  /** With no rate, it is back at full speed. */
+  slowed(rate: number | undefined): void {
+    this.slowedTo = rate
+    if (this.report.state === 'connected' && this.heldAt === undefined) this.showLastingProblem()
+  }
+
   /** Trouble that does not last. */
   note(why: string): void {
     const due = this.logging.take()
     if (due || why !== this.report.lastError) this.remember(why)
     if (due) this.host.log.warn({ bridge: this.name, why }, 'bridge trouble')
+  }
+
+  private showLastingProblem(): void {
+    const { refusal, slowedTo } = this
+    if (refusal !== undefined || slowedTo === undefined)
+      return this.setProblem(refusal, 'lacks a permit', 'Give its user that permit on the other broker.')
+    const why = `the other broker discarded messages without answering, so they go again, ${slowedTo} a second`
+    this.setProblem(why, 'is slowed down', "Set the bridge's rate to what the other broker allows.")
   }
 
   private remember(why: string): void {

@@ -18,6 +18,7 @@ const message = new Publish()
 
 /** Messages from the other broker, over one link. Each is acknowledged there only by this broker's own ack. */
 export class Inbound {
+  arrived = 0
   private passedOn = 0
   private answered = 0
   /** Acks leave in the order that their messages came. [MQTT-4.6.0-2] */
@@ -32,15 +33,21 @@ export class Inbound {
     private readonly onFull: () => void,
   ) {}
 
+  /** Whether all that has come was taken, and has been acknowledged. */
+  get settled(): boolean {
+    return !this.full && this.answered === this.passedOn
+  }
+
   publish(frame: Frame): void {
     const { crossing } = this
+    this.arrived++
     const whole = frame.end <= frame.bytes.length
     const fault = this.read(frame, whole)
     const { qos } = message
     if (qos !== 0 && this.full) return
     if (fault !== undefined) return this.refuse(fault)
     if (!whole) return this.refuse(tooLarge(frame.end - frame.start, this.local()), message.topic.toString())
-    if (crossing.echoes?.isEcho(message)) return this.answerItself(Reason.success)
+    if (crossing.out.isEcho(message) || crossing.echoes?.isEcho(message)) return this.answerItself(Reason.success)
     const obstacle = crossing.in.carry(message, message.header, this.local())
     if (obstacle !== undefined) this.refuse(obstacle, message.topic.toString())
     else if (qos !== 0) this.passedOn++

@@ -10,7 +10,6 @@ import { Output } from '../client/output.js'
 import { encode } from '../mqtt/control.js'
 import type { Frame } from '../mqtt/frame.js'
 import { CONNACK, NEVER_EXPIRES } from '../mqtt/packet.js'
-import { sessionIdOf } from './session.js'
 
 /** Where the packets go that the broker has for a bridge. */
 export interface Uplink {
@@ -30,30 +29,24 @@ export class LocalEnd implements Wire {
     this.connection.received(bytes, bytes.length)
     return true
   })
-  /** With no session if the broker refused. */
-  readonly opened: Promise<Session | undefined>
   readonly ended: Promise<string>
   private readonly connection: Connection
   private readonly input = new Input((frame) => this.take(frame))
-  private onOpened: (session: Session | undefined) => void = () => {}
   private onEnded: (why: string) => void = () => {}
 
-  /** Without an uplink it only holds the session. `window`: how many messages may await their ack at first. */
+  /** `window`: how many messages may await their ack at first. */
   constructor(
     private readonly broker: Broker,
     name: string,
-    private readonly uplink?: Uplink,
-    window = 1,
+    clientId: string,
+    private readonly uplink: Uplink,
+    window: number,
   ) {
     this.peer = { address: 'bridge', port: 0, listener: `bridge:${name}`, loopback: true }
-    this.opened = new Promise((resolve) => {
-      this.onOpened = resolve
-    })
     this.ended = new Promise((resolve) => {
       this.onEnded = resolve
     })
     this.connection = broker.accept(this, name)
-    const clientId = sessionIdOf(broker.config, name)
     const properties = { sessionExpiryInterval: NEVER_EXPIRES, receiveMaximum: window }
     this.output.add(encode({ cmd: 'connect', protocolVersion: 5, clientId, clean: false, keepalive: 0, properties }, 5))
     this.output.flush()
@@ -68,7 +61,7 @@ export class LocalEnd implements Wire {
   }
 
   get buffered(): number {
-    return this.uplink?.buffered ?? 0
+    return this.uplink.buffered
   }
 
   /** Of a message that awaits its ack, unless it has left memory. */
@@ -104,24 +97,22 @@ export class LocalEnd implements Wire {
 
   write(bytes: Buffer, start: number, end: number): void {
     this.input.add(bytes.subarray(start, end))
-    this.uplink?.flush()
+    this.uplink.flush()
   }
 
   pause(): void {
-    this.uplink?.pause()
+    this.uplink.pause()
   }
 
   resume(): void {
-    this.uplink?.resume()
+    this.uplink.resume()
   }
 
   close(): void {
-    this.onOpened(undefined)
     this.onEnded(this.connection.ending?.why ?? 'it was closed')
   }
 
   private take(frame: Frame): void {
-    if (frame.header >> 4 === CONNACK) this.onOpened(this.session)
-    else this.uplink?.take(frame)
+    if (frame.header >> 4 !== CONNACK) this.uplink.take(frame)
   }
 }

@@ -1,27 +1,29 @@
-import type { IConnackPacket } from 'mqtt-packet'
+import type { Hangup } from '../client/link-error.js'
 import { explainReason } from '../client/refusals.js'
 import { DUP, lowerQos, PUBACK, PUBCOMP, PUBREC, PUBREL, publishHeader, type QoS } from '../mqtt/packet.js'
 import type { Publish } from '../mqtt/publish.js'
 import { isFailure, Reason } from '../mqtt/reasons.js'
 import { backOff, type Crossing } from './crossing.js'
 import type { LocalEnd } from './local-end.js'
-import type { Hangup } from './remote-end.js'
-import type { End, Obstacle } from './way.js'
+import type { RemoteEnd } from './remote-end.js'
+import { Unanswered } from './unanswered.js'
+import type { Obstacle } from './way.js'
 
 const RATE_TOO_HIGH = 0x96
-/** The failures that PUBACK and PUBREC can carry to the broker as they are. */
-const ACK_FAILURES = [0x83, 0x87, 0x90, 0x91, 0x99]
 /** How long messages are passed over while no later one comes. */
 const TRIAL_MS = 10_000
+
+const refusal = (reason: number): Obstacle => ({
+  reason: 'rejected',
+  why: `the other broker refused it: ${explainReason(reason)}`,
+})
 
 /**
  * Messages on their way to the other broker, over one link. They keep their packet ids and are acknowledged
  * here only by its acks, so the backlog, the resending and QoS 2 are all the session's work.
  */
 export class Outbound {
-  /** By packet id: the QoS here of each message that awaits the other broker's answer. */
-  private readonly awaited = new Uint8Array(0x10000)
-  private awaitedCount = 0
+  readonly unanswered = new Unanswered()
   private readonly maxQos: QoS
   private readonly retains: boolean
   private readonly largestWindow: number
@@ -34,15 +36,19 @@ export class Outbound {
   /** Unless flowing, what the broker sends is ignored: it stays unacknowledged there, and comes again. */
   private state: 'flowing' | 'held' | 'rewinding' = 'flowing'
   private holds = 0
+  /** The topic of the last message that was answered, if that was denied. */
+  private justDenied: string | undefined = undefined
   private timer: NodeJS.Timeout | undefined = undefined
 
   constructor(
     private readonly crossing: Crossing,
-    private readonly remote: End,
+    private readonly remote: RemoteEnd,
     private readonly local: () => LocalEnd,
-    { properties: limits = {} }: IConnackPacket,
+    /** Whether messages wait for the rate limit. */
+    private readonly throttled: () => boolean,
     ownWindow: number,
   ) {
+    const { limits } = remote.link
     this.maxQos = (limits.maximumQoS ?? 2) as QoS
     this.retains = limits.retainAvailable !== false
     this.largestWindow = Math.min(limits.receiveMaximum ?? ownWindow, ownWindow) // [MQTT-3.3.4-7]
@@ -53,6 +59,11 @@ export class Outbound {
     return this.window + this.toPassOver
   }
 
+  /** If so, `publish` passes over what needs an ack. */
+  get held(): boolean {
+    return this.state === 'held'
+  }
+
   publish(message: Publish): void {
     const { crossing } = this
     const { qos, packetId } = message
@@ -60,25 +71,19 @@ export class Outbound {
     if (qos !== 0 && !this.admits(packetId, again)) return
     const qosThere = lowerQos(qos, this.maxQos) // [MQTT-3.2.2-11]
     const header = publishHeader(qosThere, message.retain && this.retains) | (again && qosThere !== 0 ? DUP : 0)
-    const verdict = again ? crossing.suspect.verdictOn(packetId) : undefined
-    const obstacle: Obstacle | undefined =
-      verdict === undefined ? crossing.out.carry(message, header, this.remote) : { reason: 'rejected', why: verdict }
+    const obstacle = this.verdictOn(message, again) ?? crossing.out.carry(message, header, this.remote)
     if (obstacle !== undefined) {
-      const told = qos !== 0 && obstacle.reason === 'rejected'
-      crossing.drop('out', obstacle, message.topic.toString(), told)
       // The other broker may hold the id from an earlier try, and would take its next use for a repeat.
       if (again && qosThere === 2) this.remote.output.ack(PUBREL, packetId)
-      if (qos !== 0) this.answer(qos, packetId, told ? Reason.implementationSpecific : Reason.success)
+      if (qos !== 0 && obstacle.reason === 'rejected') return this.giveUp(packetId, obstacle, message.topic.toString())
+      crossing.drop('out', obstacle, message.topic.toString())
+      if (qos !== 0) this.answer(qos, packetId)
       return
     }
     crossing.echoes?.expect(message, crossing.out, crossing.in, again)
-    if (qosThere !== 0) {
-      if (this.awaited[packetId] === 0) this.awaitedCount++
-      this.awaited[packetId] = qos
-      return
-    }
+    if (qosThere !== 0) return this.unanswered.add(packetId, qos)
     crossing.counts.sent++
-    if (qos !== 0) this.answer(qos, packetId, Reason.success)
+    if (qos !== 0) this.answer(qos, packetId)
   }
 
   /** The broker's PUBREL. */
@@ -91,18 +96,18 @@ export class Outbound {
   acknowledged(type: number, packetId: number, reason: number): void {
     if (type === PUBCOMP) return this.local().output.ack(PUBCOMP, packetId)
     const { crossing } = this
-    const qos = this.awaited[packetId]
+    const qos = this.unanswered.remove(packetId)
     if (qos === 0) return
-    this.awaited[packetId] = 0
-    this.awaitedCount--
+    crossing.rate.answered(this.remote.link.readAt)
     if (reason === Reason.quotaExceeded || reason === RATE_TOO_HIGH) return this.hold(reason)
+    this.justDenied = undefined
     if (isFailure(reason)) {
-      const why = `the other broker refused it: ${explainReason(reason)}`
-      crossing.drop('out', { reason: 'rejected', why }, this.local().topicOf(packetId), true)
-      this.answer(qos, packetId, ACK_FAILURES.includes(reason) ? reason : Reason.unspecified)
+      const topic = this.local().topicOf(packetId)
+      if (reason === Reason.notAuthorized) this.justDenied = topic
+      this.giveUp(packetId, refusal(reason), topic)
     } else {
       crossing.counts.sent++
-      this.answer(qos, packetId, Reason.success)
+      this.answer(qos, packetId)
     }
     if (this.state !== 'flowing') return
     if (this.holds > 0) crossing.held(undefined)
@@ -112,9 +117,17 @@ export class Outbound {
     this.rewindIn(0)
   }
 
-  end(hangup: Hangup): void {
+  /** `waiting`: the messages that are left in the backlog. */
+  end(hangup: Hangup, waiting: number): void {
     clearTimeout(this.timer)
-    if (this.firstId > 0 && this.awaitedCount === 1) this.crossing.suspect.strike(this.firstId, hangup)
+    if (this.justDenied !== undefined && hangup.byRemote) this.crossing.denied.deny(this.justDenied, waiting)
+    if (this.firstId > 0 && this.unanswered.count === 1) this.crossing.suspect.strike(this.firstId, hangup)
+  }
+
+  private verdictOn({ qos, packetId, topic }: Publish, again: boolean): Obstacle | undefined {
+    const why = again ? this.crossing.suspect.verdictOn(packetId) : undefined
+    if (why !== undefined) return { reason: 'rejected', why }
+    return qos !== 0 && this.crossing.denied.has(topic) ? refusal(Reason.notAuthorized) : undefined
   }
 
   private admits(packetId: number, again: boolean): boolean {
@@ -127,12 +140,21 @@ export class Outbound {
     return false
   }
 
-  private answer(qos: number, packetId: number, reason: number): void {
-    const local = this.local()
-    local.output.ack(qos === 1 ? PUBACK : PUBREC, packetId, reason)
+  private answer(qos: number, packetId: number): void {
+    this.local().output.ack(qos === 1 ? PUBACK : PUBREC, packetId)
+    this.settled(packetId)
+  }
+
+  private giveUp(packetId: number, obstacle: Obstacle, topic: string | undefined): void {
+    this.crossing.deadLetter(packetId, obstacle, topic)
+    this.settled(packetId)
+  }
+
+  private settled(packetId: number): void {
     this.crossing.suspect.answered(packetId)
+    this.crossing.denied.advance()
     this.firstId = -1
-    if (this.window < this.largestWindow && this.passedOver === 0) local.setWindow(++this.window)
+    if (this.window < this.largestWindow && this.passedOver === 0) this.local().setWindow(++this.window)
   }
 
   private hold(reason: number): void {
@@ -146,7 +168,7 @@ export class Outbound {
     this.state = 'held'
     clearTimeout(this.timer)
     this.timer = setTimeout(() => {
-      if (this.awaitedCount > 0) return this.rewindIn(backOff(0))
+      if (this.unanswered.count > 0 || this.throttled()) return this.rewindIn(backOff(0))
       const local = this.local()
       this.window = 1
       this.toPassOver = this.passedOver = this.firstId = 0

@@ -1,174 +1,139 @@
-import { createRequire } from 'node:module'
-import { Duplex } from 'node:stream'
-import type * as Mqtt from 'mqtt'
-import type { IConnackPacket, ISubackPacket } from 'mqtt-packet'
-import { CLOSED_BY_BROKER, explainLinkError } from '../client/dial.js'
-import { Input } from '../client/input.js'
-import { Output, writeTo } from '../client/output.js'
-import { connackReason, explainConnack, explainDisconnect, explainReason } from '../client/refusals.js'
+import type { Duplex } from 'node:stream'
+import type { IPubackPacket, ISubackPacket } from 'mqtt-packet'
+import { dial } from '../client/dial.js'
+import { Link } from '../client/link.js'
+import type { Hangup } from '../client/link-error.js'
+import type { Output } from '../client/output.js'
+import { explainReason } from '../client/refusals.js'
+import { type Target, targetOf } from '../client/target.js'
 import type { BridgeConfig, BridgeRule, LimitsConfig } from '../config/config.js'
-import { encode } from '../mqtt/control.js'
-import type { Frame } from '../mqtt/frame.js'
-import { MAX_PACKET_BYTES, NEVER_EXPIRES, PUBCOMP, PUBLISH } from '../mqtt/packet.js'
+import { Frame } from '../mqtt/frame.js'
+import { MAX_PACKET_BYTES, NEVER_EXPIRES } from '../mqtt/packet.js'
 import { isFailure } from '../mqtt/reasons.js'
 import { messageOf } from '../text/user-error.js'
 import { MAX_TOPIC_BYTES } from '../topics/topic.js'
 import { RETAINED_ONCE } from './session.js'
 
-// Under a linked node_modules, an `import` that follows a stat of the control socket can come back empty on Node 20.
-const { MqttClient }: typeof Mqtt = createRequire(import.meta.url)('mqtt')
+/** What a WebSocket message may hold besides the largest packet, since a broker may put many packets in one. */
+const WEBSOCKET_SLACK = 8 * 1024 * 1024
 
-const CONNECT_MS = 20_000
-const FAREWELL_MS = 1000
-
-export interface Hangup {
-  why: string
-  /** The other broker closed it, with this code in its DISCONNECT if it sent one. */
-  byRemote?: { reason?: number }
-}
-
-/**
- * One connection to the other broker. MQTT.js logs in, subscribes and keeps it alive. Messages and their acks pass it
- * by as bytes: it would reorder user properties, choose its own packet ids, and take in one message for each flush of our disk.
- */
+/** One connection to the other broker. Messages and their acks pass through it as bytes, under the session's packet ids. */
 export class RemoteEnd {
+  readonly link: Link
   readonly v5: boolean
-  readonly output = new Output((bytes) => this.send(bytes))
-  /** Stays pending if the link ends first. */
-  readonly connected: Promise<IConnackPacket>
+  readonly output: Output
   readonly ended: Promise<Hangup>
   maxPacketSize = MAX_PACKET_BYTES
-  /** PUBLISH or one of its acks. Of a PUBLISH that is too large, the frame may hold only the head. */
-  onPacket: (frame: Frame) => void = () => {}
-  onRead: () => void = () => {}
-  onDrained: () => void = () => {}
-  private readonly client: Mqtt.MqttClient
-  private readonly input: Input
-  /** The connection as MQTT.js sees it. */
-  private readonly control = new Duplex({
-    read() {},
-    write: (bytes: Buffer, _encoding, done) => {
-      this.output.add(bytes)
-      done()
-    },
-    // The pieces of one packet, which no message may come between.
-    writev: (pieces, done) => {
-      this.output.add(Buffer.concat(pieces.map(({ chunk }) => chunk)))
-      done()
-    },
-  })
   private hangup: Hangup | undefined = undefined
-  private wrote = false
+  /** A session's waiting messages come before SUBACK does. */
+  private early: Frame[] = []
+  private lastId = 0
 
-  constructor(
-    config: BridgeConfig,
-    readonly stream: Duplex,
-    limits: () => LimitsConfig,
+  /** `idInUse`: the other broker may hold that packet id for a message of the backlog. */
+  private constructor(
+    private readonly config: BridgeConfig,
+    private readonly target: Target,
+    stream: Duplex,
+    private readonly limits: () => LimitsConfig,
+    private readonly idInUse: (packetId: number) => boolean,
   ) {
-    this.v5 = config.version === 5
     // The echo of a message is longer by its prefix, and is known only by its whole payload.
-    const maxSize = (): number => limits().packetSize + MAX_TOPIC_BYTES
-    this.input = new Input((frame) => this.take(frame), maxSize)
-    this.client = new MqttClient(() => this.control, {
-      protocolVersion: config.version,
-      clientId: config.clientId,
-      username: config.username,
-      password: config.password,
-      keepalive: Math.ceil(config.keepalive / 1000),
-      clean: false,
-      properties: this.v5 ? { sessionExpiryInterval: NEVER_EXPIRES, receiveMaximum: limits().unreleased } : undefined,
-      connectTimeout: CONNECT_MS,
-      reconnectPeriod: 0,
-      resubscribe: false,
-      writeCache: false,
-    })
-    this.connected = new Promise((resolve) => this.client.once('connect', resolve))
-    this.ended = new Promise((resolve) => stream.on('close', () => setImmediate(() => resolve(this.finish()))))
-    this.watch()
-  }
-
-  /** Returns why filters were refused, if any were. */
-  async subscribe(rules: BridgeRule[]): Promise<string[]> {
-    const options = ({ qos }: BridgeRule) => ({ qos, nl: true, rap: true, rh: RETAINED_ONCE })
-    const answers = rules.map(
-      (rule) =>
-        new Promise<ISubackPacket | undefined>((resolve) =>
-          this.client.subscribe(rule.topic, options(rule), (_error, _granted, suback) => resolve(suback)),
-        ),
-    )
-    return (await Promise.all(answers)).flatMap((suback, index) => {
-      const code = suback?.granted[0] as number
-      return isFailure(code) ? [`the broker refused the filter ${rules[index].topic}: ${explainReason(code)}`] : []
-    })
-  }
-
-  /** A filter that it refuses to drop only brings messages that no rule carries. */
-  async unsubscribe(filters: string[]): Promise<void> {
-    await this.client.unsubscribeAsync(filters).catch(() => {})
-  }
-
-  hangUp(why: string): void {
-    if (this.hangup !== undefined || !this.client.connected) return this.fail({ why })
-    this.hangup = { why }
-    this.output.flush()
-    this.stream.resume().end(encode({ cmd: 'disconnect' }, this.v5 ? 5 : 4))
-    setTimeout(() => this.stream.destroy(), FAREWELL_MS).unref()
-  }
-
-  private watch(): void {
-    const { client, stream } = this
-    stream.on('data', (chunk: Buffer) => this.read(chunk))
-    stream.on('error', (error) => {
-      const why = explainLinkError(error)
-      this.fail({ why, byRemote: why === CLOSED_BY_BROKER ? {} : undefined })
-    })
-    client.on('packetreceive', (packet) => {
-      if (packet.cmd === 'disconnect') {
-        this.hangup = { why: explainDisconnect(packet), byRemote: { reason: packet.reasonCode } }
-        stream.destroy()
-      }
-      if (packet.cmd !== 'connack') return
-      this.maxPacketSize = packet.properties?.maximumPacketSize ?? MAX_PACKET_BYTES
-      if (connackReason(packet) !== 0) this.fail({ why: explainConnack(packet) })
-    })
-    client.on('error', ({ message }) => {
-      this.fail({ why: /timeout/i.test(message) ? 'the broker does not answer' : `MQTT failed: ${message}` })
-    })
-  }
-
-  private fail(hangup: Hangup): void {
-    this.hangup ??= hangup
-    this.stream.destroy()
-  }
-
-  private finish(): Hangup {
-    this.hangup ??= { why: CLOSED_BY_BROKER, byRemote: {} }
-    this.client.end(true)
-    this.control.destroy()
-    return this.hangup
-  }
-
-  private send(bytes: Buffer): boolean {
-    this.wrote = true
-    return writeTo(this.stream, bytes, () => this.stream.writableLength === 0 && this.onDrained())
-  }
-
-  private read(chunk: Buffer): void {
-    try {
-      this.input.add(chunk)
-    } catch (error) {
-      this.fail({ why: `what it sent is not valid MQTT (${messageOf(error)})` })
+    const link = new Link(target, stream, () => limits().packetSize + MAX_TOPIC_BYTES)
+    this.link = link
+    this.v5 = link.v5
+    this.output = link.output
+    this.ended = link.ended.then((failure) => failure?.hangup ?? (this.hangup as Hangup))
+    let room = Math.max(limits().queue, 2 * limits().packetSize)
+    link.onPacket = (frame) => {
+      this.early.push(Object.assign(new Frame(), frame))
+      room -= Math.min(frame.end, frame.bytes.length) - frame.start
+      if (room < 0) this.hangUp('the broker sent more than limits.queue without answering SUBSCRIBE')
     }
-    this.onRead()
-    // Traffic both ways shows that the link lives, and a ping would only wait behind it.
-    if (this.wrote) this.client.reschedulePing(true)
-    this.wrote = false
   }
 
-  private take(frame: Frame): void {
-    const type = frame.header >> 4
-    if (type !== PUBLISH && frame.end > frame.bytes.length) frame.failHeader('gives a size over message.length.max')
-    if (type >= PUBLISH && type <= PUBCOMP) this.onPacket(frame)
-    else this.control.push(Buffer.from(frame.bytes.subarray(frame.start, frame.end)))
+  static async dial(
+    config: BridgeConfig,
+    limits: () => LimitsConfig,
+    idInUse: (packetId: number) => boolean,
+  ): Promise<RemoteEnd> {
+    const target = targetOf(config.url, { ...config, maxMessageBytes: limits().packetSize + 2 * WEBSOCKET_SLACK })
+    return new RemoteEnd(config, target, await dial(target), limits, idInUse)
+  }
+
+  /** Returns whether the other broker had the session. Like the other requests, it rejects if the link ends. */
+  async logIn(clientId: string, bridgeMode: boolean): Promise<boolean> {
+    const { config, link } = this
+    const { status } = config
+    const { packetSize, unreleased } = this.limits()
+    const webSocket = this.target.transport.startsWith('ws')
+    const sessionPresent = await link.logIn({
+      clientId,
+      bridgeMode,
+      keepFor: config.cleanSession ? undefined : NEVER_EXPIRES,
+      keepalive: Math.ceil(config.keepalive / 1000),
+      receiveMaximum: unreleased,
+      // Elsewhere a packet of any size can be passed over and reported.
+      maximumPacketSize: webSocket ? packetSize + WEBSOCKET_SLACK : undefined,
+      will: status && { topic: status.topic, payload: Buffer.from(status.offline), qos: 1, retain: status.retain },
+    })
+    this.maxPacketSize = link.limits.maximumPacketSize ?? MAX_PACKET_BYTES
+    return sessionPresent
+  }
+
+  /** Returns why a filter was refused, if any was. */
+  async subscribe(rules: BridgeRule[]): Promise<string | undefined> {
+    const refusals = rules.map(async ({ topic, qos }) => {
+      const subscriptions = [{ topic, qos, nl: true, rap: true, rh: RETAINED_ONCE }]
+      const suback = await this.link.request({ cmd: 'subscribe', messageId: this.nextId(), subscriptions })
+      const code = (suback as ISubackPacket).granted[0] as number
+      return isFailure(code) ? `the broker refused the filter ${topic}: ${explainReason(code)}` : undefined
+    })
+    return (await Promise.all(refusals)).find(Boolean)
+  }
+
+  async unsubscribe(rules: BridgeRule[]): Promise<void> {
+    const drop = ({ topic }: BridgeRule): Promise<unknown> =>
+      this.link.request({ cmd: 'unsubscribe', messageId: this.nextId(), unsubscriptions: [topic] })
+    await Promise.all(rules.map(drop))
+  }
+
+  /** Publishes the status, if there is one. Returns why it was refused, if it was. */
+  async sayOnline(): Promise<string | undefined> {
+    const { status } = this.config
+    if (status === undefined) return undefined
+    const { topic, online: payload, retain } = status
+    const puback = await this.link.request({
+      cmd: 'publish',
+      messageId: this.nextId(),
+      topic,
+      payload,
+      qos: 1,
+      retain,
+      dup: false,
+    })
+    const { reasonCode = 0 } = puback as IPubackPacket
+    return isFailure(reasonCode) ? `the broker refused the status on ${topic}: ${explainReason(reasonCode)}` : undefined
+  }
+
+  /** Hands over each PUBLISH and ack, from the first. Of a PUBLISH that is too large, the frame may hold only the head. */
+  deliverTo(onPacket: (frame: Frame) => void): void {
+    this.link.onPacket = onPacket
+    try {
+      for (const frame of this.early.splice(0)) onPacket(frame)
+    } catch (error) {
+      this.hangUp(`what it sent is not valid MQTT (${messageOf(error)})`)
+    }
+  }
+
+  /** `byRemote`: the other broker is the cause. */
+  hangUp(why: string, byRemote?: Hangup['byRemote']): void {
+    this.hangup ??= { why, byRemote }
+    void this.link.close(this.config.status !== undefined)
+  }
+
+  private nextId(): number {
+    do this.lastId++
+    while (this.idInUse(this.lastId))
+    return this.lastId
   }
 }

@@ -1,14 +1,21 @@
 import type { Broker } from '../broker/broker.js'
 import type { Session } from '../broker/session.js'
-import type { BridgeRule, Config } from '../config/config.js'
+import type { BridgeRule } from '../config/config.js'
 import { parseRequestedFilter, type RequestedFilter } from '../topics/filter.js'
 
 /** Retain Handling: only for a subscription that is new. */
 export const RETAINED_ONCE = 1
 
-/** The client id of a bridge's session here. In a cluster each node has its own bridges. */
-export const sessionIdOf = ({ name, cluster }: Config, bridge: string): string =>
-  `$bridge/${bridge}${cluster ? `@${name}` : ''}`
+export const CUT_OFF = 'this node has lost touch with its cluster'
+
+/** The client id of a bridge's session here. A cluster has one for all nodes. */
+export const sessionIdOf = (bridge: string): string => `$bridge/${bridge}`
+
+/** Always true outside a cluster. */
+export function holdsLease(broker: Broker): boolean {
+  broker.turn.begin()
+  return broker.leased
+}
 
 export const waitingFor = ({ courier }: Session): number => courier.queue.length + courier.window.inFlight
 

@@ -1,7 +1,9 @@
 import type { Broker } from '../broker/broker.js'
 import type { Log } from '../broker/log.js'
+import type { Session } from '../broker/session.js'
 import type { Alarms } from '../observe/monitoring/alarms.js'
 import type { Counts } from './crossing.js'
+import { waitingFor } from './session.js'
 
 export interface Host {
   broker: Broker
@@ -13,8 +15,13 @@ export interface BridgeStatus extends Counts {
   name: string
   /** None once it is removed. */
   url?: string
-  /** `down`: it keeps trying. `removed`: it has left the config, but its backlog is still kept. */
-  state: 'connecting' | 'connected' | 'down' | 'stopped' | 'removed'
+  /**
+   * `down`: it keeps trying. `removed`: it has left the config, but its session is still kept. `standby`: another node
+   * of the cluster runs it, and could not be asked.
+   */
+  state: 'connecting' | 'connected' | 'down' | 'stopped' | 'removed' | 'standby'
+  /** In a cluster, the node that has its session. */
+  node?: string
   /** ISO 8601, as is `lastErrorAt`. */
   since: string
   /** What keeps messages from crossing now. */
@@ -27,8 +34,15 @@ export interface BridgeStatus extends Counts {
   backlogBytes: number
   /** Of its session here. */
   clientId: string
+  /** Its client id at the other broker. */
+  remoteClientId?: string
   /** How often the link has come up. */
   connects: number
 }
+
+export const backlogOf = (session: Session | undefined): Pick<BridgeStatus, 'backlog' | 'backlogBytes'> => ({
+  backlog: session ? waitingFor(session) : 0,
+  backlogBytes: session?.courier.queue.storedBytes ?? 0,
+})
 
 export const alarmIdOf = (name: string): string => `bridge/${name}`

@@ -1,5 +1,5 @@
+import type { Hangup } from '../client/link-error.js'
 import { Reason } from '../mqtt/reasons.js'
-import type { Hangup } from './remote-end.js'
 
 /** The codes of a DISCONNECT that blame a packet: the rest of these are payload format, retain and QoS. */
 const BLAMING: number[] = [
@@ -10,8 +10,8 @@ const STRIKES = 3
 const MAX_PASSED_OVER = 1024
 
 /**
- * Some brokers refuse a message by closing the link, which on 3.1.1 is also how they say "not now".
- * So a message is given up only if the link closes on it again just after a later one was accepted.
+ * Some brokers refuse a message by closing the link or by never answering, which on 3.1.1 is also how they say "not now".
+ * So a message is given up only if that happens to it again just after a later one was accepted.
  */
 export class Suspect {
   private packetId = 0

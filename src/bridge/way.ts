@@ -1,11 +1,15 @@
 import { createHash } from 'node:crypto'
+import { crc32 } from 'node:zlib'
+import { Arena } from '../broker/arena.js'
+import { Route } from '../broker/route.js'
 import { BRIDGE_MARK } from '../client/bridge-mark.js'
 import type { Output } from '../client/output.js'
+import { Reach } from '../config/checks/reach.js'
 import type { BridgeRule } from '../config/config.js'
-import { copyBytes, varintSize, writeUint16, writeVarint } from '../mqtt/bytes.js'
+import { copyBytes, NO_BYTES, varintSize, writeUint16, writeVarint } from '../mqtt/bytes.js'
 import { encodeProperties } from '../mqtt/message-properties.js'
 import type { Publish } from '../mqtt/publish.js'
-import { MAX_LEVELS, MAX_TOPIC_BYTES, type Topic, topicFault } from '../topics/topic.js'
+import { MAX_LEVELS, MAX_TOPIC_BYTES, Topic, topicFault } from '../topics/topic.js'
 import { Trie } from '../topics/trie.js'
 
 export interface End {
@@ -24,9 +28,19 @@ interface Rule {
   index: number
   prefix: Buffer
   levels: number
+  route: Route | undefined
+  /** What it carries may match a rule of the other direction. */
+  mayEcho: boolean
 }
 
-const NO_RULE: Obstacle = { reason: 'rejected', why: 'no rule of the bridge matches it any more' }
+const CHECKSUM_DIGITS = 8
+/** Where a rule's `target` is filled in. */
+const arena = new Arena()
+const mapped = new Topic()
+
+const checksumOf = (topic: Buffer): string => crc32(topic).toString(16).padStart(CHECKSUM_DIGITS, '0')
+
+export const NO_RULE: Obstacle = { reason: 'rejected', why: 'no rule of the bridge matches it any more' }
 const LOOP: Obstacle = { reason: 'hop-limit', why: 'it has crossed this bridge before, so bridges form a ring' }
 
 export const tooLarge = (size: number, { maxPacketSize }: End): Obstacle => ({
@@ -40,35 +54,61 @@ export class Way {
   private readonly found: Rule[] = []
   /** A user property on all that crosses, by which the way knows a message that comes round again. */
   private readonly mark: Buffer
+  /** A second one, on what may echo. It ends in a checksum of the topic, so a copy on another topic is no echo. */
+  private readonly echoMark: Buffer
 
-  /** `identity` is the same for as long as the bridge's session lasts, and no other way has it. */
-  constructor(rules: BridgeRule[], identity: string) {
-    rules.forEach(({ topic, prefix }, index) => {
-      const levels = prefix.split('/').length - 1
-      this.rules.ensure(topic, () => ({ index, prefix: Buffer.from(prefix), levels }))
+  /** `identity` is the same for as long as the bridge's session lasts, and no other way has it. `back`: the other direction. */
+  constructor(rules: BridgeRule[], identity: string, back: BridgeRule[] = []) {
+    rules.forEach((rule, index) => {
+      const { topic, prefix, target } = rule
+      const reach = Reach.ofBridge(rule)
+      this.rules.ensure(topic, () => ({
+        index,
+        prefix: Buffer.from(prefix),
+        levels: prefix.split('/').length - 1,
+        route: target === undefined ? undefined : new Route({ source: topic, target, maxQos: 2, retain: false }),
+        mayEcho: back.some((other) => reach.meets(other.topic)),
+      }))
     })
     const token = createHash('sha256').update(identity).digest('base64url').slice(0, 8)
     this.mark = encodeProperties({ userProperties: [[BRIDGE_MARK, token]] })
+    this.echoMark = encodeProperties({ userProperties: [[BRIDGE_MARK, `${token}.${checksumOf(NO_BYTES)}`]] })
   }
 
-  /** That of the first rule that matches. */
-  prefixOf(topic: Topic): Buffer | undefined {
-    return this.ruleOf(topic)?.prefix
+  matches(topic: Topic): boolean {
+    return this.ruleOf(topic) !== undefined
+  }
+
+  /** What a topic that has crossed is on the other side, if it may echo from there. */
+  echoTopicOf(topic: Topic): string | undefined {
+    const rule = this.ruleOf(topic)
+    return rule?.mayEcho ? `${rule.prefix}${mapTopic(rule, topic)}` : undefined
+  }
+
+  /** Whether an incoming 5.0 message is one that this way carried, which the other broker sends back despite No Local. */
+  isEcho(message: Publish): boolean {
+    const { topic, propertiesStart, payloadStart } = message
+    if (payloadStart - propertiesStart < this.echoMark.length || !message.rawProperties.includes(this.mark))
+      return false
+    return message.rawProperties.includes(this.echoMarkOf(topic.bytes.subarray(topic.start, topic.end)))
   }
 
   /** Writes the message to the other end, under its own packet id. */
   carry(message: Publish, header: number, to: End): Obstacle | undefined {
-    const { bytes, topic, propertiesStart, payloadStart, end } = message
+    const { bytes, propertiesStart, payloadStart, end } = message
     const { mark } = this
-    const rule = this.ruleOf(topic)
+    const rule = this.ruleOf(message.topic)
     if (rule === undefined) return NO_RULE
     if (payloadStart - propertiesStart >= mark.length && message.rawProperties.includes(mark)) return LOOP
     const { prefix } = rule
+    const topic = mapTopic(rule, message.topic)
+    const fault = rule.route?.fault(topic)
+    if (fault !== undefined) return { reason: 'rejected', why: `under its target, ${fault}` }
     const topicSize = prefix.length + topic.size
     if (topicSize > MAX_TOPIC_BYTES || rule.levels + topic.levels > MAX_LEVELS) {
       return { reason: 'rejected', why: `with its prefix, the topic ${topicFault(`${prefix}${topic}`)}` }
     }
-    const properties = payloadStart - propertiesStart + mark.length
+    const properties = payloadStart - propertiesStart + mark.length + (rule.mayEcho ? this.echoMark.length : 0)
     const length =
       2 + topicSize + (header & 6 ? 2 : 0) + (to.v5 ? varintSize(properties) + properties : 0) + end - payloadStart
     const size = 1 + varintSize(length) + length
@@ -77,15 +117,23 @@ export class Way {
     const target = to.output.bytes
     target[at] = header
     at = writeUint16(target, writeVarint(target, at + 1, length), topicSize)
-    at = copyBytes(bytes, topic.start, topic.end, target, copyBytes(prefix, 0, prefix.length, target, at))
+    const topicAt = at
+    at = topic.writeTo(target, copyBytes(prefix, 0, prefix.length, target, at))
     if (header & 6) at = writeUint16(target, at, message.packetId)
     if (to.v5) {
       at = copyBytes(bytes, propertiesStart, payloadStart, target, writeVarint(target, at, properties))
       target.set(mark, at)
       at += mark.length
+      if (rule.mayEcho) at += this.echoMarkOf(target.subarray(topicAt, topicAt + topicSize)).copy(target, at)
     }
     copyBytes(bytes, payloadStart, end, target, at)
     return undefined
+  }
+
+  private echoMarkOf(topic: Buffer): Buffer {
+    const { echoMark } = this
+    echoMark.write(checksumOf(topic), echoMark.length - CHECKSUM_DIGITS, 'latin1')
+    return echoMark
   }
 
   private ruleOf(topic: Topic): Rule | undefined {
@@ -96,4 +144,11 @@ export class Way {
     }
     return first
   }
+}
+
+/** The result is valid until the next call. */
+function mapTopic({ route }: Rule, topic: Topic): Topic {
+  if (route === undefined) return topic
+  arena.used = 0
+  return route.name(topic, mapped, arena)
 }

@@ -2,13 +2,16 @@ import type { Identity } from '../auth/access.js'
 import type { Connection } from './connection.js'
 import type { Ending } from './endings.js'
 
+/** Who wants a client id: a connection, or a bridge that has none yet. */
+export type Claiming = Pick<Connection, 'clientId' | 'cleanStart' | 'origin' | 'gone'>
+
 /** The other nodes of a cluster, as the broker needs them. Neither method rejects. */
 export interface Peers {
   /**
    * Makes this node the one that holds the connection's client id, with any session that it has, and then calls
    * `admit` within a turn. `needsStore`: it brings a will, or wants its session kept.
    */
-  claim(connection: Connection, identity: Identity, needsStore: boolean, admit: () => void): Promise<Ending | undefined>
+  claim(connection: Claiming, identity: Identity, needsStore: boolean, admit: () => void): Promise<Ending | undefined>
   /** Resolves once every node knows this turn's subscriptions, and this one knows every node's retained messages. */
   caughtUp(): Promise<void>
 }

@@ -1,4 +1,5 @@
 import type { Identity, Permits, Verdict } from '../auth/access.js'
+import type { BridgeRule } from '../config/config.js'
 import { DEFAULT_SESSION_EXPIRY } from '../config/config.js'
 import type { Broker } from './broker.js'
 import type { Connection } from './connection.js'
@@ -13,10 +14,22 @@ import type { Timer } from './timers.js'
 import { Unreleased } from './unreleased.js'
 import type { Will } from './wills.js'
 
+/** What a bridge knows of its session at the other broker. */
+export interface RemoteSession {
+  /** Its id there, unless the config gives one. */
+  clientId: string
+  /** The id that it last connected with. */
+  lastId?: string
+  /** The `in` rules whose filters the session of that id may have, and whether they lack No Local. */
+  rules: BridgeRule[]
+  echoes?: boolean
+}
+
 export interface SavedSession {
   clientId: string
   identity: Identity
   bridge?: string
+  remote?: RemoteSession
   createdAt: number
   /** None: it never expires. */
   expiry?: number
@@ -53,10 +66,13 @@ export const sessionCost = (clientId: string, identity: Identity): number =>
 export class Session implements Saved {
   /** Whether it is on disk. A session that outlives its connection is. */
   readonly stored: boolean
-  readonly clientId: string
+  clientId: string
   identity: Identity
   /** The name of the bridge that it queues for. */
   readonly bridge: string | undefined
+  remote: RemoteSession | undefined
+  /** This node runs its bridge, and so gives it to no other. */
+  bridgeRunsHere = false
   /** On the wall clock, as is `offlineSince`. */
   readonly createdAt: number
   offlineSince: number | undefined
@@ -107,6 +123,7 @@ export class Session implements Saved {
     this.clientId = saved.clientId
     this.identity = saved.identity
     this.bridge = saved.bridge
+    this.remote = saved.remote
     this.createdAt = saved.createdAt
     this.offlineSince = saved.offlineSince
     this.expiry = saved.expiry ?? Number.POSITIVE_INFINITY
@@ -131,10 +148,10 @@ export class Session implements Saved {
   }
 
   get saved(): SavedSession {
-    const { clientId, identity, bridge, createdAt, offlineSince, passport, deadLetters } = this
+    const { clientId, identity, bridge, remote, createdAt, offlineSince, passport, deadLetters } = this
     const expiry = Number.isFinite(this.expiry) ? this.expiry : undefined
     const expiryChosen = (this.expiryChosen && expiry === DEFAULT_SESSION_EXPIRY) || undefined
-    return { clientId, identity, bridge, createdAt, expiry, expiryChosen, offlineSince, passport, deadLetters }
+    return { clientId, identity, bridge, remote, createdAt, expiry, expiryChosen, offlineSince, passport, deadLetters }
   }
 
   encode(): Buffer {

@@ -24,6 +24,8 @@ function deadLetterReason(session: Session, why: SessionEnd): DeadLetterReason |
 /** Every session, from its first CONNECT to its end. */
 export class Sessions {
   online = 0
+  /** Those of bridges, mirrors included. */
+  readonly ofBridges = new Set<Session>()
   private readonly byClientId = new Map<string, Session>()
   private readonly deadLetterQueues = new Map<string, Session>()
   private readonly stored = new Map<number, Session>()
@@ -185,6 +187,14 @@ export class Sessions {
     return session
   }
 
+  /** Gives an offline session a client id that is free. */
+  rename(session: Session, clientId: string): void {
+    this.byClientId.delete(session.clientId)
+    session.account.bytes -= session.cost
+    session.clientId = clientId
+    this.save(this.add(session))
+  }
+
   restore(key: number, row: Buffer): void {
     this.lastKey = key
     this.wake(this.add(new Session(this.broker, key, JSON.parse(row.toString()))))
@@ -240,6 +250,7 @@ export class Sessions {
     } else if (!session.mirror) this.byClientId.set(session.clientId, session)
     if (session.stored) this.stored.set(session.key, session)
     session.account.bytes += session.cost
+    if (session.bridge !== undefined) this.ofBridges.add(session)
     return session
   }
 
@@ -304,6 +315,7 @@ export class Sessions {
     courier.window.release(true)
     session.unreleased.clear()
     session.account.bytes -= session.cost
+    this.ofBridges.delete(session)
     if (session.deadLetters !== undefined) {
       this.deadLetterQueues.delete(session.clientId)
       this.broker.deadLetters.unregister(session as DeadLetterQueue)

@@ -14,20 +14,28 @@ export async function dial(target: Target): Promise<Duplex> {
   if (transport === 'tls') {
     const tls = await import('node:tls')
     return tls
-      .connect({ host, port, servername: isIP(host) ? undefined : host, ...DUAL_STACK, ...pemsOf(target) })
+      .connect({ host, port, servername: isIP(host) ? undefined : host, ...DUAL_STACK, ...tlsOptionsOf(target) })
       .setNoDelay()
   }
   const { WebSocket, createWebSocketStream } = await import('ws')
-  const options = { perMessageDeflate: false, maxPayload: 0, ...DUAL_STACK, ...pemsOf(target) }
+  const options = {
+    perMessageDeflate: false,
+    maxPayload: target.maxMessageBytes ?? 0,
+    ...DUAL_STACK,
+    ...tlsOptionsOf(target),
+  }
   const socket = new WebSocket(url, target.version === 3 ? 'mqttv3.1' : 'mqtt', options)
   // The stream alone ends only its reading half when the socket closes.
   const stream = createWebSocketStream(socket)
   return stream.on('end', () => stream.destroy())
 }
 
-function pemsOf({ certificate = {} }: Target): Pick<ConnectionOptions, 'ca' | 'cert' | 'key'> {
+function tlsOptionsOf({
+  certificate = {},
+  alpn,
+}: Target): Pick<ConnectionOptions, 'ca' | 'cert' | 'key' | 'ALPNProtocols'> {
   const [ca, cert, key] = [certificate.ca, certificate.cert, certificate.key].map((file) => file && readPem(file))
-  return { ca, cert, key }
+  return { ca, cert, key, ALPNProtocols: alpn === undefined ? undefined : [alpn] }
 }
 
 export const CLOSED_BY_BROKER = 'the broker closed the connection'
@@ -44,6 +52,8 @@ const CAUSES: [code: RegExp, why: string][] = [
   [/ALTNAME_INVALID$/, "the broker's certificate does not list that host name"],
   [/WRONG_VERSION_NUMBER$|PACKET_LENGTH_TOO_LONG$/, 'that port does not speak TLS'],
   [/ALERT_CERTIFICATE_REQUIRED$/, 'the broker asks for a client certificate'],
+  [/NO_APPLICATION_PROTOCOL$/, 'the broker does not take that ALPN name'],
+  [/^WS_ERR_UNSUPPORTED_.*_LENGTH$/, 'the broker sent a WebSocket message far larger than message.length.max'],
 ]
 
 export function explainLinkError(error: unknown): string {

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto'
 import type { Duplex } from 'node:stream'
-import mqttPacket, { type IConnackPacket, type Packet } from 'mqtt-packet'
+import mqttPacket, { type IConnackPacket, type IConnectPacket, type Packet } from 'mqtt-packet'
 import { Message } from '../broker/message.js'
 import { copyBytes } from '../mqtt/bytes.js'
 import { encode } from '../mqtt/control.js'
@@ -10,8 +10,10 @@ import { type Content, PublishHead } from '../mqtt/publish-head.js'
 import { isFailure, Reason } from '../mqtt/reasons.js'
 import { messageOf, UserError } from '../text/user-error.js'
 import type { Topic } from '../topics/topic.js'
-import { CLOSED_BY_BROKER, dial, explainLinkError, NOTHING_LISTENS, UNTRUSTED } from './dial.js'
+import { CLOSED_BY_BROKER, dial, explainLinkError } from './dial.js'
 import { Input, reasonOf } from './input.js'
+import { Keepalive } from './keepalive.js'
+import { type Hangup, LinkError } from './link-error.js'
 import { Output, writeTo } from './output.js'
 import { connackReason, explainConnack, explainDisconnect, explainReason } from './refusals.js'
 import type { Target } from './target.js'
@@ -19,86 +21,119 @@ import type { Target } from './target.js'
 const KEEPALIVE_SECONDS = 60
 const ANSWER_MS = 20_000
 const MAX_PACKET_ID = 0xffff
-const OPENING_FIXES: Record<string, string | undefined> = {
-  [CLOSED_BY_BROKER]: 'That port may want mqtts://, ws:// or wss://, or an old broker --protocol 3.1.1.',
-  [NOTHING_LISTENS]: 'Start a broker with `hubctl serve`, or name another with --url.',
-  [UNTRUSTED]: 'Name the PEM file with --ca.',
-}
-const LOGIN_FIXES: Record<number, string | undefined> = {
-  [Reason.unsupportedVersion]: 'Try --protocol 3.1.1.',
-  [Reason.badCredentials]: 'Give --username, and the password in HUBCTL_PASSWORD.',
-  [Reason.notAuthorized]: 'Check --username, the password in HUBCTL_PASSWORD, and that the client id is free.',
-}
+const FAREWELL_MS = 1000
 
 export interface LinkOptions {
   clientId?: string
   /** For how many seconds the session outlives the connection (3.1.1 leaves that to the broker). None: a clean one. */
   keepFor?: number
+  /** In seconds. */
+  keepalive?: number
+  receiveMaximum?: number
+  maximumPacketSize?: number
+  will?: IConnectPacket['will']
+  /** Sets the top bit of the protocol level, as Mosquitto's bridges do. */
+  bridgeMode?: boolean
 }
 
 const head = new PublishHead()
 const message = new Message()
 
-/** One connection of a client command. It starts faster than MQTT.js, and reads and writes messages in place. */
+/** The MQTT client of the commands and of bridges: one connection, which reads and writes messages in place. */
 export class Link {
-  readonly output = new Output((bytes) => writeTo(this.stream, bytes))
+  readonly output = new Output((bytes) => this.write(bytes))
   /** Resolves with the cause if the connection breaks, or with nothing after `close`. */
-  readonly ended: Promise<UserError | undefined>
+  readonly ended: Promise<LinkError | undefined>
+  /** PUBLISH or one of its acks. Whoever replaces this acknowledges messages and chooses packet ids for them. */
+  onPacket = (frame: Frame): void => this.exchange(frame)
+  /** A write has left for the network. */
+  onWritten: (() => void) | undefined = undefined
   /** The message is valid only during the call. */
   onMessage: (message: Message) => void = () => {}
   /** The exchange for one published message is over. */
   onAck: (packetId: number, reason: number) => void = () => {}
   /** A read has been handled, or the socket has room again. */
   onProgress: () => void = () => {}
-  /** When the current read came, on the monotonic clock. */
-  readAt = 0
   unacknowledged = 0
   limits: NonNullable<IConnackPacket['properties']> = {}
   readonly v5: boolean
-  private readonly input = new Input((frame) => this.handle(frame))
-  private answer: ((packet: Packet) => void) | undefined = undefined
+  private readonly input: Input
+  private readonly keepalive = new Keepalive({
+    ping: () => void this.ping(),
+    onSilence: () => this.fail({ why: 'the broker has stopped answering' }),
+    isPaused: () => this.stream.isPaused(),
+  })
+  /** Those who await an answer, by packet id; CONNECT has 0. */
+  private readonly requests = new Map<number, (answer: Packet) => void>()
+  private readonly pings: (() => void)[] = []
   private lastId = 0
-  private failure: UserError | undefined = undefined
+  private failure: LinkError | undefined = undefined
   private state: 'opening' | 'open' | 'closing' = 'opening'
-  private pinger: NodeJS.Timeout | undefined = undefined
 
-  private constructor(
+  /** Of a PUBLISH over `maxSize`, `onPacket` may get only the head. */
+  constructor(
     private readonly target: Target,
     readonly stream: Duplex,
+    maxSize?: () => number,
   ) {
     this.v5 = target.version === 5
+    this.input = new Input((frame) => this.handle(frame), maxSize)
     stream.on('data', (chunk: Buffer) => this.read(chunk))
     stream.on('drain', () => this.onProgress())
-    stream.on('error', (error) => this.fail(explainLinkError(error)))
+    stream.on('error', (error) => this.broke(explainLinkError(error)))
     this.ended = new Promise((resolve) =>
       stream.on('close', () => {
-        clearInterval(this.pinger)
-        if (this.state !== 'closing') this.fail(CLOSED_BY_BROKER)
+        this.keepalive.stop()
+        this.broke(CLOSED_BY_BROKER)
         resolve(this.failure)
       }),
     )
   }
 
-  static async open(target: Target, { clientId, keepFor }: LinkOptions = {}): Promise<Link> {
-    const { version, username, password } = target
+  static async open(target: Target, options: LinkOptions = {}): Promise<Link> {
     const link = new Link(target, await dial(target))
-    const connack = await link.ask({
+    await link.logIn(options)
+    return link
+  }
+
+  /** When the current read came, on the monotonic clock. */
+  get readAt(): number {
+    return this.keepalive.readAt
+  }
+
+  /** Returns whether the broker had a session for the client id. */
+  async logIn({
+    clientId,
+    keepFor,
+    keepalive = KEEPALIVE_SECONDS,
+    will,
+    bridgeMode,
+    ...limits
+  }: LinkOptions): Promise<boolean> {
+    const { version, username, password } = this.target
+    const properties = Object.entries({ sessionExpiryInterval: keepFor, ...limits })
+    const connect: IConnectPacket & { bridgeMode?: boolean } = {
       cmd: 'connect',
       protocolId: version === 3 ? 'MQIsdp' : 'MQTT',
       protocolVersion: version,
+      bridgeMode,
       clientId: clientId ?? `hubctl-${randomBytes(6).toString('hex')}`,
       clean: keepFor === undefined,
-      keepalive: KEEPALIVE_SECONDS,
+      keepalive,
+      will,
       username,
       password: username === undefined || password === undefined ? undefined : Buffer.from(password),
-      properties: keepFor === undefined ? undefined : { sessionExpiryInterval: keepFor },
-    })
-    if (connack.cmd !== 'connack') throw link.fail('what answered is not an MQTT broker')
-    if (connackReason(connack) !== 0) throw link.fail(explainConnack(connack), LOGIN_FIXES[connackReason(connack)])
-    link.limits = connack.properties ?? {}
-    link.state = 'open'
-    link.keepAlive(1000 * (link.limits.serverKeepAlive || KEEPALIVE_SECONDS))
-    return link
+      properties: Object.fromEntries(properties.filter(([, value]) => value !== undefined)),
+    }
+    const connack = await this.request(connect)
+    if (connack.cmd !== 'connack') throw this.fail({ why: 'what answered is not an MQTT broker' })
+    const reason = connackReason(connack)
+    if (reason !== 0) throw this.fail({ why: explainConnack(connack), byRemote: { reason } })
+    this.limits = connack.properties ?? {}
+    if (this.stream.destroyed) return connack.sessionPresent
+    this.state = 'open'
+    this.keepalive.start(1000 * (this.limits.serverKeepAlive || keepalive))
+    return connack.sessionPresent
   }
 
   /** How many more messages of QoS 1 or 2 the broker takes now. */
@@ -124,8 +159,9 @@ export class Link {
 
   async subscribe(filters: string[], qos: QoS): Promise<void> {
     const subscriptions = filters.map((topic) => ({ topic, qos }))
-    const suback = await this.ask({ cmd: 'subscribe', messageId: this.nextId(), subscriptions })
-    if (suback.cmd !== 'suback') throw this.fail(`the broker answered SUBSCRIBE with ${suback.cmd.toUpperCase()}`)
+    const suback = await this.request({ cmd: 'subscribe', messageId: this.nextId(), subscriptions })
+    if (suback.cmd !== 'suback')
+      throw this.fail({ why: `the broker answered SUBSCRIBE with ${suback.cmd.toUpperCase()}` })
     const codes = suback.granted as number[]
     const refused = codes.findIndex(isFailure)
     if (refused < 0) return
@@ -136,18 +172,45 @@ export class Link {
   }
 
   /** Resolves once the broker has read all that was sent. */
-  async roundTrip(): Promise<void> {
-    await this.ask({ cmd: 'pingreq' })
+  roundTrip(): Promise<void> {
+    return this.inTime(this.ping())
   }
 
-  async close(): Promise<void> {
-    if (this.state === 'open' && !this.stream.destroyed) {
-      this.state = 'closing'
+  /** As `roundTrip`, but with no time limit. It stays pending if the connection ends. */
+  ping(): Promise<void> {
+    this.send({ cmd: 'pingreq' })
+    return new Promise((resolve) => this.pings.push(resolve))
+  }
+
+  /** Sends a packet, and resolves with the answer that has its packet id. */
+  request(packet: Packet): Promise<Packet> {
+    this.send(packet)
+    return this.inTime(new Promise((resolve) => this.requests.set(packet.messageId ?? 0, resolve)))
+  }
+
+  /** With `leaveWill` it sends no DISCONNECT, so that the broker publishes the will. */
+  async close(leaveWill = false): Promise<void> {
+    const { state, stream } = this
+    this.state = 'closing'
+    if (state === 'opening') stream.destroy()
+    else if (state === 'open' && !stream.destroyed) {
+      if (!leaveWill) this.output.add(encode({ cmd: 'disconnect' }, this.target.version))
       this.output.flush()
-      this.stream.resume().end(encode({ cmd: 'disconnect' }, this.target.version))
-      setTimeout(() => this.stream.destroy(), 1000).unref()
+      stream.resume().end()
+      setTimeout(() => stream.destroy(), FAREWELL_MS).unref()
     }
     await this.ended
+  }
+
+  /** Ends the connection at once. The first cause is the one that counts. */
+  fail(hangup: Hangup): LinkError | undefined {
+    if (this.state !== 'closing') this.failure ??= new LinkError(hangup, this.target.shown, this.state === 'opening')
+    this.stream.destroy()
+    return this.failure
+  }
+
+  private broke(why: string): void {
+    this.fail({ why, byRemote: why === CLOSED_BY_BROKER ? {} : undefined })
   }
 
   private nextId(): number {
@@ -155,39 +218,34 @@ export class Link {
     return this.lastId
   }
 
-  private async ask(packet: Packet): Promise<Packet> {
-    const timer = setTimeout(() => this.fail(`no answer came within ${ANSWER_MS / 1000} s`), ANSWER_MS)
-    this.output.add(encode(packet, this.target.version))
-    this.output.flush()
-    return new Promise<Packet>((resolve, reject) => {
-      this.answer = (answer) => (answer.cmd === 'pingresp') === (packet.cmd === 'pingreq') && resolve(answer)
+  private inTime<Answer>(answer: Promise<Answer>): Promise<Answer> {
+    const timer = setTimeout(() => this.fail({ why: `no answer came within ${ANSWER_MS / 1000} s` }), ANSWER_MS)
+    return new Promise<Answer>((resolve, reject) => {
+      answer.then(resolve)
       this.ended.then(reject)
     }).finally(() => clearTimeout(timer))
   }
 
-  private keepAlive(interval: number): void {
-    this.pinger = setInterval(() => {
-      const silent = performance.now() - this.readAt > 2 * interval && !this.stream.isPaused()
-      if (silent) this.fail('the broker has stopped answering')
-      else this.output.add(encode({ cmd: 'pingreq' }, this.target.version))
-    }, interval / 2)
+  private send(packet: Packet): void {
+    this.output.add(encode(packet, this.target.version))
+    this.output.flush()
   }
 
-  private fail(why: string, fix?: string): UserError | undefined {
-    const what = this.state === 'opening' ? 'Cannot connect to' : 'Lost the connection to'
-    const hint = (this.state === 'opening' && OPENING_FIXES[why]) || fix
-    if (this.state !== 'closing') this.failure ??= new UserError(`${what} ${this.target.shown}: ${why}`, hint)
-    this.stream.destroy()
-    return this.failure
+  private write(bytes: Buffer): boolean {
+    this.keepalive.wroteAt = performance.now()
+    return writeTo(this.stream, bytes, this.onWritten)
   }
 
   private read(chunk: Buffer): void {
     if (this.state === 'closing') return
-    this.readAt = performance.now()
+    this.keepalive.readAt = performance.now()
     try {
       this.input.add(chunk)
     } catch (error) {
-      this.fail(`what it sent is not valid MQTT (${messageOf(error)})`, "Check the URL's scheme and port.")
+      this.fail({
+        why: `what it sent is not valid MQTT (${messageOf(error)})`,
+        fix: "Check the URL's scheme and port.",
+      })
     }
     this.onProgress()
     this.output.flush()
@@ -195,12 +253,18 @@ export class Link {
 
   private handle(frame: Frame): void {
     const type = frame.header >> 4
-    if (type === PUBLISH) {
-      message.read(frame, this.v5)
-      if (message.qos !== 0) this.output.ack(message.qos === 1 ? PUBACK : PUBREC, message.packetId)
-      this.onMessage(message)
-    } else if (type >= PUBACK && type <= PUBCOMP) this.acknowledged(type, frame.packetId(), reasonOf(frame))
+    if (type !== PUBLISH && frame.end > frame.bytes.length) frame.failHeader('gives a size over message.length.max')
+    const requested = type === PUBACK && this.requests.size > 0 && this.requests.has(frame.bytes.readUInt16BE(frame.at))
+    if (type >= PUBLISH && type <= PUBCOMP && !requested) this.onPacket(frame)
     else this.control(frame)
+  }
+
+  private exchange(frame: Frame): void {
+    const type = frame.header >> 4
+    if (type !== PUBLISH) return this.acknowledged(type, frame.packetId(), reasonOf(frame))
+    message.read(frame, this.v5)
+    if (message.qos !== 0) this.output.ack(message.qos === 1 ? PUBACK : PUBREC, message.packetId)
+    this.onMessage(message)
   }
 
   private acknowledged(type: number, packetId: number, reason: number): void {
@@ -214,9 +278,18 @@ export class Link {
 
   private control({ bytes, start, end }: Frame): void {
     const parser = mqttPacket.parser({ protocolVersion: this.target.version })
-    parser.on('packet', (packet) =>
-      packet.cmd === 'disconnect' ? this.fail(explainDisconnect(packet)) : this.answer?.(packet),
-    )
+    parser.on('packet', (packet) => this.answered(packet))
     parser.parse(bytes.subarray(start, end))
+  }
+
+  private answered(packet: Packet): void {
+    const { messageId = 0 } = packet
+    if (packet.cmd === 'disconnect')
+      this.fail({ why: explainDisconnect(packet), byRemote: { reason: packet.reasonCode } })
+    else if (packet.cmd === 'pingresp') this.pings.shift()?.()
+    else {
+      this.requests.get(messageId)?.(packet)
+      this.requests.delete(messageId)
+    }
   }
 }

@@ -12,6 +12,10 @@ export interface Login {
   password?: string
   /** Paths of PEM files. */
   certificate?: BridgeConfig['certificate']
+  /** The protocol name to offer in the TLS handshake. */
+  alpn?: string
+  /** A larger WebSocket message ends the connection, since it would be held in memory whole. */
+  maxMessageBytes?: number
 }
 
 /** A broker, and how to log in there. `url` holds no credentials. */

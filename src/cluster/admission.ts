@@ -1,8 +1,7 @@
 import type { Identity } from '../auth/access.js'
 import { type Broker, TICK_MS } from '../broker/broker.js'
-import type { Connection } from '../broker/connection.js'
 import { type Ending, ending } from '../broker/endings.js'
-import type { Peers } from '../broker/peers.js'
+import type { Claiming, Peers } from '../broker/peers.js'
 import type { ClusterClock } from './clock.js'
 import type { Member } from './member.js'
 import type { RetainedReader } from './retained-stream.js'
@@ -30,7 +29,7 @@ export class Admission implements Peers {
   ) {}
 
   async claim(
-    connection: Connection,
+    connection: Claiming,
     identity: Identity,
     wantsStore: boolean,
     admit: () => void,

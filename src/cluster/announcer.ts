@@ -32,6 +32,8 @@ export class Announcer {
       events.unsubscribed.on(({ session, requested, local }) => {
         if (!local && !session.ended) this.tell(session, (handle) => ({ kind: 'unsubscribed', handle, requested }))
       }),
+      // A bridge's session is announced even with no subscription, so that other nodes know who has it.
+      events.sessionCreated.on((session) => session.bridge !== undefined && this.announce(session)),
       events.connected.on((_connection, session) => this.tellState(session)),
       events.disconnected.on((_connection, session) => broker.turn.later(() => this.tellState(session))),
       events.sessionEnded.on((session) => this.withdraw(session, 'ended')),
@@ -44,7 +46,8 @@ export class Announcer {
   /** Under a new handle, so that whatever was sent to an earlier one is sent again. */
   announce(session: Session): void {
     if (session.deadLetters !== undefined) return
-    if (session.passport === undefined && sharedSubscriptions(session).length === 0) return
+    if (session.passport === undefined && session.bridge === undefined && sharedSubscriptions(session).length === 0)
+      return
     this.issuePassport(session)
     this.byHandle.delete(this.announced.get(session)?.handle ?? 0)
     do this.lastHandle = (this.lastHandle % 0x7fffffff) + 1

@@ -62,7 +62,7 @@ export class Giver {
   private disconnect(clientId: string, claimant: Claimant | undefined): Ending | undefined {
     const { sessions } = this.member.broker
     const session = sessions.get(clientId)
-    if (session?.connection !== undefined && (claimant === undefined || session.bridge !== undefined)) {
+    if (session?.bridgeRunsHere || (session?.connection !== undefined && claimant === undefined)) {
       return ending('unavailable', `it is in use on node ${this.member.name}`)
     }
     const refusal = claimant && sessions.checkOwner(clientId, claimant.identity)

@@ -188,6 +188,8 @@ export class Mirrors {
     this.unlink(mirror)
     Object.assign(mirror, { link, handle: news.handle, epoch: news.epoch })
     mirror.session.node = link.peer.name
+    // A bridge's session can be renamed.
+    mirror.session.clientId = news.clientId
     this.byLink.get(link)?.set(news.handle, mirror)
     this.setSubscriptions(mirror, news.subscriptions)
     this.setState(mirror, news)

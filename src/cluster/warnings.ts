@@ -23,7 +23,7 @@ export function warnOfNamesake(
   alarms.raise(NAME_ALARM, {
     severity: 'warning',
     title: 'another node has this name',
-    summary: `Another node is named ${name} too, so their $SYS topics mix and their bridges push each other off.`,
+    summary: `Another node is named ${name} too, so their $SYS topics mix.`,
     fix: 'Give each node its own name in its config, and restart it.',
   })
 }

@@ -136,6 +136,7 @@ export interface PluginConfig {
 export interface BridgeRule {
   topic: string
   prefix: string
+  target?: string
   qos: QoS
   line?: number
 }
@@ -145,11 +146,16 @@ export interface BridgeConfig {
   url: string
   /** The `protocol` key: '5.0' or '3.1.1'. */
   version: 4 | 5
-  clientId: string
+  bridgeMode: boolean
+  clientId?: string
+  cleanSession: boolean
   username?: string
   password?: string
   certificate?: CertificatePaths
+  alpn?: string
   keepalive: number
+  rate?: number
+  status?: { topic: string; online: string; offline: string; retain: boolean }
   out: BridgeRule[]
   in: BridgeRule[]
 }

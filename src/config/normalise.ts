@@ -49,7 +49,7 @@ export function normalise(settings: Settings, locate: Locate): Config {
     api: api && { listen: api.listen.url, tokens: api.tokens.map(({ text }) => text) },
     plugins: settings.plugins.map(pluginOf),
     hooks: settings.hooks,
-    bridges: settings.bridges.map((bridge, index) => bridgeOf(bridge, name, ['bridges', index], lineOf)),
+    bridges: settings.bridges.map((bridge, index) => bridgeOf(bridge, ['bridges', index], lineOf)),
     cluster: settings.cluster,
     logger: {
       path: logger.path,
@@ -112,9 +112,9 @@ function pluginOf({ module, name, options }: Settings['plugins'][number]): Plugi
   return { name: name ?? parse(module).name, module: isPath ? resolve(module) : module, options }
 }
 
-function bridgeOf(bridge: Settings['bridges'][number], hub: string, path: KeyPath, lineOf: LineOf): BridgeConfig {
-  const { protocol, clientId = `${hub}-${bridge.name}`, ...rest } = bridge
+function bridgeOf(bridge: Settings['bridges'][number], path: KeyPath, lineOf: LineOf): BridgeConfig {
+  const { protocol, ...rest } = bridge
   const rules = (way: 'in' | 'out'): BridgeConfig['in'] =>
     bridge[way].map((rule, index) => ({ ...rule, line: lineOf(...path, way, index) }))
-  return { ...rest, version: protocol, clientId, out: rules('out'), in: rules('in') }
+  return { ...rest, version: protocol, out: rules('out'), in: rules('in') }
 }

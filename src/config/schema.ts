@@ -87,6 +87,9 @@ const clientCertificate = keys({
 const bridgeRule = keys({
   topic: value.filter.describe('The messages to carry.'),
   prefix: value.prefix.default('').describe('Put before the topic on the side where it arrives.'),
+  target: value.bridgeTopic
+    .optional()
+    .describe('Its topic on that side, in place of a prefix. `{1}` is what the first wildcard matched.'),
   qos: qos.default(1).describe('The highest QoS to carry them at.'),
 })
 
@@ -94,11 +97,23 @@ const bridge = keys({
   name: value.name.describe('Its name in commands and traces.'),
   url: value.bridgeUrl.describe('The other broker, with any scheme that `listen` takes.'),
   protocol: value.protocol.default('5.0').describe('The MQTT version to speak.'),
-  clientId: value.mqttName.optional().describe("Its id there. By default the broker's name, `-` and the bridge's."),
+  bridgeMode: flag.default(true).describe('Whether to ask a 3.1.1 broker to keep retain flags and send no echoes.'),
+  clientId: value.mqttName
+    .optional()
+    .describe('Its id there. By default a unique one, which is stored with its backlog.'),
+  cleanSession: flag.default(false).describe('Whether the other broker keeps nothing for it while the link is down.'),
   username: value.mqttName.optional().describe('Its user name there.'),
   password: text.optional().describe('Its password there, as plain text.'),
   certificate: clientCertificate,
+  alpn: value.alpn.optional().describe('The protocol name to offer in the TLS handshake.'),
   keepalive: duration({ min: '1s', max: '65535s' }).default('60s').describe('How long the link may be silent.'),
+  rate: whole(1).optional().describe('The most messages to send in a second. No limit if left out.'),
+  status: keys({
+    topic: value.bridgeTopic.describe('Where the other broker shows whether the link is up.'),
+    online: text.default('online').describe('Published when the link comes up.'),
+    offline: text.default('offline').describe("The link's will."),
+    retain: flag.default(true).describe('Whether both are retained.'),
+  }).optional(),
   out: list(bridgeRule, 'What goes from here to there.'),
   in: list(bridgeRule, 'What comes from there to here.'),
 })

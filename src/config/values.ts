@@ -43,9 +43,20 @@ export const permitFilter = checked('filter', (text) => {
 
 export const target = checked('topic', (text) => checkTopic(text, 'Name a topic. {1} copies what a wildcard matched.'))
 
+/** On another broker a topic may start with $, as in $aws/rules/. */
+export const bridgeTopic = checked('topic', (text) => {
+  const fault = topicFault(text)
+  if (fault) throw new UserError(`the topic ${fault}`, 'Name a topic, with no wildcard.')
+})
+
 export const prefix = scalar<string, string>({ name: 'text', json: { type: 'string' } }, (text) => {
-  if (text !== '') checkTopic(text, 'Give the start of a topic, such as site1/.')
+  const fault = text !== '' && topicFault(text)
+  if (fault) throw new UserError(`the topic ${fault}`, 'Give the start of a topic, such as site1/.')
   return text
+})
+
+export const alpn = checked('text', (text) => {
+  if (!/^[!-~]{1,255}$/.test(text)) throw new UserError('is not a protocol name', 'Give one such as x-amzn-mqtt-ca.')
 })
 
 /** Safe as a folder's name, a topic level and part of a NATS subject. */

@@ -4,7 +4,17 @@ import { serverCertificate } from '../support/certificates.js'
 import { hubctl } from '../support/cli.js'
 import { eventually, startHub } from '../support/hub.js'
 import { attempt, connect, numbers, persistent, texts, topics } from '../support/raw-client.js'
-import { edgeConfig, freePort, publishAll, reaches, startEdge, startScripted, statusOf, subscriber } from './support.js'
+import {
+  deadLettersOf,
+  edgeConfig,
+  freePort,
+  publishAll,
+  reaches,
+  startEdge,
+  startScripted,
+  statusOf,
+  subscriber,
+} from './support.js'
 
 const OUT = { out: [{ topic: 'up/#' }] }
 
@@ -131,7 +141,7 @@ describe('a bridge', () => {
 })
 
 describe('a reload', () => {
-  it('changes the subscriptions at both ends, and reports what no rule carries any more', async () => {
+  it('changes the subscriptions at both ends, and keeps what no rule carries any more', async () => {
     const cloud = await startHub()
     const edge = await startEdge(cloud.url, { out: [{ topic: 'a' }, { topic: 'b' }], in: [{ topic: 'old' }] })
     const reader = await subscriber(cloud, '#')
@@ -144,9 +154,9 @@ describe('a reload', () => {
     expect(statusOf(edge)).toMatchObject({ state: 'stopped', backlog: 3 })
     await edge.hub.bridges.switch('cloud', true)
     expect(topics(await reader.receive(2))).toEqual(['p/b', 'c'])
-    expect(statusOf(edge).lastError).toMatch(/^a did not leave .* no rule/)
-    expect(edge.broker.counters.drops.rejected).toBe(1)
-    expect([...cloud.broker.sessions.get('edge-cloud').subscriptions.keys()]).toEqual(['new'])
+    expect(statusOf(edge).lastError).toMatch(/^a did not leave.* no rule/)
+    expect(deadLettersOf(edge)).toEqual({ 'bridge-no-rule': ['1'] })
+    expect([...cloud.broker.sessions.get(statusOf(edge).remoteClientId).subscriptions.keys()]).toEqual(['new'])
   })
 
   it('keeps the backlog of a removed bridge until it is back, and ends a session that has none', async () => {
@@ -173,7 +183,7 @@ describe('the bridges commands', () => {
     const edge = await startEdge(remote.url, OUT)
     expect((await hubctl(['bridges', 'stop', 'cloud'])).stdout).toBe('Bridge cloud is stopped\n')
     await publishAll(edge, 'up/a', numbers(7))
-    expect((await hubctl(['bridges', 'list'])).stdout).toMatch(/cloud +stopped .* 7 +0 +0 +0 +mqtt:/)
+    expect((await hubctl(['bridges', 'list'])).stdout).toMatch(/cloud +stopped .* 7 +0 +0 +0 +0 +mqtt:/)
     expect(await hubctl(['bridges', 'start', 'clod'])).toMatchObject({
       code: 1,
       stderr: expect.stringContaining('one of: cloud'),

@@ -12,7 +12,7 @@ it.skipIf(lacks('nats-server'))(
     const bridges = [{ name: 'cloud', url: cloud.url, out: [{ topic: 't' }], in: [{ topic: 't' }] }]
     const first = await startHub(nodeConfig(nats, 'first', { bridges }))
     const second = await startHub(nodeConfig(nats, 'second'))
-    await reaches(first, { state: 'connected', clientId: '$bridge/cloud@first' })
+    await reaches(first, { state: 'connected', clientId: '$bridge/cloud' })
     const readers = [await subscriber(second, 't'), await subscriber(cloud, 't')]
     for (const [from, payload] of [
       [second, 'up'],

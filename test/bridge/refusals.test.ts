@@ -2,7 +2,7 @@ import mqttPacket from 'mqtt-packet'
 import { describe, expect, it } from 'vitest'
 import { eventually, startHub } from '../support/hub.js'
 import { connect, numbers, persistent, texts } from '../support/raw-client.js'
-import { publishAll, reaches, startEdge, startScripted, statusOf } from './support.js'
+import { deadLettersOf, publishAll, reaches, startEdge, startScripted, statusOf } from './support.js'
 
 const OUT = { out: [{ topic: '#', qos: 2 }] }
 
@@ -40,11 +40,11 @@ describe("the other broker's limits", () => {
     expect(remote.got('pubrel')).toEqual([])
   })
 
-  it('a message over Maximum Packet Size is reported, and the rest go on', async () => {
+  it('a message over Maximum Packet Size is kept as a dead letter, and the rest go on', async () => {
     const remote = await startScripted({ properties: { maximumPacketSize: 100 } })
     const edge = await withBacklog(remote, ['a', 'b'.repeat(90), 'c'])
-    await reaches(edge, { sent: 2, dropped: 1, backlog: 0, lastError: expect.stringContaining('allows 100') })
-    expect(edge.broker.counters.drops.rejected).toBe(1)
+    await reaches(edge, { sent: 2, deadLettered: 1, backlog: 0, lastError: expect.stringContaining('allows 100') })
+    expect(deadLettersOf(edge)).toEqual({ 'bridge-refused': ['b'.repeat(90)] })
   })
 })
 
@@ -58,18 +58,19 @@ describe('a message that the other broker', () => {
     expect(second).toMatchObject({ messageId: first.messageId, dup: true })
   })
 
-  it.each([1, 2])('refuses at QoS %i is reported with its topic', async (qos) => {
+  it.each([1, 2])('refuses at QoS %i is kept as a dead letter', async (qos) => {
     const remote = await startScripted({
       onPublish: (packet, link) => link.ack(packet, `${packet.payload}` === 'b' ? 0x87 : 0),
     })
     const edge = await withBacklog(remote, ['a', 'b', 'c'], { qos })
     await reaches(edge, {
       sent: 2,
-      dropped: 1,
+      deadLettered: 1,
+      dropped: 0,
       backlog: 0,
       lastError: expect.stringMatching(/^t did not leave.*not authorized/),
     })
-    expect(edge.broker.counters.drops.rejected).toBe(1)
+    expect(deadLettersOf(edge)).toEqual({ 'bridge-refused': ['b'] })
   })
 
   it.each([1, 2])('has no room for at QoS %i waits, and keeps its place', async (qos) => {
@@ -92,7 +93,8 @@ describe('a message that the other broker', () => {
       link.socket.end()
     }
     const edge = await withBacklog(await startScripted({ onPublish }), ['a', 'poison', 'b', 'c'], { protocol })
-    await reaches(edge, { backlog: 0, dropped: 1, lastError: expect.stringContaining('whenever it was sent') })
+    await reaches(edge, { backlog: 0, lastError: expect.stringContaining('whenever it was sent') })
+    expect(deadLettersOf(edge)).toEqual({ 'bridge-refused': ['poison'] })
     expect([...taken]).toEqual(['a', 'b', 'c'])
   })
 
@@ -109,7 +111,7 @@ describe('a link that falls silent', () => {
     const remote = await startScripted()
     const edge = await startEdge(remote.url, { ...OUT, keepalive: '1s' })
     remote.link.socket.pause()
-    await reaches(edge, { state: 'connected', connects: 2, lastError: 'the broker does not answer' })
+    await reaches(edge, { state: 'connected', connects: 2, lastError: 'the broker has stopped answering' })
   })
 })
 

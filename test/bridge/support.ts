@@ -5,6 +5,7 @@ import { userInfo } from 'node:os'
 import { join } from 'node:path'
 import mqttPacket from 'mqtt-packet'
 import { expect, onTestFinished } from 'vitest'
+import { Message } from '../../src/broker/message.js'
 import { startProgram, tempFolder } from '../support/cli.js'
 import { eventually, startHub } from '../support/hub.js'
 import { freePorts } from '../support/nats.js'
@@ -17,6 +18,15 @@ export const edgeConfig = (url, bridge, rest = {}) => ({
   bridges: [{ name: 'cloud', url, ...bridge }],
   ...rest,
 })
+
+/** The payloads of the hub's dead letters, by reason. */
+export function deadLettersOf({ broker }) {
+  const payloadOf = (slot) => broker.backlog.read(slot, new Message()).payload.toString()
+  const queues = broker.deadLetters.of(undefined)
+  return Object.fromEntries(
+    queues.map(({ deadLetters, courier }) => [deadLetters.reason, [...courier.queue].map(payloadOf)]),
+  )
+}
 
 /** A hub whose one bridge is connected. */
 export async function startEdge(url, bridge, rest = {}) {
@@ -52,16 +62,23 @@ export async function startMosquitto({ port, folder = tempFolder(), settings = [
 
 /**
  * A broker that does as a test says. `onPublish(packet, link)` may call `link.ack(packet, reasonCode)`,
- * `link.send(packet)` or `link.socket.destroy()`. `packets` is all that it has had, and `link` the latest connection.
+ * `link.send(packet)` or `link.socket.destroy()`; so may `onConnect`, which then returns true.
+ * `packets` is all that it has had, and `link` the latest connection.
  */
-export async function startScripted({ properties, granted, onPublish = (packet, link) => link.ack(packet) } = {}) {
+export async function startScripted({
+  properties,
+  granted,
+  onConnect,
+  onPublish = (packet, link) => link.ack(packet),
+  serve = createServer,
+} = {}) {
   const remote = {
     packets: [],
     link: undefined,
     url: '',
     got: (cmd) => remote.packets.filter((one) => one.cmd === cmd),
   }
-  const server = createServer({ noDelay: true }, (socket) => {
+  const server = serve({ noDelay: true }, (socket) => {
     let protocolVersion = 5
     const send = (packet) => socket.write(mqttPacket.generate(packet, { protocolVersion }))
     const ack = ({ qos, messageId }, reasonCode = 0) =>
@@ -73,6 +90,7 @@ export async function startScripted({ properties, granted, onPublish = (packet, 
       remote.packets.push({ ...packet, text: packet.payload?.toString() })
       if (cmd === 'connect') {
         protocolVersion = packet.protocolVersion
+        if (onConnect?.(packet, link)) return
         send({ cmd: 'connack', reasonCode: 0, returnCode: 0, sessionPresent: false, properties })
         remote.link = link
       } else if (cmd === 'subscribe' && granted !== 'never')

@@ -46,7 +46,7 @@ test('each section takes the shape that the broker uses', () => {
     sessions: { maxKeepalive: 60_000, keepQos0: true, priorities: [{ topic: 'a/#', priority: 9 }] },
     api: { listen: 'http://127.0.0.1:8080', tokens: [TEST_HASH] },
     plugins: [{ name: 'audit', module: 'audit', options: {} }],
-    bridges: [{ version: 5, clientId: 'hubctl-up', keepalive: 60_000, out: [{ topic: 'b', prefix: '', qos: 1 }] }],
+    bridges: [{ version: 5, keepalive: 60_000, out: [{ topic: 'b', prefix: '', qos: 1 }] }],
   })
   expect(() => configFrom({ limits: { queue: 0 } })).toThrow('limits.queue: 0 is out of range')
 })

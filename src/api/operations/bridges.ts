@@ -1,9 +1,12 @@
 import { z } from 'zod'
+import { sessionIdOf } from '../../bridge/session.js'
 import type { BridgeStatus } from '../../bridge/status.js'
 import type { Hub } from '../../hub.js'
 import { noInput } from '../fields.js'
-import { operation } from '../operation.js'
+import { askAll } from '../nodes.js'
+import { type Operation, operation } from '../operation.js'
 import { notFound } from '../protocol.js'
+import { atSession } from '../relay.js'
 
 const oneBridge = z.strictObject({ name: z.string() })
 
@@ -17,6 +20,19 @@ async function switchBridge(hub: Hub, name: string, on: boolean): Promise<Bridge
   )
 }
 
+const atRunner: Operation['across'] = (hub, call) => atSession(hub, call, sessionIdOf(call.input.name as string))
+
+/** Each bridge as the node that has its session sees it. */
+async function listCluster(hub: Hub, signal: AbortSignal): Promise<BridgeStatus[]> {
+  const { answers } = await askAll(hub, (api) => api.call('bridges.list', {}, signal) as Promise<BridgeStatus[]>)
+  const byName = new Map<string, BridgeStatus>()
+  for (const { node, answer } of answers) {
+    for (const status of answer)
+      if (!byName.has(status.name) || status.node === node.name) byName.set(status.name, status)
+  }
+  return [...byName.values()]
+}
+
 export const bridges = {
   'bridges.list': operation({
     method: 'GET',
@@ -24,6 +40,7 @@ export const bridges = {
     summary: 'The links to other brokers, with their state and backlog',
     input: noInput,
     run: (hub) => hub.bridges.list(),
+    across: (hub, { signal }) => (hub.bridges.elsewhere ? { run: () => listCluster(hub, signal) } : undefined),
   }),
 
   'bridges.start': operation({
@@ -32,6 +49,7 @@ export const bridges = {
     summary: 'Start a stopped bridge, or have one that is down try again now',
     input: oneBridge,
     run: (hub, { name }) => switchBridge(hub, name, true),
+    across: atRunner,
   }),
 
   'bridges.stop': operation({
@@ -40,5 +58,6 @@ export const bridges = {
     summary: "Close a bridge's link; its messages go on queueing",
     input: oneBridge,
     run: (hub, { name }) => switchBridge(hub, name, false),
+    across: atRunner,
   }),
 }

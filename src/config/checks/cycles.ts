@@ -47,7 +47,7 @@ export function checkCycles(config: Config, report: Report): void {
     for (const way of ['out', 'in'] as const) {
       ways[way].forEach((rule, at) => {
         const [from, to] = way === 'out' ? [HERE, there] : [there, HERE]
-        const words = `${rule.topic} → ${rule.prefix}${rule.topic} ${way} over ${name}`
+        const words = `${rule.topic} → ${rule.target ?? rule.prefix + rule.topic} ${way} over ${name}`
         graph.add(from, rule.topic, {
           path: ['bridges', index, way, at],
           words,

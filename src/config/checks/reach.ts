@@ -27,8 +27,8 @@ export class Reach {
     return new Reach(target.replace(CAPTURE, (written, number) => levels[wildcards[number - 1]] ?? written))
   }
 
-  static ofBridge({ prefix, topic }: BridgeRule): Reach {
-    return new Reach(prefix + topic)
+  static ofBridge({ prefix, topic, target }: BridgeRule): Reach {
+    return target === undefined ? new Reach(prefix + topic) : Reach.ofRoute({ source: topic, target })
   }
 
   /** Whether the filter matches any of them. */

@@ -2,7 +2,7 @@ import { unbound } from '../../auth/rule-index.js'
 import { covers, overlaps } from '../../topics/filter.js'
 import { Trie } from '../../topics/trie.js'
 import type { Config, PermitRule, RouteConfig } from '../config.js'
-import type { Report } from '../diagnostic.js'
+import type { KeyPath, Report } from '../diagnostic.js'
 import { searchFilters } from '../filter-search.js'
 import { CAPTURE, wildcardLevels } from '../route-target.js'
 import { Reach } from './reach.js'
@@ -12,13 +12,17 @@ export function checkRoutes(config: Config, report: Report): void {
   const route = ({ source, target }: RouteConfig): string => `route ${source} → ${target}`
   refuseRepeats(config.routes, ['subscriptions'], route, 'Remove one.', report)
   config.routes.forEach(({ source, target }, index) => {
-    const count = wildcardLevels(source).length
-    const unmatched = [...target.matchAll(CAPTURE)].find(([, number]) => Number(number) < 1 || Number(number) > count)
-    if (!unmatched) return
-    const message = `${unmatched[0]} names no wildcard: the source ${source} has ${count || 'none'}`
-    report.error(['subscriptions', index, 'target', 'topic'], message, "{1} is the source's first + or #.")
+    checkCaptures(source, target, ['subscriptions', index, 'target', 'topic'], report)
   })
   checkUse(config, report)
+}
+
+export function checkCaptures(source: string, target: string, path: KeyPath, report: Report): void {
+  const count = wildcardLevels(source).length
+  const unmatched = [...target.matchAll(CAPTURE)].find(([, number]) => Number(number) < 1 || Number(number) > count)
+  if (!unmatched) return
+  const message = `${unmatched[0]} names no wildcard: the source ${source} has ${count || 'none'}`
+  report.error(path, message, "{1} is the source's first + or #.")
 }
 
 /** Those who can put messages on topics, or those who can take them off. */

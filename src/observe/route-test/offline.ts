@@ -33,7 +33,7 @@ function standIn(broker: Broker, { name, out }: BridgeConfig): void {
   const { sender } = broker.accept(wireToNowhere(), name)
   const identity = { kind: 'trusted' } as const
   const session = new Session(broker, 0, {
-    clientId: sessionIdOf(broker.config, name),
+    clientId: sessionIdOf(name),
     identity,
     bridge: name,
     createdAt: 0,

@@ -18,11 +18,13 @@ export function renderBridges(bridges: BridgeStatus[]): string {
   const table = renderTable(bridges, [
     { title: 'name', value: ({ name }) => name },
     { title: 'state', value: ({ state }) => state, paint: paintState },
+    ...(bridges.some(({ node }) => node) ? [{ title: 'node', value: ({ node }: BridgeStatus) => node }] : []),
     { title: 'since', value: ({ since }) => formatAge(since) },
     { title: 'backlog', value: ({ backlog }) => backlog },
     { title: 'sent', value: ({ sent }) => sent },
     { title: 'received', value: ({ received }) => received },
     { title: 'dropped', value: ({ dropped }) => dropped },
+    { title: 'dead letters', value: ({ deadLettered }) => deadLettered },
     { title: 'url', value: ({ url }) => url },
   ])
   return [table, bridges.flatMap(troubleOf).join('\n')].filter(Boolean).join('\n\n')
