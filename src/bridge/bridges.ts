@@ -34,7 +34,7 @@ export class Bridges {
   start(): Promise<void> {
     const { broker } = this.host
     broker.events.sessionEnded.on((session) => this.sessionEnded(session))
-    if (broker.peers) this.reviewer = setInterval(() => void this.reviewOrphans(), REVIEW_MS)
+    if (broker.peers) this.reviewer = setInterval(() => this.reviewCluster(), REVIEW_MS)
     return this.reload(broker.config)
   }
 
@@ -55,7 +55,7 @@ export class Bridges {
     return this.changes.run(async () => {
       const bridge = this.bridges.get(name)
       if (!on || bridge?.status.state === 'down') await bridge?.stop()
-      if (on) bridge?.start()
+      if (on && !this.host.broker.stopping) bridge?.start()
       return bridge?.status
     })
   }
@@ -84,6 +84,14 @@ export class Bridges {
     await bridge.keepSession().catch((error: unknown) => {
       this.host.log.error({ bridge: bridge.config.name, why: messageOf(error) }, 'bridge cannot queue')
     })
+  }
+
+  /** A stop ends when the session leaves this node, or nobody could make it stand by again. */
+  private reviewCluster(): void {
+    void this.reviewOrphans()
+    for (const [name, { status }] of this.bridges) {
+      if (status.state === 'stopped' && status.node !== this.host.broker.config.name) void this.switch(name, true)
+    }
   }
 
   private reviewOrphans(): Promise<void> {

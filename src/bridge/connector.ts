@@ -33,7 +33,7 @@ export const newTally = (): Tally => ({
   echoes: new Echoes(),
 })
 
-export type LinkReports = Pick<Health, 'linked' | 'note' | 'held' | 'slowed'>
+export type LinkReports = Pick<Health, 'linked' | 'note' | 'held' | 'slowed' | 'takenOver'>
 
 /** Makes links to the other broker under one config, one at a time. */
 export class Connector {
@@ -102,6 +102,7 @@ export class Connector {
     const hangup = await remote.ended
     stop.removeEventListener('abort', hangUp)
     clearInterval(leaseCheck)
+    if (hangup.byRemote?.reason === Reason.sessionTakenOver) this.reports.takenOver()
     await relay?.end(hangup, stop.aborted)
     return { ...hangup, loggedIn }
   }

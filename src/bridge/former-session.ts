@@ -52,7 +52,7 @@ export async function drainInbound(
   former.remote = remote
   const clientId = remote.lastId ?? remote.clientId
   const draining = { ...config, clientId, cleanSession: false, status: undefined, in: [], out: [] }
-  const reports = { linked() {}, note() {}, held() {}, slowed() {} }
+  const reports = { linked() {}, note() {}, held() {}, slowed() {}, takenOver() {} }
   const connector = new Connector(broker, draining, tally, reports, () => drained.abort())
   const why = await connector.link(former, AbortSignal.any([stop, drained.signal]))
   if (!drained.signal.aborted) throw new Error(`what waits there for ${clientId} cannot be fetched: ${why}`)

@@ -6,6 +6,9 @@ const LOG_EVERY_MS = 1000
 /** A hold of a moment is how a rate limit works, and no cause for alarm. */
 const HOLD_ALARM_MS = 2000
 
+/** Twice within this time, a takeover is no accident. */
+const CONTEST_MS = 60_000
+
 type Report = Pick<BridgeStatus, 'state' | 'since' | 'problem' | 'lastError' | 'lastErrorAt'>
 
 /** A bridge's state and trouble, as the list, the log and the alarms show them. */
@@ -15,6 +18,8 @@ export class Health {
   private readonly logging = new Cooldown(LOG_EVERY_MS)
   private heldAt: number | undefined = undefined
   private refusal: string | undefined = undefined
+  private takeovers = 0
+  private takeoverTimer: NodeJS.Timeout | undefined = undefined
   private slowedTo: number | undefined = undefined
 
   constructor(
@@ -65,7 +70,17 @@ export class Health {
   /** With no rate, it is back at full speed. */
   slowed(rate: number | undefined): void {
     this.slowedTo = rate
-    if (this.report.state === 'connected' && this.heldAt === undefined) this.showLastingProblem()
+    this.refresh()
+  }
+
+  /** Another connection took its client id at the other broker. */
+  takenOver(): void {
+    this.takeovers++
+    clearTimeout(this.takeoverTimer)
+    this.takeoverTimer = setTimeout(() => {
+      this.takeovers = 0
+      this.refresh()
+    }, CONTEST_MS).unref()
   }
 
   /** Trouble that does not last. */
@@ -75,8 +90,16 @@ export class Health {
     if (due) this.host.log.warn({ bridge: this.name, why }, 'bridge trouble')
   }
 
+  private refresh(): void {
+    if (this.report.state === 'connected' && this.heldAt === undefined) this.showLastingProblem()
+  }
+
   private showLastingProblem(): void {
     const { refusal, slowedTo } = this
+    if (this.takeovers > 1) {
+      const why = 'another connection keeps taking its client id at the other broker, and so its messages'
+      return this.setProblem(why, 'shares its client id', 'Give each site its own clientId.')
+    }
     if (refusal !== undefined || slowedTo === undefined)
       return this.setProblem(refusal, 'lacks a permit', 'Give its user that permit on the other broker.')
     const why = `the other broker discarded messages without answering, so they go again, ${slowedTo} a second`

@@ -190,9 +190,9 @@ export class Sessions {
   /** Gives an offline session a client id that is free. */
   rename(session: Session, clientId: string): void {
     this.byClientId.delete(session.clientId)
-    session.account.bytes -= session.cost
     session.clientId = clientId
-    this.save(this.add(session))
+    this.byClientId.set(clientId, session)
+    this.save(session)
   }
 
   restore(key: number, row: Buffer): void {

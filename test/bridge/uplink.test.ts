@@ -44,6 +44,31 @@ describe("a bridge's id at the other broker", () => {
     await reaches(await second.restart(edgeConfig(cloud.url, BOTH, { name: 'other' })), { remoteClientId, received: 1 })
   })
 
+  it('raises an alarm if two sites are given the same', async () => {
+    const cloud = await startHub()
+    const config = edgeConfig(cloud.url, { ...OUT, clientId: 'same' })
+    const [site] = [await startHub(config), await startHub(config)]
+    await eventually(() =>
+      expect(site.hub.monitor.alarms.list()).toMatchObject([{ title: 'Bridge cloud shares its client id' }]),
+    )
+  })
+
+  it.each([
+    ['$bridge/cloud', 'edge-cloud'],
+    ['$bridge/cloud@node', 'node-cloud'],
+  ])('stays what it was for a session %s that was stored without one', async (clientId, remoteClientId) => {
+    const cloud = await startHub()
+    const old = await startEdge(cloud.url, { ...BOTH, clientId: remoteClientId })
+    await old.hub.bridges.switch('cloud', false)
+    for (const hub of [old, cloud]) await publishAll(hub, 't/a', numbers(3))
+    await old.broker.turn.run(() => {
+      const session = old.broker.sessions.get('$bridge/cloud')
+      session.remote = undefined
+      old.broker.sessions.rename(session, clientId)
+    })
+    await reaches(await old.restart(edgeConfig(cloud.url, BOTH)), { remoteClientId, sent: 3, received: 3 })
+  })
+
   it('has no session kept for it with cleanSession', async () => {
     const cloud = await startHub()
     const edge = await startEdge(cloud.url, { ...BOTH, cleanSession: true })

@@ -89,6 +89,14 @@ describe.skipIf(lacks('nats-server'))('a bridge in a cluster', () => {
     expect(a.hub.monitor.alarms.has('bridge/cloud')).toBe(false)
   })
 
+  it('that was stopped stands by again once its node has been taken over', async () => {
+    const { cloud } = await startCloud()
+    const { a, b } = await startNodes(['a', 'b'], { all: bridgeTo(cloud) })
+    await a.hub.bridges.switch('cloud', false)
+    await hubctl(['cluster', 'force-leave', 'a', '--node', 'b'])
+    await eventually(() => expect([a, b].map((node) => statusOf(node).state).sort()).toEqual(['connected', 'standby']))
+  })
+
   it('is moved by hand, with an alarm while no node has it', async () => {
     const { cloud, up } = await startCloud()
     const { nats, a, b } = await startNodes(['a', 'b'], { a: bridgeTo(cloud) })

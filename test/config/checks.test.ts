@@ -135,6 +135,17 @@ test('bridges that repeat, carry nothing or lead back here', () => {
   )
 })
 
+test.each([
+  [{ in: [{ topic: 'a', prefix: '$SYS/' }] }, 'starts with $'],
+  [{ in: [{ topic: 'a', target: '$SYS/a' }] }, 'starts with $'],
+  [{ out: [{ topic: 'a/#', target: 'b/{2}' }] }, '{2} names no wildcard'],
+  [{ out: [{ topic: 'a', prefix: 'p/', target: 'b' }] }, 'cannot go with a target'],
+  [{ out: [{ topic: 'a' }], alpn: 'mqtt' }, 'is not used'],
+  [{ out: [{ topic: 'a' }], status: { topic: 'a/#' } }, 'contains a wildcard'],
+])('a bridge with %j', (keys, words) => {
+  expect(findings({ bridges: [{ name: 'b', url: 'tcp://h', ...keys }] })).toEqual(saying(words))
+})
+
 test('two bridges with one login are named without the token in their URL', () => {
   const bridge = { url: 'wss://h/mqtt?token=secret', clientId: 'same', out: [{ topic: 'a' }] }
   const found = findings({ bridges: ['a', 'b'].map((name) => ({ name, ...bridge })) })
