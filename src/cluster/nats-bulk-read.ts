@@ -5,7 +5,11 @@ import { nanos } from '@nats-io/transport-node'
 const FEW_MESSAGES = 500
 /** NATS puts each consumer on a replica of its own choice. */
 const PLACEMENTS = 20
-const WINDOW_BYTES = 4 * 1024 * 1024
+/**
+ * At most 32 MiB. A window in bytes would stall: NATS 2.9 does not hand back the bytes that a pull has left over, so
+ * nats.js asks only for as many as it has just read, and a large message never fits.
+ */
+const WINDOW_MESSAGES = 64
 const STALL_MS = 2000
 
 /** Reads a stream through a consumer, for `Nats.bulkRead`. */
@@ -15,7 +19,7 @@ export async function* bulkRead(manager: JetStreamManager, stream: string, signa
   const messages = await manager
     .jetstream()
     .consumers.getConsumerFromInfo(consumer)
-    .consume({ max_bytes: WINDOW_BYTES })
+    .consume({ max_messages: WINDOW_MESSAGES })
   const stall = setTimeout(() => messages.stop(), STALL_MS)
   let delivered = 0
   try {

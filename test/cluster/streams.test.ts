@@ -4,7 +4,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { Bus } from '../../src/cluster/bus.js'
 import { scan } from '../../src/cluster/scan.js'
 import { eventually, startHub } from '../support/hub.js'
-import { nodeConfig, startNats } from '../support/nats.js'
+import { NATS_SERVERS, nodeConfig, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
 import { connect, numbers, persistent } from '../support/raw-client.js'
 import { startNodes } from './support.js'
@@ -37,11 +37,15 @@ async function startRetaining(nats, count) {
   const node = await startHub(nodeConfig(nats, 'a'))
   await eventually(() => expect(node.hub.cluster.cutOff).toBeUndefined())
   const publisher = await connect(node.port)
-  publisher.send(...numbers(count + 1).map((topic) => publisher.message(topic, topic, { retain: true, qos: 0 })))
-  // The large one comes last in the stream, because a bulk read may stop at it and leave the rest to the scan.
-  await publisher.ping()
-  await node.broker.saved()
+  const retainAll = async (topics) => {
+    publisher.send(...topics.map((topic) => publisher.message(topic, topic, { retain: true, qos: 0 })))
+    await publisher.ping()
+    await node.broker.saved()
+  }
+  // The large one lies early in the stream, but after a consumer's first pull.
+  await retainAll(numbers(count + 1).slice(0, 200))
   await publisher.publish('1', 'large'.repeat(200_000), { retain: true })
+  await retainAll(numbers(count + 1).slice(200))
   await publisher.publish('2', '', { retain: true })
   expect(node.broker.retained.count).toBe(count)
   return node
@@ -75,8 +79,9 @@ describe.skipIf(lacks('nats-server'))('what a cluster keeps', () => {
     await eventually(async () => expect((await member.bus.nats.manager.streams.info(stream)).state.messages).toBe(3))
   })
 
-  test.each([1, 3])('a node that joins reads many retained messages in bulk, from %i servers', async (servers) => {
-    const nats = await startNats(servers)
+  const setups = NATS_SERVERS.flatMap((program) => [1, 3].map((servers) => [servers, program]))
+  test.each(setups)('a node that joins reads retained messages in bulk, from %i of %s', async (servers, program) => {
+    const nats = await startNats(servers, [], program)
     const a = await startRetaining(nats, 2000)
     const next = vi.spyOn(Bus.prototype, 'next')
     onTestFinished(() => next.mockRestore())
