@@ -23,6 +23,8 @@ const SESSION_MEMORY_SHARE = 1 / 2
 const REPLAY_SHARE = 1 / 4
 /** The last of `limits.state` is for the subscriptions of clean sessions, so that stored ones cannot lock them out. */
 const KEPT_FOR_CLEAN_SESSIONS = 1 / 32
+/** Dead letters give way once any kind of state has less room than this. It is more than the above, and less than any reserve. */
+const NEARLY_REFUSED = 1 / 26
 /** The part of `limits.memory` that stays open to short queues, however much stalled readers hold. */
 const LEAST_SHARED = 1 / 32
 /** So many dead-letter queues may exist however low `limits.sessions` is. */
@@ -130,12 +132,21 @@ export class Quota {
   evictDeadLetters(): void {
     const { deadLetters, config } = this.broker
     const crowded = (): boolean =>
-      this.fullness >= 1 || deadLetters.queues.size > Math.max(config.limits.sessions, MIN_QUEUES)
+      this.fullness >= 1 ||
+      this.backlogCrowdsMemory ||
+      deadLetters.queues.size > Math.max(config.limits.sessions, MIN_QUEUES)
     while (deadLetters.queues.size > 0 && crowded() && this.eviction.evictOldest());
   }
 
   get diskFullness(): number {
     return this.storedBytes / this.broker.config.storage.max
+  }
+
+  /** Whether the backlog holds memory beyond its reserve that another kind of state is about to be refused. */
+  private get backlogCrowdsMemory(): boolean {
+    const { accounts, backlog, limit } = this.broker.memory
+    if (backlog.bytes < backlog.claimed) return false
+    return Object.values(accounts).some((account) => account !== backlog && account.room < limit * NEARLY_REFUSED)
   }
 
   private get indexFullness(): number {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
 import { codesOf, HOUR, KIB, padded, park } from '../broker/support.js'
-import { startHub } from '../support/hub.js'
+import { eventually, startHub } from '../support/hub.js'
 import { connect, numbers, persistent } from '../support/raw-client.js'
 
 const MONTH = 30 * 24 * HOUR
@@ -60,4 +60,19 @@ test('a session that expires while it is still owed retained messages leaves onl
   await publisher.publish('r/new', 'x')
   await skip(MONTH + HOUR)
   expect([broker.deadLetters.count, broker.backlog.slots.count, broker.pump.replayCount]).toEqual([2, 2, 0])
+})
+
+test('they give their memory to new sessions', async () => {
+  const { broker, port, skip } = await startHub({ limits: { state: '4m' } })
+  const names = numbers(90)
+  for (const name of names) await park(port, name, 't', OLD)
+  await (await connect(port)).publishAll('t', numbers(400))
+  await skip(MONTH + HOUR)
+  await eventually(() => expect(broker.deadLetters.count).toBe(36_000))
+  for (const batch of numbers(20)) {
+    await Promise.all(numbers(25).map((name) => park(port, `new-${batch}-${name}`, 'u')))
+    await skip(0)
+  }
+  expect(broker.deadLetters.count).toBeGreaterThan(0)
+  expect(broker.deadLetters.count).toBeLessThan(36_000)
 })
