@@ -17,18 +17,13 @@ import { createLog, type HubLog } from './observe/log.js'
 import { Monitor } from './observe/monitor.js'
 import { Serial } from './pacing/serial.js'
 import { Slices } from './pacing/slices.js'
+import { SYSTEM_CLOCK } from './pacing/system-clock.js'
 import { within } from './pacing/within.js'
 import { Plugins } from './plugins/plugins.js'
 import { type LmdbStore, openStore } from './store/lmdb-store.js'
+import { joinedCluster } from './store/node-folder.js'
 import { messageOf, UserError } from './text/user-error.js'
 import { Listeners, type TransportFault } from './transport/listeners.js'
-
-const SYSTEM_CLOCK: Clock = {
-  monotonic: () => performance.now(),
-  wall: Date.now,
-  defer: setImmediate,
-  after: setTimeout,
-}
 
 export interface HubOptions {
   /** What flags put in place of the file's keys, for a reload to do the same. */
@@ -60,6 +55,16 @@ export interface ReloadResult extends Changes {
   diagnostics: Diagnostic[]
 }
 
+/** A node's own store is empty, so a broker that started on it alone would seem to have lost everything. */
+async function requireLoneFolder(dir: string): Promise<void> {
+  const cluster = await joinedCluster(dir)
+  if (cluster === undefined) return
+  throw new UserError(
+    `The data folder ${dir} belongs to a node of the cluster "${cluster}", but the config has no cluster key`,
+    'Put the key back. To run alone, then run `hubctl cluster leave` before you remove it.',
+  )
+}
+
 /** The composition root: a running broker, with its store, listeners and all that watches it. */
 export class Hub {
   readonly broker: Broker
@@ -71,6 +76,8 @@ export class Hub {
   readonly api: ApiServer
   cluster: Cluster | undefined = undefined
   readonly transportFaults = new Signal<[fault: TransportFault]>()
+  /** As `stop` is first called, which an operation such as `cluster leave` may do. */
+  readonly stopBegan = new Signal<[]>()
   /** On the wall clock. */
   readonly startedAt = Date.now()
   access: AccessRules
@@ -138,6 +145,7 @@ export class Hub {
 
   private async startParts(memberStore: MemberStore | undefined): Promise<void> {
     const { broker, log } = this
+    if (memberStore === undefined) await requireLoneFolder(this.config.storage.dir)
     logEvents(broker, log)
     this.transportFaults.on((fault) => log.warn({ ...fault }, 'connection failed'))
 
@@ -207,6 +215,7 @@ export class Hub {
   }
 
   private async stopParts(): Promise<void> {
+    this.stopBegan.emit()
     this.listeners.stopAccepting()
     // All that was acknowledged is stored already. What could be missed is that some of it has been delivered.
     const flushed = this.broker.stop().then(() => undefined, messageOf)

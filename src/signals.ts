@@ -42,7 +42,8 @@ export class Signals {
       hub.log.error({ error }, 'a promise failed, and nothing was waiting for it'),
     )
     if (this.reloadWanted) this.reload()
-    const signal = await Promise.race(ui ? [this.stopWanted, ui.quit] : [this.stopWanted])
+    const stopBegan = new Promise<undefined>((resolve) => hub.stopBegan.on(() => resolve(undefined)))
+    const signal = await Promise.race([this.stopWanted, stopBegan, ...(ui ? [ui.quit] : [])])
     hub.log.info({ signal }, 'shutting down')
     // All that was acknowledged is on disk already, so nothing is lost if this cuts the stop short.
     setTimeout(() => process.exit(), EXIT_MARGIN * hub.config.shutdown.timeout).unref()

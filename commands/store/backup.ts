@@ -1,5 +1,7 @@
 import { Args, Flags } from '@oclif/core'
 import { backUpStore } from '../../src/store/backup.js'
+import { nodeStores } from '../../src/store/node-folder.js'
+import { UserError } from '../../src/text/user-error.js'
 import { HubCommand } from '../../src/ui/command.js'
 import { chooseStoreFolder, storeFolderFlags } from '../../src/ui/store-folder.js'
 import { renderBackup } from '../../src/ui/store-report.js'
@@ -24,7 +26,12 @@ export default class StoreBackup extends HubCommand {
 
   async run(): Promise<void> {
     const { args, flags } = await this.parse(StoreBackup)
-    const report = await backUpStore(await chooseStoreFolder(flags), args.dest, flags)
+    const dir = await chooseStoreFolder(flags)
+    if (nodeStores(dir).length > 0) {
+      const fix = 'Run `hubctl cluster backup DIR` while the cluster runs.'
+      throw new UserError(`${dir} belongs to a node of a cluster, so it has only a part of the data`, fix)
+    }
+    const report = await backUpStore(dir, args.dest, flags)
     if (flags.json) this.printJson(report)
     else this.print(renderBackup(report))
   }

@@ -1,5 +1,5 @@
 import { Flags } from '@oclif/core'
-import { checkStore } from '../../src/store/check.js'
+import { checkNodeStores, checkStore } from '../../src/store/check.js'
 import { HubCommand } from '../../src/ui/command.js'
 import { chooseStoreFolder, storeFolderFlags } from '../../src/ui/store-folder.js'
 import { renderCheck } from '../../src/ui/store-report.js'
@@ -15,9 +15,14 @@ export default class StoreCheck extends HubCommand {
 
   async run(): Promise<void> {
     const { flags } = await this.parse(StoreCheck)
-    const report = await checkStore(await chooseStoreFolder(flags))
-    if (flags.json) this.printJson(report)
-    else this.print(renderCheck(report))
-    if (!report.ok) process.exitCode = 1
+    const dir = await chooseStoreFolder(flags)
+    const own = await checkStore(dir)
+    const copies = await checkNodeStores(dir)
+    const ok = [own, ...copies].every((report) => report.ok)
+    if (flags.json) this.printJson(copies.length === 0 ? own : { ...own, ok, copies })
+    else this.print([own, ...copies].map(renderCheck).join('\n\n'))
+    if (copies.length > 0)
+      this.tell("These are one node's copies, and only a part of its cluster's data. See `hubctl doctor --cluster`.")
+    if (!ok) process.exitCode = 1
   }
 }

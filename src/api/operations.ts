@@ -7,6 +7,7 @@ import { bridges } from './operations/bridges.js'
 import { broker } from './operations/broker.js'
 import { clients } from './operations/clients.js'
 import { cluster } from './operations/cluster.js'
+import { clusterBackup } from './operations/cluster-backup.js'
 import { deadLetters } from './operations/dead-letters.js'
 import { inspect } from './operations/inspect.js'
 import { listeners } from './operations/listeners.js'
@@ -36,6 +37,7 @@ export const operations = {
   ...plugins,
   ...bridges,
   ...cluster,
+  ...clusterBackup,
   openapi: operation({
     method: 'GET',
     path: '/v1/openapi.json',

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto'
 import type { ClusterConfig } from '../config/config.js'
 import { messageOf } from '../text/user-error.js'
 import type { ClusterClock } from './clock.js'
-import { type Nats, NotClustered, type StreamMessage, WrongSequence } from './nats.js'
+import { type Nats, type NatsHealth, NotClustered, type StreamMessage, WrongSequence } from './nats.js'
 
 /** Each is a JetStream stream. All but `stores` keep only the last message of each subject. */
 const STREAMS = ['members', 'claims', 'retained', 'stores'] as const
@@ -72,6 +72,11 @@ export class Bus {
         })
       this.replicas = await this.retry(signal, async () => (await nats.replicasOf(name)) ?? create())
     }
+  }
+
+  /** One attempt. */
+  health(): Promise<NatsHealth> {
+    return this.nats.health(STREAMS.map((stream) => this.streamName(stream)))
   }
 
   /** Tries until it works. Rejects only once the signal is aborted. */

@@ -202,7 +202,7 @@ export class Cluster {
       const repair = await Repair.begin(bus, state, idle, signal)
       const { generation, tombstones } = repair
       record.generation = generation.id
-      if (await seed(bus, this.host.store, broker.config.name, signal))
+      if (await seed(bus, this.host.store, broker, signal))
         log.info({}, 'what this broker had stored is now in the cluster')
       const roster = new Roster(bus, tombstones, signal)
       this.roster = roster

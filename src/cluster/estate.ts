@@ -97,7 +97,7 @@ export async function windUp(
     store.rows = taken?.rows
     store.tenure = taken && { member, store: taken.rows, retained, state, life }
     await restore(broker, () => member.join(), heir.broker)
-    stopTicking = bus.clock.every(TICK_MS, () => broker.tick())
+    stopTicking = bus.clock.every(TICK_MS, tickerOf(broker, heir.broker))
     member.open()
     await bequeath(member, heir)
     await releaseClaims(member)
@@ -139,6 +139,18 @@ function standIn(heir: Broker, store: MemberStore, lastId: number): Broker {
   events.deadLettered.on((info, count, message) => heir.events.deadLettered.emit(info, count, message))
   events.bug.on((error) => heir.events.bug.emit(error))
   return broker
+}
+
+/** The stand-in follows the heir's reloads, and no timer fires until it has: a removed user's will must not be published. */
+function tickerOf(broker: Broker, heir: Broker): () => void {
+  let reloading = 0
+  return () => {
+    if (broker.access !== heir.access) {
+      reloading++
+      void broker.reconfigure(heir.config, heir.access).then(() => reloading--)
+    }
+    if (reloading === 0) broker.tick()
+  }
 }
 
 async function bequeath(member: Member, heir: Member): Promise<void> {

@@ -1,3 +1,4 @@
+import type { Slots } from '../broker/backlog/slots.js'
 import type { Broker } from '../broker/broker.js'
 import { Message } from '../broker/message.js'
 import type { Session } from '../broker/session.js'
@@ -20,7 +21,6 @@ export function dossierOf(session: Session): Dossier {
 
 /** A parked session's queue, a batch at a time. It stops early if the session ends. */
 export async function* pagesOf({ backlog }: Broker, session: Session): AsyncGenerator<Buffer> {
-  const { slots } = backlog
   const writer = new BatchWriter()
   const message = new Message()
   for (const slot of session.courier.queue) {
@@ -28,12 +28,17 @@ export async function* pagesOf({ backlog }: Broker, session: Session): AsyncGene
       await backlog.load(slot)
     if (session.ended) return
     if (backlog.isLost(slot)) continue
-    const header = publishHeader(slots.qos(slot), slots.retain(slot))
-    writer.delivery(message, slots.released(slot) ? RELEASED : 0, header, slots.packetId(slot), slots.tag(slot))
+    writeSlot(writer, backlog.slots, slot, message)
     if (writer.size >= PAGE_BYTES) yield writer.take()
     if (session.ended) return
   }
   yield writer.take()
+}
+
+/** Adds a delivery to a page. */
+export function writeSlot(writer: BatchWriter, slots: Slots, slot: number, message: Message): void {
+  const header = publishHeader(slots.qos(slot), slots.retain(slot))
+  writer.delivery(message, slots.released(slot) ? RELEASED : 0, header, slots.packetId(slot), slots.tag(slot))
 }
 
 /** Makes a parked session with no messages yet. */

@@ -15,6 +15,7 @@ import {
   type Condition,
   LoginRefused,
   type Nats,
+  type NatsHealth,
   NotClustered,
   type StreamMessage,
   type StreamSettings,
@@ -23,6 +24,8 @@ import {
 import { bulkRead } from './nats-bulk-read.js'
 
 const REQUEST_MS = 2000
+/** Under load a follower is often a write behind, so only one that is also silent for this long is unhealthy. */
+const LAGGING_NS = 2e9
 const WRITE_HEADER = 'Hubctl-Write'
 const EXPECTED_HEADER = 'Nats-Expected-Last-Subject-Sequence'
 const DEFAULT_MAX_PAYLOAD = 1024 * 1024
@@ -108,6 +111,17 @@ export class NatsClient implements Nats {
 
   async setReplicas(stream: string, replicas: number): Promise<void> {
     await this.manager.streams.update(stream, { num_replicas: replicas }).catch(translate)
+  }
+
+  async health(names: string[]): Promise<NatsHealth> {
+    const infos = await Promise.all(names.map((name) => this.manager.streams.info(name))).catch(translate)
+    const streams = infos.map(({ config, cluster }) => {
+      // The list leaves out the leader, which has answered.
+      const followers =
+        cluster?.replicas?.filter(({ offline, current, active }) => !offline && (current || active < LAGGING_NS)) ?? []
+      return { name: config.name, replicas: config.num_replicas, healthy: 1 + followers.length }
+    })
+    return { version: this.connection.info?.version ?? 'unknown', streams }
   }
 
   async addStream({ name, subjects, replicas, lastOnly }: StreamSettings): Promise<void> {

@@ -24,6 +24,13 @@ export interface Condition {
   writeId: string
 }
 
+export interface NatsHealth {
+  /** Of the server in use. */
+  version: string
+  /** `healthy` counts the replicas that are online and have caught up. */
+  streams: { name: string; replicas: number; healthy: number }[]
+}
+
 /** An append's condition did not hold. */
 export class WrongSequence extends Error {}
 
@@ -54,6 +61,8 @@ export interface Nats {
   /** These two reject with NotClustered. */
   addStream(settings: StreamSettings): Promise<void>
   setReplicas(stream: string, replicas: number): Promise<void>
+  /** For doctor. */
+  health(streams: string[]): Promise<NatsHealth>
   /** Returns the message's sequence number. */
   append(subject: string, data: Buffer, condition?: Condition): Promise<number>
   last(stream: string, subject: string): Promise<StreamMessage | null>

@@ -51,6 +51,12 @@ async function pack(bus: Bus, kind: number, body: Buffer, signal: AbortSignal): 
   return Buffer.concat([Buffer.of(IN_PARTS), Buffer.from(JSON.stringify({ id, count, deleted }))])
 }
 
+export const isDeletion = ({ data }: StreamMessage): boolean =>
+  data[0] === DELETED || (data[0] === IN_PARTS && JSON.parse(data.toString('utf8', 1)).deleted === true)
+/** Nothing for a deletion, or a record in parts. */
+export const wholeRecord = ({ data }: StreamMessage): Buffer | undefined =>
+  data[0] === WHOLE ? data.subarray(1) : undefined
+
 /** A note is JSON about the stream itself. It is kept as a part of no message, so readers of every version pass over it. */
 export const noteKey = (name: string): string => `parts.${name}.0`
 export const packNote = (note: object): Buffer => Buffer.concat([Buffer.of(PART), Buffer.from(JSON.stringify(note))])

@@ -20,20 +20,29 @@ export interface BackupReport extends Summary {
  * reported; otherwise they fail the backup.
  */
 export function backUpStore(dir: string, destination: string, { salvage = false } = {}): Promise<BackupReport> {
-  const target = new Folder(resolve(destination))
   return visit(dir, async (file) => {
     const tally = new Tally()
     const onDamage = salvage ? tally.onDamage : stop
     const snapshot = await Snapshot.take(file, onDamage)
     await snapshot.checkFormat()
-    return explaining(target.dir, async () => {
-      const bytes = Math.min(snapshot.usedBytes, file.stat().size)
-      await claim(target, bytes)
-      await target.build(target.partialBackup, copies(snapshot, tally, onDamage), bytes)
-      await rm(target.unfinishedBackup)
-      const { size } = await stat(target.store)
-      return { from: dirname(file.path), to: target.dir, fileBytes: size, ...tally.summary() }
-    })
+    const bytes = Math.min(snapshot.usedBytes, file.stat().size)
+    const written = await writeBackup(destination, copies(snapshot, tally, onDamage), bytes)
+    return { from: dirname(file.path), ...written, ...tally.summary() }
+  })
+}
+
+/** Makes a new data folder of the rows, which take about so many bytes. No broker starts on one that did not finish. */
+export function writeBackup(
+  destination: string,
+  rows: AsyncIterable<Write[]>,
+  bytes = 0,
+): Promise<Pick<BackupReport, 'to' | 'fileBytes'>> {
+  const target = new Folder(resolve(destination))
+  return explaining(target.dir, async () => {
+    await claim(target, bytes)
+    await target.build(target.partialBackup, rows, bytes)
+    await rm(target.unfinishedBackup)
+    return { to: target.dir, fileBytes: (await stat(target.store)).size }
   })
 }
 

@@ -1,5 +1,6 @@
 import { TABLES } from '../broker/store.js'
 import { reportDamage, wayOutOfDamage } from './faults.js'
+import { nodeStores } from './node-folder.js'
 import { FORMAT_VERSION } from './rows.js'
 import { Snapshot } from './snapshot.js'
 import { StructureCheck } from './structure.js'
@@ -37,4 +38,17 @@ export function checkStore(dir: string): Promise<CheckReport> {
     const fix = ok ? undefined : wayOutOfDamage(file.path)
     return { file: file.path, ok, fileBytes: file.stat().size, ...known, ...summary, fix }
   })
+}
+
+/** The copies that a node of a cluster keeps. One that the node removes meanwhile is left out. */
+export async function checkNodeStores(dir: string): Promise<CheckReport[]> {
+  const reports: CheckReport[] = []
+  for (const copy of nodeStores(dir)) {
+    try {
+      reports.push(await checkStore(copy))
+    } catch (error) {
+      if (nodeStores(dir).includes(copy)) throw error
+    }
+  }
+  return reports
 }

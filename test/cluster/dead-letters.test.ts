@@ -37,6 +37,22 @@ describe.skipIf(lacks('nats-server'))('dead letters in a cluster', () => {
     await eventually(() => expect([c, d].flatMap(({ broker }) => [...broker.deadLetters.queues])).toEqual([]))
   })
 
+  it('does not publish the delayed will of a user who was removed during a takeover', async () => {
+    const { a, b } = await startNodes(['a', 'b'], { all: usersOf('ann', 'bob') })
+    const will = (topic, willDelayInterval) => ({ topic, payload: 'gone', qos: 1, properties: { willDelayInterval } })
+    await connect(a.port, persistent('removed', { ...login('ann'), will: will('will/ann', 600) }))
+    await connect(a.port, persistent('kept', { ...login('bob'), will: will('will/bob', 601) }))
+    const watcher = await connect(b.port, login('bob'))
+    await watcher.subscribe('will/#', 1)
+    await a.hub.stop()
+    await eventually(() =>
+      expect([...b.hub.cluster.roster.entries.values()].some(({ record }) => record.handedOver)).toBe(true),
+    )
+    await b.reload({ ...usersOf('bob'), name: 'b' })
+    await b.skip(602_000)
+    expect((await watcher.next('publish')).topic).toBe('will/bob')
+  })
+
   it('keeps the backlog of a session that loses its client id at a join, and brings the session back', async () => {
     const { nats, a } = await startNodes(['a'])
     await park(a.port, 's', 'theirs')

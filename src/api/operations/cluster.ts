@@ -3,6 +3,8 @@ import type { Audience } from '../../broker/subscriptions.js'
 import { subscriberLists } from '../../observe/audience.js'
 import { UserError } from '../../text/user-error.js'
 import { Topic } from '../../topics/topic.js'
+import { nodeFacts } from '../cluster-doctor.js'
+import type { Left } from '../cluster-leave.js'
 import { noInput, topicName } from '../fields.js'
 import { listing } from '../listing.js'
 import { nodeRows, requireCluster } from '../nodes.js'
@@ -49,6 +51,16 @@ export const cluster = {
     text: ({ filter }) => filter,
     sorts: { filter: ({ filter }) => filter },
     row: (audience, hub) => routeOf(audience, hub.config.name),
+  }),
+
+  'cluster.facts': nodeFacts,
+
+  'cluster.leave': operation({
+    method: 'POST',
+    path: '/v1/cluster/leave',
+    summary: 'Take this node out of its cluster for good, and stop it',
+    input: noInput,
+    run: async (hub): Promise<Left> => (await import('../cluster-leave.js')).leaveCluster(hub),
   }),
 
   'cluster.force-leave': operation({

@@ -5,11 +5,11 @@ import { follow } from '../../observe/trace/follow.js'
 import type { TraceLine } from '../../observe/trace/lines.js'
 import type { LineSink } from '../../pacing/line-sink.js'
 import { Slices } from '../../pacing/slices.js'
+import { doctorAcross } from '../cluster-doctor.js'
 import { ClusterTrace } from '../cluster-trace.js'
 import { qos, topicFilter, topicName, wholeCluster } from '../fields.js'
-import { joinFindings } from '../joins.js'
 import { operation, streaming } from '../operation.js'
-import { atClient, joined } from '../relay.js'
+import { atClient } from '../relay.js'
 
 const MAX_FILTERS = 100
 
@@ -57,7 +57,7 @@ export const inspect = {
       since: z.number().min(0).optional().describe('How many ms to look back; 15 minutes by default.'),
       cluster: wholeCluster,
     }),
-    across: joined(joinFindings),
+    across: doctorAcross,
     run: (hub, { since }, signal) => diagnose(hub, hub.inspector.history, new Slices(signal), since),
   }),
 }

@@ -55,7 +55,7 @@ const filter = topicFilter
   .optional()
   .describe("Only topics that this filter matches. Without it, all but the broker's own.")
 
-function* scan({ retained }: Broker, wanted: string | undefined): Generator<Retained | undefined> {
+export function* scan({ retained }: Broker, wanted: string | undefined): Generator<Retained | undefined> {
   yield* retained.scan(wanted ?? '#')
   if (wanted !== undefined) return
   // `#` passes over every topic that begins with $.

@@ -12,6 +12,8 @@ const SEVERITIES = {
   loop: 'critical',
   'bridge-down': 'critical',
   'limit-reached': 'critical',
+  'config-drift': 'problem',
+  'nats-unsafe': 'problem',
   'dead-letters': 'problem',
   'duplicate-client-id': 'problem',
   stalled: 'problem',

@@ -1,9 +1,12 @@
 import chalk from 'chalk'
+import type { Left } from '../../api/cluster-leave.js'
 import type { OnNode } from '../../api/listing.js'
 import type { NodeRow } from '../../api/nodes.js'
 import type { ClusterRoute } from '../../api/operations/cluster.js'
 import type { ResultOf } from '../../api/operations.js'
-import { formatAge, formatBytes, formatCount } from '../format.js'
+import { printable } from '../../text/printable.js'
+import type { Restored } from '../cluster-membership.js'
+import { formatAge, formatBytes, formatCount, plural } from '../format.js'
 import { type Column, renderFields, renderTable } from '../table.js'
 
 /** Puts a NODE column first, if the rows are those of a whole cluster. */
@@ -49,4 +52,22 @@ export function renderCluster({ cluster, node, nats, cutOff, nodes }: ResultOf<'
     ['NATS', nats || 'not connected'],
   ])
   return nodes.length === 0 ? fields : `${fields}\n\n${renderTable(nodes, NODE_COLUMNS)}`
+}
+
+export function renderLeft({ cluster, node, remaining, sessions }: Left): string {
+  const where =
+    remaining.length > 0
+      ? `Its ${plural(sessions, 'session')} stay in the cluster, on ${remaining.join(', ')}.`
+      : `No other node was running, so its data folder now has a copy of the cluster's ${plural(sessions, 'session')} and retained messages.`
+  const next = 'Remove or change its cluster key before you start it, or it joins again.'
+  return [`${node} has left the cluster ${cluster}, and has stopped.`, where, next].map(printable).join('\n')
+}
+
+export function renderRestored({ cluster, sessions, retained, takenOver }: Restored): string {
+  const what = `${plural(sessions, 'session')} and ${plural(retained, 'retained message')}`
+  return [
+    printable(`Added ${what} to the cluster ${cluster}.`),
+    ...(takenOver ? [] : ['No node is running: the first to start takes them.']),
+    'What met a client id or topic that the cluster already had is in `hubctl dead-letters list`.',
+  ].join('\n')
 }

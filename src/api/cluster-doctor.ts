@@ -1,0 +1,36 @@
+import { digestOf } from '../config/digest.js'
+import type { Hub } from '../hub.js'
+import { checkDrift, checkNats, type NodeFacts } from '../observe/doctor/cluster.js'
+import { type Finding, Findings, worstFirst } from '../observe/doctor/findings.js'
+import { noInput } from './fields.js'
+import { joinFindings } from './joins.js'
+import { askAll } from './nodes.js'
+import { type Operation, operation } from './operation.js'
+
+export const nodeFacts = operation({
+  method: 'GET',
+  path: '/v1/cluster/facts',
+  summary: "What doctor compares between nodes: hashes of this node's users and routes, and the health of NATS",
+  input: noInput,
+  async run({ config, cluster }: Hub): Promise<NodeFacts> {
+    const bus = cluster?.term?.member.bus
+    // A node that cannot reach NATS has an alarm for that.
+    return { node: config.name, config: digestOf(config), nats: await bus?.health().catch(() => undefined) }
+  },
+})
+
+/** Each node's own findings, and what shows only when the nodes are compared. */
+export const doctorAcross: Operation['across'] = (_hub, { given, input, signal }) => {
+  async function run(hub: Hub): Promise<Finding[]> {
+    const [own, facts] = await Promise.all([
+      askAll(hub, (api): Promise<Finding[]> => api.call('doctor', given, signal)),
+      askAll(hub, (api): Promise<NodeFacts> => api.call('cluster.facts', {}, signal)),
+    ])
+    const findings = new Findings()
+    const nodes = facts.answers.map(({ answer }) => answer)
+    checkDrift(findings, nodes)
+    checkNats(findings, nodes)
+    return [...joinFindings(own), ...findings.list()].sort(worstFirst)
+  }
+  return input.cluster ? { run } : undefined
+}

@@ -1,0 +1,35 @@
+import { createHash } from 'node:crypto'
+import type { Config, PermitRule } from './config.js'
+
+/** What every node of a cluster must agree on: for each entry, such as `user ann`, a hash of each of its settings. */
+export type ConfigDigest = Record<string, Record<string, string>>
+
+/** Enough to tell two passwords apart, and far too little to find one. */
+const PASSWORD_DIGITS = 4
+
+const hash = (value: unknown): string =>
+  createHash('sha256')
+    .update(JSON.stringify(value ?? null))
+    .digest('hex')
+    .slice(0, 16)
+/** The order of entries means nothing. */
+const hashRules = (rules: PermitRule[]): string =>
+  hash([...new Set(rules.map(({ action, effect, filter }) => `${action} ${effect} ${filter}`))].sort())
+
+export function digestOf({ principals, anonymous, routes, plugins }: Config): ConfigDigest {
+  const digest: ConfigDigest = {}
+  for (const { username, password, serialnumber, fingerprint, from, permissions } of principals) {
+    digest[`user ${username}`] = {
+      permits: hashRules(permissions),
+      password: hash([username, password]).slice(0, PASSWORD_DIGITS),
+      certificate: hash([serialnumber, fingerprint]),
+      from: hash(from.toSorted()),
+    }
+  }
+  if (anonymous)
+    digest['the anonymous user'] = { permits: hashRules(anonymous.permissions), from: hash(anonymous.from.toSorted()) }
+  for (const { source, target, maxQos, retain } of routes)
+    digest[`route ${source} -> ${target}`] = { qos: hash(maxQos), retain: hash(retain) }
+  for (const { name } of plugins) digest[`plugin ${name}`] = {}
+  return digest
+}

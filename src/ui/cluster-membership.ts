@@ -1,0 +1,94 @@
+import { Writable } from 'node:stream'
+import { Flags } from '@oclif/core'
+import { ApiClient } from '../api/client.js'
+import type { Left } from '../api/cluster-leave.js'
+import { findBroker } from '../api/discovery.js'
+import type { Table } from '../broker/store.js'
+import { withBus } from '../cluster/direct-bus.js'
+import { awaitHandover } from '../cluster/handover-watch.js'
+import { writeSeed } from '../cluster/seed.js'
+import type { Config } from '../config/config.js'
+import { findConfigFile, loadConfig } from '../config/load.js'
+import { checkStore } from '../store/check.js'
+import { joinedCluster, nodeStores } from '../store/node-folder.js'
+import { Snapshot } from '../store/snapshot.js'
+import { visit } from '../store/visit.js'
+import { UserError } from '../text/user-error.js'
+import { settingsOf } from './cluster-backup.js'
+import { type LocalChoice, localIdentity } from './local-broker.js'
+
+export const localNodeFlags = {
+  config: Flags.string({ char: 'c', helpValue: 'FILE', summary: "The node's config (default: the running broker's)" }),
+  node: Flags.string({ helpValue: 'NAME', summary: 'Pick the running broker of this name' }),
+  json: Flags.boolean({ summary: 'Print the result as JSON' }),
+}
+
+export interface Restored {
+  cluster: string
+  sessions: number
+  retained: number
+  /** False if no node is running. The first to start then takes the sessions. */
+  takenOver: boolean
+}
+
+export async function restoreCluster(choice: LocalChoice, dir: string): Promise<Restored> {
+  const { config } = loadConfig(findConfigFile(choice.config ?? (await localIdentity(choice))?.configFile))
+  if (nodeStores(dir).length > 0)
+    throw new UserError(
+      `${dir} is the data folder of a node, and no backup`,
+      'Start the node on it, or name a folder from `cluster backup`.',
+    )
+  const { ok, problems, tables } = await checkStore(dir)
+  if (!ok)
+    throw new UserError(
+      `${dir} is damaged: ${problems[0]}`,
+      'Use another backup, or copy this one with `store backup --salvage`.',
+    )
+  return withBus(config, async (bus, signal) => {
+    await bus.createStreams(signal)
+    const seeded = await visit(dir, async (file) => {
+      const snapshot = await Snapshot.take(file)
+      const source = { read: (table: Table) => snapshot.rows(table) }
+      return writeSeed(bus, source, { ...settingsOf(config), config: { ...config, name: 'backup' } }, signal)
+    })
+    let takenOver = true
+    for (const store of seeded.stores) takenOver &&= await awaitHandover(bus, store, signal)
+    const { sessions } = seeded
+    return { cluster: config.cluster?.name as string, sessions, retained: tables.retained.rows, takenOver }
+  })
+}
+
+export async function leave(choice: LocalChoice): Promise<Left> {
+  // Through another node, the answer could not come back.
+  if (await localIdentity(choice))
+    return ((await findBroker(choice)) as ApiClient).at(undefined).call('cluster.leave', {})
+  const { config } = loadConfig(findConfigFile(choice.config))
+  const { dir } = config.storage
+  const name = await joinedCluster(dir)
+  if (nodeStores(dir).length === 0)
+    throw new UserError(`The broker of ${dir} is in no cluster`, "Give a node's config with --config FILE.")
+  if (config.cluster === undefined)
+    throw new UserError(
+      'The config has no cluster key, so NATS cannot be reached',
+      'Put the key back until the node has left.',
+    )
+  return leaveWhileStopped({
+    ...config,
+    listen: [],
+    api: undefined,
+    cluster: { ...config.cluster, name: name ?? config.cluster.name },
+  })
+}
+
+/** The node runs for a moment, with no listeners, because only a member can hand over what its folder holds. */
+async function leaveWhileStopped(config: Config): Promise<Left> {
+  const [{ Hub }, { createLog }] = await Promise.all([import('../hub.js'), import('../observe/log.js')])
+  await withBus(config, async () => {})
+  const noConsole = new Writable({ write: (_line, _encoding, done) => done() })
+  const hub = await Hub.start(config, { log: createLog(config.logger, noConsole) })
+  try {
+    return await new ApiClient({ name: config.name, dial: () => hub.api.connect() }).call('cluster.leave', {})
+  } finally {
+    await hub.stop()
+  }
+}
