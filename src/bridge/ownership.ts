@@ -19,8 +19,9 @@ export class Ownership {
   private readonly clientId: string
   private readonly identity: Identity
   private readonly held = new Set<Session>()
-  /** Outlasts a session that an operator deletes. */
   private last: Session | undefined = undefined
+  /** The session or its mirror. A new session keeps its id at the other broker, after a deletion or a loss in NATS. */
+  private lastSeen: Session | undefined = undefined
   private released = false
 
   constructor(
@@ -49,6 +50,7 @@ export class Ownership {
 
   /** Nothing if another node runs the bridge. Throws if that cannot be known. */
   async claim(config: BridgeConfig): Promise<Session | undefined> {
+    this.lastSeen = this.session ?? this.elsewhere ?? this.lastSeen
     if (!holdsLease(this.broker)) throw new UserError(CUT_OFF)
     if (this.session !== undefined || this.elsewhere?.online) return this.session
     const isNew = !this.known().some(({ clientId }) => clientId === this.clientId)
@@ -56,7 +58,7 @@ export class Ownership {
     const former = formerId === undefined ? undefined : await this.takeFormer(formerId)
     if (formerId !== undefined && former === undefined) return undefined
     const refusal = await this.take(this.clientId, () => {
-      this.last = this.hold(this.findOrMake(config, former))
+      this.last = this.lastSeen = this.hold(this.findOrMake(config, former))
     })
     if (former !== undefined && former !== this.session) this.letGo(former)
     // Taking a client id that has no session gives up the claim on it.
@@ -112,14 +114,14 @@ export class Ownership {
     const { sessions } = broker
     const found = sessions.get(clientId)
     if (found?.bridge === name)
-      return this.remember(found, found.remote ?? this.last?.remote ?? remoteSessionOf(broker, found, config))
+      return this.remember(found, found.remote ?? this.lastSeen?.remote ?? remoteSessionOf(broker, found, config))
     if (found !== undefined) sessions.end(found, 'owner-left')
     let session: Session
     if (former !== undefined && !former.ended) {
       session = this.remember(former, remoteSessionOf(broker, former, config))
       sessions.rename(session, clientId)
     } else {
-      const remote = this.last?.remote ?? newRemoteSession(broker.config, name)
+      const remote = this.lastSeen?.remote ?? newRemoteSession(broker.config, name)
       session = sessions.adopt({ clientId, identity, bridge: name, remote, createdAt: broker.turn.wall })
     }
     broker.events.sessionCreated.emit(session)

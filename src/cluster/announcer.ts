@@ -110,11 +110,21 @@ export class Announcer {
   }
 
   private describe(session: Session): News {
-    const { clientId, identity, bridge } = session
+    const { clientId, identity, bridge, remote } = session
     const uid = this.issuePassport(session)
     const subscriptions = sharedSubscriptions(session)
     const announced = this.announced.get(session) as Announced
-    return { kind: 'session', ...announced, uid, clientId, identity, bridge, subscriptions, ...this.stateOf(session) }
+    return {
+      kind: 'session',
+      ...announced,
+      uid,
+      clientId,
+      identity,
+      bridge,
+      remote,
+      subscriptions,
+      ...this.stateOf(session),
+    }
   }
 
   private tellState(session: Session): void {

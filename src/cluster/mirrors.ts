@@ -197,11 +197,11 @@ export class Mirrors {
 
   private create(
     uid: string,
-    { clientId, identity, bridge }: Pick<Session, 'clientId' | 'identity'> & { bridge?: string },
+    { clientId, identity, bridge, remote }: Pick<SavedSession, 'clientId' | 'identity' | 'bridge' | 'remote'>,
   ): Mirror {
     const passport = { uid, cursors: {}, mirror: true } as const
     return this.register(
-      this.broker.sessions.adopt({ clientId, identity, bridge, createdAt: this.broker.turn.wall, passport }),
+      this.broker.sessions.adopt({ clientId, identity, bridge, remote, createdAt: this.broker.turn.wall, passport }),
     )
   }
 

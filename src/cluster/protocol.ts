@@ -1,6 +1,6 @@
 import type { Identity } from '../auth/access.js'
 import type { Ending } from '../broker/endings.js'
-import type { SavedSession } from '../broker/session.js'
+import type { RemoteSession, SavedSession } from '../broker/session.js'
 import type { SavedSubscription, SubscriptionOptions } from '../broker/subscription.js'
 
 // What members say to each other, besides messages.
@@ -23,6 +23,7 @@ export type News = { handle: number } & (
       clientId: string
       identity: Identity
       bridge?: string
+      remote?: RemoteSession
       subscriptions: SubscriptionOptions[]
     } & SessionState)
   | ({ kind: 'state' } & SessionState)

@@ -97,6 +97,26 @@ describe.skipIf(lacks('nats-server'))('a bridge in a cluster', () => {
     await eventually(() => expect([a, b].map((node) => statusOf(node).state).sort()).toEqual(['connected', 'standby']))
   })
 
+  it('keeps its backlog and its id when NATS comes back empty', async () => {
+    const { cloud, up } = await startCloud()
+    const { nats, a, b } = await startNodes(['a', 'b'], { all: bridgeTo(cloud) })
+    await reaches(a, { state: 'connected' })
+    const { remoteClientId } = statusOf(a)
+    await a.hub.bridges.switch('cloud', false)
+    await publishAll(b, 'up', ['1', '2'])
+    await reaches(a, { backlog: 2 })
+    const [server] = nats.servers
+    await server.kill()
+    server.wipe()
+    await server.start()
+    await eventually(() =>
+      expect([a, b].map(({ logged }) => logged.join().split('joined the cluster').length)).toEqual([3, 3]),
+    )
+    await a.hub.bridges.switch('cloud', true)
+    await hears(up, ['1', '2'])
+    expect(bridgeIdsAt(cloud)).toEqual([remoteClientId])
+  })
+
   it('is moved by hand, with an alarm while no node has it', async () => {
     const { cloud, up } = await startCloud()
     const { nats, a, b } = await startNodes(['a', 'b'], { a: bridgeTo(cloud) })
