@@ -84,7 +84,7 @@ export class Subscriptions {
     options: SubscriptionOptions,
     parsed = parseRequestedFilter(options.requested) as RequestedFilter,
   ): Subscription {
-    const key = session.stored && !session.mirror ? ++this.lastKey : 0
+    const key = session.stored ? ++this.lastKey : 0
     const subscription = new Subscription(session, key, options, parsed)
     this.remove(session, options.requested)
     this.enter(subscription)

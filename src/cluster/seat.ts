@@ -1,7 +1,9 @@
 import type { Broker } from '../broker/broker.js'
 import { Serial } from '../pacing/serial.js'
 import type { Bus } from './bus.js'
+import { coalesced } from './pacing.js'
 import { BEAT_MS, LEASE_MS, type MemberRecord } from './roster.js'
+import { Fenced } from './store-log.js'
 
 const VACATE_PATIENCE_MS = 1000
 
@@ -28,6 +30,11 @@ export class Seat {
     bus.announceChange('members')
     return seat
   }
+
+  /** Resolves after a heartbeat that began after the call. Rejects if the seat is lost. */
+  readonly verify = coalesced(async () => {
+    if (this.vacated || !(await this.write({}))) throw new Fenced()
+  })
 
   /** Beats until the seat is lost or the signal is aborted. */
   async keep(broker: Broker): Promise<void> {

@@ -26,10 +26,10 @@ export class Taker {
     return claims.locks.hold(clientId, async () => {
       while (!claims.held.has(clientId)) {
         let claim = await claims.read(clientId)
-        if (this.isMissing(clientId, claim)) {
-          await this.hurryRepair()
+        if (!claimant?.cleanStart && this.awaitsRepair(claim)) {
+          const allPutBack = await this.hurryRepair().then(() => this.offeredStores().length === 0)
           claim = await claims.read(clientId)
-          if (this.isMissing(clientId, claim) && this.member.mirrors.holding && !claimant?.cleanStart) return MISSING
+          if (this.isMissing(clientId, claim, allPutBack)) return MISSING
         }
         const refusal = await this.attempt(clientId, claim, claimant)
         if (refusal !== undefined) return refusal
@@ -50,23 +50,33 @@ export class Taker {
     })
   }
 
-  /** Whether the client has a session in a store that has not been put back yet. */
-  private isMissing(clientId: string, { store }: Claim): boolean {
+  /** Whether the client may have a session in a store that has not been put back yet. */
+  private awaitsRepair({ store }: Claim): boolean {
     const { roster, mirrors } = this.member
     if (store !== undefined) return roster.entries.get(store)?.record.awaited === true
-    const repairing = [...roster.entries.values()].some(({ record }) => record.offered !== undefined)
-    return (mirrors.holding || repairing) && mirrors.misses(clientId)
+    return mirrors.holding || [...roster.entries.values()].some(({ record }) => record.offered !== undefined)
+  }
+
+  /** Of the sessions of a node that is away, only those with a mirror here are known. */
+  private isMissing(clientId: string, claim: Claim, allPutBack: boolean): boolean {
+    const { mirrors } = this.member
+    if (claim.store !== undefined) return this.awaitsRepair(claim)
+    return !allPutBack || (mirrors.holding && mirrors.misses(clientId))
+  }
+
+  private offeredStores(): RosterEntry[] {
+    const { roster, generation } = this.member
+    return roster.suspects(generation.id).filter(({ record }) => record.offered !== undefined)
   }
 
   /** Has the copies that are on offer put back now, without waiting for nodes that may have later ones. */
   private readonly hurryRepair = coalesced(async () => {
     const { member } = this
-    const { bus, roster, generation, signal } = member
-    const offered = (): RosterEntry[] =>
-      roster.suspects(generation.id).filter(({ record }) => record.offered !== undefined)
-    for (const { record, revision } of offered()) await Seat.take(bus, { ...record, wanted: true }, revision, signal)
+    const { bus, signal } = member
+    for (const { record, revision } of this.offeredStores())
+      await Seat.take(bus, { ...record, wanted: true }, revision, signal)
     const deadline = bus.clock.monotonic() + SILENCE_MS
-    while (offered().length > 0 && bus.clock.monotonic() < deadline) await member.pause()
+    while (this.offeredStores().length > 0 && bus.clock.monotonic() < deadline) await member.pause()
     await member.sync()
   })
 
@@ -77,8 +87,11 @@ export class Taker {
       const link = await this.linkToHolder(claim)
       const { refusal, dossier, revision = claim.revision } = (await link?.call('yield', { clientId, claimant })) ?? {}
       if (refusal !== undefined) return refusal
-      if (link === undefined || dossier === undefined) await member.claims.write(clientId, revision)
-      else {
+      if (link === undefined || dossier === undefined) {
+        // A claim that NATS has lost looks like no session. A heartbeat shows the loss.
+        if (!claimant?.cleanStart) await member.seat.verify()
+        await member.claims.write(clientId, revision)
+      } else {
         await this.move(dossier, revision, link)
         // Until the other nodes know where it is, they would send its QoS 0 messages nowhere.
         if (claimant !== undefined) await member.heard()

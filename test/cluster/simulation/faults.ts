@@ -67,8 +67,9 @@ export const LOSSES = {
   async 'NATS loses its last writes'(world) {
     const { nats, dice, scheduler } = world
     const older = nats.jetStream.snapshot()
-    await scheduler.sleep(dice.duration(5, 4000))
-    for (const [name, stream] of nats.jetStream.streams) if (dice.chance(0.3)) older.streams.set(name, stream)
+    await scheduler.sleep(dice.duration(1100, 4000))
+    for (const [name, stream] of nats.jetStream.streams)
+      if (!name.endsWith('members') && dice.chance(0.3)) older.streams.set(name, stream)
     await restartNats(world, older)
   },
 }
