@@ -24,4 +24,8 @@ export interface Passport {
   cursors: Record<string, number>
   /** The session lives on another node. This one stands in for it, and holds what that node has not taken yet. */
   mirror?: true
+  /** Ids of its latest moves. This copy began with all that the session held at each. */
+  moves?: string[]
+  /** The move for which this copy was parked or made, until it is put to use. */
+  parkedFor?: string
 }

@@ -5,6 +5,7 @@ import { Arrivals } from './arrivals.js'
 import { tokenOf } from './bus.js'
 import { drainMirror } from './luggage.js'
 import type { Member } from './member.js'
+import { endMove } from './move-history.js'
 import { Locks } from './pacing.js'
 
 const CONFIRMED_AT_ONCE = 128
@@ -147,6 +148,7 @@ export class Claims {
   private async resume(session: Session, epoch: number): Promise<void> {
     const { broker, mirrors, announcer } = this.member
     const mirror = mirrors.of(session)
+    endMove(broker, session)
     const unpark = (): void => {
       if (mirror !== undefined) mirrors.discard(mirror)
       if (session.ended) return this.tidy(session.clientId)

@@ -3,6 +3,7 @@ import { type Session, sameUser } from '../broker/session.js'
 import type { Link } from './link.js'
 import { dossierOf, pagesOf } from './luggage.js'
 import type { Member } from './member.js'
+import { beginMove } from './move-history.js'
 import type { Answer, Args, Claimant } from './protocol.js'
 
 /** A session that another member has asked for, and may yet not get. */
@@ -28,6 +29,11 @@ export class Giver {
         if (refusal !== undefined) return answer({ refusal })
         // What the client published here, and its will, must not be overtaken by what it publishes there.
         await Promise.all([broker.saved(), mirrors.flushed(), claimant && member.heard()])
+        // Without a lease, a clean client may have been let in meanwhile.
+        const late =
+          broker.sessions.get(clientId)?.connection &&
+          (await broker.turn.run(() => this.disconnect(clientId, claimant)))
+        if (late !== undefined) return answer({ refusal: late })
         const revision = claims.held.get(clientId)
         claims.held.delete(clientId)
         const session = await broker.turn.run(() => this.park(clientId, revision ?? 0))
@@ -81,6 +87,7 @@ export class Giver {
     if (session === undefined || session.connection !== undefined) return undefined
     mirrors.standIn(session, announcer.issuePassport(session), epoch)
     broker.subscriptions.setParked(session, true)
+    beginMove(broker, session, this.member.bus.clock.uuid())
     announcer.pause(session)
     return session
   }

@@ -7,6 +7,7 @@ import { readBatch } from './batch.js'
 import { type Link, LinkFailure } from './link.js'
 import { RELEASED } from './luggage.js'
 import type { Member } from './member.js'
+import { addsNothing } from './move-history.js'
 import type { Answer, Args } from './protocol.js'
 
 /** The same on every node, which a message's id is not. */
@@ -49,6 +50,7 @@ export function mergeSession(member: Member, { dossier }: Args<'merge'>, link: L
     const session = broker.sessions.get(clientId)
     if (session === undefined || !claims.held.has(clientId)) return { outcome: 'absent' }
     if (!session.stored || !sameUser(session.identity, identity)) return { outcome: 'refused' }
+    if (addsNothing(passport, session.passport)) return { outcome: 'merged' }
     const held = await countMessages(broker, session)
     for (;;) {
       const { done, bytes } = await link.call('page', { clientId })

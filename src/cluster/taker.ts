@@ -4,6 +4,7 @@ import type { Claim } from './claims.js'
 import { type Link, LinkFailure } from './link.js'
 import { unpackDossier, unpackPage } from './luggage.js'
 import type { Member } from './member.js'
+import { setMoves } from './move-history.js'
 import { coalesced } from './pacing.js'
 import type { Claimant, Dossier } from './protocol.js'
 import { type RosterEntry, SILENCE_MS } from './roster.js'
@@ -114,14 +115,17 @@ export class Taker {
 
   private async move(dossier: Dossier, revision: number, link: Link): Promise<void> {
     const { broker, claims } = this.member
-    const { clientId } = dossier.session
+    const { clientId, passport } = dossier.session
+    const moves = passport?.moves
     try {
       const session = await broker.turn.run(() => {
         const unclaimed = broker.sessions.get(clientId)
         if (unclaimed !== undefined) claims.lose(unclaimed)
-        return unpackDossier(broker, dossier)
+        const copy = unpackDossier(broker, dossier)
+        setMoves(broker, copy, undefined)
+        return copy
       })
-      const copied = await this.copyMessages(session, link).catch(() => false)
+      const copied = await this.copyMessages(session, link, moves).catch(() => false)
       const won = copied && (await claims.write(clientId, revision, session))
       if (!won) await broker.turn.run(() => broker.sessions.discard(session))
     } finally {
@@ -130,11 +134,12 @@ export class Taker {
   }
 
   /** Resolves once they are stored here. False if the session has ended. */
-  private async copyMessages(session: Session, link: Link): Promise<boolean> {
+  private async copyMessages(session: Session, link: Link, moves: string[] | undefined): Promise<boolean> {
     const { broker } = this.member
     for (;;) {
       const { done, failed, bytes } = await link.call('page', { clientId: session.clientId })
       if (bytes !== undefined) await broker.turn.run(() => session.ended || unpackPage(broker, session, bytes))
+      if (done && !failed) setMoves(broker, session, moves)
       if (done || broker.journal.pendingBytes > PENDING_BYTES) await broker.saved()
       if (done) return !failed
     }

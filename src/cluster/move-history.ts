@@ -1,0 +1,35 @@
+import type { Broker } from '../broker/broker.js'
+import type { Passport } from '../broker/peers.js'
+import type { Session } from '../broker/session.js'
+
+// While a session moves, two stores have it, and its claim says which counts. If NATS loses the claim, these marks
+// show that one copy has nothing to add to the other, so that its messages are not delivered a second time.
+
+const KEPT_MOVES = 3
+/** The marks are written with each change of the session, so they are short. */
+const ID_LENGTH = 10
+
+function mark({ sessions }: Broker, session: Session, change: Partial<Passport>): void {
+  if (session.ended || session.passport === undefined) return
+  Object.assign(session.passport, change)
+  sessions.save(session)
+}
+
+/** For the giver's copy, as it is parked. */
+export function beginMove(broker: Broker, session: Session, uuid: string): void {
+  const move = uuid.slice(-ID_LENGTH)
+  mark(broker, session, { parkedFor: move, moves: [...(session.passport?.moves ?? []), move].slice(-KEPT_MOVES) })
+}
+
+/** The taker's copy has none until it has all the messages. */
+export function setMoves(broker: Broker, session: Session, moves: string[] | undefined): void {
+  mark(broker, session, { moves })
+}
+
+export function endMove(broker: Broker, session: Session): void {
+  if (session.passport?.parkedFor !== undefined) mark(broker, session, { parkedFor: undefined })
+}
+
+export function addsNothing(copy: Passport | undefined, to: Passport | undefined): boolean {
+  return copy?.parkedFor !== undefined && copy.uid === to?.uid && to.moves?.includes(copy.parkedFor) === true
+}
