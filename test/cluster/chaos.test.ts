@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { describe, expect, onTestFailed, onTestFinished, test } from 'vitest'
-import { eventually, startServe } from '../support/hub.js'
+import { describe, expect, onTestFailed, onTestFinished, test, vi } from 'vitest'
+import { requireBroker } from '../../src/api/discovery.js'
+import { eventually, startHub, startServe } from '../support/hub.js'
 import { NATS_SERVERS, nodeConfig, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
 import { connect } from '../support/raw-client.js'
@@ -15,22 +16,34 @@ const ROUNDS = Number(process.env.CLUSTER_ROUNDS ?? 1)
 /** Longer than the others wait before they take a node over. */
 const LONG_MS = 9000
 const RECOVERY_MS = 90_000
-const TOPICS = ['load/0', 'load/1']
+const TOPICS = ['load/up/0', 'load/up/1']
 /** An address of this run's own, so that no other run takes a port while its server is down. */
 const NATS_HOST = `127.${1 + (process.pid >> 16)}.${(process.pid >> 8) & 255}.${process.pid & 255}`
 
-/** Three nodes on three NATS servers, each a process. `runs` also has those that have ended. */
-async function startCluster(program) {
+/** Three nodes on three NATS servers, each a process, with a bridge to `cloud`. `runs` also has those that have ended. */
+async function startCluster(program, cloud) {
+  const rules = (topic) => [{ topic, qos: 2 }]
+  const bridges = [{ name: 'cloud', url: cloud.url, out: rules('load/up/#'), in: rules('load/down/#') }]
   const nats = await startNats(3, [], program, NATS_HOST)
   const nodes = []
   const runs = []
   async function start(index) {
     await nodes[index]?.done
-    nodes[index] = await startServe(nodeConfig(nats, `node${index}`), { folder: nodes[index]?.folder })
+    nodes[index] = await startServe(nodeConfig(nats, `node${index}`, { bridges }), { folder: nodes[index]?.folder })
     runs.push(nodes[index])
   }
   await Promise.all([0, 1, 2].map(start))
   return { servers: nats.servers, nodes, runs, start }
+}
+
+/** The number of the node on which the bridge is connected, as that node tells it. */
+function bridgeNode({ file }) {
+  const ask = async () => {
+    const [bridge] = await (await requireBroker({ config: file })).call('bridges.list', {})
+    expect(bridge.state).toBe('connected')
+    return Number(bridge.node.at(-1))
+  }
+  return vi.waitFor(ask, { timeout: RECOVERY_MS, interval: 500 })
 }
 
 /** Each is given the number of a node or server, and resolves once all are running again. */
@@ -52,7 +65,12 @@ function harmsTo({ servers, nodes, start }, dice) {
     signal('SIGCONT')
   }
   return {
-    'kill a node for long': (index) => endNode(index, 'SIGKILL', LONG_MS),
+    "kill the bridge's node until the bridge has moved": async () => {
+      const index = await bridgeNode(nodes[0])
+      nodes[index].child.kill('SIGKILL')
+      await eventually(async () => expect(await bridgeNode(nodes[(index + 1) % 3])).not.toBe(index), RECOVERY_MS)
+      await start(index)
+    },
     'kill a node and start it at once': (index) => endNode(index, 'SIGKILL', 0),
     'stop a node and start it': (index) => endNode(index, 'SIGTERM', 0),
     'pause a node': (index) => pause((signal) => nodes[index].child.kill(signal), LONG_MS),
@@ -63,6 +81,7 @@ function harmsTo({ servers, nodes, start }, dice) {
     },
     'kill all NATS servers': () => killServers(servers),
     'wipe a NATS server': (index) => killServers([servers[index]], { wipe: true }),
+    'wipe all NATS servers': () => killServers(servers, { wipe: true }),
   }
 }
 
@@ -80,7 +99,8 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('three nodes on three o
   }, async () => {
     // The clients have their own dice, so that the harms depend on the seed alone.
     const [dice, clientDice] = [new Dice(SEED), new Dice(-SEED)]
-    const cluster = await startCluster(program)
+    const cloud = await startHub({ name: 'cloud' })
+    const cluster = await startCluster(program, cloud)
     const { nodes, runs, servers } = cluster
     const deeds = []
     const logs = () => runs.map(({ output }) => output.stderr).join('\n')
@@ -92,13 +112,21 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('three nodes on three o
     const running = () => nodes.filter(({ child }) => (child.exitCode ?? child.signalCode) === null)
     const network = socketNetwork(() => (clientDice.pick(running()) ?? nodes[0]).port)
     const subscribers = [0, 1, 2].map((index) => new RoamingSubscriber(`sub${index}`, network, 'load/#'))
+    const atCloud = socketNetwork(() => cloud.port)
+    subscribers.push(new RoamingSubscriber('cloud-sub', atCloud, 'load/#'))
+    await bridgeNode(nodes[0])
     await eventually(() => expect(subscribers.every(({ subscribed }) => subscribed)).toBe(true), RECOVERY_MS)
     const publishers = [0, 1, 2, 3].map((index) => new RoamingPublisher(`pub${index}`, network, 1 + (index % 2)))
+    const cloudPublisher = new RoamingPublisher('cloud-pub', atCloud, 2)
+    publishers.push(cloudPublisher)
     const clients = [...subscribers, ...publishers]
     const load = setInterval(() => {
       const publisher = clientDice.pick(publishers)
-      for (let burst = 1 + clientDice.below(8); burst > 0 && publisher.ready; burst--)
-        publisher.publish({ topic: clientDice.pick(TOPICS), retain: clientDice.chance(0.05) })
+      const fields = () =>
+        publisher === cloudPublisher
+          ? { topic: 'load/down/0' }
+          : { topic: clientDice.pick(TOPICS), retain: clientDice.chance(0.05) }
+      for (let burst = 1 + clientDice.below(8); burst > 0 && publisher.ready; burst--) publisher.publish(fields())
       if (clientDice.chance(0.12)) clientDice.pick(clients.filter(({ online }) => online))?.roam()
     }, 150)
     onTestFinished(() => clearInterval(load))
@@ -130,6 +158,7 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('three nodes on three o
     expectNone(lostSessions(clients))
     expectNone(subscribers.flatMap((subscriber) => outOfOrder(publishers, subscriber)))
     expectNone(subscribers.flatMap((subscriber) => repeatedAtQos2(publishers, [subscriber])))
+    expect([...cloud.broker.sessions].filter(({ clientId }) => !clientId.startsWith('cloud-'))).toHaveLength(1)
     expect(logs()).not.toContain('an error in hubctl')
   })
 })

@@ -40,7 +40,9 @@ export class Node {
     const note = (fields, message) => world.trace?.(name, message, fields)
     const log = { debug: note, info: note, warn: note, error: note }
     const platform = { clock: process, copies, connect: async () => new NatsConnection(world, this, process) }
-    const cluster = new Cluster(config.cluster, memberStore, { broker, log, store, alarms: new Alarms() }, platform)
+    const alarms = new Alarms()
+    alarms.raised.on(({ id }) => world.alarms.add(id))
+    const cluster = new Cluster(config.cluster, memberStore, { broker, log, store, alarms }, platform)
     Object.assign(this, { process, broker, cluster })
     broker.events.bug.on((error) => world.breaches.push(`an error in ${name}: ${error.stack}`))
     await restore(broker)

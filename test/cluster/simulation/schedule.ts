@@ -11,6 +11,7 @@ import { withRecycledMemory } from './recycling.js'
 import { Scheduler } from './scheduler.js'
 import { traceLine } from './trace.js'
 
+const STORE_MISSING = 'cluster_store_missing'
 const RIVAL = 'rival'
 const ignore = () => {}
 const TOPICS = ['load/0', 'load/1']
@@ -27,6 +28,7 @@ export class Schedule {
   readonly breaches = []
   /** The names of the faults that struck. */
   readonly struck = []
+  readonly alarms = new Set()
   readonly publishers = []
   private readonly subscribers = []
   private readonly group = []
@@ -212,9 +214,11 @@ export class Schedule {
 
   /** What no wait can undo. */
   private harmDone() {
-    const { publishers } = this
+    // While the only copy of a store is on a node that is away, nobody knows its sessions that have no subscription.
+    const excused = ({ lostSession, subscribed }) => lostSession && !subscribed && this.alarms.has(STORE_MISSING)
+    const publishers = this.publishers.filter((publisher) => !excused(publisher))
     return [
-      ...lostSessions(this.clients),
+      ...lostSessions(this.clients.filter((client) => !excused(client))),
       ...this.recipients.flatMap((members) => repeatedAtQos2(publishers, members)),
       ...this.subscribers.flatMap((subscriber) => outOfOrder(publishers, subscriber)),
     ]
