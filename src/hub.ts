@@ -21,7 +21,7 @@ import { SYSTEM_CLOCK } from './pacing/system-clock.js'
 import { within } from './pacing/within.js'
 import { Plugins } from './plugins/plugins.js'
 import { type LmdbStore, openStore } from './store/lmdb-store.js'
-import { joinedCluster } from './store/node-folder.js'
+import { refuseNodeFolder } from './store/node-folder.js'
 import { messageOf, UserError } from './text/user-error.js'
 import { Listeners, type TransportFault } from './transport/listeners.js'
 
@@ -53,16 +53,6 @@ export interface Service {
 
 export interface ReloadResult extends Changes {
   diagnostics: Diagnostic[]
-}
-
-/** A node's own store is empty, so a broker that started on it alone would seem to have lost everything. */
-async function requireLoneFolder(dir: string): Promise<void> {
-  const cluster = await joinedCluster(dir)
-  if (cluster === undefined) return
-  throw new UserError(
-    `The data folder ${dir} belongs to a node of the cluster "${cluster}", but the config has no cluster key`,
-    'Put the key back. To run alone, then run `hubctl cluster leave` before you remove it.',
-  )
 }
 
 /** The composition root: a running broker, with its store, listeners and all that watches it. */
@@ -145,7 +135,7 @@ export class Hub {
 
   private async startParts(memberStore: MemberStore | undefined): Promise<void> {
     const { broker, log } = this
-    if (memberStore === undefined) await requireLoneFolder(this.config.storage.dir)
+    if (memberStore === undefined) await refuseNodeFolder(this.config.storage.dir)
     logEvents(broker, log)
     this.transportFaults.on((fault) => log.warn({ ...fault }, 'connection failed'))
 

@@ -1,6 +1,6 @@
 import { Args, Flags } from '@oclif/core'
 import { backUpStore } from '../../src/store/backup.js'
-import { nodeStores } from '../../src/store/node-folder.js'
+import { membershipOf } from '../../src/store/node-folder.js'
 import { UserError } from '../../src/text/user-error.js'
 import { HubCommand } from '../../src/ui/command.js'
 import { chooseStoreFolder, storeFolderFlags } from '../../src/ui/store-folder.js'
@@ -27,7 +27,7 @@ export default class StoreBackup extends HubCommand {
   async run(): Promise<void> {
     const { args, flags } = await this.parse(StoreBackup)
     const dir = await chooseStoreFolder(flags)
-    if (nodeStores(dir).length > 0) {
+    if (await membershipOf(dir)) {
       const fix = 'Run `hubctl cluster backup DIR` while the cluster runs.'
       throw new UserError(`${dir} belongs to a node of a cluster, so it has only a part of the data`, fix)
     }

@@ -1,5 +1,6 @@
 import { Flags } from '@oclif/core'
 import { checkNodeStores, checkStore } from '../../src/store/check.js'
+import { membershipOf } from '../../src/store/node-folder.js'
 import { HubCommand } from '../../src/ui/command.js'
 import { chooseStoreFolder, storeFolderFlags } from '../../src/ui/store-folder.js'
 import { renderCheck } from '../../src/ui/store-report.js'
@@ -21,8 +22,10 @@ export default class StoreCheck extends HubCommand {
     const ok = [own, ...copies].every((report) => report.ok)
     if (flags.json) this.printJson(copies.length === 0 ? own : { ...own, ok, copies })
     else this.print([own, ...copies].map(renderCheck).join('\n\n'))
-    if (copies.length > 0)
-      this.tell("These are one node's copies, and only a part of its cluster's data. See `hubctl doctor --cluster`.")
+    if (own.ok && (copies.length > 0 || (await membershipOf(dir))))
+      this.tell(
+        "This is a node of a cluster, which has only a part of the cluster's data. See `hubctl doctor --cluster`.",
+      )
     if (!ok) process.exitCode = 1
   }
 }

@@ -10,7 +10,7 @@ import { writeSeed } from '../cluster/seed.js'
 import type { Config } from '../config/config.js'
 import { findConfigFile, loadConfig } from '../config/load.js'
 import { checkStore } from '../store/check.js'
-import { joinedCluster, nodeStores } from '../store/node-folder.js'
+import { membershipOf } from '../store/node-folder.js'
 import { Snapshot } from '../store/snapshot.js'
 import { visit } from '../store/visit.js'
 import { UserError } from '../text/user-error.js'
@@ -33,7 +33,7 @@ export interface Restored {
 
 export async function restoreCluster(choice: LocalChoice, dir: string): Promise<Restored> {
   const { config } = loadConfig(findConfigFile(choice.config ?? (await localIdentity(choice))?.configFile))
-  if (nodeStores(dir).length > 0)
+  if (await membershipOf(dir))
     throw new UserError(
       `${dir} is the data folder of a node, and no backup`,
       'Start the node on it, or name a folder from `cluster backup`.',
@@ -64,8 +64,8 @@ export async function leave(choice: LocalChoice): Promise<Left> {
     return ((await findBroker(choice)) as ApiClient).at(undefined).call('cluster.leave', {})
   const { config } = loadConfig(findConfigFile(choice.config))
   const { dir } = config.storage
-  const name = await joinedCluster(dir)
-  if (nodeStores(dir).length === 0)
+  const membership = await membershipOf(dir)
+  if (membership === undefined)
     throw new UserError(`The broker of ${dir} is in no cluster`, "Give a node's config with --config FILE.")
   if (config.cluster === undefined)
     throw new UserError(
@@ -76,7 +76,7 @@ export async function leave(choice: LocalChoice): Promise<Left> {
     ...config,
     listen: [],
     api: undefined,
-    cluster: { ...config.cluster, name: name ?? config.cluster.name },
+    cluster: { ...config.cluster, name: membership.cluster ?? config.cluster.name },
   })
 }
 

@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs'
+import { mkdirSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
 import { KIB, numbersOf, padded, park } from '../broker/support.js'
@@ -117,6 +117,16 @@ describe.skipIf(lacks('nats-server'))('joining and leaving', () => {
     node.writeConfig(config)
     expect(await hubctl(['cluster', 'leave', '--config', node.file])).toMatchObject({ code: 0, stderr: '' })
     await expectData(await startServe({ name: 'a' }, { folder: node.folder }))
+  })
+
+  it('refuses the emptied folder of an older version, but not one whose broker has run alone since', async () => {
+    const alone = await startHub()
+    mkdirSync(join(alone.folder, 'data/cluster'))
+    await expect(alone.restart()).rejects.toThrow('belongs to a node of a cluster')
+    const used = await startHub()
+    await park(used.port, 's', 't')
+    mkdirSync(join(used.folder, 'data/cluster'))
+    expect((await used.restart()).broker.sessions.size).toBe(1)
   })
 
   it('gets the data back out of a cluster whose name was a typo', async () => {
