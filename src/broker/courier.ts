@@ -170,6 +170,7 @@ export class Courier {
     if (this.session.parked) return true
     const message = backlog.read(slot, waiting)
     this.broker.noteDrop({ reason, count: 1, session: this.session, message, late: true })
+    if (reason === 'damaged') this.broker.deadLetters.noteLoss('messages lay in a damaged part of the store', 1)
     if (reason === 'not-permitted' && message !== undefined && this.session.stored && backlog.isStored(slot))
       this.broker.deadLetters.keep(this.session, message, backlog.slots.qos(slot), backlog.slots.retain(slot), reason)
     const packetId = backlog.slots.packetId(slot)

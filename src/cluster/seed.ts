@@ -1,4 +1,5 @@
-import { NO_RECIPIENT } from '../broker/dead-letters/dead-letters.js'
+import { RETAINED } from '../broker/dead-letters/dead-letters.js'
+import type { Events } from '../broker/events.js'
 import { Message } from '../broker/message.js'
 import { readRecord } from '../broker/record.js'
 import type { SavedSession } from '../broker/session.js'
@@ -18,12 +19,18 @@ export interface Seeded {
   /** The ids of the stores that running nodes will take over. */
   stores: string[]
   sessions: number
+  retainedCollisions: number
 }
 
 const messageOf = (record: Buffer): Message => readRecord(record, 0, new Message())
 
 /** Brings what a broker stored while it ran alone into the cluster, and then empties the local store. False if it was empty. */
-export async function seed(bus: Bus, local: Store, settings: BrokerSettings, signal: AbortSignal): Promise<boolean> {
+export async function seed(
+  bus: Bus,
+  local: Store,
+  broker: BrokerSettings & { events: Events },
+  signal: AbortSignal,
+): Promise<boolean> {
   const deletions: Write[] = []
   const source: Pick<Store, 'read'> = {
     async *read(table) {
@@ -33,7 +40,9 @@ export async function seed(bus: Bus, local: Store, settings: BrokerSettings, sig
       }
     },
   }
-  await writeSeed(bus, source, settings, signal)
+  const { retainedCollisions: count } = await writeSeed(bus, source, broker, signal)
+  if (count > 0)
+    broker.events.deadLettered.emit({ clientId: RETAINED.clientId, reason: 'retained-collision' }, count, undefined)
   if (deletions.length > 0) await local.commit(deletions)
   return deletions.length > 0
 }
@@ -50,6 +59,7 @@ export async function writeSeed(
 ): Promise<Seeded> {
   const { name } = settings.config
   let sessions = 0
+  let retainedCollisions = 0
   async function* sessionRows(): AsyncGenerator<Write[]> {
     for (const table of TABLES.filter((each) => each !== 'retained')) {
       for await (const rows of source.read(table)) {
@@ -65,12 +75,13 @@ export async function writeSeed(
       await inParallel(rows, RETAINED_AT_ONCE, async ({ value }) => {
         if (!(await retainIfAbsent(bus, value, signal))) losers.push(messageOf(value))
       })
+      retainedCollisions += losers.length
       yield* losers
     }
   }
   const letterRows = buildRows(settings, collisions(), ({ deadLetters, router }, message) => {
     message.id = ++router.lastId
-    deadLetters.keep(NO_RECIPIENT, message, message.qos, true, 'retained-collision')
+    deadLetters.keep(RETAINED, message, message.qos, true, 'retained-collision')
   })
   // Two stores, because each has keys of its own.
   const stores = [
@@ -78,7 +89,7 @@ export async function writeSeed(
     await addVacantStore(bus, name, sessionRows(), signal),
   ]
   bus.announceChange('retained')
-  return { stores: stores.filter((store) => store !== undefined), sessions }
+  return { stores: stores.filter((store) => store !== undefined), sessions, retainedCollisions }
 }
 
 /** Returns its id, or nothing if there were no rows. */

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs'
 import { Writable } from 'node:stream'
 import { Flags } from '@oclif/core'
 import { ApiClient } from '../api/client.js'
@@ -33,6 +34,8 @@ export interface Restored {
 
 export async function restoreCluster(choice: LocalChoice, dir: string): Promise<Restored> {
   const { config } = loadConfig(findConfigFile(choice.config ?? (await localIdentity(choice))?.configFile))
+  if (!existsSync(dir))
+    throw new UserError(`There is no folder ${dir}`, 'Name one that `cluster backup` or `store backup` made.')
   if (await membershipOf(dir))
     throw new UserError(
       `${dir} is the data folder of a node, and no backup`,

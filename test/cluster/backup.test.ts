@@ -105,6 +105,8 @@ describe.skipIf(lacks('nats-server'))('joining and leaving', () => {
     expect([await retainedAt(b, 'taken'), await retainedAt(b, 'deleted')]).toEqual(['theirs', 'ours'])
     const letters = await apiOf(a).all('dead-letters.list', {})
     expect(letters).toMatchObject([{ topic: 'taken', payload: 'ours', retain: true, reason: 'retained-collision' }])
+    expect(b.logged.join('')).toMatch(/kept as dead letters.*retained-collision/)
+    expect(await apiOf(a).call('dead-letters.delete', { client: '$retained' })).toMatchObject({ deleted: 1 })
   })
 
   it('refuses to start a node without its cluster key until it has left, and then has the data', async () => {

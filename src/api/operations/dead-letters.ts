@@ -21,8 +21,8 @@ import { type Operation, operation, streaming } from '../operation.js'
 import { NoAnswer } from '../protocol.js'
 
 export interface DeadLetterRow extends Content {
-  /** Whom it was owed to. None for a retained message. */
-  clientId?: string
+  /** Whom it was owed to. `$retained` for a retained message. */
+  clientId: string
   username?: string
   bridge?: string
   reason: DeadLetterReason
@@ -71,7 +71,7 @@ function rowOf(
   const { identity, deadLetters } = session as DeadLetterQueue
   const { clientId, bridge, reason } = deadLetters
   return {
-    clientId: clientId || undefined,
+    clientId,
     username: identity.username,
     bridge,
     reason,

@@ -19,8 +19,10 @@ export type DeadLetterQueue = Session & { readonly deadLetters: DeadLetterInfo }
 
 export const newQueueId = (): string => `\u0001dead-letters/${randomUUID()}`
 
-/** The recipient of what was owed to no session. */
-export const NO_RECIPIENT: Recipient = { clientId: '', identity: { kind: 'trusted' } }
+/** Stands for the recipient of retained messages, so that `--client` can pick them. */
+export const RETAINED: Recipient = { clientId: '$retained', identity: { kind: 'trusted' } }
+/** Of the records of losses. */
+const NO_RECIPIENT: Recipient = { clientId: '', identity: { kind: 'trusted' } }
 
 /** Gathers what belongs to one client or bridge, and keeps the order. */
 export function byRecipient<Item>(items: Item[], recipientOf: (item: Item) => Omit<Recipient, 'identity'>): Item[][] {

@@ -1,5 +1,5 @@
 import { DEAD_LETTER_REASONS } from '../../broker/dead-letters/model.js'
-import { DEAD_LETTERS_FIX } from '../monitoring/dead-letter-alarms.js'
+import { deadLettersFix } from '../monitoring/dead-letter-alarms.js'
 import { type Examination, listed, shellWord } from './findings.js'
 
 /** They are a finding for as long as they are kept, however long ago they came. */
@@ -9,11 +9,9 @@ export async function checkDeadLetters({ broker, slices, findings }: Examination
     const count = courier.queue.length
     if (count === 0) return
     findings.add('dead-letters', { count, firstAt: createdAt }, () => ({
-      summary: `Messages${clientId && ` for ${clientId}`} are kept as dead letters: ${DEAD_LETTER_REASONS[reason]}`,
+      summary: `Messages for ${clientId} are kept as dead letters: ${DEAD_LETTER_REASONS[reason]}`,
       evidence: [listed('user', [identity.username]), detail],
-      fix: clientId
-        ? DEAD_LETTERS_FIX.replace(/(?<=list|retry)`/g, () => ` --client ${shellWord(clientId)}\``)
-        : DEAD_LETTERS_FIX,
+      fix: deadLettersFix(` --client ${shellWord(clientId)}`),
     }))
   })
 }

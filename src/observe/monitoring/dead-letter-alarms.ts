@@ -6,8 +6,8 @@ export const DEAD_LETTERS_ALARM = 'dead_letters'
 const LOSS_ALARM = 'messages_lost'
 const NAMED = 3
 
-export const DEAD_LETTERS_FIX =
-  'See them with `hubctl dead-letters list`. Mend the cause and `hubctl dead-letters retry`, or export or delete them.'
+export const deadLettersFix = (flags = ''): string =>
+  `See them with \`hubctl dead-letters list${flags}\`. Mend the cause and run \`hubctl dead-letters retry${flags}\`, or export or delete them.`
 
 /** Both follow from what is stored, so they last until an operator has dealt with that. */
 export function judgeDeadLetters({ queues, count }: DeadLetters, alarms: Alarms): void {
@@ -16,15 +16,15 @@ export function judgeDeadLetters({ queues, count }: DeadLetters, alarms: Alarms)
   for (const { deadLetters, courier } of queues) {
     const { clientId, reason, detail, lost } = deadLetters
     if (reason === 'lost') losses.push(lost ? `${detail} (${lost})` : `${detail}`)
-    else if (courier.queue.length > 0) recipients.add(clientId || 'retained topics')
+    else if (courier.queue.length > 0) recipients.add(clientId)
   }
   if (count === 0) alarms.clear(DEAD_LETTERS_ALARM)
   else {
     alarms.raise(DEAD_LETTERS_ALARM, {
       severity: 'warning',
       title: 'Acknowledged messages could not be delivered',
-      summary: `${count} dead letters are kept, for ${andMore([...recipients].slice(0, NAMED), recipients.size)}`,
-      fix: DEAD_LETTERS_FIX,
+      summary: `${count === 1 ? '1 dead letter is' : `${count} dead letters are`} kept, for ${andMore([...recipients].slice(0, NAMED), recipients.size)}`,
+      fix: deadLettersFix(),
     })
   }
   if (losses.length === 0) alarms.clear(LOSS_ALARM)

@@ -21,7 +21,7 @@ export const DEAD_LETTER_COLUMNS: Column<DeadLetterRow>[] = [
 export function describeGroup({ clientId, reason, detail, count, bytes, lost, since }: DeadLetterGroup): string {
   if (reason === 'lost')
     return printable(`Lost${lost ? ` ${plural(lost, 'message')}` : ''}, first ${formatAge(since)}: ${detail}`)
-  const what = `${plural(count, 'dead letter')} (${formatBytes(bytes)})${clientId && ` for ${clientId}`}`
+  const what = `${plural(count, 'dead letter')} (${formatBytes(bytes)}) for ${clientId}`
   return printable(`${what}: ${describeReason({ reason, detail })}`)
 }
 
@@ -30,9 +30,7 @@ export function renderRetry({ clients }: RetryResult): string {
     const back = revived ? ', whose session is back with its subscriptions' : ''
     return [
       ...(retried > 0 || revived ? [`Queued ${plural(retried, 'message')} for ${clientId}${back}`] : []),
-      ...Object.entries(kept).map(
-        ([why, count]) => `Kept ${plural(count, 'dead letter')}${clientId && ` of ${clientId}`}: ${why}`,
-      ),
+      ...Object.entries(kept).map(([why, count]) => `Kept ${plural(count, 'dead letter')} of ${clientId}: ${why}`),
     ]
   })
   return lines.map(printable).join('\n') || 'There are no dead letters to retry.'
