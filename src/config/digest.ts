@@ -1,8 +1,13 @@
 import { createHash } from 'node:crypto'
-import type { Config, PermitRule } from './config.js'
+import type { BridgeRule, Config, PermitRule } from './config.js'
 
 /** What every node of a cluster must agree on: for each entry, such as `user ann`, a hash of each of its settings. */
 export type ConfigDigest = Record<string, Record<string, string>>
+
+const BRIDGE = 'bridge '
+
+/** Any node that has a bridge may run it, so those must agree, but not every node needs it. */
+export const isOptional = (entry: string): boolean => entry.startsWith(BRIDGE)
 
 /** Enough to tell two passwords apart, and far too little to find one. */
 const PASSWORD_DIGITS = 4
@@ -16,7 +21,7 @@ const hash = (value: unknown): string =>
 const hashRules = (rules: PermitRule[]): string =>
   hash([...new Set(rules.map(({ action, effect, filter }) => `${action} ${effect} ${filter}`))].sort())
 
-export function digestOf({ principals, anonymous, routes, plugins }: Config): ConfigDigest {
+export function digestOf({ principals, anonymous, routes, plugins, bridges }: Config): ConfigDigest {
   const digest: ConfigDigest = {}
   for (const { username, password, serialnumber, fingerprint, from, permissions } of principals) {
     digest[`user ${username}`] = {
@@ -31,5 +36,9 @@ export function digestOf({ principals, anonymous, routes, plugins }: Config): Co
   for (const { source, target, maxQos, retain } of routes)
     digest[`route ${source} -> ${target}`] = { qos: hash(maxQos), retain: hash(retain) }
   for (const { name } of plugins) digest[`plugin ${name}`] = {}
+  for (const bridge of bridges) {
+    const hashOf = (rules: BridgeRule[]): string => hash(rules.map(({ line, ...rule }) => rule))
+    digest[`${BRIDGE}${bridge.name}`] = { url: hash(bridge.url), out: hashOf(bridge.out), in: hashOf(bridge.in) }
+  }
   return digest
 }

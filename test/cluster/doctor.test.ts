@@ -32,6 +32,16 @@ describe.skipIf(lacks('nats-server'))('doctor --cluster', () => {
     expect(await findingsOf(a, 'config-drift')).toEqual([])
   })
 
+  it('finds a bridge whose rules differ, but not one that only some nodes have', async () => {
+    const { url } = await startHub({ name: 'far' })
+    const bridge = (name, topic) => ({ name, url, out: [{ topic }] })
+    const { a } = await startNodes(['a', 'b'], {
+      a: { bridges: [bridge('up', 'x'), bridge('own', 'z')] },
+      b: { bridges: [bridge('up', 'y')] },
+    })
+    expect(await findingsOf(a, 'config-drift')).toMatchObject([{ summary: 'The nodes differ on bridge up' }])
+  })
+
   it.each(NATS_SERVERS)('finds an old NATS, and a server that is down (%s)', { timeout: 90_000 }, async (program) => {
     const nats = await startNats(3, [], program)
     const node = await startHub(nodeConfig(nats, 'a'))

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest'
+import { openStore } from '../../src/store/lmdb-store.js'
 import { codesOf, HOUR, KIB, padded, park } from '../broker/support.js'
 import { eventually, startHub } from '../support/hub.js'
 import { connect, numbers, persistent } from '../support/raw-client.js'
@@ -75,4 +76,20 @@ test('they give their memory to new sessions', async () => {
   }
   expect(broker.deadLetters.count).toBeGreaterThan(0)
   expect(broker.deadLetters.count).toBeLessThan(36_000)
+})
+
+test('messages whose bodies a salvaged store lacks are on record as lost', async () => {
+  const first = await startHub()
+  await backlog(first.port, 's', numbers(5))
+  await first.hub.stop()
+  const store = await openStore(first.hub.config.storage.dir)
+  const bodies = []
+  for await (const rows of store.read('bodies')) bodies.push(...rows.map(({ key }) => ({ table: 'bodies', key })))
+  await store.commit(bodies)
+  await store.close()
+  const { port, hub } = await first.restart()
+  await connect(port, persistent('s', OLD))
+  await eventually(() =>
+    expect(hub.monitor.alarms.list()).toMatchObject([{ id: 'messages_lost', summary: expect.stringContaining('(5)') }]),
+  )
 })

@@ -1,5 +1,5 @@
 import type { NatsHealth } from '../../cluster/nats.js'
-import type { ConfigDigest } from '../../config/digest.js'
+import { type ConfigDigest, isOptional } from '../../config/digest.js'
 import { type Findings, listed } from './findings.js'
 
 /** From here on NATS has `sync_interval`, and replays a purge by subject correctly. */
@@ -14,11 +14,11 @@ export interface NodeFacts {
 
 /** A session can move to any node, and a route runs only on the publisher's, so all nodes need the same entries. */
 export function checkDrift(findings: Findings, nodes: NodeFacts[]): void {
-  const fix = 'Give every node the same principals, routes and plugins, and run `hubctl reload` on each.'
+  const fix = 'Give every node the same principals, routes, plugins and bridge rules, and run `hubctl reload` on each.'
   const namesOf = (some: NodeFacts[]): string[] => some.map(({ node }) => node)
   for (const entry of new Set(nodes.flatMap(({ config }) => Object.keys(config)))) {
     const having = nodes.filter(({ config }) => entry in config)
-    const lacking = nodes.filter(({ config }) => !(entry in config))
+    const lacking = isOptional(entry) ? [] : nodes.filter(({ config }) => !(entry in config))
     const valuesOf = (setting: string): string[] => [...new Set(having.map(({ config }) => config[entry][setting]))]
     const differing = Object.keys(having[0].config[entry]).filter((setting) => valuesOf(setting).length > 1)
     if (lacking.length === 0 && differing.length === 0) continue
