@@ -1,50 +1,65 @@
-const WIDE = /[\p{Emoji_Presentation}\p{sc=Han}\p{sc=Hangul}\u3000-\u30ff\uff01-\uff60]/u
-const ZERO_WIDTH = /[\p{Mn}\p{Me}\p{Cf}]/u
+import { createRequire } from 'node:module'
+import { Lately } from '../pacing/lately.js'
+
 const ESCAPE = 0x1b
-const SHORTEST_COLOUR = '\u001b[1m'
-const COLOUR_END = 0x6d
+/** The one-column symbols that hubctl itself draws. */
+export const OWN_SYMBOLS = '…·×›→←↑↓↳⇒⇐✓✗∅≈●○▲▾▸─│├└╭╮╰╯━┄▁▂▃▄▅▆▇█'
+/** A character with whatever attaches to it: marks, skin tones, joined emoji, Hangul vowels, the other half of a flag. */
+const CLUSTER =
+  /(?:\p{RI}{2}|.)(?:\u200d\p{Extended_Pictographic}|[\p{M}\p{Cf}\p{Emoji_Modifier}\u1160-\u11ff]){0,32}/suy
 
-/** Asking the patterns about every box corner of a busy trace would take most of its time. */
-const known = new Map<number, number>()
+// string-width takes 50 ms to load and microseconds for each character, so it is loaded on first use and cached.
+let stringWidth: ((text: string) => number) | undefined
+const clusterWidths = new Lately<string, number>()
+/** By UTF-16 unit, the widths of characters that never attach to the one before. 0 for all others, and until measured. */
+const unitWidths = new Uint8Array(0x10000).fill(1, 0, 0x80)
+for (const symbol of OWN_SYMBOLS) unitWidths[symbol.charCodeAt(0)] = 1
 
-function columnsOf(code: number): number {
-  if (code < 0x80) return 1
-  let columns = known.get(code)
-  if (columns === undefined) {
-    const character = String.fromCodePoint(code)
-    columns = ZERO_WIDTH.test(character) ? 0 : WIDE.test(character) ? 2 : 1
-    known.set(code, columns)
-  }
-  return columns
+function clusterAt(text: string, start: number): string {
+  CLUSTER.lastIndex = start
+  return (CLUSTER.exec(text) as RegExpExecArray)[0]
 }
 
-/** The columns that printable text, coloured or not, takes on a terminal. */
-export function widthOf(text: string): number {
-  let width = 0
-  for (let at = 0; at < text.length; at++) {
-    const unit = text.charCodeAt(at)
-    if (unit === ESCAPE) {
-      at += SHORTEST_COLOUR.length - 1
-      while (at < text.length && text.charCodeAt(at) !== COLOUR_END) at++
-    } else if (unit < 0x80) width++
-    else {
-      const code = text.codePointAt(at) as number
-      width += columnsOf(code)
-      if (code > 0xffff) at++
-    }
-  }
+function clusterWidth(cluster: string): number {
+  const known = (cluster.length === 1 && unitWidths[cluster.charCodeAt(0)]) || clusterWidths.get(cluster)
+  if (known !== undefined) return known
+  stringWidth ??= createRequire(import.meta.url)('string-width').default as (text: string) => number
+  const width = stringWidth(cluster)
+  if (cluster.length === 1 && !/\p{Surrogate}/u.test(cluster) && clusterAt(` ${cluster}`, 0) === ' ')
+    unitWidths[cluster.charCodeAt(0)] = width
+  // Copied, because a slice would keep the whole text in memory.
+  clusterWidths.set([...cluster].join(''), width)
   return width
 }
 
-/** For text with no colour. */
-export function cutTo(text: string, width: number): string {
-  if (widthOf(text) <= width) return text
+/** The longest start of the text that fits in `maxWidth` columns: where it ends, and how wide it is. */
+export function measure(text: string, maxWidth = 2 ** 30 - 1): { end: number; width: number } {
   let end = 0
-  for (let used = 0; end < text.length; ) {
-    const code = text.codePointAt(end) as number
-    used += columnsOf(code)
-    if (used >= width) break
-    end += code > 0xffff ? 2 : 1
+  let width = 0
+  while (end < text.length) {
+    const unit = text.charCodeAt(end)
+    if (unit === ESCAPE) {
+      end = text.indexOf('m', end) + 1 || text.length
+      continue
+    }
+    let length = 1
+    let columns = unitWidths[unit]
+    if (columns === 0 || (end + 1 < text.length && unitWidths[text.charCodeAt(end + 1)] === 0)) {
+      const cluster = clusterAt(text, end)
+      length = cluster.length
+      columns = clusterWidth(cluster)
+    }
+    if (width + columns > maxWidth) break
+    end += length
+    width += columns
   }
-  return `${text.slice(0, end)}…`
+  return { end, width }
+}
+
+/** The columns that printable text, coloured or not, takes on a terminal. */
+export const widthOf = (text: string): number => measure(text).width
+
+/** Shortens text that has no colour codes to `width` columns, ending it with an ellipsis. */
+export function cutTo(text: string, width: number): string {
+  return measure(text, width).end === text.length ? text : `${text.slice(0, measure(text, width - 1).end)}…`
 }

@@ -1,6 +1,6 @@
 import { stripVTControlCharacters } from 'node:util'
 import chalk from 'chalk'
-import { widthOf } from '../width.js'
+import { measure, widthOf } from '../width.js'
 import { wrap } from '../wrap.js'
 
 // These take printable text, which chalk may have painted.
@@ -27,13 +27,10 @@ function slice(text: string, from: number, to: number): string {
   let column = 0
   const parts = text.split(COLOUR_CODE).map((part, index) => {
     if (index % 2 === 1) return part
-    let kept = ''
-    for (const character of part) {
-      column += widthOf(character)
-      if (column > to) break
-      if (column > from) kept += character
-    }
-    return kept
+    const start = from > 0 ? measure(part, from - column).end : 0
+    const { end } = measure(part, to - column)
+    column += widthOf(part)
+    return part.slice(start, end)
   })
   return parts.join('')
 }
