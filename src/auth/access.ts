@@ -3,7 +3,7 @@ import type { Topic } from '../topics/topic.js'
 
 export interface Verdict {
   allowed: boolean
-  /** The permit or deny that decided. None if nothing matched, or if the broker has no principals. */
+  /** The permit or deny that decided. Unset if nothing matched, or if the broker has no principals. */
   rule?: PermitRule
   /** If nothing matched: the permit that came closest. */
   nearest?: PermitRule
@@ -16,11 +16,11 @@ export interface Permits {
   mayPublish(topic: Topic): boolean
   mayReceive(topic: Topic): boolean
   explainPublish(topic: Topic): Verdict
-  /** `partly`: the filter overlaps a deny, so each message must pass `mayReceive`. */
+  /** If `partly` is set, the filter overlaps a deny, so each message must also pass `mayReceive`. */
   judgeFilter(filter: string): Verdict & { partly: boolean }
 }
 
-/** What a transport knows about the other end. */
+/** What a transport knows about the client's end of a connection. */
 export interface Peer {
   address: string
   port: number
@@ -28,9 +28,9 @@ export interface Peer {
   listener: string
   /** Whether the listener is bound to a loopback address. */
   loopback: boolean
-  /** The Origin of a web page that is neither ours nor listed in `origins`. */
+  /** The Origin header of an untrusted web page: one that is neither local nor listed in `origins`. */
   foreignOrigin?: string
-  /** The client's own certificate, only if `certificate.ca` vouches for it. */
+  /** The client's own certificate. Set only if it was verified against `certificate.ca`. */
   certificate?: { commonName?: string; serialNumber: string; fingerprint256: string }
 }
 
@@ -43,16 +43,19 @@ export interface Credentials {
 
 /** Who a client is. It is stored with its session, and its permits are looked up again after a reload or restart. */
 export interface Identity {
-  /** `open`: let in on loopback because no principals are configured. `trusted`: a part of the broker, such as a bridge. */
+  /**
+   * `open`: accepted on loopback because no principals are configured. `trusted`: a part of the broker, such as a
+   * bridge.
+   */
   kind: 'principal' | 'anonymous' | 'open' | 'trusted' | 'plugin'
   username?: string
-  /** The plugin that let it in, and what that allowed it: a principal's permits, or else these rules. */
+  /** The plugin that accepted the login. It granted either the permits of `principal`, or `rules`. */
   plugin?: string
   principal?: string
   rules?: PermitRule[]
 }
 
-/** Stands for a plugin's name where the hooks are those of a program that embeds the broker. */
+/** Used as the plugin name for the hooks of a program that embeds the broker. */
 export const EMBEDDER = '(program)'
 
 export type Login =
@@ -62,10 +65,16 @@ export type Login =
 
 /** The access rules of one config. */
 export interface Access {
-  /** Returns a promise only where it has to wait: for a slow hash, or to slow a guesser. `gone` says the client left. */
+  /**
+   * Returns a promise only if it must wait, for a slow hash or for the delay after failed logins. `gone` returns true
+   * once the client has disconnected.
+   */
   login(credentials: Credentials, gone: () => boolean): Login | Promise<Login>
-  /** Nothing, if this config no longer lets that identity in. */
+  /** Undefined if this config no longer accepts that identity. */
   permitsOf(identity: Identity, clientId: string): Permits | undefined
-  /** Why a client that logged in under `previous` must log in again: its password, certificate or address range changed. */
+  /**
+   * Why a client that logged in under `previous` must log in again, if it must: its password, certificate or address
+   * range changed.
+   */
   revoked(identity: Identity, peer: Peer, previous: Access): string | undefined
 }

@@ -22,10 +22,10 @@ export function parseRange(range: string): { address: string; bits: number; fami
   return { address, bits, family: version === 4 ? 'ipv4' : 'ipv6' }
 }
 
-/** A test for a `from` list. An empty list admits every address. */
+/** Builds the check for a `from` list. An empty list accepts every address. */
 export function rangeTest(ranges: string[]): (address: string) => boolean {
   if (ranges.length === 0) return () => true
-  // One list would let ::/0 admit IPv4 addresses too.
+  // One list for each family, because in a shared list ::/0 would match IPv4 addresses too.
   const lists = { ipv4: new BlockList(), ipv6: new BlockList() }
   for (const { address, bits, family } of ranges.map(parseRange)) lists[family].addSubnet(address, bits, family)
   return (reported) => {

@@ -4,7 +4,7 @@ import type { Peer } from './access.js'
 
 type Certificate = NonNullable<Peer['certificate']>
 
-/** In decimal, which is how OpenEdge has it. Hex needs `0x` or colons, since `1000` could be either. */
+/** Returns the number in decimal, as OpenEdge writes it. Hex needs `0x` or colons, since `1000` could be either. */
 export function parseSerialNumber(text: string): string {
   if (/^(\d{1,80}|0x[\da-f]{1,64})$/i.test(text)) return BigInt(text).toString()
   if (/^[\da-f]{2}(:[\da-f]{2}){1,31}$/i.test(text)) return BigInt(`0x${text.replaceAll(':', '')}`).toString()
@@ -18,19 +18,19 @@ export function parseFingerprint(text: string): string {
   throw new UserError('is not a SHA-256 fingerprint', 'Take it from `openssl x509 -noout -fingerprint -sha256`.')
 }
 
-/** What a certificate must show to be this principal. */
+/** What a certificate must have to log in as this principal, such as `serial 42` or `CN sensor`. */
 export function claimOf({ username, serialnumber, fingerprint }: PrincipalConfig): string {
   if (fingerprint)
     return serialnumber ? `fingerprint ${fingerprint} with serial ${serialnumber}` : `fingerprint ${fingerprint}`
   return serialnumber ? `serial ${serialnumber}` : `CN ${username}`
 }
 
-/** What a certificate shows, the most exact first. */
+/** Every claim that a certificate satisfies, the most specific first. */
 export function claimsOf({ commonName, serialNumber, fingerprint256 }: Certificate): string[] {
   const fingerprint = `fingerprint ${bareHex(fingerprint256)}`
-  // A negative serial number, which some authorities have issued, names nobody.
+  // A negative serial number, which some authorities have issued, matches no principal.
   const serial = `serial ${/^[\da-f]+$/i.test(serialNumber) ? BigInt(`0x${serialNumber}`) : 'none'}`
   const claims = [`${fingerprint} with ${serial}`, fingerprint, serial]
-  // Node gives a list for a subject with several common names, and that names nobody either.
+  // Node gives a list for a subject with several common names. Such a subject matches no principal by CN.
   return typeof commonName === 'string' ? [...claims, `CN ${commonName}`] : claims
 }

@@ -2,7 +2,7 @@ import { createHmac, randomBytes } from 'node:crypto'
 import { matches, type StoredPassword } from './password.js'
 
 export const MAX_WAITING = 16_384
-/** Different slow checks that one address may have waiting. */
+/** How many different slow checks one address may have waiting. */
 export const MAX_CHECKS_AN_ADDRESS = 1024
 const MAX_REMEMBERED = 100_000
 
@@ -16,20 +16,20 @@ interface Check {
 }
 
 /**
- * Checks passwords and tokens for a server. Slow hashes run one at a time, which leaves the rest of the thread pool to
- * the disk. Addresses take turns, equal checks share one run, and a password that matched is not derived again.
+ * Checks passwords and tokens for a server. Slow hashes run one at a time, which leaves the rest of the thread pool for
+ * disk I/O. Addresses are served round-robin, identical checks share one run, and a password that matched is cached.
  */
 export class PasswordChecker {
   private readonly secret = randomBytes(32)
-  /** Keyed digests of hash and password, which tell nothing to whoever times a look-up. */
+  /** The hash and password pairs that matched, as keyed digests, so that the timing of a look-up reveals nothing. */
   private readonly matched = new Set<string>()
   private readonly pending = new Map<string, Check>()
-  /** By address, the next to be served first. */
+  /** The waiting checks of each address. The first address is served next. */
   private readonly queues = new Map<string, Check[]>()
   private waiting = 0
   private running = false
 
-  /** `gone` says that nobody wants the answer any more. */
+  /** `gone` returns true once the caller no longer needs the answer. */
   check(
     stored: StoredPassword,
     password: Buffer,
@@ -61,7 +61,7 @@ export class PasswordChecker {
 
   private async drain(): Promise<void> {
     this.running = true
-    // A Map's iterator also visits what is added meanwhile, so an address that is put back has another turn.
+    // A Map's iterator also visits entries added during the loop, so an address that is put back is served again.
     for (const [address, queue] of this.queues) {
       const [check] = queue
       const result = check.waiters.every(({ gone }) => gone()) ? 'busy' : await this.run(check)
@@ -79,7 +79,7 @@ export class PasswordChecker {
     try {
       if (!(await matches(stored, password))) return false
     } catch {
-      // Only a lack of memory fails a hash that parsed.
+      // A hash that parsed can fail only for lack of memory.
       return 'busy'
     }
     if (this.matched.size >= MAX_REMEMBERED) this.matched.clear()

@@ -6,7 +6,7 @@ import { UserError } from '../text/user-error.js'
 const MAX_PASSWORD_BYTES = 65_535
 const NEWLINE = 0x0a
 
-/** From the argument, else a hidden prompt, else the first line of standard input. */
+/** Takes the password from the argument, else from a hidden prompt, else from the first line of standard input. */
 export async function obtainPassword(argument: string | undefined, confirm: boolean): Promise<Buffer> {
   const password = Buffer.from(argument ?? (await (process.stdin.isTTY ? prompt(confirm) : firstLine())))
   if (password.length === 0) {

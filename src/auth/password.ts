@@ -8,13 +8,13 @@ export type Algorithm = (typeof ALGORITHMS)[number]
 const SCRYPT_COST = { ln: 15, r: 8, p: 1 }
 const MAX_SCRYPT_BYTES = 256 * 2 ** 20
 const MAX_PBKDF2_ROUNDS = 2_000_000
-/** About as long as one PBKDF2 round takes, in scrypt's units. */
+/** Roughly how long one PBKDF2 round takes, in scrypt's units of cost. */
 const PBKDF2_ROUND_COST = 2
 
 const SHA256 = /^[\da-f]{64}$/i
 const SCRYPT = /^\$scrypt\$ln=(\d\d?),r=(\d\d?),p=(\d\d?)\$([A-Za-z\d+/]{11,86})\$([A-Za-z\d+/]{43})$/
 const MOSQUITTO = /^\$(?:6|7\$(\d{1,9}))\$([A-Za-z\d+/]{16,86}={0,2})\$([A-Za-z\d+/]{86}==)$/
-/** What is left of a hash that was cut, padded, mistyped or expanded by a shell, and hashes of other programs. */
+/** Matches a hash that was truncated, padded, mistyped or expanded by a shell, and hashes that other programs made. */
 const LIKE_A_HASH = [
   /^\s*\$([\w-]+\$|scrypt)/i,
   /r=\d+,p=\d+/,
@@ -29,7 +29,7 @@ const PASTE_IT =
 export interface StoredPassword {
   text: string
   kind: 'plain' | 'sha256' | 'mosquitto' | 'scrypt'
-  /** 0 if `derive` is instant. Otherwise it runs on the thread pool, and this compares its work with others'. */
+  /** The relative work of `derive`. At 0 it is synchronous; otherwise it runs on the thread pool. */
   cost: number
   expected: Buffer
   derive(password: Buffer): Buffer | Promise<Buffer>
@@ -51,7 +51,7 @@ export async function hashPassword(password: string | Buffer, algorithm: Algorit
   return `$scrypt$ln=${ln},r=${r},p=${p}$${unpadded(salt)}$${unpadded(hash)}`
 }
 
-/** Throws a UserError for a damaged hash, which must never pass for a plain-text password. */
+/** Throws a UserError for a damaged hash, which must never be accepted as a plain-text password. */
 export function parsePassword(text: string): StoredPassword {
   const hash = knownHash(text)
   if (hash) return hash
@@ -61,7 +61,7 @@ export function parsePassword(text: string): StoredPassword {
   return { text, kind: 'plain', cost: 0, expected: sha256(text), derive: sha256 }
 }
 
-/** `parsePassword`, where plain text will not do. */
+/** Like `parsePassword`, but refuses plain text. */
 export function parseHash(text: string): StoredPassword {
   const hash = knownHash(text)
   if (!hash) throw new UserError('the hash is damaged, or of a kind that hubctl cannot check', PASTE_IT)
@@ -98,7 +98,10 @@ function parseMosquitto(text: string): StoredPassword | undefined {
   return { ...stored, cost: rounds * PBKDF2_ROUND_COST, derive }
 }
 
-/** In constant time, and at once for a fast hash. An empty password never matches. Servers use `PasswordChecker`. */
+/**
+ * Compares in constant time, and synchronously for a fast hash. An empty password never matches. Servers use
+ * `PasswordChecker`.
+ */
 export function matches(stored: StoredPassword, password: Buffer): boolean | Promise<boolean> {
   const compare = (derived: Buffer): boolean => timingSafeEqual(derived, stored.expected) && password.length > 0
   const derived = stored.derive(password)

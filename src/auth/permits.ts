@@ -9,7 +9,7 @@ const SYS_IS_OURS: Verdict = { allowed: false, why: 'only the broker publishes u
 
 export const underSys = (topic: Topic): boolean => topic.reserved && topic.levelIs(0, '$SYS')
 
-/** Every topic, and reading `$SYS`. */
+/** Allows every topic, except publishing under `$SYS`. */
 export class Unrestricted implements Permits {
   private readonly verdict: Verdict
 
@@ -68,7 +68,7 @@ export class RuleSet {
     this.sub = new ActionRules('sub', rules)
   }
 
-  /** `%u` stands for the name of `user`, who may have borrowed these rules. */
+  /** `%u` is the name of `user`. That is not the rules' owner when a plugin grants a client a principal's permits. */
   permitsFor(clientId: string | undefined, user: { username?: string } = this): Permits {
     return new ClientPermits(this, new Names(clientId, user.username))
   }

@@ -8,12 +8,12 @@ const MAX_COMPARED = 32
 
 export const isPlaceholder = (level: string): boolean => level === '%c' || level === '%u'
 
-/** The filter for any client at all: `+` for each placeholder. */
+/** Replaces each placeholder with `+`, which gives a filter that covers every client. */
 export function unbound(filter: string): string {
   return filter.includes('%') ? filter.replace(/(?<=^|\/)%[cu](?=\/|$)/g, '+') : filter
 }
 
-/** What `%c` and `%u` stand for. A name that is not exactly one level stands for nothing. */
+/** The values of `%c` and `%u` for one client. A name that is not a valid single topic level leaves its value unset. */
 export class Names {
   readonly clientId: string | undefined
   readonly username: string | undefined
@@ -27,14 +27,17 @@ export class Names {
     this.userKey = this.username && levelKey(this.username)
   }
 
-  /** A placeholder that stands for nothing fails closed: its permit matches nothing, and its deny any level. */
+  /**
+   * The rule's filter with the values filled in. An unset value fails closed: a permit matches nothing, and a deny
+   * matches any level.
+   */
   bind({ filter, effect }: PermitRule): string | undefined {
     if (!filter.includes('%')) return filter
     const levels = filter.split('/')
     for (const [index, level] of levels.entries()) {
       if (!isPlaceholder(level)) continue
       const name = level === '%c' ? this.clientId : this.username
-      // As with a wildcard, a placeholder never reaches the $ topics.
+      // Like a wildcard, a placeholder never matches a first level that starts with $.
       if (name === undefined ? effect === 'permit' : index === 0 && name.startsWith('$')) return undefined
       levels[index] = name ?? '+'
     }
@@ -49,9 +52,12 @@ interface Entry {
   placeholders: { level: number; client: boolean }[]
 }
 
-/** The permits, or the denies, of one action. All clients of a user share it: names are compared after the match. */
+/**
+ * The permits, or the denies, of one action. All clients of a user share the index, so placeholders are compared after
+ * the trie match.
+ */
 export class RuleIndex {
-  /** Whether a `#` among the rules decides every topic outside `$`. */
+  /** Whether the rules include `#`, which matches every topic that does not start with `$`. */
   readonly everything: boolean
   private readonly trie = new Trie<Entry[]>()
   private readonly found: Entry[][] = []
@@ -86,7 +92,10 @@ export class RuleIndex {
     return searchFilters(this.trie, filter, relation, (entries) => entries.find(holds))?.rule
   }
 
-  /** The rule that agrees with most of a topic or filter. Every denied message may ask, so only a few are compared. */
+  /**
+   * The rule most similar to a topic or filter. This may run for every denied message, so only a few rules are
+   * compared.
+   */
   nearest(subject: string, names: Names): PermitRule | undefined {
     const levels = subject.split('/')
     let node = this.trie.root
@@ -109,7 +118,7 @@ export class RuleIndex {
   }
 }
 
-/** One for each level that agrees, and a part of one for a level that starts alike. */
+/** Scores 1 for each equal level, and a fraction for a wildcard or a level with a common prefix. */
 export function likeness(filter: string[], subject: string[]): number {
   let score = 0
   for (const [index, level] of filter.slice(0, subject.length).entries()) {

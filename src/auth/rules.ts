@@ -26,39 +26,46 @@ const BUSY: Login = { refused: 'busy', why: 'too many logins are waiting for the
 
 type Eventually<Value> = Value | Promise<Value>
 
-/** Someone who may publish to a topic. */
+/** A user who may publish to a topic. */
 export interface Publisher {
   identity: Identity
-  /** If the permit holds `%c`: the client id that it takes. */
+  /** The client id that the user must have, if the permit contains `%c`. */
   clientId?: string
   verdict: Verdict
 }
 
-/** `Access`, and what can be asked of it without a login. */
+/** `Access`, plus the queries that need no login. */
 export interface AccessRules extends Access {
-  /** A principal's permits. With no name, those of a client without credentials. Nothing if there is no such user. */
+  /**
+   * A principal's permits or, with no name, those of a client without credentials. Undefined if there is no such user.
+   */
   permitsOfUser(username: string | undefined, clientId: string): Permits | undefined
-  /** Yields undefined for each user who may not, so that the caller can pace a long search. */
+  /** Yields undefined for each user who may not publish, so that the caller can pause a long search. */
   publishersOf(topic: Topic): Iterable<Publisher | undefined>
-  /** For a topic that nobody may publish to. Yields the best answer so far after each user, to be paced likewise. */
+  /**
+   * Explains why nobody may publish to a topic. Yields the best answer so far after each user, so that the caller can
+   * pause.
+   */
   whyNoPublisher(topic: Topic): Iterable<string>
 }
 
-/** On a reload, pass the `previous` rules: checked passwords and counts of failures carry over. */
+/**
+ * On a reload, pass the `previous` rules, which keeps the cache of checked passwords and the counts of failed logins.
+ */
 export function createAccess(config: Config, previous?: Access): AccessRules {
   const access = new ConfiguredAccess(config, previous)
   for (const principal of config.principals) access.add(principal)
   return access
 }
 
-/** `createAccess`, while the broker goes on serving. */
+/** Like `createAccess`, but yields to the event loop so that the broker keeps serving. */
 export async function createAccessInSlices(config: Config, previous: Access): Promise<AccessRules> {
   const access = new ConfiguredAccess(config, previous)
   await new Slices().each(config.principals, (principal) => access.add(principal))
   return access
 }
 
-/** A principal, or `anonymous`. Most of 10,000 may never connect, so nothing is compiled until it is needed. */
+/** A principal, or `anonymous`. A config may have thousands that never connect, so rules are compiled at first use. */
 class Account {
   private rules: RuleSet | undefined
   private inRange: ((address: string) => boolean) | undefined
@@ -66,7 +73,7 @@ class Account {
   constructor(
     readonly config: { username?: string; permissions: PermitRule[]; from: string[] },
     readonly password?: StoredPassword,
-    /** For a certificate principal. */
+    /** What the certificate must have, for a principal that logs in with one. */
     readonly claim?: string,
   ) {}
 
@@ -80,7 +87,7 @@ class Account {
     return this.rules.permitsFor(clientId, user)
   }
 
-  /** Why this peer cannot be this user, whatever password it has. */
+  /** Why this peer cannot log in as this user, whatever password it gives. */
   barred(peer: Peer): string | undefined {
     const name = this.config.username ?? 'anonymous'
     if (peer.foreignOrigin !== undefined && !this.password) return foreign(peer)
@@ -103,8 +110,9 @@ function accountOf(principal: PrincipalConfig): Account {
   return new Account(principal, parsePassword(principal.password))
 }
 
-// A browser sends its client certificate for any page, so that counts for no more than anonymous access.
-const foreign = (peer: Peer): string => `a web page from ${peer.foreignOrigin} needs a password, or a place in origins`
+// A browser sends its client certificate on behalf of any page, so a certificate does not identify a foreign page.
+const foreign = (peer: Peer): string =>
+  `a web page from ${peer.foreignOrigin} needs a password, or must be listed in origins`
 
 function after<Value, Result>(
   value: Eventually<Value>,
@@ -119,13 +127,15 @@ class ConfiguredAccess implements AccessRules {
   private readonly anonymous: Account | undefined
   private readonly open: boolean
   private readonly plugins: string[]
-  /** The slowest hash in use. Every failure takes as long as it does, so that timing tells no user names. */
+  /**
+   * The slowest hash in use. Every failed login takes as long as this one, so that timing does not reveal user names.
+   */
   private slowest = parsePassword('')
   private readonly checker: PasswordChecker
   private readonly throttle: Throttle
   private delayed = 0
 
-  /** Each of the config's principals must be added before it is used. */
+  /** Call `add` for each of the config's principals before use. */
   constructor(config: Config, before: Access | undefined) {
     const previous = before instanceof ConfiguredAccess ? before : undefined
     this.checker = previous?.checker ?? new PasswordChecker()
@@ -150,7 +160,8 @@ class ConfiguredAccess implements AccessRules {
     const attempt = { username, password: Buffer.from(password ?? ''), peer }
     const delay = this.throttle.delayFor(peer.address)
     if (delay === 0) return this.loginWithPassword(attempt, gone)
-    // The right password waits too: a guesser who hung up on every slow answer would otherwise lose no time.
+    // The right password is delayed too. Otherwise an attacker could take any slow answer as a failure and hang up
+    // early.
     if (this.delayed >= MAX_WAITING) return BUSY
     this.delayed++
     return sleep(delay, undefined, { ref: false }).then(() => {
@@ -257,7 +268,7 @@ class ConfiguredAccess implements AccessRules {
   }
 }
 
-/** Tries an id that is no level of any topic, then each level of this one as the id. */
+/** Tries a client id that matches no topic level, then each level of this topic as the client id. */
 function publisherIn(account: Account, topic: Topic): Publisher | undefined {
   const usesNames = account.config.permissions.some(({ filter }) => filter.split('/').some(isPlaceholder))
   for (const clientId of [undefined, ...(usesNames ? topic.toString().split('/') : [])]) {

@@ -6,7 +6,7 @@ export const MAX_DELAY_MS = 2000
 export const FORGET_AFTER_MS = 60_000
 const FIRST_DELAY_MS = 125
 
-/** Counts failed logins by address, and says how long the next attempt from there must wait. */
+/** Counts failed logins by address, and computes how long the next attempt from an address must wait. */
 export class Throttle {
   private readonly failures = new Lately<string, { count: number; last: number }>()
 

@@ -2,7 +2,7 @@ import { Slices } from '../pacing/slices.js'
 import type { Config } from './config.js'
 
 export interface Changes {
-  /** What now holds, in words. */
+  /** A description of each change that has taken effect. */
   changed: string[]
   /** Keys whose new values wait for a restart. */
   needsRestart: string[]
@@ -28,7 +28,9 @@ const SECTIONS = [
   'shutdown',
 ] as const
 
-/** The config to run on after a reload, which keeps what only a restart can change, and how it differs. */
+/**
+ * Returns the config to run after a reload, and what changed. Settings that need a restart keep their running values.
+ */
 export async function applyChanges(running: Config, wanted: Config): Promise<Changes & { config: Config }> {
   const { name, listen, cluster } = running
   const api = running.api && { listen: running.api.listen, tokens: wanted.api?.tokens ?? [] }

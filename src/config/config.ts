@@ -4,7 +4,7 @@ export const DEFAULT_SESSION_EXPIRY = 30 * 86_400_000
 
 /** A config that passed every check, with its defaults filled in. Durations are in ms, sizes in bytes, paths absolute. */
 export interface Config {
-  /** The file it came from, if any. */
+  /** The file that the config was read from, if any. */
   file?: string
   name: string
   listen: ListenerConfig[]
@@ -18,7 +18,7 @@ export interface Config {
   sessions: SessionsConfig
   limits: LimitsConfig
   storage: StorageConfig
-  /** 0 turns the periodic topics off. */
+  /** An `interval` of 0 turns the periodic topics off. */
   sys: { interval: number; logs: boolean }
   api?: { listen: string; tokens: string[] }
   plugins: PluginConfig[]
@@ -76,9 +76,9 @@ export interface RouteConfig {
 }
 
 export interface SessionsConfig {
-  /** `sessions.expiry`: the life of an offline 3.1 or 3.1.1 session. */
+  /** `sessions.expiry`: how long an offline 3.1 or 3.1.1 session is kept. */
   expiry: number
-  /** Whether the config sets it. What the default expiry ends is kept as dead letters. */
+  /** Whether the config sets `expiry`. If not, the backlog of an expired session is kept as dead letters. */
   expiryChosen: boolean
   /** `sessions.keepalive.max` */
   maxKeepalive?: number
@@ -99,15 +99,15 @@ export interface LimitsConfig {
   packetSize: number
   /** `limits.connections` */
   connections: number
-  /** `limits.sessions`: those that outlive their connections. */
+  /** `limits.sessions`: how many sessions may outlive their connections. */
   sessions: number
   /** `limits.subscriptions`, of one session. */
   subscriptions: number
   /** `limits.unreleased`: one session's QoS 2 messages awaiting PUBREL, and our Receive Maximum. */
   unreleased: number
-  /** `limits.state`: the memory for all that is kept for clients, apart from messages on their way. */
+  /** `limits.state`: the memory for everything that is kept for clients, except messages in transit. */
   state: number
-  /** No key: the most state that a start can load without running out of heap. */
+  /** Computed, with no config key: the most state that the broker can load at start without running out of heap. */
   loadable: number
   /** `limits.retained`: the part of `state` for retained messages. */
   retained: number

@@ -42,10 +42,10 @@ export class ConfigError extends UserError {
   }
 }
 
-/** Finds where a value, or with `part: 'key'` its key, is written. */
+/** Finds the position in the file of a value or, with `part: 'key'`, of its key. */
 export type Locate = (path: KeyPath, part?: 'key') => Position | undefined
 
-/** Gathers the findings of every check. */
+/** Collects the diagnostics of every check. */
 export class Report {
   readonly diagnostics: Diagnostic[] = []
   locate: Locate = () => undefined
@@ -62,7 +62,7 @@ export class Report {
     this.add('warning', path, message, fix, this.locate(path))
   }
 
-  /** The work's result. If it throws a UserError, that is an error at this path. */
+  /** Returns the work's result. If the work throws a UserError, reports that as an error at this path. */
   attempt<Result>(path: KeyPath, work: () => Result): Result | undefined {
     try {
       return work()
@@ -81,7 +81,7 @@ export class Report {
     if (severity === 'error') this.markFailed(path)
   }
 
-  /** From now on, findings about this key are about the flag of the same name. */
+  /** Reports later diagnostics for this key against the command-line flag of the same name. */
   replaceWithFlag(key: string): void {
     this.flags.add(key)
   }
@@ -94,7 +94,10 @@ export class Report {
     for (let length = 0; length <= path.length; length++) this.failedPaths.add(keyOf(path.slice(0, length)))
   }
 
-  /** Whether there is an error at or under this path. What has an error is left out, so its absence proves nothing. */
+  /**
+   * Whether there is an error at or under this path. An invalid value is left out of the settings, so check this before
+   * reporting it as missing.
+   */
   failed(...path: KeyPath): boolean {
     return this.failedPaths.has(keyOf(path))
   }

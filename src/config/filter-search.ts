@@ -3,8 +3,8 @@ import type { Trie, TrieNode } from '../topics/trie.js'
 export type Relation = 'covers' | 'overlaps'
 
 /**
- * Offers `pick` the values of a trie whose filters may cover, or overlap, another filter, and gives its first answer.
- * This only narrows the field, so that `covers` or `overlaps` need not be asked about every filter.
+ * Calls `pick` for the values of a trie whose filters may cover, or overlap, `filter`, and returns its first result.
+ * This only narrows the candidates: `pick` must still test each with `covers` or `overlaps`.
  */
 export function searchFilters<Value, Found>(
   trie: Trie<Value>,

@@ -11,15 +11,15 @@ export interface Question {
   overrides: Overrides | undefined
 }
 
-/** The long lists come serialized, in parts. There is no config if it has errors. */
+/** The worker's reply. Long lists are serialized in parts. `config` is unset if the file has errors. */
 export interface Answer {
   config?: { rest: Omit<Config, 'principals' | 'routes'>; principals: Uint8Array[]; routes: Uint8Array[] }
   diagnostics: Uint8Array[]
 }
 
-/** `loadConfig` for a reload. Parsing and checking a large file takes seconds, so another thread does it. */
+/** `loadConfig` for a reload. Parsing and checking a large file takes seconds, so it runs in a worker thread. */
 export async function loadInBackground(question: Question): Promise<LoadedConfig> {
-  // Named in package.json, since a thread needs the built file even where this one runs from source.
+  // Resolved through package.json, because a worker needs the built file even when this module runs from source.
   const script = createRequire(import.meta.url).resolve('#load-worker')
   // The options of a program that embeds the broker, such as --import, are not meant for this thread.
   const worker = new Worker(script, { workerData: { question, execArgv: process.execArgv }, execArgv: [] })

@@ -6,7 +6,7 @@ import type { Answer, Question } from './load-in-background.js'
 
 const ITEMS_A_PART = 200
 
-/** One large value would be decoded in one piece, while clients wait. */
+/** Splits a list, because deserializing one large value would block the main thread. */
 function inParts(items: unknown[]): Uint8Array[] {
   const count = Math.ceil(items.length / ITEMS_A_PART)
   return Array.from({ length: count }, (_, part) =>

@@ -32,7 +32,10 @@ export interface LoadedConfig {
   diagnostics: Diagnostic[]
 }
 
-/** The file that a flag names, else `./hubctl.yml` if there is one. To pass over `hubctl.yaml` would let anyone in. */
+/**
+ * The file that the flag names, else `./hubctl.yml` or `./hubctl.yaml`. Overlooking a config would start a broker that
+ * is open to anyone.
+ */
 export function findConfigFile(flag?: string): string | undefined {
   return flag ?? [DEFAULT_CONFIG_FILE, 'hubctl.yaml'].find((file) => existsSync(file))
 }
@@ -43,7 +46,7 @@ export function loadConfig(file: string | undefined, overrides: Overrides = {}, 
   let source: string
   try {
     source = readTextFile(file)
-    // Applying it would take every user's permits, and with them their queued messages.
+    // Applying an empty config would remove every user's permits, and with them their queued messages.
     if (reloading && source.trim() === '') {
       throw new UserError(`${file} is empty`, 'If it is being written, reload again. A pipe can be read only once.')
     }
@@ -55,7 +58,10 @@ export function loadConfig(file: string | undefined, overrides: Overrides = {}, 
   return { config: { ...config, file: resolve(file) }, diagnostics }
 }
 
-/** What `loadConfig` finds, without throwing. With `strict`, a warning makes the config invalid too. */
+/**
+ * Like `loadConfig`, but returns the diagnostics instead of throwing. With `strict`, a warning makes the config invalid
+ * too.
+ */
 export function diagnoseConfig(file: string, strict = false): Validation {
   try {
     const { diagnostics } = loadConfig(file)
@@ -66,7 +72,7 @@ export function diagnoseConfig(file: string, strict = false): Validation {
   }
 }
 
-/** `loadConfig`, for text that is already read. `file` names it in the diagnostics. */
+/** Like `loadConfig`, for text that has already been read. `file` is its name in the diagnostics. */
 export function parseConfig(source: string, file: string, overrides: Overrides = {}): LoadedConfig {
   const report = new Report(file)
   const input = readYaml(source, report)
@@ -74,7 +80,7 @@ export function parseConfig(source: string, file: string, overrides: Overrides =
   return check(input, report, overrides)
 }
 
-/** A config from an object with the keys of a file, which gets the same checks. */
+/** Builds a config from an object with the same keys as a file, and runs the same checks. */
 export function configFrom(input: ConfigInput): Config {
   return check(input, new Report(), {}).config
 }

@@ -2,20 +2,20 @@ import { totalmem } from 'node:os'
 import { getHeapStatistics } from 'node:v8'
 
 const MIB = 1024 * 1024
-/** The heap that a broker needs before it holds anything for clients: its code, and a full history. */
+/** The heap that a broker needs before it holds anything for clients: its code and a full history. */
 const OWN_HEAP = 64 * MIB
 const BARE_HEAP = 32 * MIB
-/** Past this, V8 spends its time collecting garbage, and soon gives up. */
+/** Above this share of the heap, V8 spends its time collecting garbage, and soon aborts. */
 const FULLEST_HEAP = 0.9
 const LEAST = 8 * MIB
-/** V8's own figure includes the young generation, which holds nothing for long. */
+/** V8's heap limit includes the young generation, which cannot hold long-lived state. */
 const OLD_GENERATION_SHARE = 0.84
 
 /** What the process may use, in bytes. */
 export interface Machine {
   /** Node aborts when live objects outgrow this. */
   heap: number
-  /** Of the machine, or of the container if that has less. */
+  /** The machine's memory, or the container's limit if that is lower. */
   memory: number
 }
 
@@ -28,7 +28,7 @@ export function thisMachine(): Machine {
   }
 }
 
-/** The heap in which a start can just load that much state. */
+/** The smallest heap in which the broker can load that much state at start. */
 export const heapToLoad = (state: number): number => (state + BARE_HEAP) / FULLEST_HEAP
 
 export interface MemoryLimits {

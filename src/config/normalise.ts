@@ -12,7 +12,10 @@ type LineOf = (...path: KeyPath) => number | undefined
 
 const DAY_MS = 86_400_000
 
-/** Turns the keys as they are written into the shape that the broker uses. The holes in lists are kept. */
+/**
+ * Converts the settings as written into the `Config` that the broker uses. Lists keep the holes that invalid items
+ * left.
+ */
 export function normalise(settings: Settings, locate: Locate): Config {
   const { name, certificate, anonymous, api, message, sessions, storage, logger, status, metrics } = settings
   const lineOf: LineOf = (...path) => locate(path)?.line
@@ -70,7 +73,7 @@ export interface WrittenRule {
   path: KeyPath
 }
 
-/** Each filter of a principal or of `anonymous`, with its own path. */
+/** Lists each filter of a principal or of `anonymous`, with its key path. */
 export function writtenRules({ permissions }: Pick<Principal, 'permissions'>, owner: KeyPath): WrittenRule[] {
   const written: WrittenRule[] = []
   permissions.forEach((permission, index) => {

@@ -2,7 +2,9 @@ import { createPrivateKey, type KeyObject, X509Certificate } from 'node:crypto'
 import { UserError } from '../text/user-error.js'
 import { readTextFile } from './text-file.js'
 
-/** OpenSSL passes over a block that is indented, and stops at a blank line within one. */
+/**
+ * Removes indentation and blank lines, because OpenSSL skips an indented block, and stops at a blank line within one.
+ */
 export function readPem(path: string): string {
   const lines = readTextFile(path).split(/[\r\n]/)
   return lines.flatMap((line) => (line.trim() === '' ? [] : `${line.trim()}\n`)).join('')

@@ -14,14 +14,17 @@ export function unwrap(schema: z.ZodTypeAny): z.ZodTypeAny {
   return schema instanceof z.ZodOptional || schema instanceof z.ZodDefault ? unwrap(schema._def.innerType) : schema
 }
 
-/** Reports all that breaks the schema, and gives what does not, so that the other checks can run in the same pass. */
+/** Reports every schema violation and returns the valid parts, so that the other checks can run in the same pass. */
 export function readSettings(input: unknown, report: Report): Settings {
   const written = isMapping(input) ? Object.fromEntries(Object.entries(input).filter(counts)) : input
   noteIgnored(configSchema, written, [], report)
   return read(configSchema, written, [], report) ?? configSchema.parse({})
 }
 
-/** An `x-` key only holds anchors, and a section whose lines are all commented out is as good as absent. */
+/**
+ * Whether a top-level key is read. An `x-` key only holds YAML anchors, and a section whose lines are all commented out
+ * counts as absent.
+ */
 function counts([key, value]: [string, unknown]): boolean {
   return !key.startsWith('x-') && !(value === null && key !== 'anonymous' && Object.hasOwn(configSchema.shape, key))
 }
@@ -35,7 +38,7 @@ function noteIgnored(schema: z.ZodTypeAny, value: unknown, path: KeyPath, report
   }
 }
 
-/** zod gives nothing of a value with an error in it, so one that fails is read again part by part. */
+/** zod returns no data for a value with any error in it, so a value that fails is read again part by part. */
 function read<Schema extends z.ZodTypeAny>(
   schema: Schema,
   value: unknown,
@@ -43,7 +46,7 @@ function read<Schema extends z.ZodTypeAny>(
   report: Report,
 ): z.output<Schema> | undefined {
   const inner = unwrap(schema)
-  // The root and the lists, which may be long, are taken apart at once, so that no item is parsed more than twice.
+  // The root and lists, which may be long, are always read part by part, so that no item is parsed more than twice.
   if (inner instanceof z.ZodArray && Array.isArray(value) && value.length > 0) {
     const items: unknown[] = []
     for (const [index, item] of value.entries()) {
@@ -103,7 +106,7 @@ function reportUnknown(
   const position = report.locate([...path, key], 'key')
   const [word] = key.split(/[:=]/)
   const meant = suggestKey(word, known)
-  // In braces, `password:secret` and the end of `password: sec,ret` are keys without a value.
+  // Inside braces, YAML reads `password:secret`, and the `ret` of `password: sec,ret`, as keys without a value.
   if (word !== key || (value === null && !meant)) {
     const fix = 'Write key: value, with the space, and put a value that holds a comma in single quotes.'
     report.add('error', path, 'has text that is not one of its keys', fix, position)

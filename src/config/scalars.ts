@@ -9,7 +9,7 @@ export interface Form {
   json: Record<string, unknown>
 }
 
-/** By the innermost schema of each scalar. */
+/** The form of each scalar, keyed by its innermost schema. */
 export const FORMS = new WeakMap<z.ZodTypeAny, Form>()
 
 export type Scalar<Input, Output> = z.ZodEffects<z.ZodType<Input>, Output, Input>
@@ -44,7 +44,7 @@ export function wrongKind(value: unknown, expected: string): UserError {
   return new UserError(`must be ${expected}, not ${found}`, fixes[expected] ?? 'Write key: value, with the space.')
 }
 
-/** Text that is not empty, called `name` in the docs. */
+/** Non-empty text. `name` is what the docs call its type. */
 export function textOf<Output>(name: string, read: (text: string) => Output): Scalar<string, Output> {
   return scalar({ name, json: { type: 'string', minLength: 1 } }, (text) => {
     if (text === '') throw new UserError('is empty', 'Give it a value, or remove it.')
@@ -73,7 +73,7 @@ function readWholeNumber(value: string): number {
   return Number(value.replaceAll('_', ''))
 }
 
-/** With `zero`, 0 is let through whatever the range: it turns something off, or asks for the default. */
+/** With `zero`, 0 is accepted even outside the range: it turns something off, or selects the default. */
 export interface Range {
   min: string
   max: string

@@ -5,7 +5,7 @@ import * as value from './values.js'
 /** A timer cannot wait longer than 2^31 ms. */
 const TIMER = { min: '1ms', max: '24d' }
 const BYTES = { min: '1KiB', max: '1PiB' }
-/** OpenEdge reads 0 as "not set", so its keys still do. */
+/** OpenEdge reads 0 as "not set", so the keys that came from it do too. */
 const UNSET = { zero: true } as const
 
 /** Keys that OpenEdge read and that have no counterpart here. Each one's description says why. */
@@ -20,7 +20,7 @@ function ignored(why: string): z.ZodUnknown {
 const keys = z.strictObject
 type Section<Shape extends z.ZodRawShape> = z.ZodDefault<z.ZodObject<Shape, 'strict'>>
 
-/** Keys that may all be left out, and then so may the section. */
+/** A section whose keys are all optional, so that the section itself is optional too. */
 function section<Shape extends z.ZodRawShape>(shape: Shape): Section<Shape> {
   const schema = keys(shape)
   return schema.default({} as never)
@@ -38,7 +38,7 @@ const from = z
   .array(value.addressRange)
   .min(1)
   .optional()
-  .describe('The addresses and CIDR ranges that it may connect from. Any, if left out.')
+  .describe('The addresses and CIDR ranges that the client may connect from. Any, if left out.')
 
 const permissions = list(
   keys({
@@ -46,20 +46,22 @@ const permissions = list(
     permit: list(value.permitFilter, 'What is allowed. A level `%c` is the client id, and `%u` the user name.'),
     deny: list(value.permitFilter, 'What is refused, even if a permit matches.'),
   }),
-  'What it may do. Whatever is not permitted is denied.',
+  'What the client may do. Whatever is not permitted is denied.',
 )
 
 const principal = keys({
-  username: value.mqttName.describe('The name it logs in with.'),
+  username: value.mqttName.describe('The user name to log in with.'),
   password: value.password
     .optional()
-    .describe('A hash from `hubctl hash-password` or `mosquitto_passwd`. Without one, it logs in by certificate.'),
+    .describe(
+      'A hash from `hubctl hash-password` or `mosquitto_passwd`. Without one, the user logs in by certificate.',
+    ),
   serialnumber: value.serialNumber
     .optional()
-    .describe("Its certificate's serial number, in decimal or as `0x` and hex, to go by in place of the CN."),
+    .describe("The certificate's serial number, in decimal or as `0x` and hex, to match instead of the CN."),
   fingerprint: value.fingerprint
     .optional()
-    .describe("Its certificate's SHA-256 fingerprint, to go by in place of the CN."),
+    .describe("The certificate's SHA-256 fingerprint, to match instead of the CN."),
   from,
   permissions,
 })
@@ -81,48 +83,50 @@ const clientCertificate = keys({
     .optional()
     .describe("The authorities to trust, in place of Node's own list and `NODE_EXTRA_CA_CERTS`."),
   cert: value.path.optional().describe('A client certificate to present.'),
-  key: value.path.optional().describe('Its private key.'),
+  key: value.path.optional().describe('The private key of `cert`.'),
 }).optional()
 
 const bridgeRule = keys({
-  topic: value.filter.describe('The messages to carry.'),
-  prefix: value.prefix.default('').describe('Put before the topic on the side where it arrives.'),
+  topic: value.filter.describe('The messages to forward.'),
+  prefix: value.prefix.default('').describe('Added to the front of the topic on the receiving broker.'),
   target: value.bridgeTopic
     .optional()
-    .describe('Its topic on that side, in place of a prefix. `{1}` is what the first wildcard matched.'),
-  qos: qos.default(1).describe('The highest QoS to carry them at.'),
+    .describe('The topic on the receiving broker, instead of a prefix. `{1}` is what the first wildcard matched.'),
+  qos: qos.default(1).describe('The highest QoS to forward at.'),
 })
 
 const bridge = keys({
-  name: value.name.describe('Its name in commands and traces.'),
+  name: value.name.describe('The name of the bridge in commands and traces.'),
   url: value.bridgeUrl.describe('The other broker, with any scheme that `listen` takes.'),
-  protocol: value.protocol.default('5.0').describe('The MQTT version to speak.'),
+  protocol: value.protocol.default('5.0').describe('The MQTT version to use.'),
   bridgeMode: flag.default(true).describe('Whether to ask a 3.1.1 broker to keep retain flags and send no echoes.'),
   clientId: value.mqttName
     .optional()
-    .describe('Its id there. By default a unique one, which is stored with its backlog.'),
-  cleanSession: flag.default(false).describe('Whether the other broker keeps nothing for it while the link is down.'),
-  username: value.mqttName.optional().describe('Its user name there.'),
-  password: text.optional().describe('Its password there, as plain text.'),
+    .describe('The client id at the other broker. By default a unique one, which is stored with the backlog.'),
+  cleanSession: flag
+    .default(false)
+    .describe('Whether the other broker discards the session when the bridge disconnects.'),
+  username: value.mqttName.optional().describe('The user name at the other broker.'),
+  password: text.optional().describe('The password at the other broker, as plain text.'),
   certificate: clientCertificate,
   alpn: value.alpn.optional().describe('The protocol name to offer in the TLS handshake.'),
-  keepalive: duration({ min: '1s', max: '65535s' }).default('60s').describe('How long the link may be silent.'),
+  keepalive: duration({ min: '1s', max: '65535s' }).default('60s').describe('The MQTT keepalive interval.'),
   rate: whole(1).optional().describe('The most messages to send in a second. No limit if left out.'),
   status: keys({
-    topic: value.bridgeTopic.describe('Where the other broker shows whether the link is up.'),
-    online: text.default('online').describe('Published when the link comes up.'),
-    offline: text.default('offline').describe("The link's will."),
+    topic: value.bridgeTopic.describe('The topic on the other broker that shows whether the bridge is connected.'),
+    online: text.default('online').describe('Published when the bridge connects.'),
+    offline: text.default('offline').describe('Published, as the will, when the bridge disconnects.'),
     retain: flag.default(true).describe('Whether both are retained.'),
   }).optional(),
-  out: list(bridgeRule, 'What goes from here to there.'),
-  in: list(bridgeRule, 'What comes from there to here.'),
+  out: list(bridgeRule, 'The messages to send to the other broker.'),
+  in: list(bridgeRule, 'The messages to receive from the other broker.'),
 })
 
 const cluster = keys({
   name: value.name.describe('Nodes with the same cluster name and NATS servers form one broker.'),
   nats: z.array(value.natsUrl).min(1).describe('The NATS servers, which need JetStream.'),
   username: text.optional().describe('The NATS user.'),
-  password: text.optional().describe('Its password, as plain text.'),
+  password: text.optional().describe('The NATS password, as plain text.'),
   token: text.optional().describe('A NATS token.'),
   credentials: value.path.optional().describe('A NATS `.creds` file.'),
   certificate: clientCertificate,
@@ -133,7 +137,7 @@ const sessions = section({
   expiry: duration({ min: '1ms', max: '36500d' })
     .optional()
     .describe(
-      'How long an offline 3.1 or 3.1.1 session is kept. A 5.0 client names its own. Unset: 30d, after which its backlog is kept as dead letters.',
+      'How long an offline 3.1 or 3.1.1 session is kept. A 5.0 client sets its own. Unset: 30d, after which its backlog is kept as dead letters.',
     ),
   keepalive: section({
     max: duration({ min: '1s', max: '65535s' }).optional().describe('The longest keepalive. No cap if left out.'),
@@ -142,8 +146,8 @@ const sessions = section({
     qos0: flag.default(false).describe('Whether QoS 0 messages are kept for an offline session.'),
     priorities: list(
       keys({
-        topic: value.filter.describe('The messages that it applies to.'),
-        priority: whole(0, 255).describe('From 0, which all others have, to 255.'),
+        topic: value.filter.describe('The messages that get this priority.'),
+        priority: whole(0, 255).describe('From 0 to 255. Other messages have 0.'),
       }),
       'Messages with a higher priority leave a queue first.',
     ),
@@ -154,7 +158,7 @@ const limits = section({
   connections: whole(1).default(100_000).describe('Open connections.'),
   sessions: whole(1).default(1_000_000).describe('Sessions that outlive their connections.'),
   subscriptions: whole(1).default(200_000).describe('Subscriptions of one session.'),
-  unreleased: whole(1, 65_535).default(32_768).describe("One session's QoS 2 messages that await release."),
+  unreleased: whole(1, 65_535).default(32_768).describe("One session's QoS 2 messages that await PUBREL."),
   state: size(BYTES)
     .optional()
     .describe(
@@ -163,10 +167,12 @@ const limits = section({
   retained: size(BYTES)
     .optional()
     .describe('The memory for retained messages. By default half of `state`, up to 1GiB.'),
-  queue: size(BYTES).optional().describe('What may wait in memory for one client. 64MiB, or less on a small machine.'),
+  queue: size(BYTES)
+    .optional()
+    .describe('The memory for messages that wait for one client. 64MiB, or less on a small machine.'),
   memory: size(BYTES)
     .optional()
-    .describe('What may wait in memory for and from all clients. 512MiB, or less on a small machine.'),
+    .describe('The memory for all waiting input and output together. 512MiB, or less on a small machine.'),
   rate: whole(1).optional().describe('Publishes a second from one client. No limit if left out.'),
 })
 
@@ -217,7 +223,7 @@ const message = section({
 
 const logger = section({
   path: value.path.optional().describe('The log file. Without one, the log goes to the console.'),
-  level: oneOf('debug', 'info', 'warn', 'error').default('info').describe('The least that is logged.'),
+  level: oneOf('debug', 'info', 'warn', 'error').default('info').describe('The lowest level that is logged.'),
   format: oneOf('text', 'json').default('text').describe('Readable lines, or one JSON object a line.'),
   console: flag.default(false).describe('Whether to log to the console as well as to the file.'),
   age: section({ max: whole(0).default(LOG_DEFAULTS.days).describe('Days to keep a rotated file.') }),
@@ -227,7 +233,10 @@ const logger = section({
 
 const statusInterval = duration({ ...TIMER, ...UNSET })
 
-/** The one description of a config: it checks files, and the JSON Schema and the key reference are made from it. */
+/**
+ * The single definition of the config. It validates files, and the JSON Schema and the key reference are generated from
+ * it.
+ */
 export const configSchema = keys({
   name: value.name.default('hubctl').describe("The broker's name in `$SYS`, in a cluster and for its data folder."),
   listen: z
@@ -237,19 +246,19 @@ export const configSchema = keys({
   certificate: keys({
     ca: value.path.optional().describe('The only authorities whose client certificates are trusted.'),
     cert: value.path.optional().describe('The certificate of every TLS listener, followed by its chain.'),
-    key: value.path.optional().describe('Its private key, without a passphrase.'),
-    insecure: ignored('It never had one on a server.'),
+    key: value.path.optional().describe('The private key of `cert`, without a passphrase.'),
+    insecure: ignored('It never applied to a server.'),
   }).optional(),
   origins: list(value.origin, 'Web pages that may connect without a password.'),
   principals: list(principal, 'Who may log in.'),
-  anonymous: keys({ from, permissions }).optional().describe('Lets in clients that give no user name.'),
+  anonymous: keys({ from, permissions }).optional().describe('Accepts clients that give no user name.'),
   subscriptions: list(route, 'Routes, which copy messages from one topic to another.'),
   sessions,
   limits,
   message,
   storage: section({
     dir: value.path.optional().describe("The data folder. By default `hubctl/NAME` in the user's data folder."),
-    max: size(BYTES).default('8GiB').describe('The most that is stored.'),
+    max: size(BYTES).default('8GiB').describe('The limit on stored data.'),
     overflow: oneOf('refuse', 'drop-oldest').default('refuse').describe('What to do when the store is full.'),
   }),
   sys: section({
@@ -267,13 +276,13 @@ export const configSchema = keys({
   plugins: list(
     keys({
       module: text.describe("The path of an ES module, or a package's name."),
-      name: value.name.optional().describe("Its name in commands and traces. By default the file's."),
-      options: z.record(z.unknown()).default({}).describe('Handed to the plugin.'),
+      name: value.name.optional().describe("The plugin's name in commands and traces. By default the file's name."),
+      options: z.record(z.unknown()).default({}).describe('Passed to the plugin.'),
     }),
     'Modules to load at start.',
   ),
   hooks: section({ timeout: duration(TIMER).default('5s').describe('How long an asynchronous hook may take.') }),
-  bridges: list(bridge, 'Links to other MQTT brokers.'),
+  bridges: list(bridge, 'Connections to other MQTT brokers.'),
   cluster: cluster.optional().describe('Joins this broker to others.'),
   logger,
   status: section({
@@ -303,5 +312,7 @@ export const configSchema = keys({
 /** A config as it is written. */
 export type ConfigInput = z.input<typeof configSchema>
 
-/** What the schema makes of it. Where an item had an error its list has a hole, so indexes still match the file. */
+/**
+ * A config after schema validation. An invalid item leaves a hole in its list, so that indexes still match the file.
+ */
 export type Settings = z.output<typeof configSchema>

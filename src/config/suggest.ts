@@ -1,4 +1,4 @@
-/** Insertions, deletions, changes and swaps of neighbours. */
+/** Counts insertions, deletions, substitutions and swaps of adjacent characters. */
 export function editDistance(one: string, other: string): number {
   const rows = [Array.from({ length: other.length + 1 }, (_, column) => column)]
   for (let i = 1; i <= one.length; i++) {

@@ -14,7 +14,8 @@ export function systemCause(error: unknown): string {
 export function readTextFile(file: string): string {
   let bytes: Buffer
   try {
-    // It may be a pipe, and a plain stat of one keeps Node 20's module loader from following symlinks.
+    // The file may be a pipe. After a stat of a pipe without `bigint`, Node 20's module loader stops following
+    // symlinks.
     if (statSync(file, { bigint: true }).size > MAX_FILE_MIB * 2 ** 20)
       throw new Error(`it is larger than ${MAX_FILE_MIB} MiB`)
     bytes = readFileSync(file)

@@ -52,7 +52,7 @@ export const withoutQuery = (url: string): string => url.replace(/\?.*/s, '')
 
 export const isEncrypted = ({ transport }: ListenerConfig): boolean => transport === 'tls' || transport === 'wss'
 
-/** In the form that a browser sends. */
+/** Returns the origin in the form that a browser sends. */
 export function parseOrigin(text: string): string {
   const url = URL.canParse(text) ? new URL(text) : undefined
   if (!url?.host || url.host.includes('*') || url.pathname.length > 1) {

@@ -10,7 +10,7 @@ import { topicFault } from '../topics/topic.js'
 import { type Scalar, scalar, textOf } from './scalars.js'
 import { parseEndpoint, parseListener, parseOrigin } from './urls.js'
 
-/** Text that is kept as written, once `check` has not thrown. */
+/** Text that is kept as written. `check` throws if it is invalid. */
 function checked(name: string, check: (text: string) => unknown): Scalar<string, string> {
   return textOf(name, (text) => {
     check(text)

@@ -14,7 +14,7 @@ import {
 import type { KeyPath, Position, Report, Severity } from './diagnostic.js'
 
 const MAX_DEPTH = 64
-/** How many values aliases may add to those that are written out. Long text counts as several. */
+/** How many values aliases may add to those written in the file. A long text counts as several values. */
 const MAX_ALIASED_VALUES = 1_000_000
 const CHARACTERS_A_VALUE = 64
 const ENVIRONMENT_VARIABLE = /\{\{ ?\.(\w+) ?\}\}/g
@@ -27,11 +27,11 @@ interface Node {
   offset: number
   keyOffset?: number
   children?: Map<string | number, Node>
-  /** Its values, with every alias written out. */
+  /** How many values the node holds, with every alias expanded. */
   weight: number
 }
 
-/** Reads a config's YAML and teaches `report` where its values are. Gives nothing if it cannot be read at all. */
+/** Parses a config's YAML, and sets `report.locate` to find values in it. Returns undefined after a syntax error. */
 export function readYaml(source: string, report: Report): unknown {
   const reader = new YamlReader(source, report)
   try {
@@ -43,7 +43,10 @@ export function readYaml(source: string, report: Report): unknown {
   }
 }
 
-/** js-yaml's own constructor keeps no positions and loses the spelling of numbers, so values are built from its events. */
+/**
+ * Builds values from js-yaml's events, because its own constructor keeps no positions and loses how numbers were
+ * written.
+ */
 class YamlReader {
   private events: Event[] = []
   private next = 0
@@ -67,7 +70,7 @@ class YamlReader {
     const [root, second] = documents.filter(({ value }) => value !== null)
     if (second) this.say('error', second.offset, 'a second YAML document starts here', 'Remove the --- line above it.')
     if (!root) {
-      // As a failed copy or a full disk leaves it.
+      // A failed copy or a full disk can leave an empty file.
       this.say('warning', 0, 'the file has no settings, so any client on this machine may do anything', ADD_SETTINGS)
       return {}
     }
@@ -113,7 +116,9 @@ class YamlReader {
     this.report.add(severity, [], message, fix, this.position(offset))
   }
 
-  /** `near` places a value that is not written. `typed` is set inside a plugin's options, which have no schema. */
+  /**
+   * `near` is the position to use for an empty value. `typed` is set inside a plugin's options, which have no schema.
+   */
   private node(near: number, typed: boolean): Node {
     const event = this.events[this.next++] as ScalarEvent | SequenceEvent | MappingEvent | AliasEvent
     if (event.type === EVENT_ID.ALIAS) return this.alias(event)
@@ -147,7 +152,7 @@ class YamlReader {
     }
     let value: unknown = text
     if (event.style === SCALAR_STYLE.PLAIN && event.tagStart < 0) {
-      // Elsewhere the schema says what is a number, so that a password such as 000123 keeps its spelling.
+      // Elsewhere the schema decides what is a number, so that a password such as 000123 keeps its zeros.
       if (typed) value = CORE_SCHEMA.resolveImplicitScalarTag(text).value
       else if (/^(|~|null|Null|NULL)$/.test(text)) value = null
     }

@@ -1,8 +1,8 @@
 export const NO_BYTES: Buffer = Buffer.alloc(0)
 
-/** Up to this length a loop over words beats the call into the runtime. */
+/** Up to this length, a loop over 32-bit words is faster than a native call. */
 const SHORT_COPY = 256
-/** Larger buffers are not kept alive for the sake of their view. */
+/** Views of larger buffers are not cached, because the cache would keep those buffers alive. */
 const MAX_VIEWED = 8 * 1024 * 1024
 
 const viewed = [NO_BYTES, NO_BYTES, NO_BYTES, NO_BYTES]
@@ -13,7 +13,9 @@ function newView(bytes: Buffer): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.length)
 }
 
-/** A view that reads a word at a time. The fast path works in a few long-lived buffers, whose views are kept. */
+/**
+ * A DataView, for reading four bytes at a time. The fast path uses a few long-lived buffers, so their views are cached.
+ */
 export function viewOf(bytes: Buffer): DataView {
   for (let index = 0; index < 4; index++) if (viewed[index] === bytes) return views[index]
   return addView(bytes)
@@ -42,7 +44,7 @@ export function copyBytes(
   else {
     const view = sourceView ?? viewOf(source)
     if (length <= SHORT_COPY) copyWords(view, start, viewOf(target), at, length)
-    // Half the time of Buffer's `copy`, which asks the runtime for the ArrayBuffer.
+    // Twice as fast as Buffer's `copy`, which makes a native call to get the ArrayBuffer.
     else target.set(new Uint8Array(view.buffer, view.byteOffset + start, length), at)
   }
   return at + length

@@ -9,7 +9,7 @@ import { Property, PropertyBlock, WILL } from './properties.js'
 import { Reason, reasonText } from './reasons.js'
 import { nameFault } from './utf8.js'
 
-// CONNECT, DISCONNECT and acknowledgements: first the checks that mqtt-packet lacks, on the raw bytes, then mqtt-packet.
+// Reads CONNECT, DISCONNECT and acknowledgements. The checks that mqtt-packet lacks run first, on the raw bytes.
 
 const block = new PropertyBlock()
 const PUBLISH_ACK_REASONS = [0x00, 0x10, 0x80, 0x83, 0x87, 0x90, 0x91, 0x97, 0x99]
@@ -17,7 +17,7 @@ const RELEASE_REASONS = [0x00, 0x92]
 
 let library: typeof MqttPacket | undefined
 
-/** Loaded at first use, because a broker with no clients, as in `route-test --offline`, needs none of it. */
+/** Loaded at first use, because a broker with no clients, as in `route-test --offline`, does not need it. */
 function mqttPacket(): typeof MqttPacket {
   if (library !== undefined) return library
   library = createRequire(import.meta.url)('mqtt-packet') as typeof MqttPacket
@@ -38,7 +38,7 @@ function decode<Decoded extends Packet>(frame: Frame, version: Version): Decoded
     decoded = packet
   })
   parser.on('error', (error: Error) => frame.fail('packet', `is invalid: ${error.message}`, undefined, frame.start))
-  // A copy, because passwords and payloads alias what is parsed.
+  // Parse a copy, because the decoded password and payload are views of the input, which is reused.
   parser.parse(Buffer.from(frame.bytes.subarray(frame.start, frame.end)))
   return decoded as Decoded
 }
@@ -48,7 +48,7 @@ function checkName(frame: Frame, field: string): void {
   if (fault !== undefined) frame.fail(field, fault)
 }
 
-/** The first two fields of CONNECT, which say how to word a refusal of the rest. */
+/** Reads the first two fields of CONNECT. The version decides how to encode a refusal of the rest. */
 export function readVersion(frame: Frame): Version {
   const name = frame.text('protocol name')
   if (name !== 'MQTT' && name !== 'MQIsdp') frame.fail('protocol name', 'is neither MQTT nor MQIsdp') // [MQTT-3.1.2-1]
@@ -59,11 +59,11 @@ export function readVersion(frame: Frame): Version {
 }
 
 export interface Connect extends IConnectPacket {
-  /** The will's properties as they came, in order, less its delay. */
+  /** The will's encoded properties in their original order, without the Will Delay Interval. */
   willProperties: Buffer
 }
 
-/** The rest of CONNECT, after `readVersion`. */
+/** Reads the rest of CONNECT, after `readVersion`. */
 export function readConnect(frame: Frame, version: Version): Connect {
   const flags = readConnectFlags(frame, version)
   frame.uint16('keepalive')
@@ -112,7 +112,7 @@ export function readDisconnect(frame: Frame, version: Version): IDisconnectPacke
   return decode(frame, version)
 }
 
-/** What follows the packet id of PUBACK, PUBREC, PUBREL or PUBCOMP. Returns the reason code. */
+/** Reads what follows the packet id of PUBACK, PUBREC, PUBREL or PUBCOMP. Returns the reason code. */
 export function readAckReason(frame: Frame, v5: boolean): number {
   if (frame.at === frame.end) return Reason.success
   if (!v5) frame.finish()

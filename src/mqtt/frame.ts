@@ -12,7 +12,7 @@ export class Frame {
   end = 0
   /** The next byte to read. */
   at = 0
-  /** Where the field read last began. */
+  /** The offset of the last field that was read. */
   private fieldAt = 0
 
   /** Reads the fixed header, if all of it lies before `limit`. The packet may still end past `limit`. */
@@ -43,7 +43,7 @@ export class Frame {
     this.fail('fixed header', rule, reason, this.start)
   }
 
-  /** Steps over a field and returns where it began. */
+  /** Skips a field and returns its offset. */
   take(field: string, length: number): number {
     const { at } = this
     this.fieldAt = at
@@ -77,12 +77,12 @@ export class Frame {
     return id
   }
 
-  /** Steps over bytes that follow their length, and returns where they began. */
+  /** Skips length-prefixed bytes and returns their offset. */
   binary(field: string): number {
     return this.take(field, this.uint16(field))
   }
 
-  /** As `binary`, for a string. */
+  /** Like `binary`, but also checks that the bytes are a valid MQTT string. */
   utf8(field: string): number {
     const start = this.binary(field)
     const fault = stringFault(this.bytes, start, this.at)
@@ -99,7 +99,7 @@ export class Frame {
     if (this.at < this.end) this.fail('data', 'follows the last field', Reason.malformedPacket, this.at)
   }
 
-  /** -1 if the number has not ended by `limit`. */
+  /** Returns -1 if the number is incomplete at `limit`. */
   private partialVarint(field: string, limit: number): number {
     this.fieldAt = this.at
     let value = 0

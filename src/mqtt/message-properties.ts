@@ -1,7 +1,7 @@
 import { Frame } from './frame.js'
 import { Property } from './properties.js'
 
-/** The properties that travel with a message. User properties are pairs, because their order counts. */
+/** The properties that are forwarded with a message. User properties are pairs, because their order matters. */
 export interface MessageProperties {
   payloadFormatIndicator?: boolean
   messageExpiryInterval?: number

@@ -40,9 +40,9 @@ export const PACKET_NAMES: readonly string[] = [
 ]
 
 export const MAX_PACKET_BYTES = 268_435_455
-/** In a packet's first byte: it may have been sent before. */
+/** The flag in a packet's first byte that marks a possible retransmission. */
 export const DUP = 0x08
-/** As a Session Expiry Interval. */
+/** The Session Expiry Interval of a session that never expires. */
 export const NEVER_EXPIRES = 0xffffffff
 
 /** The first byte of a packet whose flags are fixed. [MQTT-2.1.3-1] */

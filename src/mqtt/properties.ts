@@ -3,7 +3,7 @@ import type { Frame } from './frame.js'
 import { AUTH, CONNECT, DISCONNECT, PUBACK, PUBCOMP, PUBLISH, PUBREC, PUBREL, SUBSCRIBE } from './packet.js'
 import { Reason } from './reasons.js'
 
-/** The will's properties are a block of their own inside CONNECT. No packet has type 0. */
+/** Used in place of a packet type for the will's property block inside CONNECT. No packet has type 0. */
 export const WILL = 0
 
 export const Property = {
@@ -23,7 +23,7 @@ export const Property = {
 interface Rule {
   name: string
   type: 'flag' | 'uint16' | 'uint32' | 'varint' | 'utf8' | 'topic' | 'binary' | 'pair'
-  /** Where a client may send it. Everywhere, if not given. */
+  /** The packet types in which a client may send the property. All of them, if unset. */
   places?: number[]
   /** The reason code for a value of 0, where that is not allowed. */
   ifZero?: number
@@ -52,7 +52,7 @@ const RULES: Record<number, Rule | undefined> = {
   39: { name: 'maximum packet size', type: 'uint32', places: [CONNECT], ifZero: Reason.protocolError },
 }
 
-/** Checks the properties that a client sent, on the raw bytes, and notes where each value lies. Reusable. */
+/** Checks the properties that a client sent, on the raw bytes, and records the offset of each value. Reusable. */
 export class PropertyBlock {
   start = 0
   end = 0

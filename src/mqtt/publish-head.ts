@@ -6,22 +6,22 @@ import type { Publish } from './publish.js'
 export const NO_IDENTIFIERS: readonly number[] = []
 const ALIAS_BYTES = 3
 
-/** Where a head takes its properties and payload size from. */
+/** The source of a PUBLISH's properties and payload size. */
 export type Content = Pick<Publish, 'bytes' | 'propertiesStart' | 'payloadStart' | 'end' | 'expiryAt' | 'aliasAt'>
 
 /**
- * Writes all of a PUBLISH but its payload, for when the bytes that arrived cannot be forwarded as they are.
- * Properties are copied in order, less the sender's alias. Reusable: `reset`, adjust, `measure`, `write`.
+ * Encodes a PUBLISH up to its payload, when the received bytes cannot be forwarded unchanged. Properties are copied in
+ * order, without the sender's topic alias. Reusable: `reset`, set fields, `measure`, `write`.
  */
 export class PublishHead {
   header = 0
   v5 = false
   packetId = 0
-  /** None, when the alias stands for it. */
+  /** Unset when an established alias replaces the topic. */
   topic: Topic | undefined = undefined
   alias = 0
   identifiers = NO_IDENTIFIERS
-  /** Seconds to put in place of the content's expiry interval, or -1. */
+  /** The expiry interval to write instead of the content's, in seconds, or -1 to keep it. */
   expiry = -1
   private propertyLength = 0
   private remainingLength = 0
@@ -53,7 +53,7 @@ export class PublishHead {
     return 1 + varintSize(this.remainingLength) + this.remainingLength
   }
 
-  /** Returns where the payload goes. */
+  /** Returns the offset for the payload. */
   write(content: Content, target: Buffer, start: number): number {
     const { topic } = this
     target[start] = this.header

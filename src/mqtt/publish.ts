@@ -9,7 +9,7 @@ import { nameFault, stringFault } from './utf8.js'
 
 const block = new PropertyBlock()
 
-/** A PUBLISH read in place. Reusable, and valid only while its bytes are. */
+/** A PUBLISH parsed in place. Reusable, and valid only until its buffer is reused. */
 export class Publish {
   bytes: Buffer = NO_BYTES
   start = 0
@@ -19,12 +19,12 @@ export class Publish {
   v5 = false
   qos: QoS = 0
   retain = false
-  /** The packet id, if any, follows the topic. The topic is empty only beside an alias. */
+  /** The packet id, if any, follows the topic. The topic may be empty only if the packet has an alias. */
   readonly topic = new Topic()
   packetId = 0
   propertiesStart = 0
   payloadStart = 0
-  /** Where the values of these two properties lie, or 0. */
+  /** The offsets of these two properties' values, or 0 if absent. */
   expiryAt = 0
   aliasAt = 0
 
@@ -33,7 +33,7 @@ export class Publish {
     this.checkTopic(frame)
   }
 
-  /** `read`, for a caller that may know the topic to be valid. */
+  /** Like `read`, but without the topic check, for a caller that may already know the topic. */
   readFields(frame: Frame, v5: boolean): void {
     const { bytes, header } = frame
     const qos = (header >> 1) & 3
@@ -67,7 +67,7 @@ export class Publish {
     return this.end - this.payloadStart
   }
 
-  /** A view: copy it to keep it. */
+  /** A view of the packet's buffer: copy it to keep it. */
   get payload(): Buffer {
     return this.bytes.subarray(this.payloadStart, this.end)
   }

@@ -39,7 +39,7 @@ export class FilterReader {
     return this.frame.at === this.frame.end
   }
 
-  /** The next filters: as many as begin within so many bytes, and `count` at most. */
+  /** Reads up to `count` filters, of those that begin within the next `bytes` bytes. */
   take(count: number, bytes: number): FilterEntry[] {
     const entries: FilterEntry[] = []
     const until = this.frame.at + bytes
@@ -47,7 +47,7 @@ export class FilterReader {
     return entries
   }
 
-  /** Copies the packet, for reading on after the bytes that it came in have been reused. */
+  /** Copies the packet, so that reading can continue after the input buffer has been reused. */
   keep(): void {
     const { bytes, start, end, at } = this.frame
     this.frame = new Frame()
@@ -59,7 +59,7 @@ export class FilterReader {
     const frame: Frame = this.frame
     const requested = frame.text('filter')
     const parsed = parseRequestedFilter(requested)
-    // The depth limit is ours, not MQTT's, so it refuses that filter alone.
+    // The limit on levels is hubctl's, not MQTT's, so exceeding it refuses only that filter, not the packet.
     if (typeof parsed === 'string' && parsed !== TOO_MANY_LEVELS) frame.fail('filter', parsed)
     const shared = typeof parsed !== 'string' && parsed.group !== undefined
     const options = frame.header >> 4 === SUBSCRIBE ? this.readOptions(shared) : 0

@@ -1,4 +1,7 @@
-/** Runs the task for every item, so many at a time. After a failure no more start, and it throws once all have ended. */
+/**
+ * Runs the task for every item, `width` at a time. After a failure no more tasks start, and it throws once the running
+ * ones have ended.
+ */
 export async function inParallel<Item>(
   items: Iterable<Item>,
   width: number,

@@ -1,6 +1,6 @@
 const GENERATION = 20_000
 
-/** The latest entries, in two generations so that the oldest go at once. */
+/** A map that keeps the most recently set entries. It has two generations, so eviction just drops the older one. */
 export class Lately<Key, Value> {
   private young = new Map<Key, Value>()
   private old = new Map<Key, Value>()

@@ -2,11 +2,11 @@ import type { Slices } from './slices.js'
 
 /** Where a stream's lines go. */
 export interface LineSink<Line> {
-  /** Never throws or blocks. The line is serialised at once, and leaves with the others of its turn. */
+  /** Never throws or blocks. The line is serialised immediately, and sent with the other lines of the same turn. */
   write(line: Line): void
   /** The reader is behind: wait for `drained`, or skip lines. */
   readonly congested: boolean
-  /** Roughly the bytes that wait for the reader. */
+  /** Roughly how many bytes are waiting for the reader. */
   readonly waiting: number
   /** Also resolves once `signal` aborts. */
   drained(): Promise<void>
@@ -16,7 +16,9 @@ export interface LineSink<Line> {
   readonly closed: Promise<void>
 }
 
-/** Sends a line for each item that has one, no faster than the reader takes them, and in slices. */
+/**
+ * Sends the line of each item that has one. It waits for a slow reader, and yields to the event loop between slices.
+ */
 export async function sendEach<Item, Line>(
   items: Iterable<Item>,
   lineOf: (item: Item) => Line | undefined,

@@ -1,4 +1,4 @@
-/** Runs tasks one after another. One that fails rejects only its own promise, which need not be awaited. */
+/** Runs tasks one after another. A task that fails rejects only its own promise, which need not be awaited. */
 export class Serial {
   private last: Promise<unknown> = Promise.resolve()
 
@@ -8,7 +8,7 @@ export class Serial {
     return done
   }
 
-  /** Resolves once the tasks given so far have ended, in whatever way. */
+  /** Resolves once the tasks queued so far have succeeded or failed. */
   async idle(): Promise<void> {
     await this.last
   }

@@ -1,10 +1,10 @@
 import { setImmediate } from 'node:timers/promises'
 
 const SLICE_MS = 3
-/** So many are sorted or merged between looks at the clock. */
+/** How many items are sorted or merged between readings of the clock. */
 const RUN_LENGTH = 1024
 
-/** Cuts long work into slices, with the broker's work between them: `if (slices.due()) await slices.pause()`. */
+/** Cuts long work into time slices, so that the broker keeps serving: `if (slices.due()) await slices.pause()`. */
 export class Slices {
   private started = performance.now()
 
@@ -14,7 +14,7 @@ export class Slices {
     return performance.now() - this.started > SLICE_MS
   }
 
-  /** Throws if nobody wants the result any more. */
+  /** Yields to the event loop. Throws if the signal has aborted. */
   async pause(): Promise<void> {
     await setImmediate()
     this.signal?.throwIfAborted()

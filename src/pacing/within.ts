@@ -1,7 +1,7 @@
-/** Node fires a longer timer at once. */
+/** The longest delay of a Node timer. A timer with a longer one fires immediately. */
 export const LONGEST_TIMER_MS = 2 ** 31 - 1
 
-/** The work's result or, once the time is up, what `late` returns or throws. The work itself goes on. */
+/** Returns the work's result or, after `ms`, what `late` returns or throws. The work is not cancelled. */
 export async function within<Result, Late = undefined>(
   ms: number,
   work: Result | PromiseLike<Result>,

@@ -11,7 +11,7 @@ import { whoIs } from './views.js'
 
 type Asker = Pick<Session, 'clientId' | 'identity' | 'permits'>
 
-/** A hook's answer where it differs from the one before. `final`: later hooks are not asked. */
+/** A hook's answer, if it differs from the answer so far. If `final` is set, later hooks are not called. */
 interface Ruling extends Verdict {
   by: string
   final: boolean
@@ -27,7 +27,10 @@ function rulingOf(hook: Hook, outcome: Outcome, allowed: boolean): Ruling | unde
   return { by, final: false, allowed: value, why: `plugin ${by} ${value ? 'allows' : 'denies'} it` }
 }
 
-/** Nothing leaves it to the permits, which is also how `$SYS` stays the broker's. */
+/**
+ * Runs the `client.authorize` hooks for a publish. Returns undefined to let the permits decide, as they always do for
+ * `$SYS`.
+ */
 export function authorizePublish(
   hooks: Hook<'client.authorize'>[],
   asker: Asker,
@@ -56,7 +59,7 @@ export function authorizePublish(
   return ruling && { allowed: ruling.allowed, why: ruling.why }
 }
 
-/** Each filter meets `client.authorize`, and if it is allowed, `client.subscribe`. */
+/** Runs the `client.authorize` hooks for each filter and, if the filter is allowed, the `client.subscribe` hooks. */
 export async function reviewSubscribe(
   chains: Chains,
   deadline: Deadline,
@@ -100,7 +103,10 @@ function rewriteRequest(hook: Hook, outcome: Outcome, request: SubscribeRequest)
   return { by, final: false, allowed: true, why: `plugin ${by} chose this filter` }
 }
 
-/** Where the permits allow the filter themselves they stay in charge, so that their denies hold. */
+/**
+ * Applies the ruling. If the permits also allow the filter, the subscription stays subject to them, so their denies
+ * apply.
+ */
 function settle(request: SubscribeRequest, ruling: Ruling | undefined, permits: Permits): void {
   if (ruling === undefined) return
   const parsed = parseRequestedFilter(request.requested)
@@ -110,7 +116,10 @@ function settle(request: SubscribeRequest, ruling: Ruling | undefined, permits: 
   request.grantedBy = ruling.by
 }
 
-/** A filter left undefined stays subscribed. A hook that fails is skipped, so that a client can always leave. */
+/**
+ * Returns the filters to remove, with undefined for one that stays. A failing hook is skipped, so a client can always
+ * unsubscribe.
+ */
 export async function reviewUnsubscribe(
   hooks: Hook<'client.unsubscribe'>[],
   deadline: Deadline,

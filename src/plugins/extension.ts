@@ -11,7 +11,7 @@ import type { Outlet } from './outlet.js'
 import type { Controls, HubMessage, PluginHub, Publication, PublishOutcome } from './types.js'
 import { draftOf, viewOfClient, viewOfMessage, viewOfSubscription } from './views.js'
 
-/** A hook can fail for every message. */
+/** Failures are logged at most this often, because a hook can fail for every message. */
 const LOG_EVERY_MS = 1000
 
 export interface Host {
@@ -20,7 +20,9 @@ export interface Host {
   monitor: { read: Controls['metrics'] }
 }
 
-/** One running plugin, or the embedding program: what it can do to the broker, and what it leaves to clean up. */
+/**
+ * One running plugin, or the embedding program: the `hub` API that it is given, and the resources to release on unload.
+ */
 export class Extension {
   readonly hub: PluginHub
   errors = 0
@@ -30,7 +32,7 @@ export class Extension {
   private readonly unloadCallbacks: (() => unknown)[] = []
   private readonly unsubscribers = new Set<() => void>()
   private readonly logging = new Cooldown(LOG_EVERY_MS)
-  /** The hooks of an embedding program outlive the broker, and must not keep it. */
+  /** Removed on close: an embedding program's hooks outlive the broker, and must not keep it in memory. */
   private readonly hookWatchers: (() => void)[]
   private closed = false
 
@@ -67,7 +69,7 @@ export class Extension {
     }
   }
 
-  /** Never rejects. The callbacks may still publish. */
+  /** Never rejects. The `onUnload` callbacks may still publish. */
   async close(): Promise<void> {
     const { timeout } = this.host.broker.config.hooks
     for (const unsubscribe of this.unsubscribers) unsubscribe()
@@ -79,7 +81,9 @@ export class Extension {
     for (const stop of [...this.unsubscribers, ...this.hookWatchers]) stop()
   }
 
-  /** A refusal resolves, because a leftover timer that awaits a rejection would end the process. */
+  /**
+   * A refusal resolves instead of rejecting, because an unhandled rejection in a leftover timer would end the process.
+   */
   private async publish(message: Publication): Promise<PublishOutcome> {
     const refusal = this.closed ? 'it has been unloaded' : this.outlet.refusal
     if (refusal === undefined) return this.outlet.publish(draftOf(message), this.origin)
@@ -118,7 +122,7 @@ export class Extension {
     }
   }
 
-  /** A hook seldom awaits what it starts, and a rejection that nobody handles ends the process. */
+  /** Logs a rejection. Hooks seldom await what they start, and an unhandled rejection ends the process. */
   private watched<Result>(where: string, work: Promise<Result>): Promise<Result> {
     work.catch((error) => this.noteFailure(where, error))
     return work
@@ -133,7 +137,7 @@ export class Extension {
   }
 }
 
-/** The line that threw, unless it was ours. */
+/** The source line that threw, unless hubctl raised the error itself. */
 export function placeOf(error: unknown): string | undefined {
   if (!(error instanceof Error) || error instanceof UserError) return undefined
   return /^ +at (?!.*\(?node:|.*<anonymous>\)$)(.*)$/m.exec(String(error.stack))?.[1].replace(/\?load=\d+/, '')

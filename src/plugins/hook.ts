@@ -4,7 +4,7 @@ import { within } from '../pacing/within.js'
 import { UserError } from '../text/user-error.js'
 import type { HookArgument, HookName, Hooks } from './types.js'
 
-/** Whether a hook guards access, so that a bare `false` must not be taken for "go on". */
+/** Whether each hook controls access. For those, a bare `false` is a failure, and must not be read as "continue". */
 const GUARDS: Record<HookName, boolean> = {
   'client.authenticate': true,
   'client.authorize': true,
@@ -24,10 +24,10 @@ const GUARDS: Record<HookName, boolean> = {
 }
 const HOOK_NAMES = Object.keys(GUARDS) as HookName[]
 
-/** What came of a call. Nothing means "go on". */
+/** The result of calling a hook. Undefined means "continue". */
 export type Outcome = { value: unknown } | { stop: string } | { failed: string } | undefined
 
-/** A plugin may throw anything, even what cannot be made a string. */
+/** A plugin may throw anything, even a value that cannot be converted to a string. */
 export const describeThrown = (error: unknown): string =>
   error instanceof Error ? error.message : typeof error === 'string' ? error : inspect(error)
 
@@ -40,7 +40,7 @@ export const inTime = <Result>(ms: number, why: string, work: Result | PromiseLi
     throw new UserError(why)
   })
 
-/** The time that the hooks for one packet have between them. */
+/** The time limit that all hooks for one packet share. */
 export class Deadline {
   private readonly at: number
 
@@ -53,7 +53,7 @@ export class Deadline {
   }
 }
 
-/** One callback of a plugin. None of the ways to call it throws or rejects. */
+/** One callback of a plugin. None of the methods that call it throws or rejects. */
 export class Hook<Name extends HookName = HookName> {
   constructor(
     readonly owner: HookSet,
@@ -62,7 +62,7 @@ export class Hook<Name extends HookName = HookName> {
     readonly priority: number,
   ) {}
 
-  /** Where the broker cannot wait. */
+  /** Calls the hook synchronously, where the broker cannot wait. */
   ask(argument: HookArgument<Name>): Outcome {
     try {
       const result = this.callback(argument)
@@ -86,7 +86,7 @@ export class Hook<Name extends HookName = HookName> {
     }
   }
 
-  /** For a hook that only watches. False if later ones are to be skipped. */
+  /** Calls a hook that only observes. Returns false if later hooks must be skipped. */
   tell(argument: HookArgument<Name>): boolean {
     try {
       const result = this.callback(argument)
@@ -117,7 +117,7 @@ export class HookSet {
   readonly changed = new Signal<[]>()
   /** `where` is a hook's name, or another kind of callback. */
   readonly failed = new Signal<[where: string, error: unknown]>()
-  /** Whether the broker calls them: from the end of the plugin's set-up until it is unloaded. */
+  /** Whether the broker calls these hooks: from the end of the plugin's set-up until it is unloaded. */
   active = false
   list: Hook[] = []
 
@@ -139,7 +139,7 @@ export class HookSet {
   }
 }
 
-/** The hooks in force, in the order they run. A list is replaced, never changed, so a call under way is safe. */
+/** The active hooks, in the order they run. A list is replaced, never modified, so a running iteration is safe. */
 export type Chains = { [Name in HookName]: Hook<Name>[] }
 
 export function chainsOf(sets: HookSet[]): Chains {
@@ -147,6 +147,6 @@ export function chainsOf(sets: HookSet[]): Chains {
   return Object.fromEntries(HOOK_NAMES.map((name) => [name, hooks.filter((hook) => hook.name === name)])) as Chains
 }
 
-/** For the log and the trace: why a hook that did not go on refused. */
+/** Why a hook refused, for the log and the trace. */
 export const refusalText = (outcome: { stop: string } | { failed: string }): string =>
   'stop' in outcome ? outcome.stop : `its hook failed: ${outcome.failed}`

@@ -6,7 +6,7 @@ import type { Hook } from './hook.js'
 import type { HubMessage } from './types.js'
 import { draftOf, viewOfMessage } from './views.js'
 
-/** Runs the `message.publish` hooks. Each gets an object of its own, so only what it returns counts. */
+/** Runs the `message.publish` hooks. Each gets its own copy of the message, so only what it returns has an effect. */
 export function intercept(hooks: Hook<'message.publish'>[], published: Message): Interception[] | undefined {
   let message = published
   let done: Interception[] | undefined
@@ -28,7 +28,7 @@ export function intercept(hooks: Hook<'message.publish'>[], published: Message):
   return done
 }
 
-/** A rewrite that is not valid drops the message, because the plugin did not want it to go on as it was. */
+/** An invalid rewrite drops the message, because the plugin did not want the original delivered. */
 function rewrite(
   hook: Hook<'message.publish'>,
   old: Message,

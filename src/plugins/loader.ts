@@ -14,10 +14,10 @@ export interface About {
   description?: string
 }
 
-/** Node keeps a module for as long as the process lives, so each load asks under a new URL. */
+/** Node caches a module for the life of the process, so each load imports it under a new URL. */
 let loads = 0
 
-/** A package is looked for in the working folder, then beside hubctl. */
+/** A package is resolved from the working folder first, then from hubctl's own location. */
 function specifierOf(module: string): string {
   const require = createRequire(resolve('plugins'))
   try {
@@ -34,13 +34,13 @@ async function setUp({ module, options }: PluginConfig, { hub }: Extension): Pro
   if (typeof plugin !== 'function') {
     throw new UserError('its default export is not a function', 'Write: export default function (hub, options) { … }')
   }
-  // A copy, because a reload compares the config with the one before.
+  // Pass a copy, because a reload compares the new config with this one.
   await plugin(hub, structuredClone(options))
   const text = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined)
   return { version: text(version), description: text(description) }
 }
 
-/** Runs the plugin's function. If that fails, what it had started is closed, and this throws a UserError. */
+/** Runs the plugin's function. If that fails, this unloads whatever the plugin had set up, and throws a UserError. */
 export async function loadPlugin(config: PluginConfig, extension: Extension): Promise<About> {
   try {
     return await inTime(
@@ -58,7 +58,7 @@ export async function loadPlugin(config: PluginConfig, extension: Extension): Pr
 function fixFor({ module }: PluginConfig, error: unknown): string {
   if (error instanceof UserError && error.fix) return error.fix
   const place = placeOf(error)
-  if (place !== undefined) return `Mend it or its options, or take it out of the config. It failed at ${place}.`
+  if (place !== undefined) return `Fix it or its options, or take it out of the config. It failed at ${place}.`
   if (error instanceof SyntaxError) return `node --check ${module} shows the line.`
-  return 'Mend or install it, or take it out of the config.'
+  return 'Fix or install it, or take it out of the config.'
 }

@@ -20,10 +20,10 @@ const grantSchema = z
   })
   .refine(({ principal, permissions }) => !principal || !permissions, 'give principal or permissions, not both')
 
-/** Runs the `client.authenticate` hooks, with the guards that the config's own logins have. */
+/** Runs the `client.authenticate` hooks, with the same throttling and checks as logins against the config. */
 export class Logins {
   private readonly throttle = new Throttle()
-  /** Counted apart, so that a guesser's delayed attempts leave room for everybody else's. */
+  /** Counted separately, so that an attacker's delayed attempts cannot use up the limit for other clients. */
   private readonly waiting = { delayed: 0, prompt: 0 }
 
   constructor(private readonly broker: Broker) {}
@@ -67,7 +67,8 @@ export class Logins {
         }
       }
       if ('stop' in outcome) this.throttle.failed(peer.address)
-      // After a failure, a device should try again rather than give up on its password.
+      // If the hook failed, report "unavailable", so that a device retries instead of concluding that its password is
+      // wrong.
       const refused = 'stop' in outcome ? 'bad-credentials' : 'unavailable'
       return { refused, why: `plugin ${hook.owner.name}: ${refusalText(outcome)}` }
     }
@@ -94,9 +95,12 @@ export class Logins {
     if (!hook.owner.active) return refuse('was unloaded meanwhile', 'unavailable')
     if (identity.principal !== undefined && access.permitsOf(identity, clientId) === undefined)
       return refuse(hook.fail(`there is no principal ${identity.principal}`).failed, 'not-authorized')
-    // A browser lends its address and its certificate to any page.
+    // Any web page can connect with the browser's address and certificate, so those prove nothing.
     if (peer.foreignOrigin !== undefined && !password?.length)
-      return refuse(`a web page from ${peer.foreignOrigin} needs a password, or a place in origins`, 'not-authorized')
+      return refuse(
+        `a web page from ${peer.foreignOrigin} needs a password, or must be listed in origins`,
+        'not-authorized',
+      )
     const barred = access.revoked(identity, peer, access)
     return barred === undefined ? { identity } : refuse(barred, 'not-authorized')
   }

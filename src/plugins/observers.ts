@@ -8,7 +8,7 @@ import { viewOfClient, viewOfMessage, viewOfSubscription, whoIs } from './views.
 
 type Listen = () => (() => void)[]
 
-/** Turns the broker's events into calls of the hooks that only watch. It listens only where there is a hook. */
+/** Turns the broker's events into calls of the hooks that only observe. It listens only to events that have a hook. */
 export class Observers {
   private readonly listening = new Map<string, (() => void)[]>()
 
@@ -26,7 +26,7 @@ export class Observers {
     }
   }
 
-  /** A plugin's own subscriptions are no clients, and hooks do not hear of them. */
+  /** Skips the sessions behind plugins' own subscriptions, which are not clients. */
   private tell<Name extends HookName>(name: Name, session: Session | undefined, view: () => HookArgument<Name>): void {
     if (session !== undefined && isListener(session)) return
     const hooks: Chains[Name] = this.chains[name]

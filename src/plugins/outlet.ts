@@ -3,21 +3,21 @@ import type { Draft } from '../broker/message.js'
 import type { Origin } from '../broker/origin.js'
 import type { PublishOutcome } from './types.js'
 
-/** How often in a row a plugin's message may make a hook or handler publish another. */
+/** How long a chain of plugin messages may get, where each makes a hook or handler publish the next. */
 export const MAX_DEPTH = 16
 const MAX_UNROUTED = 100_000
 
-/** The way in for plugins' messages. It ends the loop of a hook that publishes for every message, its own too. */
+/** Publishes plugins' messages. It breaks the loop of a hook that publishes for every message, including its own. */
 export class Outlet {
-  /** Of the message being routed; 0 unless a plugin published it. */
+  /** The position in such a chain of the message being routed. 0 unless a plugin published it. */
   private depth = 0
   private unrouted = 0
 
   constructor(private readonly broker: Broker) {}
 
-  /** Why no message is taken now. */
+  /** Why a publish would be refused now, if it would. */
   get refusal(): string | undefined {
-    if (this.depth >= MAX_DEPTH) return `its messages set each other off ${MAX_DEPTH} times in a row, which is a loop`
+    if (this.depth >= MAX_DEPTH) return `its messages triggered each other ${MAX_DEPTH} times in a row, which is a loop`
     return this.unrouted >= MAX_UNROUTED ? `${MAX_UNROUTED} messages of plugins already wait to be routed` : undefined
   }
 
@@ -25,7 +25,7 @@ export class Outlet {
     const { turn } = this.broker
     const depth = this.depth + 1
     this.unrouted++
-    // Tasks run in order, so these two enclose the routing.
+    // Deferred tasks run in order, so these two run just before and after the routing.
     turn.later(() => {
       this.depth = depth
     })

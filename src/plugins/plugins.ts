@@ -28,7 +28,7 @@ interface Loaded {
   about: About
 }
 
-/** Loads the config's plugins, and ties their hooks to the broker. */
+/** Loads the config's plugins, and connects their hooks to the broker. */
 export class Plugins {
   private readonly loaded = new Map<string, Loaded>()
   private readonly outlet: Outlet
@@ -43,7 +43,7 @@ export class Plugins {
     this.observers = new Observers(host.broker.events, this.chains)
   }
 
-  /** Takes in the hooks of a program that embeds the broker. */
+  /** Activates the hooks of a program that embeds the broker. */
   embed(hooks: HookSet): Controls {
     this.program = this.extend(hooks)
     hooks.active = true
@@ -59,7 +59,7 @@ export class Plugins {
     const { broker } = this.host
     const extensions = this.extensions.reverse()
     if (extensions.length === 0) return
-    // What the last hooks published meets the hooks too.
+    // Route what the hooks last published while they are still active.
     await broker.turn.run(() => {})
     for (const { hooks } of extensions) hooks.active = false
     this.loaded.clear()
@@ -80,7 +80,7 @@ export class Plugins {
     return { commit: () => this.swap(removed(), staged), abandon: () => closeAll(staged) }
   }
 
-  /** The plugins that have such a hook, in the order they run. */
+  /** The names of the plugins that have this hook, in the order they run. */
   namesFor(hook: HookName): string[] {
     return [...new Set(this.chains[hook].map(({ owner }) => owner.name))]
   }
@@ -89,7 +89,7 @@ export class Plugins {
     return this.configs.map((config) => this.statusOf(config))
   }
 
-  /** Reads its file again. One that is loaded is replaced in a single step, or stays if the new one fails. */
+  /** Loads the plugin's file again. A loaded instance is replaced in a single step, or stays if the new one fails. */
   async load(name: string): Promise<PluginStatus> {
     const config = this.configOf(name)
     const staged = await this.setUp([config])
@@ -156,7 +156,7 @@ export class Plugins {
     return staged
   }
 
-  /** No message or login falls between the old hooks and the new. */
+  /** Replaces the hooks in one step, so that no message or login goes unchecked in between. */
   private async swap(removed: string[], added: Loaded[]): Promise<void> {
     const { broker, log } = this.host
     const names = [...removed, ...added.map(({ config }) => config.name)]
@@ -175,7 +175,7 @@ export class Plugins {
     for (const name of names) log.info({ plugin: name }, this.loaded.has(name) ? 'plugin loaded' : 'plugin unloaded')
   }
 
-  /** What these plugins granted before is no longer their word. */
+  /** Revokes the logins and subscriptions that earlier instances of these plugins granted. */
   private reviewSessions(names: string[]): void {
     const { sessions, hooks } = this.host.broker
     const loggedIn = []
@@ -187,7 +187,7 @@ export class Plugins {
       connection?.close(ending('revoked', 'the plugin that let it in was unloaded or replaced'))
   }
 
-  /** Whatever has no hook is left unset, and costs the broker nothing. */
+  /** Installs the broker's hook callbacks. A callback with no hooks stays unset, so it costs nothing. */
   private connect(): void {
     const { broker } = this.host
     const { hooks } = broker

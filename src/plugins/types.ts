@@ -13,10 +13,10 @@ export interface Publication {
 }
 
 export interface HubMessage extends Required<Publication> {
-  /** Rises with each message of this broker. */
+  /** Increases with each message of this broker. */
   id: number
   payload: Buffer
-  /** When the broker got it, in ms since 1970. */
+  /** When the broker received it, in ms since 1970. */
   time: number
   /** For a plugin or a bridge, `clientId` is its name. */
   from: Readonly<{
@@ -63,24 +63,24 @@ export interface SubscriptionInfo extends Who {
 
 export interface LoginAttempt extends Who {
   password?: string
-  /** The same, for a password that is not text. */
+  /** The password's bytes, for a password that is not text. */
   passwordBytes?: Buffer
   address: string
   port: number
   listener: string
-  /** Of a web page that is not listed in `origins`. */
+  /** The Origin header of a web page that is not listed in `origins`. */
   origin?: string
-  /** Only one that `certificate.ca` vouches for. */
+  /** Set only if the certificate was verified against `certificate.ca`. */
   certificate?: { commonName?: string; serialNumber: string; fingerprint256: string }
-  /** Whether an earlier hook let it in. */
+  /** Whether an earlier hook accepted the login. */
   accepted: boolean
 }
 
-/** Who a client is, and what it may do. With neither `principal` nor `permissions`: nothing. */
+/** Who a client is, and what it may do. With neither `principal` nor `permissions`, it has no permits. */
 export interface Grant {
-  /** By default, the name that it gave. */
+  /** By default, the name that the client gave. */
   username?: string
-  /** A principal of the config, whose `permissions` and `from` it gets. */
+  /** A principal of the config, whose `permissions` and `from` apply to the client. */
   principal?: string
   permissions?: { action: 'pub' | 'sub'; permit?: string[]; deny?: string[] }[]
 }
@@ -100,23 +100,23 @@ export interface DeliveryInfo extends Who {
   message: HubMessage
 }
 
-/** `clientId` is that of the subscriber that misses it. If there is none, everybody does. */
+/** `clientId` is the subscriber that misses the message. If it is unset, every subscriber misses it. */
 export interface DropInfo extends Partial<Who> {
   reason: string
   why: string
   count: number
-  /** Not given for many at once, or for one that lay on disk. */
+  /** Unset if several messages were dropped at once, or if the message was only on disk. */
   message?: HubMessage
 }
 
-/** Nothing goes on; `value` goes on with that; `stop` drops or refuses, and says why. */
+/** Return nothing to continue, `value` to continue with that value, or `stop` with a reason to drop or refuse. */
 // biome-ignore lint/suspicious/noConfusingVoidType: a hook with no return statement is the usual kind
 export type Answer<Value> = void | undefined | { value: Value } | { stop: string }
 type Eventually<Value> = Answer<Value> | Promise<Answer<Value>>
 
 export interface HookCallbacks {
   'client.authenticate'(attempt: LoginAttempt): Eventually<Grant | boolean>
-  /** Only for `sub` may it return a promise. */
+  /** May return a promise only for `sub`. */
   'client.authorize'(request: AccessRequest): Eventually<boolean>
   'client.subscribe'(subscription: SubscriptionInfo): Eventually<{ filter?: string; qos?: QoS }>
   'client.unsubscribe'(subscription: Omit<SubscriptionInfo, 'qos'>): Eventually<{ filter?: string }>
@@ -144,15 +144,15 @@ export interface Hooks {
 /** What a plugin, or a program that embeds the broker, can do to it. All of it is safe to call from a hook. */
 export interface Controls {
   readonly hooks: Hooks
-  /** Needs no permit. Resolves once whatever has to be kept is on disk. */
+  /** Needs no permit. Resolves once everything that must be stored is on disk. */
   publish(message: Publication): Promise<PublishOutcome>
-  /** Needs no permit. Resolves, to the function that unsubscribes, once the subscription holds. */
+  /** Needs no permit. Resolves once the subscription is active, to the function that unsubscribes. */
   subscribe(filter: string, handler: (message: HubMessage) => unknown): Promise<() => void>
-  /** Resolves to false if it was not connected. */
+  /** Disconnects a client. Resolves to false if it was not connected. */
   kick(clientId: string, why?: string): Promise<boolean>
   clients(): ClientInfo[]
   subscriptions(): SubscriptionInfo[]
-  /** Whether `filter` matches that topic, or all that the other filter does. */
+  /** Whether `filter` matches that topic, or every topic that the other filter matches. */
   covers(filter: string, topicOrFilter: string): boolean
   /** Whether some topic matches both. */
   overlaps(filter: string, topicOrFilter: string): boolean
@@ -164,7 +164,7 @@ export interface PluginHub extends Controls {
   /** The plugin's name in the config. */
   readonly name: string
   readonly log: Record<'debug' | 'info' | 'warn' | 'error', (message: string, fields?: object) => void>
-  /** Hooks and subscriptions go by themselves; timers, files and sockets are for this to close. */
+  /** Use this to close timers, files and sockets. Hooks and subscriptions are removed automatically. */
   onUnload(callback: () => unknown): void
 }
 

@@ -7,9 +7,9 @@ import { VERSION_NAMES } from '../mqtt/packet.js'
 import { UserError } from '../text/user-error.js'
 import type { ClientInfo, HubMessage, Publication, SubscriptionInfo, Who } from './types.js'
 
-// The plain objects that hooks get. None refers to anything that the broker reuses or relies on.
+// Builds the plain objects that hooks receive. None refers to anything that the broker reuses or relies on.
 
-// Neighbouring messages mostly share their publisher.
+// Cached, because consecutive messages mostly have the same publisher.
 let lastOrigin = SYSTEM
 let lastFrom: HubMessage['from'] = Object.freeze(SYSTEM.toJSON())
 
@@ -33,7 +33,7 @@ export function viewOfMessage(message: Message): HubMessage {
   }
 }
 
-/** Checks what the compiler would have, had the plugin been TypeScript. `Message.of` checks the rest. */
+/** Checks the types, since a plugin may be plain JavaScript. `Message.of` checks the values. */
 export function draftOf({ topic, payload = '', qos, retain = false, properties }: Publication): Draft {
   if (typeof topic !== 'string') throw new UserError('The topic must be a string')
   if (typeof retain !== 'boolean') throw new UserError('retain must be true or false')
@@ -42,7 +42,7 @@ export function draftOf({ topic, payload = '', qos, retain = false, properties }
   return { topic, payload: Buffer.from(payload.buffer, payload.byteOffset, payload.length), qos, retain, properties }
 }
 
-/** `username` is only ever one that a login proved, or that a plugin vouched for. */
+/** `username` is set only if a login verified it, or a plugin granted it. */
 export const whoIs = ({ clientId, identity }: Pick<Session, 'clientId' | 'identity'>): Who => ({
   clientId,
   username: identity.username,

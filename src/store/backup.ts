@@ -31,7 +31,9 @@ export function backUpStore(dir: string, destination: string, { salvage = false 
   })
 }
 
-/** Makes a new data folder of the rows, which take about so many bytes. No broker starts on one that did not finish. */
+/**
+ * Writes the rows, which take about `bytes`, into a new data folder. No broker starts on a backup that did not finish.
+ */
 export function writeBackup(
   destination: string,
   rows: AsyncIterable<Write[]>,
@@ -48,7 +50,7 @@ export function writeBackup(
 
 async function claim(target: Folder, bytes: number): Promise<void> {
   await makeFolder(target.dir)
-  // The root of a freshly made file system has the first, and a backup that failed leaves the second.
+  // A new file system has lost+found in its root, and a failed backup leaves its marker file.
   const harmless = ['lost+found', basename(target.unfinishedBackup)]
   if ((await readdir(target.dir)).some((name) => !harmless.includes(name))) {
     throw new UserError(`${target.dir} is not empty, and a backup never overwrites`, 'Name a new or empty folder.')
@@ -62,7 +64,7 @@ async function* copies(snapshot: Snapshot, tally: Tally, onDamage: OnDamage): As
   for (const table of TABLES) {
     const batches = snapshot.rows(table, { onDamage })
     for (;;) {
-      // A failure to read is the source's, not the destination's.
+      // Report a read error against the source folder, not the destination.
       const { value: rows } = await explaining(dirname(snapshot.file.path), () => batches.next())
       if (!rows) break
       tally.count(table, rows)

@@ -10,7 +10,7 @@ import { visit } from './visit.js'
 export interface CheckReport extends Summary {
   file: string
   ok: boolean
-  /** Absent, like `usedBytes`, if the damage hides it. */
+  /** Unset, like `usedBytes`, if damage prevents reading it. */
   format?: number
   fileBytes: number
   usedBytes?: number
@@ -40,7 +40,7 @@ export function checkStore(dir: string): Promise<CheckReport> {
   })
 }
 
-/** The copies that a node of a cluster keeps. One that the node removes meanwhile is left out. */
+/** Checks the local copies that a cluster node keeps. A copy that the node removes meanwhile is skipped. */
 export async function checkNodeStores(dir: string): Promise<CheckReport[]> {
   const reports: CheckReport[] = []
   for (const copy of nodeStores(dir)) {

@@ -14,15 +14,15 @@ const OPTIONS = {
   permissionsMode: FILE_MODE,
   // With overlappingSync a write resolves before its flush.
   overlappingSync: false,
-  // A batch starts at once, and no promise is made that we could not catch.
+  // A batch starts immediately, and lmdb creates no internal promise whose rejection we could not catch.
   eventTurnBatching: false,
-  // A free list kept between commits is saved only where it seems to have changed, and when it spans pages that goes
-  // wrong: a page ends up listed twice. Keep it only while it fits in one.
+  // lmdb saves only the parts of a retained free list that seem to have changed. When the list spans pages that goes
+  // wrong, and a page ends up listed twice. So retain the list only while it fits in one page.
   maxFreeSpaceToRetain: 500,
 }
 
 export function openEnvironment(path: string, options: RootDatabaseOptions = {}): RootDatabase {
-  // LMDB would make its lock file sparse and map it, and on a full disk the first write to that is a SIGBUS.
+  // LMDB would create its lock file sparse and map it. On a full disk, the first write to that map raises SIGBUS.
   const missing = LOCK_FILE_BYTES - (statSync(lockFileOf(path), { throwIfNoEntry: false })?.size ?? 0)
   if (missing > 0) appendFileSync(lockFileOf(path), Buffer.alloc(missing), { mode: FILE_MODE })
   return open(path, { ...OPTIONS, ...options })

@@ -19,7 +19,7 @@ export class Damage extends UserError {
   }
 }
 
-/** Throws to stop at the first damage, or returns to go on without the damaged part. */
+/** Throws to stop at the first damage, or returns to continue without the damaged part. */
 export type OnDamage = (damage: Damage) => void
 
 export const stop: OnDamage = (damage) => {
@@ -34,14 +34,16 @@ export function reportDamage(error: unknown, onDamage: OnDamage): void {
 export const diskFull = (dir: string): UserError =>
   new NoRoom(`The disk that holds ${dir} is too full`, 'Free some space on it, or use a folder on a larger disk.')
 
-/** Node names the errors of the system. LMDB numbers them, and gives its own negative numbers. */
+/** Node's errors have names. LMDB's have numbers: a positive errno, or a negative code of its own. */
 function systemErrorName(error: unknown): string | undefined {
   const { code } = error as { code?: string | number }
   if (typeof code !== 'number') return code
   return code > 0 ? getSystemErrorName(-code) : 'MDB'
 }
 
-/** Turns a failure of the system or of LMDB into its cause and the way out. Bugs pass unchanged. */
+/**
+ * Turns a system or LMDB error into a UserError with its cause and a fix. Other errors are bugs, and pass unchanged.
+ */
 export function explain(error: unknown, dir: string): unknown {
   if (error instanceof UserError) return error
   const fault = (cause: string, fix: string): UserError => new UserError(`Cannot use ${dir}: ${cause}`, fix)

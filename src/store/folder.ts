@@ -8,15 +8,15 @@ import { MAX_FILE_BYTES, mapSizeFor } from './map-limit.js'
 import { FORMAT_VERSION, type StoredWrite } from './rows.js'
 import { Writer } from './writer.js'
 
-/** What the locks and an empty store take, with room to spare. */
+/** Enough disk space for the locks and an empty store. */
 const STARTING_BYTES = 256 * 1024
 
 /** The files of a data folder. */
 export class Folder {
   readonly store: string
-  /** A first start builds the store here, so that a crash leaves a whole one or none. */
+  /** The first start builds the store here and then renames it, so that a crash leaves a complete store or none. */
   readonly newStore: string
-  /** So does a backup. */
+  /** A backup is built here, for the same reason. */
   readonly partialBackup: string
   /** An empty file that is there from the start of a backup until it has succeeded. */
   readonly unfinishedBackup: string
@@ -36,7 +36,7 @@ export class Folder {
     this.readersRoll = join(this.locks, 'readers')
   }
 
-  /** False only if nothing shows that a store belongs here. */
+  /** Returns false only for a folder that has never had a store. Throws if its store is missing. */
   hasStore(): boolean {
     if (existsSync(this.store)) return true
     if (existsSync(lockFileOf(this.store))) {
@@ -51,7 +51,7 @@ export class Folder {
     return false
   }
 
-  /** Tells readers that pages are held for them only from now on, as after a restart of the broker. */
+  /** Tells readers that the broker protects their pages only from now on, as after a restart. */
   markNewHold(): void {
     const now = new Date()
     utimesSync(this.readersRoll, now, now)
@@ -70,12 +70,12 @@ export class Folder {
       : { available: bavail * bsize, total: blocks * bsize }
   }
 
-  /** LMDB's first writes report a full disk badly, so look before making its files. */
+  /** LMDB reports a full disk badly on its first writes, so check before creating its files. */
   async requireRoom(bytes = 0): Promise<void> {
     if ((await this.disk()).available < STARTING_BYTES + bytes) throw diskFull(this.dir)
   }
 
-  /** Writes a store of about `bytes` under the name `draft`, and gives it the real name once it is whole and flushed. */
+  /** Writes a store of about `bytes` under the name `draft`, and renames it once it is complete and flushed. */
   async build(draft: string, batches: AsyncIterable<StoredWrite[]> | StoredWrite[][], bytes = 0): Promise<void> {
     const mapSize = mapSizeFor(bytes, MAX_FILE_BYTES)
     try {

@@ -1,5 +1,5 @@
-// The structures of LMDB's data format 2, as its mdb.c declares them. Each parser returns undefined for bytes that
-// LMDB cannot have written, and vouches for every field that LMDB itself would follow.
+// The structures of LMDB's data format 2, as its mdb.c declares them. Each parser returns undefined for bytes that LMDB
+// cannot have written, and validates every field that LMDB itself would follow.
 import { PAGE_SIZE } from './page-file.js'
 
 /** Page numbers, counts and transaction ids are as wide as a pointer. */
@@ -47,11 +47,11 @@ export interface KeyFormat {
 /** One key of a page, and where its value is. */
 export interface Entry {
   key: number
-  /** In a branch, the page below. In a leaf, the length of the value. */
+  /** In a branch page, the child's page number. In a leaf, the length of the value. */
   size: number
   page: Buffer
   at: number
-  /** A large value has a run of pages to itself. */
+  /** The consecutive pages that hold a large value. */
   overflow: { first: number; count: number } | undefined
 }
 
@@ -85,7 +85,7 @@ export function parseMeta(page: Buffer, number: number): Meta | undefined {
   return sound && free && catalog ? { txn, lastPage, free, catalog } : undefined
 }
 
-/** Where the nodes of a page start, if they fill its used part exactly. */
+/** The offsets of a page's nodes, if they fill its used part exactly. */
 function findNodes(page: Buffer, leaf: boolean): number[] | undefined {
   const pointersEnd = PAGE_HEADER + page.readUInt16LE(PAGE_HEADER - 4)
   const nodesStart = PAGE_HEADER + page.readUInt16LE(PAGE_HEADER - 2)
@@ -104,7 +104,7 @@ function findNodes(page: Buffer, leaf: boolean): number[] | undefined {
   return used === PAGE_SIZE - nodesStart ? nodes : undefined
 }
 
-/** What the page above says of a page: its number, its kind, and that its keys have `from <= key < to`. */
+/** What a page's parent says about it: its number, its kind, and that its keys have `from <= key < to`. */
 export interface Place {
   number: number
   leaf: boolean
@@ -159,7 +159,10 @@ export function parseCatalog(page: Buffer, { catalog, txn }: Meta): Map<string, 
   return trees
 }
 
-/** A count, then that many words: a page, a run's negated length before its first page, or 0 for a gap. */
+/**
+ * Parses a free list: a count, then that many words. Each is a page number, the negated length of a run whose first
+ * page follows, or 0 for a gap.
+ */
 export function parseFreeRuns(list: Buffer): [first: number, count: number][] | undefined {
   if (list.length < WORD) return
   const end = (readWord(list, 0) + 1) * WORD

@@ -19,7 +19,7 @@ const ROW_OVERHEAD = 18
 const MAPPED_BYTES_LIMIT = 32 * 1024 * 1024
 const WRITES_BETWEEN_MEMORY_CHECKS = 128
 
-/** Opens the store in a data folder, making both if need be, and keeps other brokers out until it is closed. */
+/** Opens the store in a data folder, creating both if needed, and locks out other brokers until it is closed. */
 export function openStore(dir: string, maxFileBytes = MAX_FILE_BYTES): Promise<LmdbStore> {
   const folder = new Folder(resolve(dir))
   return explaining(folder.dir, async () => {
@@ -65,7 +65,7 @@ async function verify(folder: Folder): Promise<void> {
   }
 }
 
-/** Nothing if no file descriptor is free to read it with. The writer could not be opened again then, either. */
+/** Undefined if no file descriptor is free for reading it. The writer could not be reopened in that case either. */
 function residentBytes(): number | undefined {
   try {
     return process.memoryUsage.rss()
@@ -81,7 +81,7 @@ export class LmdbStore implements Store {
   private readonly room: Room
   private readonly mapSize: number | undefined
   private writer: Writer | undefined
-  /** The last commit, once a read has asked for it. */
+  /** A snapshot of the last commit, taken at the first read after it. */
   private snapshot: Promise<Snapshot> | undefined
   private readonly reads = new Set<Promise<unknown>>()
   private olderReads: Promise<unknown>[] = []
@@ -122,7 +122,7 @@ export class LmdbStore implements Store {
     return statSync(this.folder.store, { throwIfNoEntry: false })?.size ?? 0
   }
 
-  /** Each page comes from the newest commit, so a slow caller keeps no space from being reused. */
+  /** Each batch is read from the newest commit, so a slow caller does not prevent space from being reused. */
   async *read(table: Table, from = 0, to = END_OF_KEYS): AsyncIterable<Row[]> {
     for (let next = from; next < to; ) {
       const { value: rows } = await this.reading((snapshot) => snapshot.rows(table, { from: next, to }).next())
@@ -147,7 +147,7 @@ export class LmdbStore implements Store {
   private async write(writes: Write[]): Promise<void> {
     const bytes = sealedSize(writes) + writes.length * ROW_OVERHEAD
     await this.room.take(bytes)
-    // A snapshot outlasts two commits, so only reads from before the last one could be overwritten.
+    // A snapshot stays valid for two commits, so this one can only overwrite reads that began before the previous one.
     if (this.olderReads.length > 0) await Promise.allSettled(this.olderReads)
     this.olderReads = [...this.reads]
     const beingRead = this.readers.pids().length > 0
@@ -160,7 +160,7 @@ export class LmdbStore implements Store {
     try {
       await writer.commit(writes)
     } catch (error) {
-      // After some failures LMDB answers no further write until it is opened again.
+      // After some failures, LMDB never completes another write until it is reopened.
       await this.closeWriter()
       throw await this.explainFailure(error)
     } finally {
@@ -175,7 +175,7 @@ export class LmdbStore implements Store {
     return failure
   }
 
-  /** A commit must fit in the map even if it reuses no page, and fills each only by half. */
+  /** A commit must fit in the memory map even if it reuses no page and only half fills each new one. */
   private checkMap(bytes: number): void {
     if (this.mapSize === undefined || this.largestSize + 2 * bytes + this.maxFileBytes / 32 <= this.mapSize) return
     throw new NoRoom(
@@ -198,7 +198,7 @@ export class LmdbStore implements Store {
     return this.readers.pids().length > 0 ? 0 : Math.max(0, this.fileBytes - usedBytes)
   }
 
-  /** The pages that LMDB touches count as our memory until it is closed, and draining a backlog touches them all. */
+  /** Pages that LMDB touches count as resident memory until it is closed, and draining a backlog touches them all. */
   private mapHasGrown(writes: number): boolean {
     this.writesUnchecked += writes
     if (this.writesUnchecked < WRITES_BETWEEN_MEMORY_CHECKS) return false
@@ -209,7 +209,7 @@ export class LmdbStore implements Store {
     return memory - this.leastMemory > MAPPED_BYTES_LIMIT
   }
 
-  /** Commits to a removed file would be lost at the next start, and LMDB dies on one that has shrunk. */
+  /** Commits to a removed file would be lost at the next start, and LMDB crashes on a file that has shrunk. */
   private checkFile(): void {
     const { store } = this.folder
     const found = statSync(store, { throwIfNoEntry: false })

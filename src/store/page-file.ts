@@ -4,7 +4,7 @@ import { Damage } from './faults.js'
 
 export const PAGE_SIZE = 4096
 
-/** What looks like damage may be a page that a broker has reused, so the read has to start again. */
+/** A broker may have reused the pages being read. That looks like damage, but the read only has to start again. */
 export class SnapshotLost extends UserError {
   constructor(file: string) {
     super(`A broker kept restarting while ${file} was read`, 'Try again once it stays up, or stop it first.')
@@ -35,7 +35,7 @@ export class PageFile {
 
   damage(detail: string): Damage {
     if (this.mayBeReused()) throw new SnapshotLost(this.path)
-    // A broker that cannot see this reader may have reused a page that was sound.
+    // A broker that does not know of this reader may have reused a valid page.
     const changed = this.pace === 'blocking' && this.stat().mtimeMs !== this.modified
     return new Damage(this.path, changed ? `${detail} (a broker is writing to it: confirm with a second run)` : detail)
   }
@@ -47,7 +47,7 @@ export class PageFile {
     return bytes
   }
 
-  /** The pages side by side, neighbours in one call. One that lies past the end of the file is undefined. */
+  /** Reads the pages, consecutive ones in one system call. A page past the end of the file is undefined. */
   async readEach(pages: number[]): Promise<(Buffer | undefined)[]> {
     const bytes = Buffer.allocUnsafe(pages.length * PAGE_SIZE)
     const slice = (from: number, to: number): Buffer => bytes.subarray(from * PAGE_SIZE, to * PAGE_SIZE)

@@ -6,7 +6,10 @@ const STEP = Buffer.alloc(256 * 1024)
 const SHARE_OF_STORE = 1 / 64
 const MAX_BYTES = 16 * 1024 * 1024
 
-/** Disk space that no other program can take. LMDB needs new pages even to delete, so a backlog drains with these. */
+/**
+ * Holds disk space that no other program can take. LMDB needs new pages even to delete, so a backlog needs this space
+ * to drain from a full disk.
+ */
 export class ReserveFile {
   constructor(private readonly folder: Folder) {}
 
@@ -14,15 +17,15 @@ export class ReserveFile {
     return statSync(this.folder.reserve, { throwIfNoEntry: false })?.size ?? 0
   }
 
-  /** Grows by one step, if it is small for a store of that size. */
+  /** Grows the reserve by one step, if it is too small for a store of that size. */
   topUp(storeBytes: number): void {
     if (this.bytes >= Math.min(storeBytes * SHARE_OF_STORE, MAX_BYTES)) return
     appendFileSync(this.folder.reserve, STEP, { mode: FILE_MODE })
   }
 
   /**
-   * Moves its space to the end of the store file, where LMDB will write its next pages. Space that was merely freed
-   * would go to whatever filled the disk. No commit may be running.
+   * Moves the reserved space to the end of the store file, where LMDB will write its next pages. If the space were only
+   * freed, the program that filled the disk would take it. No commit may be running.
    */
   spend(): void {
     if (!existsSync(this.folder.store)) return
@@ -32,7 +35,7 @@ export class ReserveFile {
         appendFileSync(this.folder.store, STEP)
       }
     } catch {
-      // Another program was quicker. The next failed commit tries with what is left.
+      // Another program took the freed space first. The next failed commit tries again with what is left.
     }
   }
 }

@@ -7,21 +7,22 @@ import { PageFile } from './page-file.js'
 import { readMetas } from './snapshot.js'
 
 /**
- * A list of living processes: the readers of an LMDB environment that holds no data. LMDB backs each entry with a file
- * lock, which Node lacks. The system drops it when the process dies, whoever gets the pid next.
+ * A lock that processes hold, alone or together, and that lists its holders. Node has no file locks, so this uses the
+ * reader table of an empty LMDB environment, where each entry is backed by one. The system releases an entry when its
+ * process dies, even if the pid is reused.
  */
 export class Roll {
   private entry: Transaction | undefined
 
   private constructor(private readonly environment: RootDatabase) {}
 
-  /** Makes the roll if it is missing or damaged. */
+  /** Creates the lock's file if it is missing or damaged. */
   static async open(path: string): Promise<Roll> {
     if (!(await isBlankEnvironment(path))) rmSync(path, { force: true })
     return new Roll(openEnvironment(path))
   }
 
-  /** Makes and repairs nothing. Undefined if the roll cannot be used as it is. */
+  /** Never creates or repairs the file. Returns undefined if the lock cannot be used as it is. */
   static async openExisting(path: string): Promise<Roll | undefined> {
     try {
       for (const file of [path, lockFileOf(path)]) accessSync(file, constants.W_OK)
@@ -41,9 +42,9 @@ export class Roll {
     this.entry = this.environment.useReadTransaction()
   }
 
-  /** Joins if nobody else has. Otherwise returns who did. */
+  /** Takes the lock if no process holds it. Otherwise returns the holder's pid. */
   joinAlone(): number | undefined {
-    // The transaction writes nothing. It keeps rivals out between the look and the entry.
+    // The transaction writes nothing. It only makes the check and the acquisition atomic.
     return this.environment.transactionSync(() => {
       const [holder] = this.pids()
       if (holder === undefined) this.join()

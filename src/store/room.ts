@@ -8,7 +8,7 @@ const RESERVE = 64 * MIB
 const RESERVE_SHARE_OF_SMALL_DISK = 1 / 4
 const FULL_BELOW = 64 * 1024
 const MEASURE_EVERY_MS = 1000
-/** A quota cannot be measured, so once a write has met one, new messages are refused for so many measurements. */
+/** A quota cannot be measured, so after a write exceeds one, new messages are refused for this many measurements. */
 const MEASUREMENTS_AFTER_QUOTA = 10
 
 export interface StoreFile {
@@ -17,13 +17,13 @@ export interface StoreFile {
   reusableBytes(): Promise<number>
 }
 
-/** Watches how much more the store can take: what the file may still grow by, and what is free inside it. */
+/** Tracks how much more the store can hold: how much the file may still grow, and what is free inside it. */
 export class Room {
-  /** What may be written before the reserve could be touched. */
+  /** The bytes that may be written before the reserve is needed. */
   private spare = 0
   /** The size of the commit in flight, which a measurement may not see yet. */
   private writing = 0
-  /** What runs out first. */
+  /** Describes the limit that will be reached first. */
   private limit = ''
   private quota: { why: string; measurements: number } | undefined
   private readonly reserveFile: ReserveFile
@@ -36,7 +36,7 @@ export class Room {
     this.reserveFile = new ReserveFile(folder)
     this.timer = setInterval(() => {
       if (this.quota && --this.quota.measurements === 0) this.quota = undefined
-      // Other programs fill and free the disk too. If a look fails, the next commit says why.
+      // Other programs fill and free the disk too. If a measurement fails, the next commit reports the cause.
       this.review().catch(() => {})
     }, MEASURE_EVERY_MS).unref()
   }
@@ -45,7 +45,10 @@ export class Room {
     return bytes > this.spare ? this.limit : this.quota?.why
   }
 
-  /** Refuses a write that cannot fit. Returns nothing to wait for while there is plenty of room. */
+  /**
+   * Accounts for a write, and rejects if it cannot fit. Returns undefined, with no wait, while there is plenty of
+   * space.
+   */
   take(bytes: number): Promise<void> | undefined {
     this.writing = bytes
     this.spare -= bytes
@@ -57,18 +60,21 @@ export class Room {
     })
   }
 
-  /** The write that `take` was told of has ended. */
+  /** Call when the write that was passed to `take` has ended. */
   settle(): void {
     this.writing = 0
   }
 
-  /** Measures, and sets space aside while there is some. */
+  /** Measures the free space, and grows the reserve file while there is enough. */
   async review(): Promise<void> {
     await this.measure()
     if (this.shortageAfter(MIB) === undefined) this.reserveFile.topUp(this.file.fileBytes)
   }
 
-  /** After a failed commit: whether the disk is full. If so, the next commit gets the space that was set aside. */
+  /**
+   * Call after a failed commit. Returns whether the disk is full, in which case the reserve file is released to the
+   * store.
+   */
   async recover(): Promise<boolean> {
     this.settle()
     const full = (await this.folder.disk()).available < FULL_BELOW
@@ -81,7 +87,7 @@ export class Room {
     this.quota = { why, measurements: MEASUREMENTS_AFTER_QUOTA }
   }
 
-  /** Returns what the disk and the file have free. */
+  /** Returns the free bytes of the disk and the file together. */
   private async measure(): Promise<number> {
     const { folder, file, writing } = this
     const disk = await folder.disk()
@@ -89,7 +95,7 @@ export class Room {
     const available = Math.min(disk.available, Math.max(0, belowMax))
     const reserve = Math.min(RESERVE, Math.min(disk.total, file.maxFileBytes) * RESERVE_SHARE_OF_SMALL_DISK)
     const reusable = available - writing < 2 * reserve ? await file.reusableBytes() : 0
-    // Free pages are scattered, and a large row needs a run of them.
+    // Only half of the free pages count, because they are scattered and a large row needs consecutive ones.
     this.spare = available + reusable / 2 - Math.max(writing, this.writing) - reserve
     this.limit =
       belowMax < disk.available

@@ -26,7 +26,7 @@ export function writeKey(key: number, target: Buffer, at: number): number {
   return target.writeUInt32BE(key >>> 0, at + 4)
 }
 
-/** Mixed with the key, so that a sound value under a damaged key fails too. */
+/** Mixed with the key, so that a valid value under a damaged key fails too. */
 const checksum = (key: number, value: Buffer): number =>
   ((value.length === 0 ? 0 : crc32(value)) ^ key ^ (key / 2 ** 32)) >>> 0
 

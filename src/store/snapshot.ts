@@ -30,12 +30,12 @@ export interface Walk {
   onPage?: (page: number) => void
 }
 
-/** The sound ones of the two headers, newest first. Commits write to each in turn. */
+/** The valid ones of the file's two headers, newest first. Commits write to them alternately. */
 export async function readMetas(file: PageFile, onDamage: OnDamage): Promise<Meta[]> {
   const { size } = file.stat()
   if (size === 0) throw file.damage('it is empty')
   let bytes: Buffer = Buffer.alloc(0)
-  // A read that meets a commit may be torn, so wait for two that agree.
+  // A read during a commit may be torn, so repeat it until two reads agree.
   for (let previous: Buffer | undefined; !previous?.equals(bytes); ) {
     previous = bytes
     bytes = await file.read(0, META_PAGES * PAGE_SIZE)
@@ -50,7 +50,7 @@ export async function readMetas(file: PageFile, onDamage: OnDamage): Promise<Met
   return metas
 }
 
-/** The store as one commit left it. LMDB leaves those pages alone during the next two commits. */
+/** The store as one commit left it. LMDB does not overwrite those pages during the next two commits. */
 export class Snapshot {
   private constructor(
     readonly file: PageFile,
@@ -116,7 +116,7 @@ export class Snapshot {
     if (tree.depth === 0) return
     const root = { number: tree.root, leaf: tree.depth === 1, from: 0, to: END_OF_KEYS }
     const pending = [{ depth: tree.depth, places: [root] }]
-    // Read further ahead as the walk goes on: one leaf of large rows may be all that the caller wants.
+    // Read-ahead starts small and grows, because one leaf of large rows may be all that the caller wants.
     let leavesRead = 0
     for (let level = pending.pop(); level; level = pending.pop()) {
       const { depth, places } = level
@@ -143,7 +143,7 @@ export class Snapshot {
     }
   }
 
-  /** Whether a run of pages is within those this commit knows of. */
+  /** Whether a run of pages lies within the file as of this commit. */
   holds(first: number, count: number): boolean {
     return first >= META_PAGES && first + count <= this.meta.lastPage + 1
   }

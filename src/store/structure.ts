@@ -33,7 +33,10 @@ export class StructureCheck {
     for (const list of lists) await this.checkFreeList(list).catch((error) => reportDamage(error, this.onDamage))
   }
 
-  /** Damage to the newest header's number can make it pass for the older one, and hide the last commit. */
+  /**
+   * Damage to the newest header's transaction id can make it look like the older header, which would hide the last
+   * commit.
+   */
   private async checkNotRolledBack(): Promise<void> {
     const { file, meta, previousMeta } = this.snapshot
     const root = previousMeta?.catalog.root ?? -1

@@ -6,7 +6,7 @@ const MAX_LISTED_PROBLEMS = 20
 export interface Summary {
   /** The rows that could be read. */
   tables: Record<Table, { rows: number; bytes: number }>
-  /** The first few. */
+  /** The first few problems. */
   problems: string[]
   problemCount: number
 }

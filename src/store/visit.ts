@@ -9,9 +9,9 @@ import { Roll } from './roll.js'
 const MAX_ATTEMPTS = 5
 
 /**
- * Reads a store that a broker may be writing, without opening it in LMDB. A broker that sees us on the readers' roll
- * reuses no page until we leave, so any snapshot taken in `read` stays whole. One that restarts cannot know
- * what its predecessor held for us, so `read` may be called again.
+ * Reads a store that a broker may be writing, without opening it in LMDB. While we hold the readers' lock, the broker
+ * reuses no page, so any snapshot taken in `read` stays valid. A broker that restarts does not know which pages we
+ * need, so `read` may be called again.
  */
 export function visit<T>(dir: string, read: (file: PageFile) => Promise<T>): Promise<T> {
   const folder = new Folder(resolve(dir))

@@ -15,8 +15,8 @@ const SCRATCH_BYTES = 2 * 1024 * 1024
 const TABLE_OPTIONS = { encoding: 'binary', keyEncoder: { writeKey, readKey: ROW_KEYS.read } } as const
 
 /**
- * Writes to a store file through LMDB. Only one process may have it open so: each open by another resets the shared
- * transaction counter to what it last read, and the writer would then undo a commit.
+ * Writes to a store file through LMDB. Only one process may have the file open in LMDB: an open by another resets the
+ * shared transaction counter to the value that it last read, and the writer would then undo a commit.
  */
 export class Writer {
   private readonly root: RootDatabase
@@ -36,7 +36,7 @@ export class Writer {
 
   /** One transaction, applied and flushed on a thread of the pool. */
   async commit(writes: StoredWrite[]): Promise<void> {
-    // LMDB commits what it was given before a throw, so all that can fail comes first.
+    // If the batch throws, LMDB still commits the writes made so far. So everything that can throw is done first.
     const values = this.sealAll(writes)
     try {
       await this.root.batch(() => {
@@ -48,7 +48,7 @@ export class Writer {
         }
       })
     } catch (error) {
-      // The cause comes as a second rejection.
+      // lmdb reports the actual cause through a second promise.
       await (error as { commitError?: Promise<never> }).commitError
       throw error
     }
@@ -58,7 +58,7 @@ export class Writer {
     return this.held !== undefined
   }
 
-  /** While this is on, no page that is in use now is reused. */
+  /** While `hold` is set, no page that is now in use is reused. */
   holdPages(hold: boolean): void {
     if (hold) this.held ??= this.root.useReadTransaction()
     else if (this.held) {

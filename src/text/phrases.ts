@@ -1,4 +1,4 @@
-/** Such as "a, b and 3 more", from the first names of so many. */
+/** Such as "a, b and 3 more", given the first few names and the total count. */
 export const andMore = (first: string[], total: number): string =>
   `${first.join(', ')}${total > first.length ? ` and ${total - first.length} more` : ''}`
 

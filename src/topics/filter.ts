@@ -1,7 +1,7 @@
 import { nameFault } from '../mqtt/utf8.js'
 import { MAX_LEVELS, MAX_TOPIC_BYTES, TOO_MANY_LEVELS } from './topic.js'
 
-/** What is wrong with a topic filter, if anything, as words that follow "the filter". */
+/** What is wrong with a topic filter, if anything, as a phrase that follows "the filter". */
 export function filterFault(filter: string): string | undefined {
   if (filter === '') return 'is empty' // [MQTT-4.7.3-1]
   if (Buffer.byteLength(filter) > MAX_TOPIC_BYTES) return `is longer than ${MAX_TOPIC_BYTES} bytes`
@@ -22,7 +22,7 @@ const hides = (wild: string[], reserved: string[]): boolean => isWildcard(wild[0
 /** Whether `outer` matches every topic that `inner` does. A topic name is a filter that matches itself. */
 export function covers(outer: string, inner: string): boolean {
   const outerLevels = outer.split('/')
-  // Every topic has a first level, so `#` and `+/#` are one filter.
+  // Every topic has a first level, so `#` and `+/#` are equivalent.
   const innerLevels = inner === '#' ? ['+', '#'] : inner.split('/')
   if (hides(outerLevels, innerLevels)) return false
   for (const [index, level] of outerLevels.entries()) {
@@ -46,7 +46,7 @@ export function overlaps(one: string, other: string): boolean {
   return true
 }
 
-/** A SUBSCRIBE's filter with its prefixes taken off. */
+/** A SUBSCRIBE's filter, separated from its prefixes. */
 export interface RequestedFilter {
   filter: string
   /** The shared group: its name, or `$queue`. */
@@ -55,7 +55,7 @@ export interface RequestedFilter {
   local: boolean
 }
 
-/** Reads `$local/`, then `$share/group/` or `$queue/`. Returns what is wrong as a string. */
+/** Parses `$local/`, then `$share/group/` or `$queue/`. For an invalid filter, returns what is wrong as a string. */
 export function parseRequestedFilter(requested: string): RequestedFilter | string {
   const local = requested.startsWith('$local/')
   let filter = local ? requested.slice('$local/'.length) : requested

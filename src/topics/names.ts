@@ -1,8 +1,8 @@
 import type { Trie, TrieNode } from './trie.js'
 
 /**
- * The reverse of matching: the values of a trie of topic names that a filter matches.
- * It yields undefined for each node passed on the way, and the trie may change between steps.
+ * The reverse of `Trie.match`: given a trie of topic names, yields the values of those that match a filter. It yields
+ * undefined for every other node that it visits, so that the caller can pause. The trie may change between steps.
  */
 export function* namesMatching<Value>(trie: Trie<Value>, filter: string): Generator<Value | undefined> {
   const levels = filter.split('/')

@@ -9,17 +9,20 @@ export const TOO_MANY_LEVELS = `has more than ${MAX_LEVELS} levels`
 const DOLLAR = 0x24
 const PLUS = 0x2b
 const NUMBER_SIGN = 0x23
-/** Each of these has one byte four times over. */
+/** Each of these constants repeats one byte four times, to test four characters at once. */
 const SLASHES = 0x2f2f2f2f
 const ONES = 0x01010101
 const HIGH_BITS = 0x80808080 | 0
 const FIRST_PLAIN = 0x2c2c2c2c
 const PADDING = 0x30303030
-// Secret, so that a client cannot prepare levels that collide.
+// Random, so that a client cannot craft levels whose hashes collide.
 const SEED = randomInt(2 ** 30)
 const MULTIPLIER = (randomInt(2 ** 30) << 1) | 0x80000001
 
-/** What is noted of each level: where in the topic it ends, its hash and size, and its first three words, which are most levels whole. */
+/**
+ * The fields that `Topic.levelTable` has for each level: its end offset in the topic, its hash, its size, and its first
+ * three 32-bit words, which hold most levels completely.
+ */
 const END = 0
 const HASH = 1
 const SIZE = 2
@@ -33,16 +36,18 @@ function mix(hash: number, word: number): number {
   return mixed ^ (mixed >>> 16)
 }
 
-/** Quicker than `mix`, for the hash of a whole name. Names that collide there only share a place in the recent topics. */
+/**
+ * Faster and weaker than `mix`, for the hash of a whole name. A collision there only costs a miss in the topic cache.
+ */
 function stir(hash: number): number {
   const spread = Math.imul(hash, 0x2c1b3c6d)
   return spread ^ (spread >>> 15)
 }
 
-/** Keeps a hash a small integer on every platform. */
+/** Truncates a hash, so that V8 stores it as a small integer on every platform. */
 const fold = (hash: number): number => hash & 0x3fffffff
 
-/** A level of a filter, in the form in which it is quickest to compare with a topic's. */
+/** A level of a filter, in the form that is fastest to compare with a topic's level. */
 export class Level {
   private readonly size: number
   private readonly word0: number
@@ -50,7 +55,7 @@ export class Level {
   private readonly word2: number
   readonly key: string
 
-  /** `key`: see `levelKey`. */
+  /** `key` is the result of `levelKey`. */
   constructor(key: string) {
     this.size = key.length
     this.word0 = wordOf(key, 0)
@@ -79,36 +84,39 @@ function wordOf(key: string, start: number): number {
   return word
 }
 
-/** The hash that `Topic.check` gives a level, for a level held as one character a byte. */
+/** The hash that `Topic.check` computes for a level. `key` is the result of `levelKey`. */
 export function hashLevel(key: string): number {
   let hash = SEED
   for (let at = 0; at <= key.length; at += 4) hash = mix(hash, wordOf(key, at))
   return fold(hash + key.length)
 }
 
-/** Fewer than four bytes, as a word. */
+/** Reads fewer than four bytes as a little-endian word. */
 function shortWord(bytes: Buffer, start: number, end: number): number {
   let word = 0
   for (let at = end - 1; at >= start; at--) word = (word << 8) | bytes[at]
   return word
 }
 
-/** A topic name read in place. Its levels are found and hashed only when asked for, in one pass that also checks it. Reusable. */
+/**
+ * A topic name parsed in place. Its levels are split and hashed on demand, in one pass that also validates it.
+ * Reusable.
+ */
 export class Topic {
   bytes: Buffer = NO_BYTES
   view = viewOf(NO_BYTES)
   start = 0
   end = 0
-  /** Of the whole name. */
+  /** The hash of the whole name. */
   hash = 0
   /** The last four bytes, as a word. */
   tail = 0
-  /** Current after `split`. */
+  /** `STRIDE` numbers for each level. Valid after `split`. */
   readonly notes = [0, 0, 0, 0, 0, 0]
   /** 0 until the name has been split. */
   private levelCount = 0
 
-  /** Throws if the name is not valid; `topicFault` asks first. */
+  /** Throws if the name is not valid. Use `topicFault` to check first. */
   static of(name: string): Topic {
     const bytes = Buffer.from(name)
     const topic = new Topic().point(bytes, 0, bytes.length)
@@ -117,7 +125,7 @@ export class Topic {
     return topic
   }
 
-  /** Becomes the name in those bytes. Unless it is known to be valid, `check` comes next. */
+  /** Points this object at the name in those bytes. Call `check` next, unless the name is known to be valid. */
   point(bytes: Buffer, start: number, end: number): this {
     if (bytes !== this.bytes) {
       this.bytes = bytes
@@ -139,12 +147,15 @@ export class Topic {
     return this.levelCount
   }
 
-  /** Finds the levels of a name that is known to be valid, unless that has been done. */
+  /** Splits a name that is known to be valid into levels, unless that has been done. */
   split(): void {
     if (this.levelCount === 0) this.check()
   }
 
-  /** Splits the name, four bytes at a time. Returns what is wrong with it, if anything, as words that follow "the topic". */
+  /**
+   * Splits the name, four bytes at a time. Returns what is wrong with it, if anything, as a phrase that follows "the
+   * topic".
+   */
   check(): string | undefined {
     const { bytes, view, start, end, notes } = this
     const lastWhole = bytes.length - 4
@@ -159,7 +170,7 @@ export class Topic {
       const slashes = (others - ONES) & ~others & HIGH_BITS
       const taken = Math.min(slashes === 0 ? 4 : (31 - Math.clz32(slashes & (~slashes + 1))) >> 3, end - at)
       if (taken < 4) word ^= (word ^ PADDING) & (-1 << (8 * taken))
-      // Wildcards and control characters lie below FIRST_PLAIN; DEL and all that is not ASCII reach the high bit.
+      // Wildcards and control characters are below FIRST_PLAIN. DEL and non-ASCII bytes set the high bit.
       unusual |= (word - FIRST_PLAIN) | (word + ONES) | word
       hash = mix(hash, word)
       if (at - levelStart < NOTED_BYTES) notes[note + WORDS + ((at - levelStart) >> 2)] = word
@@ -178,7 +189,9 @@ export class Topic {
     return (unusual & HIGH_BITS) !== 0 || start === end || end - start > MAX_TOPIC_BYTES ? this.fault() : undefined
   }
 
-  /** A wildcard in a filter's first level does not match these. [MQTT-4.7.2-1] */
+  /**
+   * Whether the name starts with `$`, so that a wildcard in a filter's first level does not match it. [MQTT-4.7.2-1]
+   */
   get reserved(): boolean {
     return this.bytes[this.start] === DOLLAR
   }
@@ -199,7 +212,7 @@ export class Topic {
     return this.bytes.toString('utf8', this.levelStart(index), this.levelEnd(index))
   }
 
-  /** `key` holds one character a byte: see `levelKey`. */
+  /** `key` is the result of `levelKey`. */
   levelIs(index: number, key: string): boolean {
     const { bytes } = this
     const start = this.levelStart(index)
@@ -222,7 +235,7 @@ export class Topic {
     return at === size
   }
 
-  /** Returns the offset after it. */
+  /** Returns the offset after the name. */
   writeTo(target: Buffer, at: number): number {
     return copyBytes(this.bytes, this.start, this.end, target, at, this.view)
   }
@@ -259,12 +272,15 @@ export class Topic {
   }
 }
 
-/** A level's UTF-8 bytes, one character each, which is the cheapest form to compare with a topic's bytes. */
+/**
+ * A level's UTF-8 bytes as a string with one character per byte, which is the cheapest form to compare with a topic's
+ * bytes.
+ */
 export function levelKey(level: string): string {
   return Buffer.byteLength(level) === level.length ? level : Buffer.from(level).toString('latin1')
 }
 
-/** What is wrong with a topic name, if anything, as words that follow "the topic". */
+/** What is wrong with a topic name, if anything, as a phrase that follows "the topic". */
 export function topicFault(name: string): string | undefined {
   const bytes = Buffer.from(name)
   return nameFault(name) ?? new Topic().point(bytes, 0, bytes.length).check()

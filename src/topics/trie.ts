@@ -1,7 +1,7 @@
 import { hashLevel, Level, levelKey, type Topic } from './topic.js'
 
 const FIRST_BUCKETS = 4
-/** What a node takes in memory besides its level's bytes, with its share of its parent's buckets. */
+/** The memory of one node, including its share of its parent's buckets but not its level's text. */
 const NODE_BYTES = 200
 
 /** How often the last match had to follow both a literal level and a `+`. */
@@ -12,12 +12,12 @@ export class TrieNode<Value> extends Level {
   value: Value | undefined = undefined
   plus: TrieNode<Value> | undefined = undefined
   rest: TrieNode<Value> | undefined = undefined
-  /** Its literal children form a list, the oldest first, whose first member's `before` is the last. */
+  /** The literal children form a linked list, oldest first. The first child's `before` is the last child. */
   private first: TrieNode<Value> | undefined = undefined
   private before: TrieNode<Value> = this
   private after: TrieNode<Value> | undefined = undefined
   private count = 0
-  /** They are also chained by hash, unless there is only one, as there mostly is. */
+  /** A hash table of the literal children. Most nodes have only one child, and then no table. */
   private buckets: (TrieNode<Value> | undefined)[] | undefined = undefined
   private inBucket: TrieNode<Value> | undefined = undefined
 
@@ -40,7 +40,7 @@ export class TrieNode<Value> extends Level {
     return !this.plus && !this.rest && !this.first
   }
 
-  /** Children may come and go between steps: one that is removed still leads on to the rest. */
+  /** Children may be added or removed between steps: a removed child still links to the next one. */
   *children(): Generator<TrieNode<Value>> {
     for (let child = this.first; child; child = child.after) yield child
     if (this.plus) yield this.plus
@@ -65,7 +65,7 @@ export class TrieNode<Value> extends Level {
   }
 
   addChild(level: string): TrieNode<Value> {
-    // Copied, because a piece of a string keeps all of it in memory.
+    // Copy the text, because a substring would keep its whole parent string in memory.
     const child = new TrieNode<Value>(Buffer.from(level).toString('latin1'), this)
     if (level === '+') this.plus = child
     else if (level === '#') this.rest = child
@@ -120,9 +120,9 @@ export class TrieNode<Value> extends Level {
 export class Trie<Value> {
   readonly root = new TrieNode<Value>('', undefined)
   size = 0
-  /** Rises whenever a filter comes or goes. */
+  /** Increases whenever a filter is added or removed. */
   version = 1
-  /** What its nodes take in memory. */
+  /** The memory that the nodes take. */
   bytes = 0
 
   node(filter: string): TrieNode<Value> | undefined {
@@ -131,7 +131,7 @@ export class Trie<Value> {
     return node
   }
 
-  /** `node`, for a topic name, without making a string. */
+  /** Like `node`, for a topic name, without allocating a string. */
   find(topic: Topic): TrieNode<Value> | undefined {
     let node: TrieNode<Value> | undefined = this.root
     for (let index = 0; node !== undefined && index < topic.levels; index++) node = node.literalFor(topic, index)
@@ -171,7 +171,7 @@ export class Trie<Value> {
     return levels * NODE_BYTES + size
   }
 
-  /** The work of the last `match` of any trie, in branches followed. */
+  /** The cost of the last `match` on any trie: how many extra branches it followed. */
   static get lastForks(): number {
     return forks
   }
@@ -190,7 +190,7 @@ export class Trie<Value> {
     return first === undefined ? 0 : walk(first, topic, 1, found, 0)
   }
 
-  /** `match`, for callers off the fast path. */
+  /** Like `match`, but allocates the result. For callers off the fast path. */
   matching(topic: Topic): Value[] {
     const found: Value[] = []
     this.match(topic, found)

@@ -4,24 +4,24 @@ import type { Accept, Wire, WireReader } from '../broker/wire.js'
 import type { Connections, OpenConnection } from './connections.js'
 import { CLOSED_BY_CLIENT, explainSocketError } from './fault.js'
 
-/** How long a closing connection has to take its last bytes and hang up. */
+/** How long the client of a closing connection has to read our last bytes and close its side. */
 export const LINGER_MS = 5000
-/** A client that is still answering earlier packets has not reached our last one yet, so it gets longer. */
+/** A client that is still answering earlier packets has not read our last one yet, so it gets up to this long. */
 const LONGEST_LINGER_MS = 30_000
-/** After reading this much from one client, the others get a turn. */
+/** After this much has been read from one client, reading pauses until the next turn so that others are served. */
 export const TURN_BYTES = 256 * 1024
 
-/** The bytes of a `Wire.write`, safe to keep. */
+/** The bytes of a `Wire.write`, copied unless the caller says that they stay valid. */
 export function keep(bytes: Buffer, start: number, end: number, lasting: boolean): Buffer {
   const view = bytes.subarray(start, end)
   return lasting ? view : Buffer.from(view)
 }
 
-/** What every transport shares: taking turns, pausing, and ending. The broker hears of the end exactly once. */
+/** What all transports share: fair reading, pausing and closing. The broker is notified of the close exactly once. */
 export abstract class BaseWire implements Wire, OpenConnection {
   closing = false
   protected paused = false
-  /** Unset once the broker has been told of the end. */
+  /** Unset once the broker has been notified of the close. */
   private reader: WireReader | undefined = undefined
   private readSinceYield = 0
   private yields = 0
@@ -67,8 +67,8 @@ export abstract class BaseWire implements Wire, OpenConnection {
     this.closedAt = Math.round(performance.now())
     this.startLinger()
     this.finish()
-    // Closing with input unread sends a reset, which can overtake our last packet. So input is read and discarded
-    // until the client hangs up too.
+    // Closing a socket with unread input sends a TCP reset, which can overtake our last packet. So input is read and
+    // discarded until the client closes too.
     this.resume()
   }
 
@@ -85,7 +85,7 @@ export abstract class BaseWire implements Wire, OpenConnection {
     else if (performance.now() - this.closedAt < LONGEST_LINGER_MS) this.linger?.refresh()
   }
 
-  /** Left alone, libuv reads a busy socket up to 32 times before it looks at any other. */
+  /** Without this limit, libuv reads a busy socket up to 32 times before it reads any other. */
   protected countRead(length: number): void {
     this.readSinceYield += length
     if (this.readSinceYield >= TURN_BYTES || this.connections.rush.on) this.yieldTurn()
@@ -97,7 +97,7 @@ export abstract class BaseWire implements Wire, OpenConnection {
     this.connections.rush.after(() => {
       this.readSinceYield = 0
       if (!this.paused) this.setReading(true)
-      // What came meanwhile is read only in the next turn.
+      // Data that arrived during the pause is read only in the next turn.
       setImmediate(() => this.yields--)
     })
   }
@@ -106,7 +106,7 @@ export abstract class BaseWire implements Wire, OpenConnection {
     if (!error && !this.closing && this.buffered === 0) this.reader?.drained()
   }
 
-  /** Follows a socket to its end. */
+  /** Handles the socket's end, error and close events. */
   protected follow(socket: Socket): void {
     socket.allowHalfOpen = true
     socket.on('end', () => this.hungUp())
@@ -114,13 +114,13 @@ export abstract class BaseWire implements Wire, OpenConnection {
     socket.on('close', () => this.abort(CLOSED_BY_CLIENT))
   }
 
-  /** Closes, and tells the broker why. */
+  /** Closes the connection, and reports the reason to the broker. */
   protected fail(why: string): void {
     this.close()
     this.ended(why)
   }
 
-  /** The client may only have stopped sending. Our side stays open for the answers that the broker still owes it. */
+  /** The client may only have half-closed the connection, so our side stays open for the broker's pending replies. */
   private hungUp(): void {
     this.startLinger()
     this.ended(CLOSED_BY_CLIENT)

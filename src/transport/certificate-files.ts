@@ -26,7 +26,7 @@ export function readCertificateFiles(paths: CertificatePaths): CertificateFiles 
   return { cert: readPem(paths.cert), key: readPem(paths.key), ca }
 }
 
-/** Node itself accepts a CA file that is cut short or empty, and a key of another kind than the certificate's. */
+/** Needed because Node accepts a truncated or empty CA file, and a key of a different type than the certificate's. */
 export function checkCertificateFiles(files: CertificateFiles, paths: CertificatePaths): CertificateSummary {
   const file = paths?.cert ?? ''
   const [leaf] = certificatesIn(files.cert, `certificate.cert ${file}`)

@@ -2,12 +2,12 @@ import type { Rush } from './rush.js'
 
 /** A wire, or a socket still in its handshake. */
 export interface OpenConnection {
-  /** It is only waiting for its last bytes to be taken. */
+  /** Whether the connection is only waiting for the client to read its last bytes. */
   readonly closing: boolean
   abort(why: string): void
 }
 
-/** The connections of one listener. Each adds itself, and removes itself when its socket is gone. */
+/** The connections of one listener. Each adds itself, and removes itself when its socket has closed. */
 export class Connections {
   private readonly open = new Set<OpenConnection>()
   private onEmpty?: () => void
@@ -31,7 +31,7 @@ export class Connections {
     for (const connection of this.open) connection.abort(why)
   }
 
-  /** Like `abortAll`, but those that were already closing get a moment to deliver their last packet. */
+  /** Like `abortAll`, but connections that are already closing get `graceMs` to deliver their last packet. */
   async end(why: string, graceMs: number): Promise<void> {
     for (const connection of this.open) if (!connection.closing) connection.abort(why)
     if (this.open.size === 0) return

@@ -2,7 +2,7 @@ import { closeSync, openSync, readFileSync } from 'node:fs'
 import { devNull } from 'node:os'
 import { codeOf } from './fault.js'
 
-/** For the store, the log, a reload, bridges, commands, and code that loads at its first use. */
+/** Descriptors kept for the store, the log, a reload, bridges, commands, and code that loads at first use. */
 const RESERVED = 128
 const RESERVED_SHARE_OF_LOW_LIMIT = 1 / 4
 
@@ -11,7 +11,7 @@ export const OUT_OF_DESCRIPTORS =
 
 export const isOutOfDescriptors = (error: unknown): boolean => ['EMFILE', 'ENFILE'].includes(codeOf(error))
 
-/** How many files the process may have open. Only Linux tells. */
+/** How many files the process may have open. Known only on Linux. */
 export function descriptorLimit(): number | undefined {
   try {
     return Number(/^Max open files +(\d+)/m.exec(readFileSync('/proc/self/limits', 'utf8'))?.[1]) || undefined
@@ -20,14 +20,14 @@ export function descriptorLimit(): number | undefined {
   }
 }
 
-/** Keeps clients from taking the last file descriptors, which the broker needs to serve those it has. */
+/** Keeps new clients from taking the last file descriptors, which the broker needs to serve its current clients. */
 export class DescriptorReserve {
   private readonly limit = descriptorLimit() ?? Number.POSITIVE_INFINITY
 
   /** Whether a connection that has just been accepted must be closed again. */
   get reached(): boolean {
     try {
-      // The system gives out the lowest free number, so all below it are in use.
+      // The system assigns the lowest free number, so all numbers below it are in use.
       const lowestFree = openSync(devNull, 'r')
       closeSync(lowestFree)
       return lowestFree >= this.limit - Math.min(RESERVED, this.limit * RESERVED_SHARE_OF_LOW_LIMIT)

@@ -1,10 +1,15 @@
 import { messageOf } from '../text/user-error.js'
 
-/** A failure that the broker cannot see: it came before there was a wire, or concerns our own certificate. */
+/**
+ * A failure that the broker core cannot see: it happened before the connection had a wire, or concerns our own
+ * certificate.
+ */
 export interface TransportFault {
-  /** `handshake`: too slow, malformed, or nothing in common. `accept`: the system refuses us new connections. */
+  /**
+   * `handshake`: too slow, malformed, or no common version or cipher. `accept`: the system cannot accept connections.
+   */
   code: 'wrong-transport' | 'certificate' | 'handshake' | 'accept'
-  /** The client's. Empty if the fault is no one client's. */
+  /** The client's address. Empty if the fault does not concern one client. */
   address: string
   listener: string
   why: string
@@ -27,6 +32,6 @@ export function codeOf(error: unknown): string {
 }
 
 export function explainSocketError(error: unknown): string {
-  // OpenSSL's `message` is a trace of its own source; `reason` is the readable part.
+  // OpenSSL's `message` includes locations in its source code; `reason` is the readable part.
   return SOCKET_ERRORS[codeOf(error)] ?? (error as { reason?: string }).reason ?? messageOf(error)
 }

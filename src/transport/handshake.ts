@@ -5,7 +5,7 @@ import { type BaseWire, LINGER_MS } from './base-wire.js'
 import type { Connections, OpenConnection } from './connections.js'
 import type { ReportFault, TransportFault } from './fault.js'
 
-/** For TLS and the WebSocket upgrade together, however the bytes trickle in. */
+/** The deadline for the TLS handshake and the WebSocket upgrade together. Incoming bytes do not extend it. */
 export const HANDSHAKE_MS = 10_000
 
 export const FIRST_BYTE = { mqtt: 0x10, tls: 0x16 }
@@ -16,7 +16,7 @@ export type Layer = (socket: Socket, handshake: Handshake) => void
 /** A connection from the moment it is accepted until it has a wire. */
 export class Handshake implements OpenConnection {
   readonly closing = false
-  /** What the client has still to do, such as "the TLS handshake". */
+  /** The step that the client must complete next, such as "the TLS handshake". */
   awaiting = ''
   private failed = false
   private deadline = setTimeout(() => this.expire(), HANDSHAKE_MS)
@@ -53,7 +53,7 @@ export class Handshake implements OpenConnection {
     this.abort()
   }
 
-  /** Fails, leaving the client time to read the answer that the caller sends. */
+  /** Like `fail`, but gives the client time to read the response that the caller sends. */
   refuse(code: TransportFault['code'], why: string): void {
     this.note(code, why)
     if (this.failed) return

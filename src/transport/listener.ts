@@ -29,17 +29,17 @@ export function bindFailure(url: string, error: unknown): UserError {
 }
 
 export interface ListenerStatus {
-  /** With the real port, where the config asked for any. */
+  /** Has the actual port, if the config asked for port 0. */
   url: string
   transport: ListenerConfig['transport']
   state: 'listening' | 'stopped'
   /** Open now, including those still in a handshake. */
   connections: number
-  /** Since the broker started. */
+  /** Connections accepted since the broker started. */
   accepted: number
 }
 
-/** One port, and the connections that came in by it. */
+/** One listening port and its connections. */
 export class Listener {
   url: string
   private port: number
@@ -59,7 +59,7 @@ export class Listener {
     this.port = config.port
   }
 
-  /** `layer` shakes hands with each client. Plain TCP has none. */
+  /** `layer` performs the handshake with each client. Plain TCP has none. */
   async listen(layer: Layer | undefined, ipv6Only: boolean): Promise<void> {
     const server = createServer({ noDelay: true })
     server.listen({ host: this.config.host || undefined, port: this.port, backlog: BACKLOG, ipv6Only })
@@ -94,7 +94,7 @@ export class Listener {
 
   private shakeHands(socket: Socket, layer: Layer): void {
     const { remoteAddress, remotePort } = socket
-    // They are unknown if the client has already reset the connection.
+    // The address and port are unknown if the client has already reset the connection.
     if (remoteAddress === undefined || remotePort === undefined || this.turnsAway()) socket.destroy()
     else {
       const peer = this.arrived(remoteAddress, remotePort)
@@ -108,7 +108,7 @@ export class Listener {
     return { address: plainAddress(address), port, listener: this.url, loopback: this.config.loopback }
   }
 
-  /** With no descriptor left, libuv would hang up on new clients and tell nobody. So we look as each one is taken. */
+  /** With no descriptor left, libuv closes new connections without reporting it. So each accept checks the reserve. */
   private turnsAway(): boolean {
     const { reached } = this.descriptors
     if (reached) this.reportAcceptFault(OUT_OF_DESCRIPTORS)

@@ -13,7 +13,7 @@ import type { TlsLayer } from './tls-layer.js'
 export type { TransportFault } from './fault.js'
 export type { CertificateSummary, ListenerStatus }
 
-/** How long `stop` waits for clients to take the last packet that the broker wrote to them. */
+/** How long `stop` waits for clients to read the last packet that the broker wrote to them. */
 const STOP_GRACE_MS = 500
 
 export type TransportConfig = Pick<Config, 'listen' | 'certificate' | 'origins'> & {
@@ -24,7 +24,7 @@ export type TransportConfig = Pick<Config, 'listen' | 'certificate' | 'origins'>
 export class Listeners {
   private readonly listeners: Listener[]
   private tls?: TlsLayer
-  /** Binding takes time, so a restart or stop waits for the restart before it. */
+  /** Binding is asynchronous, so a restart or stop waits for the previous restart. */
   private readonly restarts = new Serial()
 
   constructor(
@@ -46,7 +46,7 @@ export class Listeners {
     }
   }
 
-  /** On one listener, or on all. */
+  /** Applies to the listener with that URL, or to all. */
   stopAccepting(url?: string): void {
     for (const listener of url === undefined ? this.listeners : [this.find(url)]) listener.stopAccepting()
   }
@@ -68,7 +68,7 @@ export class Listeners {
     return this.halt(url, 'its listener was stopped').status()
   }
 
-  /** Disconnects its clients, if it is running, and binds the same port again. */
+  /** Disconnects the listener's clients, if it is running, and binds the same port again. */
   async restart(url: string): Promise<ListenerStatus> {
     const listener = this.find(url)
     await this.restarts.run(() => this.listen(this.halt(url, 'its listener was restarted')))
@@ -81,13 +81,13 @@ export class Listeners {
     this.config = { ...config, listen: this.config.listen }
   }
 
-  /** The certificate that TLS clients are shown now, if any listener uses TLS. */
+  /** The certificate that is now presented to TLS clients, if any listener uses TLS. */
   certificate(): CertificateSummary | undefined {
     return this.tls?.summary
   }
 
   private async listen(listener: Listener): Promise<void> {
-    // [::] takes IPv4 clients too, unless another listener wants them.
+    // [::] accepts IPv4 clients too, unless an IPv4 listener has the same port.
     const { host, port } = listener.config
     const sharesPort = this.config.listen.some((other) => other.port === port && port !== 0 && isIPv4(other.host))
     await listener.listen(await this.layerOf(listener.config), host === '::' && sharesPort)

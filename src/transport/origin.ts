@@ -15,13 +15,13 @@ export function isForeignOrigin(origin: string, listed: string[], endpoints: End
   if (!URL.canParse(origin)) return true
   const { hostname, port } = new URL(origin)
   const host = hostname.replace(/^\[|\]$/g, '')
-  // A page of localhost is ours only if the browser runs on this machine.
+  // A page from localhost is trusted only if the browser runs on this machine.
   if (LOOPBACK.test(host)) return !LOOPBACK.test(endpoints.clientAddress)
-  // Some clients that are not browsers, such as Paho, name the listener itself. No page is served from there.
+  // Some clients that are not browsers, such as Paho, send the listener's own address. No page is served from there.
   return !(host === endpoints.localAddress && Number(port) === endpoints.localPort)
 }
 
-/** Without letter case, a default port or a path. */
+/** The origin in lower case, without a default port or a path. */
 function canonical(origin: string): string {
   if (!URL.canParse(origin)) return origin
   const { protocol, host } = new URL(origin)

@@ -1,13 +1,14 @@
-/** A turn that accepts a client and takes longer than this has been slowed by the traffic of others. */
+/** If a turn that accepts a client takes longer than this, other clients' traffic is slowing accepts. */
 const SLOW_TURN_MS = 1
-/** The time that one rush spends on new clients. */
+/** How long accepts keep priority before the paused connections are read again. */
 const RUSH_MS = 20
-/** A turn that reads more connections than this went on traffic, and does not count towards `RUSH_MS`. */
+/** A turn that reads more connections than this was spent on traffic, and does not count towards `PRIORITY_MS`. */
 const FEW_READS = 4
 
 /**
- * libuv accepts one client a turn, so under heavy traffic thousands that reconnect would queue for many seconds.
- * While clients are queueing, a connection that has been read waits a moment, and turns become short.
+ * Gives accepting new clients priority over reading. libuv accepts one client per turn, so under heavy traffic
+ * thousands of reconnecting clients would wait many seconds. While clients are waiting, each connection pauses after
+ * one read, which keeps turns short.
  */
 export class Rush {
   on = false
@@ -26,7 +27,7 @@ export class Rush {
     setImmediate(this.afterTurn)
   }
 
-  /** Runs the task when the rush is over, or at the end of this turn if there is none. */
+  /** Runs the task when accepts lose priority or, if they do not have it, at the end of this turn. */
   after(task: () => void): void {
     if (this.on) this.waiting.push(task)
     else setImmediate(task)

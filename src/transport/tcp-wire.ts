@@ -2,7 +2,7 @@
 //
 // A net.Socket costs memory for each connection and time for each read. So a connection starts as the bare handle that
 // Node accepted: it reads into one shared buffer and writes straight to its descriptor. At the first unusual event
-// (a full kernel buffer, an error, the end) it is wrapped in a Socket, which deals with all of those.
+// (a full kernel buffer, an error, end of stream) it is wrapped in a Socket, which handles all of those.
 import { writeSync } from 'node:fs'
 import { type Server, Socket, type SocketConstructorOpts } from 'node:net'
 import type { TLSSocket } from 'node:tls'
@@ -43,7 +43,7 @@ export function takeHandles(server: Server, take: (handle: TcpHandle, address: s
   }
 }
 
-/** The socket that a TLS server was given. After a failed handshake, nothing else says whose it was. */
+/** The TCP socket underneath a TLS socket. After a failed handshake, it is the only way to identify the client. */
 export function socketUnder(secured: TLSSocket): Socket {
   return (secured as unknown as { _parent: Socket })._parent
 }
@@ -93,14 +93,15 @@ export class TcpWire extends BaseWire {
     if (from < end) this.wrap().write(keep(bytes, from, end, lasting), (error) => this.afterWrite(error))
   }
 
-  /** Returns how many of the bytes are dealt with. */
+  /** Returns how many bytes were written, or discarded because the connection failed. */
   private writeNow(bytes: Buffer, start: number, length: number): number {
     try {
       return writeSync(this.fd, bytes, start, length)
     } catch (error) {
       const code = codeOf(error)
       if (code === 'EAGAIN') return 0
-      // The client is gone, but its DISCONNECT may be unread. Reading finds that first, and then the end.
+      // The client is gone, but its DISCONNECT may still be unread. Keep reading, to get it before the end of the
+      // stream.
       if (code !== 'ECONNRESET' && code !== 'EPIPE') this.wrap().destroy(error as Error)
       return length
     }
@@ -122,7 +123,9 @@ export class TcpWire extends BaseWire {
     else handle.readStop()
   }
 
-  /** A bare handle is not told how much was read, but it keeps a total. */
+  /**
+   * A bare handle's callback does not receive the size of the read, so it is computed from the handle's running total.
+   */
   onBareRead(): void {
     const { bytesRead } = this.handle
     const length = bytesRead - this.bytesRead
@@ -131,7 +134,7 @@ export class TcpWire extends BaseWire {
       this.onRead(length)
       return
     }
-    // The end, or an error. Only Node's own `onread`, which wrapping installs, can see which.
+    // End of stream, or an error. Only Node's own `onread`, which `wrap` installs, can tell which.
     this.wrap()
     this.handle.onread()
   }

@@ -3,7 +3,7 @@ import { FIRST_BYTE } from './handshake.js'
 
 type Explanation = [code: TransportFault['code'], why: string]
 
-// By pattern, because each OpenSSL version spells the start of an alert's code in its own way.
+// Matched by pattern, because the prefix of an alert's code differs between OpenSSL versions.
 const HANDSHAKE_ERRORS: [RegExp, ...Explanation][] = [
   [/ALERT_UNKNOWN_CA$/, 'certificate', 'the client does not trust the CA that signed our certificate: give it that CA'],
   [

@@ -16,7 +16,9 @@ import { socketUnder } from './tcp-wire.js'
 import { explainHandshakeError, explainNotTls, explainVerifyError } from './tls-faults.js'
 import { TlsWire } from './tls-wire.js'
 
-/** The files are read again this often. Unlike watching them, that follows a swapped link or folder too. */
+/**
+ * How often the certificate files are read again. Unlike watching them, polling notices a swapped link or folder too.
+ */
 export const RENEWAL_CHECK_MS = 2000
 
 /** MQTT directly inside TLS. */
@@ -27,11 +29,11 @@ interface Loaded {
   paths: CertificatePaths
   files: CertificateFiles
   summary: CertificateSummary
-  /** It never listens; it is handed sockets. A new one knows no sessions that an old CA vouched for. */
+  /** Never listens: it is given accepted sockets. A new server cannot resume TLS sessions that an old CA verified. */
   server: Server
 }
 
-/** TLS for every listener that has it, with certificates that follow their files. */
+/** TLS for all listeners that use it. Certificates are reloaded when their files change. */
 export class TlsLayer {
   private loaded: Loaded
   private readonly pending = new WeakMap<Socket, { handshake: Handshake; next: Layer }>()
@@ -86,7 +88,7 @@ export class TlsLayer {
 
   private serverFor(files: CertificateFiles, { file }: CertificateSummary): Server {
     try {
-      // `ca` replaces Node's own CAs. A client that it does not vouch for can still log in with a password.
+      // `ca` replaces Node's own CAs. A client without a certificate from it can still log in with a password.
       return createServer({
         ...files,
         requestCert: files.ca !== undefined,
@@ -116,7 +118,7 @@ export class TlsLayer {
     } catch (error) {
       const why = messageOf(error)
       if (why !== this.problem.why) this.problem = { why, checks: 0 }
-      // The first check may have come between the writing of two files.
+      // Warn at the second failure: the first may have come between the writes of the certificate and the key.
       if (++this.problem.checks === 2) this.warn(`${why}; the previous certificate stays in use`)
     }
   }
@@ -126,7 +128,7 @@ function identify(socket: TLSSocket, handshake: Handshake): void {
   const leaf = socket.getPeerCertificate()
   if (leaf?.raw === undefined) return
   const name: unknown = leaf.subject?.CN
-  // A certificate with several common names has no one name.
+  // A certificate with several common names is treated as having none.
   const commonName = typeof name === 'string' ? name : undefined
   const problem = verifyErrorOf(socket, Date.parse(leaf.valid_to))
   if (problem === undefined) {
@@ -139,6 +141,6 @@ function identify(socket: TLSSocket, handshake: Handshake): void {
 
 function verifyErrorOf(socket: TLSSocket, expires: number): string | undefined {
   if (!socket.authorized) return String(socket.authorizationError)
-  // A resumed session keeps the verdict of its first handshake.
+  // A resumed TLS session keeps the result of its first handshake, so the certificate may have expired since.
   return expires < Date.now() ? 'CERT_HAS_EXPIRED' : undefined
 }

@@ -10,7 +10,7 @@ import { WebSocketWire } from './websocket-wire.js'
 
 /** In order of preference. `mqttv3.1` is what older clients ask for. */
 const SUBPROTOCOLS = ['mqtt', 'mqttv3.1']
-/** A message may hold several packets, so it may be this much larger than the largest. */
+/** A WebSocket message may hold several packets, so it may exceed the packet size limit by this much. */
 export const MESSAGE_SLACK = 1024 * 1024
 
 export interface WebSocketSettings {
@@ -18,14 +18,14 @@ export interface WebSocketSettings {
   packetSize: number
 }
 
-/** Upgrades on every path. `settings` is asked for each connection. */
+/** Accepts the WebSocket upgrade on every path. `settings` is called for each connection. */
 export function webSocketLayer(settings: () => WebSocketSettings): Layer {
   const handshakes = new WeakMap<Duplex, Handshake>()
   const http = createServer({ requireHostHeader: false })
   const upgrader = new WebSocketServer({
     noServer: true,
     clientTracking: false,
-    // The wire answers pings itself, so that it hears when the answers have left.
+    // The wire answers pings itself, so that it knows when its pongs have been written.
     autoPong: false,
     perMessageDeflate: false,
     handleProtocols: (offered) => SUBPROTOCOLS.find((name) => offered.has(name)) ?? false,
@@ -74,7 +74,7 @@ export function webSocketLayer(settings: () => WebSocketSettings): Layer {
   }
 }
 
-/** A client that names no subprotocol is let in: it may well speak MQTT. */
+/** A client that names no subprotocol is accepted, since it may still speak MQTT. */
 function offersMqtt({ headers }: IncomingMessage): boolean {
   const offered = headers['sec-websocket-protocol']?.split(',')
   return offered === undefined || offered.some((name) => SUBPROTOCOLS.includes(name.trim()))

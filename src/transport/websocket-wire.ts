@@ -6,21 +6,24 @@ import { BaseWire, keep } from './base-wire.js'
 import type { Connections } from './connections.js'
 import { codeOf } from './fault.js'
 
-/** `ws` holds a message until it is whole. This bounds that before the broker's first answer, and after its last. */
+/**
+ * `ws` buffers a message until it is complete. This limits the buffering before the broker's first write, and once
+ * closing.
+ */
 export const MAX_BYTES_UNANSWERED = 512 * 1024
 const CONTROL_HEADER_BYTES = 6
 const CLOSE_CODE = { normal: 1000, unsupportedData: 1003 }
 
 /** The payloads of binary messages, as one byte stream [MQTT-6.0.0-2]. */
 export class WebSocketWire extends BaseWire {
-  /** The unfinished message, but for what came in the same read as the end of the one before. */
+  /** The bytes of the incomplete message, not counting any that came in the read that completed the previous one. */
   assembling = 0
   private readonly onWritten = this.afterWrite.bind(this)
   private answered = false
   private bytesUnanswered = 0
   private messages = 0
   private messagesAtLastRead = 0
-  /** Whether the current read has ended a message. */
+  /** Whether the current read has completed a message. */
   private completed = false
 
   constructor(
@@ -38,7 +41,7 @@ export class WebSocketWire extends BaseWire {
     })
     webSocket.on('pong', (bytes) => this.noteControlFrame(bytes))
     webSocket.on('error', (error) => this.fail(explainFrameError(error)))
-    // It runs after `ws` has had the same bytes.
+    // This listener runs after `ws` has processed the same bytes.
     socket.on('data', (bytes) => this.afterRead(bytes.length))
   }
 
@@ -65,7 +68,8 @@ export class WebSocketWire extends BaseWire {
 
   protected finish(): void {
     this.webSocket.close(CLOSE_CODE.normal)
-    // The broker no longer counts an unfinished message, so a large one is not kept while the client takes its time.
+    // A closing connection is outside the memory budget, so a large incomplete message is not kept until the client
+    // closes.
     if (this.assembling > MAX_BYTES_UNANSWERED) this.socket.end(() => this.abort('closed by the broker'))
     else this.socket.end()
   }
@@ -90,7 +94,7 @@ export class WebSocketWire extends BaseWire {
     this.assembling -= CONTROL_HEADER_BYTES + bytes.length
   }
 
-  /** Input is still read until the client hangs up, but `ws` is given no more of it. */
+  /** Keeps reading until the client closes, but stops passing the input to `ws`. */
   private discardInput(): void {
     this.socket.removeAllListeners('data').on('data', ({ length }) => {
       this.receive(NO_BYTES, 0)
@@ -100,7 +104,7 @@ export class WebSocketWire extends BaseWire {
 
   private afterRead(length: number): void {
     this.assembling = this.completed ? 0 : Math.max(0, this.assembling + length)
-    // Part of a large frame on a slow link is a sign of life too.
+    // Part of a large frame on a slow link also counts as activity for the keepalive.
     if (this.messages === this.messagesAtLastRead) this.receive(NO_BYTES, 0)
     this.messagesAtLastRead = this.messages
     this.completed = false
@@ -109,7 +113,7 @@ export class WebSocketWire extends BaseWire {
     if (this.answered) return
     this.bytesUnanswered += length
     if (!this.held) return
-    // A client need not wait for CONNACK, so what follows its first message is made to wait instead.
+    // A client may send more without waiting for CONNACK, so after its first message reading pauses instead of failing.
     if (this.messages > 0) this.setReading(false)
     else this.abort(`the first WebSocket message is over ${MAX_BYTES_UNANSWERED / 1024} KiB`)
   }

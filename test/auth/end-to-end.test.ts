@@ -151,7 +151,7 @@ describe('a client cannot publish to a denied topic', () => {
     await hub.admin.expectNothing()
   })
 
-  test('on the strength of a decision made before a reload', async () => {
+  test('because of a decision cached before a reload', async () => {
     const hub = await watched(['#'], [])
     const user = await hub.user()
     await user.publish('secret/a', 'x')

@@ -72,14 +72,14 @@ describe('a certificate', () => {
     }
   })
 
-  test('does not stand in for a password, a serial number or a fingerprint by its CN', async () => {
+  test('cannot replace a password, a serial number or a fingerprint with its CN', async () => {
     for (const name of ['u', 'by-serial', 'by-print']) {
       expect(await as(name, { commonName: name })).toBe('bad-credentials')
       expect(await as(undefined, { commonName: name })).toBe('not-authorized')
     }
   })
 
-  test('is needed, and is no use to a foreign page', async () => {
+  test('is required, and does not log in a foreign page', async () => {
     expect(await outcomeOf(accessOf({ principals }), 'by-name', 'x')).toBe('bad-credentials')
     expect(await as(undefined, { commonName: 'by-name' }, FOREIGN)).toBe('not-authorized')
     expect(await as('by-name', { commonName: 'by-name' }, FOREIGN)).toBe('bad-credentials')
@@ -94,7 +94,7 @@ test('once any hash is slow, every kind of failure waits for one', async () => {
   expect(JSON.stringify(await logins[2])).toContain('logs in with a certificate')
 })
 
-test('a checked password is remembered across a reload, but is no key to another name', async () => {
+test('a checked password is remembered across a reload, but does not log in another name', async () => {
   const input = { principals: [user({ password: await hashPassword('test') })] }
   const before = accessOf(input)
   await expect(logIn(before, 'u', 'test')).resolves.toHaveProperty('identity')

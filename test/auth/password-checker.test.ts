@@ -46,7 +46,7 @@ test('nothing runs for a client that left, and a run that fails lets nobody in',
   expect(record.runs).toEqual(['boom', 'good'])
 })
 
-test('the queue is bounded for each address and in all', async () => {
+test('the queue is bounded for each address and in total', async () => {
   const { check } = slowHash()
   const waiting = Array.from({ length: MAX_CHECKS_AN_ADDRESS }, (_, n) => check(`guess ${n}`))
   expect(check('one more')).toBe('busy')

@@ -69,7 +69,7 @@ test.each([
   expect(() => parsePassword(text)).toThrow('looks like a hash')
 })
 
-test('a hash with a slip in it is never taken for plain text', () => {
+test('a hash with a typo in it is never taken for plain text', () => {
   const slip = fc.tuple(
     fc.constantFrom(SCRYPT, TEST_HASH, ...MOSQUITTO),
     fc.nat(),

@@ -28,7 +28,7 @@ test.each([
   expect(permitsOf([permit]).judgeFilter(filter)).toMatchObject({ allowed, partly: false })
 })
 
-test('a deny refuses a filter inside it, and thins one that overlaps it', () => {
+test('a deny refuses a filter inside it, and withholds the denied topics from one that overlaps it', () => {
   const permits = permitsOf(['#'], { deny: ['secret/#'] })
   expect(permits.judgeFilter('secret/+')).toMatchObject({ allowed: false, why: 'deny secret/#' })
   expect(permits.judgeFilter('+/#')).toMatchObject({
@@ -45,7 +45,7 @@ test.each(['+', '#', 'a/b', '', '$SYS'])('the name "%s" widens nothing', (name) 
   for (const filter of ['#', '+/#', 'a/b/#', '$SYS/#']) expect(permits.judgeFilter(filter).allowed).toBe(false)
 })
 
-test('nor does such a name slip past a deny', () => {
+test('a name that is not one level does not evade a deny', () => {
   expect(permitsOf(['#'], { deny: ['own/%c/#'], clientId: 'a/b' }).mayPublish(Topic.of('own/a/b'))).toBe(false)
 })
 

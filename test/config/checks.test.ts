@@ -105,7 +105,7 @@ describe('routes', () => {
     expect(findings({ subscriptions })).toEqual(saying('duplicate route a → b', '{2} names no', '{0} names no'))
   })
 
-  test('that nobody may feed or read', () => {
+  test('that nobody may publish to or subscribe to', () => {
     const principals = [
       user([
         { action: 'pub', permit: ['in/#'], deny: ['in/shut'] },

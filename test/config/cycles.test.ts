@@ -96,7 +96,7 @@ const copiesBy = (route, topics) =>
     .map((topic) => expandTarget(route, Topic.of(topic)))
     .filter(Boolean)
 
-test('the reach of a route holds every copy that it really makes', () => {
+test('the target topics of a route include every copy that it really makes', () => {
   fc.assert(
     fc.property(anyRoute, (route) => {
       const reach = Reach.ofRoute(route)
@@ -107,7 +107,7 @@ test('the reach of a route holds every copy that it really makes', () => {
   )
 })
 
-test('under routes that are accepted, every message comes to rest', () => {
+test('under routes that are accepted, no message is copied for ever', () => {
   let accepted = 0
   fc.assert(
     fc.property(fc.array(anyRoute, { minLength: 2, maxLength: 4 }), (routes) => {

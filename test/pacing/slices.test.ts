@@ -13,7 +13,7 @@ test('the sliced sort gives the start of what a stable sort gives', async () => 
   await fc.assert(sameAsBuiltIn, { seed: 1, numRuns: 40 })
 })
 
-test('endless work lets other events in, and ends once nobody wants it', async () => {
+test('endless work lets other events in, and ends once it is aborted', async () => {
   const aborter = new AbortController()
   setImmediate(() => aborter.abort(new Error('the reader left')))
   const endless = { [Symbol.iterator]: () => ({ next: () => ({ done: false, value: 0 }) }) }

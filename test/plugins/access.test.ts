@@ -55,7 +55,7 @@ describe('client.authenticate', () => {
     expect(await grantsOf(client, ['a'])).toEqual([DENIED])
   })
 
-  it("lends a principal's permits, with the client's own name for %u", async () => {
+  it("grants a principal's permits, with the client's own name for %u", async () => {
     const { url } = await withHook('client.authenticate', acceptAlice({ principal: 'device' }))
     const client = await connectClient(url, login('alice', { clientId: 'c' }))
     await client.publishAsync('dev/alice/x', '', QOS1)
@@ -92,7 +92,7 @@ describe('client.authenticate', () => {
     expect((await Promise.all(guesses)).at(-1)).toMatchObject({ refused: 'bad-credentials' })
   })
 
-  it('keeps a session from the same name in the config or in another plugin', async () => {
+  it('protects a session from the same name in the config or in another plugin', async () => {
     const accepting = (password) => (hub) =>
       hub.hooks.add('client.authenticate', (attempt) => (attempt.password === password ? { value: true } : undefined))
     const plugins = [pluginOf('one', accepting('1')), pluginOf('two', accepting('2'))]
@@ -133,7 +133,7 @@ describe('client.authenticate', () => {
     expect((await connectClient(url, login('admin', STAYING))).connack.sessionPresent).toBe(false)
   })
 
-  it('counts for nothing if its plugin is unloaded before it answers', async () => {
+  it('is ignored if its plugin is unloaded before it answers', async () => {
     const answers = []
     const { url, hub } = await withHook('client.authenticate', () => new Promise((resolve) => answers.push(resolve)))
     const refused = expect(connectClient(url, login('alice'))).rejects.toThrow('Server unavailable')

@@ -73,7 +73,7 @@ describe('hubctl plugins', () => {
   })
 })
 
-it('trace and route-test name the plugin that has a say', async () => {
+it('trace and route-test name the plugin that takes part in the decision', async () => {
   const { url } = await startWithPlugin((hub) => hub.hooks.add('message.publish', () => ({ stop: 'it is junk' })))
   const trace = startHubctl(['trace', 'junk', '--json', '--count', '1'])
   await eventually(() => expect(trace.output.stdout).toContain('attached'))
@@ -93,7 +93,7 @@ it('Prometheus can scrape the HTTP API, with a token', async () => {
   expect(await response.text()).toContain('\nhubctl_clients 0\n')
 })
 
-it('serve outlives a promise that a plugin forgot', async () => {
+it('serve survives an unhandled rejection in a plugin', async () => {
   const folder = tempFolder()
   const plugin =
     "export default (hub) => hub.hooks.add('client.connected', () => void Promise.reject(new Error('stray')))"

@@ -86,7 +86,7 @@ describe('http-login', () => {
     await expect(connectClient((await start()).url, login('', credentials))).rejects.toThrow(refusal)
   })
 
-  it('lets in only the excepted while the service is down', async () => {
+  it('lets in only the listed exceptions while the service is down', async () => {
     const { url, close, logged } = await start()
     close()
     await expect(connectClient(url, login('plain'))).rejects.toThrow('Server unavailable')

@@ -7,7 +7,7 @@ import { connectClient, eventually, startHub } from '../support/hub.js'
 import { pluginOf, startWithPlugin, topicsOf, user, V5 } from './support.js'
 
 describe("a plugin's hub", () => {
-  it('publishes from inside a hook, after the message that set it off', async () => {
+  it('publishes from inside a hook, after the message that triggered it', async () => {
     const { url } = await startWithPlugin((hub) =>
       hub.hooks.add('message.publish', ({ topic }) => void (topic === 'ping' && hub.publish({ topic: 'pong' }))),
     )
@@ -17,7 +17,7 @@ describe("a plugin's hub", () => {
     await eventually(() => expect(topicsOf(client)).toEqual(['ping', 'pong']))
   })
 
-  it('stops a hook that feeds itself', async () => {
+  it('stops a hook that triggers itself in a loop', async () => {
     let calls = 0
     const { plugin, hub } = await startWithPlugin((own) =>
       own.hooks.add('message.publish', () => void own.publish({ topic: `again/${calls++}` })),

@@ -140,7 +140,7 @@ describe('hooks that watch', () => {
     await expect(connectClient(url, { clientId: 'r', will: { topic: '$SYS/x', payload: '' } })).rejects.toThrow()
   }
 
-  it("tell a client's life in order", async () => {
+  it("report a client's life cycle in order", async () => {
     const calls = []
     await liveOnce(await startWithPlugin(watchAll((name, argument) => calls.push([name, argument]))))
     const delivery = { clientId: 'c', qos: 1, message: { topic: 'a', payload: Buffer.from('hi'), qos: 2 } }
@@ -194,7 +194,7 @@ it('leaves nothing in the broker for a hook that is removed', async () => {
   expect(used()).not.toContain(true)
 })
 
-it("hears a plugin's many subscriptions with one listener, which goes with the last of them", async () => {
+it("serves a plugin's many subscriptions with one listener, which is removed with the last of them", async () => {
   const { plugin, broker } = await startWithPlugin()
   const heard = []
   const stops = await Promise.all(['a', 'b', 'c'].map((name) => plugin.subscribe(name, () => heard.push(name))))

@@ -82,7 +82,7 @@ test.each([
   ['backup', (dir) => backUpStore(dir, dataFolder())],
   ['salvage', (dir) => backUpStore(dir, dataFolder(), { salvage: true })],
   ['check', checkStore],
-])('a %s finds a store sound though its broker restarts meanwhile', async (_name, run) => {
+])('a %s finds no damage though its broker restarts meanwhile', async (_name, run) => {
   const dir = dataFolder()
   const first = await busyBroker(dir)
   await first(50)

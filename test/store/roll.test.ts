@@ -30,7 +30,7 @@ test('lets in exactly one of several that start together', async () => {
   expect(answers).toEqual([...Array(3).fill('UserError: Another broker'), 'open'])
 })
 
-test.each([0, 100, 20_000])('is not put off by lock files of %i bytes of rubbish', async (size) => {
+test.each([0, 100, 20_000])('recovers from lock files of %i bytes of rubbish', async (size) => {
   const dir = dataFolder()
   const before = await populate(dir)
   for (const name of ['store.mdb-lock', 'locks/broker', 'locks/broker-lock', 'locks/readers', 'locks/readers-lock']) {

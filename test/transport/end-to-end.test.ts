@@ -108,7 +108,7 @@ describe.skipIf(lacks('openssl'))('real clients', () => {
     })
   })
 
-  test('a CA that the process trusts vouches for no client', async () => {
+  test('a CA that the process trusts verifies no client', async () => {
     const { certificate, authority } = serverCertificate()
     const system = createAuthority('System CA')
     const input = {
@@ -123,7 +123,7 @@ describe.skipIf(lacks('openssl'))('real clients', () => {
     expect(output.stderr).toContain('is not signed by certificate.ca')
   })
 
-  test('a renewed certificate is picked up unasked, and nobody is dropped', async () => {
+  test('a renewed certificate is picked up automatically, and nobody is dropped', async () => {
     const { url, ca, server, hub } = await startSecure(['ssl'])
     const before = await connectClient(url, { ca })
     const next = createAuthority('Next CA')

@@ -45,7 +45,7 @@ export async function startListeners(transport, { onAccept, onBytes, serverOptio
       drained: () => record.drains++,
       closed(why) {
         record.closed.push(why)
-        // As the broker does, once it has written what it owes.
+        // As the broker does, once it has written its pending replies.
         setImmediate(() => wire.close())
       },
     }

@@ -83,7 +83,7 @@ test('restarts that overlap, or come after the stop, leave no stray port', async
   expect(listeners.list()[0].state).toBe('stopped')
 })
 
-test('a queue of new clients is not let in at the pace of busy turns, nor does it shut others out', async () => {
+test('a queue of new clients is accepted quickly despite busy turns, without starving connected clients', async () => {
   // Each read of the busy client takes 5 ms by this clock, and each accept 1 ms.
   vi.useFakeTimers({ toFake: ['performance'] })
   onTestFinished(() => void vi.useRealTimers())

@@ -54,7 +54,7 @@ describe.skipIf(lacks('openssl'))('TLS', () => {
       ['of a CA with the same name', () => createAuthority().client('sensor').pem, 'is not signed by certificate.ca'],
       ['that have expired', ({ authority }) => authority.client('sensor', { days: -1 }).pem, 'has expired'],
       ['meant for a server', ({ authority }) => authority.server().pem, 'is not meant for clients'],
-    ])('%s count for nothing', async (_, make, why) => {
+    ])('%s are ignored', async (_, make, why) => {
       expect(await present(make)).toMatchObject({ certificate: undefined, faults: [saying('certificate', why)] })
     })
   })

@@ -155,14 +155,17 @@ describe('origins', () => {
     expect(isForeignOrigin(origin, ['HTTPS://Dash.example.com:443/', 'capacitor://app'], endpoints)).toBe(foreign)
   })
 
-  test.each([13, 8])('a page that points its own name at us is foreign until listed (version %i)', async (version) => {
-    const hub = await startListeners('ws')
-    const host = `rebound.example:${hub.port}`
-    const page = { origin: `http://${host}`, headers: { host }, protocolVersion: version }
-    await hub.dial(page)
-    await hub.dial()
-    hub.listeners.reload({ ...hub.config, origins: [page.origin] })
-    await hub.dial(page)
-    expect(hub.served.map(({ wire }) => wire.peer.foreignOrigin)).toEqual([page.origin, undefined, undefined])
-  })
+  test.each([13, 8])(
+    'a page whose domain name resolves to this machine is foreign until listed (version %i)',
+    async (version) => {
+      const hub = await startListeners('ws')
+      const host = `rebound.example:${hub.port}`
+      const page = { origin: `http://${host}`, headers: { host }, protocolVersion: version }
+      await hub.dial(page)
+      await hub.dial()
+      hub.listeners.reload({ ...hub.config, origins: [page.origin] })
+      await hub.dial(page)
+      expect(hub.served.map(({ wire }) => wire.peer.foreignOrigin)).toEqual([page.origin, undefined, undefined])
+    },
+  )
 })

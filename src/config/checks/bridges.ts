@@ -13,7 +13,7 @@ export function checkBridges({ bridges, listen }: Config, report: Report): void 
     const path = ['bridges', index]
     if (report.failed(...path)) return
     const remote = parseListener(bridge.url)
-    // Unlike `find`, this passes over the hole that a bad listener leaves.
+    // Unlike `find`, `filter` skips the hole that an invalid listener leaves.
     const [own] = listen.filter(
       ({ host, port }) =>
         port === remote.port &&

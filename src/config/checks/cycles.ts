@@ -8,7 +8,7 @@ import { Reach } from './reach.js'
 const HERE = ''
 const MAX_HOPS_SHOWN = 12
 
-/** One way in which a message is copied: a route, or a bridge's rule. */
+/** One step that copies a message: a route, or a bridge's rule. */
 interface Hop {
   path: KeyPath
   words: string
@@ -24,7 +24,7 @@ interface Hop {
  */
 interface Vertex {
   edges: { to: Vertex; hop?: Hop }[]
-  /** Its place on the search's stack while it is there. */
+  /** The vertex's index in the search stack. Unset until it is visited. */
   depth?: number
   done?: boolean
 }
@@ -66,7 +66,7 @@ export function checkCycles(config: Config, report: Report): void {
 }
 
 class Graph {
-  /** By broker. */
+  /** The sources of each broker, by filter. */
   private readonly tries = new Map<string, Trie<Source[]>>()
   private readonly sources: Source[] = []
   private readonly targets = new Map<string, Vertex & { hop: Hop }>()
@@ -87,7 +87,7 @@ class Graph {
     source.edges.push({ to: target, hop })
   }
 
-  /** A depth-first search with a stack of its own, since a chain may be 10,000 routes long. */
+  /** A depth-first search with an explicit stack, since a chain may be 10,000 routes long. */
   findCycles(found: (hops: Hop[], more: boolean) => void): void {
     for (const target of this.targets.values()) this.link(target)
     for (const start of this.sources) {
@@ -114,7 +114,7 @@ class Graph {
     const trie = this.tries.get(hop.to)
     if (!trie) return
     searchFilters(trie, hop.reach.filter, 'overlaps', (alike) => {
-      // A bridge never sends back what it carried.
+      // A bridge never sends a message back to where it came from.
       const others = alike.filter(({ bridge }) => bridge === undefined || bridge !== hop.bridge)
       if (hop.reach.meets(alike[0].filter)) edges.push(...others.map((to) => ({ to })))
     })

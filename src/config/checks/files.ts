@@ -72,7 +72,10 @@ function checkDates({ subject, validFrom, validTo }: X509Certificate, path: KeyP
   }
 }
 
-/** Lack of permission is only a warning, because the broker may run as another user than the one who checks its config. */
+/**
+ * Lack of permission is only a warning, because the broker may run as a different user than the one who checks its
+ * config.
+ */
 function checkWritable(folder: string, path: KeyPath, report: Report): void {
   if (/\/~(\/|$)/.test(folder)) {
     report.warning(path, `~ is not the home folder here, so this is in ${folder}`, "Write '{{.HOME}}' in its place.")

@@ -11,7 +11,7 @@ import { isEncrypted } from '../urls.js'
 import { refuseRepeats } from './repeats.js'
 
 const HASH_IT = 'Replace it with the output of `hubctl hash-password`.'
-/** A deny with such a level would keep nothing back. */
+/** Levels that look like a wildcard or placeholder, but are literal. A deny with one would not deny what was meant. */
 const LIKE_A_WILDCARD = /(?<=^|\/)(\*+|%[CU])(?=\/|$)/
 
 export function checkPrincipals(settings: Settings, config: Config, report: Report): void {
@@ -72,7 +72,7 @@ function checkRule({ action, effect, filter }: PermitRule, path: KeyPath, report
   }
 }
 
-/** Of one user and one action. */
+/** Warns of rules that have no effect. `rules` are those of one user and one action. */
 function checkPointless(rules: WrittenRule[], report: Report): void {
   const tries = { permit: new Trie<WrittenRule[]>(), deny: new Trie<WrittenRule[]>() }
   const seen = new Map<string, WrittenRule>()
@@ -89,7 +89,7 @@ function checkPointless(rules: WrittenRule[], report: Report): void {
   for (const written of rules) {
     const { effect, filter } = written.rule
     const wide = unbound(filter)
-    // `#` and `+/#` cover each other, and only one of them should go.
+    // `#` and `+/#` cover each other, and only one of them should be reported.
     const hides = (other: WrittenRule): boolean =>
       other !== written && covers(other.rule.filter, filter) && !(filter === '#' && other.rule.effect === effect)
     const coveredBy = (trie: Trie<WrittenRule[]>): WrittenRule | undefined =>

@@ -4,10 +4,10 @@ import { CAPTURE, wildcardLevels } from '../route-target.js'
 /** Stands for any number of levels, none included. */
 const ANY_LEVELS = '#'
 
-/** The topics that a route or bridge can make. In a level, `+` stands for any text. */
+/** The set of topics that a route or a bridge's rule can publish to. Within a level, `+` stands for any text. */
 export class Reach {
   private readonly levels: string[]
-  /** A filter that matches all of them, and perhaps more. */
+  /** A filter that matches all of these topics, and perhaps more. */
   readonly filter: string
 
   /** In `pattern`, `+` and `#` stand for what such a wildcard matched, also inside a level. */
@@ -31,12 +31,12 @@ export class Reach {
     return target === undefined ? new Reach(prefix + topic) : Reach.ofRoute({ source: topic, target })
   }
 
-  /** Whether the filter matches any of them. */
+  /** Whether the filter matches any of these topics. */
   meets(filter: string): boolean {
     const wanted = filter.split('/')
     // A copy never gains a leading $, and a wildcard never matches one.
     if (filter.startsWith('$') !== this.pattern.startsWith('$')) return false
-    // How many of the filter's levels the pattern so far can have used up.
+    // The possible numbers of filter levels that the pattern has consumed so far.
     let used = new Set([0])
     for (const level of this.levels) {
       if ([...used].some((count) => wanted[count] === '#')) return true

@@ -1,6 +1,6 @@
 import type { KeyPath, Report } from '../diagnostic.js'
 
-/** Reports each item of a list for which `describe` gives the same words as for an earlier one. `shown` hides what is secret in them. */
+/** Reports each item whose `describe` text equals that of an earlier item. `shown` removes secrets from that text. */
 export function refuseRepeats<Item>(
   items: Item[],
   list: KeyPath,

@@ -25,7 +25,7 @@ export function checkCaptures(source: string, target: string, path: KeyPath, rep
   report.error(path, message, "{1} is the source's first + or #.")
 }
 
-/** Those who can put messages on topics, or those who can take them off. */
+/** The filters that publishers may publish to, or that subscribers may receive from. */
 class Users {
   private readonly trie = new Trie<{ filter: string; denies: string[] }[]>()
 
@@ -47,7 +47,10 @@ class Users {
   }
 }
 
-/** Routes that nobody may feed or read. Plugins, and other nodes with their own principals, can do either. */
+/**
+ * Warns of routes whose source nobody may publish to, or whose target nobody may subscribe to. Skipped with plugins or
+ * a cluster, where the config does not list everyone who can.
+ */
 function checkUse({ routes, principals, anonymous, bridges, plugins, cluster }: Config, report: Report): void {
   if (routes.length === 0 || (principals.length === 0 && !anonymous) || plugins.length > 0 || cluster) return
   if (['principals', 'anonymous', 'bridges', 'plugins', 'cluster'].some((key) => report.failed(key))) return

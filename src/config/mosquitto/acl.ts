@@ -6,12 +6,14 @@ import { type Line, notCarried, readLines, splitWord, unreadable } from './lines
 const ACCESSES = ['read', 'write', 'readwrite', 'deny']
 /** Text that is literal to Mosquitto, and that a hubctl config would expand. */
 const SPECIAL_HERE = /%[cu]|\{\{/
-/** Mosquitto 2.0 puts the name in such a level, and 2.1 takes it literally. */
+/** Mosquitto 2.0 substitutes the user name in such a level, and 2.1 takes it literally. */
 const NAME_WITHIN_LEVEL = /[^/]%u|%u[^/]/
-/** Mosquitto passes no client's message on to these. A shared subscription is judged by its messages' own topics. */
+/**
+ * Mosquitto delivers no client's message on these topics. It checks a shared subscription against each message's topic.
+ */
 const NO_TOPIC = /^\$(share|CONTROL|queue\/|local\/)/
 
-/** The level that stands for the client id, unlike the same two characters in a user name or a `topic` line. */
+/** Marks a level that stands for the client id, as opposed to a literal `%c` in a user name or a `topic` line. */
 const CLIENT_ID = Symbol('%c')
 type Level = string | typeof CLIENT_ID
 
@@ -62,7 +64,7 @@ export class Acl {
 
   permissionsOf(username: string | undefined): Permission[] {
     const filters = new Map(ACCESSES.map((access) => [access, [] as string[]]))
-    // Mosquitto gives no pattern to a name that holds a wildcard.
+    // Mosquitto applies no pattern to a user name that contains a wildcard.
     const patterns = /[+#]/.test(username ?? '') ? [] : this.patterns
     for (const entry of [...(this.topics.get(username) ?? []), ...patterns]) {
       for (const reading of this.readingsOf(entry, username)) {
@@ -80,7 +82,10 @@ export class Acl {
     })
   }
 
-  /** The filter with the user's name in it. Where versions of Mosquitto differ, a deny has both readings and a permit none. */
+  /**
+   * The filter with the user's name filled in. Where Mosquitto's versions differ, a deny gets both readings and a
+   * permit none.
+   */
   private readingsOf(entry: Entry, username: string | undefined): Level[][] {
     const literal = (filter: string): Level[] => filter.split('/')
     if (!entry.pattern) return [literal(entry.filter)]
@@ -98,7 +103,7 @@ export class Acl {
     return []
   }
 
-  /** A level that cannot be said here loses a permit, and widens a deny. */
+  /** If hubctl cannot express a level, a permit is dropped and a deny is widened. */
   private translate(entry: Entry, reading: Level[]): string | undefined {
     const isUnsayable = (level: Level): boolean => level !== CLIENT_ID && SPECIAL_HERE.test(level)
     const filter = reading.map((level) => (level === CLIENT_ID ? '%c' : isUnsayable(level) ? '+' : level)).join('/')

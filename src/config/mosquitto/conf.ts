@@ -7,7 +7,7 @@ import { type Line, readLines, splitWord, unreadable } from './lines.js'
 export interface Directive extends Line {
   name: string
   value: string
-  /** That of the main config, also for an included file. */
+  /** The folder of the main config, also for a directive in an included file. */
   folder: string
 }
 
@@ -15,7 +15,7 @@ export interface Directive extends Line {
 export type Options = Map<string, Directive>
 
 export interface MosquittoConf {
-  /** Each with the options that apply to it, those for logging in included. */
+  /** The options that apply to each listener, including those for logging in. */
   listeners: Options[]
   /** Every other directive. */
   others: Directive[]
@@ -28,7 +28,10 @@ export function isOn(directive: Directive | undefined): boolean {
   return word === 'true' || word === '1'
 }
 
-/** Mosquitto reads a relative path from the folder it was started in, which is either this one or its config's. */
+/**
+ * Mosquitto resolves a relative path from its working folder, which is assumed to be either ours or its config's
+ * folder.
+ */
 export function pathOf(directive: Directive): string {
   const path = directive.value.replace(/^"(.*)"$/, '$1')
   const [here, beside] = [resolve(path), resolve(directive.folder, path)]
@@ -82,7 +85,10 @@ export function readConf(file: string): MosquittoConf {
   const defaultListener: Options = new Map()
   const listeners: Options[] = []
   const others: Directive[] = []
-  /** A listener takes the options that follow it in its own file. After a `port` there, versions differ on whose they are. */
+  /**
+   * A listener takes the options that follow it in the same file. After a `port` there, versions differ on which
+   * listener gets them.
+   */
   const current = new Map<string, Options | 'unclear'>()
 
   const listenerOf = (directive: Directive): Options => {

@@ -1,15 +1,15 @@
-// Every option of Mosquitto 2.0 and 2.1, by what it applies to. One that is not here stops the import.
+// Every option of Mosquitto 2.0 and 2.1, grouped by what it applies to. An option that is not listed stops the import.
 
-/** Options that keep clients out, or apart, in ways that a hubctl config cannot. Their listeners are left out. */
+/** Options that restrict or isolate clients in ways that a hubctl config cannot. A listener with one is left out. */
 const UNMATCHED_OF_LISTENER = [
   ...['mount_point', 'bind_interface', 'psk_hint', 'plugin_use', 'websockets_origin'],
   ...['enable_proxy_protocol', 'proxy_protocol_v2_require_tls'],
   ...['ciphers', 'ciphers_tls1.3', 'tls_engine', 'tls_engine_kpass_sha1', 'tls_keyform'],
 ]
 const PLUGINS = ['plugin', 'auth_plugin']
-/** These hold for every listener. */
+/** These apply to every listener. */
 export const GLOBAL_LOGIN_OPTIONS = new Set(['global_plugin', 'plugin_load', 'clientid_prefixes'])
-/** So do these, unless `per_listener_settings` is on. */
+/** These apply to every listener too, unless `per_listener_settings` is on. */
 export const LOGIN_OPTIONS = new Set(['allow_anonymous', 'password_file', 'acl_file', ...PLUGINS])
 export const UNMATCHED = [...UNMATCHED_OF_LISTENER, ...PLUGINS, ...GLOBAL_LOGIN_OPTIONS]
 
@@ -46,6 +46,6 @@ const LIMITS = [
 const DEPENDENT = ['disable_client_cert_date_checks', 'psk_file', 'auth_plugin_deny_special_chars']
 const NO_ACCESS_RULE = new Set([...OF_BRIDGES, ...OF_THE_PROCESS, ...OF_DELIVERY, ...LIMITS, ...DEPENDENT])
 
-/** Whether the option has no say in who may connect, or in which topics they may use. */
+/** Whether the option has no effect on who may connect, or on which topics they may use. */
 export const isNoAccessRule = (name: string): boolean =>
   NO_ACCESS_RULE.has(name) || /^(bridge|remote|local|log|plugin_opt|auth_opt)_/.test(name)

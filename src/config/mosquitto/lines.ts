@@ -8,7 +8,7 @@ export interface Line {
   text: string
 }
 
-/** As in Mosquitto, a space from beyond ASCII is part of a name or topic. */
+/** As in Mosquitto, non-ASCII white space is part of a name or topic. */
 export const trim = (text: string): string => text.replace(/^[ \t-\r]+|(?<![ \t-\r])[ \t-\r]+$/g, '')
 
 /** Only a line feed ends a line, so what follows a lone carriage return may still be a comment. */
@@ -22,18 +22,21 @@ export function readLines(file: string): Line[] {
   return lines
 }
 
-/** The first word in lower case, and the rest. A tab does not part words. */
+/** The first word in lower case, and the rest. A tab does not separate words. */
 export function splitWord(text: string): [string, string] {
   const [word] = text.split(' ', 1)
   return [word.toLowerCase(), trim(text.slice(word.length))]
 }
 
-/** Something that the new config lacks. A line is never quoted, since it may hold a password. */
+/** A warning about something that the new config lacks. The line is never quoted, since it may hold a password. */
 export function notCarried({ file, line }: Line, message: string, fix?: string): Diagnostic {
   return { severity: 'warning', file, line, message, fix }
 }
 
-/** For a line that Mosquitto would not start with. Skipping it could grant what it was meant to refuse. */
+/**
+ * The error for a line that Mosquitto itself would refuse. Skipping the line could grant access that it was meant to
+ * deny.
+ */
 export function unreadable({ file, line }: Line, message: string): ConfigError {
   return new ConfigError([{ severity: 'error', file, line, message, fix: 'Correct the line, or remove it.' }])
 }

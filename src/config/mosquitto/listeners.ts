@@ -10,7 +10,7 @@ export interface Policy {
   anonymous: boolean
   passwordFile?: string
   aclFile?: string
-  /** Clients are the CN of a certificate that this authority signed. */
+  /** If set, a client's user name is the CN of a certificate that this authority signed. */
   ca?: string
   /** A client's id is replaced by its user name. */
   idIsName: boolean
@@ -25,7 +25,7 @@ export interface Listener {
 
 const ADD_BY_HAND = 'Add it to listen yourself, if the users in the new config may all use it.'
 
-/** The listeners that can be carried over without letting anyone further in. They all have the same policy. */
+/** The listeners that can be imported without granting anyone more access. They all have the same policy. */
 export function carryListeners(all: Options[], file: string, findings: Diagnostic[]): Listener[] {
   const leave = ({ at, url }: Pick<Listener, 'at' | 'url'>, why: string): [] => {
     findings.push(notCarried(at, `the listener ${url} is not carried over: ${why}`, ADD_BY_HAND))
@@ -56,7 +56,7 @@ function wordOf(options: Options, name: string): string | undefined {
   return directive && splitWord(directive.value)[0]
 }
 
-/** Why a hubctl listener at that URL would let in more than Mosquitto's did. */
+/** Why a hubctl listener at that URL would grant more access than Mosquitto's did, if it would. */
 function obstacle(options: Options, url: string): string | undefined {
   if (url.startsWith('unix:')) return 'hubctl has no Unix sockets'
   if (!/^(mqtt|websockets)$/.test(wordOf(options, 'protocol') ?? 'mqtt'))
@@ -115,7 +115,7 @@ function listenerOf(options: Options, file: string): Listener {
   const own = options.get('listener_allow_anonymous')
   if (!written && own?.name === 'listener_allow_anonymous') throw unreadable(own, 'this needs a listener above it')
   const allowAnonymous = own ?? options.get('allow_anonymous')
-  // With no listener of its own Mosquitto serves loopback alone, and lets anyone in unless told otherwise.
+  // With no listener configured, Mosquitto serves only loopback, and accepts anonymous clients by default.
   const anonymous = allowAnonymous ? isOn(allowAnonymous) : !written && !options.has('password_file')
   const policy = {
     anonymous: anonymous && !ca && !idIsName,
@@ -131,7 +131,7 @@ function checkUrl(url: string, written: string, at: Line): void {
   try {
     if (!/[/?{]/.test(written) && parseListener(url).port > 0) return
   } catch {
-    // The cause would speak of a URL, which the user did not write.
+    // The error below replaces this one, which would mention a URL that the user did not write.
   }
   throw unreadable(at, 'this is not a port, or a port and an address')
 }
