@@ -146,6 +146,16 @@ describe.skipIf(lacks('nats-server'))('joining and leaving', () => {
     await expectData(await startServe(nodeConfig(nats, 'a'), { folder }))
   })
 
+  it('takes a stopped node out without taking anything from those that run', async () => {
+    const nats = await startNats()
+    const leaves = await startWithData(nodeConfig(nats, 'b'))
+    await stop(leaves)
+    const stays = await startServe(nodeConfig(nats, 'a'))
+    const left = await hubctl(['cluster', 'leave', '--config', leaves.file, '--json'])
+    expect(JSON.parse(left.stdout)).toMatchObject({ node: 'b', remaining: ['a'] })
+    await expectData(stays)
+  })
+
   it('leaves the sessions of a running node to the others, and stops it', async () => {
     const nats = await startNats()
     const stays = await startServe(nodeConfig(nats, 'a'))

@@ -94,7 +94,8 @@ test('letters of several reasons go back in the order of publication, with those
     { reason: 'expired', count: 20 },
   ])
   await api.call('dead-letters.retry', {})
-  expect(numbersOf(await (await connect(again.port, persistent('s', login('ann')))).receive(40))).toEqual(numbers(40))
+  const last = await again.restart()
+  expect(numbersOf(await (await connect(last.port, persistent('s', login('ann')))).receive(40))).toEqual(numbers(40))
 })
 
 test('replay publishes an export byte for byte, and delete ends the alarm', async () => {

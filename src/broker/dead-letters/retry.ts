@@ -96,7 +96,7 @@ export class Retry {
       if (obstacle === undefined) open.push(new QueueCursor(this.parts, queue))
       else this.keep(obstacle, queue.courier.queue.length)
     }
-    for (const next of inOrder(open)) yield next instanceof Promise ? next : this.giveBack(next)
+    for (const next of inOrder(open)) yield next instanceof Promise ? next : this.giveBack(next, open.length > 1)
     for (const queue of this.queues) this.parts.deadLetters.closeIfEmpty(queue)
   }
 
@@ -113,8 +113,11 @@ export class Retry {
     return session.parked || queue.parked ? OBSTACLES.moving : undefined
   }
 
-  /** The slot is addressed anew, so this takes no room and a crash cannot leave the message in both places. */
-  private giveBack({ session: queue, slot, message }: QueueCursor): undefined {
+  /**
+   * The letter leaves its queue in the commit that gives it to the session, so a crash leaves it in one place. A restart
+   * orders a queue by its place in the log, so letters that are `merged` from several queues are written again.
+   */
+  private giveBack({ session: queue, slot: letter, message }: QueueCursor, merged: boolean): undefined {
     const { backlog } = this.parts
     const { slots } = backlog
     const obstacle = this.obstacle(queue)
@@ -122,11 +125,13 @@ export class Retry {
     const session = this.session as Session
     const tag = tagOf(session, message)
     if (tag?.trusted !== true && !session.permits.mayReceive(message.topic)) return this.keep(OBSTACLES.notPermitted, 1)
-    queue.courier.queue.remove(slot)
-    slots.address(slot, session.key, slots.qos(slot), slots.retain(slot), tag)
+    const slot = merged ? backlog.add(message, true) : letter
+    queue.courier.queue.remove(letter)
+    slots.address(slot, session.key, slots.qos(letter), slots.retain(letter), tag)
     slots.markPriority(slot, this.parts.priorityOf(message.topic))
     backlog.touch(slot)
     session.courier.adopt(slot)
+    if (merged) backlog.free(letter)
     this.outcome.retried++
     return undefined
   }
