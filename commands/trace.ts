@@ -1,7 +1,7 @@
 import { Args, Flags } from '@oclif/core'
 import { chalkStderr } from 'chalk'
 import type { TraceOptions } from '../src/observe/trace/lines.js'
-import { Selector } from '../src/observe/trace/selector.js'
+import { TraceSelector } from '../src/observe/trace/selector.js'
 import { LONGEST_TIMER_MS } from '../src/pacing/within.js'
 import { printable } from '../src/text/printable.js'
 import { UserError } from '../src/text/user-error.js'
@@ -44,7 +44,7 @@ export default class Trace extends BrokerCommand {
     const { argv, flags } = await this.parse(Trace)
     const { client, user, problems, packets, where, since, count, timeout } = flags
     const options: TraceOptions = { filters: argv as string[], client, user, problems, packets, where, since }
-    checkUsage(() => new Selector(options))
+    checkUsage(() => new TraceSelector(options))
     const api = await this.connect(flags)
     const printer = new TracePrinter(flags)
     const stop = new AbortController()

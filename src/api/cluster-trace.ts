@@ -1,7 +1,7 @@
 import type { Hub } from '../hub.js'
-import { Braid } from '../observe/trace/braid.js'
+import { TraceMerger } from '../observe/trace/braid.js'
 import type { TraceLine, TraceOptions } from '../observe/trace/lines.js'
-import { Selector } from '../observe/trace/selector.js'
+import { TraceSelector } from '../observe/trace/selector.js'
 import type { LineSink } from '../pacing/line-sink.js'
 import { messageOf } from '../text/user-error.js'
 import { clientOf, type Node, nodesOf } from './nodes.js'
@@ -11,7 +11,7 @@ const LOOK_MS = 250
 
 /** A trace on every node, as one stream. */
 export class ClusterTrace {
-  private readonly braid: Braid
+  private readonly merger: TraceMerger
   /** The names of the nodes whose traces are attached, and the ids of those that are being read or tried. */
   private readonly attached: string[] = []
   private readonly reading = new Set<string>()
@@ -29,15 +29,15 @@ export class ClusterTrace {
     private readonly options: TraceOptions,
     private readonly sink: LineSink<TraceLine>,
   ) {
-    this.braid = new Braid(new Selector(options), hub.config.cluster?.name, (line) => sink.write(line))
+    this.merger = new TraceMerger(new TraceSelector(options), hub.config.cluster?.name, (line) => sink.write(line))
   }
 
   async run(): Promise<void> {
-    const { hub, sink, braid } = this
+    const { hub, sink, merger } = this
     await Promise.all(nodesOf(hub).map((node) => new Promise<void>((ready) => void this.read(node, ready))))
     sink.write({ type: 'attached', node: hub.config.name, nodes: this.attached.toSorted() })
     if (this.options.since !== undefined) {
-      for (const line of braid.inOrder(this.past.splice(0))) {
+      for (const line of merger.mergePast(this.past.splice(0))) {
         sink.write(line)
         if (sink.congested) await sink.drained()
       }
@@ -45,7 +45,7 @@ export class ClusterTrace {
     }
     this.begin()
     const timer = setInterval(() => {
-      braid.releaseOverdue()
+      merger.releaseOverdue()
       for (const node of nodesOf(hub)) if (!node.self && !this.reading.has(node.id)) void this.read(node)
     }, LOOK_MS)
     await sink.closed
@@ -57,7 +57,7 @@ export class ClusterTrace {
     const { sink } = this
     const options = ready ? this.options : { ...this.options, since: undefined }
     const start = options.since === undefined ? 'attached' : 'live'
-    const take = this.braid.strand()
+    const take = this.merger.addNode()
     let live = false
     this.reading.add(node.id)
     try {

@@ -7,10 +7,10 @@ import type { Log } from '../broker/log.js'
 import { VERSION_NAMES } from '../mqtt/packet.js'
 import { isOrdinaryEnding } from './trace/lines.js'
 
-/** These follow from how clients use MQTT, or from a deny, and need nobody's attention. */
+/** These drops follow from normal use of MQTT or from a deny rule, and need no attention. */
 const ORDINARY_DROPS: DropReason[] = ['offline', 'expired', 'session-ended', 'not-permitted']
-/** Drops can come for every message. Past this many a second for one reason, they are only counted. */
-const DROP_LINES = 20
+/** Every message can be dropped. Beyond this many lines per second for one reason, drops are only counted. */
+const MAX_DROP_LINES = 20
 const DEAD_LETTER_LINE_MS = 10_000
 
 function fieldsOf({ clientId, username, peer }: Connection): Record<string, unknown> {
@@ -50,7 +50,7 @@ export function logEvents(broker: Broker, log: Log): void {
   events.bug.on((error) => log.error({ error }, 'an error in hubctl; please report it'))
 }
 
-/** Letters can come one by one, so each queue gets a line at most every ten seconds. */
+/** Dead letters can arrive one by one, so each queue is logged at most every ten seconds. */
 function deadLetterLogger({ turn }: Broker, log: Log): (info: DeadLetterInfo, count: number) => void {
   const loggedAt = new WeakMap<DeadLetterInfo, number>()
   return (info, count) => {
@@ -68,7 +68,7 @@ function dropLogger({ turn }: Broker, log: Log): (drop: Drop) => void {
     const budget = budgets.get(reason) ?? { since: turn.now, lines: 0, skipped: 0 }
     budgets.set(reason, budget)
     if (turn.now - budget.since >= 1000) Object.assign(budget, { since: turn.now, lines: 0 })
-    if (budget.lines++ >= DROP_LINES) {
+    if (budget.lines++ >= MAX_DROP_LINES) {
       budget.skipped += count
       return
     }

@@ -1,25 +1,25 @@
 import { stamped } from './history/facts.js'
-import { History, type Recorded } from './history/history.js'
+import { History, type HistorySources } from './history/history.js'
 import type { Disconnected, Stamp } from './trace/lines.js'
 
-/** What is always on, so that trace and doctor, which load when they are asked for, can look back. */
+/** Keeps the history from start-up, so that trace and doctor, which load on demand, can look back. */
 export class Inspector {
   readonly history: History
 
-  constructor(private readonly hub: Recorded) {
-    this.history = new History(hub)
+  constructor(private readonly sources: HistorySources) {
+    this.history = new History(sources)
   }
 
   start(): void {
     this.history.start()
   }
 
-  /** The history's listeners go with the broker. */
+  /** The history's listeners end with the broker. */
   stop(): void {}
 
-  /** How that client's last connection ended, if the history still knows. */
+  /** How the client's last connection ended, if that is still in the history. */
   lastDisconnect(clientId: string): (Disconnected & Stamp) | undefined {
-    const note = this.history.lastDisconnect(clientId)
-    return note && stamped(note, this.hub.broker.config.name)
+    const entry = this.history.lastDisconnect(clientId)
+    return entry && stamped(entry, this.sources.broker.config.name)
   }
 }

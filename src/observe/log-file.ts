@@ -15,29 +15,31 @@ import { pipeline } from 'node:stream/promises'
 import type { LoggerConfig } from '../config/config.js'
 import { messageOf, UserError } from '../text/user-error.js'
 
-const TIDY_INTERVAL_MS = 60 * 60 * 1000
+const CLEANUP_INTERVAL_MS = 60 * 60 * 1000
 const FILE_MODE = 0o640
 const STAMP = /^(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d\.\d{3})$/
 
 type Rotation = Pick<LoggerConfig, 'maxAge' | 'maxSize' | 'maxBackups'>
 
-/** The file at `logger.path`. When full it becomes `NAME-TIME.EXT.gz`, kept until too old or one too many. */
+/**
+ * The file at `logger.path`. A full file is rotated to `NAME-TIME.EXT.gz`, and kept within the age and count limits.
+ */
 export class LogFile {
   private fd: number | undefined
   private size = 0
   private rotates = true
   private lastRotation = 0
-  private tidying: Promise<void>
+  private cleanup: Promise<void>
   private readonly timer: NodeJS.Timeout
 
   constructor(
     private readonly path: string,
     private readonly rotation: Rotation,
-    private readonly onTidyError: (error: unknown) => void,
+    private readonly onCleanupError: (error: unknown) => void,
     previous?: LogFile,
   ) {
-    // After a reload, two must not compress the same backup at once.
-    this.tidying = previous?.tidying ?? Promise.resolve()
+    // After a reload, the old and the new instance must not compress the same backup at once.
+    this.cleanup = previous?.cleanup ?? Promise.resolve()
     try {
       this.open()
     } catch (error) {
@@ -46,11 +48,11 @@ export class LogFile {
         'Set logger.path to a file that this user may write.',
       )
     }
-    this.tidy()
-    this.timer = setInterval(() => this.tidy(), TIDY_INTERVAL_MS).unref()
+    this.cleanUp()
+    this.timer = setInterval(() => this.cleanUp(), CLEANUP_INTERVAL_MS).unref()
   }
 
-  /** Throws if the line was not written. The next call tries afresh. */
+  /** Throws if the line was not written. The next call tries again. */
   write(line: string): void {
     const length = Buffer.byteLength(line)
     if (this.rotates && this.size > 0 && this.size + length > this.rotation.maxSize) this.rotate()
@@ -60,8 +62,8 @@ export class LogFile {
 
   async close(): Promise<void> {
     clearInterval(this.timer)
-    this.release()
-    await this.tidying
+    this.closeFile()
+    await this.cleanup
   }
 
   private open(): number {
@@ -70,28 +72,28 @@ export class LogFile {
     // After a plain stat of a pipe, Node 20's module loader stops following symlinks, which breaks a pnpm install.
     const stats = fstatSync(this.fd, { bigint: true })
     this.size = Number(stats.size)
-    // A path such as /dev/stdout is not ours to rename.
+    // A path such as /dev/stdout must not be renamed.
     this.rotates = stats.isFile() && !this.path.startsWith('/dev/std')
     return this.fd
   }
 
-  private release(): void {
+  private closeFile(): void {
     const { fd } = this
     this.fd = undefined
     if (fd !== undefined) closeSync(fd)
   }
 
   private rotate(): void {
-    this.release()
+    this.closeFile()
     this.lastRotation = Math.max(Date.now(), this.lastRotation + 1)
     const stamp = new Date(this.lastRotation).toISOString().slice(0, -1).replaceAll(':', '-')
     const { dir, name, ext } = parse(this.path)
     if (existsSync(this.path)) renameSync(this.path, join(dir, `${name}-${stamp}${ext}`))
-    this.tidy()
+    this.cleanUp()
   }
 
-  private tidy(): void {
-    this.tidying = this.tidying.then(() => this.pruneAndCompress()).catch(this.onTidyError)
+  private cleanUp(): void {
+    this.cleanup = this.cleanup.then(() => this.pruneAndCompress()).catch(this.onCleanupError)
   }
 
   private async pruneAndCompress(): Promise<void> {

@@ -4,10 +4,10 @@ type Level = LoggerConfig['level']
 type Fields = Record<string, unknown>
 export type WriteLine = (level: Level, fields: Fields, message: string) => void
 
-export const FOLD_WINDOW_MS = 10_000
-/** In one window: lines that share a message but differ in their fields, such as the client. */
+export const DEDUP_WINDOW_MS = 10_000
+/** The most lines per window that share a message but differ in their fields, such as the client. */
 export const MAX_SIMILAR = 50
-/** In one window: lines of one level, whatever they say. It bounds the folder's memory too. */
+/** The most lines of one level per window. This also bounds the deduplicator's memory. */
 export const MAX_PER_LEVEL = 500
 
 interface Repeat {
@@ -27,15 +27,15 @@ interface Tally {
   omitted: number
 }
 
-/** Lets the first of each line through, counts the rest, and writes the counts when the window ends. */
-export class LogFolder {
+/** Writes the first occurrence of each line, counts repeats, and writes the counts when the window ends. */
+export class LogDeduplicator {
   private tallies = new Map<Level, Tally>()
   private timer?: NodeJS.Timeout
 
   constructor(private readonly write: WriteLine) {}
 
   add(level: Level, fields: Fields, message: string): void {
-    this.timer ??= setTimeout(() => this.flush(), FOLD_WINDOW_MS).unref()
+    this.timer ??= setTimeout(() => this.flush(), DEDUP_WINDOW_MS).unref()
     const tally = this.tallies.get(level) ?? { messages: new Map<string, Similar>(), written: 0, omitted: 0 }
     this.tallies.set(level, tally)
     const known = tally.messages.get(message)
@@ -70,7 +70,7 @@ export class LogFolder {
   }
 }
 
-/** A client that tries again comes from a new port each time, so ports do not tell lines apart. */
+/** Ignores ports, because a client that reconnects has a new port each time. */
 function identityOf(fields: Fields): string {
   let identity = ''
   for (const [name, value] of Object.entries(fields)) {

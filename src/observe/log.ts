@@ -6,7 +6,7 @@ import type { LoggerConfig } from '../config/config.js'
 import { printable } from '../text/printable.js'
 import { messageOf } from '../text/user-error.js'
 import { LogFile } from './log-file.js'
-import { LogFolder } from './log-folder.js'
+import { LogDeduplicator } from './log-folder.js'
 import { describeRecord, type LogRecord } from './log-text.js'
 
 type Level = LoggerConfig['level']
@@ -21,7 +21,7 @@ export interface LogLine {
 
 /** A topic or client id can be 64 KiB long. */
 export const MAX_TEXT_LENGTH = 2000
-/** Lines are dropped while this much waits for a console that is not being read. */
+/** Console lines are dropped while this many bytes are still unread. */
 export const MAX_CONSOLE_BACKLOG = 1024 * 1024
 const LEVEL_COLOURS = { debug: 'gray', info: 'green', warn: 'yellow', error: 'red' } as const
 const SECRETS = ['password', 'token', '*.password', '*.token']
@@ -37,10 +37,10 @@ export class HubLog implements Log {
   readonly error = this.method('error')
 
   private readonly logger: Logger
-  private readonly folder = new LogFolder((level, fields, message) => this.logger[level](fields, message))
+  private readonly deduplicator = new LogDeduplicator((level, fields, message) => this.logger[level](fields, message))
   private readonly listeners = new Set<(line: LogLine) => void>()
   private file?: LogFile
-  private retired: Promise<unknown> = Promise.resolve()
+  private closingFiles: Promise<unknown> = Promise.resolve()
   private linesLost = 0
   private consoleOn = true
   private notifying = false
@@ -59,7 +59,7 @@ export class HubLog implements Log {
       redact: SECRETS,
     }
     this.logger = pino(options, { write: (json) => this.output(json) })
-    // Unheard, the error of a closed pipe would end the process.
+    // Without a listener, the error of a closed pipe would end the process.
     terminal.off('error', ignore).on('error', ignore)
   }
 
@@ -75,7 +75,7 @@ export class HubLog implements Log {
     this.consoleOn = on
   }
 
-  /** Returns a function that stops listening. What a listener logs itself is written, but no listener hears it. */
+  /** Returns a function that stops listening. Lines that a listener logs are written, but not passed to listeners. */
   onLine(listener: (line: LogLine) => void): () => void {
     this.listeners.add(listener)
     return () => this.listeners.delete(listener)
@@ -83,28 +83,28 @@ export class HubLog implements Log {
 
   async close(): Promise<void> {
     this.listeners.clear()
-    this.folder.flush()
+    this.deduplicator.flush()
     this.replaceFile(undefined)
-    await this.retired
+    await this.closingFiles
   }
 
   private method(level: Level): LogMethod {
     return (fields, message) => {
       if (!this.logger.isLevelEnabled(level)) return
-      // Whoever asks for debug lines wants each one.
-      if (level === 'debug') this.logger.debug(tidied(fields), shortened(message))
-      else this.folder.add(level, tidied(fields), shortened(message))
+      // Debug lines are never deduplicated: whoever enables them wants every one.
+      if (level === 'debug') this.logger.debug(sanitised(fields), shortened(message))
+      else this.deduplicator.add(level, sanitised(fields), shortened(message))
     }
   }
 
   private openFile(config: LoggerConfig): LogFile | undefined {
     if (config.path === undefined) return undefined
-    const onTidyError = (error: unknown): void => this.warn({ why: messageOf(error) }, 'cannot tidy old log files')
-    return new LogFile(config.path, config, onTidyError, this.file)
+    const onCleanupError = (error: unknown): void => this.warn({ why: messageOf(error) }, 'cannot tidy old log files')
+    return new LogFile(config.path, config, onCleanupError, this.file)
   }
 
   private replaceFile(file: LogFile | undefined): void {
-    this.retired = Promise.allSettled([this.retired, this.file?.close()])
+    this.closingFiles = Promise.allSettled([this.closingFiles, this.file?.close()])
     this.file = file
   }
 
@@ -138,7 +138,7 @@ export class HubLog implements Log {
     }
   }
 
-  /** A line about the log itself, which cannot take the usual way. */
+  /** A line about the log itself, which bypasses the logger because that is what failed. */
   private notice(msg: string, fields: Record<string, unknown>, forConsole: boolean): string {
     const record: LogRecord = { level: 'error', time: new Date().toISOString(), ...fields, msg }
     return this.format(record, describeRecord(record), forConsole)
@@ -169,7 +169,7 @@ function shortened(text: string): string {
   return text.length > MAX_TEXT_LENGTH ? `${text.slice(0, MAX_TEXT_LENGTH)}…` : text
 }
 
-function tidied(fields: Record<string, unknown>): Record<string, unknown> {
+function sanitised(fields: Record<string, unknown>): Record<string, unknown> {
   const result: Record<string, unknown> = {}
   for (const [name, value] of Object.entries(fields)) {
     result[RESERVED.has(name) ? `_${name}` : name] = typeof value === 'string' ? shortened(value) : value

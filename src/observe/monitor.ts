@@ -1,68 +1,68 @@
 import type { Broker } from '../broker/broker.js'
 import type { HubLog } from './log.js'
 import { Alarms } from './monitoring/alarms.js'
-import { judgeDeadLetters } from './monitoring/dead-letter-alarms.js'
+import { updateDeadLetterAlarms } from './monitoring/dead-letter-alarms.js'
 import {
-  type Figure,
-  holdingFigures,
-  Levels,
-  type Readings,
-  readFigures,
+  failureMetrics,
+  type MetricDefinition,
+  type MetricValues,
+  PeakGauges,
+  readMetrics,
+  resourceMetrics,
   stat,
-  trafficFigures,
-  troubleFigures,
+  trafficMetrics,
   unexpectedDrops,
 } from './monitoring/figures.js'
-import { Runtime, type RuntimeReport } from './monitoring/runtime.js'
+import { ProcessMonitor, type RuntimeReport } from './monitoring/runtime.js'
 import { type Sample, Samples } from './monitoring/samples.js'
 import { SysTree } from './monitoring/sys-tree.js'
 import { HEAP_ALARM, Watchdog } from './monitoring/watchdog.js'
 
 export type { Alarm } from './monitoring/alarms.js'
-export type { Readings, RuntimeReport, Sample }
+export type { MetricValues, RuntimeReport, Sample }
 
-/** How late this timer fires is the event loop's lag. */
-const BEAT_MS = 100
+/** The delay with which this timer fires measures the event loop's lag. */
+const TICK_MS = 100
 const SAMPLE_MS = 1000
 const LONG_SCHEDULE_MS = 240
 
-interface Monitored {
+interface MonitorContext {
   broker: Broker
   log: HubLog
   store: { fileBytes: number }
 }
 
-/** The broker's figures and alarms, and the places they go. It does nothing for a message. */
+/** Collects the broker's metrics and alarms, and publishes them. It does no work per message. */
 export class Monitor {
   readonly alarms = new Alarms()
   readonly sys: SysTree
-  private readonly figures: Figure[]
-  private readonly levels: Levels
+  private readonly definitions: MetricDefinition[]
+  private readonly gauges: PeakGauges
   private readonly samples: Samples
-  private readonly process: Runtime
+  private readonly process: ProcessMonitor
   private readonly watchdog: Watchdog
   private readonly startedAt = performance.now()
   private readonly stops: (() => void)[] = []
-  private beatAt = 0
+  private tickedAt = 0
   private sampledAt = 0
   private loggedAt = 0
   private lagMs = 0
   private deadLetterQueues = 0
 
-  constructor(private readonly hub: Monitored) {
-    const { broker, log } = hub
-    this.levels = new Levels(broker)
+  constructor(private readonly context: MonitorContext) {
+    const { broker, log } = context
+    this.gauges = new PeakGauges(broker)
     this.samples = new Samples(broker.counters)
-    this.process = new Runtime(this.samples)
+    this.process = new ProcessMonitor(this.samples)
     this.watchdog = new Watchdog({ broker, samples: this.samples, runtime: this.process }, this.alarms)
     this.sys = new SysTree(broker, () => this.read())
-    this.figures = [
-      ...this.levels.figures(),
-      ...holdingFigures(broker, hub.store),
-      ...trafficFigures(broker),
-      ...troubleFigures(broker),
-      ...this.process.figures(),
-      stat('alarms/count', 'Alarms that are up', () => this.alarms.size),
+    this.definitions = [
+      ...this.gauges.definitions(),
+      ...resourceMetrics(broker, context.store),
+      ...trafficMetrics(broker),
+      ...failureMetrics(broker),
+      ...this.process.definitions(),
+      stat('alarms/count', 'Active alarms', () => this.alarms.size),
       stat('uptime/ms', 'Time since the broker started', () => Math.round(performance.now() - this.startedAt)),
     ]
     this.process.longGc.on((ms) => this.sys.warn('long_gc', `A garbage collection took ${ms} ms`))
@@ -84,22 +84,22 @@ export class Monitor {
   }
 
   start(): void {
-    const { broker, log } = this.hub
+    const { broker, log } = this.context
     const timer = setInterval(() => {
       try {
-        this.beat()
+        this.tick()
       } catch (error) {
         broker.events.bug.emit(error)
       }
-    }, BEAT_MS).unref()
-    this.beatAt = this.sampledAt = this.loggedAt = performance.now()
+    }, TICK_MS).unref()
+    this.tickedAt = this.sampledAt = this.loggedAt = performance.now()
     this.process.start()
-    this.judgeDeadLetters()
+    this.updateDeadLetterAlarms()
     this.stops.push(
       () => clearInterval(timer),
       () => this.process.stop(),
-      broker.events.connected.on(this.levels.notePeaks),
-      broker.events.subscribed.on(this.levels.notePeaks),
+      broker.events.connected.on(this.gauges.notePeaks),
+      broker.events.subscribed.on(this.gauges.notePeaks),
       broker.events.storeChanged.on(() => this.watchdog.check()),
       log.onLine((line) => this.sys.logLine(line)),
       ...this.sys.start(),
@@ -111,9 +111,9 @@ export class Monitor {
   }
 
   /** Every stat and metric, by name. */
-  read(): Readings {
-    const readings = readFigures(this.figures)
-    // emqttd has this one level among its metrics.
+  read(): MetricValues {
+    const readings = readMetrics(this.definitions)
+    // emqttd lists this one gauge among its metrics.
     readings.metrics['messages/retained'] = readings.stats['retained/count']
     return readings
   }
@@ -123,7 +123,7 @@ export class Monitor {
     return this.samples.latest
   }
 
-  /** A sample a second for the last two minutes, the oldest first. */
+  /** One sample per second for the last two minutes, oldest first. */
   history(): Sample[] {
     return [...this.samples.all]
   }
@@ -134,27 +134,27 @@ export class Monitor {
 
   async prometheus(): Promise<string> {
     const { expose } = await import('./monitoring/prometheus.js')
-    return expose(this.figures)
+    return expose(this.definitions)
   }
 
-  private beat(): void {
+  private tick(): void {
     const now = performance.now()
-    const lag = Math.round(now - this.beatAt - BEAT_MS)
-    // Half a beat early counts, or every other second would be a beat too long.
-    const due = (since: number, interval: number): boolean => now - since >= interval - BEAT_MS / 2
+    const lag = Math.round(now - this.tickedAt - TICK_MS)
+    // Half a tick early counts as due, or every other interval would be one tick too long.
+    const due = (since: number, interval: number): boolean => now - since >= interval - TICK_MS / 2
     const secondIsOver = due(this.sampledAt, SAMPLE_MS)
-    const { config, sessions, deadLetters } = this.hub.broker
-    this.beatAt = now
+    const { config, sessions, deadLetters } = this.context.broker
+    this.tickedAt = now
     this.lagMs = Math.max(this.lagMs, lag)
-    if (lag >= LONG_SCHEDULE_MS) this.sys.warn('long_schedule', `The event loop stood still for ${lag} ms`)
-    this.levels.notePeaks()
+    if (lag >= LONG_SCHEDULE_MS) this.sys.warn('long_schedule', `The event loop was blocked for ${lag} ms`)
+    this.gauges.notePeaks()
     if (secondIsOver) {
       this.samples.add(sessions.online, this.lagMs)
       this.sampledAt = now
       this.lagMs = 0
       this.watchdog.check()
     }
-    if (secondIsOver || deadLetters.queues.size !== this.deadLetterQueues) this.judgeDeadLetters()
+    if (secondIsOver || deadLetters.queues.size !== this.deadLetterQueues) this.updateDeadLetterAlarms()
     this.watchdog.step()
     this.sys.tick(now, secondIsOver ? now - this.startedAt : undefined)
     if (config.statusInterval !== undefined && due(this.loggedAt, config.statusInterval)) {
@@ -163,10 +163,10 @@ export class Monitor {
     }
   }
 
-  private judgeDeadLetters(): void {
-    const { deadLetters } = this.hub.broker
+  private updateDeadLetterAlarms(): void {
+    const { deadLetters } = this.context.broker
     this.deadLetterQueues = deadLetters.queues.size
-    judgeDeadLetters(deadLetters, this.alarms)
+    updateDeadLetterAlarms(deadLetters, this.alarms)
   }
 
   private logStatus(): void {
@@ -179,7 +179,7 @@ export class Monitor {
       received: metrics['messages/received'],
       sent: metrics['messages/sent'],
       unmatched: metrics['drops/no-subscribers'],
-      dropped: unexpectedDrops(this.hub.broker.counters),
+      dropped: unexpectedDrops(this.context.broker.counters),
       held: stats['messages/held'],
       storedBytes: stats['storage/bytes'],
       rssBytes: stats['memory/rss/bytes'],
@@ -187,6 +187,6 @@ export class Monitor {
       alarms: stats['alarms/count'],
       uptimeSeconds: Math.floor(stats['uptime/ms'] / 1000),
     }
-    this.hub.log.info(fields, 'status')
+    this.context.log.info(fields, 'status')
   }
 }

@@ -1,5 +1,13 @@
 import chalk from 'chalk'
-import type { Cause, Content, DeliveryView, HopView, PermitView, Publisher, Who } from '../observe/trace/lines.js'
+import type {
+  Cause,
+  ClientRef,
+  Content,
+  DeliveryView,
+  HopView,
+  PermitView,
+  PublisherView,
+} from '../observe/trace/lines.js'
 import { printable } from '../text/printable.js'
 import { formatBytes, formatCount } from './format.js'
 import { cutTo } from './width.js'
@@ -48,7 +56,7 @@ export function drawBranches(branches: Branch[], indent = '', columns?: number):
   return output
 }
 
-export function whoText({ clientId, username, address }: Who): string {
+export function whoText({ clientId, username, address }: ClientRef): string {
   if (!clientId) return chalk.bold(printable(address ?? 'the broker'))
   const details = username && address ? `${username} at ${address}` : username || address || ''
   return `${chalk.bold(printable(clientId))}${details && chalk.dim(` (${printable(details)})`)}`
@@ -63,7 +71,7 @@ const KINDS = {
   plugin: 'plugin ',
 }
 
-export function publisherText(from: Publisher): string {
+export function publisherText(from: PublisherView): string {
   return from.kind === 'system' ? 'the broker' : `${KINDS[from.kind]}${whoText(from)}`
 }
 

@@ -1,12 +1,12 @@
 import chalk from 'chalk'
 import type { OnNode } from '../api/listing.js'
-import type { Alarm, Readings } from '../observe/monitor.js'
+import type { Alarm, MetricValues } from '../observe/monitor.js'
 import type { PluginStatus } from '../plugins/plugins.js'
 import { printable } from '../text/printable.js'
 import { formatAge } from './format.js'
 import { renderTable } from './table.js'
 
-export function renderFigures({ stats, metrics }: Readings): string {
+export function renderFigures({ stats, metrics }: MetricValues): string {
   const table = (title: string, values: Record<string, number>): string[] => {
     const names = Object.keys(values).sort()
     const columns = [

@@ -3,8 +3,8 @@ import {
   type Connected,
   type DeliveryFacts,
   type Disconnected,
-  describeCompany,
   describeLastSent,
+  describeOthersAffected,
   type Facts,
   type HopView,
   isProblem,
@@ -195,7 +195,7 @@ function disconnectBranch(facts: Disconnected): Branch {
   const { reason, connectedMs, lastSent, waiting, lagMs = 0 } = facts
   const words = `disconnected after ${formatDuration(connectedMs)}: ${printable(reason)}`
   if (!isProblem(facts)) return { text: `${chalk.dim('○')} ${quietly(facts.clientId, words)}` }
-  const company = describeCompany(facts)
+  const company = describeOthersAffected(facts)
   const details = [
     lastSent && `last sent to it: ${describeLastSent(lastSent)}${lastSent.justBefore ? ', just before' : ''}`,
     waiting > 0 && `${plural(waiting, 'message')} waited for it`,

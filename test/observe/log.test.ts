@@ -5,7 +5,7 @@ import { stripVTControlCharacters } from 'node:util'
 import { gunzipSync } from 'node:zlib'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { createLog, MAX_CONSOLE_BACKLOG, MAX_TEXT_LENGTH } from '../../src/observe/log.js'
-import { FOLD_WINDOW_MS, MAX_PER_LEVEL, MAX_SIMILAR } from '../../src/observe/log-folder.js'
+import { DEDUP_WINDOW_MS, MAX_PER_LEVEL, MAX_SIMILAR } from '../../src/observe/log-folder.js'
 import { UserError } from '../../src/text/user-error.js'
 import { ROOT, startProgram, tempFolder } from '../support/cli.js'
 
@@ -81,7 +81,7 @@ describe('folding', () => {
     const { log, lines } = start()
     for (let port = 1; port <= 100; port++) log.warn({ address: `10.0.0.1:${port}`, port }, 'refused')
     log.warn({ address: '10.0.0.2' }, 'refused')
-    vi.advanceTimersByTime(FOLD_WINDOW_MS)
+    vi.advanceTimersByTime(DEDUP_WINDOW_MS)
     log.warn({ address: '10.0.0.2' }, 'refused')
     expect(lines()).toEqual([
       'WARN  refused address=10.0.0.1:1 port=1',

@@ -2,17 +2,17 @@ import type { NatsHealth } from '../../cluster/nats.js'
 import { type ConfigDigest, isOptional } from '../../config/digest.js'
 import { type Findings, listed } from './findings.js'
 
-/** From here on NATS has `sync_interval`, and replays a purge by subject correctly. */
+/** The first NATS version that has `sync_interval` and replays a purge by subject correctly. */
 const SAFE_VERSION = '2.10.0'
 
 export interface NodeFacts {
   node: string
   config: ConfigDigest
-  /** None if the node cannot ask NATS. */
+  /** Missing if the node cannot reach NATS. */
   nats?: NatsHealth
 }
 
-/** A session can move to any node, and a route runs only on the publisher's, so all nodes need the same entries. */
+/** Sessions move between nodes and routes run on the publisher's node, so all nodes need the same config entries. */
 export function checkDrift(findings: Findings, nodes: NodeFacts[]): void {
   const fix = 'Give every node the same principals, routes, plugins and bridge rules, and run `hubctl reload` on each.'
   const namesOf = (some: NodeFacts[]): string[] => some.map(({ node }) => node)
@@ -22,7 +22,7 @@ export function checkDrift(findings: Findings, nodes: NodeFacts[]): void {
     const valuesOf = (setting: string): string[] => [...new Set(having.map(({ config }) => config[entry][setting]))]
     const differing = Object.keys(having[0].config[entry]).filter((setting) => valuesOf(setting).length > 1)
     if (lacking.length === 0 && differing.length === 0) continue
-    const sidesOf = (setting: string): string[] =>
+    const nodesByValue = (setting: string): string[] =>
       valuesOf(setting).map((value) =>
         namesOf(having.filter(({ config }) => config[entry][setting] === value)).join(', '),
       )
@@ -30,7 +30,7 @@ export function checkDrift(findings: Findings, nodes: NodeFacts[]): void {
       summary: lacking.length > 0 ? `Not every node has ${entry}` : `The nodes differ on ${entry}`,
       evidence: [
         listed('missing on node', namesOf(lacking), 'missing on nodes'),
-        ...differing.map((setting) => `${setting}: one way on ${sidesOf(setting).join('; another on ')}`),
+        ...differing.map((setting) => `${setting}: one way on ${nodesByValue(setting).join('; another on ')}`),
         differing.includes('password') && 'two hashes of one password differ too: copy one to every node',
       ],
       fix,
@@ -53,10 +53,10 @@ export function checkNats(findings: Findings, nodes: NodeFacts[]): void {
   }
   const weak = reports[0]?.streams.filter(({ replicas, healthy }) => healthy < replicas) ?? []
   if (weak.length === 0) return
-  const word = () => ({
+  const describe = () => ({
     summary: "NATS has too few healthy replicas of the cluster's data",
     evidence: weak.map(({ name, replicas, healthy }) => `${name}: ${healthy} of ${replicas}`),
     fix: 'Bring the missing NATS servers back, and let them catch up before you stop another.',
   })
-  findings.add('nats-unsafe', {}, word, 1)
+  findings.add('nats-unsafe', {}, describe, 1)
 }

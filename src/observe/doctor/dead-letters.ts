@@ -1,9 +1,9 @@
 import { DEAD_LETTER_REASONS } from '../../broker/dead-letters/model.js'
 import { deadLettersFix } from '../monitoring/dead-letter-alarms.js'
-import { type Examination, listed, shellWord } from './findings.js'
+import { type CheckContext, listed, shellWord } from './findings.js'
 
-/** They are a finding for as long as they are kept, however long ago they came. */
-export async function checkDeadLetters({ broker, slices, findings }: Examination): Promise<void> {
+/** Dead letters are reported for as long as they are kept, however old they are. */
+export async function checkDeadLetters({ broker, slices, findings }: CheckContext): Promise<void> {
   await slices.each(broker.deadLetters.queues, ({ deadLetters, identity, courier, createdAt }) => {
     const { clientId, reason, detail } = deadLetters
     const count = courier.queue.length

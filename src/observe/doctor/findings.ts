@@ -2,7 +2,7 @@ import type { Broker } from '../../broker/broker.js'
 import type { Slices } from '../../pacing/slices.js'
 import { andMore, isoTime } from '../../text/phrases.js'
 import type { History } from '../history/history.js'
-import type { Note } from '../history/shelf.js'
+import type { HistoryEntry } from '../history/shelf.js'
 
 /** Worst first. */
 const SEVERITIES = {
@@ -33,8 +33,8 @@ const SEVERITIES = {
   'stale-will': 'warning',
 } as const
 
-const FINDINGS_A_CODE = 10
-const NAMED = 5
+const MAX_FINDINGS_PER_CODE = 10
+const MAX_NAMED = 5
 
 export type FindingCode = keyof typeof SEVERITIES
 
@@ -42,16 +42,16 @@ export interface Finding {
   code: FindingCode
   severity: (typeof SEVERITIES)[FindingCode]
   summary: string
-  /** Who and what, a fact a line. */
+  /** The clients, topics and numbers involved, one fact per line. */
   evidence: string[]
   fix: string
-  /** How often it happened, and the first and last time, in ISO 8601. A lasting state has only `since`. */
+  /** How often it happened, and the first and last time in ISO 8601. An ongoing condition has only `since`. */
   count?: number
   since?: string
   last?: string
-  /** How many lesser findings with this code were left out. */
+  /** How many less important findings with this code were left out. */
   more?: number
-  /** When the whole cluster was examined: those that found it. */
+  /** With `--cluster`: the nodes that reported it. */
   nodes?: string[]
 }
 
@@ -59,40 +59,45 @@ const CODES = Object.keys(SEVERITIES) as FindingCode[]
 
 export const worstFirst = (one: Finding, other: Finding): number => CODES.indexOf(one.code) - CODES.indexOf(other.code)
 
-export type Wording = Pick<Finding, 'summary' | 'fix'> & { evidence: (string | false | undefined)[] }
+export type FindingText = Pick<Finding, 'summary' | 'fix'> & { evidence: (string | false | undefined)[] }
 
-/** What the checks look at, and where they put what they find. */
-export interface Examination {
+/** What the checks read, and where they add their findings. */
+export interface CheckContext {
   broker: Broker
   history: History
-  /** On the wall clock: what happened before this is over. */
+  /** Wall-clock time. Earlier events are ignored. */
   since: number
   slices: Slices
   findings: Findings
 }
 
-/** Notes that tell of one thing. `facts` are the latest. */
-export interface Case<Facts> extends Pick<Note<Facts>, 'facts' | 'count' | 'firstAt' | 'lastAt'> {
-  notes: Note<Facts>[]
+/** History entries about one subject. `facts` come from the latest entry. */
+export interface EntryGroup<Facts> extends Pick<HistoryEntry<Facts>, 'facts' | 'count' | 'firstAt' | 'lastAt'> {
+  entries: HistoryEntry<Facts>[]
 }
 
-type When = Partial<Pick<Case<unknown>, 'count' | 'firstAt' | 'lastAt'>>
+type Occurrence = Partial<Pick<EntryGroup<unknown>, 'count' | 'firstAt' | 'lastAt'>>
 
 const iso = (at: number | undefined): string | undefined => (at === undefined ? undefined : isoTime(at))
 
-/** Keeps the weightiest few of each code, and words only those. */
+/** Keeps the findings of each code with the highest weight, and builds the text only for those. */
 export class Findings {
   private readonly byCode = new Map<FindingCode, { total: number; kept: { weight: number; finding: Finding }[] }>()
 
-  add(code: FindingCode, { count, firstAt, lastAt }: When, word: () => Wording, weight = count ?? 0): void {
+  add(
+    code: FindingCode,
+    { count, firstAt, lastAt }: Occurrence,
+    describe: () => FindingText,
+    weight = count ?? 0,
+  ): void {
     const group = this.byCode.get(code) ?? { total: 0, kept: [] }
     this.byCode.set(code, group)
-    if (++group.total > FINDINGS_A_CODE && weight <= group.kept[FINDINGS_A_CODE - 1].weight) return
-    const { summary, evidence, fix } = word()
+    if (++group.total > MAX_FINDINGS_PER_CODE && weight <= group.kept[MAX_FINDINGS_PER_CODE - 1].weight) return
+    const { summary, evidence, fix } = describe()
     const facts = evidence.filter((line) => typeof line === 'string')
     const times = { count, since: iso(firstAt), last: iso(lastAt) }
     group.kept.push({ weight, finding: { code, severity: SEVERITIES[code], summary, evidence: facts, fix, ...times } })
-    group.kept = group.kept.sort((one, other) => other.weight - one.weight).slice(0, FINDINGS_A_CODE)
+    group.kept = group.kept.sort((one, other) => other.weight - one.weight).slice(0, MAX_FINDINGS_PER_CODE)
   }
 
   list(): Finding[] {
@@ -104,34 +109,34 @@ export class Findings {
   }
 }
 
-/** Gathers notes by subject. Those with none are left out. */
-export async function casesOf<Facts>(
-  notes: Note<Facts>[],
+/** Groups history entries by subject. Entries without a subject are left out. */
+export async function groupEntries<Facts>(
+  entries: HistoryEntry<Facts>[],
   slices: Slices,
-  subjectOf: (facts: Facts, note: Note<Facts>) => string | false | undefined,
-): Promise<Case<Facts>[]> {
-  const cases = new Map<string, Case<Facts>>()
-  await slices.each(notes, (note) => {
-    const { facts, count, firstAt, lastAt } = note
-    const subject = subjectOf(facts, note)
+  subjectOf: (facts: Facts, entry: HistoryEntry<Facts>) => string | false | undefined,
+): Promise<EntryGroup<Facts>[]> {
+  const groups = new Map<string, EntryGroup<Facts>>()
+  await slices.each(entries, (entry) => {
+    const { facts, count, firstAt, lastAt } = entry
+    const subject = subjectOf(facts, entry)
     if (typeof subject !== 'string') return
-    const known = cases.get(subject) ?? { facts, count: 0, firstAt, lastAt, notes: [] }
-    cases.set(subject, known)
-    known.notes.push(note)
+    const known = groups.get(subject) ?? { facts, count: 0, firstAt, lastAt, entries: [] }
+    groups.set(subject, known)
+    known.entries.push(entry)
     known.count += count
     known.firstAt = Math.min(known.firstAt, firstAt)
     if (lastAt >= known.lastAt) Object.assign(known, { facts, lastAt })
   })
-  return [...cases.values()]
+  return [...groups.values()]
 }
 
-/** Such as "clients: a, b and 3 more". Nothing, if there are no values. */
+/** Such as "clients: a, b and 3 more". Undefined if there are no values. */
 export function listed(one: string, values: (string | undefined)[], many = `${one}s`): string | undefined {
   const distinct = [...new Set(values)].filter((value): value is string => Boolean(value))
   if (distinct.length === 0) return undefined
-  return `${distinct.length === 1 ? one : many}: ${andMore(distinct.slice(0, NAMED), distinct.length)}`
+  return `${distinct.length === 1 ? one : many}: ${andMore(distinct.slice(0, MAX_NAMED), distinct.length)}`
 }
 
-/** A client's text as one word of a command that the user may paste into a shell. */
+/** Quotes text from a client as one shell word, for a command that the user may paste. */
 export const shellWord = (text: string): string =>
   /^\w[\w./:@-]*$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`

@@ -2,14 +2,14 @@ import type { DropReason } from '../../broker/drops.js'
 import type { Session } from '../../broker/session.js'
 import { parseRequestedFilter } from '../../topics/filter.js'
 import { Topic, topicFault } from '../../topics/topic.js'
-import { coversManyTopics, type Miss } from '../history/history.js'
-import type { Note } from '../history/shelf.js'
-import type { Cause, MessageFacts, SubscriptionFacts, Who } from '../trace/lines.js'
-import { whoIn, whoLine } from './connections.js'
-import { type Case, casesOf, type Examination, listed, shellWord } from './findings.js'
+import { coversManyTopics, type DeliveryDrop } from '../history/history.js'
+import type { HistoryEntry } from '../history/shelf.js'
+import type { Cause, ClientRef, MessageFacts, SubscriptionFacts } from '../trace/lines.js'
+import { clientsIn, describeClients } from './connections.js'
+import { type CheckContext, type EntryGroup, groupEntries, listed, shellWord } from './findings.js'
 
-/** Somebody meant these to happen, or another check tells of them. */
-const NOT_DROPPING: (DropReason | undefined)[] = [
+/** These drops are intended, or another check reports them. */
+const IGNORED_DROPS: (DropReason | undefined)[] = [
   'denied',
   'hook',
   'not-permitted',
@@ -18,70 +18,77 @@ const NOT_DROPPING: (DropReason | undefined)[] = [
   'session-ended',
 ]
 
-export function topicsLine(notes: Note<{ topic?: string }>[]): string | undefined {
+export function topicsLine(entries: HistoryEntry<{ topic?: string }>[]): string | undefined {
   const line = listed(
     'topic',
-    notes.map(({ facts }) => facts.topic),
+    entries.map(({ facts }) => facts.topic),
   )
-  return line && notes.some(coversManyTopics) ? `${line}, among others` : line
+  return line && entries.some(coversManyTopics) ? `${line}, among others` : line
 }
 
-/** Messages and filters that were refused or lost. */
-export async function checkMessages(exam: Examination): Promise<void> {
-  const failures = exam.history.failures.since(exam.since)
-  await checkDeniedPublishes(exam, failures)
-  await checkDeniedFilters(exam)
-  await checkFailures(exam, failures)
-  await checkMisses(exam)
+/** Finds publishes and subscriptions that were refused, and messages that were dropped. */
+export async function checkMessages(context: CheckContext): Promise<void> {
+  const failures = context.history.failures.since(context.since)
+  await checkDeniedPublishes(context, failures)
+  await checkDeniedFilters(context)
+  await checkFailures(context, failures)
+  await checkMisses(context)
 }
 
-/** Those of the config in force, which a reload may have changed. */
-function permitsNow({ broker }: Examination, { clientId = '', username }: Who): Session['permits'] | undefined {
+/** The client's permits under the current config, which a reload may have changed. */
+function permitsNow({ broker }: CheckContext, { clientId = '', username }: ClientRef): Session['permits'] | undefined {
   const { principals, anonymous } = broker.config
   const kind = username !== undefined && principals.length > 0 ? 'principal' : anonymous ? 'anonymous' : 'open'
   return broker.access.permitsOf({ kind, username }, clientId)
 }
 
-/** A denial that no permit explains came from a plugin, and the permits cannot tell whether it still holds. */
-const byPermits = (reason = ''): boolean => /^(no (pub|sub) permit|deny )| has no (pub|sub) permit$/.test(reason)
+/** False for a plugin's denial, for which the permits cannot show whether it still applies. */
+const isPermitDenial = (reason = ''): boolean => /^(no (pub|sub) permit|deny )| has no (pub|sub) permit$/.test(reason)
 
-async function checkDeniedPublishes(exam: Examination, failures: Note<MessageFacts>[]): Promise<void> {
+async function checkDeniedPublishes(context: CheckContext, failures: HistoryEntry<MessageFacts>[]): Promise<void> {
   const allowedNow = ({ topic, from, reason }: MessageFacts): boolean =>
-    byPermits(reason) && topicFault(topic) === undefined && permitsNow(exam, from)?.mayPublish(Topic.of(topic)) === true
+    isPermitDenial(reason) &&
+    topicFault(topic) === undefined &&
+    permitsNow(context, from)?.mayPublish(Topic.of(topic)) === true
   const subjectOf = (facts: MessageFacts): string | false =>
     facts.code === 'denied' && !allowedNow(facts) && `${facts.from.username} ${facts.reason}`
-  for (const found of await casesOf(failures, exam.slices, subjectOf)) {
+  for (const found of await groupEntries(failures, context.slices, subjectOf)) {
     const { from, topic, reason } = found.facts
-    exam.findings.add('denied-publish', found, () => ({
+    context.findings.add('denied-publish', found, () => ({
       summary: `${from.username ?? from.clientId} may not publish to ${topic}: ${reason}`,
-      evidence: [publishersIn(found.notes), topicsLine(found.notes)],
+      evidence: [publishersIn(found.entries), topicsLine(found.entries)],
       fix: /^\$SYS(\/|$)/.test(topic)
-        ? "Correct the client's topic: no permit opens $SYS."
+        ? "Correct the client's topic: no permit allows publishing to $SYS."
         : "Correct the client's topic, or give it a pub permit and run `hubctl reload`.",
     }))
   }
 }
 
-const publishersIn = (notes: Note<MessageFacts>[]): string | undefined => whoLine(notes.map(({ facts }) => facts.from))
+const publishersIn = (entries: HistoryEntry<MessageFacts>[]): string | undefined =>
+  describeClients(entries.map(({ facts }) => facts.from))
 
-async function checkDeniedFilters(exam: Examination): Promise<void> {
+async function checkDeniedFilters(context: CheckContext): Promise<void> {
   const allowedNow = (facts: SubscriptionFacts): boolean => {
-    if (exam.broker.sessions.get(facts.clientId ?? '')?.subscriptions.has(facts.filter)) return true
+    if (context.broker.sessions.get(facts.clientId ?? '')?.subscriptions.has(facts.filter)) return true
     const parsed = parseRequestedFilter(facts.filter)
-    if (typeof parsed === 'string' || !byPermits(facts.reason)) return false
-    return permitsNow(exam, facts)?.judgeFilter(parsed.filter).allowed === true
+    if (typeof parsed === 'string' || !isPermitDenial(facts.reason)) return false
+    return permitsNow(context, facts)?.judgeFilter(parsed.filter).allowed === true
   }
   const subjectOf = (facts: SubscriptionFacts): string | false =>
     !allowedNow(facts) && `${facts.username} ${facts.reason}`
-  for (const found of await casesOf(exam.history.refusedFilters.since(exam.since), exam.slices, subjectOf)) {
+  for (const found of await groupEntries(
+    context.history.refusedFilters.since(context.since),
+    context.slices,
+    subjectOf,
+  )) {
     const { username, clientId, filter, reason } = found.facts
-    exam.findings.add('denied-subscribe', found, () => ({
+    context.findings.add('denied-subscribe', found, () => ({
       summary: `${username ?? clientId} may not subscribe to ${filter}: ${reason}`,
       evidence: [
-        whoIn(found.notes),
+        clientsIn(found.entries),
         listed(
           'filter',
-          found.notes.map(({ facts }) => facts.filter),
+          found.entries.map(({ facts }) => facts.filter),
         ),
       ],
       fix: 'Narrow the filter until it lies within a sub permit, or change the config and run `hubctl reload`.',
@@ -97,15 +104,15 @@ const FIXES: Partial<Record<DropReason, string>> = {
   'rate-limit': 'Have the client publish less often, or raise limits.rate.',
   'state-full': 'Drain or delete sessions and retained messages, or give the broker more memory: see limits.state.',
   'retained-full': 'Delete some with `hubctl retained delete`, or raise limits.retained.',
-  'cut-off': 'Restore the link to NATS, which `hubctl cluster status` shows.',
+  'cut-off': 'Restore the connection to NATS. `hubctl cluster status` shows its state.',
 }
 
 const fixFor = ({ code, key }: Cause): string =>
   (code && FIXES[code]) ?? `Have the subscriber read faster or subscribe to less, or change ${key}.`
 
 function addLoop(
-  { findings }: Examination,
-  found: Case<Cause & { topic?: string }>,
+  { findings }: CheckContext,
+  found: EntryGroup<Cause & { topic?: string }>,
   where: string,
   evidence: () => (string | undefined)[],
 ): void {
@@ -117,31 +124,32 @@ function addLoop(
   }))
 }
 
-async function checkFailures(exam: Examination, failures: Note<MessageFacts>[]): Promise<void> {
+async function checkFailures(context: CheckContext, failures: HistoryEntry<MessageFacts>[]): Promise<void> {
   const subjectOf = ({ code, from }: MessageFacts): string | false =>
-    !NOT_DROPPING.includes(code) && (code === 'hop-limit' ? code : `${code} ${from.clientId}`)
-  for (const found of await casesOf(failures, exam.slices, subjectOf)) {
-    const { facts, notes } = found
-    const evidence = (): (string | undefined)[] => [publishersIn(notes), topicsLine(notes)]
+    !IGNORED_DROPS.includes(code) && (code === 'hop-limit' ? code : `${code} ${from.clientId}`)
+  for (const found of await groupEntries(failures, context.slices, subjectOf)) {
+    const { facts, entries } = found
+    const evidence = (): (string | undefined)[] => [publishersIn(entries), topicsLine(entries)]
     const summary = `Messages from ${facts.from.clientId} are dropped: ${facts.reason}`
-    if (facts.code === 'hop-limit') addLoop(exam, found, `at ${facts.topic}`, evidence)
-    else exam.findings.add('dropping', found, () => ({ summary, evidence: evidence(), fix: fixFor(facts) }))
+    if (facts.code === 'hop-limit') addLoop(context, found, `at ${facts.topic}`, evidence)
+    else context.findings.add('dropping', found, () => ({ summary, evidence: evidence(), fix: fixFor(facts) }))
   }
 }
 
-async function checkMisses(exam: Examination): Promise<void> {
-  const subjectOf = ({ code, clientId }: Miss): string | false => !NOT_DROPPING.includes(code) && `${code} ${clientId}`
-  for (const found of await casesOf(exam.history.misses.since(exam.since), exam.slices, subjectOf)) {
-    const { facts, notes } = found
+async function checkMisses(context: CheckContext): Promise<void> {
+  const subjectOf = ({ code, clientId }: DeliveryDrop): string | false =>
+    !IGNORED_DROPS.includes(code) && `${code} ${clientId}`
+  for (const found of await groupEntries(context.history.misses.since(context.since), context.slices, subjectOf)) {
+    const { facts, entries } = found
     const who = facts.bridge === undefined ? facts.clientId : `bridge ${facts.bridge}`
-    const evidence = (): (string | undefined)[] => [whoIn(notes), topicsLine(notes)]
-    const way = facts.boundFor === undefined ? '' : ` before they reach node ${facts.boundFor}`
-    const word = () => ({
-      summary: `Messages for ${who} are dropped${way}: ${facts.reason}`,
+    const evidence = (): (string | undefined)[] => [clientsIn(entries), topicsLine(entries)]
+    const inTransit = facts.boundFor === undefined ? '' : ` before they reach node ${facts.boundFor}`
+    const describe = () => ({
+      summary: `Messages for ${who} are dropped${inTransit}: ${facts.reason}`,
       evidence: evidence(),
-      fix: way ? 'Look at that node and the way to it: `hubctl cluster status`.' : fixFor(facts),
+      fix: inTransit ? 'Check that node and the connection to it: `hubctl cluster status`.' : fixFor(facts),
     })
-    if (facts.code === 'hop-limit') addLoop(exam, found, `at ${who}`, evidence)
-    else exam.findings.add(facts.code === 'too-large' ? 'oversize-packet' : 'dropping', found, word)
+    if (facts.code === 'hop-limit') addLoop(context, found, `at ${who}`, evidence)
+    else context.findings.add(facts.code === 'too-large' ? 'oversize-packet' : 'dropping', found, describe)
   }
 }

@@ -5,13 +5,13 @@ import { readRecord } from '../../broker/record.js'
 import type { Retained } from '../../broker/retained.js'
 import { isoTime } from '../../text/phrases.js'
 import { Topic, topicFault } from '../../topics/topic.js'
-import { listenersOf } from '../audience.js'
+import { subscriberNames } from '../audience.js'
 import { type Difference, isDeliberate, type NearMiss, NearMisses } from '../route-test/near-miss.js'
-import { type Examination, shellWord } from './findings.js'
+import { type CheckContext, shellWord } from './findings.js'
 
-/** As Tasmota, Zigbee2MQTT, Homie, ESPHome and Shelly name them. */
+/** Command topics as Tasmota, Zigbee2MQTT, Homie, ESPHome and Shelly name them. */
 const COMMAND_TOPIC = /(^|\/)(cmnd|cmd|commands?)(\/|$)|\/set(\/[^/]*)?$/i
-/** Discovery and answers, which are meant to be retained. */
+/** Discovery and response topics, which are meant to be retained. */
 const NO_COMMAND = /\/(config|state|status|result|response|\$[^/]*)$/i
 const SHOWN_BYTES = 60
 const MAX_SEARCHED = 2000
@@ -26,20 +26,20 @@ function nameOf({ kind, clientId, username, address }: Origin): string {
 const payloadLine = ({ payload }: Message): string =>
   `payload: ${payload.toString('utf8', 0, SHOWN_BYTES)}${payload.length > SHOWN_BYTES ? '…' : ''}`
 
-export async function checkRetained(exam: Examination): Promise<void> {
+export async function checkRetained(context: CheckContext): Promise<void> {
   const message = new Message()
-  await exam.slices.each(exam.broker.retained.scan('#'), (entry) => {
+  await context.slices.each(context.broker.retained.scan('#'), (entry) => {
     if (entry === undefined) return
     readRecord(entry.encode(), 0, message)
-    if (message.origin.kind === 'will') checkWill(exam, message)
-    else checkCommand(exam, message, entry)
+    if (message.origin.kind === 'will') checkWill(context, message)
+    else checkCommand(context, message, entry)
   })
 }
 
-function checkCommand({ findings }: Examination, message: Message, { replays }: Retained): void {
+function checkCommand({ findings }: CheckContext, message: Message, { replays }: Retained): void {
   const topic = message.topic.toString()
   if (!COMMAND_TOPIC.test(topic) || NO_COMMAND.test(topic)) return
-  const word = () => ({
+  const describe = () => ({
     summary: `A command is retained on ${topic}, so a device obeys it again each time it subscribes`,
     evidence: [
       payloadLine(message),
@@ -48,10 +48,10 @@ function checkCommand({ findings }: Examination, message: Message, { replays }: 
     ],
     fix: `Run \`hubctl retained delete ${shellWord(topic)}\`, and have ${message.origin.clientId} publish commands without retain.`,
   })
-  findings.add('retained-command', { firstAt: message.receivedAt }, word, replays)
+  findings.add('retained-command', { firstAt: message.receivedAt }, describe, replays)
 }
 
-function checkWill({ broker, history, findings }: Examination, message: Message): void {
+function checkWill({ broker, history, findings }: CheckContext, message: Message): void {
   const { clientId } = message.origin
   const connection = broker.sessions.get(clientId)?.connection
   if (connection === undefined) return
@@ -61,7 +61,7 @@ function checkWill({ broker, history, findings }: Examination, message: Message)
       .of(clientId)
       .findLast(({ facts }) => facts.type === 'will' && facts.topic === topic)?.facts
     return {
-      summary: `${clientId} is connected, but its will still stands retained on ${topic}`,
+      summary: `${clientId} is connected, but its will is still retained on ${topic}`,
       evidence: [
         payloadLine(message),
         fired?.type === 'will' && `why the will fired: ${fired.reason}`,
@@ -72,40 +72,42 @@ function checkWill({ broker, history, findings }: Examination, message: Message)
   })
 }
 
-/** Topics that a live filter would match were it not for a slip, and that nobody gets but a subscriber to `#`. */
-export async function checkNearMisses(exam: Examination): Promise<void> {
-  const { broker, since, slices, findings } = exam
+/** Finds topics that only `#` matches, and that another filter would match but for a small mistake. */
+export async function checkNearMisses(context: CheckContext): Promise<void> {
+  const { broker, since, slices, findings } = context
   const { recentTopics, subscriptions } = broker
-  const lonely: RecentTopic[] = []
+  const unmatched: RecentTopic[] = []
   await slices.each(recentTopics.entries, (entry) => {
     if (entry.lastAt < since || topicFault(entry.name) !== undefined) return
-    if (subscriptions.trie.matching(Topic.of(entry.name)).every(({ filter }) => filter === '#')) lonely.push(entry)
+    if (subscriptions.trie.matching(Topic.of(entry.name)).every(({ filter }) => filter === '#')) unmatched.push(entry)
   })
   const search = new NearMisses(subscriptions.trie, slices)
-  for (const entry of await slices.sort(lonely, (one, other) => other.count - one.count, MAX_SEARCHED)) {
-    const miss = (await search.of(entry.name, TYPO_BREADTH)).find((each) => isSlip(exam, entry, each))
+  for (const entry of await slices.sort(unmatched, (one, other) => other.count - one.count, MAX_SEARCHED)) {
+    const miss = (await search.of(entry.name, TYPO_BREADTH)).find((each) => isLikelyMistake(context, entry, each))
     if (miss === undefined) continue
     findings.add('near-miss', { count: entry.count, lastAt: entry.lastAt }, () => ({
       summary: `The topic ${entry.name} just misses the filter ${miss.audience.filter}`,
       evidence: [
         ...miss.differences.map(({ words }) => words),
         `published by ${nameOf(entry.origin)}`,
-        `not delivered to ${listenersOf(miss.audience)}`,
+        `not delivered to ${subscriberNames(miss.audience)}`,
       ],
       fix: `Publish to ${miss.meant}, or correct the filter.`,
     }))
   }
 }
 
-/** `get` and `set`, or `pump-a` and `pump-b`, are different words, so a typo has to lie within a long one. */
+/** A typo counts only within a long word: `get` and `set`, or `pump-a` and `pump-b`, differ on purpose. */
 function isMisspelt({ levels: [ours, theirs] = ['', ''] }: Difference): boolean {
   const [one, other] = [ours, theirs].map((level) => level.split(/\P{L}+|(?=\p{Lu})/u))
-  const longWords = one.every((word, at) => word === other[at] || Math.min(word.length, other[at]?.length ?? 0) >= 5)
+  const longWords = one.every(
+    (describe, at) => describe === other[at] || Math.min(describe.length, other[at]?.length ?? 0) >= 5,
+  )
   return longWords && ours.replace(/\p{L}/gu, '') === theirs.replace(/\p{L}/gu, '')
 }
 
-/** Stricter than route-test, which is asked about one topic and may guess. */
-function isSlip({ broker }: Examination, entry: RecentTopic, { differences, meant }: NearMiss): boolean {
+/** Stricter than route-test, which is asked about one topic and can afford to guess. */
+function isLikelyMistake({ broker }: CheckContext, entry: RecentTopic, { differences, meant }: NearMiss): boolean {
   if (differences.some(isDeliberate) || topicFault(meant) !== undefined) return false
   const right = broker.recentTopics.byHash(Topic.of(meant).hash)
   const typo = differences.find(({ kind }) => kind === 'typo')

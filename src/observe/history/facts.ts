@@ -5,19 +5,19 @@ import type { Session } from '../../broker/session.js'
 import type { Subscription } from '../../broker/subscription.js'
 import { VERSION_NAMES } from '../../mqtt/packet.js'
 import { isoTime, withPort } from '../../text/phrases.js'
-import type { Connected, Disconnected, Facts, Stamp, SubscriptionFacts, Who } from '../trace/lines.js'
-import type { Note } from './shelf.js'
+import type { ClientRef, Connected, Disconnected, Facts, Stamp, SubscriptionFacts } from '../trace/lines.js'
+import type { HistoryEntry } from './shelf.js'
 
-/** A link that ends this soon after a message may have ended because of it. */
+/** A connection that ends this soon after a message was sent may have ended because of that message. */
 const JUST_BEFORE_MS = 2000
 
-export function whoIs({ clientId, username, peer, session, origin }: Connection): Who {
+export function clientOfConnection({ clientId, username, peer, session, origin }: Connection): ClientRef {
   if (session !== undefined) return { clientId, username: origin.username, address: origin.address }
   return { clientId, username, address: withPort(peer.address, peer.port) }
 }
 
-export function whoOwns({ clientId, identity, connection }: Session): Who {
-  return connection ? whoIs(connection) : { clientId, username: identity.username }
+export function clientOfSession({ clientId, identity, connection }: Session): ClientRef {
+  return connection ? clientOfConnection(connection) : { clientId, username: identity.username }
 }
 
 /** An address without its port, which changes with each connection. */
@@ -26,7 +26,7 @@ export const hostOf = (address = ''): string => address.replace(/^\[(.*)\]:\d+$|
 export function connectFacts(connection: Connection, { expiry }: Session, resumed: boolean): Connected {
   return {
     type: 'connected',
-    ...whoIs(connection),
+    ...clientOfConnection(connection),
     mqtt: VERSION_NAMES[connection.sender.version],
     keepalive: connection.keepalive,
     expiry: Number.isFinite(expiry) ? expiry / 1000 : null,
@@ -40,7 +40,7 @@ export function disconnectFacts(broker: Broker, connection: Connection, session:
   const { lastSize, lastTopicHash } = connection.sender
   const facts: Disconnected = {
     type: 'disconnected',
-    ...whoIs(connection),
+    ...clientOfConnection(connection),
     code: end.code,
     reason: end.why,
     connectedMs: Math.max(0, Math.round(wall - connection.openedAt)),
@@ -48,20 +48,20 @@ export function disconnectFacts(broker: Broker, connection: Connection, session:
   }
   if (lastSize === 0) return facts
   const topic = broker.recentTopics.byHash(lastTopicHash)
-  // It left when it was published or, if it was retained or queued, as the client came.
+  // The message was sent when it was published or, if it was retained or queued, when the client connected.
   const sentAt = topic !== undefined && topic.pendingAt >= 0 ? wall : Math.max(topic?.lastAt ?? 0, connection.openedAt)
   facts.lastSent = { topic: topic?.name, size: lastSize, justBefore: wall - sentAt <= JUST_BEFORE_MS }
   return facts
 }
 
 export function subscriptionFacts(type: 'subscribed' | 'unsubscribed', subscription: Subscription): SubscriptionFacts {
-  return { type, ...whoOwns(subscription.session), filter: subscription.requested, qos: subscription.qos }
+  return { type, ...clientOfSession(subscription.session), filter: subscription.requested, qos: subscription.qos }
 }
 
-export type Dated = Pick<Note<Facts>, 'facts' | 'count' | 'lastAt'> & { firstAt?: number }
+export type TimedEvent = Pick<HistoryEntry<Facts>, 'facts' | 'count' | 'lastAt'> & { firstAt?: number }
 
 export function stamped<Kind extends Facts>(
-  { facts, count, firstAt, lastAt }: Dated & { facts: Kind },
+  { facts, count, firstAt, lastAt }: TimedEvent & { facts: Kind },
   node: string,
 ): Kind & Stamp {
   const firstTime = count > 1 && firstAt !== undefined ? isoTime(firstAt) : undefined

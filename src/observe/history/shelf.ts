@@ -1,86 +1,88 @@
-/** After this long without a repeat, the same thing starts a new note. */
-const FOLD_MS = 5 * 60_000
-export const NOTES_A_CLIENT = 16
-/** A full shelf is thinned by this much at once, which spreads the cost. */
-const THINNING = 0.1
+/** After this long without a repeat, the same event starts a new entry. */
+const REPEAT_WINDOW_MS = 5 * 60_000
+export const MAX_ENTRIES_PER_CLIENT = 16
+/** A full history evicts this share of its entries at once, which spreads the cost. */
+const EVICTED_SHARE = 0.1
 
-/** Something that happened once or many times. `facts` are those of the last time or, for drops, the first. */
-export interface Note<Facts> {
+/** An event that happened once or many times. `facts` describe the last occurrence or, for drops, the first. */
+export interface HistoryEntry<Facts> {
   facts: Facts
   count: number
   /** On the wall clock. */
   firstAt: number
   lastAt: number
-  /** Tells one client's notes apart. */
+  /** Distinguishes the entries of one client. */
   readonly key: string | number
   readonly client: string
-  /** Whose share of the shelf it takes. Unlike a client id, that is not the client's to choose afresh. */
+  /**
+   * The address and user whose share the entry counts against. Unlike a client id, a client cannot vary this at will.
+   */
   readonly source: string
 }
 
-/** A bounded set of notes. A noisy client pushes out its own, and many ids from one source push out each other's. */
-export class Shelf<Facts> {
+/** A bounded set of entries. A noisy client evicts its own entries, and so does a source that uses many client ids. */
+export class BoundedHistory<Facts> {
   private size = 0
-  /** Each client's notes, in the order they began. */
-  private readonly byClient = new Map<string, Note<Facts>[]>()
+  /** Each client's entries, in the order they were added. */
+  private readonly byClient = new Map<string, HistoryEntry<Facts>[]>()
 
   constructor(private readonly capacity: number) {}
 
-  of(client: string): readonly Note<Facts>[] {
+  of(client: string): readonly HistoryEntry<Facts>[] {
     return this.byClient.get(client) ?? []
   }
 
-  /** Counts it on the note that it repeats, if there is one. Allocates nothing. */
-  repeat(client: string, key: string | number, at: number, count = 1): Note<Facts> | undefined {
-    const notes = this.byClient.get(client)
-    if (notes === undefined) return undefined
-    for (let index = notes.length - 1; index >= 0; index--) {
-      const note = notes[index]
-      if (note.key !== key || at - note.lastAt > FOLD_MS) continue
-      note.count += count
-      note.lastAt = at
-      return note
+  /** Adds to the count of the entry that this event repeats, if there is one. Allocates nothing. */
+  repeat(client: string, key: string | number, at: number, count = 1): HistoryEntry<Facts> | undefined {
+    const entries = this.byClient.get(client)
+    if (entries === undefined) return undefined
+    for (let index = entries.length - 1; index >= 0; index--) {
+      const entry = entries[index]
+      if (entry.key !== key || at - entry.lastAt > REPEAT_WINDOW_MS) continue
+      entry.count += count
+      entry.lastAt = at
+      return entry
     }
     return undefined
   }
 
-  add(note: Note<Facts>): void {
-    const notes = this.byClient.get(note.client)
-    if (notes === undefined) this.byClient.set(note.client, [note])
+  add(entry: HistoryEntry<Facts>): void {
+    const entries = this.byClient.get(entry.client)
+    if (entries === undefined) this.byClient.set(entry.client, [entry])
     else {
-      if (notes.length >= NOTES_A_CLIENT)
-        this.remove(notes.reduce((one, other) => (other.lastAt < one.lastAt ? other : one)))
-      notes.push(note)
+      if (entries.length >= MAX_ENTRIES_PER_CLIENT)
+        this.remove(entries.reduce((one, other) => (other.lastAt < one.lastAt ? other : one)))
+      entries.push(entry)
     }
-    if (++this.size > this.capacity) this.thin()
+    if (++this.size > this.capacity) this.evict()
   }
 
-  since(at: number): Note<Facts>[] {
-    const found: Note<Facts>[] = []
-    for (const notes of this.byClient.values()) for (const note of notes) if (note.lastAt >= at) found.push(note)
+  since(at: number): HistoryEntry<Facts>[] {
+    const found: HistoryEntry<Facts>[] = []
+    for (const entries of this.byClient.values()) for (const entry of entries) if (entry.lastAt >= at) found.push(entry)
     return found
   }
 
-  /** Takes the oldest notes of the sources that have the most. */
-  private thin(): void {
+  /** Evicts the oldest entries of the sources that have the most. */
+  private evict(): void {
     const seen = new Map<string, number>()
     const newestFirst = this.since(0)
       .reverse()
       .sort((one, other) => other.lastAt - one.lastAt)
-    const byRank: Note<Facts>[][] = []
-    for (const note of newestFirst) {
-      const rank = seen.get(note.source) ?? 0
-      seen.set(note.source, rank + 1)
+    const byRank: HistoryEntry<Facts>[][] = []
+    for (const entry of newestFirst) {
+      const rank = seen.get(entry.source) ?? 0
+      seen.set(entry.source, rank + 1)
       byRank[rank] ??= []
-      byRank[rank].push(note)
+      byRank[rank].push(entry)
     }
-    for (const note of byRank.flat().slice(Math.ceil(this.capacity * (1 - THINNING)))) this.remove(note)
+    for (const entry of byRank.flat().slice(Math.ceil(this.capacity * (1 - EVICTED_SHARE)))) this.remove(entry)
   }
 
-  private remove(note: Note<Facts>): void {
-    const notes = this.byClient.get(note.client) as Note<Facts>[]
-    notes.splice(notes.indexOf(note), 1)
-    if (notes.length === 0) this.byClient.delete(note.client)
+  private remove(entry: HistoryEntry<Facts>): void {
+    const entries = this.byClient.get(entry.client) as HistoryEntry<Facts>[]
+    entries.splice(entries.indexOf(entry), 1)
+    if (entries.length === 0) this.byClient.delete(entry.client)
     this.size--
   }
 }

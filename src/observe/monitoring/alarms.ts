@@ -6,7 +6,7 @@ export interface AlarmDetails {
   severity: 'warning' | 'critical'
   /** What is wrong, in a few words. */
   title: string
-  /** The particulars, with figures. */
+  /** The details, with numbers. */
   summary: string
   fix?: string
   /** The session that it is about, if any. */
@@ -20,7 +20,7 @@ export interface Alarm extends AlarmDetails {
   clearedAt?: string
 }
 
-/** Conditions that need an operator for as long as they last. */
+/** Conditions that need an operator's attention for as long as they last. */
 export class Alarms {
   readonly raised = new Signal<[alarm: Alarm]>()
   readonly cleared = new Signal<[alarm: Alarm]>()
@@ -35,7 +35,7 @@ export class Alarms {
     return this.active.has(id)
   }
 
-  /** Raising one that is up only renews its words. */
+  /** Raising an active alarm only updates its details. */
   raise(id: string, details: AlarmDetails): void {
     const old = this.active.get(id)
     const alarm = { id, ...details, since: old?.since ?? new Date().toISOString() }
@@ -43,7 +43,7 @@ export class Alarms {
     if (old === undefined) this.raised.emit(alarm)
   }
 
-  /** Does nothing if it is not up. */
+  /** Does nothing if the alarm is not active. */
   clear(id: string): void {
     const alarm = this.active.get(id)
     if (alarm === undefined) return
@@ -53,12 +53,12 @@ export class Alarms {
     this.cleared.emit(cleared)
   }
 
-  /** Those that are up, the oldest first. */
+  /** The active alarms, oldest first. */
   list(): Alarm[] {
     return [...this.active.values()]
   }
 
-  /** The last ones to clear, the latest first. */
+  /** The most recently cleared alarms, latest first. */
   recentlyCleared(): Alarm[] {
     return this.past
   }

@@ -4,13 +4,13 @@ import type { Alarms } from './alarms.js'
 
 export const DEAD_LETTERS_ALARM = 'dead_letters'
 const LOSS_ALARM = 'messages_lost'
-const NAMED = 3
+const MAX_NAMED = 3
 
 export const deadLettersFix = (flags = ''): string =>
-  `See them with \`hubctl dead-letters list${flags}\`. Mend the cause and run \`hubctl dead-letters retry${flags}\`, or export or delete them.`
+  `See them with \`hubctl dead-letters list${flags}\`. Fix the cause and run \`hubctl dead-letters retry${flags}\`, or export or delete them.`
 
-/** Both follow from what is stored, so they last until an operator has dealt with that. */
-export function judgeDeadLetters({ queues, count }: DeadLetters, alarms: Alarms): void {
+/** Both alarms reflect stored state, so they last until an operator retries or deletes it. */
+export function updateDeadLetterAlarms({ queues, count }: DeadLetters, alarms: Alarms): void {
   const recipients = new Set<string>()
   const losses: string[] = []
   for (const { deadLetters, courier } of queues) {
@@ -23,7 +23,7 @@ export function judgeDeadLetters({ queues, count }: DeadLetters, alarms: Alarms)
     alarms.raise(DEAD_LETTERS_ALARM, {
       severity: 'warning',
       title: 'Acknowledged messages could not be delivered',
-      summary: `${count === 1 ? '1 dead letter is' : `${count} dead letters are`} kept, for ${andMore([...recipients].slice(0, NAMED), recipients.size)}`,
+      summary: `${count === 1 ? '1 dead letter is' : `${count} dead letters are`} kept, for ${andMore([...recipients].slice(0, MAX_NAMED), recipients.size)}`,
       fix: deadLettersFix(),
     })
   }
@@ -32,7 +32,7 @@ export function judgeDeadLetters({ queues, count }: DeadLetters, alarms: Alarms)
     alarms.raise(LOSS_ALARM, {
       severity: 'critical',
       title: 'Acknowledged messages were lost',
-      summary: andMore(losses.slice(0, NAMED), losses.length),
+      summary: andMore(losses.slice(0, MAX_NAMED), losses.length),
       fix: 'Look in the log for the cause. `hubctl dead-letters delete --losses` clears this alarm.',
     })
   }

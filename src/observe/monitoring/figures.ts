@@ -3,31 +3,33 @@ import { type Counters, countPackets } from '../../broker/counters.js'
 import { DROPS, type DropReason } from '../../broker/drops.js'
 import { PACKET_NAMES, PUBLISH } from '../../mqtt/packet.js'
 
-/** One row of the table that `$SYS`, `hubctl metrics`, status logging and Prometheus all read. */
-export interface Figure {
+/** One entry of the table that `$SYS`, `hubctl metrics`, status logging and Prometheus all read. */
+export interface MetricDefinition {
   /** Its topic under `stats/` or `metrics/`. */
   name: string
-  /** A stat is a level; a metric counts since the broker started. */
+  /** A stat is a gauge; a metric is a counter since the broker started. */
   section: 'stats' | 'metrics'
   help: string
-  /** For a family: what its members' keys are. They come from a fixed set, never from a client. */
+  /**
+   * The label name, if the value is a set of labelled values. Their keys come from a fixed set, never from a client.
+   */
   label?: string
   read(): number | Record<string, number>
 }
 
-export type Readings = Record<Figure['section'], Record<string, number>>
+export type MetricValues = Record<MetricDefinition['section'], Record<string, number>>
 
-type Row = (name: string, help: string, read: Figure['read'], label?: string) => Figure
-export const stat: Row = (name, help, read, label) => ({ name, section: 'stats', help, read, label })
-export const metric: Row = (name, help, read, label) => ({ name, section: 'metrics', help, read, label })
+type MetricFactory = (name: string, help: string, read: MetricDefinition['read'], label?: string) => MetricDefinition
+export const stat: MetricFactory = (name, help, read, label) => ({ name, section: 'stats', help, read, label })
+export const metric: MetricFactory = (name, help, read, label) => ({ name, section: 'metrics', help, read, label })
 
 const sum = (values: Iterable<number>): number => [...values].reduce((total, value) => total + value, 0)
 const typeOf = (packet: string): number => PACKET_NAMES.indexOf(packet.toUpperCase())
 
-/** A family's members become `name/key`. */
-export function readFigures(figures: Figure[]): Readings {
-  const readings: Readings = { stats: {}, metrics: {} }
-  for (const { name, section, read } of figures) {
+/** Labelled values are named `name/key`. */
+export function readMetrics(definitions: MetricDefinition[]): MetricValues {
+  const readings: MetricValues = { stats: {}, metrics: {} }
+  for (const { name, section, read } of definitions) {
     const value = read()
     if (typeof value === 'number') readings[section][name] = value
     else for (const [key, member] of Object.entries(value)) readings[section][`${name}/${key}`] = member
@@ -42,51 +44,53 @@ export function unexpectedDrops({ drops }: Counters): number {
   return count
 }
 
-/** The levels whose peaks are kept. */
-export class Levels {
-  private readonly levels: { name: string; what: string; read: () => number; peak: number }[]
+/** The gauges whose peaks are tracked. */
+export class PeakGauges {
+  private readonly gauges: { name: string; what: string; read: () => number; peak: number }[]
 
   constructor({ sessions, subscriptions, retained }: Broker) {
-    const level = (name: string, what: string, read: () => number) => ({ name, what, read, peak: 0 })
-    this.levels = [
-      level('clients', 'Connected clients', () => sessions.online),
-      level('sessions', 'Sessions, online and offline', () => sessions.size),
-      level('subscriptions', 'Subscriptions', () => subscriptions.count),
-      level('subscribers', 'Pairs of a filter and a subscriber', () => subscriptions.count),
-      level('topics', 'Distinct filters of subscriptions and routes', () => subscriptions.trie.size),
-      level('routes', 'Entries of the routing table, one a filter', () => subscriptions.trie.size),
-      level('retained', 'Retained messages', () => retained.count),
+    const gauge = (name: string, what: string, read: () => number) => ({ name, what, read, peak: 0 })
+    this.gauges = [
+      gauge('clients', 'Connected clients', () => sessions.online),
+      gauge('sessions', 'Sessions, online and offline', () => sessions.size),
+      gauge('subscriptions', 'Subscriptions', () => subscriptions.count),
+      gauge('subscribers', 'Pairs of a filter and a subscriber', () => subscriptions.count),
+      gauge('topics', 'Distinct filters of subscriptions and routes', () => subscriptions.trie.size),
+      gauge('routes', 'Entries of the routing table, one a filter', () => subscriptions.trie.size),
+      gauge('retained', 'Retained messages', () => retained.count),
     ]
   }
 
   readonly notePeaks = (): void => {
-    for (const level of this.levels) level.peak = Math.max(level.peak, level.read())
+    for (const gauge of this.gauges) gauge.peak = Math.max(gauge.peak, gauge.read())
   }
 
-  figures(): Figure[] {
-    return this.levels.flatMap((level) => [
-      stat(`${level.name}/count`, level.what, level.read),
-      stat(`${level.name}/max`, `${level.what}: the most since the start`, () => Math.max(level.peak, level.read())),
+  definitions(): MetricDefinition[] {
+    return this.gauges.flatMap((gauge) => [
+      stat(`${gauge.name}/count`, gauge.what, gauge.read),
+      stat(`${gauge.name}/max`, `${gauge.what}: the peak since the start`, () => Math.max(gauge.peak, gauge.read())),
     ])
   }
 }
 
-export function trafficFigures({ counters }: Broker): Figure[] {
-  const packets = (packet: string, way: 'received' | 'sent', name = `packets/${packet}`): Figure =>
-    metric(name, `${packet.toUpperCase()} packets ${way}`, () => countPackets(counters[way], typeOf(packet)))
+export function trafficMetrics({ counters }: Broker): MetricDefinition[] {
+  const packets = (packet: string, direction: 'received' | 'sent', name = `packets/${packet}`): MetricDefinition =>
+    metric(name, `${packet.toUpperCase()} packets ${direction}`, () =>
+      countPackets(counters[direction], typeOf(packet)),
+    )
   const acks = ['puback', 'pubrec', 'pubrel', 'pubcomp']
   return [
     metric('bytes/received', 'Bytes of MQTT received', () => counters.bytesReceived),
     metric('bytes/sent', 'Bytes of MQTT sent', () => counters.bytesSent),
-    ...(['received', 'sent'] as const).flatMap((way) => [
-      metric(`messages/${way}`, `Messages ${way}`, () => countPackets(counters[way], PUBLISH)),
+    ...(['received', 'sent'] as const).flatMap((direction) => [
+      metric(`messages/${direction}`, `Messages ${direction}`, () => countPackets(counters[direction], PUBLISH)),
       ...[0, 1, 2].map((qos) =>
-        metric(`messages/qos${qos}/${way}`, `Messages ${way} at QoS ${qos}`, () =>
-          countPackets(counters[way], PUBLISH, qos),
+        metric(`messages/qos${qos}/${direction}`, `Messages ${direction} at QoS ${qos}`, () =>
+          countPackets(counters[direction], PUBLISH, qos),
         ),
       ),
-      metric(`packets/${way}`, `Packets ${way}`, () => sum(counters[way])),
-      ...['publish', ...acks].map((packet) => packets(packet, way, `packets/${packet}/${way}`)),
+      metric(`packets/${direction}`, `Packets ${direction}`, () => sum(counters[direction])),
+      ...['publish', ...acks].map((packet) => packets(packet, direction, `packets/${packet}/${direction}`)),
     ]),
     ...['connect', 'subscribe', 'unsubscribe', 'pingreq', 'disconnect'].map((packet) => packets(packet, 'received')),
     ...['connack', 'suback', 'unsuback', 'pingresp'].map((packet) => packets(packet, 'sent')),
@@ -100,7 +104,7 @@ export function trafficFigures({ counters }: Broker): Figure[] {
   ]
 }
 
-export function troubleFigures({ counters }: Broker): Figure[] {
+export function failureMetrics({ counters }: Broker): MetricDefinition[] {
   const { drops, endings } = counters
   return [
     metric('messages/dropped', 'Messages not delivered, for any reason', () => sum(Object.values(drops))),
@@ -128,14 +132,14 @@ function limitCounts({ drops, endings, subscriptionsOverLimit }: Counters): Reco
   }
 }
 
-export function holdingFigures(broker: Broker, store: { fileBytes: number }): Figure[] {
+export function resourceMetrics(broker: Broker, store: { fileBytes: number }): MetricDefinition[] {
   const { backlog, deadLetters, quota, retained } = broker
   return [
     stat('connections/count', 'Open connections, also those not logged in', () => broker.connections.size),
     stat('messages/held', 'Deliveries queued or kept for a resend', () => backlog.slots.count),
     stat('deadletters/count', 'Dead letters that are kept', () => deadLetters.count),
     metric('deadletters/added', 'Messages that became dead letters', () => deadLetters.kept),
-    metric('deadletters/evicted', 'Dead letters that gave way for lack of room', () => quota.eviction.count),
+    metric('deadletters/evicted', 'Dead letters that were evicted for lack of room', () => quota.eviction.count),
     stat('retained/bytes', 'Bytes that count against limits.retained', () => retained.bytes),
     stat('storage/bytes', 'Bytes that count against storage.max', () => quota.storedBytes),
     stat('storage/limit/bytes', 'storage.max', () => broker.config.storage.max),

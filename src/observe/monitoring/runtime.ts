@@ -4,14 +4,14 @@ import { PerformanceObserver } from 'node:perf_hooks'
 import { getHeapStatistics } from 'node:v8'
 import { Signal } from '../../broker/events.js'
 import { descriptorLimit } from '../../transport/descriptors.js'
-import { type Figure, metric, stat } from './figures.js'
+import { type MetricDefinition, metric, stat } from './figures.js'
 import type { Samples } from './samples.js'
 
 const LONG_GC_MS = 100
 /** How far back "the worst lag" looks. */
 const LAG_SAMPLES = 60
-/** Listing descriptors takes time, so a count is reused for this long for each one. */
-const REUSE_MS_A_DESCRIPTOR = 0.1
+/** Listing file descriptors is slow, so a count is cached for this long per descriptor. */
+const CACHE_MS_PER_DESCRIPTOR = 0.1
 
 /** The state of the process. Sizes are in bytes. */
 export interface RuntimeReport {
@@ -22,12 +22,12 @@ export interface RuntimeReport {
   gc: { count: number; totalMs: number; longestMs: number }
   /** The worst lag of the last second, and of the last minute. */
   eventLoop: { lagMs: number; worstLagMs: number }
-  /** Either is missing where the system does not tell. */
+  /** Either is missing if the system does not report it. */
   descriptors: { open?: number; limit?: number }
 }
 
-/** What the process and its virtual machine are doing. */
-export class Runtime {
+/** Measures the process and its JavaScript engine. */
+export class ProcessMonitor {
   readonly longGc = new Signal<[ms: number]>()
   private readonly gc = { count: 0, totalMs: 0, longestMs: 0 }
   private readonly observer = new PerformanceObserver((list) => {
@@ -42,7 +42,7 @@ export class Runtime {
     return Math.max(0, ...this.samples.all.slice(-LAG_SAMPLES).map(({ lagMs }) => lagMs))
   }
 
-  /** How much of the most that the heap may grow to is in use, from 0 to 1. */
+  /** The share of the heap limit that is in use, from 0 to 1. */
   get heapFullness(): number {
     const heap = getHeapStatistics()
     return heap.used_heap_size / heap.heap_size_limit
@@ -78,7 +78,7 @@ export class Runtime {
     }
   }
 
-  figures(): Figure[] {
+  definitions(): MetricDefinition[] {
     return [
       stat('memory/rss/bytes', 'Resident memory of the process', process.memoryUsage.rss),
       stat('memory/heap/bytes', 'JavaScript heap in use', () => getHeapStatistics().used_heap_size),
@@ -105,7 +105,7 @@ export class Runtime {
     const names = await readdir('/dev/fd').catch(() => undefined)
     // The listing takes a descriptor itself.
     this.descriptors = { open: names && names.length - 1, limit: descriptorLimit() }
-    this.recountAt = performance.now() + REUSE_MS_A_DESCRIPTOR * (names?.length ?? 0)
+    this.recountAt = performance.now() + CACHE_MS_PER_DESCRIPTOR * (names?.length ?? 0)
     return this.descriptors
   }
 }

@@ -4,18 +4,18 @@ import { unexpectedDrops } from './figures.js'
 
 const KEPT_SAMPLES = 120
 
-/** What happened in about one second. Counts are for each second. */
+/** About one second of activity. Counts are per second. */
 export interface Sample {
   /** When it ended, on the wall clock. */
   at: number
   received: number
   sent: number
-  /** Not those that nobody subscribed to. */
+  /** Excludes messages that had no subscriber. */
   dropped: number
   bytesReceived: number
   bytesSent: number
   clients: number
-  /** Of one core. */
+  /** As a percentage of one core. */
   cpuPercent: number
   /** The longest that the event loop kept a timer waiting. */
   lagMs: number
@@ -23,7 +23,7 @@ export interface Sample {
 
 type Totals = Omit<Sample, 'clients' | 'lagMs'>
 
-/** The last two minutes, a sample a second. */
+/** The last two minutes, one sample per second. */
 export class Samples {
   /** The oldest first. */
   readonly all: Sample[] = []

@@ -12,20 +12,20 @@ import { version } from '../../version.js'
 import { subscriberLists } from '../audience.js'
 import type { LogLine } from '../log.js'
 import type { Alarm } from './alarms.js'
-import type { Readings } from './figures.js'
+import type { MetricValues } from './figures.js'
 
 const ROOT = Topic.of('$SYS')
 const DESCRIPTION = 'hubctl MQTT broker'
 const MAX_LEVEL_LENGTH = 1024
 const WARNING_EVERY_MS = 1000
 
-/** A name as one topic level that no other name gives. */
+/** Escapes a name as a single topic level. Different names give different levels. */
 export function levelOf(name: string): string {
   if (name.length > MAX_LEVEL_LENGTH) return `%%${createHash('sha256').update(name).digest('hex')}`
   return name.replace(/[%+#/\p{Cc}\p{Noncharacter_Code_Point}]/gu, encodeURIComponent)
 }
 
-/** In emqttd's words, comma and all. */
+/** emqttd's format, including its uneven spacing after commas. */
 export function uptimeText(ms: number): string {
   const seconds = Math.floor(ms / 1000)
   const [days, hours, minutes] = [86_400, 3600, 60].map((unit) => Math.floor(seconds / unit))
@@ -38,24 +38,24 @@ function localTime(): string {
   return new Date(now.getTime() - 60_000 * now.getTimezoneOffset()).toISOString().slice(0, 19).replace('T', ' ')
 }
 
-const stamped = (fields: object): string => JSON.stringify({ ...fields, ts: Math.floor(Date.now() / 1000) })
+const withTimestamp = (fields: object): string => JSON.stringify({ ...fields, ts: Math.floor(Date.now() / 1000) })
 
-/** Publishes `$SYS/brokers/…`. A topic that nobody would get is not even worded. */
+/** Publishes `$SYS/brokers/…`. The payload of a topic without subscribers is never built. */
 export class SysTree {
   /** The running nodes. A cluster replaces this. */
   nodeNames = (): string[] => [this.broker.config.name]
   private readonly prefix: string
   private readonly warnings = new Cooldown(WARNING_EVERY_MS)
-  /** As last published. */
+  /** The last published list of nodes. */
   private brokers = ''
-  private figuresAt = 0
-  /** A new subscriber need not wait a whole interval. */
-  private awaited = false
+  private metricsAt = 0
+  /** Set by a new subscription, so that it need not wait a whole interval. */
+  private hasNewSubscriber = false
   private routingLogLine = false
 
   constructor(
     private readonly broker: Broker,
-    private readonly read: () => Readings,
+    private readonly read: () => MetricValues,
   ) {
     this.prefix = `$SYS/brokers/${levelOf(broker.config.name)}/`
   }
@@ -69,7 +69,7 @@ export class SysTree {
       events.refused.on((connection, ending) => this.clientEvent(connection, 'refused', ending)),
       events.disconnected.on((connection, _session, ending) => this.clientEvent(connection, 'disconnected', ending)),
       events.subscribed.on(({ filter }) => {
-        this.awaited ||= filter.startsWith('$SYS/')
+        this.hasNewSubscriber ||= filter.startsWith('$SYS/')
       }),
     ]
   }
@@ -78,21 +78,21 @@ export class SysTree {
   tick(now: number, uptime?: number): void {
     const { interval } = this.broker.config.sys
     if (this.nodeNames().join(',') !== this.brokers) this.publishIdentity()
-    if (interval === 0 || !this.heard) return
+    if (interval === 0 || !this.hasSysSubscribers) return
     if (uptime !== undefined) {
       this.publish('uptime', () => uptimeText(uptime))
       this.publish('datetime', localTime)
     }
-    if (now - this.figuresAt < (this.awaited ? Math.min(interval, 1000) : interval)) return
-    this.figuresAt = now
-    this.awaited = false
+    if (now - this.metricsAt < (this.hasNewSubscriber ? Math.min(interval, 1000) : interval)) return
+    this.metricsAt = now
+    this.hasNewSubscriber = false
     this.publishIdentity()
     for (const [section, values] of Object.entries(this.read())) {
       for (const [name, value] of Object.entries(values)) this.publish(`${section}/${name}`, () => String(value))
     }
   }
 
-  /** With no subscriber these are only put by for the next one. */
+  /** Without a subscriber, these are only retained, not routed. */
   private publishIdentity(): void {
     const { turn, router } = this.broker
     this.brokers = this.nodeNames().join(',')
@@ -112,28 +112,28 @@ export class SysTree {
   }
 
   alarm({ id, severity, title, summary, clearedAt }: Alarm): void {
-    if (clearedAt !== undefined) this.publish(`alarms/${levelOf(id)}/clear`, () => stamped({ id }))
-    else this.publish(`alarms/${levelOf(id)}/alert`, () => stamped({ id, severity, title, summary }))
+    if (clearedAt !== undefined) this.publish(`alarms/${levelOf(id)}/clear`, () => withTimestamp({ id }))
+    else this.publish(`alarms/${levelOf(id)}/alert`, () => withTimestamp({ id, severity, title, summary }))
   }
 
   warn(kind: 'long_schedule' | 'long_gc' | 'large_heap', text: string): void {
     if (this.warnings.take(kind)) this.publish(`sysmon/${kind}`, () => text)
   }
 
-  /** What is logged while a line is being routed, such as its own drop, is not published in turn. */
+  /** Lines logged while a log line is being routed, such as its own drop, are not published: that would loop. */
   logLine({ level, time, text }: LogLine): void {
     const topic = `${this.prefix}logs/${level === 'warn' ? 'warning' : level}`
     if (!this.broker.config.sys.logs || this.routingLogLine || !this.wanted(topic)) return
     this.route(Message.of({ topic, payload: `${time} ${text}` }, SYSTEM), true)
   }
 
-  private get heard(): boolean {
+  private get hasSysSubscribers(): boolean {
     return this.broker.subscriptions.trie.root.literalFor(ROOT, 0) !== undefined
   }
 
   private clientEvent(connection: Connection, event: 'connected' | 'refused' | 'disconnected', end?: Ending): void {
     const { clientId, session, sender } = connection
-    if (!this.heard || clientId === undefined) return
+    if (!this.hasSysSubscribers || clientId === undefined) return
     const username = session?.identity.username ?? connection.username
     const attempt = event !== 'disconnected' && {
       ipaddress: connection.peer.address,
@@ -142,7 +142,7 @@ export class SysTree {
       connack: returnCodeOf(end ? (end.reason ?? Reason.unspecified) : Reason.success),
     }
     this.publish(`clients/${levelOf(clientId)}/${event}`, () =>
-      stamped({ clientid: clientId, username, ...attempt, reason: end?.code }),
+      withTimestamp({ clientid: clientId, username, ...attempt, reason: end?.code }),
     )
   }
 
@@ -151,13 +151,13 @@ export class SysTree {
     if (this.wanted(topic)) this.route(Message.of({ topic, payload: payload() }, SYSTEM))
   }
 
-  /** An offline session would only count these as drops. */
+  /** Ignores offline sessions, which would only count these messages as drops. */
   private wanted(topic: string): boolean {
     const { subscriptions, config } = this.broker
     const listens = (audience: Audience): boolean =>
       audience.routes !== undefined ||
       subscriberLists(audience).some((list) => list.some(({ session }) => session.online || config.sessions.keepQos0))
-    return this.heard && subscriptions.trie.matching(Topic.of(topic)).some(listens)
+    return this.hasSysSubscribers && subscriptions.trie.matching(Topic.of(topic)).some(listens)
   }
 
   private route(message: Message, isLogLine = false): void {

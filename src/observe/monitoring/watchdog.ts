@@ -1,10 +1,10 @@
 import type { Broker } from '../../broker/broker.js'
 import type { Session } from '../../broker/session.js'
 import type { AlarmDetails, Alarms } from './alarms.js'
-import type { Runtime } from './runtime.js'
+import type { ProcessMonitor } from './runtime.js'
 import type { Samples } from './samples.js'
 
-/** An alarm goes up when `level` reaches `high`, and clears when it falls below `low`. */
+/** An alarm is raised when `level` reaches `high`, and cleared when it falls below `low`. */
 interface Watermark<Subject> extends Omit<AlarmDetails, 'summary'> {
   id: string
   high: number
@@ -13,20 +13,20 @@ interface Watermark<Subject> extends Omit<AlarmDetails, 'summary'> {
   summary(percent: string, subject: Subject): string
 }
 
-interface Watched {
+interface WatchdogContext {
   broker: Broker
   samples: Samples
-  runtime: Runtime
+  runtime: ProcessMonitor
 }
 
 export const HEAP_ALARM = 'heap_high_watermark'
-const SESSIONS_A_STEP = 2000
-/** When a whole fleet falls behind, more alarms would say nothing new. */
+const SESSIONS_PER_STEP = 2000
+/** When a whole fleet falls behind, further alarms add no information. */
 export const MAX_ALARMED_SESSIONS = 100
 const LAG_SAMPLES = 10
 const NOTICEABLE_LAG_MS = 100
 
-const BROKER_MARKS: Watermark<Watched>[] = [
+const BROKER_WATERMARKS: Watermark<WatchdogContext>[] = [
   {
     id: 'store_failing',
     severity: 'critical',
@@ -50,7 +50,7 @@ const BROKER_MARKS: Watermark<Watched>[] = [
   {
     id: 'retained_high_watermark',
     severity: 'warning',
-    title: 'Retained messages near their limit',
+    title: 'Retained messages are near their limit',
     fix: 'Delete some with `hubctl retained delete`, or raise limits.retained.',
     high: 0.8,
     low: 0.7,
@@ -76,7 +76,7 @@ const BROKER_MARKS: Watermark<Watched>[] = [
     severity: 'warning',
     title: 'Messages are piling up in memory',
     fix: 'Find the slow readers with `hubctl doctor`, or raise limits.memory.',
-    // From a half on, the largest queues lose messages.
+    // From 50% on, the largest queues lose messages.
     high: 0.4,
     low: 0.2,
     level: ({ broker }) => broker.transit.bytes / broker.config.limits.memory,
@@ -85,7 +85,7 @@ const BROKER_MARKS: Watermark<Watched>[] = [
   {
     id: HEAP_ALARM,
     severity: 'critical',
-    title: 'The JavaScript heap nears its limit',
+    title: 'The JavaScript heap is near its limit',
     fix: 'Raise it with NODE_OPTIONS=--max-old-space-size=MEGABYTES, or look for a plugin that keeps too much.',
     high: 0.8,
     low: 0.6,
@@ -95,7 +95,7 @@ const BROKER_MARKS: Watermark<Watched>[] = [
   {
     id: 'event_loop_lag',
     severity: 'warning',
-    title: 'The broker answers late',
+    title: 'The broker responds slowly',
     fix: 'Look for a slow plugin, a busy or swapping machine, or more load than one core can take.',
     high: 0.3,
     low: 0.05,
@@ -104,11 +104,11 @@ const BROKER_MARKS: Watermark<Watched>[] = [
       return Math.min(1, stalls.reduce((total, { lagMs }) => total + lagMs, 0) / (1000 * LAG_SAMPLES))
     },
     summary: (percent, { runtime }) =>
-      `The event loop stood still for ${percent} of the last ${LAG_SAMPLES} s, once for ${runtime.worstLagMs} ms`,
+      `The event loop was blocked for ${percent} of the last ${LAG_SAMPLES} s, once for ${runtime.worstLagMs} ms`,
   },
 ]
 
-function sessionMarks(broker: Broker): Watermark<Session>[] {
+function sessionWatermarks(broker: Broker): Watermark<Session>[] {
   return [
     {
       id: 'queue_high_watermark',
@@ -140,57 +140,62 @@ function sessionMarks(broker: Broker): Watermark<Session>[] {
 
 /** Raises and clears the broker's own alarms. */
 export class Watchdog {
-  private readonly sessionMarks: Watermark<Session>[]
+  private readonly sessionWatermarks: Watermark<Session>[]
   /** By client id, because a session may end and another take its place. */
   private readonly alarmed = new Set<string>()
   private sweep: Iterator<Session> | undefined
 
   constructor(
-    private readonly watched: Watched,
+    private readonly context: WatchdogContext,
     private readonly alarms: Alarms,
   ) {
-    this.sessionMarks = sessionMarks(watched.broker)
+    this.sessionWatermarks = sessionWatermarks(context.broker)
   }
 
-  /** Once a second. Sessions are swept only while something is queued. */
+  /** Called once a second. Sessions are swept only while something is queued. */
   check(): void {
-    const { sessions, backlog } = this.watched.broker
-    for (const mark of BROKER_MARKS) this.judge(mark, mark.id, this.watched)
+    const { sessions, backlog } = this.context.broker
+    for (const mark of BROKER_WATERMARKS) this.evaluate(mark, mark.id, this.context)
     for (const clientId of this.alarmed) {
       const session = sessions.get(clientId)
-      if (session === undefined) for (const { id } of this.sessionMarks) this.alarms.clear(`${id}.${clientId}`)
-      if (session === undefined || !this.judgeSession(session)) this.alarmed.delete(clientId)
+      if (session === undefined) for (const { id } of this.sessionWatermarks) this.alarms.clear(`${id}.${clientId}`)
+      if (session === undefined || !this.evaluateSession(session)) this.alarmed.delete(clientId)
     }
     if (backlog.slots.count > 0) this.sweep ??= sessions[Symbol.iterator]()
   }
 
-  /** Looks at the next few sessions, if a sweep is under way. */
+  /** Checks the next few sessions, if a sweep is under way. */
   step(): void {
-    for (let seen = 0; this.sweep !== undefined && seen < SESSIONS_A_STEP; seen++) {
+    for (let seen = 0; this.sweep !== undefined && seen < SESSIONS_PER_STEP; seen++) {
       const { done, value: session } = this.sweep.next()
       if (done || this.alarmed.size >= MAX_ALARMED_SESSIONS) this.sweep = undefined
-      else if (session.courier.queue.length > 0 && this.sessionMarks.some((mark) => mark.level(session) >= mark.high)) {
-        this.judgeSession(session)
+      else if (
+        session.courier.queue.length > 0 &&
+        this.sessionWatermarks.some((mark) => mark.level(session) >= mark.high)
+      ) {
+        this.evaluateSession(session)
         this.alarmed.add(session.clientId)
       }
     }
   }
 
-  private judgeSession(session: Session): boolean {
+  private evaluateSession(session: Session): boolean {
     const { clientId } = session
-    return this.sessionMarks.map((mark) => this.judge(mark, `${mark.id}.${clientId}`, session, clientId)).includes(true)
+    return this.sessionWatermarks
+      .map((mark) => this.evaluate(mark, `${mark.id}.${clientId}`, session, clientId))
+      .includes(true)
   }
 
-  /** Whether the alarm is up afterwards. */
-  private judge<Subject>(mark: Watermark<Subject>, id: string, subject: Subject, clientId?: string): boolean {
+  /** Returns whether the alarm is active afterwards. */
+  private evaluate<Subject>(mark: Watermark<Subject>, id: string, subject: Subject, clientId?: string): boolean {
     const { severity, title, fix } = mark
     const level = mark.level(subject)
-    const up = level >= (this.alarms.has(id) ? mark.low : mark.high)
-    if (!up) this.alarms.clear(id)
+    const active = level >= (this.alarms.has(id) ? mark.low : mark.high)
+    if (!active) this.alarms.clear(id)
     else {
       const summary = mark.summary(`${Math.round(100 * level)}%`, subject)
       this.alarms.raise(id, { severity, title, summary, fix, clientId })
     }
-    return up
+    return active
   }
 }

@@ -3,54 +3,54 @@ import { editDistance } from '../../config/suggest.js'
 import type { Slices } from '../../pacing/slices.js'
 import type { Trie, TrieNode } from '../../topics/trie.js'
 
-type Node = TrieNode<Audience>
+type FilterNode = TrieNode<Audience>
 
 export interface Difference {
   kind: 'case' | 'space' | 'slash' | 'typo' | 'depth' | 'dollar'
   words: string
-  /** The level of the topic and of the filter, where one stands for the other. */
+  /** The topic's level and the filter's, where one is a misspelling of the other. */
   levels?: [string, string]
 }
 
-/** A filter that would match the topic but for a slip. */
+/** A filter that would match the topic but for a small mistake. */
 export interface NearMiss {
   audience: Audience
   differences: Difference[]
-  /** The topic as the filter wants it. */
+  /** The topic, corrected to match the filter. */
   meant: string
 }
 
-/** The filter may well be meant not to match. */
+/** Whether the difference may well be intended. */
 export const isDeliberate = ({ kind }: Difference): boolean => kind === 'depth' || kind === 'dollar'
 
 const COSTS = { case: 1, space: 1, slash: 2, dollar: 3, typo: 4, depth: 5 }
-/** Allows several small slips, but only one guess. */
+/** Allows several small mistakes, but only one typo or difference in depth. */
 const MAX_COST = 7
 const MAX_FOUND = 50
 const MAX_STEPS = 20_000
 const MAX_TYPO_LENGTH = 64
 
-interface Place {
-  node: Node
-  /** The topic's levels that are accounted for. */
+interface SearchState {
+  node: FilterNode
+  /** How many of the topic's levels have been consumed. */
   depth: number
   meant: string[]
   differences: Difference[]
   cost: number
 }
 
-const fold = (level: string): string =>
+const normalise = (level: string): string =>
   level
     .replace(/[\s\p{Cf}]/gu, '')
     .normalize()
     .toLowerCase()
-/** Shows the spaces that a terminal would not. */
+/** Quotes a level, and escapes whitespace that a terminal would not show. */
 const quoted = (level: string): string =>
   `"${level.replace(/[^\S ]|\p{Cf}/gu, (blank) => `\\u${blank.charCodeAt(0).toString(16).padStart(4, '0')}`)}"`
 
-/** Searches the filters by walking their trie with a budget of slips. Use one for one question: it caches. */
+/** Walks the subscription trie with a budget for mistakes. It caches, so use a new instance for each query. */
 export class NearMisses {
-  private readonly folded = new Map<Node, Map<string, Node[]>>()
+  private readonly childCache = new Map<FilterNode, Map<string, FilterNode[]>>()
 
   constructor(
     private readonly trie: Trie<Audience>,
@@ -61,20 +61,20 @@ export class NearMisses {
   async of(topic: string, typoBreadth: number): Promise<NearMiss[]> {
     const levels = topic.split('/')
     const found: NearMiss[] = []
-    const seen = new Set<Node>()
-    // By cost, so that the first way to a filter is the best.
-    const open: Place[][] = Array.from({ length: MAX_COST + 1 }, () => [])
+    const seen = new Set<FilterNode>()
+    // Ordered by cost, so that the first path to a filter is the cheapest.
+    const open: SearchState[][] = Array.from({ length: MAX_COST + 1 }, () => [])
     open[0].push({ node: this.trie.root, depth: 0, meant: [], differences: [], cost: 0 })
     let steps = 0
-    for (const places of open) {
-      for (const place of places) {
+    for (const states of open) {
+      for (const state of states) {
         if (++steps > MAX_STEPS || found.length >= MAX_FOUND) return found
-        const { node, depth, meant, differences, cost } = place
+        const { node, depth, meant, differences, cost } = state
         if (node.value && depth === levels.length && !seen.has(node)) {
           seen.add(node)
           if (cost > 0) found.push({ audience: node.value, differences, meant: meant.join('/') })
         }
-        await this.step(place, levels, typoBreadth, (child, taken, written, difference) => {
+        await this.step(state, levels, typoBreadth, (child, taken, written, difference) => {
           const total = cost + (difference ? COSTS[difference.kind] : 0)
           open[total]?.push({
             node: child,
@@ -91,10 +91,10 @@ export class NearMisses {
   }
 
   private async step(
-    { node, depth, cost }: Place,
+    { node, depth, cost }: SearchState,
     levels: string[],
     typoBreadth: number,
-    go: (child: Node, taken: number, written: string[], difference?: Difference) => void,
+    enqueue: (child: FilterNode, taken: number, written: string[], difference?: Difference) => void,
   ): Promise<void> {
     const level: string | undefined = levels[depth]
     const rest = levels.slice(depth)
@@ -103,42 +103,42 @@ export class NearMisses {
         ? { kind: 'dollar', words: 'a wildcard in the first level does not match a topic that begins with $' }
         : undefined
     const empty = node.child('')
-    if (node.rest) go(node.rest, rest.length, rest, hidden)
-    if (empty && level !== '') go(empty, 0, [''], slash('filter', node.parent === undefined, level === undefined))
+    if (node.rest) enqueue(node.rest, rest.length, rest, hidden)
+    if (empty && level !== '') enqueue(empty, 0, [''], slash('filter', node.parent === undefined, level === undefined))
     if (level === undefined) {
       const words = 'the filter has one more level, and + does not match a level that is missing'
-      if (node.plus) go(node.plus, 0, ['+'], { kind: 'depth', words })
+      if (node.plus) enqueue(node.plus, 0, ['+'], { kind: 'depth', words })
       return
     }
-    if (node.plus) go(node.plus, 1, [level], hidden)
-    if (level === '') go(node, 1, [], slash('topic', depth === 0, rest.length === 1))
+    if (node.plus) enqueue(node.plus, 1, [level], hidden)
+    if (level === '') enqueue(node, 1, [], slash('topic', depth === 0, rest.length === 1))
     else if (node.value) {
       const words = `the topic goes on with ${quoted(`/${rest.join('/')}`)}, and only # matches further levels`
-      go(node, rest.length, [], { kind: 'depth', words })
+      enqueue(node, rest.length, [], { kind: 'depth', words })
     }
     if (node.leaf) return
     const siblings = await this.childrenOf(node)
-    const key = fold(level)
-    for (const child of siblings.get(key) ?? []) go(child, 1, [child.level], spelling(level, child.level))
+    const key = normalise(level)
+    for (const child of siblings.get(key) ?? []) enqueue(child, 1, [child.level], spelling(level, child.level))
     if (cost + COSTS.typo > MAX_COST || siblings.size > typoBreadth || key.length > MAX_TYPO_LENGTH) return
     await this.slices.each(siblings, ([other, [child]]) => {
       if (!isTypo(key, other)) return
       const words = `the topic has ${quoted(level)} where the filter has ${quoted(child.level)}`
-      go(child, 1, [child.level], { kind: 'typo', words, levels: [level, child.level] })
+      enqueue(child, 1, [child.level], { kind: 'typo', words, levels: [level, child.level] })
     })
   }
 
-  /** The literal children, by their level without case and spaces. */
-  private async childrenOf(node: Node): Promise<Map<string, Node[]>> {
-    const known = this.folded.get(node)
+  /** The children that are not wildcards, keyed by their normalised level. */
+  private async childrenOf(node: FilterNode): Promise<Map<string, FilterNode[]>> {
+    const known = this.childCache.get(node)
     if (known) return known
-    const children = new Map<string, Node[]>()
+    const children = new Map<string, FilterNode[]>()
     await this.slices.each(node.children(), (child) => {
       if (child === node.plus || child === node.rest) return
-      const key = fold(child.level)
+      const key = normalise(child.level)
       children.get(key)?.push(child) ?? children.set(key, [child])
     })
-    this.folded.set(node, children)
+    this.childCache.set(node, children)
     return children
   }
 }
@@ -147,7 +147,7 @@ function slash(owner: string, first: boolean, last: boolean): Difference {
   return { kind: 'slash', words: `the ${owner} has a ${first ? 'leading' : last ? 'trailing' : 'doubled'} slash` }
 }
 
-/** For two levels that fold alike. */
+/** Describes how two levels differ that are equal once normalised. */
 function spelling(ours: string, theirs: string): Difference | undefined {
   if (ours === theirs) return undefined
   const pair = `the topic has ${quoted(ours)} where the filter has ${quoted(theirs)}`

@@ -5,7 +5,7 @@ import { NO_PERMITS, Session } from '../../broker/session.js'
 import type { Store } from '../../broker/store.js'
 import type { BridgeConfig, Config } from '../../config/config.js'
 import { wireToNowhere } from '../../plugins/listener.js'
-import type { Tested } from './route-test.js'
+import type { RouteTestContext } from './route-test.js'
 
 /** The real store may belong to a running broker. */
 const NO_STORE: Store = {
@@ -16,7 +16,7 @@ const NO_STORE: Store = {
 }
 
 /** A broker with a config's permits, routes and bridges, but no clients, ports or files. */
-export function offlineHub(config: Config): Tested {
+export function offlineHub(config: Config): RouteTestContext {
   const access = createAccess(config)
   const broker = new Broker(config, access, NO_STORE, {
     monotonic: () => 0,

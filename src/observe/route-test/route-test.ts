@@ -6,7 +6,7 @@ import { Origin } from '../../broker/origin.js'
 import type { QoS } from '../../mqtt/packet.js'
 import type { Slices } from '../../pacing/slices.js'
 import type { Topic } from '../../topics/topic.js'
-import { listenersOf } from '../audience.js'
+import { subscriberNames } from '../audience.js'
 import { causeOf, describeHops, describePermit } from '../trace/describe.js'
 import type { HopView, PermitView } from '../trace/lines.js'
 import { type Difference, isDeliberate, NearMisses } from './near-miss.js'
@@ -14,7 +14,7 @@ import { type Difference, isDeliberate, NearMisses } from './near-miss.js'
 const MAX_NEAREST = 5
 const MAX_HOPS_SEARCHED = 10
 const MAX_PUBLISHERS = 100
-/** The hooks that could give a real publish another course. */
+/** The hooks that could change the outcome of a real publish. */
 const PUBLISH_HOOKS = ['client.authorize', 'message.publish']
 
 export interface RouteQuestion {
@@ -27,45 +27,51 @@ export interface RouteQuestion {
 
 export interface RouteAnswer {
   topic: string
-  /** False only if a publisher was named, and may not. */
+  /** False only if a publisher was named and is denied. */
   allowed: boolean
   /** `config`: no broker was asked, so no client's subscriptions are known. */
   source: 'broker' | 'config'
   node: string
-  /** Its name, if the broker is a node of one. */
+  /** The cluster's name, if the broker is in one. */
   cluster?: string
   file?: string
   /** The publisher that was named, and the permit that decides for it. */
   from?: { username?: string; clientId?: string }
   permit?: PermitView
-  /** If none was named: the first of those who may publish here, and how many they are. */
+  /** If no publisher was named: the first few who may publish here, and their total number. */
   publishers?: { kind: string; username?: string; clientId?: string; why: string; line?: number }[]
   publisherCount?: number
   whyNoPublisher?: string
   hops: HopView[]
-  /** Filters that just miss a hop. Where somebody wants that hop, only those that miss it by case, a space or a slash. */
+  /**
+   * Filters that nearly match a hop. For a hop with subscribers, only those that differ by case, a space or a slash.
+   */
   nearest: { topic: string; filter: string; wantedBy: string; differences: Pick<Difference, 'kind' | 'words'>[] }[]
-  /** Plugins that a real publish would pass. Offline their hooks are not known. */
+  /** Plugins that a real publish would run. Offline, their hooks are not known. */
   hooks: { hook?: string; plugins: string[] }[]
 }
 
-export interface Tested {
+export interface RouteTestContext {
   broker: Broker
   access: AccessRules
-  /** None offline. */
+  /** Missing offline. */
   plugins?: { namesFor(hook: string): string[] }
 }
 
 /** What a publish would do, from the real permits and the real planner. */
-export async function routeTest(hub: Tested, question: RouteQuestion, slices: Slices): Promise<RouteAnswer> {
-  const { broker, access, plugins } = hub
+export async function routeTest(
+  context: RouteTestContext,
+  question: RouteQuestion,
+  slices: Slices,
+): Promise<RouteAnswer> {
+  const { broker, access, plugins } = context
   const { topic, user, client, qos = 0, retain = false } = question
   const message = Message.of({ topic, payload: '?', qos, retain }, new Origin('client', client ?? '', user))
-  const judged = judge(hub, question, message.topic)
-  const allowed = judged?.verdict.allowed ?? true
+  const checked = checkPublisher(context, question, message.topic)
+  const allowed = checked?.verdict.allowed ?? true
   const hops: HopView[] = allowed
     ? await broker.turn.run(() => describeHops(broker.router.preview(message), (_hop, index) => String(index)))
-    : [{ id: '0', topic, qos, retain, outcome: 'denied', ...causeOf('denied', judged?.verdict.why), deliveries: [] }]
+    : [{ id: '0', topic, qos, retain, outcome: 'denied', ...causeOf('denied', checked?.verdict.why), deliveries: [] }]
   await slices.pause()
   const hooks = plugins
     ? PUBLISH_HOOKS.map((hook) => ({ hook, plugins: plugins.namesFor(hook) }))
@@ -77,8 +83,8 @@ export async function routeTest(hub: Tested, question: RouteQuestion, slices: Sl
     node: broker.config.name,
     cluster: plugins && broker.config.cluster?.name,
     file: broker.config.file,
-    ...(judged
-      ? { from: judged.from, permit: describePermit(judged.verdict) }
+    ...(checked
+      ? { from: checked.from, permit: describePermit(checked.verdict) }
       : await publishersOf(access, message.topic, slices)),
     hops,
     nearest: await nearestTo(broker, hops, slices),
@@ -87,8 +93,8 @@ export async function routeTest(hub: Tested, question: RouteQuestion, slices: Sl
 }
 
 /** A client id alone names a publisher only if it has a session. */
-function judge(
-  { broker, access }: Tested,
+function checkPublisher(
+  { broker, access }: RouteTestContext,
   { user, client }: RouteQuestion,
   topic: Topic,
 ): { from: RouteAnswer['from']; verdict: Verdict } | undefined {
@@ -138,11 +144,11 @@ async function nearestTo(broker: Broker, hops: HopView[], slices: Slices): Promi
     const unwanted = outcome === 'no-subscribers'
     const misses = (await search.of(topic, unwanted ? Number.POSITIVE_INFINITY : 0))
       .filter(({ differences }) => unwanted || !differences.some(isDeliberate))
-      // A filter that another hop matches is no miss: it is most often the very route that made this copy.
+      // A filter that matches another hop is no near miss: usually it is the route that made this copy.
       .filter(({ meant }) => meant === topic || !topics.has(meant))
     for (const { audience, differences } of misses.slice(0, MAX_NEAREST)) {
       const words = differences.map(({ kind, words }) => ({ kind, words }))
-      nearest.push({ topic, filter: audience.filter, wantedBy: listenersOf(audience), differences: words })
+      nearest.push({ topic, filter: audience.filter, wantedBy: subscriberNames(audience), differences: words })
     }
   }
   return nearest

@@ -1,25 +1,25 @@
 import { Lately } from '../../pacing/lately.js'
 import { Topic } from '../../topics/topic.js'
 import { type DeliveryFacts, type Facts, gatherTree, type MessageLine, type Stamp, type TraceLine } from './lines.js'
-import type { Selector } from './selector.js'
+import type { TraceSelector } from './selector.js'
 
-/** How long news of a delivery waits for its message, which that node may have skipped or had no reason to show. */
-const PATIENCE_MS = 500
+/** How long a delivery line waits for its message, which the publisher's node may have skipped or filtered out. */
+const REORDER_TIMEOUT_MS = 500
 
-/** Makes one trace of those of several nodes: a tree stays whole, and comes before what other nodes tell of it. */
-export class Braid {
+/** Merges the traces of several nodes. A message's tree stays whole, and precedes other nodes' lines about it. */
+export class TraceMerger {
   private readonly shown = new Lately<string, true>()
-  /** By message id, the oldest first. */
+  /** Delivery lines that arrived before their message, by message id, oldest first. */
   private readonly early = new Map<string, { at: number; lines: (DeliveryFacts & Stamp)[] }>()
 
   constructor(
-    private readonly selector: Selector,
+    private readonly selector: TraceSelector,
     private readonly cluster: string | undefined,
     private readonly write: (line: TraceLine) => void,
   ) {}
 
-  /** Returns the function that takes one node's live lines. */
-  strand(): (line: TraceLine) => void {
+  /** Returns a function that takes the live lines of one node. */
+  addNode(): (line: TraceLine) => void {
     const tree: MessageLine[] = []
     return (line) => {
       if ('time' in line) line.cluster = this.cluster
@@ -31,15 +31,15 @@ export class Braid {
 
   releaseOverdue(): void {
     for (const [id, { at, lines }] of this.early) {
-      if (performance.now() - at < PATIENCE_MS) return
+      if (performance.now() - at < REORDER_TIMEOUT_MS) return
       this.early.delete(id)
-      // A node tells of each route's copy, since it cannot know whether the original was wanted.
+      // A node reports every route's copy, because it cannot know whether the original matched the trace.
       for (const line of lines) if (this.selector.wantsTopic(Topic.of(line.topic as string))) this.write(line)
     }
   }
 
-  /** The nodes' pasts as one. A topic's last message is known wherever it was delivered, and is told once. */
-  inOrder(past: TraceLine[]): TraceLine[] {
+  /** Merges the nodes' histories. Every node that delivered a topic's last message reports it, so only one is kept. */
+  mergePast(past: TraceLine[]): TraceLine[] {
     const lines = past
       .filter((line) => 'time' in line)
       .sort((one, other) => Date.parse(one.time) - Date.parse(other.time))

@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer'
 import type { Message } from '../../broker/message.js'
 import type { Content } from './lines.js'
 
-/** Of a payload longer than `maxBytes`, only a preview. */
+/** A payload longer than `maxBytes` is given only as a preview. */
 export function describeContent(message: Message, maxBytes = Infinity): Content {
   const content = describePayload(message.payload.subarray(0, maxBytes), message.payloadSize)
   if (message.propertiesStart === message.payloadStart) return content
@@ -22,7 +22,10 @@ export function describePayload(bytes: Buffer, size: number): Content {
   return text ? { size, preview: text.toString() } : { size, preview: bytes.toString('base64'), encoding: 'base64' }
 }
 
-/** JSON spends six bytes on a control character, which could make a line too long to read back. */
+/**
+ * Uses base64 if there are control characters: JSON needs six bytes for each, which could make a line too long to
+ * import.
+ */
 export function encodedForExport<Row extends Content>(row: Row): Row {
   if (!/[^\n\r\t -\uffff]/.test(row.payload ?? '')) return row
   return { ...row, payload: Buffer.from(row.payload ?? '').toString('base64'), encoding: 'base64' }

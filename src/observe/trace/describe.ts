@@ -7,16 +7,16 @@ import { NO_PERMITS, type Session } from '../../broker/session.js'
 import { describeContent, describePayload } from './content.js'
 import type { Cause, DeliveryFacts, DeliveryView, HopView, MessageFacts, PermitView } from './lines.js'
 
-// The one place where a plan is put into words, for trace and route-test alike.
+// Turns a plan into the objects that trace and route-test both report.
 
-/** Where a tree's payloads would come to more, only its first line has one. */
+/** If a tree's payloads add up to more than this, only its first line has the whole payload. */
 const MAX_TREE_BYTES = 32 * 1024 * 1024
 const PREVIEW_BYTES = 256
 
 /** Unique across the nodes of a cluster. */
 export const idOf = (node: string, { id }: { id: number }): string => `${node}:${id}`
 
-/** False for a route's copy that was refused, whose `message` is not to be read. */
+/** False for a route's copy that was refused. The `message` of such a hop is not valid. */
 export const wasMade = ({ parent, failure }: Hop): boolean =>
   parent === undefined || (failure !== 'hop-limit' && failure !== 'invalid-copy')
 
@@ -67,7 +67,7 @@ export function describeHops(
   })
 }
 
-/** A plan that was carried out, as the lines of its tree. */
+/** Describes an executed plan as the lines of its tree. */
 export function describePlan(plan: Plan, node: string, wanted?: (session: Session) => boolean): MessageFacts[] {
   const { message } = plan.hops[0]
   const name = (hop: Hop, index: number): string =>
@@ -96,7 +96,7 @@ export function describePlan(plan: Plan, node: string, wanted?: (session: Sessio
 export function describeDelivery(delivery: Delivery, message: Message): DeliveryView {
   const { session, requested } = delivery.subscription
   const { qos } = delivery
-  const fate = session.mirror && delivery.fate === 'sent' ? fateThere(delivery, message) : delivery.fate
+  const fate = session.mirror && delivery.fate === 'sent' ? remoteOutcome(delivery, message) : delivery.fate
   const view: DeliveryView = { clientId: session.clientId, filter: requested, qos, outcome: 'sent' }
   if (session.bridge !== undefined) view.bridge = session.bridge
   if (session.mirror) view.node = session.node
@@ -105,8 +105,8 @@ export function describeDelivery(delivery: Delivery, message: Message): Delivery
   return Object.assign(view, { outcome: missOf(fate) }, causeOf(fate, denyOf(fate, session, message)))
 }
 
-/** A mirror takes all that it can pass on, whatever the state of the session that it stands for. */
-function fateThere({ subscription: { session, trusted }, qos }: Delivery, { topic }: Message): Fate {
+/** The outcome expected on the session's own node. A mirror reports `sent` for all that it forwards. */
+function remoteOutcome({ subscription: { session, trusted }, qos }: Delivery, { topic }: Message): Fate {
   if (!trusted && session.permits !== NO_PERMITS && !session.permits.mayReceive(topic)) return 'not-permitted'
   if (session.online) return 'sent'
   return session.courier.stores(qos) ? 'queued' : 'offline'
@@ -114,7 +114,7 @@ function fateThere({ subscription: { session, trusted }, qos }: Delivery, { topi
 
 const missOf = (reason: DropReason): 'denied' | 'dropped' => (reason === 'not-permitted' ? 'denied' : 'dropped')
 
-/** The deny that keeps a message from a subscriber, with its line. */
+/** The deny rule that keeps a message from a subscriber, with its config line. */
 function denyOf(reason: DropReason, session?: Session, message?: Message): string | undefined {
   const verdict = reason === 'not-permitted' && message && session?.permits.judgeFilter(message.topic.toString())
   return verdict && verdict.rule?.effect === 'deny' ? verdict.why : undefined
@@ -127,7 +127,7 @@ function waitOf({ subscription: { session }, fate }: Delivery): DeliveryView['wa
   return window.inFlight >= outlet.window ? 'window-full' : 'link-busy'
 }
 
-/** A drop on the way to one subscriber or, with none, on the way in to this node by a bridge. */
+/** Describes a drop on the way to one subscriber or, without a session, on the way in from a bridge. */
 export function describeMiss(
   { reason, message, detail }: Drop,
   session: Session | undefined,

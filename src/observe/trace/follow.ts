@@ -4,17 +4,17 @@ import { Slices } from '../../pacing/slices.js'
 import { stamped } from '../history/facts.js'
 import type { History } from '../history/history.js'
 import type { TraceOptions } from './lines.js'
-import { TraceOutlet, type TraceSink } from './outlet.js'
-import { pastOf } from './past.js'
-import { Selector } from './selector.js'
+import { type TraceSink, TraceWriter } from './outlet.js'
+import { pastEvents } from './past.js'
+import { TraceSelector } from './selector.js'
 import { Trace } from './trace.js'
 
-/** Sends lines until the sink closes. Throws a UserError, before the first, for a bad filter or condition. */
+/** Sends trace lines until the sink closes. A bad filter or condition throws a UserError before the first line. */
 export async function follow(broker: Broker, history: History, options: TraceOptions, sink: TraceSink): Promise<void> {
   const node = broker.config.name
-  const selector = new Selector(options)
-  const outlet = new TraceOutlet(sink, node, options.maxRate)
-  const trace = new Trace(broker, selector, outlet)
+  const selector = new TraceSelector(options)
+  const writer = new TraceWriter(sink, node, options.maxRate)
+  const trace = new Trace(broker, selector, writer)
   try {
     const now = await broker.turn.run(() => {
       trace.start(history)
@@ -23,14 +23,14 @@ export async function follow(broker: Broker, history: History, options: TraceOpt
     })
     if (options.since !== undefined) {
       const slices = new Slices(sink.signal)
-      const past = await pastOf(broker, history, selector, now - options.since, now, slices)
+      const past = await pastEvents(broker, history, selector, now - options.since, now, slices)
       await sendEach(past, (dated) => stamped(dated, node), sink, slices)
       sink.write({ type: 'live', node })
     }
-    outlet.open()
+    writer.open()
     await sink.closed
   } finally {
     trace.stop()
-    outlet.close()
+    writer.close()
   }
 }

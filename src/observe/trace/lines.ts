@@ -8,16 +8,17 @@ import type { QoS } from '../../mqtt/packet.js'
 import { andMore } from '../../text/phrases.js'
 import type { TransportFault } from '../../transport/fault.js'
 
-// What a trace sends, one object a line. route-test and the history use the same parts.
+// The objects that a trace sends, one per line. The `*Facts` types describe events; a `Stamp` adds time and node.
+// route-test and the history use the same types.
 
-export interface Who {
+export interface ClientRef {
   clientId?: string
   username?: string
   /** With its port, where that is known. */
   address?: string
 }
 
-export interface Publisher extends Who {
+export interface PublisherView extends ClientRef {
   kind: OriginKind
 }
 
@@ -32,7 +33,7 @@ export interface Cause {
 export interface PermitView {
   allowed: boolean
   why: string
-  /** Of the rule that decided, or else the nearest. */
+  /** The config line of the rule that decided, or else of the nearest rule. */
   line?: number
 }
 
@@ -40,26 +41,29 @@ export interface DeliveryView extends Cause {
   clientId: string
   /** The name of the bridge, if the recipient is one. */
   bridge?: string
-  /** If it is on another node. `outcome` is then what is expected there, and that node's delivery line tells. */
+  /**
+   * Set if the recipient is on another node. `outcome` is then a forecast, and that node's delivery line has the
+   * result.
+   */
   node?: string
   filter: string
   qos: QoS
   outcome: 'sent' | 'queued' | 'dropped' | 'denied'
-  /** Of one that is queued: what it waits for. */
+  /** What a queued delivery waits for. */
   waiting?: 'offline' | 'window-full' | 'link-busy' | 'node'
 }
 
 /** A message at one topic. */
 export interface HopView extends Cause {
   id: string
-  /** Of a route's copy: the id of what it copies, and the route. */
+  /** For a route's copy: the id of the copied message, and the route. */
   parent?: string
   route?: { source: string; target: string; line?: number }
   topic: string
   qos: QoS
   retain: boolean
   outcome: 'routed' | 'denied' | 'no-subscribers' | 'dropped'
-  /** Why it was not retained, though it asked to be. */
+  /** Why the message was not retained although its retain flag was set. */
   notRetained?: string
   deliveries: DeliveryView[]
   /** Deliveries left out, because the trace follows another client. */
@@ -68,7 +72,7 @@ export interface HopView extends Cause {
 
 export interface Content {
   size: number
-  /** Always whole. In its place is `preview` for a long one from the history, and on the copies of a huge one. */
+  /** Never cut. `preview` replaces it for a long payload from the history, and on the copies of a huge message. */
   payload?: string
   preview?: string
   encoding?: 'base64'
@@ -79,9 +83,11 @@ export interface Stamp {
   /** ISO 8601, as is `firstTime`. */
   time: string
   node: string
-  /** Its name, in a trace of a cluster. */
+  /** The cluster's name, in a trace of a cluster. */
   cluster?: string
-  /** It comes from the history, where repeats are folded: it happened `count` times, from `firstTime` to `time`. */
+  /**
+   * Set on lines from the history, which merges repeats: the event happened `count` times, from `firstTime` to `time`.
+   */
   past?: true
   count?: number
   firstTime?: string
@@ -89,8 +95,8 @@ export interface Stamp {
 
 export interface MessageFacts extends HopView, Content {
   type: 'message'
-  from: Publisher
-  /** The rest are on the first line of a tree only. This many lines of copies follow it at once. */
+  from: PublisherView
+  /** The number of copy lines that follow directly. This and the fields below are only on the first line of a tree. */
   copies?: number
   permit?: PermitView
   plugins?: { by: string; what: string; stopped?: true }[]
@@ -101,64 +107,66 @@ export interface MessageFacts extends HopView, Content {
 /** What happens to a delivery after its message was routed. */
 export interface DeliveryFacts extends Cause {
   type: 'delivery'
-  /** Missing where many were dropped at once, or the message lay on disk. */
+  /** Missing if many messages were dropped at once, or the message was on disk. */
   id?: string
   topic?: string
   clientId: string
   bridge?: string
-  /** `queued` is told only of a message from another node, whose tree could not know. */
+  /** `queued` appears only for a message from another node, whose tree could not report it. */
   outcome: 'sent' | 'queued' | 'acknowledged' | 'dropped' | 'denied'
   waiting?: DeliveryView['waiting']
   /** The recipient's node, if it was dropped on the way there. */
   boundFor?: string
-  /** Acknowledged: since it was sent. Sent: since it was published, unless it never waited. */
+  /** For `acknowledged`, the time since sending. For `sent`, the time since publishing, if the message waited. */
   ms?: number
   /** Sent to a new subscription, as the topic's retained message. */
   retained?: true
-  from?: Publisher
+  from?: PublisherView
   count?: number
 }
 
-export interface Connected extends Who {
+export interface Connected extends ClientRef {
   type: 'connected'
   mqtt: string
-  /** In seconds, as is `expiry`: how long the session outlives the connection, or null for ever. */
+  /** In seconds. So is `expiry`, the time that the session outlives its connection (null: forever). */
   keepalive: number
   expiry: number | null
   cleanStart: boolean
   resumed: boolean
 }
 
-export interface Disconnected extends Who {
+export interface Disconnected extends ClientRef {
   type: 'disconnected'
   code: EndingCode
   reason: string
   connectedMs: number
-  /** Messages that waited for it. */
+  /** Messages still queued for the client. */
   waiting: number
-  /** The last PUBLISH sent to it. `justBefore`: the link ended within moments of that. */
+  /** The last PUBLISH sent to the client. `justBefore` means that the connection ended right after it. */
   lastSent?: { topic?: string; size: number; justBefore: boolean }
-  /** For a link that fell silent or broke: the broker's worst lag of the minute before, and who else fell then. */
+  /**
+   * For a connection that timed out or broke: the broker's worst lag in the minute before, and who else disconnected.
+   */
   lagMs?: number
   fellWith?: { count: number; clientIds: string[] }
 }
 
-/** A connection that never got as far as a session. */
-export interface Refused extends Who {
+/** A connection that ended before it had a session. */
+export interface Refused extends ClientRef {
   type: 'refused'
   code: EndingCode | TransportFault['code']
   reason: string
   listener: string
 }
 
-export interface SubscriptionFacts extends Who {
+export interface SubscriptionFacts extends ClientRef {
   type: 'subscribed' | 'unsubscribed' | 'subscription-refused'
   filter: string
   qos?: QoS
   reason?: string
 }
 
-export interface WillFacts extends Who {
+export interface WillFacts extends ClientRef {
   type: 'will'
   topic: string
   retain: boolean
@@ -166,22 +174,22 @@ export interface WillFacts extends Who {
   reason: string
 }
 
-export interface SessionEnded extends Who {
+export interface SessionEnded extends ClientRef {
   type: 'session-ended'
   code: SessionEnd
 }
 
 /** Messages were kept as dead letters or, with the code `lost`, are gone for good. */
-export interface DeadLettered extends Who {
+export interface DeadLettered extends ClientRef {
   type: 'dead-letter'
   code: DeadLetterReason
   reason: string
-  /** How many at once. A single one may have its topic. */
+  /** How many messages. `topic` may be set if there is only one. */
   messages: number
   topic?: string
 }
 
-export interface PacketFacts extends Who {
+export interface PacketFacts extends ClientRef {
   type: 'packet'
   direction: 'in' | 'out'
   packet: string
@@ -195,18 +203,18 @@ export type Facts = MessageFacts | DeliveryFacts | ClientFacts | PacketFacts
 
 export type MessageLine = MessageFacts & Stamp
 
-/** Adds the line to the tree that is being read. If that makes it whole, takes the tree out and returns it. */
+/** Adds a line to the tree being read. If that completes the tree, returns it and empties `partial`. */
 export const gatherTree = (partial: MessageLine[], line: MessageLine): MessageLine[] | undefined =>
   partial.push(line) > (partial[0].copies ?? 0) ? partial.splice(0) : undefined
 
 export type TraceLine =
   | { type: 'attached'; node: string; nodes?: string[] }
-  /** A node of the cluster is traced from now on, or no longer. */
+  /** A node of the cluster joined or left the trace. */
   | { type: 'node-attached'; node: string }
   | { type: 'node-lost'; node: string; reason: string }
-  /** With `since`: the past is over, and what follows is live. */
+  /** With `since`: the history has been sent, and live lines follow. */
   | { type: 'live'; node: string }
-  /** The reader was too slow, so this many events were passed over. */
+  /** The reader was too slow, so this many events were skipped. */
   | { type: 'skipped'; node: string; count: number }
   | (Facts & Stamp)
 
@@ -219,7 +227,7 @@ export interface TraceOptions {
   where?: string
   /** Start this many ms back, from the history. */
   since?: number
-  /** About so many live lines a second are sent at most. The rest count as skipped. */
+  /** The approximate limit on live lines per second. The rest count as skipped. */
   maxRate?: number
 }
 
@@ -245,8 +253,8 @@ export function isProblem(facts: Facts): boolean {
   }
 }
 
-/** Who else fell at that moment, if anyone. */
-export function describeCompany({ clientId, fellWith }: Disconnected): string | undefined {
+/** Names the other clients that disconnected at the same moment, if any. */
+export function describeOthersAffected({ clientId, fellWith }: Disconnected): string | undefined {
   if (fellWith === undefined || fellWith.count < 2) return undefined
   const others = fellWith.clientIds.filter((other) => other !== clientId)
   return andMore(others, fellWith.count - 1)

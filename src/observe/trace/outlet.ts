@@ -1,22 +1,22 @@
 import type { LineSink } from '../../pacing/line-sink.js'
 import type { Facts, Stamp, TraceLine } from './lines.js'
 
-/** What may wait for the reader: more than the sink's own limit, so that a burst reaches a good reader whole. */
+/** How much may wait for the reader. It exceeds the sink's own limit, so that a fast reader gets all of a burst. */
 const BURST_BYTES = 12 * 1024 * 1024
 const LINE_BYTES = 320
 const DELIVERY_BYTES = 80
-const SKIPS_TOLD_MS = 250
+const SKIP_REPORT_MS = 250
 
 export type TraceSink = LineSink<TraceLine>
 
-/** Stands between a trace and its reader, and counts what a slow reader misses. */
-export class TraceOutlet {
+/** Writes a trace's lines to its reader, and counts the events that a slow reader misses. */
+export class TraceWriter {
   private skipped = 0
   /** An estimate for the lines in `held`. */
   private heldBytes = 0
-  /** Written since the timer last fired. */
-  private lately = 0
-  /** Live lines wait here while the past is being sent. */
+  /** Lines written since the timer last fired. */
+  private recentLines = 0
+  /** Live lines wait here while the history is being sent. */
   private held: TraceLine[] | undefined = []
   private timer: NodeJS.Timeout | undefined
 
@@ -31,19 +31,19 @@ export class TraceOutlet {
     this.held = undefined
     this.heldBytes = 0
     this.timer = setInterval(() => {
-      this.lately = 0
-      if (!this.sink.congested) this.tellSkipped()
-    }, SKIPS_TOLD_MS).unref()
+      this.recentLines = 0
+      if (!this.sink.congested) this.reportSkipped()
+    }, SKIP_REPORT_MS).unref()
   }
 
   close(): void {
     clearInterval(this.timer)
   }
 
-  /** Ask before describing an event. If there is no room, it counts as skipped. */
+  /** Call before describing an event. If there is no room, the event counts as skipped. */
   admits(): boolean {
     const room =
-      this.sink.waiting + this.heldBytes <= BURST_BYTES && this.lately < (this.maxRate * SKIPS_TOLD_MS) / 1000
+      this.sink.waiting + this.heldBytes <= BURST_BYTES && this.recentLines < (this.maxRate * SKIP_REPORT_MS) / 1000
     if (!room) this.skipped++
     return room
   }
@@ -53,14 +53,14 @@ export class TraceOutlet {
   }
 
   send(line: Facts & Stamp): void {
-    // Never between the lines of one tree.
-    if (line.type !== 'message' || line.parent === undefined) this.tellSkipped()
-    this.lately++
+    // A `skipped` line must not split a tree.
+    if (line.type !== 'message' || line.parent === undefined) this.reportSkipped()
+    this.recentLines++
     if (this.held !== undefined) this.heldBytes += sizeOf(line)
     this.write(line)
   }
 
-  private tellSkipped(): void {
+  private reportSkipped(): void {
     if (this.skipped > 0) this.write({ type: 'skipped', node: this.node, count: this.skipped })
     this.skipped = 0
   }

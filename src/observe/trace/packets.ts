@@ -2,7 +2,7 @@ import mqttPacket from 'mqtt-packet'
 import type { Connection } from '../../broker/connection.js'
 import { Frame } from '../../mqtt/frame.js'
 import { CONNECT, PACKET_NAMES, PUBLISH, qosOf } from '../../mqtt/packet.js'
-import { whoIs } from '../history/facts.js'
+import { clientOfConnection } from '../history/facts.js'
 import type { PacketFacts } from './lines.js'
 
 const MAX_DECODED_BYTES = 64 * 1024
@@ -11,7 +11,7 @@ const HIDDEN = '(hidden)'
 const FRAMING = ['cmd', 'length', 'payload', 'protocolId']
 const PUBLISH_ONLY = ['retain', 'qos', 'dup', 'topic']
 
-/** `end` is where the bytes at hand end, which may be before the packet does. */
+/** `end` is the end of the available bytes, which may come before the end of the packet. */
 export function describePacket(
   connection: Connection,
   direction: 'in' | 'out',
@@ -22,8 +22,8 @@ export function describePacket(
   const size = frame.end - frame.start
   const whole = frame.end <= end && size <= MAX_DECODED_BYTES
   const fields = whole ? decode(frame, connection.sender.version) : type === PUBLISH ? headOf(frame) : {}
-  const who = whoIs(connection)
-  // The broker has not read it yet, so the connection has no names.
+  const who = clientOfConnection(connection)
+  // The broker has not handled this CONNECT yet, so the connection has no client id or user.
   if (type === CONNECT) {
     who.clientId ??= fields.clientId as string | undefined
     who.username ??= fields.username as string | undefined
@@ -32,7 +32,7 @@ export function describePacket(
 }
 
 function decode({ bytes, start, end, header }: Frame, protocolVersion: number): Record<string, unknown> {
-  // Its bytes are never shown: a damaged CONNECT still holds a password.
+  // A malformed packet's bytes are never shown: a damaged CONNECT still holds a password.
   let fields: Record<string, unknown> = { malformed: true }
   const parser = mqttPacket.parser({ protocolVersion })
   const omitted = header >> 4 === PUBLISH ? FRAMING : [...FRAMING, ...PUBLISH_ONLY]
@@ -40,7 +40,7 @@ function decode({ bytes, start, end, header }: Frame, protocolVersion: number): 
   parser.on('packet', (packet) => {
     const kept = Object.fromEntries(Object.entries(packet).filter(([name]) => !omitted.includes(name)))
     const login = packet.cmd === 'connect' || packet.cmd === 'auth'
-    fields = JSON.parse(JSON.stringify(kept, (name, value) => shown(name, value, login)))
+    fields = JSON.parse(JSON.stringify(kept, (name, value) => redact(name, value, login)))
   })
   try {
     parser.parse(Buffer.from(bytes.subarray(start, end)))
@@ -51,7 +51,7 @@ function decode({ bytes, start, end, header }: Frame, protocolVersion: number): 
 }
 
 /** The user properties of a login often carry a token. */
-function shown(name: string, value: unknown, login: boolean): unknown {
+function redact(name: string, value: unknown, login: boolean): unknown {
   if (login && (name === 'password' || name === 'authenticationData' || name === 'userProperties')) return HIDDEN
   const { type, data } = (value ?? {}) as { type?: unknown; data?: unknown }
   return type === 'Buffer' && Array.isArray(data) ? `(${data.length} bytes)` : value
@@ -65,17 +65,17 @@ function headOf({ bytes, at, header, end }: Frame): Record<string, unknown> {
   return { retain: (header & 1) !== 0, qos, dup: (header & 8) !== 0, topic, messageId }
 }
 
-/** Cuts what the broker writes into packets. */
-export class OutputCutter {
+/** Splits the broker's output into packets. */
+export class OutputSplitter {
   private readonly frame = new Frame()
   /** Bytes of a large payload that are still to come. */
-  private readonly owed = new WeakMap<Connection, number>()
+  private readonly remaining = new WeakMap<Connection, number>()
 
   cut(connection: Connection, bytes: Buffer, start: number, end: number, found: (frame: Frame) => void): void {
-    const { frame, owed } = this
-    let at = start + (owed.get(connection) ?? 0)
+    const { frame, remaining } = this
+    let at = start + (remaining.get(connection) ?? 0)
     for (; at < end && frame.open(bytes, at, end); at = frame.end) found(frame)
-    if (at > end) owed.set(connection, at - end)
-    else owed.delete(connection)
+    if (at > end) remaining.set(connection, at - end)
+    else remaining.delete(connection)
   }
 }

@@ -2,52 +2,52 @@ import type { Broker } from '../../broker/broker.js'
 import type { RecentTopic } from '../../broker/recent-topics.js'
 import { qosOf } from '../../mqtt/packet.js'
 import type { Slices } from '../../pacing/slices.js'
-import type { Dated } from '../history/facts.js'
+import type { TimedEvent } from '../history/facts.js'
 import type { History } from '../history/history.js'
 import { describePayload } from './content.js'
 import { causeOf } from './describe.js'
 import type { MessageFacts } from './lines.js'
-import type { Selector } from './selector.js'
+import type { TraceSelector } from './selector.js'
 
-/** What the history holds between those times, and each recent topic's last message, the oldest first. */
-export async function pastOf(
+/** The history's events between two times, and each recent topic's last message, oldest first. */
+export async function pastEvents(
   broker: Broker,
   history: History,
-  selector: Selector,
+  selector: TraceSelector,
   since: number,
   until: number,
   slices: Slices,
-): Promise<Dated[]> {
+): Promise<TimedEvent[]> {
   const { recentTopics } = broker
-  const found: Dated[] = []
-  const offer = (dated: Dated): void => {
-    const { facts, lastAt, firstAt = lastAt } = dated
-    // What began later is told live.
+  const found: TimedEvent[] = []
+  const offer = (event: TimedEvent): void => {
+    const { facts, lastAt, firstAt = lastAt } = event
+    // Events that began later are sent live.
     if (firstAt > until) return
-    if (selector.wants(facts, facts.type === 'message' ? facts.from : facts)) found.push({ ...dated })
+    if (selector.wants(facts, facts.type === 'message' ? facts.from : facts)) found.push({ ...event })
   }
   await slices.each(recentTopics.entries, (entry) => {
     if (entry.lastAt >= since) offer({ facts: lastMessage(broker, entry), count: entry.count, lastAt: entry.lastAt })
   })
   await slices.each(history.since(since), offer)
-  const order = (one: Dated, other: Dated): number => one.lastAt - other.lastAt || stage(one) - stage(other)
+  const order = (one: TimedEvent, other: TimedEvent): number => one.lastAt - other.lastAt || rank(one) - rank(other)
   return slices.sort(found, order)
 }
 
-/** Within one turn the clock stands still, but a client connects before it does anything, and leaves afterwards. */
-const STAGES = [
+/** Breaks ties: all events of one turn have the same time, but a client connects first and disconnects last. */
+const EVENT_ORDER = [
   'connected',
   'subscription-refused',
   'message',
   'delivery',
   'disconnected',
   'will',
-  'last-words',
+  'will-message',
   'dead-letter',
   'session-ended',
 ]
-const stage = ({ facts }: Dated): number =>
-  STAGES.indexOf(facts.type === 'message' && facts.from.kind === 'will' ? 'last-words' : facts.type)
+const rank = ({ facts }: TimedEvent): number =>
+  EVENT_ORDER.indexOf(facts.type === 'message' && facts.from.kind === 'will' ? 'will-message' : facts.type)
 
 function lastMessage({ recentTopics, config }: Broker, entry: RecentTopic): MessageFacts {
   const unwanted = entry.unmatched === entry.count

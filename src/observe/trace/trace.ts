@@ -15,43 +15,43 @@ import { subscriptionFacts } from '../history/facts.js'
 import type { History } from '../history/history.js'
 import { describeDelivery, describeMiss, describePlan, idOf, wasMade } from './describe.js'
 import { type ClientFacts, type DeliveryFacts, type Facts, isProblem } from './lines.js'
-import type { TraceOutlet } from './outlet.js'
-import { describePacket, OutputCutter } from './packets.js'
-import type { Selector } from './selector.js'
+import type { TraceWriter } from './outlet.js'
+import { describePacket, OutputSplitter } from './packets.js'
+import type { TraceSelector } from './selector.js'
 
-/** Parsing more than this for `--where` would hold up the broker. */
+/** Parsing a larger payload for `--where` would block the broker. */
 const MAX_WHERE_BYTES = 1024 * 1024
-/** With JSON's escapes, more might not fit in a string. */
+/** With JSON's escapes, a larger payload might not fit in a string. */
 const MAX_PAYLOAD_BYTES = 64 * 1024 * 1024
 
-interface Named {
+interface MessageRef {
   id: string
   topic: string
 }
 
-interface Unacknowledged extends Named {
+interface PendingAck extends MessageRef {
   sentAt: number
 }
 
-/** One reader's view of the live flow. Each listener first decides, cheaply, whether there is anything to do. */
+/** One reader's live trace. Each listener first checks cheaply whether the event is wanted. */
 export class Trace {
   private readonly node: string
   private readonly stops: (() => void)[] = []
   /** The packet ids of the plan being carried out, in the order of its deliveries. */
   private readonly packetIds: number[] = []
   private packetIdCount = 0
-  /** No larger than the sessions' windows. */
-  private readonly unacknowledged = new Map<Session, Map<number, Unacknowledged>>()
-  /** Shown messages that wait in a queue, with the ids that they were shown under. */
+  /** Bounded by the sessions' inflight windows. */
+  private readonly unacknowledged = new Map<Session, Map<number, PendingAck>>()
+  /** Messages that were shown and are still queued, with the ids that they were shown under. */
   private readonly followed = new Lately<number, string>()
-  /** The delivery that was just answered with an error. Its drop comes next, and names no message. */
-  private rejected: Unacknowledged | undefined
+  /** The delivery that the client just rejected. Its drop event comes next, and does not name the message. */
+  private rejected: PendingAck | undefined
   private stamp = { wall: 0, time: '' }
 
   constructor(
     private readonly broker: Broker,
-    private readonly selector: Selector,
-    private readonly outlet: TraceOutlet,
+    private readonly selector: TraceSelector,
+    private readonly writer: TraceWriter,
   ) {
     this.node = broker.config.name
   }
@@ -97,9 +97,9 @@ export class Trace {
     const { selector } = this
     if (selector.problems && !hasProblem(plan)) return
     const { message } = plan.hops[0]
-    const wanted = selector.personal && !selector.wantsClient(message.origin) ? selector.wantsSession : undefined
-    if (wanted ? !reaches(plan, wanted) : this.isChatter(message)) return
-    if (!this.outlet.admits() || !this.passes(message)) return
+    const wanted = selector.followsClient && !selector.wantsClient(message.origin) ? selector.wantsSession : undefined
+    if (wanted ? !reaches(plan, wanted) : this.isHiddenSysMessage(message)) return
+    if (!this.writer.admits() || !this.passes(message)) return
     const lines = plan.via ? [this.showArrival(plan, plan.via, wanted)] : this.showTree(plan, wanted)
     if (selector.problems) return
     // The last packet ids are this plan's, so they are paired from the end.
@@ -116,26 +116,28 @@ export class Trace {
     }
   }
 
-  /** The tree is its first node's to show. This one tells what became of it here, under the same id. */
-  private showArrival(plan: Plan, via: NonNullable<Plan['via']>, wanted?: (session: Session) => boolean): Named {
+  /**
+   * For a forwarded message, the publisher's node shows the tree. This node reports its deliveries under the same id.
+   */
+  private showArrival(plan: Plan, via: NonNullable<Plan['via']>, wanted?: (session: Session) => boolean): MessageRef {
     const { message } = plan.hops[0]
-    const named = { id: idOf(via.node, via), topic: message.topic.toString() }
+    const ref = { id: idOf(via.node, via), topic: message.topic.toString() }
     for (const delivery of plan.deliveriesOf(plan.hops[0])) {
       if (wanted?.(delivery.subscription.session) === false) continue
       const { filter, qos, ...view } = describeDelivery(delivery, message)
-      const facts: DeliveryFacts = { type: 'delivery', ...named, ...view, from: message.origin.toJSON() }
+      const facts: DeliveryFacts = { type: 'delivery', ...ref, ...view, from: message.origin.toJSON() }
       if (!this.selector.problems || isProblem(facts)) this.send(facts)
     }
-    return named
+    return ref
   }
 
-  private showTree(plan: Plan, wanted?: (session: Session) => boolean): Named[] {
+  private showTree(plan: Plan, wanted?: (session: Session) => boolean): MessageRef[] {
     const lines = describePlan(plan, this.node, wanted)
     for (const line of lines) this.send(line)
     return lines
   }
 
-  /** That of a plugin's rewrite, or of a route's copy. A copy from another node may be that of a wanted message. */
+  /** Checks the topics of a plugin's rewrite and of routes' copies. A forwarded copy may stem from a wanted message. */
   private wantsLaterTopic({ hops, hopCount, published, via }: Plan): boolean {
     if (via !== undefined) return published.origin.kind === 'route' && this.selector.mayFeed(this.broker.config.routes)
     for (let index = hops[0].message === published ? 1 : 0; index < hopCount; index++) {
@@ -145,26 +147,29 @@ export class Trace {
   }
 
   /** The broker's own `$SYS` messages show only when a filter asks for them. */
-  private isChatter({ origin }: Message): boolean {
+  private isHiddenSysMessage({ origin }: Message): boolean {
     return origin.kind === 'system' && this.selector.filters.length === 0
   }
 
   private passes(message: Message): boolean {
     const { where } = this.selector
     if (message.payloadSize > (where ? MAX_WHERE_BYTES : MAX_PAYLOAD_BYTES)) {
-      this.outlet.skip()
+      this.writer.skip()
       return false
     }
     return where === undefined || where(message.payload.toString())
   }
 
-  /** Whether the trace tells what becomes of a message that waited, which may be older than the trace. */
+  /** Whether the trace reports on a queued message, which may be older than the trace. */
   private follows(session: Session, message: Message): boolean {
     const { selector, followed } = this
-    if (selector.personal && !selector.wantsSession(session) && !selector.wantsClient(message.origin)) return false
-    if (followed.get(message.id) !== undefined) return this.outlet.admits()
+    if (selector.followsClient && !selector.wantsSession(session) && !selector.wantsClient(message.origin)) return false
+    if (followed.get(message.id) !== undefined) return this.writer.admits()
     return (
-      selector.wantsTopic(message.topic) && !this.isChatter(message) && this.outlet.admits() && this.passes(message)
+      selector.wantsTopic(message.topic) &&
+      !this.isHiddenSysMessage(message) &&
+      this.writer.admits() &&
+      this.passes(message)
     )
   }
 
@@ -180,15 +185,15 @@ export class Trace {
     const { clientId, bridge } = session
     const from = message.origin.toJSON()
     const facts: DeliveryFacts = { type: 'delivery', id, topic, clientId, bridge, outcome: 'sent', ms, from }
-    // A replay holds the head of the queue, with a slot that is in no ledger.
+    // A retained message for a new subscription is at the head of the queue, in a slot that has no ledger.
     const { first } = session.courier.queue
     if (message.retain && first !== 0 && backlog.slots.ledger(first) === undefined) facts.retained = true
     this.send(facts)
     if (qos !== 0) this.awaitAck(session, packetId, { id, topic })
   }
 
-  private awaitAck(session: Session, packetId: number, { id, topic }: Named): void {
-    const waiting = this.unacknowledged.get(session) ?? new Map<number, Unacknowledged>()
+  private awaitAck(session: Session, packetId: number, { id, topic }: MessageRef): void {
+    const waiting = this.unacknowledged.get(session) ?? new Map<number, PendingAck>()
     this.unacknowledged.set(session, waiting.set(packetId, { id, topic, sentAt: this.broker.turn.now }))
   }
 
@@ -199,7 +204,7 @@ export class Trace {
     waiting.delete(packetId)
     if (waiting.size === 0) this.unacknowledged.delete(session)
     if (isFailure(reason)) this.rejected = sent
-    if (isFailure(reason) || !this.outlet.admits()) return
+    if (isFailure(reason) || !this.writer.admits()) return
     const ms = Math.round(10 * (this.broker.turn.now - sent.sentAt)) / 10
     const { clientId, bridge } = session
     this.send({ type: 'delivery', id: sent.id, topic: sent.topic, clientId, bridge, outcome: 'acknowledged', ms })
@@ -212,23 +217,23 @@ export class Trace {
     if (!late) return
     if (session && message) {
       if (!this.follows(session, message)) return
-    } else if (!(rejected || this.selector.mayConcern(session)) || !this.outlet.admits()) return
+    } else if (!(rejected || this.selector.mayConcern(session)) || !this.writer.admits()) return
     const which = rejected ? { id: rejected.id, topic: rejected.topic } : message && { id: this.idOf(message) }
     this.send({ ...describeMiss(drop, session, this.node), ...which, count: count > 1 ? count : undefined })
   }
 
   private happened(facts: ClientFacts): void {
-    if (this.selector.wants(facts, facts) && this.outlet.admits()) this.send({ ...facts })
+    if (this.selector.wants(facts, facts) && this.writer.admits()) this.send({ ...facts })
   }
 
   private watchPackets(): void {
     const { events } = this.broker
     const { selector } = this
-    const cutter = new OutputCutter()
+    const splitter = new OutputSplitter()
     const mayWant = (connection: Connection): boolean =>
       connection.clientId === undefined || selector.wantsClient(connection)
     const show = (connection: Connection, direction: 'in' | 'out', frame: Frame, end: number): void => {
-      if (!this.outlet.admits()) return
+      if (!this.writer.admits()) return
       const facts = describePacket(connection, direction, frame, end)
       if (selector.wantsClient(facts)) this.send(facts)
     }
@@ -238,17 +243,17 @@ export class Trace {
       }),
       events.bytesSent.on((connection, bytes, start, end) => {
         if (mayWant(connection))
-          cutter.cut(connection, bytes, start, end, (frame) => show(connection, 'out', frame, end))
+          splitter.cut(connection, bytes, start, end, (frame) => show(connection, 'out', frame, end))
       }),
     )
   }
 
-  /** Stamps the object itself. */
+  /** Adds time and node to `facts` in place, and sends it. */
   private send(facts: Facts): void {
     const { turn } = this.broker
     turn.begin()
     if (turn.wall !== this.stamp.wall) this.stamp = { wall: turn.wall, time: isoTime(turn.wall) }
-    this.outlet.send(Object.assign(facts, { time: this.stamp.time, node: this.node }))
+    this.writer.send(Object.assign(facts, { time: this.stamp.time, node: this.node }))
   }
 }
 

@@ -16,9 +16,9 @@ const CONSTANTS = new Map<string, Literal>([
 ])
 
 type Literal = string | number | boolean | null
-type Test = (document: unknown) => boolean
+type Predicate = (document: unknown) => boolean
 
-/** Takes the sign of the field less the literal, which is NaN if they cannot be compared. */
+/** Each takes the sign of the field minus the literal, which is NaN if the two cannot be compared. */
 const COMPARISONS = new Map<string, (order: number) => boolean>([
   ['=', (order) => order === 0],
   ['==', (order) => order === 0],
@@ -32,12 +32,12 @@ const COMPARISONS = new Map<string, (order: number) => boolean>([
 /** A condition on the fields of a JSON payload. `.` is the whole payload, which is its text if it is not JSON. */
 export function parseWhere(source: string): (payload: string) => boolean {
   if (source.length > MAX_LENGTH) throw new UserError(`The condition is longer than ${MAX_LENGTH} characters`)
-  const test = new Parser(tokensOf(source.trim())).whole()
+  const test = new ConditionParser(tokensOf(source.trim())).parse()
   return (payload) => test(documentOf(payload))
 }
 
 function documentOf(payload: string): unknown {
-  // Spares most text the cost of an exception.
+  // Avoids the cost of an exception for most text that is not JSON.
   if (!/^\uFEFF?\s*([{["\d-]|true|false|null)/.test(payload)) return payload
   try {
     return JSON.parse(payload.trim())
@@ -57,43 +57,43 @@ function tokensOf(source: string): string[] {
   return tokens
 }
 
-class Parser {
+class ConditionParser {
   private at = 0
 
   constructor(private readonly tokens: string[]) {}
 
-  whole(): Test {
-    const test = this.any(0)
+  parse(): Predicate {
+    const test = this.parseOr(0)
     if (this.at < this.tokens.length) this.fail('"and", "or" or its end')
     return test
   }
 
-  private any(depth: number): Test {
-    const tests = [this.all(depth)]
-    while (this.take('or', '||')) tests.push(this.all(depth))
+  private parseOr(depth: number): Predicate {
+    const tests = [this.parseAnd(depth)]
+    while (this.take('or', '||')) tests.push(this.parseAnd(depth))
     return (document) => tests.some((test) => test(document))
   }
 
-  private all(depth: number): Test {
-    const tests = [this.one(depth)]
-    while (this.take('and', '&&')) tests.push(this.one(depth))
+  private parseAnd(depth: number): Predicate {
+    const tests = [this.parseTerm(depth)]
+    while (this.take('and', '&&')) tests.push(this.parseTerm(depth))
     return (document) => tests.every((test) => test(document))
   }
 
-  private one(depth: number): Test {
+  private parseTerm(depth: number): Predicate {
     if (depth > MAX_DEPTH) throw new UserError(`The condition is nested more than ${MAX_DEPTH} deep`)
     if (this.take('not', '!')) {
-      const test = this.one(depth + 1)
+      const test = this.parseTerm(depth + 1)
       return (document) => !test(document)
     }
     if (!this.take('(')) return this.comparison()
-    const test = this.any(depth + 1)
+    const test = this.parseOr(depth + 1)
     if (!this.take(')')) this.fail('")"')
     return test
   }
 
   /** A field that is missing fails every comparison. */
-  private comparison(): Test {
+  private comparison(): Predicate {
     const field = this.field()
     if (this.take('~')) {
       const part = this.literal()

@@ -30,8 +30,8 @@ describe('why a client cannot get in, or does not stay', () => {
       [
         /one timed out: silent for [\d.]+ s after a PINGREQ, with a keepalive of 10 s/,
         /event-loop lag in the minute before: \d+ ms/,
-        'fell at the same moment: two',
-        'fell at the same moment: one',
+        'disconnected at the same moment: two',
+        'disconnected at the same moment: one',
       ],
     )
     await running.skip(3_600_000)
@@ -109,7 +109,7 @@ describe('why a client cannot get in, or does not stay', () => {
     await expectFindings(
       running,
       ['oversize-packet'],
-      ['esp drops its link right after it is sent 5012 bytes on devices'],
+      ['esp drops its connection right after it is sent 5012 bytes on devices'],
     )
     expect(await pastOf('--client', 'esp')).toContain('last sent to it: 5012 bytes on devices')
   })

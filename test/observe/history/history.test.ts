@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest'
-import { NOTES_A_CLIENT, Shelf } from '../../../src/observe/history/shelf.js'
+import { BoundedHistory, MAX_ENTRIES_PER_CLIENT } from '../../../src/observe/history/shelf.js'
 import { eventually, startHub } from '../../support/hub.js'
 import { attempt, connect, numbers, open } from '../../support/raw-client.js'
 import { login, PRINCIPALS, startTrace } from '../trace/support.js'
@@ -7,10 +7,10 @@ import { login, PRINCIPALS, startTrace } from '../trace/support.js'
 const note = (client, source, key, at) => ({ facts: {}, count: 1, firstAt: at, lastAt: at, key, client, source })
 
 it('keeps a quiet client through a flood of topics from another, and of ids from another source', () => {
-  const shelf = new Shelf(100)
+  const shelf = new BoundedHistory(100)
   shelf.add(note('quiet', 'home', 0, 1))
   for (let at = 2; at < 1000; at++) shelf.add(note('noisy', 'home', at, at))
-  expect(shelf.of('noisy')).toHaveLength(NOTES_A_CLIENT)
+  expect(shelf.of('noisy')).toHaveLength(MAX_ENTRIES_PER_CLIENT)
   for (let at = 1000; at < 5000; at++) shelf.add(note(`random-${at}`, 'elsewhere', 0, at))
   expect(shelf.since(0).length).toBeLessThanOrEqual(100)
   expect([shelf.of('quiet').length, shelf.of('random-4999').length]).toEqual([1, 1])
@@ -48,7 +48,7 @@ it('counts every denial of a flood over many topics, in a few notes', async () =
   sensor.send(...numbers(5000).map((index) => sensor.message(`x/${index}`, '', { qos: 0 })))
   await sensor.ping()
   const notes = hub.inspector.history.failures.since(0)
-  expect(notes.length).toBeLessThanOrEqual(NOTES_A_CLIENT)
+  expect(notes.length).toBeLessThanOrEqual(MAX_ENTRIES_PER_CLIENT)
   expect(notes.reduce((total, { count }) => total + count, 0)).toBe(5000)
 })
 
