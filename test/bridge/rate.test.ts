@@ -44,6 +44,25 @@ it.each([0, 1])('with a rate, QoS %i messages leave in order and no faster', asy
   expect(performance.now() - startedAt).toBeGreaterThanOrEqual(500)
 })
 
+it('with a rate, a backlog larger than what may wait in memory drains in order, also past a spell without room', async () => {
+  const taken = []
+  let full = false
+  const onPublish = (packet, link) => {
+    full = packet.dup ? false : full || `${packet.payload}`.trim() === '100'
+    link.ack(packet, !full && taken.push(`${packet.payload}`.trim()) ? 0 : 0x97)
+  }
+  const edge = await startEdge((await startScripted({ onPublish })).url, { ...OUT, rate: 1000 })
+  await edge.hub.bridges.switch('cloud', false)
+  await publishAll(
+    edge,
+    't',
+    numbers(300).map((text) => text.padEnd(20_000)),
+  )
+  await edge.hub.bridges.switch('cloud', true)
+  await reaches(edge, { backlog: 0 })
+  expect(taken).toEqual(numbers(300))
+})
+
 it.each([1, 7, 100, 5000])('a rate of %i is not passed in any second, however late the timers are', (rate) => {
   const limit = new RateLimit(rate, () => {})
   const times = []
