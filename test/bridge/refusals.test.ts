@@ -174,10 +174,10 @@ describe('an incoming message', () => {
     const edge = await startEdge(cloud.url, IN)
     const keeper = await connect(edge.port, persistent('keeper'))
     await keeper.subscribe('t/#', 1)
-    Object.defineProperty(edge.broker.quota, 'fullness', { value: 1, configurable: true })
+    Object.defineProperty(edge.broker.quota, 'diskFullness', { value: 1, configurable: true })
     await (await connect(cloud.port)).publishAll('t/a', numbers(5))
     await eventually(() => expect(edge.broker.counters.drops['store-full']).toBeGreaterThan(0))
-    delete edge.broker.quota.fullness
+    delete edge.broker.quota.diskFullness
     expect(texts(await keeper.receive(5)).sort()).toEqual(numbers(5))
   })
 

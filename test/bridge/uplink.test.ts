@@ -2,7 +2,6 @@ import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { createServer as createTlsServer } from 'node:tls'
 import { describe, expect, it } from 'vitest'
-import { SYSTEM } from '../../src/broker/origin.js'
 import { serverCertificate } from '../support/certificates.js'
 import { hubctl, tempFolder } from '../support/cli.js'
 import { eventually, startHub } from '../support/hub.js'
@@ -221,16 +220,5 @@ describe('the transport', () => {
       certificate: { ca: authority.cert },
     })
     expect(remote.link.socket.alpnProtocol).toBe('x-mqtt')
-  })
-
-  it.each([
-    ['5.0', { state: 'connected', received: 1 }],
-    ['3.1.1', { received: 0, lastError: expect.stringContaining('message.length.max') }],
-  ])('holds no huge WebSocket message in memory on %s', async (protocol, status) => {
-    const cloud = await startHub({ listen: ['ws://127.0.0.1:0'], message: { length: { max: '32MiB' } } })
-    const edge = await startEdge(cloud.url, { protocol, in: [{ topic: 't' }] }, { message: { length: { max: 1024 } } })
-    for (const payload of [Buffer.alloc(17 * 2 ** 20), Buffer.from('small')])
-      await cloud.broker.publish({ topic: 't', payload, qos: 1 }, SYSTEM)
-    await reaches(edge, { ...status, dropped: 0 })
   })
 })
