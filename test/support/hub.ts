@@ -77,7 +77,7 @@ export async function startHub(input = {}, { folder = tempFolder(), clock = skip
 }
 
 /** `hubctl serve` as a process of its own, from the built dist/. Pass the same `folder` to start it again on its store. */
-export async function startServe(input = {}, { folder = tempFolder(), args = [], env, launcher } = {}) {
+export async function startServe(input = {}, { folder = tempFolder(), args = [], env, launcher, patience } = {}) {
   const file = join(folder, 'hubctl.yml')
   const writeConfig = (changed) => writeFileSync(file, dump(withDefaults(changed, folder)))
   writeConfig(input)
@@ -85,7 +85,7 @@ export async function startServe(input = {}, { folder = tempFolder(), args = [],
   const urls = await eventually(() => {
     expect(run.output.stderr).toContain('in another terminal')
     return [...run.output.stderr.matchAll(/^ +listening +(\S+)$/gm)].map(([, url]) => url)
-  })
+  }, patience)
   return { ...run, folder, file, writeConfig, urls, url: urls[0], port: Number(new URL(urls[0]).port) }
 }
 

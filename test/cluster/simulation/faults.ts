@@ -68,10 +68,17 @@ export const LOSSES = {
     const { nats, dice, scheduler } = world
     const older = nats.jetStream.snapshot()
     await scheduler.sleep(dice.duration(1100, 4000))
+    // A node learns of such a loss from its heartbeat, so one that is younger than that can go unnoticed.
+    if (sharesHeartbeat(older, nats.jetStream)) return
     for (const [name, stream] of nats.jetStream.streams)
       if (!name.endsWith('members') && dice.chance(0.3)) older.streams.set(name, stream)
     await restartNats(world, older)
   },
+}
+
+function sharesHeartbeat(one, other) {
+  const [before, now] = [one, other].map(({ streams }) => streams.get('hubctl-test-members').messages)
+  return before.some((record) => now.includes(record))
 }
 
 function restartNats(world, jetStream) {

@@ -40,11 +40,10 @@ export class Node {
     const note = (fields, message) => world.trace?.(name, message, fields)
     const log = { debug: note, info: note, warn: note, error: note }
     const platform = { clock: process, copies, connect: async () => new NatsConnection(world, this, process) }
-    const alarms = new Alarms()
-    alarms.raised.on(({ id }) => world.alarms.add(id))
-    const cluster = new Cluster(config.cluster, memberStore, { broker, log, store, alarms }, platform)
+    const cluster = new Cluster(config.cluster, memberStore, { broker, log, store, alarms: new Alarms() }, platform)
     Object.assign(this, { process, broker, cluster })
     broker.events.bug.on((error) => world.breaches.push(`an error in ${name}: ${error.stack}`))
+    broker.events.sessionCreated.on(() => cluster.roster && world.noteNewSession(cluster.roster))
     await restore(broker)
     process.every(TICK_MS, () => broker.tick())
     await cluster.start()

@@ -11,7 +11,6 @@ import { withRecycledMemory } from './recycling.js'
 import { Scheduler } from './scheduler.js'
 import { traceLine } from './trace.js'
 
-const STORE_MISSING = 'cluster_store_missing'
 const RIVAL = 'rival'
 const ignore = () => {}
 const TOPICS = ['load/0', 'load/1']
@@ -28,7 +27,8 @@ export class Schedule {
   readonly breaches = []
   /** The names of the faults that struck. */
   readonly struck = []
-  readonly alarms = new Set()
+  /** Whether a session began while NATS lacked a store, and the node with its copy was away. */
+  private missedStore = false
   readonly publishers = []
   private readonly subscribers = []
   private readonly group = []
@@ -38,7 +38,7 @@ export class Schedule {
   /** `lines` gets all that happens. */
   constructor(
     seed,
-    private readonly faults = FAULTS,
+    private readonly faults = { ...FAULTS, ...LOSSES },
     lines?,
   ) {
     const dice = new Dice(seed)
@@ -58,6 +58,10 @@ export class Schedule {
     await nextTurn()
     process.off('unhandledRejection', crashed)
     return this.breaches
+  }
+
+  noteNewSession({ entries }) {
+    this.missedStore ||= [...entries.values()].some(({ record }) => record.awaited)
   }
 
   private get clients() {
@@ -215,7 +219,7 @@ export class Schedule {
   /** What no wait can undo. */
   private harmDone() {
     // While the only copy of a store is on a node that is away, nobody knows its sessions that have no subscription.
-    const excused = ({ lostSession, subscribed }) => lostSession && !subscribed && this.alarms.has(STORE_MISSING)
+    const excused = ({ lostSession, subscribed }) => lostSession && !subscribed && this.missedStore
     const publishers = this.publishers.filter((publisher) => !excused(publisher))
     return [
       ...lostSessions(this.clients.filter((client) => !excused(client))),

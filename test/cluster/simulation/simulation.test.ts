@@ -1,5 +1,4 @@
 import { expect, test } from 'vitest'
-import { FAULTS } from './faults.js'
 import { Schedule } from './schedule.js'
 
 const SEED = Number(process.env.SIMULATION_SEED ?? 1)
@@ -7,7 +6,7 @@ const RUNS = Number(process.env.SIMULATION_RUNS ?? 500)
 
 async function traceOf(seed) {
   const lines = []
-  await new Schedule(seed, FAULTS, lines).run()
+  await new Schedule(seed, undefined, lines).run()
   return lines
 }
 
