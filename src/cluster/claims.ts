@@ -76,6 +76,8 @@ export class Claims {
     const { clientId } = session
     for (;;) {
       const { store = member.store, revision } = await this.read(clientId)
+      // The claim has gone back, so NATS may have lost data. If so, the session stays parked until the repair.
+      if (Number.isFinite(ours) && revision < ours) await member.seat.verify()
       // A clean session that began while this node was cut off is newer than the claim of a member that is gone.
       // And after a loss, a claim is no proof that its member has all that this session holds.
       const repaired = member.repaired && ours === Number.POSITIVE_INFINITY

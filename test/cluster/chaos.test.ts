@@ -29,7 +29,10 @@ async function startCluster(program, cloud) {
   const runs = []
   async function start(index) {
     await nodes[index]?.done
-    nodes[index] = await startServe(nodeConfig(nats, `node${index}`, { bridges }), { folder: nodes[index]?.folder, patience: RECOVERY_MS })
+    nodes[index] = await startServe(nodeConfig(nats, `node${index}`, { bridges }), {
+      folder: nodes[index]?.folder,
+      patience: RECOVERY_MS,
+    })
     runs.push(nodes[index])
   }
   await Promise.all([0, 1, 2].map(start))

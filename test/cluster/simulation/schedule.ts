@@ -33,6 +33,8 @@ export class Schedule {
   private readonly subscribers = []
   private readonly group = []
   readonly trace
+  /** The node that clients connect to, if not any. */
+  entry = undefined
   private mended = false
 
   /** `lines` gets all that happens. */
@@ -50,11 +52,11 @@ export class Schedule {
     this.nodes = ['a', 'b', 'c'].slice(0, 2 + dice.below(2)).map((name) => new Node(this, name))
   }
 
-  /** Returns the promises that were broken. */
-  async run() {
+  /** Returns the promises that were broken. A `script` takes the place of the random clients and faults. */
+  async run(script = () => this.playAtRandom()) {
     const crashed = (error) => this.breaches.push(`a node would have crashed: ${error.stack}`)
     process.on('unhandledRejection', crashed)
-    await withRecycledMemory(() => this.scheduler.run(this.play())).catch(crashed)
+    await withRecycledMemory(() => this.scheduler.run(this.play(script))).catch(crashed)
     await nextTurn()
     process.off('unhandledRejection', crashed)
     return this.breaches
@@ -68,11 +70,16 @@ export class Schedule {
     return [...this.publishers, ...this.subscribers, ...this.group]
   }
 
-  private async play() {
+  private async play(script) {
+    await Promise.all(this.nodes.map((node) => node.start()))
+    await script(this)
+    await this.checkPromises()
+  }
+
+  private async playAtRandom() {
     const { dice, scheduler, nodes } = this
-    await Promise.all(nodes.map((node) => node.start()))
     this.addSubscriber(dice.pick(['load/#', TOPICS[0]]))
-    for (const qos of [1, 2]) this.publishers.push(new RoamingPublisher(`pub${qos}`, this.network, qos))
+    for (const qos of [1, 2]) this.addPublisher(qos)
     if (dice.chance(0.3)) {
       for (const id of ['member0', 'member1'])
         this.group.push(new RoamingSubscriber(id, this.network, '$share/g/load/#'))
@@ -93,6 +100,9 @@ export class Schedule {
     }
     await Promise.all(faults)
     await this.burst()
+  }
+
+  private async checkPromises() {
     this.mended = true
     this.trace?.('MENDED')
 
@@ -147,7 +157,7 @@ export class Schedule {
   }
 
   /** Two clean clients with one id, who stay until they are disconnected. */
-  private connectRivals() {
+  connectRivals() {
     const bytes = mqttPacket.generate(connectPacket({ clientId: RIVAL }))
     for (let count = 0; count < 2; count++) this.network.dial(ignore, ignore, RIVAL).write(bytes)
   }
@@ -160,7 +170,13 @@ export class Schedule {
     }
   }
 
-  private addSubscriber(filter) {
+  addPublisher(qos) {
+    const publisher = new RoamingPublisher(`pub${qos}`, this.network, qos)
+    this.publishers.push(publisher)
+    return publisher
+  }
+
+  addSubscriber(filter) {
     const subscriber = new RoamingSubscriber(`sub${this.subscribers.length}`, this.network, filter)
     this.subscribers.push(subscriber)
     return subscriber
@@ -176,7 +192,7 @@ export class Schedule {
   }
 
   private readonly network = {
-    dial: (...ends) => this.dice.pick(this.nodes).dial(...ends),
+    dial: (...ends) => (this.entry ?? this.dice.pick(this.nodes)).dial(...ends),
     now: () => this.scheduler.now,
     after: (ms, task) => this.scheduler.after(ms, task),
   }
