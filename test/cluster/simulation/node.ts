@@ -37,13 +37,16 @@ export class Node {
     const { store, copies } = this.disk.mount(process)
     const memberStore = new MemberStore()
     const broker = new Broker(config, createAccess(config), memberStore, process)
-    const note = (fields, message) => world.trace?.(name, message, fields)
+    const note = (fields, message) => {
+      if (fields.why === 'an operator forced it to leave') world.forcedAt.push(world.scheduler.now)
+      world.trace?.(name, message, fields)
+    }
     const log = { debug: note, info: note, warn: note, error: note }
     const platform = { clock: process, copies, connect: async () => new NatsConnection(world, this, process) }
     const cluster = new Cluster(config.cluster, memberStore, { broker, log, store, alarms: new Alarms() }, platform)
     Object.assign(this, { process, broker, cluster })
     broker.events.bug.on((error) => world.breaches.push(`an error in ${name}: ${error.stack}`))
-    broker.events.sessionCreated.on(() => cluster.roster && world.noteNewSession(cluster.roster))
+    broker.events.connected.on(() => cluster.roster && world.noteClient(cluster.roster))
     await restore(broker)
     process.every(TICK_MS, () => broker.tick())
     await cluster.start()

@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import mqttPacket from 'mqtt-packet'
+import { LEASE_MS } from '../../../src/cluster/roster.js'
 import { connectPacket } from '../../support/raw-client.js'
 import { Dice } from '../dice.js'
 import { lostSessions, outOfOrder, repeatedAtQos2, undelivered, wrongRetained } from '../promises.js'
@@ -27,8 +28,9 @@ export class Schedule {
   readonly breaches = []
   /** The names of the faults that struck. */
   readonly struck = []
-  /** Whether a session began while NATS lacked a store, and the node with its copy was away. */
+  /** Whether a client was served while NATS lacked a store, and the node with its copy was away. */
   private missedStore = false
+  readonly forcedAt = []
   readonly publishers = []
   private readonly subscribers = []
   private readonly group = []
@@ -62,7 +64,7 @@ export class Schedule {
     return this.breaches
   }
 
-  noteNewSession({ entries }) {
+  noteClient({ entries }) {
     this.missedStore ||= [...entries.values()].some(({ record }) => record.awaited)
   }
 
@@ -220,6 +222,7 @@ export class Schedule {
       ...publishers.filter(({ pending }) => pending.size > 0).map(({ clientId }) => `${clientId} gets no answer`),
     ]
     if (waiting.length > 0) return waiting
+    this.allowForForcedNodes()
     const owners = ({ clientId }) => nodes.filter(({ broker }) => broker.sessions.get(clientId)).length
     const retained = (topic) => nodes.map(({ broker }) => retainedBy(broker, topic))
     return [
@@ -234,14 +237,20 @@ export class Schedule {
 
   /** What no wait can undo. */
   private harmDone() {
-    // While the only copy of a store is on a node that is away, nobody knows its sessions that have no subscription.
-    const excused = ({ lostSession, subscribed }) => lostSession && !subscribed && this.missedStore
-    const publishers = this.publishers.filter((publisher) => !excused(publisher))
-    return [
-      ...lostSessions(this.clients.filter((client) => !excused(client))),
-      ...this.recipients.flatMap((members) => repeatedAtQos2(publishers, members)),
-      ...this.subscribers.flatMap((subscriber) => outOfOrder(publishers, subscriber)),
-    ]
+    // Without a store, the cluster may not know all its sessions, and what it held is overtaken.
+    const { missedStore } = this
+    const publishers = this.publishers.filter(({ lostSession }) => !(missedStore && lostSession))
+    const repeats = this.recipients.flatMap((members) => repeatedAtQos2(publishers, members))
+    const late = this.subscribers.flatMap((subscriber) => outOfOrder(publishers, subscriber))
+    return missedStore ? repeats : [...lostSessions(this.clients), ...repeats, ...late]
+  }
+
+  /** A node that was forced to leave acknowledges until its lease ends, and hears of no new subscription. */
+  private allowForForcedNodes() {
+    for (const subscriber of this.recipients.flat()) {
+      for (const time of this.forcedAt)
+        if (subscriber.subscribedAt > time) subscriber.subscribedAt = Math.max(subscriber.subscribedAt, time + LEASE_MS)
+    }
   }
 
   private get recipients() {
