@@ -2,13 +2,13 @@ import { createHash } from 'node:crypto'
 import type { ClusterConfig } from '../config/config.js'
 import { messageOf } from '../text/user-error.js'
 import type { ClusterClock } from './clock.js'
-import { type Nats, type NatsHealth, NotClustered, type StreamMessage, WrongSequence } from './nats.js'
+import { Misconfigured, type Nats, type NatsHealth, type StreamMessage, WrongSequence } from './nats.js'
+import { type StreamLayout, setUpStream } from './streams.js'
 
 /** Each is a JetStream stream. All but `stores` keep only the last message of each subject. */
 const STREAMS = ['members', 'claims', 'retained', 'stores'] as const
 export type Stream = (typeof STREAMS)[number]
 
-const DEFAULT_REPLICAS = 3
 const RETRY_MS = 100
 /** A stream that answers from the past so often has lost its last writes. */
 const ANSWERS_FROM_THE_PAST = 50
@@ -23,8 +23,8 @@ export const tokenOf = (text: string): string => createHash('sha256').update(tex
 export class Bus {
   /** Why the last request failed, until one succeeds. */
   trouble: string | undefined = undefined
-  /** Of the streams, when they were last looked at. */
-  replicas = 1
+  /** What an operator has to do about that, if it will not pass by itself. */
+  remedy: string | undefined = undefined
   private readonly name: string
 
   constructor(
@@ -57,20 +57,14 @@ export class Bus {
     signal.addEventListener('abort', this.nats.subscribe(this.subject('changed', stream), callback))
   }
 
-  /** Makes those that are missing. */
-  async createStreams(signal: AbortSignal): Promise<void> {
-    const { nats, config } = this
-    for (const stream of STREAMS) {
-      const name = this.streamName(stream)
-      const settings = { name, subjects: this.subject(stream, '>'), lastOnly: stream !== 'stores' }
-      const add = (replicas: number): Promise<number> => nats.addStream({ ...settings, replicas }).then(() => replicas)
-      // Only JetStream can say whether it is clustered: a single server that is a leaf node names a cluster too.
-      const create = (): Promise<number> =>
-        add(config.replicas ?? DEFAULT_REPLICAS).catch((error: unknown) => {
-          if (error instanceof NotClustered && config.replicas === undefined) return add(1)
-          throw error
-        })
-      this.replicas = await this.retry(signal, async () => (await nats.replicasOf(name)) ?? create())
+  /** Makes those that are missing. `last`: what they were when this node last looked. */
+  async createStreams(signal: AbortSignal, last?: StreamLayout): Promise<StreamLayout> {
+    const layouts: StreamLayout[] = []
+    for (const stream of STREAMS)
+      layouts.push(await this.retry(signal, () => setUpStream(this, stream, this.config.replicas, !!last?.standalone)))
+    return {
+      replicas: Math.max(...layouts.map(({ replicas }) => replicas)),
+      standalone: layouts.some(({ standalone }) => standalone),
     }
   }
 
@@ -85,10 +79,11 @@ export class Bus {
       signal.throwIfAborted()
       try {
         const result = await attempt()
-        this.trouble = undefined
+        this.trouble = this.remedy = undefined
         return result
       } catch (error) {
         this.trouble = messageOf(error)
+        this.remedy = error instanceof Misconfigured ? error.remedy : undefined
         await this.clock.sleep(RETRY_MS, signal)
       }
     }

@@ -32,6 +32,7 @@ import { warnOfCutOff, warnOfMissingStores, warnOfNamesake } from './warnings.js
 /** How long `start` waits to have joined. After that the node serves what it can, and joins when it can. */
 const START_PATIENCE_MS = 15_000
 const LEAVE_PATIENCE_MS = 2000
+const STREAM_CHECK_BEATS = 15
 /** A node that is cut off gives up its term once it has this much to tell another, because the next term starts with nothing. */
 const STRANDED_BYTES = 32 * 1024 * 1024
 const REPLACED = 'another node has taken this one over, or NATS has lost data'
@@ -149,8 +150,8 @@ export class Cluster {
       const idle = new IdleCopies(copies, this.host.log)
       await idle.load()
       const bus = await this.reachNats()
-      await bus.createStreams(signal)
-      this.mendStreams(bus).catch(() => {})
+      state.history.layout = await bus.createStreams(signal, state.history.layout)
+      this.mendStreams(bus, state).catch(() => {})
       while (!signal.aborted) {
         await this.serve(bus, state, idle).catch(async (error: unknown) => {
           this.trouble = messageOf(error)
@@ -162,12 +163,13 @@ export class Cluster {
     }
   }
 
-  /** NATS may come back without its data. With the streams there again, this node finds that out, and repairs them. */
-  private async mendStreams(bus: Bus): Promise<void> {
+  /** NATS may come back without its data, or as a cluster. With the streams there again, the node repairs them. */
+  private async mendStreams(bus: Bus, state: NodeState): Promise<void> {
     const { signal } = this.life
-    for (;;) {
+    for (let beat = 1; ; beat++) {
       await bus.clock.sleep(BEAT_MS, signal)
-      if (bus.trouble !== undefined || this.cutOff !== undefined) await bus.createStreams(signal)
+      if (bus.trouble !== undefined || this.cutOff !== undefined || beat % STREAM_CHECK_BEATS === 0)
+        state.history.layout = await bus.createStreams(signal, state.history.layout)
     }
   }
 
@@ -294,7 +296,7 @@ export class Cluster {
       host.alarms,
       records.filter(({ awaited }) => awaited),
     )
-    warnOfCutOff(host.alarms, cutOff, this.bus !== undefined)
+    warnOfCutOff(host.alarms, cutOff, this.bus !== undefined, this.bus?.remedy)
     if (cutOff === undefined) this.admission.confirm()
     else if (this.overflowed) this.store.tenure?.life.abort()
   }

@@ -46,7 +46,9 @@ export async function establishGeneration(bus: Bus, witnesses: Witness[], signal
 async function hasGoneBack(bus: Bus, witnesses: Witness[], signal: AbortSignal): Promise<boolean> {
   const behind = (['members', 'retained', 'stores'] as const).map(async (stream) => {
     const reached = Math.max(0, ...witnesses.map((witness) => witness[stream] ?? 0))
-    return reached > 0 && (await probe(bus, stream, signal)) <= reached
+    // A probe moves the stream on, which could hide a loss from another node. So it is only for doubt.
+    if (reached === 0 || (await bus.next(stream, '>', reached, signal)) !== null) return false
+    return (await probe(bus, stream, signal)) <= reached
   })
   return (await Promise.all(behind)).includes(true)
 }

@@ -1,27 +1,18 @@
 import { checkServerIdentity, type PeerCertificate } from 'node:tls'
 import {
   JetStreamApiCodes,
-  JetStreamApiError,
   type JetStreamClient,
+  type StreamInfo as JetStreamInfo,
   type JetStreamManager,
   jetstreamManager,
   type MsgRequest,
 } from '@nats-io/jetstream'
-import { AuthorizationError, connect, credsAuthenticator, headers, type NatsConnection } from '@nats-io/transport-node'
+import { connect, credsAuthenticator, headers, type NatsConnection, TimeoutError } from '@nats-io/transport-node'
 import type { ClusterConfig } from '../config/config.js'
 import { readTextFile } from '../config/text-file.js'
-import { messageOf } from '../text/user-error.js'
-import {
-  type Condition,
-  LoginRefused,
-  type Nats,
-  type NatsHealth,
-  NotClustered,
-  type StreamMessage,
-  type StreamSettings,
-  WrongSequence,
-} from './nats.js'
+import type { Condition, Nats, NatsHealth, StreamInfo, StreamMessage, StreamSettings } from './nats.js'
 import { bulkRead } from './nats-bulk-read.js'
+import { codeOf, translate } from './nats-errors.js'
 
 const REQUEST_MS = 2000
 /** Under load a follower is often a write behind, so only one that is also silent for this long is unhealthy. */
@@ -29,8 +20,7 @@ const LAGGING_NS = 2e9
 const WRITE_HEADER = 'Hubctl-Write'
 const EXPECTED_HEADER = 'Nats-Expected-Last-Subject-Sequence'
 const DEFAULT_MAX_PAYLOAD = 1024 * 1024
-/** JetStream's code for "replicas > 1 not supported in non-clustered mode". */
-const NOT_CLUSTERED = 10_074
+const REMADE = 'Made again when NATS grew from one server to a cluster'
 
 const asBuffer = (data: Uint8Array): Buffer => Buffer.from(data.buffer, data.byteOffset, data.length)
 
@@ -52,7 +42,7 @@ export class NatsClient implements Nats {
     const secure = certificate !== undefined || config.nats.some((url) => url.startsWith('tls:'))
     const files = { caFile: certificate?.ca, certFile: certificate?.cert, keyFile: certificate?.key }
     const tls = { ...files, checkServerIdentity: identityCheck(config.nats) }
-    const connection = await connect({
+    const options = {
       servers: config.nats,
       name: `hubctl ${node}`,
       user: config.username,
@@ -66,7 +56,14 @@ export class NatsClient implements Nats {
       reconnectTimeWait: 250,
       ignoreAuthErrorAbort: true,
       noAsyncTraces: true,
-    }).catch(translate)
+    }
+    const connection = await connect(options)
+      .catch((error: unknown) => {
+        // A server with handshake_first sends no greeting until TLS is up.
+        if (!secure || !(error instanceof TimeoutError)) throw error
+        return connect({ ...options, tls: { ...tls, handshakeFirst: true } })
+      })
+      .catch(translate)
     return new NatsClient(connection, await jetstreamManager(connection, { checkAPI: false, timeout: REQUEST_MS }))
   }
 
@@ -102,15 +99,25 @@ export class NatsClient implements Nats {
     return this.connection.close()
   }
 
-  replicasOf(stream: string): Promise<number | undefined> {
-    return this.manager.streams.info(stream).then(
-      ({ config }) => config.num_replicas,
-      (error: unknown) => (codeOf(error) === JetStreamApiCodes.StreamNotFound ? undefined : translate(error)),
-    )
+  streamInfo(stream: string): Promise<StreamInfo | undefined> {
+    return this.manager.streams
+      .info(stream)
+      .then(infoOf, (error: unknown) =>
+        codeOf(error) === JetStreamApiCodes.StreamNotFound ? undefined : translate(error),
+      )
   }
 
-  async setReplicas(stream: string, replicas: number): Promise<void> {
-    await this.manager.streams.update(stream, { num_replicas: replicas }).catch(translate)
+  addStream({ name, subjects, replicas, lastOnly, remade }: StreamSettings): Promise<StreamInfo> {
+    const config = { name, subjects: [subjects], num_replicas: replicas, max_msgs_per_subject: lastOnly ? 1 : -1 }
+    return this.manager.streams.add({ ...config, description: remade ? REMADE : undefined }).then(infoOf, translate)
+  }
+
+  setReplicas(stream: string, replicas: number): Promise<StreamInfo> {
+    return this.manager.streams.update(stream, { num_replicas: replicas }).then(infoOf, translate)
+  }
+
+  async deleteStream(stream: string): Promise<void> {
+    await this.manager.streams.delete(stream).catch(translate)
   }
 
   async health(names: string[]): Promise<NatsHealth> {
@@ -122,11 +129,6 @@ export class NatsClient implements Nats {
       return { name: config.name, replicas: config.num_replicas, healthy: 1 + followers.length }
     })
     return { version: this.connection.info?.version ?? 'unknown', streams }
-  }
-
-  async addStream({ name, subjects, replicas, lastOnly }: StreamSettings): Promise<void> {
-    const config = { name, subjects: [subjects], num_replicas: replicas, max_msgs_per_subject: lastOnly ? 1 : -1 }
-    await this.manager.streams.add(config).catch(translate)
   }
 
   async append(subject: string, data: Buffer, condition?: Condition): Promise<number> {
@@ -167,13 +169,12 @@ export class NatsClient implements Nats {
   }
 }
 
-/** Throws the error in the terms of `Nats`. */
-function translate(error: unknown): never {
-  if (error instanceof AuthorizationError) throw new LoginRefused(error.message)
-  if (codeOf(error) === JetStreamApiCodes.StreamWrongLastSequence) throw new WrongSequence(messageOf(error))
-  if (codeOf(error) === NOT_CLUSTERED) throw new NotClustered(messageOf(error))
-  // The client gives this name to any request that no server answers for.
-  throw (error as Error).name === 'JetStreamNotEnabled' ? new Error('JetStream is off, or has no leader') : error
+function infoOf({ config, cluster }: JetStreamInfo): StreamInfo {
+  return {
+    replicas: config.num_replicas,
+    remade: config.description === REMADE,
+    clustered: cluster?.name !== undefined,
+  }
 }
 
 /** The client's parser takes only bare lines that each end in LF. */
@@ -188,8 +189,4 @@ function identityCheck(urls: string[]): (host: string, certificate: PeerCertific
     const faults = (host === 'localhost' ? ours : [host]).map((each) => checkServerIdentity(each, certificate))
     return faults.includes(undefined) ? undefined : faults[0]
   }
-}
-
-function codeOf(error: unknown): number | undefined {
-  return error instanceof JetStreamApiError ? error.code : undefined
 }

@@ -15,6 +15,13 @@ export interface StreamSettings {
   replicas: number
   /** Keeps only the last message of each subject. */
   lastOnly: boolean
+  /** A mark that is kept with the stream: it was made again when a single server grew into a cluster. */
+  remade: boolean
+}
+
+export interface StreamInfo extends Pick<StreamSettings, 'replicas' | 'remade'> {
+  /** Whether its JetStream is one of several servers. */
+  clustered: boolean
 }
 
 export interface Condition {
@@ -34,8 +41,18 @@ export interface NatsHealth {
 /** An append's condition did not hold. */
 export class WrongSequence extends Error {}
 
+/** NATS will go on refusing until an operator changes something. */
+export class Misconfigured extends Error {
+  constructor(
+    message: string,
+    readonly remedy: string,
+  ) {
+    super(message)
+  }
+}
+
 /** A stream cannot have several replicas, because JetStream runs on one server alone. */
-export class NotClustered extends Error {}
+export class NotClustered extends Misconfigured {}
 
 export class LoginRefused extends Error {}
 
@@ -57,10 +74,10 @@ export interface Nats {
   close(): Promise<void>
 
   /** Nothing, if there is no such stream. */
-  replicasOf(stream: string): Promise<number | undefined>
-  /** These two reject with NotClustered. */
-  addStream(settings: StreamSettings): Promise<void>
-  setReplicas(stream: string, replicas: number): Promise<void>
+  streamInfo(stream: string): Promise<StreamInfo | undefined>
+  addStream(settings: StreamSettings): Promise<StreamInfo>
+  setReplicas(stream: string, replicas: number): Promise<StreamInfo>
+  deleteStream(stream: string): Promise<void>
   /** For doctor. */
   health(streams: string[]): Promise<NatsHealth>
   /** Returns the message's sequence number. */

@@ -4,6 +4,7 @@ import type { LocalCopies } from './local-copies.js'
 import { coalesced } from './pacing.js'
 import { RetainedCopy } from './retained-copy.js'
 import type { RetainedEntry } from './retained-format.js'
+import type { StreamLayout } from './streams.js'
 
 /** Its name among the local copies. */
 export const NODE_STATE = 'node'
@@ -18,6 +19,8 @@ interface History {
   node: string
   /** The last that this node has joined. */
   generation?: number
+  /** What the streams were when it last looked. */
+  layout?: StreamLayout
   /** The names of the members that it last knew of, by store. */
   peers: Record<string, string>
   /** The stores that have been wound up, with the number of commits that was taken over. */

@@ -37,7 +37,10 @@ export class Repair {
     const generation = await establishGeneration(bus, [{ generation: last ?? 0 }, state.positions, ...logs], signal)
     const repair = new Repair(bus, state, copies, generation, last !== undefined && last !== generation.id, signal)
     if (repair.afterLoss) await repair.restoreHistory()
-    await new RetainedRepair(bus, generation, signal).run(repair.afterLoss ? state.retained : undefined)
+    await new RetainedRepair(bus, generation, signal).run(
+      repair.afterLoss ? state.retained : undefined,
+      state.history.layout?.replicas !== 1,
+    )
     if (state.positions.generation !== generation.id)
       state.positions = { generation: generation.id, members: 0, retained: 0 }
     // From here on the data folder belongs to this cluster.

@@ -43,11 +43,11 @@ export class RetainedRepair {
   }
 
   /** `copy`: that of a node that comes from an earlier generation. */
-  async run(copy: RetainedCopy | undefined): Promise<void> {
+  async run(copy: RetainedCopy | undefined, replicated: boolean): Promise<void> {
     const { bus, signal } = this
     const before = await this.progress()
     if (before.through !== undefined && copy === undefined) return
-    if (before.through === undefined && bus.replicas > 1) await this.renewAll()
+    if (before.through === undefined && replicated) await this.renewAll()
     if (copy !== undefined) await this.catchUp()
     let through = 0
     for await (const page of copy?.pages() ?? []) {

@@ -41,14 +41,21 @@ export function warnOfMissingStores(alarms: Alarms, awaited: MemberRecord[]): vo
 }
 
 /** With no `why`, the node is in touch. */
-export function warnOfCutOff(alarms: Alarms, why: string | undefined, hasConnected: boolean): void {
+export function warnOfCutOff(
+  alarms: Alarms,
+  why: string | undefined,
+  hasConnected: boolean,
+  remedy: string | undefined,
+): void {
   if (why === undefined) return alarms.clear(ALARM)
   alarms.raise(ALARM, {
     severity: 'critical',
     title: 'cut off from the cluster',
     summary: `This node is out of touch with NATS (${why}). It refuses QoS 1 and 2, wills and persistent sessions.`,
-    fix: hasConnected
-      ? 'Check that the servers in cluster.nats run with JetStream and have a quorum. The node heals by itself.'
-      : 'Check cluster.nats, any cluster.certificate or credentials, and that NATS runs. The node keeps trying.',
+    fix:
+      remedy ??
+      (hasConnected
+        ? 'Check that the servers in cluster.nats run with JetStream and have a quorum. The node heals by itself.'
+        : 'Check cluster.nats, any cluster.certificate or credentials, and that NATS runs. The node keeps trying.'),
   })
 }

@@ -57,7 +57,7 @@ function deadLetterLogger({ turn }: Broker, log: Log): (info: DeadLetterInfo, co
     if (turn.now - (loggedAt.get(info) ?? Number.NEGATIVE_INFINITY) < DEAD_LETTER_LINE_MS) return
     loggedAt.set(info, turn.now)
     const { clientId, reason, detail } = info
-    if (reason === 'lost') return log.error({ why: detail, count: count || undefined }, 'messages were lost')
+    if (reason === 'lost') return log.error({ why: detail, count: count || undefined }, 'stored data was lost')
     log.warn({ to: clientId || undefined, reason, why: describeReason(info), count }, 'kept as dead letters')
   }
 }

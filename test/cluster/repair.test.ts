@@ -1,65 +1,25 @@
 import { cpSync, rmSync } from 'node:fs'
-import { jetstreamManager } from '@nats-io/jetstream'
-import { connect as connectNats } from '@nats-io/transport-node'
-import { describe, expect, onTestFinished, test } from 'vitest'
+import { describe, expect, test } from 'vitest'
 import { tempFolder } from '../support/cli.js'
-import { eventually, startHub } from '../support/hub.js'
-import { NATS_SERVERS, nodeConfig, startNats } from '../support/nats.js'
+import { eventually } from '../support/hub.js'
+import { NATS_SERVERS, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
-import { connect, numbers, persistent, texts } from '../support/raw-client.js'
-
-const REJOIN_MS = 60_000
-// A restarted server ends before the nodes do.
-const QUICK_STOP = { shutdown: { timeout: '1s' } }
-
-const joinings = ({ logged }) => logged.filter((line) => line.includes('joined the cluster')).length
-const losses = ({ broker }) => [...broker.deadLetters.queues].filter(({ deadLetters }) => deadLetters.reason === 'lost')
-const isMissing = ({ hub }) => hub.monitor.alarms.has('cluster_store_missing')
-
-async function join(nats, name, folder?) {
-  const node = await startHub(nodeConfig(nats, name, QUICK_STOP), { folder })
-  await eventually(() => expect(node.hub.cluster.cutOff).toBeUndefined(), REJOIN_MS)
-  return node
-}
-
-/** Once no takeover is under way. */
-const settled = (node, count) => eventually(() => expect(node.hub.cluster.roster.entries.size).toBe(count), REJOIN_MS)
-
-async function leaveSession(node, clientId = 'device') {
-  const device = await connect(node.port, persistent(clientId))
-  await device.subscribe('t')
-  await device.disconnect()
-}
-
-async function publishAll(node, payloads) {
-  const publisher = await connect(node.port)
-  for (const payload of payloads) expect((await publisher.publish('t', payload)).reasonCode ?? 0).toBe(0)
-  await publisher.disconnect()
-}
-
-/** The session is there, and has those messages and no others. */
-async function expectBacklog(node, payloads, clientId = 'device') {
-  const device = await connect(node.port, persistent(clientId))
-  expect(device.connack.sessionPresent).toBe(true)
-  const received = await device.receive(payloads.length)
-  await publishAll(node, ['end'])
-  expect(texts([...received, ...(await device.receive())])).toEqual([...payloads, 'end'])
-  await device.disconnect()
-}
-
-const retained = ({ broker }) =>
-  Object.fromEntries(
-    [...broker.retained.trie.values()]
-      .filter(({ key }) => key !== 0)
-      .map((entry) => entry.toMessage())
-      .map(({ topic, payload }) => [`${topic}`, `${payload}`]),
-  )
-
-async function retain(node, payloads) {
-  const publisher = await connect(node.port)
-  for (const [topic, payload] of Object.entries(payloads)) await publisher.publish(topic, payload, { retain: true })
-  await publisher.disconnect()
-}
+import { connect, numbers, persistent } from '../support/raw-client.js'
+import {
+  expectBacklog,
+  expectThreeReplicas,
+  isMissing,
+  join,
+  joinings,
+  leaveSession,
+  losses,
+  managerOf,
+  publishAll,
+  REJOIN_MS,
+  retain,
+  retained,
+  settled,
+} from './backlog.js'
 
 /** Returns the function that takes the server back to what it holds now. */
 function backUp({ servers: [server] }) {
@@ -79,12 +39,6 @@ async function wipe({ servers }) {
   for (const server of servers) await server.kill()
   for (const server of servers) server.wipe()
   await Promise.all(servers.map((server) => server.start()))
-}
-
-async function managerOf({ urls }) {
-  const connection = await connectNats({ servers: urls })
-  onTestFinished(() => connection.close())
-  return jetstreamManager(connection)
 }
 
 /** Removes the first message of a node's log. */
@@ -151,6 +105,45 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('repair, with %s', { ti
     expect([isMissing(first), retained(first)]).toEqual([false, {}])
   })
 
+  test('a node that returns alone serves its own sessions, and keeps the messages of the others', async () => {
+    const nats = await startServers()
+    const [a, b] = [await join(nats, 'a'), await join(nats, 'b')]
+    await leaveSession(a)
+    await leaveSession(b, 'other')
+    await publishAll(a, ['before'])
+    await nats.servers[0].kill()
+    await Promise.all([a.hub.stop(), b.hub.stop()])
+    await wipe(nats)
+
+    const first = await join(nats, 'a', a.folder)
+    await publishAll(first, ['meanwhile'])
+    await expectBacklog(first, ['before', 'meanwhile'])
+    expect((await connect(first.port, persistent('other'))).connack.reasonCode).toBe(0x88)
+    await join(nats, 'b', b.folder)
+    await settled(first, 2)
+    await expectBacklog(first, ['before', 'meanwhile', 'end'], 'other')
+  })
+
+  test('force-leave gives up a store whose node is gone for good', async () => {
+    const nats = await startServers()
+    const [a, b] = [await join(nats, 'a'), await join(nats, 'b')]
+    await leaveSession(b)
+    await publishAll(a, ['before'])
+    await nats.servers[0].kill()
+    await b.hub.stop()
+    await wipe(nats)
+    await eventually(() => expect([joinings(a), isMissing(a)]).toEqual([2, true]), REJOIN_MS)
+    await publishAll(a, ['meanwhile'])
+    await a.hub.cluster.term.succession.force('b')
+    await settled(a, 1)
+    expect((await connect(a.port, persistent('device'))).connack).toMatchObject({
+      reasonCode: 0,
+      sessionPresent: false,
+    })
+    expect(losses(a).map(({ deadLetters }) => deadLetters.detail)).toContainEqual(expect.stringContaining('forced'))
+    await eventually(() => expect([isMissing(a), a.broker.deadLetters.count]).toEqual([false, 1]))
+  })
+
   test('a copy completes a session that was taken over from older data', async () => {
     const nats = await startServers()
     const a = await join(nats, 'a')
@@ -207,14 +200,10 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('repair, with %s', { ti
     await publishAll(a, numbers(100))
     await b.hub.stop()
     await settled(a, 1)
-    const replicas = async () => {
-      const streams = await (await managerOf(nats)).streams.list().next()
-      return streams.map(({ cluster }) => 1 + cluster.replicas.filter(({ current }) => current).length)
-    }
     for (const server of nats.servers) {
       await server.kill()
       await server.start()
-      await eventually(async () => expect(await replicas()).toEqual([3, 3, 3, 3]), REJOIN_MS)
+      await expectThreeReplicas(nats)
     }
     await eventually(() => expect(a.hub.cluster.cutOff).toBeUndefined(), REJOIN_MS)
     await a.hub.stop()
@@ -226,6 +215,6 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('repair, with %s', { ti
     await wipe(nats)
     await eventually(() => expect(joinings(c)).toBe(2), REJOIN_MS)
     await expectBacklog(c, numbers(100))
-    await eventually(async () => expect(await replicas()).toEqual([3, 3, 3, 3]), REJOIN_MS)
+    await expectThreeReplicas(nats)
   })
 })

@@ -26,12 +26,14 @@ export async function startNats(count = 1, extraArgs = [], program = NATS_SERVER
   const servers = ports.slice(0, count).map((port, index) => {
     const store = join(folder, `n${index}`)
     const args = ['-js', '-a', host, '-p', `${port}`, '-n', `n${index}`, '-sd', store]
-    if (count > 1) args.push('--cluster_name', 'test', '--cluster', routes[index], '--routes', routes.join(','))
+    const clusterArgs =
+      count > 1 ? ['--cluster_name', 'test', '--cluster', routes[index], '--routes', routes.join(',')] : []
     const server = {
       url: `nats://${host}:${port}`,
       store,
-      async start() {
-        server.run = startProgram(program, [...args, ...extraArgs])
+      /** `alone`: as a single server, although it is one of several. */
+      async start({ alone = false } = {}) {
+        server.run = startProgram(program, [...args, ...(alone ? [] : clusterArgs), ...extraArgs])
         await eventually(() => expect(server.run.output.stderr).toContain('Server is ready'))
       },
       signal: (signal) => server.run.child.kill(signal),

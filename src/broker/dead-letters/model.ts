@@ -11,7 +11,7 @@ export const DEAD_LETTER_REASONS = {
   'retained-collision': 'the cluster that its broker joined had a retained message on the same topic',
   'bridge-refused': 'the far side of its bridge refused it',
   'bridge-no-rule': 'no rule of its bridge matches it any more',
-  lost: 'acknowledged messages were lost',
+  lost: 'stored data was lost',
 } as const
 
 export type DeadLetterReason = keyof typeof DEAD_LETTER_REASONS

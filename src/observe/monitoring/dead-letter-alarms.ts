@@ -31,7 +31,7 @@ export function updateDeadLetterAlarms({ queues, count }: DeadLetters, alarms: A
   else {
     alarms.raise(LOSS_ALARM, {
       severity: 'critical',
-      title: 'Acknowledged messages were lost',
+      title: 'Stored data was lost',
       summary: andMore(losses.slice(0, MAX_NAMED), losses.length),
       fix: 'Look in the log for the cause. `hubctl dead-letters delete --losses` clears this alarm.',
     })

@@ -20,12 +20,13 @@ export class JetStream {
     return this.streams.has(name)
   }
 
-  replicasOf(name) {
-    return this.streams.get(name)?.replicas
+  streamInfo(name) {
+    return this.hasStream(name) ? { replicas: this.stream(name).replicas, remade: false, clustered: true } : undefined
   }
 
   addStream(settings) {
     if (!this.hasStream(settings.name)) this.streams.set(settings.name, { ...settings, messages: [], lastSeq: 0 })
+    return this.streamInfo(settings.name)
   }
 
   append(subject, data, condition, time) {

@@ -88,8 +88,8 @@ export class NatsConnection {
     this.closed = true
   }
 
-  replicasOf(stream) {
-    return this.request('replicasOf', [stream])
+  streamInfo(stream) {
+    return this.request('streamInfo', [stream])
   }
 
   addStream(settings) {
