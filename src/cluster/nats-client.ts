@@ -169,12 +169,8 @@ export class NatsClient implements Nats {
   }
 }
 
-function infoOf({ config, cluster }: JetStreamInfo): StreamInfo {
-  return {
-    replicas: config.num_replicas,
-    remade: config.description === REMADE,
-    clustered: cluster?.name !== undefined,
-  }
+function infoOf({ config }: JetStreamInfo): StreamInfo {
+  return { replicas: config.num_replicas, remade: config.description === REMADE }
 }
 
 /** The client's parser takes only bare lines that each end in LF. */

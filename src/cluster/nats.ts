@@ -19,10 +19,7 @@ export interface StreamSettings {
   remade: boolean
 }
 
-export interface StreamInfo extends Pick<StreamSettings, 'replicas' | 'remade'> {
-  /** Whether its JetStream is one of several servers. */
-  clustered: boolean
-}
+export type StreamInfo = Pick<StreamSettings, 'replicas' | 'remade'>
 
 export interface Condition {
   /** The sequence number of the subject's last message, or 0 for none. */
@@ -54,6 +51,9 @@ export class Misconfigured extends Error {
 /** A stream cannot have several replicas, because JetStream runs on one server alone. */
 export class NotClustered extends Misconfigured {}
 
+/** There is a stream with that name, and other settings. */
+export class StreamExists extends Error {}
+
 export class LoginRefused extends Error {}
 
 /**
@@ -76,6 +76,7 @@ export interface Nats {
   /** Nothing, if there is no such stream. */
   streamInfo(stream: string): Promise<StreamInfo | undefined>
   addStream(settings: StreamSettings): Promise<StreamInfo>
+  /** A single server takes any number, and then cannot load the stream when it restarts. */
   setReplicas(stream: string, replicas: number): Promise<StreamInfo>
   deleteStream(stream: string): Promise<void>
   /** For doctor. */

@@ -1,5 +1,5 @@
 import type { Bus, Stream } from './bus.js'
-import { NotClustered, type StreamInfo } from './nats.js'
+import { NotClustered, StreamExists, type StreamInfo } from './nats.js'
 
 const DEFAULT_REPLICAS = 3
 
@@ -26,20 +26,30 @@ export async function setUpStream(
   const { nats } = bus
   const name = bus.streamName(stream)
   const wanted = configured ?? DEFAULT_REPLICAS
-  const create = (remade: boolean): Promise<StreamInfo> => {
-    const settings = { name, subjects: bus.subject(stream, '>'), lastOnly: stream !== 'stores', remade }
-    // Only JetStream can say whether it is clustered: a single server that is a leaf node names a cluster too.
-    return nats.addStream({ ...settings, replicas: wanted }).catch((error: unknown) => {
+  const add = (replicas: number, remade = false): Promise<StreamInfo> =>
+    nats.addStream({ name, subjects: bus.subject(stream, '>'), lastOnly: stream !== 'stores', replicas, remade })
+  const create = (remade: boolean): Promise<StreamInfo> =>
+    add(wanted, remade).catch((error: unknown) => {
       if (!(error instanceof NotClustered) || configured !== undefined) throw error
-      return nats.addStream({ ...settings, replicas: 1 })
+      return add(1, remade)
     })
-  }
+  // Only JetStream's refusal says whether it is clustered: a single server that is a leaf node names a cluster too.
+  const isStandalone = (): Promise<boolean> =>
+    add(DEFAULT_REPLICAS, wasStandalone).then(
+      () => false,
+      (error: unknown) => {
+        if (error instanceof NotClustered || error instanceof StreamExists) return error instanceof NotClustered
+        throw error
+      },
+    )
+
   let info = (await nats.streamInfo(name)) ?? (await create(false))
   if (wasStandalone && info.replicas > 1 && !info.remade) {
     await nats.deleteStream(name)
     info = await create(true)
   }
+  const standalone = info.replicas === 1 && (await isStandalone())
   // With too few servers it goes on as it is, which doctor reports.
-  if (info.clustered && info.replicas < wanted) info = await nats.setReplicas(name, wanted).catch(() => info)
-  return { replicas: info.replicas, standalone: !info.clustered }
+  if (!standalone && info.replicas < wanted) info = await nats.setReplicas(name, wanted).catch(() => info)
+  return { replicas: info.replicas, standalone }
 }

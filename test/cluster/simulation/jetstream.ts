@@ -21,7 +21,7 @@ export class JetStream {
   }
 
   streamInfo(name) {
-    return this.hasStream(name) ? { replicas: this.stream(name).replicas, remade: false, clustered: true } : undefined
+    return this.hasStream(name) ? { replicas: this.stream(name).replicas, remade: false } : undefined
   }
 
   addStream(settings) {
