@@ -32,7 +32,7 @@ import { warnOfCutOff, warnOfMissingStores, warnOfNamesake } from './warnings.js
 /** How long `start` waits to have joined. After that the node serves what it can, and joins when it can. */
 const START_PATIENCE_MS = 15_000
 const LEAVE_PATIENCE_MS = 2000
-const STREAM_CHECK_BEATS = 60
+const STREAM_CHECK_BEATS = 10
 /** A node that is cut off gives up its term once it has this much to tell another, because the next term starts with nothing. */
 const STRANDED_BYTES = 32 * 1024 * 1024
 const REPLACED = 'another node has taken this one over, or NATS has lost data'

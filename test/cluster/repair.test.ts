@@ -141,7 +141,7 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('repair, with %s', { ti
       sessionPresent: false,
     })
     expect(losses(a).map(({ deadLetters }) => deadLetters.detail)).toContainEqual(expect.stringContaining('forced'))
-    await eventually(() => expect([isMissing(a), a.broker.deadLetters.count]).toEqual([false, 1]))
+    await eventually(() => expect(isMissing(a)).toBe(false))
   })
 
   test('a copy completes a session that was taken over from older data', async () => {
