@@ -123,7 +123,7 @@ export class Bus {
         if (!(error instanceof WrongSequence)) throw error
         const last = await this.last(stream, key, signal)
         // A new leader may refuse before it has caught up with its own log.
-        if (last?.seq === expected) throw error
+        if ((last?.seq ?? 0) === expected) throw error
         if (last !== null && last.seq < expected && ++fromThePast < ANSWERS_FROM_THE_PAST) throw error
         return last?.writeId === writeId ? last.seq : undefined
       }

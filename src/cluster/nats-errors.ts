@@ -7,6 +7,8 @@ const NAME_IN_USE = 10_058
 const NOT_CLUSTERED = 10_074
 /** For JetStream's codes of refusals that last. */
 const REMEDIES: Record<number, string> = {
+  10005:
+    'Run as many NATS servers as there are replicas. If they all run, restart the one that `nats server report jetstream` leaves out.',
   10027: 'Let the NATS account have four more streams.',
   10039: 'Enable JetStream for the NATS account.',
   10065: 'Another stream takes subjects under `hubctl.`. Change that stream, or use another NATS account.',
