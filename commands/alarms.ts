@@ -4,11 +4,11 @@ import { BrokerCommand, clusterFlag } from '../src/ui/broker-command.js'
 import { renderAlarms } from '../src/ui/operate.js'
 
 export default class Alarms extends BrokerCommand {
-  static override summary = 'Show the alarms that are up'
+  static override summary = 'Show the active alarms'
   static override description = 'An alarm warns of a limit before it is reached, and clears by itself.'
   static override examples = ['<%= config.bin %> alarms', '<%= config.bin %> alarms --all --json']
   static override flags = {
-    all: Flags.boolean({ summary: 'Also show the last ones that cleared' }),
+    all: Flags.boolean({ summary: 'Also show recently cleared alarms' }),
     cluster: clusterFlag,
   }
 

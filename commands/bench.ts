@@ -21,7 +21,7 @@ const count = Flags.custom<number, { min?: number; max: number }>({
 export default class Bench extends ClientCommand {
   static override summary = 'Measure any broker, and check every delivery'
   static override description =
-    'It exits 1 if a message is lost, repeated, out of order or changed. Latency is from publish to arrival under that load; --window 1 gives that of an idle broker.'
+    'It exits 1 if a message is lost, repeated, out of order or changed. Latency is from publish to arrival under that load; --window 1 measures an idle broker.'
   static override examples = [
     '<%= config.bin %> bench',
     '<%= config.bin %> bench --load fan-out --clients 50 --qos 1 --persistent',
@@ -32,12 +32,15 @@ export default class Bench extends ClientCommand {
   static override flags = {
     load: Flags.option({ options: SHAPES, default: 'pairs' as const, summary: 'The shape of the load' })(),
     clients: count({ max: 1e6, summary: 'Pairs, publishers or subscribers (default: 8), or connections (1000)' }),
-    messages: count({ max: 2e9, summary: 'From all publishers (default: enough for a million deliveries, or 4 GiB)' }),
-    qos: qosFlag({ default: 0, summary: 'Of publishers and subscribers' }),
+    messages: count({
+      max: 2e9,
+      summary: 'Messages from all publishers together (default: enough for a million deliveries, or 4 GiB)',
+    }),
+    qos: qosFlag({ default: 0, summary: 'The QoS of publishers and subscribers' }),
     size: count({ min: STAMP_BYTES, max: 255 * MIB, default: 64, summary: 'Bytes of payload' }),
     window: count({
       max: 1e6,
-      summary: "One publisher's messages under way (default: 500), or connections opening (50)",
+      summary: 'Messages in flight per publisher (default: 500), or connections opening at once (50)',
     }),
     batch: count({ max: 1e6, default: 100, summary: 'Messages in one write' }),
     topics: count({ max: 1e6, default: 1, summary: 'Topics for each publisher' }),
@@ -46,7 +49,7 @@ export default class Bench extends ClientCommand {
     'sub-url': Flags.string({ helpValue: 'URL', summary: 'Subscribe here: another node, or across a bridge' }),
     'sub-prefix': Flags.string({
       helpValue: 'TOPIC',
-      summary: 'What a bridge or route makes of --prefix',
+      summary: 'The prefix after a bridge or route has rewritten --prefix',
       dependsOn: ['prefix'],
     }),
     pid: count({ max: 2 ** 31, summary: "The broker's process, to report its CPU time (Linux)" }),

@@ -9,7 +9,7 @@ import { renderDiagnostics } from '../src/ui/diagnostics.js'
 export default class Init extends HubCommand {
   static override summary = "Write a first config, or make one from Mosquitto's"
   static override description =
-    'It never overwrites a file. From Mosquitto it takes the listeners, the password file and the ACL file, grants no more than they did, and lists what it left behind.'
+    'It never overwrites a file. From Mosquitto it takes the listeners, the password file and the ACL file, grants no more than they did, and lists what it could not import.'
   static override examples = [
     '<%= config.bin %> <%= command.id %>',
     '<%= config.bin %> <%= command.id %> --from-mosquitto /etc/mosquitto/mosquitto.conf',
@@ -31,8 +31,10 @@ export default class Init extends HubCommand {
     const result = diagnoseConfig(file)
     if (flags.json) return this.printJson({ ...result, notCarried: findings })
     const diagnostics = [...findings, ...result.diagnostics]
-    if (diagnostics.length > 0) this.tell(`${renderDiagnostics(diagnostics)}\n`)
+    if (diagnostics.length > 0) this.printStatus(`${renderDiagnostics(diagnostics)}\n`)
     this.print(`Wrote ${printable(file)}`)
-    this.tell(`${result.valid ? 'Next' : 'Fix the errors above, then'}: hubctl serve --config ${printable(file)}`)
+    this.printStatus(
+      `${result.valid ? 'Next' : 'Fix the errors above, then'}: hubctl serve --config ${printable(file)}`,
+    )
   }
 }

@@ -1,11 +1,11 @@
 import { Args, Flags } from '@oclif/core'
 import { UserError } from '../src/text/user-error.js'
 import { BrokerCommand } from '../src/ui/broker-command.js'
-import { renderFigures } from '../src/ui/operate.js'
+import { renderMetrics } from '../src/ui/operate.js'
 
 export default class Metrics extends BrokerCommand {
   static override summary = "Show the broker's stats and metrics"
-  static override description = 'A stat is a level now. A metric counts since the broker started.'
+  static override description = 'A stat is a current value. A metric is a counter since the broker started.'
   static override examples = [
     '<%= config.bin %> metrics',
     '<%= config.bin %> metrics drops',
@@ -20,7 +20,7 @@ export default class Metrics extends BrokerCommand {
   async run(): Promise<void> {
     const { args, flags } = await this.parse(Metrics)
     const { text = '' } = args
-    if (flags.prometheus && text !== '') this.error('--prometheus prints every figure, so it takes no TEXT')
+    if (flags.prometheus && text !== '') this.error('--prometheus prints everything, so it takes no TEXT')
     const api = await this.connect(flags)
     if (flags.prometheus) return this.print((await api.call('prometheus', {})).trimEnd())
     const { stats, metrics } = await api.call('metrics', {})
@@ -29,6 +29,6 @@ export default class Metrics extends BrokerCommand {
     const shown = { stats: chosen(stats), metrics: chosen(metrics) }
     if (Object.keys({ ...shown.stats, ...shown.metrics }).length === 0)
       throw new UserError(`No stat or metric has "${text}" in its name`, 'hubctl metrics shows them all.')
-    this.report(flags, shown, renderFigures)
+    this.report(flags, shown, renderMetrics)
   }
 }

@@ -29,8 +29,11 @@ export default class Pub extends ClientCommand {
   static override flags = {
     file: Flags.string({ char: 'f', helpValue: 'FILE', summary: 'Take the payload from this file' }),
     lines: Flags.boolean({ char: 'l', summary: 'A message for each line that is not empty' }),
-    qos: qosFlag({ default: 1, summary: 'At 0 there is no answer' }),
-    retain: Flags.boolean({ char: 'r', summary: 'Keep it for later subscribers; an empty one deletes what is kept' }),
+    qos: qosFlag({ default: 1, summary: 'The QoS. At 0 the broker sends no acknowledgement' }),
+    retain: Flags.boolean({
+      char: 'r',
+      summary: 'Retain it for later subscribers; an empty payload deletes the retained message',
+    }),
     'client-id': clientIdFlag,
     json: Flags.boolean({ summary: 'Print the counts as JSON' }),
     property: Flags.string({
@@ -70,7 +73,7 @@ export default class Pub extends ClientCommand {
       const fed = await feed.finish()
       if (flags.json) this.printJson(fed)
       else if (fed.unheard > 0 && fed.unheard === fed.published && !retain)
-        this.tell('Published, but it reached no subscriber.')
+        this.printStatus('Published, but it reached no subscriber.')
       throwIfRefused(fed)
     } finally {
       await link.close()

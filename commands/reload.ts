@@ -18,13 +18,13 @@ export default class Reload extends BrokerCommand {
     const api = await this.connect(flags)
     try {
       const result = await api.call('reload', {})
-      if (!flags.json && result.diagnostics.length > 0) this.tell(renderDiagnostics(result.diagnostics))
+      if (!flags.json && result.diagnostics.length > 0) this.printStatus(renderDiagnostics(result.diagnostics))
       this.report(flags, { reloaded: true, ...result }, renderReload)
     } catch (error) {
       const diagnostics = error instanceof ApiError && error.diagnostics
       if (!diagnostics) throw error
       if (flags.json) this.printJson({ reloaded: false, diagnostics })
-      else this.tell(`${renderDiagnostics(diagnostics)}\n`)
+      else this.printStatus(`${renderDiagnostics(diagnostics)}\n`)
       throw new UserError(`Not reloaded (${countDiagnostics(diagnostics)}); the running config stays`)
     }
   }

@@ -5,7 +5,7 @@ import { Link } from '../src/client/link.js'
 import type { Target } from '../src/client/target.js'
 import { UserError } from '../src/text/user-error.js'
 import { ClientCommand, clientIdFlag } from '../src/ui/client-command.js'
-import { surveyNotes, throwIfRefused } from '../src/ui/client-text.js'
+import { recordingNotes, throwIfRefused } from '../src/ui/client-text.js'
 import { plural } from '../src/ui/format.js'
 import { withProgress } from '../src/ui/progress.js'
 import { OPTIONAL, Recording } from '../src/ui/recording.js'
@@ -45,12 +45,12 @@ export default class Replay extends ClientCommand {
     if (flags['dry-run'] || (await isRereadable(args.file))) await recording.check()
     const target = flags['dry-run'] ? undefined : await this.target(flags)
     const fed = target && (await this.play(recording, speed, target, flags['client-id']))
-    const { survey } = recording
-    for (const note of surveyNotes(survey, (target?.version ?? 5) === 5)) this.tell(note)
-    if (survey.messages === 0)
+    const { stats } = recording
+    for (const note of recordingNotes(stats, (target?.version ?? 5) === 5)) this.printStatus(note)
+    if (stats.messages === 0)
       throw new UserError('It holds no message to publish', 'Record one with `hubctl trace --json`.')
-    if (flags.json) this.printJson({ ...survey, ...fed })
-    else this.print(`${fed ? 'Published' : 'Would publish'} ${plural(fed?.published ?? survey.messages, 'message')}`)
+    if (flags.json) this.printJson({ ...stats, ...fed })
+    else this.print(`${fed ? 'Published' : 'Would publish'} ${plural(fed?.published ?? stats.messages, 'message')}`)
     if (fed) throwIfRefused(fed)
   }
 
@@ -62,7 +62,7 @@ export default class Replay extends ClientCommand {
       return await feed.finish()
     } catch (error) {
       await feed.finish().catch(() => {})
-      this.tell(`Stopped after ${plural(feed.tally.published, 'message')}.`)
+      this.printStatus(`Stopped after ${plural(feed.tally.published, 'message')}.`)
       throw error
     } finally {
       await link.close()

@@ -37,7 +37,7 @@ export default class Serve extends HubCommand {
     for (const url of flags.listen ?? []) checkUsage(() => parseListener(url), '--listen')
     const overrides = { listen: flags.listen }
     const { config, diagnostics } = loadConfig(findConfigFile(flags.config), overrides)
-    if (diagnostics.length > 0) this.tell(renderDiagnostics(diagnostics))
+    if (diagnostics.length > 0) this.printStatus(renderDiagnostics(diagnostics))
     const hub = await Hub.start(config, { overrides }).catch((error: unknown) => {
       // A plugin's leftover timer or socket must not keep a process that failed to start.
       setTimeout(() => process.exit(), 500).unref()
@@ -45,7 +45,7 @@ export default class Serve extends HubCommand {
     })
     const stopped = signals.run(hub, flags.ui ? startServeUi(hub) : undefined)
     const urls = hub.listeners.list().map(({ url }) => url)
-    this.tell(renderBanner(config, urls, this.config.version))
+    this.printStatus(renderBanner(config, urls, this.config.version))
     await stopped
   }
 }

@@ -12,7 +12,7 @@ import { durationFlag } from '../src/ui/duration-flag.js'
 import { messageJson, messageText } from '../src/ui/sub-text.js'
 
 export default class Sub extends ClientCommand {
-  static override summary = 'Subscribe and print what comes, from this broker or any other'
+  static override summary = 'Subscribe and print the messages, from this broker or any other'
   static override description = 'One line a message: text is escaped, and other bytes are shown in hex.'
   static override examples = [
     "<%= config.bin %> sub 'plant/#'",
@@ -58,7 +58,9 @@ export default class Sub extends ClientCommand {
       await link.subscribe(filters, lowerQos(flags.qos, (link.limits.maximumQoS ?? 2) as QoS))
       subscribed = true
       if (shown === count) return
-      this.tell(chalkStderr.dim(printable(`Subscribed to ${filters.join(' ')} on ${target.shown}. Ctrl-C stops.`)))
+      this.printStatus(
+        chalkStderr.dim(printable(`Subscribed to ${filters.join(' ')} on ${target.shown}. Ctrl-C stops.`)),
+      )
       const interruption = this.interruption()
       interruption.addEventListener('abort', () => link.close())
       if (timeout !== undefined) setTimeout(() => link.close(), Math.min(timeout, LONGEST_TIMER_MS)).unref()
@@ -83,7 +85,7 @@ function rendererOf({
 }): (message: Message) => Buffer {
   if (!raw) return (message) => Buffer.from(`${json ? messageJson(message) : messageText(message)}\n`)
   if (process.stdout.isTTY) return ({ payload }) => Buffer.from(`${printable(payload.toString())}\n`)
-  // One payload alone can then be saved as a file.
+  // With no separator, a single payload can be saved as a file.
   const separator = Buffer.from(count === 1 ? '' : '\n')
   return ({ payload }) => Buffer.concat([payload, separator])
 }

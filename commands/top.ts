@@ -1,6 +1,6 @@
 import { findBroker } from '../src/api/discovery.js'
 import { BrokerCommand, clusterFlag } from '../src/ui/broker-command.js'
-import { type Finder, Link } from '../src/ui/top/link.js'
+import { BrokerConnection, type BrokerFinder } from '../src/ui/top/link.js'
 import { renderSnapshot, takeSnapshot } from '../src/ui/top/snapshot.js'
 import { hasTerminal, runTop } from '../src/ui/top/top.js'
 
@@ -19,9 +19,10 @@ export default class Top extends BrokerCommand {
     const { flags } = await this.parse(Top)
     const api = await this.connect(flags)
     if (flags.json || !hasTerminal()) return this.report(flags, await takeSnapshot(api, flags.cluster), renderSnapshot)
-    const find: Finder = ({ configFile }) => findBroker(flags.node ? flags : { hub: flags.hub, config: configFile })
-    await runTop(await Link.open(api, find, flags.cluster))
-    // A question to a broker that does not answer must not keep the prompt waiting.
+    const find: BrokerFinder = ({ configFile }) =>
+      findBroker(flags.node ? flags : { hub: flags.hub, config: configFile })
+    await runTop(await BrokerConnection.open(api, find, flags.cluster))
+    // Exits at once, because a pending request to an unresponsive broker would keep the process alive.
     process.exit()
   }
 }

@@ -13,7 +13,7 @@ import { checkUsage } from '../src/ui/usage.js'
 export default class Trace extends BrokerCommand {
   static override summary = 'Show what happens to each message, live'
   static override description =
-    "Each message is a tree: its sender, the permit that decided, each route's copy, and each recipient with what became of it there. It shows if any of its hops matches a filter. A trace is no subscriber, and skips rather than slow the broker. In a cluster it follows messages across all nodes."
+    "Each message is a tree: its sender, the permit that decided, each route's copy, and the outcome for each recipient. A message is shown if any of its hops matches a filter. A trace is not a subscriber, and skips events rather than slowing the broker. In a cluster it follows messages across all nodes."
   static override examples = [
     "<%= config.bin %> trace 'plant/#'",
     '<%= config.bin %> trace --problems --since 10m',
@@ -28,7 +28,7 @@ export default class Trace extends BrokerCommand {
   static override flags = {
     client: Flags.string({ helpValue: 'ID', summary: 'Only what this client sends or is sent' }),
     user: Flags.string({ helpValue: 'NAME', summary: 'Only what this user sends or is sent' }),
-    problems: Flags.boolean({ summary: 'Only what is refused, dropped, unwanted or cut off' }),
+    problems: Flags.boolean({ summary: 'Only what is refused, dropped, unmatched or disconnected' }),
     packets: Flags.boolean({ summary: 'Also every packet, both ways, with credentials hidden' }),
     where: Flags.string({ helpValue: 'EXPR', summary: "Only JSON payloads for which this holds, such as 'temp > 30'" }),
     since: durationFlag({ summary: "Start this far back, from the history and each topic's last message" }),
@@ -52,7 +52,7 @@ export default class Trace extends BrokerCommand {
     for await (const lines of api.batches('trace', options, stop.signal)) {
       const [first] = lines
       if (first.type === 'attached' && !flags.json) {
-        this.tell(
+        this.printStatus(
           chalkStderr.dim(
             printable(`Tracing ${[...argv, 'on', first.nodes?.join(', ') ?? first.node].join(' ')}. Ctrl-C stops.`),
           ),

@@ -15,7 +15,7 @@ export default class Trie extends BrokerCommand {
     branch: Args.string({ description: 'Only the filters that begin with these levels', ignoreStdin: true }),
   }
   static override flags = {
-    depth: Flags.integer({ min: 1, helpValue: 'N', summary: 'Show so many levels' }),
+    depth: Flags.integer({ min: 1, helpValue: 'N', summary: 'Show at most N levels' }),
     match: Flags.string({ helpValue: 'TOPIC', summary: 'Only the branches that this topic matches' }),
     all: Flags.boolean({ summary: `Show more than ${BREADTH} children and subscribers of a node` }),
   }
@@ -25,7 +25,8 @@ export default class Trie extends BrokerCommand {
     const api = await this.connect(flags)
     const breadth = flags.all || flags.json || flags.match !== undefined ? undefined : BREADTH
     const lines = await api.all('trie.walk', { under: args.branch, depth: flags.depth, topic: flags.match, breadth })
-    if (lines.length === 0 && !flags.json) this.tell(flags.match ? 'No filter matches.' : 'No subscriptions or routes.')
+    if (lines.length === 0 && !flags.json)
+      this.printStatus(flags.match ? 'No filter matches.' : 'No subscriptions or routes.')
     else this.report(flags, lines, renderTrie)
   }
 }

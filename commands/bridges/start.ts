@@ -3,7 +3,7 @@ import { BrokerCommand } from '../../src/ui/broker-command.js'
 
 export default class BridgesStart extends BrokerCommand {
   static override summary = 'Start a stopped bridge'
-  static override description = 'One that is down tries again at once. Follow it with bridges list.'
+  static override description = 'A bridge that is down reconnects at once. `bridges list` shows its state.'
   static override examples = ['<%= config.bin %> <%= command.id %> cloud']
   static override args = { name: Args.string({ description: 'The bridge', required: true, ignoreStdin: true }) }
 

@@ -3,7 +3,7 @@ import { BrokerCommand } from '../../src/ui/broker-command.js'
 
 export default class BridgesStop extends BrokerCommand {
   static override summary = "Close a bridge's link"
-  static override description = 'Its messages go on queueing, until bridges start or until the broker restarts.'
+  static override description = 'Its messages keep queueing until `bridges start`, or until the broker restarts.'
   static override examples = ['<%= config.bin %> <%= command.id %> cloud']
   static override args = { name: Args.string({ description: 'The bridge', required: true, ignoreStdin: true }) }
 

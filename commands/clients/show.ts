@@ -3,8 +3,8 @@ import { BrokerCommand } from '../../src/ui/broker-command.js'
 import { renderSession } from '../../src/ui/views/session.js'
 
 export default class ClientsShow extends BrokerCommand {
-  static override summary = 'Show one client: its link, subscriptions, window, queue and last disconnect'
-  static override description = 'If it is not connected, this says how it left, and exits 1.'
+  static override summary = 'Show one client: its connection, subscriptions, window, queue and last disconnect'
+  static override description = 'If it is not connected, this says how it last disconnected, and exits 1.'
   static override examples = [
     '<%= config.bin %> <%= command.id %> sensor-1',
     '<%= config.bin %> <%= command.id %> sensor-1 --json',

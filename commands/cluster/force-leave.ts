@@ -3,11 +3,11 @@ import { printable } from '../../src/text/printable.js'
 import { BrokerCommand } from '../../src/ui/broker-command.js'
 
 export default class ClusterForceLeave extends BrokerCommand {
-  static override summary = "Take over a node's sessions now, without waiting for it to fall silent"
+  static override summary = "Take over a node's sessions now, without waiting for its heartbeats to time out"
   static override description =
     'Nothing is lost. If the node is still running, it disconnects its clients and joins again, empty: stop it to keep it out.'
   static override examples = ['<%= config.bin %> <%= command.id %> edge-2']
-  static override args = { node: Args.string({ required: true, description: 'Its name or id' }) }
+  static override args = { node: Args.string({ required: true, description: "The node's name or id" }) }
 
   async run(): Promise<void> {
     const { args, flags } = await this.parse(ClusterForceLeave)

@@ -1,6 +1,6 @@
 import { leave, localNodeFlags } from '../../src/ui/cluster-membership.js'
 import { HubCommand } from '../../src/ui/command.js'
-import { renderLeft } from '../../src/ui/views/cluster.js'
+import { renderLeaveResult } from '../../src/ui/views/cluster.js'
 
 export default class ClusterLeave extends HubCommand {
   static override summary = 'Take a node on this machine out of its cluster for good, and stop it'
@@ -14,6 +14,6 @@ export default class ClusterLeave extends HubCommand {
     const { flags } = await this.parse(ClusterLeave)
     const left = await leave(flags)
     if (flags.json) this.printJson(left)
-    else this.print(renderLeft(left))
+    else this.print(renderLeaveResult(left))
   }
 }

@@ -6,7 +6,7 @@ import { clientFlag, exportedLetter } from '../../src/ui/views/dead-letters.js'
 export default class DeadLettersExport extends BrokerCommand {
   static override summary = 'Print dead letters as JSON lines, which replay reads'
   static override description =
-    'Payloads are kept byte for byte. A message that was owed to several clients has a line for each. The letters stay.'
+    'Payloads are kept byte for byte. A message for several clients has a line for each. Nothing is deleted.'
   static override examples = [
     '<%= config.bin %> <%= command.id %> > letters.jsonl',
     '<%= config.bin %> <%= command.id %> --client gateway-7 | <%= config.bin %> replay -',
@@ -21,6 +21,6 @@ export default class DeadLettersExport extends BrokerCommand {
       await this.write(rows.map((row) => `${jsonLine(exportedLetter(row))}\n`).join(''))
       count += rows.length
     }
-    this.tell(`Exported ${plural(count, 'dead letter')}`)
+    this.printStatus(`Exported ${plural(count, 'dead letter')}`)
   }
 }

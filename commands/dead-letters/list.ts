@@ -3,7 +3,7 @@ import { ListCommand } from '../../src/ui/list-command.js'
 import { clientFlag, DEAD_LETTER_COLUMNS, describeGroup } from '../../src/ui/views/dead-letters.js'
 
 const TABLE_ROWS = 100
-const GROUPS_TOLD = 20
+const MAX_GROUPS_SHOWN = 20
 
 export default class DeadLettersList extends ListCommand {
   static override summary = 'List the acknowledged messages that could not be delivered, and why'
@@ -18,7 +18,7 @@ export default class DeadLettersList extends ListCommand {
     limit: Flags.integer({
       min: 1,
       helpValue: 'N',
-      summary: `Only the first so many (default: ${TABLE_ROWS}; with --json, all)`,
+      summary: `Only the first N (default: ${TABLE_ROWS}; with --json, all)`,
     }),
   }
 
@@ -34,9 +34,9 @@ export default class DeadLettersList extends ListCommand {
     )
     if (json) return
     const { groups } = await api.call('dead-letters.summary', { client })
-    for (const group of groups.slice(0, GROUPS_TOLD)) this.tell(describeGroup(group))
-    if (groups.length > GROUPS_TOLD) this.tell(`… and ${groups.length - GROUPS_TOLD} more groups`)
+    for (const group of groups.slice(0, MAX_GROUPS_SHOWN)) this.printStatus(describeGroup(group))
+    if (groups.length > MAX_GROUPS_SHOWN) this.printStatus(`… and ${groups.length - MAX_GROUPS_SHOWN} more groups`)
     if (groups.reduce((total, { count }) => total + count, 0) > Number(limit))
-      this.tell(`Only the first ${limit} are shown. See --client, --limit and --json.`)
+      this.printStatus(`Only the first ${limit} are shown. See --client, --limit and --json.`)
   }
 }

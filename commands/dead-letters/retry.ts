@@ -2,10 +2,10 @@ import { BrokerCommand } from '../../src/ui/broker-command.js'
 import { clientFlag, renderRetry } from '../../src/ui/views/dead-letters.js'
 
 export default class DeadLettersRetry extends BrokerCommand {
-  static override summary = 'Give dead letters back to the sessions that they were owed to'
+  static override summary = 'Requeue dead letters for the sessions that they were addressed to'
   static override description =
-    "They join the session's queue in order, if it has the same user and today's permits allow them. " +
-    'A session that has ended is brought back. It exits 1 if any letters stay, and says why.'
+    "They join the session's queue in order, if it has the same user and the current permits allow them. " +
+    'A session that has ended is brought back. It exits 1 if any dead letters remain, and says why.'
   static override examples = [
     '<%= config.bin %> <%= command.id %>',
     '<%= config.bin %> <%= command.id %> --client gateway-7',

@@ -4,7 +4,7 @@ import { BrokerCommand } from '../../src/ui/broker-command.js'
 
 export default class ListenersStop extends BrokerCommand {
   static override summary = "Close a listener's port and disconnect its clients"
-  static override description = 'It stays closed until listeners restart, or until the broker restarts.'
+  static override description = 'It stays closed until `listeners restart`, or until the broker restarts.'
   static override examples = [
     '<%= config.bin %> <%= command.id %> tcp://0.0.0.0:1883',
     '<%= config.bin %> <%= command.id %> 1883',

@@ -5,12 +5,12 @@ import { BrokerCommand } from '../../src/ui/broker-command.js'
 import { confirm } from '../../src/ui/confirm.js'
 import { plural } from '../../src/ui/format.js'
 import { renderTable } from '../../src/ui/table.js'
-import { RETAINED_COLUMNS, renderDoomed } from '../../src/ui/views/messages.js'
+import { RETAINED_COLUMNS, renderDeletionPreview } from '../../src/ui/views/messages.js'
 
 export default class RetainedDelete extends BrokerCommand {
   static override summary = 'Delete the retained messages that a filter matches'
   static override description =
-    'With a wildcard it shows what will go, and asks. Subscribers are sent nothing. It exits 1 if nothing matches.'
+    'With a wildcard it lists the matches and asks first. Subscribers are sent nothing. It exits 1 if nothing matches.'
   static override examples = [
     '<%= config.bin %> <%= command.id %> cmnd/relay',
     "<%= config.bin %> <%= command.id %> 'cmnd/#' --dry-run",
@@ -21,7 +21,7 @@ export default class RetainedDelete extends BrokerCommand {
   }
   static override flags = {
     yes: Flags.boolean({ char: 'y', summary: 'Do not ask' }),
-    'dry-run': Flags.boolean({ summary: 'Only list what would go' }),
+    'dry-run': Flags.boolean({ summary: 'Only list what would be deleted' }),
   }
 
   async run(): Promise<void> {
@@ -30,16 +30,16 @@ export default class RetainedDelete extends BrokerCommand {
     const { filter } = args
     let upTo: string | undefined
     if (flags['dry-run'] || (/[+#]/.test(filter) && !flags.yes)) {
-      const doomed = await api.all('retained.list', { filter })
-      if (doomed.length === 0) return this.finish(flags, filter, { deleted: 0, spared: 0 })
+      const matches = await api.all('retained.list', { filter })
+      if (matches.length === 0) return this.finish(flags, filter, { deleted: 0, spared: 0 })
       if (flags['dry-run']) {
-        this.report(flags, doomed, () => renderTable(doomed, RETAINED_COLUMNS))
-        return this.tell(`${plural(doomed.length, 'retained message')} would be deleted.`)
+        this.report(flags, matches, () => renderTable(matches, RETAINED_COLUMNS))
+        return this.printStatus(`${plural(matches.length, 'retained message')} would be deleted.`)
       }
-      this.tell(renderDoomed(doomed))
-      await confirm(`Delete ${plural(doomed.length, 'retained message')}?`, 'Nothing was deleted')
-      // What is written while the user reads was not on the list, so it stays.
-      upTo = String(doomed.reduce((newest, { id }) => Math.max(newest, Number(id)), 0))
+      this.printStatus(renderDeletionPreview(matches))
+      await confirm(`Delete ${plural(matches.length, 'retained message')}?`, 'Nothing was deleted')
+      // Messages retained while the user reads the list were not on it, so they are kept.
+      upTo = String(matches.reduce((newest, { id }) => Math.max(newest, Number(id)), 0))
     }
     this.finish(flags, filter, await api.call('retained.delete', { filter, upTo }))
   }
@@ -51,7 +51,7 @@ export default class RetainedDelete extends BrokerCommand {
   ): void {
     if (flags.json) this.printJson(flags['dry-run'] ? [] : result)
     else if (result.deleted > 0) this.print(`Deleted ${plural(result.deleted, 'retained message')}`)
-    if (result.spared > 0) this.tell(`Kept ${plural(result.spared, 'message')} written after the list was made.`)
+    if (result.spared > 0) this.printStatus(`Kept ${plural(result.spared, 'message')} written after the list was made.`)
     else if (result.deleted === 0) throw new UserError(`No retained message matches ${filter}`)
   }
 }

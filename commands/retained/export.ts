@@ -29,6 +29,6 @@ export default class RetainedExport extends BrokerCommand {
       ? exportToFile(api, args.filter, flags.output)
       : exportRetained(api, args.filter, write))
     if (flags.json && flags.output) this.printJson({ exported: count })
-    else this.tell(`Exported ${plural(count, 'retained message')}`)
+    else this.printStatus(`Exported ${plural(count, 'retained message')}`)
   }
 }

@@ -7,8 +7,8 @@ import { importRetained } from '../../src/ui/retained-file.js'
 export default class RetainedImport extends BrokerCommand {
   static override summary = 'Store the retained messages of an export'
   static override description =
-    'Each replaces the retained message of its topic. Present subscribers are sent nothing, and no route runs. ' +
-    'A file is checked whole first, and nothing is stored if a line is bad. From a pipe, the lines before it are.'
+    'Each replaces the retained message of its topic. Current subscribers are sent nothing, and no route runs. ' +
+    'A file is checked whole first, and nothing is stored if a line is bad. From a pipe, the lines before the bad one are stored.'
   static override examples = [
     '<%= config.bin %> <%= command.id %> retained.jsonl',
     '<%= config.bin %> <%= command.id %> retained.jsonl --dry-run',
@@ -28,8 +28,8 @@ export default class RetainedImport extends BrokerCommand {
     const dryRun = flags['dry-run']
     if (!dryRun && (await isRereadable(args.file))) await importRetained(api, args.file, true)
     const result = await importRetained(api, args.file, dryRun)
-    if (result.imported + result.expired === 0) this.tell('The file holds no messages.')
-    if (result.expired > 0) this.tell(`Left out ${plural(result.expired, 'message')} that had expired.`)
+    if (result.imported + result.expired === 0) this.printStatus('The file holds no messages.')
+    if (result.expired > 0) this.printStatus(`Left out ${plural(result.expired, 'message')} that had expired.`)
     this.report(
       flags,
       { ...result, dryRun },

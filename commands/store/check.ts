@@ -23,7 +23,7 @@ export default class StoreCheck extends HubCommand {
     if (flags.json) this.printJson(copies.length === 0 ? own : { ...own, ok, copies })
     else this.print([own, ...copies].map(renderCheck).join('\n\n'))
     if (own.ok && (copies.length > 0 || (await membershipOf(dir))))
-      this.tell(
+      this.printStatus(
         "This is a node of a cluster, which has only a part of the cluster's data. See `hubctl doctor --cluster`.",
       )
     if (!ok) process.exitCode = 1

@@ -27,7 +27,7 @@ export default class SubscriptionsAdd extends BrokerCommand {
     const { args, flags } = await this.parse(SubscriptionsAdd)
     const api = await this.connect(flags)
     const added = await api.call('subscriptions.add', { clientId: args.id, filter: args.filter, qos: flags.qos as QoS })
-    if (added.trusted) this.tell("This filter goes beyond the session's permits, which will not apply to it.")
+    if (added.trusted) this.printStatus("This filter goes beyond the session's permits, which will not apply to it.")
     this.report(flags, added, () => printable(`Subscribed ${args.id} to ${args.filter} with QoS ${added.qos}`))
   }
 }

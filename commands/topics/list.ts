@@ -6,7 +6,7 @@ import { TOPIC_COLUMNS } from '../../src/ui/views/messages.js'
 export default class TopicsList extends ListCommand {
   static override summary = 'List recent topics, each with its last publisher, value, count and rate'
   static override description =
-    'The broker remembers up to 32,768 topics, since it started. UNHEARD counts messages that nobody had subscribed to.'
+    'The broker remembers up to 32,768 topics, since it started. UNMATCHED counts messages that nobody had subscribed to.'
   static override examples = [
     '<%= config.bin %> <%= command.id %>',
     "<%= config.bin %> <%= command.id %> 'plant/#'",

@@ -1,7 +1,10 @@
 import type { Broker } from '../broker/broker.js'
 import { Slices } from '../pacing/slices.js'
 
-/** Runs `step` on each item inside the broker's turns, a slice in each, and waits for the disk. A step that returns a promise ends its slice. */
+/**
+ * Runs `step` on each item, one slice per broker turn, and waits for each commit. A step that returns a promise ends
+ * its slice.
+ */
 export async function changeEach<Item>(
   broker: Broker,
   items: Iterator<Item>,

@@ -4,31 +4,31 @@ import { text } from 'node:stream/consumers'
 import { messageOf, UserError } from '../text/user-error.js'
 import { DUAL_STACK } from '../transport/dual-stack.js'
 import type { CallName, InputOf, LineOf, ResultOf, StreamName } from './operations.js'
-import { ApiError, BrokerGone, CALL_PATH, type Failure, JSON_LINES, type Scope } from './protocol.js'
+import { ApiError, BrokerGone, CALL_PATH, type FailureBody, JSON_LINES, type Scope } from './protocol.js'
 
-/** Never dialled. With a host name here, Node would spend 5 ms finding that it is no IPv6 address. */
+/** Never connected to. With a host name here, Node would spend 5 ms checking that it is not an IPv6 address. */
 const SOCKET_URL = 'http://127.0.0.1'
 const CONNECT_TIMEOUT_MS = 10_000
 
 /** A control socket, an HTTP API, or a node of this broker's cluster. */
-export type Address = { socketPath: string } | { url: string; token?: string } | { name: string; dial(): Duplex }
+export type ApiAddress = { socketPath: string } | { url: string; token?: string } | { name: string; dial(): Duplex }
 
 /** Calls a broker's operations by name. Each call has a connection of its own, so there is nothing to close. */
 export class ApiClient {
   constructor(
-    readonly address: Address,
+    readonly address: ApiAddress,
     readonly scope: Scope = {},
   ) {}
 
-  /** Has the broker pass each call on to that node of its cluster. */
+  /** Returns a client whose calls the broker relays to that node of its cluster. */
   at(node: string | undefined): ApiClient {
     return new ApiClient(this.address, { node })
   }
 
-  /** The result. Of a list, one page. */
+  /** Returns the result or, for a list, one page. */
   async call<Name extends CallName>(name: Name, input: InputOf<Name>, signal?: AbortSignal): Promise<ResultOf<Name>> {
     const response = await this.request(name, input, 'application/json', signal)
-    const body = await text(response).catch((error) => this.lost(error, signal))
+    const body = await text(response).catch((error) => this.rethrow(error, signal))
     return response.headers['content-type'] === 'application/json' ? JSON.parse(body) : (body as ResultOf<Name>)
   }
 
@@ -58,7 +58,7 @@ export class ApiClient {
         if (failed) throw errorOf(JSON.parse(failed))
       }
     } catch (error) {
-      if (!signal?.aborted) this.lost(error)
+      if (!signal?.aborted) this.rethrow(error)
     }
   }
 
@@ -80,15 +80,15 @@ export class ApiClient {
     const { request } = await (/^https:/i.test(url) ? import('node:https') : import('node:http'))
     const headers = {
       accept,
-      // Lets the broker refuse a large body without hanging up on it. This side closes the connection.
+      // Keep-alive lets the broker refuse a large body without closing the connection first. This side closes it.
       connection: dial ? 'close' : 'keep-alive',
       'content-type': 'application/json',
       ...(token && { authorization: `Bearer ${Buffer.from(token).toString('latin1')}` }),
     }
-    const way = dial
+    const transport = dial
       ? { createConnection: dial }
       : { socketPath, agent: false, timeout: CONNECT_TIMEOUT_MS, ...DUAL_STACK }
-    const options = { method: 'POST', headers, signal, ...way }
+    const options = { method: 'POST', headers, signal, ...transport }
     const query = Object.entries(this.scope).flatMap(([key, value]) =>
       value ? `${key}=${encodeURIComponent(value)}` : [],
     )
@@ -96,21 +96,21 @@ export class ApiClient {
       const sent = request(`${url.replace(/\/+$/, '')}${CALL_PATH}${name}?${query.join('&')}`, options, resolve)
       sent.on('timeout', () => sent.socket?.connecting && sent.destroy(new Error('no answer')))
       sent.on('error', reject).end(Buffer.from(JSON.stringify(input)))
-    }).catch((error) => this.lost(error, signal))
+    }).catch((error) => this.rethrow(error, signal))
     const type = response.headers['content-type'] ?? ''
     if (response.statusCode === 200 && !type.startsWith('text/html')) return response
-    const body = await text(response).catch((error) => this.lost(error, signal))
+    const body = await text(response).catch((error) => this.rethrow(error, signal))
     if (body.startsWith('{"failure":')) throw errorOf(JSON.parse(body))
     throw new UserError(`${url} is not hubctl's API (HTTP ${response.statusCode})`, 'Give the URL of api.listen.')
   }
 
-  private lost(error: unknown, signal?: AbortSignal): never {
+  private rethrow(error: unknown, signal?: AbortSignal): never {
     signal?.throwIfAborted()
     if (error instanceof UserError) throw error
     if ('socketPath' in this.address) throw new BrokerGone('The broker went away')
     const { code } = error as NodeJS.ErrnoException
     if ('dial' in this.address) {
-      const why = code === 'ECONNRESET' ? 'it stopped or fell silent' : messageOf(error)
+      const why = code === 'ECONNRESET' ? 'it stopped or does not respond' : messageOf(error)
       throw new BrokerGone(`No answer from node ${this.address.name}: ${why}`, 'See `hubctl cluster status`.')
     }
     const fix = /CERT|SIGNATURE/.test(code ?? '')
@@ -120,6 +120,6 @@ export class ApiClient {
   }
 }
 
-function errorOf({ failure: { status, message, fix, diagnostics } }: Failure): UserError {
+function errorOf({ failure: { status, message, fix, diagnostics } }: FailureBody): UserError {
   return status === 503 ? new BrokerGone(message, fix) : new ApiError(status, message, fix, diagnostics)
 }

@@ -19,7 +19,7 @@ export const nodeFacts = operation({
   },
 })
 
-/** Each node's own findings, and what shows only when the nodes are compared. */
+/** Each node's own findings, plus those found by comparing the nodes. */
 export const doctorAcross: Operation['across'] = (_hub, { given, input, signal }) => {
   async function run(hub: Hub): Promise<Finding[]> {
     const [own, facts] = await Promise.all([

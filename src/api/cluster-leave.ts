@@ -9,16 +9,16 @@ import { askWholeCluster, requireCluster, requireMember } from './nodes.js'
 import { retainedLines } from './operations/cluster-backup.js'
 import { NoAnswer } from './protocol.js'
 
-export interface Left {
+export interface LeaveResult {
   cluster: string
   node: string
-  /** The nodes that go on. With none, the data folder now holds a copy of all that the cluster stores. */
+  /** The nodes that remain. If there are none, the data folder now holds a copy of all the cluster's data. */
   remaining: string[]
   sessions: number
 }
 
 /** Takes this node out of its cluster, and frees its data folder once nothing depends on it. The hub then stops. */
-export async function leaveCluster(hub: Hub): Promise<Left> {
+export async function leaveCluster(hub: Hub): Promise<LeaveResult> {
   const { broker, config } = hub
   const cluster = requireCluster(hub)
   // This also waits for takeovers, which may need the copies in this node's folder.
@@ -43,12 +43,12 @@ export async function leaveCluster(hub: Hub): Promise<Left> {
     hub.log.info({ cluster: cluster.config.name }, 'left the cluster')
     return { cluster: cluster.config.name, node: config.name, remaining, sessions }
   } finally {
-    // After the answer has been written.
+    // Stops only after the response has been written.
     setImmediate(() => void hub.stop())
   }
 }
 
-/** The cluster keeps its own, because nodes that are only stopped may come back for it. */
+/** Copies this node's data. The cluster keeps it too, because stopped nodes may still come back. */
 async function* ownLines({ broker }: Hub): AsyncGenerator<BackupLine> {
   const done = new Set<object>()
   // A session that expires meanwhile leaves a new dead-letter queue.

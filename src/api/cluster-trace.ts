@@ -4,10 +4,10 @@ import type { TraceLine, TraceOptions } from '../observe/trace/lines.js'
 import { TraceSelector } from '../observe/trace/selector.js'
 import type { LineSink } from '../pacing/line-sink.js'
 import { messageOf } from '../text/user-error.js'
-import { clientOf, type Node, nodesOf } from './nodes.js'
+import { clientOf, type NodeRef, nodesOf } from './nodes.js'
 
-/** How often it looks for nodes that have joined or come back. */
-const LOOK_MS = 250
+/** How often to check for nodes that have joined or come back. */
+const NODE_POLL_MS = 250
 
 /** A trace on every node, as one stream. */
 export class ClusterTrace {
@@ -15,11 +15,11 @@ export class ClusterTrace {
   /** The names of the nodes whose traces are attached, and the ids of those that are being read or tried. */
   private readonly attached: string[] = []
   private readonly reading = new Set<string>()
-  /** The names of the nodes that the reader has been told are missing. */
+  /** The names of the nodes that have been reported as lost. */
   private readonly lost = new Set<string>()
   private readonly past: TraceLine[] = []
   private begin: () => void = () => {}
-  /** Live lines wait for this, and each node skips what it cannot hold meanwhile. */
+  /** Resolves once the history is sent. Until then, each node buffers its live lines or skips them. */
   private readonly begun = new Promise<void>((resolve) => {
     this.begin = resolve
   })
@@ -47,13 +47,13 @@ export class ClusterTrace {
     const timer = setInterval(() => {
       merger.releaseOverdue()
       for (const node of nodesOf(hub)) if (!node.self && !this.reading.has(node.id)) void this.read(node)
-    }, LOOK_MS)
+    }, NODE_POLL_MS)
     await sink.closed
     clearInterval(timer)
   }
 
-  /** `ready` is for the nodes that are there from the start: it is called once that node is live, or has failed. */
-  private async read(node: Node, ready?: () => void): Promise<void> {
+  /** `ready` is given for nodes that are present from the start. It is called once the node is live, or has failed. */
+  private async read(node: NodeRef, ready?: () => void): Promise<void> {
     const { sink } = this
     const options = ready ? this.options : { ...this.options, since: undefined }
     const start = options.since === undefined ? 'attached' : 'live'
@@ -83,7 +83,7 @@ export class ClusterTrace {
     }
   }
 
-  private async joined({ name }: Node, ready?: () => void): Promise<void> {
+  private async joined({ name }: NodeRef, ready?: () => void): Promise<void> {
     this.lost.delete(name)
     if (ready === undefined) return this.sink.write({ type: 'node-attached', node: name })
     this.attached.push(name)

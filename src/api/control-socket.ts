@@ -14,7 +14,7 @@ export async function openControlSocket(accept: (socket: Socket) => void): Promi
   return server
 }
 
-/** Neither sign is enough: a broker that is just starting refuses, and one in another container has no pid here. */
+/** Both checks are needed: a starting broker refuses connections, and one in another container has no pid here. */
 async function removeStaleSockets(): Promise<void> {
   for (const { path, pid } of listSockets()) {
     if (!isAnotherProcess(pid) && (await refuses(path))) await rm(path, { force: true })

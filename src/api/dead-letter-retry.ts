@@ -4,16 +4,16 @@ import { Retry, type RetryOutcome, sessionOf } from '../broker/dead-letters/retr
 import type { Hub } from '../hub.js'
 import { UserError } from '../text/user-error.js'
 import { changeEach } from './change-each.js'
-import { askWholeCluster, clientOf, type Node, requireMember } from './nodes.js'
+import { askWholeCluster, clientOf, type NodeRef, requireMember } from './nodes.js'
 import { operation } from './operation.js'
 import { NoAnswer } from './protocol.js'
 
 /** Keeps one request small. */
-const RECIPIENTS_A_CALL = 200
+const RECIPIENTS_PER_CALL = 200
 
 export interface RetryResult {
   retried: number
-  /** How many stay, and for whom and why. */
+  /** How many remain dead letters. `clients` says for whom and why. */
   kept: number
   clients: RetryOutcome[]
 }
@@ -37,7 +37,7 @@ async function retry({ broker, cluster }: Hub, queues: DeadLetterQueue[]): Promi
   return attempt.outcome
 }
 
-/** This broker's own letters. */
+/** Retries the dead letters on this broker. */
 export async function retryHere(hub: Hub, client: string | undefined): Promise<RetryResult> {
   const letters = hub.broker.deadLetters.of(client).filter(({ deadLetters }) => deadLetters.reason !== 'lost')
   const outcomes: RetryOutcome[] = []
@@ -55,7 +55,7 @@ export const retryOnNode = operation({
       .describe('For each recipient, its groups and the nodes that hold them.'),
     withoutSession: z.boolean().describe('Also for recipients whose session is not on this node.'),
   }),
-  /** Answers with an outcome for each recipient, or null for one that it passed over. */
+  /** Returns an outcome for each recipient, or null for one that was skipped. */
   async run(hub, { recipients, withoutSession }): Promise<(RetryOutcome | null)[]> {
     const { claims, taker, store: own } = requireMember(hub.cluster)
     const outcomes: (RetryOutcome | null)[] = []
@@ -68,7 +68,7 @@ export const retryOnNode = operation({
       }
       for (const { id, store } of held) if (store !== own) await taker.inherit(id, store)
       const queues = held.flatMap(({ id }) => (hub.broker.sessions.get(id) as DeadLetterQueue | undefined) ?? [])
-      // With some of them missing, the rest would overtake those.
+      // If some queues were missing, the others' messages would be delivered out of order.
       if (queues.length < held.length)
         throw new UserError(`The dead letters of ${held[0].clientId} changed during the retry`, 'Run it again.')
       outcomes.push(await retry(hub, queues))
@@ -77,9 +77,9 @@ export const retryOnNode = operation({
   },
 })
 
-/** A recipient's letters may lie on several nodes. They gather on the node of its session, and go back in one order. */
+/** A recipient's dead letters may be on several nodes. They are moved to its session's node, and requeued in order. */
 export async function retryAcross(hub: Hub, client: string | undefined, signal: AbortSignal): Promise<RetryResult> {
-  const step = (node: Node, recipients: HeldQueue[][], withoutSession: boolean): Promise<(RetryOutcome | null)[]> =>
+  const step = (node: NodeRef, recipients: HeldQueue[][], withoutSession: boolean): Promise<(RetryOutcome | null)[]> =>
     clientOf(hub, node, 'alone').call('dead-letters.retry-on-node', { recipients, withoutSession }, signal)
   const { answers, unanswered } = await askWholeCluster(hub, (api) =>
     api.call('dead-letters.summary', { client }, signal),
@@ -97,8 +97,8 @@ export async function retryAcross(hub: Hub, client: string | undefined, signal: 
     for (const { node } of answers) {
       const asked = left.filter(([{ store }]) => !withoutSession || store === node.id)
       const done = new Set<HeldQueue[]>()
-      for (let at = 0; at < asked.length; at += RECIPIENTS_A_CALL) {
-        const answer = await step(node, asked.slice(at, at + RECIPIENTS_A_CALL), withoutSession)
+      for (let at = 0; at < asked.length; at += RECIPIENTS_PER_CALL) {
+        const answer = await step(node, asked.slice(at, at + RECIPIENTS_PER_CALL), withoutSession)
         for (const [index, outcome] of answer.entries()) {
           if (outcome === null) continue
           outcomes.push(outcome)

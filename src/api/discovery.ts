@@ -8,10 +8,10 @@ import { ApiError, BrokerGone } from './protocol.js'
 import { listSockets } from './socket-folder.js'
 
 const ANSWER_TIMEOUT_MS = 5000
-/** Once the broker that was named has answered, a suspended one is not waited for. */
-const TWIN_TIMEOUT_MS = 500
+/** Once the named broker has answered, others get only this long, so that a suspended one causes no delay. */
+const OTHERS_TIMEOUT_MS = 500
 
-/** What the user said about which broker is meant. */
+/** The flags that select a broker. */
 export interface BrokerChoice {
   config?: string
   hub?: string
@@ -19,27 +19,28 @@ export interface BrokerChoice {
   node?: string
 }
 
-interface Running {
+interface RunningBroker {
   client: ApiClient
   pid: number
-  /** None if it did not answer in time. */
+  /** Missing if the broker did not answer in time. */
   identity?: ResultOf<'identity'>
 }
 
-/** The broker that is meant, or nothing if it is not running. Throws if the choice is unclear. */
+/** The selected broker, or undefined if it is not running. Throws if the selection is ambiguous. */
 export async function findBroker({ config, hub, node }: BrokerChoice): Promise<ApiClient | undefined> {
   if (hub !== undefined) return remote(hub).at(node)
-  const serves = ({ identity }: Running): boolean =>
+  const serves = ({ identity }: RunningBroker): boolean =>
     config === undefined || (identity?.configFile !== undefined && realPath(identity.configFile) === realPath(config))
-  const isNamed = (broker: Running): boolean => (config === undefined ? broker.identity?.name === node : serves(broker))
+  const isNamed = (broker: RunningBroker): boolean =>
+    config === undefined ? broker.identity?.name === node : serves(broker)
   const running = await runningBrokers(isNamed)
-  const meant = narrowed(running.filter(serves), node)
-  if (meant.length > 1) {
+  const candidates = narrowed(running.filter(serves), node)
+  if (candidates.length > 1) {
     const pick = node === undefined ? '--node NAME or --config FILE' : '--config FILE'
     const fix = config ? 'Stop one, or use --hub URL.' : `Pick one with ${pick}.`
-    throw new UserError(`${meant.length} brokers are running:\n${describe(meant)}`, fix)
+    throw new UserError(`${candidates.length} brokers are running:\n${describe(candidates)}`, fix)
   }
-  const found = meant[0] ?? running.find(({ identity }) => identity === undefined)
+  const found = candidates[0] ?? running.find(({ identity }) => identity === undefined)
   if (found === undefined || found.identity) return found?.client.at(node)
   throw new BrokerGone(`The broker with pid ${found.pid} does not answer`, 'If Ctrl-Z suspended it, resume it with fg.')
 }
@@ -62,8 +63,8 @@ export async function requireBroker(choice: BrokerChoice): Promise<ApiClient> {
   )
 }
 
-/** The broker of that name or else, if all that answer are of one cluster, any of them to pass the call on. */
-function narrowed(brokers: Running[], node: string | undefined): Running[] {
+/** The broker with that name or, if all brokers are in one cluster, any one of them to relay the call. */
+function narrowed(brokers: RunningBroker[], node: string | undefined): RunningBroker[] {
   if (node === undefined) return brokers
   const named = brokers.filter(({ identity }) => identity?.name === node)
   if (named.length > 0) return named
@@ -86,16 +87,16 @@ function remote(url: string): ApiClient {
   return new ApiClient({ url, token })
 }
 
-async function runningBrokers(isNamed?: (broker: Running) => boolean): Promise<Running[]> {
+async function runningBrokers(isNamed?: (broker: RunningBroker) => boolean): Promise<RunningBroker[]> {
   const waiting = new AbortController()
   const giveUpAfter = (ms: number): unknown => setTimeout(() => waiting.abort(), ms).unref()
   setMaxListeners(0, waiting.signal)
   giveUpAfter(ANSWER_TIMEOUT_MS)
-  const asked = listSockets().map(async ({ path, pid }): Promise<Running[]> => {
+  const asked = listSockets().map(async ({ path, pid }): Promise<RunningBroker[]> => {
     const client = new ApiClient({ socketPath: path })
     try {
       const broker = { client, pid, identity: await client.call('identity', {}, waiting.signal) }
-      if (isNamed?.(broker)) giveUpAfter(TWIN_TIMEOUT_MS)
+      if (isNamed?.(broker)) giveUpAfter(OTHERS_TIMEOUT_MS)
       return [broker]
     } catch (error) {
       if (error instanceof BrokerGone) return []
@@ -106,7 +107,7 @@ async function runningBrokers(isNamed?: (broker: Running) => boolean): Promise<R
   return (await Promise.all(asked)).flat().sort((a, b) => a.pid - b.pid)
 }
 
-function describe(brokers: Running[]): string {
+function describe(brokers: RunningBroker[]): string {
   const lines = brokers.map(({ pid, identity }) => {
     if (identity === undefined) return `  pid ${pid}  does not answer`
     return `  pid ${pid}  ${identity.name}  ${identity.listeners.join(' ')}  ${identity.configFile ?? 'no config file'}`

@@ -3,7 +3,7 @@ import { nameFault } from '../mqtt/utf8.js'
 import { filterFault, parseRequestedFilter } from '../topics/filter.js'
 import { topicFault } from '../topics/topic.js'
 
-/** A string that `faultOf` has nothing against. */
+/** A string for which `faultOf` finds no fault. */
 export const checkedText = (faultOf: (text: string) => string | undefined): z.ZodString =>
   z.string().superRefine((text, context) => {
     const fault = faultOf(text)
@@ -11,7 +11,7 @@ export const checkedText = (faultOf: (text: string) => string | undefined): z.Zo
   })
 
 export const noInput = z.strictObject({})
-export const wholeCluster = z.boolean().default(false).describe('Of every node, and not only the one that is asked.')
+export const wholeCluster = z.boolean().default(false).describe('Cover every node of the cluster.')
 export const nodeOrCluster = z.strictObject({ cluster: wholeCluster })
 export const qos = z.literal([0, 1, 2])
 export const topicName = checkedText(topicFault)
@@ -25,7 +25,7 @@ export const requestedFilter = checkedText((text) => {
 export const outsideSys = (name: z.ZodString): z.ZodString =>
   name.refine((text) => !/^\$SYS(\/|$)/.test(text), "is under $SYS, which is the broker's own")
 
-/** The first few, a line each. */
+/** The first five issues, one per line. */
 export function describeIssues({ issues }: z.ZodError): string {
   const lines = issues
     .slice(0, 5)

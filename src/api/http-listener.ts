@@ -10,11 +10,11 @@ import { bindFailure } from '../transport/listener.js'
 import type { Responder } from './responder.js'
 import { TokenGuard } from './token-guard.js'
 
-/** These keep idle or slow strangers from using up the descriptors that MQTT clients need. */
+/** These limits keep idle or slow connections from using up the file descriptors that MQTT clients need. */
 const MAX_CONNECTIONS = 256
-const GREETING_MS = 10_000
+const HEADERS_TIMEOUT_MS = 10_000
 const LIMITS: ServerOptions = {
-  headersTimeout: GREETING_MS,
+  headersTimeout: HEADERS_TIMEOUT_MS,
   requestTimeout: 120_000,
   connectionsCheckingInterval: 2000,
 }
@@ -56,7 +56,7 @@ export class HttpListener {
     let files = readCertificateFiles(this.hub.config.certificate)
     checkCertificateFiles(files, this.hub.config.certificate)
     const contextOf = ({ cert, key }: CertificateFiles) => ({ cert, key, minVersion: 'TLSv1.2' }) as const
-    const server = https.createServer({ ...LIMITS, ...contextOf(files), handshakeTimeout: GREETING_MS }, answer)
+    const server = https.createServer({ ...LIMITS, ...contextOf(files), handshakeTimeout: HEADERS_TIMEOUT_MS }, answer)
     const renewal = setInterval(() => {
       try {
         const { certificate } = this.hub.config
@@ -66,7 +66,7 @@ export class HttpListener {
         server.setSecureContext(contextOf(current))
         files = current
       } catch {
-        // A renewal may be half written. The certificate in use stays until the files make sense again.
+        // A renewal may be half written. The current certificate stays until the files are valid again.
       }
     }, RENEWAL_CHECK_MS).unref()
     return server.once('close', () => clearInterval(renewal))

@@ -1,18 +1,18 @@
 import { type Finding, worstFirst } from '../observe/doctor/findings.js'
 import type { Alarm, Sample } from '../observe/monitor.js'
 import type { OnNode } from './listing.js'
-import type { Answers } from './nodes.js'
+import type { NodeAnswers } from './nodes.js'
 
-// How the answers of all nodes become the cluster's.
+// Merges the answers of all nodes into one for the cluster.
 
-export interface Alarms {
+export interface AlarmsResult {
   active: (Alarm & OnNode)[]
   cleared: (Alarm & OnNode)[]
   unanswered?: string[]
 }
 
 export function withNodes<Answer, Item>(
-  { answers }: Answers<Answer>,
+  { answers }: NodeAnswers<Answer>,
   itemsOf: (answer: Answer) => Item[],
 ): (Item & OnNode)[] {
   return answers.flatMap(({ node, answer }) => itemsOf(answer).map((item) => ({ ...item, node: node.name })))
@@ -24,14 +24,14 @@ export function totals<Key extends string>(parts: Record<NoInfer<Key>, number>[]
   return Object.fromEntries(sums)
 }
 
-export const joinAlarms = (heard: Answers<Alarms>): Alarms => ({
-  active: withNodes(heard, ({ active }) => active),
-  cleared: withNodes(heard, ({ cleared }) => cleared),
-  unanswered: heard.unanswered,
+export const joinAlarms = (results: NodeAnswers<AlarmsResult>): AlarmsResult => ({
+  active: withNodes(results, ({ active }) => active),
+  cleared: withNodes(results, ({ cleared }) => cleared),
+  unanswered: results.unanswered,
 })
 
 /** Samples are paired from the newest back, since the nodes' clocks may differ. */
-export function joinHistories({ answers }: Answers<Sample[]>): Sample[] {
+export function joinHistories({ answers }: NodeAnswers<Sample[]>): Sample[] {
   const [longest = []] = answers.map(({ answer }) => answer).sort((one, other) => other.length - one.length)
   return longest.map(({ at }, index) => {
     const parts = answers.flatMap(({ answer }) => answer.at(index - longest.length) ?? [])
@@ -40,8 +40,8 @@ export function joinHistories({ answers }: Answers<Sample[]>): Sample[] {
   })
 }
 
-/** What several nodes find, such as a retained command, is told once. */
-export function joinFindings({ answers, unanswered }: Answers<Finding[]>): Finding[] {
+/** A finding that several nodes report, such as a retained command, is listed once. */
+export function joinFindings({ answers, unanswered }: NodeAnswers<Finding[]>): Finding[] {
   const found = new Map<string, Finding>()
   for (const { node, answer } of answers) {
     for (const finding of answer) {

@@ -13,20 +13,20 @@ const MAX_PAGE = 1000
 
 type SortKey = string | number
 type Keyed<Item> = { item: Item; key: SortKey; tie: SortKey }
-/** What a node adds to a list of the whole cluster: how many it has, then its first rows. */
-type Part<Row> = [total: number, ...rows: Keyed<Row>[]]
+/** One node's part of a cluster-wide list: its total, then its first rows. */
+type NodeRows<Row> = [total: number, ...rows: Keyed<Row>[]]
 type Items<Item> = Iterable<Item | undefined>
 
 const pagingInput = <Sort extends string>(sorts: Sort[]) =>
   z.strictObject({
-    search: z.string().optional().describe('Only those that hold this text, in any letter case.'),
+    search: z.string().optional().describe('Only rows that contain this text, ignoring case.'),
     sort: z.enum(sorts).default(sorts[0]).describe('Text sorts from A to Z, numbers from the highest down.'),
     reverse: z.boolean().default(false),
     offset: z.int().min(0).default(0),
     limit: z.int().min(0).optional().describe(`A page has ${DEFAULT_PAGE} by default, and at most ${MAX_PAGE}.`),
   })
 
-/** In a list of the whole cluster. */
+/** `node` is set in cluster-wide lists. */
 export type OnNode = { node?: string }
 
 type Paging<Sort extends string> = ReturnType<typeof pagingInput<Sort>>
@@ -37,15 +37,15 @@ export interface ListDefinition<Shape extends z.ZodRawShape, Item, Sort extends 
   summary: string
   /** Fields of the input besides `search`, `sort`, `reverse`, `offset` and `limit`. One may be `cluster`. */
   filters: Shape
-  /** Read across turns. Yield `undefined` for what a filter leaves out, so that passing over it is sliced too. */
+  /** Iterated across turns. Yield `undefined` for filtered-out items, so that skipping them is sliced too. */
   items(hub: Hub, filters: z.output<z.ZodObject<Shape>>): Items<Item> | Promise<Items<Item>>
   /** What `search` looks in. */
   text(item: Item): string
   /** The first is the default, and breaks ties. */
   sorts: Record<Sort, (item: Item, hub: Hub) => SortKey>
-  /** Made only for what is sent. `undefined` leaves out an item that has gone meanwhile. */
+  /** Called only for items that are sent. Return `undefined` for an item that no longer exists. */
   row(item: Item, hub: Hub): Row | undefined
-  /** For a list that is not of the whole cluster. */
+  /** Used when the input does not ask for the whole cluster. */
   across?: Operation['across']
 }
 
@@ -54,7 +54,7 @@ function compareKeys(a: SortKey, b: SortKey): number {
   return a < b === (typeof a === 'string') ? -1 : 1
 }
 
-/** For `items`: what the test refuses becomes `undefined`. */
+/** For `items`: replaces each unwanted item with `undefined`. */
 export function* only<Item>(items: Iterable<Item>, wanted: (item: Item) => boolean): Items<Item> {
   for (const item of items) yield wanted(item) ? item : undefined
 }
@@ -101,13 +101,13 @@ function handlersOf<Item, Row>(
   }
 }
 
-/** Each node sorts its own rows, and sends no more than could come first among all. */
+/** Each node sorts its own rows, and sends only as many as could appear in the merged page. */
 function merged({ name, given, signal }: Call): Handlers {
   return handlersOf(
     async (hub, limit, slices, input) => {
       const first = { ...given, offset: 0, limit: Number.isFinite(limit) ? input.offset + limit : undefined }
       const { answers, unanswered } = await askAll(hub, (api) => api.all(name as StreamName, first, signal))
-      const parts = answers.map(({ answer }) => answer as unknown as Part<object>)
+      const parts = answers.map(({ answer }) => answer as unknown as NodeRows<object>)
       const page = await pageOf(
         parts.flatMap(([, ...rows]) => rows),
         input,
@@ -132,7 +132,7 @@ export function listing<Shape extends z.ZodRawShape, Item, Sort extends string, 
     const { search, sort } = input
     const wanted = search?.toLowerCase()
     const [keyOf, tieOf] = [list.sorts[sort as Sort], list.sorts[sorts[0]]]
-    // Keys are taken once, since counters move while the sort pauses.
+    // Sort keys are read once, because counters change while the sort pauses.
     const keyed: Keyed<Item>[] = []
     await slices.each(await list.items(hub, input), (item) => {
       if (item === undefined || (wanted && !list.text(item).toLowerCase().includes(wanted))) return

@@ -40,7 +40,7 @@ export function draftOf(
 ): Draft & { payload: Buffer; properties: MessageProperties } {
   const { topic, qos, encoding, properties } = message
   const payload = Buffer.from(message.payload, encoding)
-  // Node passes over whatever it cannot decode.
+  // Node silently skips what it cannot decode, so check by encoding again.
   if (payload.toString(encoding) !== message.payload) throw new UserError(`The payload is not valid ${encoding}`)
   if (payload.length > maxBytes) {
     throw new ApiError(413, `The payload is larger than ${maxBytes} bytes`, 'Raise message.length.max.')

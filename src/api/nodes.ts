@@ -16,7 +16,7 @@ const TAKEOVER_TIMEOUT_MS = 10_000
 
 export interface NodeRow {
   name: string
-  /** New each time the node starts. */
+  /** Changes each time the node starts. */
   id: string
   /** `silent`: it has missed heartbeats. `leaving`: it stopped or died, and what it held is being taken over. `missing`: NATS has lost its store, which waits for a node's copy. */
   state: 'running' | 'silent' | 'leaving' | 'missing'
@@ -25,15 +25,15 @@ export interface NodeRow {
   startedAt: string
   clients: number
   sessions: number
-  /** What this node has sent it, or wants to, that it has not confirmed. */
+  /** Bytes for that node that it has not confirmed yet. */
   pendingBytes?: number
 }
 
-export type Node = Pick<NodeRow, 'name' | 'id' | 'self'>
+export type NodeRef = Pick<NodeRow, 'name' | 'id' | 'self'>
 
-export interface Answers<Answer> {
-  answers: { node: Node; answer: Answer }[]
-  /** The names of the nodes that gave none. */
+export interface NodeAnswers<Answer> {
+  answers: { node: NodeRef; answer: Answer }[]
+  /** The names of the nodes that did not answer. */
   unanswered: string[]
 }
 
@@ -42,10 +42,11 @@ export function requireCluster({ cluster }: Pick<Hub, 'cluster'>): Cluster {
   return cluster
 }
 
-/** For what only a working member can do. */
+/** Throws unless this node is a working member of a cluster. */
 export function requireMember(cluster: Cluster | undefined): Member {
   const { term, cutOff } = requireCluster({ cluster })
-  if (term === undefined || cutOff !== undefined) throw new UserError(`This node is cut off: ${cutOff}`, 'Ask another.')
+  if (term === undefined || cutOff !== undefined)
+    throw new UserError(`This node is cut off: ${cutOff}`, 'Ask another node.')
   return term.member
 }
 
@@ -76,16 +77,16 @@ export function nodeRows({ roster, term }: Cluster): NodeRow[] {
 }
 
 /** This node, whether it has joined or not, then the others that have not left. */
-export function nodesOf(hub: Hub): Node[] {
+export function nodesOf(hub: Hub): NodeRef[] {
   const rows = hub.cluster ? nodeRows(hub.cluster) : []
   const others = rows.filter(({ self, state }) => !self && (state === 'running' || state === 'silent'))
   return [{ name: hub.config.name, id: rows.find(({ self }) => self)?.id ?? '', self: true }, ...others]
 }
 
-export function nodeNamed(hub: Hub, wanted: string): Node {
+export function nodeNamed(hub: Hub, wanted: string): NodeRef {
   const nodes = nodesOf(hub)
-  const [node, twin] = nodes.filter(({ name, id }) => name === wanted || id === wanted)
-  if (twin) throw new UserError(`Several nodes are named ${wanted}`, 'Give the id from `hubctl cluster status`.')
+  const [node, duplicate] = nodes.filter(({ name, id }) => name === wanted || id === wanted)
+  if (duplicate) throw new UserError(`Several nodes are named ${wanted}`, 'Give the id from `hubctl cluster status`.')
   if (node) return node
   const names = nodes.map(({ name }) => name).join(', ')
   throw notFound(
@@ -94,12 +95,12 @@ export function nodeNamed(hub: Hub, wanted: string): Node {
   )
 }
 
-export function clientOf(hub: Hub, node: Node, reach: Scope['reach']): ApiClient {
+export function clientOf(hub: Hub, node: NodeRef, reach: Scope['reach']): ApiClient {
   return new ApiClient({ name: node.name, dial: () => (node.self ? hub.api.connect() : dial(hub, node)) }, { reach })
 }
 
-/** An answer may take as long as it needs, but only while both ends are heard from. */
-function dial(hub: Hub, { id }: Node): Duplex {
+/** Opens a tunnel to a node. It has no timeout, but is destroyed when either node loses contact. */
+function dial(hub: Hub, { id }: NodeRef): Duplex {
   const cluster = requireCluster(hub)
   const fault = (): Error | undefined => {
     if (cluster.cutOff !== undefined) return new Error(`${hub.config.name} is cut off: ${cluster.cutOff}`)
@@ -118,14 +119,14 @@ export async function askAll<Answer>(
   hub: Hub,
   ask: (api: ApiClient) => Promise<Answer>,
   enough?: (answer: Answer) => boolean,
-): Promise<Answers<Answer>> {
+): Promise<NodeAnswers<Answer>> {
   const nodes = nodesOf(hub)
-  const heard = new Map<Node, Answer>()
+  const received = new Map<NodeRef, Answer>()
   await new Promise((resolve, reject) => {
     const asked = nodes.map(async (node) => {
       try {
         const answer = await ask(clientOf(hub, node, 'part'))
-        heard.set(node, answer)
+        received.set(node, answer)
         if (enough?.(answer)) resolve(undefined)
       } catch (error) {
         if (!(error instanceof BrokerGone)) throw error
@@ -134,19 +135,19 @@ export async function askAll<Answer>(
     Promise.all(asked).then(resolve, reject)
   })
   return {
-    answers: nodes.filter((node) => heard.has(node)).map((node) => ({ node, answer: heard.get(node) as Answer })),
-    unanswered: nodes.filter((node) => !heard.has(node)).map(({ name }) => name),
+    answers: nodes.filter((node) => received.has(node)).map((node) => ({ node, answer: received.get(node) as Answer })),
+    unanswered: nodes.filter((node) => !received.has(node)).map(({ name }) => name),
   }
 }
 
 /**
- * `askAll`, for what is stored. What a node that has left still holds is on no running node, so this waits for its
- * takeover, and names it as unanswered if that takes too long.
+ * `askAll` for stored state. A departed node's sessions are on no running node, so this waits for their takeover, and
+ * lists the node as unanswered if that takes too long.
  */
 export async function askWholeCluster<Answer>(
   hub: Hub,
   ask: (api: ApiClient) => Promise<Answer>,
-): Promise<Answers<Answer>> {
+): Promise<NodeAnswers<Answer>> {
   const cluster = requireCluster(hub)
   const leaving = (): string[] => {
     const records = [...(cluster.roster?.entries.values() ?? [])].map(({ record }) => record)

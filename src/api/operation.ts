@@ -2,15 +2,15 @@ import type { z } from 'zod'
 import type { Hub } from '../hub.js'
 import type { LineSink } from '../pacing/line-sink.js'
 
-export interface Route<Input extends z.ZodObject> {
+export interface Endpoint<Input extends z.ZodObject> {
   method: 'GET' | 'POST' | 'DELETE'
   /** `{name}` stands for that field of the input. The other fields come from the query or the JSON body. */
   path: string
   summary: string
   input: Input
-  /** In a cluster: what answers in place of `run` and `stream`, if other nodes have a say. */
+  /** In a cluster: returns the handlers to use instead of `run` and `stream` when other nodes are involved. */
   across?(hub: Hub, call: Call): Handlers | undefined | Promise<Handlers | undefined>
-  /** This node's share of such an answer, if that differs from its own answer. */
+  /** This node's part of a cluster-wide answer, if that differs from its ordinary answer. */
   part?(hub: Hub, input: z.output<Input>, sink: LineSink<unknown>): Promise<void>
 }
 
@@ -18,7 +18,7 @@ export interface Route<Input extends z.ZodObject> {
 export interface Call {
   name: string
   operation: Operation
-  /** As it came, to pass on to another node, and as checked. */
+  /** `given` is the raw input, for relaying to another node. `input` is the validated form. */
   given: Record<string, unknown>
   input: Record<string, unknown>
   signal: AbortSignal
@@ -34,11 +34,11 @@ export interface Page<Row> {
   total: number
   offset: number
   items: Row[]
-  /** Of a list of the whole cluster: the nodes whose rows are missing. */
+  /** In a cluster-wide list: the nodes whose rows are missing. */
   unanswered?: string[]
 }
 
-export interface ResultOperation<Input extends z.ZodObject, Result> extends Route<Input> {
+export interface ResultOperation<Input extends z.ZodObject, Result> extends Endpoint<Input> {
   /** Answers without a token. */
   open?: true
   /** With this, the result is a string that is sent as it is. */
@@ -46,12 +46,12 @@ export interface ResultOperation<Input extends z.ZodObject, Result> extends Rout
   run(hub: Hub, input: z.output<Input>, signal: AbortSignal): Result | Promise<Result>
 }
 
-export interface StreamOperation<Input extends z.ZodObject, Line> extends Route<Input> {
+export interface StreamOperation<Input extends z.ZodObject, Line> extends Endpoint<Input> {
   /** The stream ends when this resolves. */
   stream(hub: Hub, input: z.output<Input>, sink: LineSink<Line>): Promise<void>
 }
 
-export type Operation = Route<z.ZodObject> &
+export type Operation = Endpoint<z.ZodObject> &
   Partial<ResultOperation<z.ZodObject, unknown> & StreamOperation<z.ZodObject, unknown>>
 
 /** An operation that answers once. */

@@ -5,19 +5,22 @@ import { UserError } from '../text/user-error.js'
 export const CALL_PATH = '/v1/call/'
 export const JSON_LINES = 'application/x-ndjson'
 
-/** The status of a call that another node should have answered, in whole or in part. */
+/** The HTTP status when another node should have answered a call, in whole or in part, and did not. */
 export const NO_ANSWER = 504
 
-/** Who is to answer. Every operation takes these in its query. */
+/** Selects the node that answers. Every operation takes these in its query string. */
 export interface Scope {
   /** The name or id of a node of the asked broker's cluster. */
   node?: string
-  /** Nodes set this when they ask each other. `alone`: ask no other. `part`: and give a share of a joint answer. */
+  /**
+   * Set on calls between nodes. `alone`: do not ask other nodes. `part`: also return only this node's part of the
+   * answer.
+   */
   reach?: 'alone' | 'part'
 }
 
 /** The body of an error, and the last line of a stream that failed. */
-export interface Failure {
+export interface FailureBody {
   failure: { status: number; message: string; fix?: string; diagnostics?: Diagnostic[] }
 }
 

@@ -1,11 +1,11 @@
 import type { Hub } from '../hub.js'
 import type { ApiClient } from './client.js'
-import { type Answers, askAll, clientOf, type Node, nodeNamed, requireCluster } from './nodes.js'
+import { askAll, clientOf, type NodeAnswers, type NodeRef, nodeNamed, requireCluster } from './nodes.js'
 import type { Call, Handlers, Operation } from './operation.js'
 import type { CallName, StreamName } from './operations.js'
 import { ApiError, BrokerGone, NO_ANSWER, NoAnswer, type Scope } from './protocol.js'
 
-/** Who answers a call: the node that it names, the nodes that the operation is about, or this broker. */
+/** Chooses who answers a call: the node that it names, the nodes that the operation concerns, or this broker. */
 export async function handlersOf(hub: Hub, call: Call, { node, reach }: Scope): Promise<Handlers> {
   const { operation } = call
   const named = node === undefined ? undefined : nodeNamed(hub, node)
@@ -16,7 +16,7 @@ export async function handlersOf(hub: Hub, call: Call, { node, reach }: Scope): 
   return (hub.cluster && (await operation.across?.(hub, call))) ?? operation
 }
 
-/** For `across`: the node that has the client's session answers or, with none, the one that saw it last. */
+/** For `across`: relays to the node that has the client's session or, if none has, to the one that saw it last. */
 export const atClient =
   (field: string): Operation['across'] =>
   (hub, call) => {
@@ -33,20 +33,20 @@ export async function atSession(hub: Hub, call: Call, clientId: string): Promise
   )
   const holder = answers.find(({ answer }) => answer.held)
   if (holder === undefined && unanswered.length > 0) throw new NoAnswer(unanswered, `${clientId} may be there`)
-  const witnesses = answers.sort((a, b) => (b.answer.leftAt ?? '').localeCompare(a.answer.leftAt ?? ''))
-  const { node } = holder ?? witnesses[0]
+  const byLastSeen = answers.sort((a, b) => (b.answer.leftAt ?? '').localeCompare(a.answer.leftAt ?? ''))
+  const { node } = holder ?? byLastSeen[0]
   return node.self ? undefined : relayTo(node, call, 'alone')
 }
 
-/** For `across`: with `cluster` in the input, every node answers, and `join` makes one result of that. */
+/** For `across`: if the input has `cluster`, asks every node and merges the answers with `join`. */
 export const joined =
-  <Result>(join: (heard: Answers<Result>) => Result): Operation['across'] =>
+  <Result>(join: (results: NodeAnswers<Result>) => Result): Operation['across'] =>
   (hub, { name, given, input, signal }) => {
     const ask = (api: ApiClient) => api.call(name as CallName, given, signal) as Promise<Result>
     return input.cluster ? { run: () => askAll(hub, ask).then(join) } : undefined
   }
 
-function relayTo(node: Node, { name, operation, given }: Call, reach: Scope['reach']): Handlers {
+function relayTo(node: NodeRef, { name, operation, given }: Call, reach: Scope['reach']): Handlers {
   const explain = (error: unknown): never => {
     throw error instanceof BrokerGone ? new ApiError(NO_ANSWER, error.message, error.fix) : error
   }

@@ -6,7 +6,7 @@ import { ApiError, CALL_PATH, notFound, type Scope } from './protocol.js'
 
 type Fields = Record<string, unknown>
 
-export interface Target {
+export interface RequestTarget {
   name: string
   operation: Operation
   scope: Scope
@@ -32,7 +32,7 @@ const routes = [...byName].flatMap(([name, operation]) => [
 ])
 
 /** The operation that a request is for, or why there is none. */
-export function targetOf({ method, url = '' }: IncomingMessage): Target | ApiError {
+export function targetOf({ method, url = '' }: IncomingMessage): RequestTarget | ApiError {
   const [path, query] = url.split(/\?(.*)/s)
   const matching = routes.filter(({ pattern }) => pattern.test(path))
   if (matching.length === 0) return notFound('There is no such operation', 'GET /v1/openapi.json lists them.')
@@ -58,7 +58,7 @@ export function targetOf({ method, url = '' }: IncomingMessage): Target | ApiErr
 /** The input, from the path, the query and the body. */
 export async function inputOf(
   request: IncomingMessage,
-  target: Target,
+  target: RequestTarget,
   maxBytes: number,
 ): Promise<Pick<Call, 'given' | 'input'>> {
   const given = { ...(await bodyOf(request, maxBytes)), ...fieldsOf(target) }
@@ -67,7 +67,7 @@ export async function inputOf(
   throw new ApiError(400, describeIssues(parsed.error))
 }
 
-function fieldsOf({ operation, parameters }: Target): Fields {
+function fieldsOf({ operation, parameters }: RequestTarget): Fields {
   if (parameters.size === 0) return {}
   const { properties = {} } = schemaOf(operation.input)
   return Object.fromEntries(
@@ -100,7 +100,7 @@ async function bodyOf(request: IncomingMessage, maxBytes: number): Promise<Field
     const body = JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(chunks)))
     if (body !== null && typeof body === 'object' && !Array.isArray(body)) return body
   } catch {
-    // The parser's message quotes the body, and says no more than the one below.
+    // The parser's message would quote the body, and is no more helpful than the one below.
   }
   throw new ApiError(400, 'The body is not a JSON object in UTF-8')
 }

@@ -3,15 +3,15 @@ import { ConfigError } from '../config/diagnostic.js'
 import type { Hub } from '../hub.js'
 import { UserError } from '../text/user-error.js'
 import type { Operation } from './operation.js'
-import { ApiError, type Failure, JSON_LINES } from './protocol.js'
+import { ApiError, type FailureBody, JSON_LINES } from './protocol.js'
 import { handlersOf } from './relay.js'
 import { inputOf, targetOf, WrongMethod } from './request.js'
 import { ResponseSink } from './response-sink.js'
 
-/** Room in a body for what goes with a message of the largest size. */
+/** Room in a request body for the fields that accompany a payload of the maximum size. */
 const BODY_ALLOWANCE = 1024 * 1024
 
-/** Throws unless the request may go on. */
+/** Throws unless the request is authorised. */
 export type Guard = (signal: AbortSignal) => Promise<void>
 
 /** Answers HTTP requests by running operations. */
@@ -59,12 +59,12 @@ export class Responder {
     }
   }
 
-  /** A token was withdrawn, so whoever reads a stream with a token must present it again. */
+  /** Ends the HTTP streams after a token was revoked, so that their readers must authenticate again. */
   revokeStreams(): void {
     for (const aborter of this.remoteStreams) aborter.abort(new ApiError(503, "The broker's tokens changed"))
   }
 
-  /** Tells the streams to end. Resolves when every answer has left. */
+  /** Ends all streams. Resolves when every response has been sent. */
   async stop(): Promise<void> {
     const closed = [...this.underway.keys()].map(
       (response) => new Promise((resolve) => response.once('close', resolve)),
@@ -89,12 +89,12 @@ function send(response: ServerResponse, result: unknown, contentType?: Operation
 
 function fail(response: ServerResponse, error: ApiError): void {
   const { status, message, fix, diagnostics } = error
-  const body: Failure = { failure: { status, message, fix, diagnostics } }
+  const body: FailureBody = { failure: { status, message, fix, diagnostics } }
   if (response.headersSent) return void response.end(`${JSON.stringify(body)}\n`)
   response.statusCode = status
   if (error instanceof WrongMethod) response.setHeader('allow', error.allowed.join(', '))
   if (status === 401) response.setHeader('www-authenticate', 'Bearer')
-  // Hanging up on a sender that is still writing would hide the answer from it, so the rest is read and thrown away.
+  // Closing while the client is still writing would hide the response from it, so the rest is read and discarded.
   response.req.resume()
   send(response, body)
 }

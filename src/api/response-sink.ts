@@ -2,13 +2,15 @@ import type { ServerResponse } from 'node:http'
 import type { LineSink } from '../pacing/line-sink.js'
 import { JSON_LINES } from './protocol.js'
 
-/** What may wait for a reader before it counts as behind. */
+/** The reader counts as congested while more than this is unsent. */
 const CONGESTED_BYTES = 1024 * 1024
 
-/** Sends lines as an HTTP response. The headers leave with the first line, so a failure before it has its status. */
+/**
+ * Sends lines as an HTTP response. The headers go out with the first line, so an earlier failure can set the status.
+ */
 export class ResponseSink implements LineSink<unknown> {
   readonly closed: Promise<void>
-  private gathered = ''
+  private buffered = ''
   private waiters: (() => void)[] = []
 
   constructor(
@@ -21,7 +23,7 @@ export class ResponseSink implements LineSink<unknown> {
   }
 
   get waiting(): number {
-    return this.gathered.length + this.response.writableLength
+    return this.buffered.length + this.response.writableLength
   }
 
   get congested(): boolean {
@@ -30,8 +32,8 @@ export class ResponseSink implements LineSink<unknown> {
 
   write(line: unknown): void {
     if (this.signal.aborted) return
-    if (this.gathered === '') setImmediate(() => this.flush())
-    this.gathered += `${JSON.stringify(line)}\n`
+    if (this.buffered === '') setImmediate(() => this.flush())
+    this.buffered += `${JSON.stringify(line)}\n`
   }
 
   async drained(): Promise<void> {
@@ -39,8 +41,8 @@ export class ResponseSink implements LineSink<unknown> {
   }
 
   flush(): void {
-    if (this.gathered !== '' && !this.response.writableEnded) this.response.write(this.gathered, this.wake)
-    this.gathered = ''
+    if (this.buffered !== '' && !this.response.writableEnded) this.response.write(this.buffered, this.wake)
+    this.buffered = ''
   }
 
   private readonly wake = (): void => {

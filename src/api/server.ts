@@ -14,7 +14,7 @@ import type { Responder } from './responder.js'
 const STOP_GRACE_MS = 500
 const SOCKET_CHECK_MS = 30_000
 
-/** In steps, since each runs in one piece and messages wait meanwhile. */
+/** Loads in steps, because each import blocks the event loop and delays messages. */
 async function loadResponder(hub: Hub): Promise<Responder> {
   await import('node:http')
   await import('zod/v4/core')
@@ -25,9 +25,9 @@ async function loadResponder(hub: Hub): Promise<Responder> {
 
 /** Serves the operations on the control socket, and on `api.listen` if that is set. */
 export class ApiServer {
-  /** None if no private folder could be had. */
+  /** Undefined if no private folder could be created. */
   socketPath: string | undefined
-  /** Of the HTTP API, with the real port. */
+  /** The URL of the HTTP API, with the real port. */
   url: string | undefined
   private http: HttpListener | undefined
   private readonly servers: Server[] = []
@@ -82,7 +82,7 @@ export class ApiServer {
       this.adopt(server)
       this.socketPath = String(server.address())
     } catch (error) {
-      // Clients matter more than commands, so the broker runs on.
+      // Serving clients matters more than commands, so the broker keeps running.
       const fix = 'set HUBCTL_RUNTIME_DIR to a folder that this user can write'
       this.hub.log.error({ why: messageOf(error), fix }, 'no control socket, so commands cannot reach this broker')
     }
@@ -119,7 +119,7 @@ export class ApiServer {
     socket.on('error', () => socket.destroy()).once('close', () => this.sockets.delete(socket))
   }
 
-  /** HTTP and the operations cost time and memory, so a broker that nobody asks never loads them. */
+  /** HTTP and the operations cost time and memory, so they load with the first request. */
   private load(): Promise<Responder> {
     this.responder ??= loadResponder(this.hub)
     return this.responder

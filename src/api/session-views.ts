@@ -18,11 +18,11 @@ export interface SessionRow {
   /** The bridge that it queues for. */
   bridge?: string
   online: boolean
-  /** It outlives its connection, and a restart. */
+  /** The session survives a disconnect and a restart. */
   persistent: boolean
   createdAt: string
   offlineSince?: string
-  /** How long it outlives its connection. None: for ever. */
+  /** How long the session outlives its connection. Missing if it never expires. */
   expiryMs?: number
   subscriptions: number
   queued: number
@@ -47,7 +47,7 @@ export interface ConnectionRow {
   /** In seconds; 0 for none. */
   keepalive: number
   connectedAt: string
-  /** Since it last sent anything. */
+  /** The time since the client last sent anything. */
   silentMs: number
   bytesReceived: number
   /** The most deliveries that may be unacknowledged. */
@@ -81,17 +81,17 @@ export interface SessionDetail extends Omit<SessionRow, 'subscriptions'> {
   queuedSince?: string
   survivesRestart: boolean
   queuesOffline: boolean
-  /** Each reason why a message sent while it is away would not reach it. */
-  gaps: Gap[]
+  /** The reasons why a message published while the client is offline would not reach it. */
+  gaps: OfflineGap[]
 }
 
-interface Gap {
+interface OfflineGap {
   why: string
   fix: string
 }
 
-/** For a client that is not there: how it left, if the history knows. */
-export function howItLeft({ inspector }: Hub, clientId: string): string {
+/** A sentence on how the client last disconnected, or empty if the history has no record. */
+export function lastDisconnectText({ inspector }: Hub, clientId: string): string {
   const last = inspector.lastDisconnect(clientId)
   return last ? `. It left at ${last.time}: ${last.reason}` : ''
 }
@@ -99,7 +99,7 @@ export function howItLeft({ inspector }: Hub, clientId: string): string {
 export function requireSession(hub: Hub, clientId: string): Session {
   const session = hub.broker.sessions.get(clientId)
   if (session) return session
-  const left = howItLeft(hub, clientId)
+  const left = lastDisconnectText(hub, clientId)
   const fix = left
     ? 'To keep a session, connect with Clean Session off (in 5.0, with a Session Expiry Interval too).'
     : 'Ids are case-sensitive; `hubctl sessions list` shows them.'
@@ -194,7 +194,7 @@ function oldestUnacknowledged({ courier }: Session, broker: Broker): SessionDeta
   return { packetId: oldest.packetId, awaits: PACKET_NAMES[oldest.awaits], ageMs: oldest.age, topic }
 }
 
-function gapsOf(session: Session, subscriptions: Subscription[]): Gap[] {
+function gapsOf(session: Session, subscriptions: Subscription[]): OfflineGap[] {
   const { connection, courier } = session
   if (!isPersistent(session)) {
     const [cause, fix] = connection?.sender.v5
@@ -202,7 +202,7 @@ function gapsOf(session: Session, subscriptions: Subscription[]): Gap[] {
       : ['it is a clean session', 'Connect with Clean Session off, and a fixed client id.']
     return [{ why: `${cause}, so it ends with its connection`, fix }]
   }
-  const gaps: Gap[] = []
+  const gaps: OfflineGap[] = []
   if (connection?.cleanStart) {
     gaps.push({
       why: 'it connected with Clean Start; doing so again discards whatever was kept',

@@ -3,7 +3,7 @@ import { lstatSync, mkdirSync, readdirSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { messageOf, UserError } from '../text/user-error.js'
 
-/** A socket's path may have 103 bytes on macOS, and Node cuts a longer one without a word. */
+/** A socket's path is limited to 103 bytes on macOS, and Node silently truncates a longer one. */
 const MAX_FOLDER_BYTES = 80
 const SOCKET_NAME = /^(\d+)-\w+\.sock$/
 

@@ -7,7 +7,7 @@ import { Throttle } from '../auth/throttle.js'
 import { ApiError } from './protocol.js'
 
 /** Requests from one address that may wait to have their tokens checked. */
-export const MAX_WAITING_AN_ADDRESS = 64
+export const MAX_WAITING_PER_ADDRESS = 64
 
 const tooMany = (): ApiError =>
   new ApiError(429, 'Too many tokens from this address wait to be checked', 'Try again shortly.')
@@ -37,7 +37,7 @@ export class TokenGuard {
     if (token === undefined) throw new ApiError(401, 'A token is needed', 'Send it as Authorization: Bearer TOKEN.')
     const address = socket.remoteAddress ?? ''
     const waiting = this.waiting.get(address) ?? 0
-    if (waiting >= MAX_WAITING_AN_ADDRESS) throw tooMany()
+    if (waiting >= MAX_WAITING_PER_ADDRESS) throw tooMany()
     this.waiting.set(address, waiting + 1)
     const delay = this.throttle.delayFor(address)
     try {
@@ -49,14 +49,14 @@ export class TokenGuard {
       if (left === 0) this.waiting.delete(address)
       else this.waiting.set(address, left)
     }
-    // Only the first few are told, so that a guesser cannot fill the log.
+    // Only the first few failures are reported, so that an attacker cannot fill the log.
     if (this.throttle.delayFor(address) === 0) this.onWrongToken(address)
     this.throttle.failed(address)
     throw new ApiError(401, 'The token is wrong', 'Give a token whose hash is in api.tokens, not the hash itself.')
   }
 
   private async matches(token: Buffer, address: string, signal: AbortSignal): Promise<boolean> {
-    // A reload replaces both, so a check that it overtakes adds nothing to the new set.
+    // A reload replaces both, so a check that is still running cannot add to the new set.
     const { hashes, accepted } = this
     const digest = createHash('sha256').update(token).digest('base64')
     if (accepted.has(digest)) return true

@@ -13,7 +13,7 @@ function whoMayLogIn({ principals, anonymous }: Config): string {
   return names.join(', ')
 }
 
-/** What `serve` says once it listens. */
+/** What `serve` prints once it listens. */
 export function renderBanner(config: Config, urls: string[], version: string): string {
   const rows = [
     ['config', config.file ?? 'none, so the defaults (hubctl init writes one)'],

@@ -26,21 +26,21 @@ export function renderBench(result: BenchResult): string {
   const { load, latencyMs: ms, brokerCpuUs, completed } = result
   const [one, many] = load.shape === 'connections' ? ['connection', 'connections'] : ['delivery', 'deliveries']
   const faults = FAULTS.filter((fault) => result[fault] > 0).map((fault) => `${formatCount(result[fault])} ${fault}`)
-  const sound = completed === 0 || load.shape === 'connections' ? undefined : 'each once, in order and intact'
+  const verified = completed === 0 || load.shape === 'connections' ? undefined : 'each once, in order and intact'
   return renderFields([
     ['broker', result.url],
     ['load', describeLoad(load)],
     [many, `${formatCount(completed)} of ${formatCount(result.expected)} in ${result.seconds} s`],
     ['rate', formatRate(result.rate), chalk.bold],
     ['latency', ms && `p50 ${ms.p50}  p90 ${ms.p90}  p99 ${ms.p99}  p99.9 ${ms.p999}  max ${ms.max} ms`],
-    ['broker CPU', brokerCpuUs === undefined ? undefined : `${brokerCpuUs} µs a ${one}`],
-    ['bench CPU', `${result.generatorCpuUs} µs a ${one}`],
-    faults.length > 0 ? ['wrong', faults.join(', '), chalk.red] : ['checked', sound, chalk.green],
+    ['broker CPU', brokerCpuUs === undefined ? undefined : `${brokerCpuUs} µs per ${one}`],
+    ['bench CPU', `${result.generatorCpuUs} µs per ${one}`],
+    faults.length > 0 ? ['wrong', faults.join(', '), chalk.red] : ['checked', verified, chalk.green],
     ['stopped', result.failure, chalk.red],
     [
       'note',
       result.generatorLimited
-        ? 'bench itself was the limit, so the broker may do more: run several at once'
+        ? 'bench itself was the bottleneck, so the broker may be faster: run several at once'
         : undefined,
       chalk.yellow,
     ],

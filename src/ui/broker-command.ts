@@ -5,7 +5,7 @@ import { HubCommand } from './command.js'
 
 export const clusterFlag = Flags.boolean({ summary: 'Ask every node of the cluster' })
 
-/** The base of a command that asks a running broker. */
+/** The base of commands that query a running broker. */
 export abstract class BrokerCommand extends HubCommand {
   static override baseFlags = {
     config: Flags.string({
@@ -36,7 +36,7 @@ export abstract class BrokerCommand extends HubCommand {
     return findBroker(flags)
   }
 
-  /** Prints the result as JSON if the flags ask for that, else as `render` has it. */
+  /** Prints the result as JSON with `--json`, and otherwise as the text that `render` returns. */
   protected report<Result>(flags: { json?: boolean }, result: Result, render: (result: Result) => string): void {
     if (flags.json) this.printJson(result)
     else this.print(render(result))

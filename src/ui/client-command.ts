@@ -20,7 +20,7 @@ export const clientIdFlag = Flags.string({
   helpGroup,
   char: 'i',
   helpValue: 'ID',
-  summary: 'In place of a random one. It ends any session of that id',
+  summary: 'The client id (default: random). Any session with this id is ended',
 })
 
 /** The base of a command that is an MQTT client of any broker. */
@@ -44,11 +44,20 @@ export abstract class ClientCommand extends HubCommand {
       helpGroup,
       char: 'P',
       helpValue: 'TEXT',
-      summary: 'Better set HUBCTL_PASSWORD, which other users cannot see',
+      summary: 'Prefer HUBCTL_PASSWORD, which other users cannot see',
     }),
-    ca: Flags.string({ helpGroup, helpValue: 'FILE', summary: "Authorities to trust, in place of Node's own list" }),
+    ca: Flags.string({
+      helpGroup,
+      helpValue: 'FILE',
+      summary: "Certificate authorities to trust, instead of Node's own list",
+    }),
     cert: Flags.string({ helpGroup, helpValue: 'FILE', summary: 'A client certificate', dependsOn: ['key'] }),
-    key: Flags.string({ helpGroup, helpValue: 'FILE', summary: 'Its private key', dependsOn: ['cert'] }),
+    key: Flags.string({
+      helpGroup,
+      helpValue: 'FILE',
+      summary: "The client certificate's private key",
+      dependsOn: ['cert'],
+    }),
     protocol: Flags.string({ helpGroup, options: Object.keys(VERSIONS), default: '5.0', summary: 'The MQTT version' }),
   }
 

@@ -23,10 +23,10 @@ export const settingsOf = (config: Config): BrokerSettings => ({
   turn: { clock: SYSTEM_CLOCK },
 })
 
-/** Writes all that the cluster stores into a new data folder, whole or not at all. */
+/** Writes everything that the cluster stores into a new data folder, atomically. */
 export async function backUpCluster(api: ApiClient, destination: string): Promise<ClusterBackupReport> {
   const { cutOff } = await api.call('cluster.status', {})
-  if (cutOff !== undefined) throw new UserError(`This node is cut off: ${cutOff}`, 'Ask another.')
+  if (cutOff !== undefined) throw new UserError(`This node is cut off: ${cutOff}`, 'Ask another node.')
   const counts = { sessions: 0, retained: 0 }
   async function* lines(show: (text: string) => void): AsyncGenerator<BackupLine> {
     let ofClient = false

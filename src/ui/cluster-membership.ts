@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs'
 import { Writable } from 'node:stream'
 import { Flags } from '@oclif/core'
 import { ApiClient } from '../api/client.js'
-import type { Left } from '../api/cluster-leave.js'
+import type { LeaveResult } from '../api/cluster-leave.js'
 import { findBroker } from '../api/discovery.js'
 import type { Table } from '../broker/store.js'
 import { withBus } from '../cluster/direct-bus.js'
@@ -24,15 +24,15 @@ export const localNodeFlags = {
   json: Flags.boolean({ summary: 'Print the result as JSON' }),
 }
 
-export interface Restored {
+export interface RestoreResult {
   cluster: string
   sessions: number
   retained: number
-  /** False if no node is running. The first to start then takes the sessions. */
+  /** False if no node is running. The first node to start then takes the sessions. */
   takenOver: boolean
 }
 
-export async function restoreCluster(choice: LocalChoice, dir: string): Promise<Restored> {
+export async function restoreCluster(choice: LocalChoice, dir: string): Promise<RestoreResult> {
   const { config } = loadConfig(findConfigFile(choice.config ?? (await localIdentity(choice))?.configFile))
   if (!existsSync(dir))
     throw new UserError(`There is no folder ${dir}`, 'Name one that `cluster backup` or `store backup` made.')
@@ -61,7 +61,7 @@ export async function restoreCluster(choice: LocalChoice, dir: string): Promise<
   })
 }
 
-export async function leave(choice: LocalChoice): Promise<Left> {
+export async function leave(choice: LocalChoice): Promise<LeaveResult> {
   // Through another node, the answer could not come back.
   if (await localIdentity(choice))
     return ((await findBroker(choice)) as ApiClient).at(undefined).call('cluster.leave', {})
@@ -84,7 +84,7 @@ export async function leave(choice: LocalChoice): Promise<Left> {
 }
 
 /** The node runs for a moment, with no listeners, because only a member can hand over what its folder holds. */
-async function leaveWhileStopped(config: Config): Promise<Left> {
+async function leaveWhileStopped(config: Config): Promise<LeaveResult> {
   const [{ Hub }, { createLog }] = await Promise.all([import('../hub.js'), import('../observe/log.js')])
   await withBus(config, async () => {})
   const noConsole = new Writable({ write: (_line, _encoding, done) => done() })

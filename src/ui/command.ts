@@ -11,26 +11,28 @@ const printableLines = (text: string): string => text.split('\n').map(printable)
 /** JSON whose strings are safe on a terminal. It parses to the same value, since `printable` escapes as JSON does. */
 export const jsonLine = (value: unknown): string => printable(JSON.stringify(value))
 
-/** Tells the user, and sets the exit code. */
+/** Prints the error and its fix, and sets the exit code. */
 export function fail(error: UserError): void {
   const fix = error.fix ? `${chalkStderr.dim('  fix')} ${printableLines(error.fix)}\n` : ''
   process.stderr.write(`${chalkStderr.red('error')} ${printableLines(error.message)}\n${fix}`)
   process.exitCode = error instanceof UsageError || (error instanceof ApiError && error.status === 400) ? 2 : 1
 }
 
-/** The base of every command: results to standard output, all else to standard error. */
+/** The base of every command. Results go to standard output, and everything else to standard error. */
 export abstract class HubCommand extends Command {
   protected print(text: string): void {
     void this.write(`${text}\n`)
   }
 
-  /** Resolves once it has left. If the reader has gone, as `head` does, the command ends quietly. */
+  /**
+   * Resolves once the output is written. If the reader has closed the pipe, as `head` does, the command exits quietly.
+   */
   protected write(output: string | Buffer): Promise<void> {
     return new Promise((resolve) => {
       process.stdout.write(output, (error?: NodeJS.ErrnoException | null) => {
         if (!error) return resolve()
         if (error.code === 'EPIPE') process.exit()
-        this.tell(`${chalkStderr.red('error')} Cannot write the output: ${systemCause(error)}`)
+        this.printStatus(`${chalkStderr.red('error')} Cannot write the output: ${systemCause(error)}`)
         process.exit(1)
       })
     })
@@ -40,7 +42,7 @@ export abstract class HubCommand extends Command {
     this.print(jsonLine(value))
   }
 
-  protected tell(text: string): void {
+  protected printStatus(text: string): void {
     process.stderr.write(`${text}\n`)
   }
 

@@ -1,7 +1,7 @@
 import { createInterface } from 'node:readline'
 import { UserError } from '../text/user-error.js'
 
-/** Asks on standard error, and throws `otherwise` unless the answer is yes. */
+/** Asks on standard error. Unless the answer is yes, throws a UserError with the message `otherwise`. */
 export async function confirm(question: string, otherwise: string): Promise<void> {
   if (!process.stdin.isTTY)
     throw new UserError(`${otherwise}: there is no terminal to ask on`, 'Add --yes to go ahead.')

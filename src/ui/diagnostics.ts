@@ -4,7 +4,7 @@ import { printable } from '../text/printable.js'
 
 const COLOURS = { error: 'red', warning: 'yellow', note: 'cyan' } as const
 
-/** `FILE:LINE:COLUMN: severity: cause`, with the fix on a line below. `paint` is the chalk of the stream it is for. */
+/** `FILE:LINE:COLUMN: severity: cause`, with the fix on the next line. `paint` is the target stream's chalk. */
 export function renderDiagnostics(diagnostics: Diagnostic[], paint: ChalkInstance = chalkStderr): string {
   return diagnostics.map((diagnostic) => renderOne(diagnostic, paint)).join('\n')
 }

@@ -13,7 +13,7 @@ export function formatBytes(bytes: number): string {
   return `${Number(amount.toFixed(power > 0 && amount < 100 ? 1 : 0))} ${BYTE_UNITS[power]}`
 }
 
-/** `1,234,567`. Loading the locale's data would take longer than most commands do. */
+/** `1,234,567`. Avoids Intl, whose locale data takes longer to load than most commands take to run. */
 export const formatCount = (count: number): string => String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ',')
 
 /** `1 client`, `2 clients`. */

@@ -15,16 +15,16 @@ interface ListFlags extends BrokerChoice {
   cluster?: boolean
 }
 
-/** `sorts` are those of the operation, the default first. */
+/** `sorts` are the operation's sort keys, the default first. */
 export const listFlags = <const Sort extends string>(sorts: readonly Sort[]) => ({
-  search: Flags.string({ helpValue: 'TEXT', summary: 'Only those with this in a name, in any letter case' }),
+  search: Flags.string({ helpValue: 'TEXT', summary: 'Only rows with this text in a name, ignoring case' }),
   sort: Flags.option({
     options: sorts,
     helpValue: 'KEY',
     summary: `The order (default: ${sorts[0]}); numbers go from the highest down`,
   })(),
-  reverse: Flags.boolean({ summary: 'Turn the order round' }),
-  limit: Flags.integer({ min: 1, helpValue: 'N', summary: 'Only the first so many' }),
+  reverse: Flags.boolean({ summary: 'Reverse the order' }),
+  limit: Flags.integer({ min: 1, helpValue: 'N', summary: 'Only the first N rows' }),
 })
 
 /** The base of a command that prints one of the broker's lists, as a table or as a JSON array. */
@@ -34,39 +34,39 @@ export abstract class ListCommand extends BrokerCommand {
     name: Name,
     filters: InputOf<Name>,
     columns: Column<LineOf<Name>>[],
-    things: string,
+    noun: string,
   ): Promise<void> {
     const { search, reverse, limit, cluster } = flags
     const api = await this.connect(flags)
-    await this.printRows(flags, api.batches(name, { ...filters, search, reverse, limit, cluster }), columns, things)
+    await this.printRows(flags, api.batches(name, { ...filters, search, reverse, limit, cluster }), columns, noun)
   }
 
   protected async printRows<Row>(
     flags: { json?: boolean; cluster?: boolean },
     batches: AsyncIterable<Row[]>,
     columns: Column<Row>[],
-    things: string,
+    noun: string,
   ): Promise<void> {
-    let shortfall: ApiError | undefined
-    // What the other nodes have is shown before the one that gave no answer is named.
+    let noAnswer: ApiError | undefined
+    // Prints the rows of the nodes that answered before reporting the node that did not.
     async function* read(): AsyncGenerator<Row[]> {
       try {
         yield* batches
       } catch (error) {
         if (!(flags.cluster && error instanceof ApiError && error.status === NO_ANSWER)) throw error
-        shortfall = error
+        noAnswer = error
       }
     }
     if (flags.json) await this.printArray(read())
-    else await this.printTable(read(), columns, things)
-    if (shortfall) throw shortfall
+    else await this.printTable(read(), columns, noun)
+    if (noAnswer) throw noAnswer
   }
 
-  private async printTable<Row>(batches: AsyncIterable<Row[]>, columns: Column<Row>[], things: string): Promise<void> {
+  private async printTable<Row>(batches: AsyncIterable<Row[]>, columns: Column<Row>[], noun: string): Promise<void> {
     const rows: Row[] = []
     for await (const batch of batches) for (const row of batch) rows.push(row)
     if (rows.length > 0) this.print(renderTable(rows, withNode(rows, columns)))
-    else this.tell(`No ${things} found.`)
+    else this.printStatus(`No ${noun} found.`)
   }
 
   private async printArray(batches: AsyncIterable<unknown[]>): Promise<void> {

@@ -7,7 +7,7 @@ export interface LocalChoice {
   node?: string
 }
 
-/** For work on a broker's ports or files, which another node of its cluster cannot stand in for. */
+/** Identifies a broker on this machine, for work on its ports or files that cannot be relayed through another node. */
 export async function localIdentity(choice: LocalChoice, find = findBroker): Promise<ResultOf<'identity'> | undefined> {
   const { config, node } = choice
   const identity = await (await find({ config, node }))?.at(undefined).call('identity', {})

@@ -5,7 +5,7 @@ import { editDistance } from '../config/suggest.js'
 import { fail } from './command.js'
 import { UsageError } from './usage.js'
 
-/** What oclif's did-you-mean exits with. */
+/** The exit code of oclif's not-found plugin. */
 const NOT_FOUND = 127
 const HELP_FLAGS = ['--help', '-h']
 
@@ -18,7 +18,7 @@ export async function main(root: URL, argv: string[]): Promise<void> {
   const wantsHelp = argv.slice(0, argv.includes('--') ? argv.indexOf('--') : undefined).some(isHelpFlag)
   const incomplete = words || wantsHelp ? undefined : incompleteCommand(argv, commands)
   if (incomplete) return fail(incomplete)
-  // Help, autocomplete and did-you-mean take time to load, and one of our own commands needs none of them.
+  // The help, autocomplete and not-found plugins are slow to load, and our own commands do not need them.
   if (words) pjson.oclif.plugins = []
   settings.enableAutoTranspile = false
   try {
@@ -34,7 +34,7 @@ export async function main(root: URL, argv: string[]): Promise<void> {
 
 const isHelpFlag = (word: string): boolean => HELP_FLAGS.includes(word)
 
-/** A flag where the command, or its second word, belongs. */
+/** Detects a flag in the place of the command or of its second word. */
 function incompleteCommand([first, second, ...rest]: string[], commands: string[][]): UsageError | undefined {
   const actions = commands.filter(([topic]) => topic === first).map(([, action]) => action)
   if (actions.length > 0 && second?.startsWith('-')) {
@@ -45,7 +45,7 @@ function incompleteCommand([first, second, ...rest]: string[], commands: string[
   return new UsageError('Flags go after the command', `Start with hubctl ${named}.`)
 }
 
-/** The plugin makes its suggestion only on a terminal, where it asks. */
+/** Adds a suggestion, because the not-found plugin offers one only on a terminal. */
 function unknownCommand({ message }: Error, argv: string[], commands: string[][]): Error {
   const distanceTo = (id: string): number =>
     editDistance(argv.slice(0, id.split(' ').length).join(' ').slice(0, 80).toLowerCase(), id)

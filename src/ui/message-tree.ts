@@ -13,21 +13,21 @@ import { formatBytes, formatCount } from './format.js'
 import { cutTo } from './width.js'
 import { wrap } from './wrap.js'
 
-// The tree that trace and route-test share. Every text from a client passes `printable` here.
+// The tree that trace and route-test share. All text from clients is escaped here with `printable`.
 
 const MAX_DELIVERIES = 12
 const MAX_PAYLOAD_WIDTH = 160
 const HEX_BYTES = 20
-export const WAITS = {
+export const WAIT_REASONS = {
   offline: 'offline',
   'window-full': 'its window is full',
-  'link-busy': 'others are ahead',
-  node: 'its node has yet to take it',
+  'link-busy': 'behind other messages',
+  node: 'waiting for its node',
 }
 
-export interface Branch {
+export interface TreeBranch {
   text: string
-  children?: Branch[]
+  children?: TreeBranch[]
 }
 
 export const good = (text: string): string => `${chalk.green('✓')} ${text}`
@@ -43,8 +43,8 @@ export function spaced(...parts: (string | false | undefined)[]): string {
   return text
 }
 
-/** Each line begins with its line break, to hang below a heading. */
-export function drawBranches(branches: Branch[], indent = '', columns?: number): string {
+/** Each line begins with a line break, so that the result can be appended to a heading. */
+export function drawBranches(branches: TreeBranch[], indent = '', columns?: number): string {
   let output = ''
   branches.forEach(({ text, children }, index) => {
     const last = index === branches.length - 1
@@ -87,7 +87,7 @@ export const causeText = ({ reason = '', key, code }: Cause): string =>
 export const flagsText = ({ qos, retain }: Pick<HopView, 'qos' | 'retain'>): string =>
   `${chalk.dim(`qos ${qos}`)}${retain ? ` ${chalk.yellow('retain')}` : ''}`
 
-export const permitBranch = ({ allowed, why }: PermitView): Branch => ({
+export const permitBranch = ({ allowed, why }: PermitView): TreeBranch => ({
   text: allowed ? good(chalk.dim(printable(why))) : bad(`denied: ${printable(why)}`),
 })
 
@@ -108,20 +108,20 @@ export function payloadText({ size, payload, preview, encoding }: Content, room:
   return whole ? text : `${cutTo(`${text}…`, width - 12)}${total()}`
 }
 
-function deliveryBranch(delivery: DeliveryView, { forecast, home }: TreeStyle): Branch {
+function deliveryBranch(delivery: DeliveryView, { forecast, home }: TreeStyle): TreeBranch {
   const { outcome, filter, qos, waiting, code, node } = delivery
   const who = `${recipientText(delivery)}${onNode(node ?? home)}  ${chalk.dim(`${printable(filter)} qos ${qos}`)}`
-  // Its node tells next what became of it.
-  const fate = forecast ? `would be ${outcome}` : node !== undefined && outcome === 'sent' ? 'forwarded' : outcome
-  if (outcome === 'sent') return { text: `${chalk.green('→')} ${who}  ${chalk.green(fate)}` }
+  // The recipient's node reports the outcome in a later line.
+  const label = forecast ? `would be ${outcome}` : node !== undefined && outcome === 'sent' ? 'forwarded' : outcome
+  if (outcome === 'sent') return { text: `${chalk.green('→')} ${who}  ${chalk.green(label)}` }
   if (outcome === 'queued')
-    return { text: `${chalk.yellow('…')} ${who}  ${chalk.yellow(`${fate}: ${WAITS[waiting ?? 'link-busy']}`)}` }
+    return { text: `${chalk.yellow('…')} ${who}  ${chalk.yellow(`${label}: ${WAIT_REASONS[waiting ?? 'link-busy']}`)}` }
   if (code === 'no-local') return { text: `${chalk.dim('·')} ${who}  ${chalk.dim(`left out: ${causeText(delivery)}`)}` }
-  return { text: `${chalk.red('✗')} ${who}  ${chalk.red(`${fate}: ${causeText(delivery)}`)}` }
+  return { text: `${chalk.red('✗')} ${who}  ${chalk.red(`${label}: ${causeText(delivery)}`)}` }
 }
 
-/** Of many, those that went wrong come first. */
-function deliveryBranches({ deliveries, otherDeliveries }: HopView, style: TreeStyle): Branch[] {
+/** If there are too many to show, failed deliveries come first. */
+function deliveryBranches({ deliveries, otherDeliveries }: HopView, style: TreeStyle): TreeBranch[] {
   const rank = ({ outcome }: DeliveryView): number => ['dropped', 'denied', 'queued', 'sent'].indexOf(outcome)
   const ordered =
     deliveries.length > MAX_DELIVERIES ? deliveries.toSorted((one, other) => rank(one) - rank(other)) : deliveries
@@ -135,22 +135,22 @@ function deliveryBranches({ deliveries, otherDeliveries }: HopView, style: TreeS
 }
 
 export interface TreeStyle {
-  /** Nothing was sent. */
+  /** For route-test: says what would happen, because nothing was sent. */
   forecast?: boolean
-  /** In a cluster: the node of the recipients that name none. */
+  /** In a cluster: the node of the recipients that have no `node` field. */
   home?: string
-  /** What stands for a hop that nobody wants. */
-  unwanted?(hop: HopView): Branch
-  /** What to add below a hop that somebody wants. */
-  remarks?(hop: HopView): Branch[]
-  /** What ends a copy's line. */
-  tag?(hop: HopView): string
+  /** The branch for a hop without subscribers. */
+  unwanted?(hop: HopView): TreeBranch
+  /** Extra branches for a hop with subscribers. */
+  remarks?(hop: HopView): TreeBranch[]
+  /** The suffix of a copy's line. */
+  suffix?(hop: HopView): string
 }
 
-/** What hangs below the first hop: its recipients, then each route's copy with its own. */
-export function hopBranches(hops: HopView[], style: TreeStyle = {}): Branch[] {
+/** The branches below the first hop: its recipients, then each route's copy with its own recipients. */
+export function hopBranches(hops: HopView[], style: TreeStyle = {}): TreeBranch[] {
   if (hops.length === 1) return ownBranches(hops[0], style)
-  const below = new Map<string | undefined, Branch[]>()
+  const below = new Map<string | undefined, TreeBranch[]>()
   for (const hop of hops) {
     const children = ownBranches(hop, style)
     below.set(hop.id, children)
@@ -162,21 +162,21 @@ export function hopBranches(hops: HopView[], style: TreeStyle = {}): Branch[] {
       `${chalk.blue('↳')} ${topicText(hop.topic)}`,
       changed && flagsText(hop),
       route,
-      style.tag?.(hop),
+      style.suffix?.(hop),
     )
     below.get(hop.parent)?.push({ text, children })
   }
   return below.get(hops[0].id) ?? []
 }
 
-export function unwantedBranch({ retain }: HopView): Branch {
+export function unwantedBranch({ retain }: HopView): TreeBranch {
   return { text: retain ? chalk.dim('∅ no subscribers now') : chalk.yellow('∅ no subscribers') }
 }
 
-/** What became of one hop, apart from its copies. */
-function ownBranches(hop: HopView, style: TreeStyle): Branch[] {
+/** The outcome of one hop, without its copies. */
+function ownBranches(hop: HopView, style: TreeStyle): TreeBranch[] {
   const { unwanted = unwantedBranch, remarks } = style
-  const branches: Branch[] = hop.notRetained ? [{ text: bad(`not retained: ${hop.notRetained}`) }] : []
+  const branches: TreeBranch[] = hop.notRetained ? [{ text: bad(`not retained: ${hop.notRetained}`) }] : []
   if (hop.outcome === 'no-subscribers') branches.push(unwanted(hop))
   else if (hop.outcome !== 'routed') branches.push({ text: bad(`${hop.outcome}: ${causeText(hop)}`) })
   branches.push(...deliveryBranches(hop, style))

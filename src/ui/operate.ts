@@ -6,7 +6,7 @@ import { printable } from '../text/printable.js'
 import { formatAge } from './format.js'
 import { renderTable } from './table.js'
 
-export function renderFigures({ stats, metrics }: MetricValues): string {
+export function renderMetrics({ stats, metrics }: MetricValues): string {
   const table = (title: string, values: Record<string, number>): string[] => {
     const names = Object.keys(values).sort()
     const columns = [
@@ -32,7 +32,7 @@ export function renderAlarms(alarms: (Alarm & OnNode)[]): string {
       ...(fix && !clearedAt ? [`  ${chalk.dim('fix')} ${printable(fix)}`] : []),
     ].join('\n')
   })
-  return blocks.join('\n\n') || 'No alarm is up.'
+  return blocks.join('\n\n') || 'No active alarms.'
 }
 
 export function renderPlugins(plugins: PluginStatus[]): string {

@@ -1,6 +1,6 @@
 const REDRAW_MS = 100
 
-/** Runs long work, which tells how far it is on one line of a terminal. The line is wiped at the end. */
+/** Runs long work, and shows its progress on one line of the terminal. The line is erased at the end. */
 export async function withProgress<Result>(work: (show: (text: string) => void) => Promise<Result>): Promise<Result> {
   const { stderr } = process
   let drawnAt = performance.now()

@@ -10,9 +10,9 @@ import { MAX_PACKET_BYTES } from '../mqtt/packet.js'
 import { LONGEST_TIMER_MS } from '../pacing/within.js'
 import { messageOf, UserError } from '../text/user-error.js'
 
-/** What a replay leaves out unless asked: the broker would make these again by itself, or did not take them. */
+/** What a replay skips by default: messages that the broker would generate again itself, or that it denied. */
 export const OPTIONAL = ['routes', 'system', 'denied'] as const
-type Optional = (typeof OPTIONAL)[number]
+type SkippedKind = (typeof OPTIONAL)[number]
 
 const WRITER = 'trace --json'
 
@@ -30,15 +30,15 @@ const message = z.object({
   time: checkedText((text) => (isTime(text) ? undefined : 'is not a time such as 2026-01-31T12:00:00Z')).optional(),
 })
 
-export interface Survey {
+export interface RecordingStats {
   messages: number
-  skipped: Record<Optional | 'incomplete', number>
-  /** Events that the trace had passed over. */
+  skipped: Record<SkippedKind | 'incomplete', number>
+  /** Events that the trace skipped while recording. */
   missing: number
   withProperties: number
 }
 
-interface Recorded {
+interface RecordedMessage {
   line: number
   draft: Draft
   /** On the wall clock. */
@@ -47,13 +47,13 @@ interface Recorded {
 
 /** A file of `trace --json` lines. */
 export class Recording {
-  /** Of the last reading. */
-  survey = emptySurvey()
+  /** Counts from the last pass over the file. */
+  stats = emptyStats()
   private readonly began = Date.now()
 
   constructor(
     private readonly file: string,
-    private readonly included: readonly Optional[],
+    private readonly included: readonly SkippedKind[],
   ) {}
 
   /** Throws at the first bad line. */
@@ -66,7 +66,7 @@ export class Recording {
     let last: number | undefined
     let due = 0
     for await (const { line, draft, time = last } of this.read()) {
-      // A clock that was set back makes no pause.
+      // If the recorder's clock was set back, there is no pause.
       if (last === undefined) due = performance.now()
       else due += Math.max(0, (time ?? last) - last) / speed
       last = time
@@ -75,7 +75,7 @@ export class Recording {
       await feed.send(draft, this.place(line)).catch((error: UserError) => {
         throw new UserError(`${this.place(line)}: ${error.message}`, error.fix)
       })
-      onProgress(this.survey.messages)
+      onProgress(this.stats.messages)
     }
   }
 
@@ -83,27 +83,27 @@ export class Recording {
     return `${nameOfFile(this.file)}:${line}`
   }
 
-  private async *read(): AsyncGenerator<Recorded> {
-    this.survey = emptySurvey()
+  private async *read(): AsyncGenerator<RecordedMessage> {
+    this.stats = emptyStats()
     let line = 0
     for await (const bytes of linesOf(this.file)) {
-      let recorded: Recorded | undefined
+      let recorded: RecordedMessage | undefined
       try {
         recorded = this.take(++line, parseLine(bytes, WRITER))
       } catch (error) {
         const why = error instanceof z.ZodError ? describeIssues(error).replaceAll('\n', '; ') : messageOf(error)
-        throw new UserError(`${this.place(line)}: ${why}`, 'Mend or remove that line.')
+        throw new UserError(`${this.place(line)}: ${why}`, 'Fix or remove that line.')
       }
       if (recorded !== undefined) yield recorded
     }
   }
 
-  private take(line: number, value: object | string | undefined): Recorded | undefined {
+  private take(line: number, value: object | string | undefined): RecordedMessage | undefined {
     if (value === undefined) return undefined
     if (typeof value === 'string') throw new UserError(value)
-    const { survey } = this
+    const { stats } = this
     const { type, from, outcome } = heading.parse(value)
-    if (type === 'skipped' && 'count' in value) survey.missing += Number(value.count)
+    if (type === 'skipped' && 'count' in value) stats.missing += Number(value.count)
     if (type.trim().toLowerCase() !== 'message') {
       if ('payload' in value) throw new UserError('it has a payload, but its type is not "message"')
       return undefined
@@ -112,27 +112,27 @@ export class Recording {
       from?.kind === 'route' ? 'routes' : from?.kind === 'system' ? 'system' : outcome === 'denied' && 'denied'
     const skip = kind && !this.included.includes(kind) ? kind : !('payload' in value) && 'size' in value && 'incomplete'
     if (skip) {
-      survey.skipped[skip]++
+      stats.skipped[skip]++
       return undefined
     }
     const { retain, time, ...fields } = message.parse(value)
     const at = time ? Date.parse(time) : undefined
-    // A live trace piped into a replay can be part of a ring, which only the mark stops.
+    // A live trace piped into a replay can form a loop, which only the bridge mark stops.
     if (at === undefined || at < this.began) fields.properties = unmarked(fields.properties)
-    survey.messages++
-    if (Object.keys(fields.properties).length > 0) survey.withProperties++
+    stats.messages++
+    if (Object.keys(fields.properties).length > 0) stats.withProperties++
     return { line, draft: { ...draftOf(fields, MAX_PACKET_BYTES), retain }, time: at }
   }
 }
 
 type Properties = z.output<typeof message>['properties']
 
-/** A bridge would take a marked message for one that has come round a ring, and drop it. */
+/** Removes the bridge mark. A bridge would otherwise drop the message as having looped. */
 function unmarked({ userProperties = [], ...others }: Properties): Properties {
   const kept = userProperties.filter(([name]) => name !== BRIDGE_MARK)
   return kept.length > 0 ? { ...others, userProperties: kept } : others
 }
 
-function emptySurvey(): Survey {
+function emptyStats(): RecordingStats {
   return { messages: 0, skipped: { routes: 0, system: 0, denied: 0, incomplete: 0 }, missing: 0, withProperties: 0 }
 }

@@ -7,7 +7,7 @@ import { jsonLine } from './command.js'
 import { formatCount, plural } from './format.js'
 import { withProgress } from './progress.js'
 
-/** One request's worth: little enough for the broker to parse between messages. */
+/** The size of one request: small enough for the broker to parse between messages. */
 const BATCH_MESSAGES = 1000
 const BATCH_BYTES = 256 * 1024
 
@@ -28,7 +28,7 @@ export function exportRetained(
   })
 }
 
-/** An earlier file of that name is replaced only by a whole export. */
+/** An existing file is replaced only once the export is complete. */
 export async function exportToFile(api: ApiClient, filter: string | undefined, file: string): Promise<number> {
   const partial = `${file}.${process.pid}.partial`
   try {
@@ -60,13 +60,13 @@ export function importRetained(
   function stopAt(line: number, why: string): never {
     const done =
       dryRun || total.imported === 0 ? 'Nothing was' : `The ${plural(total.imported, 'message')} before it got`
-    throw new UserError(`${nameOfFile(file)}:${line}: ${why}`, `${done} imported. Mend the line and import again.`)
+    throw new UserError(`${nameOfFile(file)}:${line}: ${why}`, `${done} imported. Fix the line and import again.`)
   }
 
   async function send(): Promise<void> {
     const messages = batch.map(({ message }) => message)
     const { imported, expired, refused } = await api.call('retained.import', { messages, dryRun }).catch((error) => {
-      // Only a line that goes by itself can make a request too large.
+      // Only a single oversized line can make a request too large, and it is sent alone.
       if (error.status === 413) stopAt(batch[0].line, 'the message is larger than message.length.max allows')
       throw error
     })

@@ -4,7 +4,6 @@ import type { HopView } from '../observe/trace/lines.js'
 import { printable } from '../text/printable.js'
 import { formatCount } from './format.js'
 import {
-  type Branch,
   bad,
   drawBranches,
   flagsText,
@@ -12,6 +11,7 @@ import {
   hopBranches,
   permitBranch,
   spaced,
+  type TreeBranch,
   topicText,
   unwantedBranch,
   whoText,
@@ -23,8 +23,8 @@ const MAX_PUBLISHERS = 5
 export function renderRouteAnswer(answer: RouteAnswer): string {
   const { hops, from, permit, source } = answer
   const sender = from && `from ${from.clientId ? whoText(from) : `user ${chalk.bold(printable(from.username ?? ''))}`}`
-  const unwanted = (hop: HopView): Branch => ({
-    text: source === 'config' ? chalk.dim('whoever subscribes to it') : unwantedBranch(hop).text,
+  const unwanted = (hop: HopView): TreeBranch => ({
+    text: source === 'config' ? chalk.dim('any subscribers to this topic') : unwantedBranch(hop).text,
     children: nearestBranches(answer, hop),
   })
   const branches = [
@@ -47,7 +47,7 @@ function sourceText({ source, node, file }: RouteAnswer): string {
   return `From ${config}, not a running broker, so no client's subscriptions show.`
 }
 
-function publishersBranch({ publishers = [], publisherCount = 0, whyNoPublisher = '' }: RouteAnswer): Branch {
+function publishersBranch({ publishers = [], publisherCount = 0, whyNoPublisher = '' }: RouteAnswer): TreeBranch {
   if (publishers.length === 0) return { text: bad(`no client may publish here: ${printable(whyNoPublisher)}`) }
   if (publishers[0].kind === 'open') return { text: good(chalk.dim(publishers[0].why)) }
   const texts = publishers.slice(0, MAX_PUBLISHERS).map(({ username, clientId, why }) => {
@@ -59,13 +59,13 @@ function publishersBranch({ publishers = [], publisherCount = 0, whyNoPublisher 
   return { text: good('may publish here'), children: texts.map((text) => ({ text })) }
 }
 
-function hookBranch({ hook, plugins }: RouteAnswer['hooks'][number]): Branch {
+function hookBranch({ hook, plugins }: RouteAnswer['hooks'][number]): TreeBranch {
   const names = chalk.magenta(`plugin ${printable(plugins.join(', '))}`)
   const effect = hook === 'client.authorize' ? 'could overrule the permits' : 'could change or stop it'
   return { text: `${chalk.yellow('?')} ${names} ${effect}  ${chalk.dim(hook ?? 'not loaded offline')}` }
 }
 
-function nearestBranches({ nearest }: RouteAnswer, hop: HopView): Branch[] {
+function nearestBranches({ nearest }: RouteAnswer, hop: HopView): TreeBranch[] {
   return nearest
     .filter(({ topic }) => topic === hop.topic)
     .map(({ filter, wantedBy, differences }) => ({

@@ -11,7 +11,7 @@ export const storeFolderFlags = {
   }),
 }
 
-/** The data folder that a `store` command works on. The running broker's, else the one `serve` would use from here. */
+/** The data folder for a `store` command: the running broker's, or else the one that `serve` would use here. */
 export async function chooseStoreFolder(flags: LocalChoice & { dir?: string }): Promise<string> {
   if (flags.dir !== undefined) return flags.dir
   const running = await localIdentity(flags)

@@ -21,7 +21,7 @@ export function renderCheck(report: CheckReport): string {
   const { ok, format, fileBytes, usedBytes = 0, fix = '' } = report
   const file = printable(report.file)
   const verdict = ok
-    ? `${file} is ${chalk.green('sound')}: format ${format}, ${formatBytes(usedBytes)} in use of ${formatBytes(fileBytes)}`
+    ? `${file} is ${chalk.green('intact')}: format ${format}, ${formatBytes(usedBytes)} in use of ${formatBytes(fileBytes)}`
     : `${file} is ${chalk.red('damaged')}\n  ${chalk.dim('fix')} ${printable(fix)}`
   return [...summaryLines(report), verdict].join('\n')
 }

@@ -16,7 +16,7 @@ export function messageText(message: Message): string {
   )
 }
 
-/** In the form of a trace's line, which `replay` takes. */
+/** Uses the format of a trace line, which `replay` reads. */
 export function messageJson(message: Message): string {
   const { topic, qos, retain } = message
   const time = new Date().toISOString()

@@ -12,10 +12,10 @@ type Value = string | number | undefined
 export interface Column<Row> {
   title: string
   value(row: Row): Value
-  /** Numbers go to the right by themselves. */
+  /** Aligns to the right. The default for numbers. */
   right?: boolean
   paint?(text: string, row: Row): string
-  /** For the last column, if it is no id: cut it to the terminal's width. */
+  /** Cuts the text to the terminal's width. Only for the last column, and never for ids. */
   cut?: boolean
 }
 
@@ -48,7 +48,7 @@ export function renderTable<Row>(
   return laidOut[0].map((_, line) => laidOut.map((cells) => cells[line]).join(GAP)).join('\n')
 }
 
-/** A label, its plain text (a list takes a line for each entry), and a colour. One with no text is left out. */
+/** A label, its plain text (a list takes one line per entry) and a colour. A field without text is left out. */
 export type Field = [label: string, value: Value | string[], paint?: (text: string) => string]
 
 export function renderFields(fields: Field[]): string {

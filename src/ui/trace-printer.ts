@@ -2,7 +2,7 @@ import { gatherTree, isProblem, type MessageLine, type TraceLine, type TraceOpti
 import { jsonLine } from './command.js'
 import { renderEvent, renderMessage, renderNodeChange, renderSkipped } from './trace-text.js'
 
-/** Turns a trace's lines into output, a whole tree at a time, until it has shown `count`. */
+/** Renders trace lines, a whole tree at a time, until `count` have been shown. */
 export class TracePrinter {
   shown = 0
   private readonly tree: MessageLine[] = []

@@ -16,7 +16,6 @@ import {
 import { printable } from '../text/printable.js'
 import { formatBytes, formatCount, formatDuration, plural } from './format.js'
 import {
-  type Branch,
   bad,
   causeText,
   drawBranches,
@@ -29,8 +28,9 @@ import {
   publisherText,
   recipientText,
   spaced,
+  type TreeBranch,
   topicText,
-  WAITS,
+  WAIT_REASONS,
   whoText,
 } from './message-tree.js'
 import { cutTo, widthOf } from './width.js'
@@ -43,7 +43,7 @@ const UNLIMITED = Number.POSITIVE_INFINITY
 const MAX_FIELDS_WIDTH = 300
 const NOTICEABLE_LAG_MS = 100
 const SESSION_ENDS = {
-  disconnected: 'its client left and asked for that',
+  disconnected: 'it was set to end with its connection',
   expired: 'it expired',
   'clean-start': 'its client came back with a clean start',
   deleted: 'an operator deleted it',
@@ -52,7 +52,7 @@ const SESSION_ENDS = {
   'owner-left': 'another user took its client id',
 }
 
-const two = (number: number): string => String(number).padStart(2, '0')
+const twoDigits = (number: number): string => String(number).padStart(2, '0')
 
 /** In a flood, many lines share a millisecond. */
 const latest = { time: '', clock: '' }
@@ -62,7 +62,7 @@ function clock(time: string): string {
   if (time !== latest.time) {
     const at = new Date(time)
     latest.time = time
-    latest.clock = `${two(at.getHours())}:${two(at.getMinutes())}:${two(at.getSeconds())}${time.slice(19, 23)}`
+    latest.clock = `${twoDigits(at.getHours())}:${twoDigits(at.getMinutes())}:${twoDigits(at.getSeconds())}${time.slice(19, 23)}`
   }
   return latest.clock
 }
@@ -72,18 +72,18 @@ const nodeLabel = ({ cluster, node }: Stamp): string => (cluster ? `${chalk.blue
 const timed = (line: Stamp, text: string, columns?: number): string =>
   wrap(`${chalk.dim(clock(line.time))} `, BELOW_CLOCK, nodeLabel(line) + text, columns)
 
-/** Ordinary comings and goings stay in the background. */
-const quietly = (clientId = '', text: string): string => chalk.dim(printable(`${clientId} ${text}`))
+/** Routine client events are dimmed. */
+const dimmed = (clientId = '', text: string): string => chalk.dim(printable(`${clientId} ${text}`))
 
-/** The end of an id, which is enough to pair a message with what happens to it later. */
-const tag = ({ id }: { id?: string }): string => (id && /:\d+$/.test(id) ? chalk.dim(`#${id.slice(-4)}`) : '')
+/** The last digits of an id, which are enough to pair a message with its later deliveries. */
+const shortId = ({ id }: { id?: string }): string => (id && /:\d+$/.test(id) ? chalk.dim(`#${id.slice(-4)}`) : '')
 
-/** Only where more may follow. */
-const tagIfOpen = (hop: HopView): string =>
+/** Shows the id only if delivery lines may follow. */
+const shortIdIfPending = (hop: HopView): string =>
   hop.deliveries.some(
     ({ outcome, qos, node }) => node !== undefined || outcome === 'queued' || (outcome === 'sent' && qos > 0),
   )
-    ? tag(hop)
+    ? shortId(hop)
     : ''
 
 function repeats({ count = 1, firstTime }: Stamp): string | false {
@@ -95,15 +95,15 @@ export function renderMessage(lines: MessageLine[], columns = process.stdout.col
   const [first] = lines
   const { permit, plugins = [], publishedTopic, properties, past } = first
   const [what, who] = [spaced(topicText(first.topic), flagsText(first)), `from ${publisherText(first.from)}`]
-  const end = spaced(repeats(first), tagIfOpen(first))
+  const end = spaced(repeats(first), shortIdIfPending(first))
   const heading = spaced(what, who, end)
   const oneLine = columns === UNLIMITED || CLOCK_WIDTH + widthOf(nodeLabel(first) + heading) <= columns
-  const branches: Branch[] = permit?.allowed ? [permitBranch(permit)] : []
+  const branches: TreeBranch[] = permit?.allowed ? [permitBranch(permit)] : []
   if (publishedTopic !== undefined) branches.push({ text: chalk.dim(`published to ${printable(publishedTopic)}`) })
   for (const { by, what, stopped } of plugins) {
     if (!stopped) branches.push({ text: `${chalk.magenta(`plugin ${printable(by)}`)} ${printable(what)}` })
   }
-  branches.push(...hopBranches(lines, { tag: tagIfOpen, home: first.cluster && first.node }))
+  branches.push(...hopBranches(lines, { suffix: shortIdIfPending, home: first.cluster && first.node }))
   if (past && branches.length === 0) branches.push({ text: chalk.dim("routed; this is the topic's last message") })
   const content = oneLine ? [] : [who]
   content.push(payloadText(first, columns - 6))
@@ -128,23 +128,23 @@ export function renderNodeChange(line: Extract<TraceLine, { type: `node-${string
   return chalk.yellow(printable(`… node ${line.node} is not traced until it is back. ${line.reason}`))
 }
 
-function eventBranch(facts: Exclude<Facts, { type: 'message' }>): Branch {
+function eventBranch(facts: Exclude<Facts, { type: 'message' }>): TreeBranch {
   if (facts.type === 'delivery') return { text: deliveryText(facts) }
   const who = whoText(facts)
-  const failed = (text: string): Branch => ({ text: `${chalk.red('✗')} ${who} ${chalk.red(printable(text))}` })
+  const failed = (text: string): TreeBranch => ({ text: `${chalk.red('✗')} ${who} ${chalk.red(printable(text))}` })
   switch (facts.type) {
     case 'connected':
-      return { text: `${chalk.green('●')} ${who} ${chalk.dim(`connected: ${termsText(facts)}`)}` }
+      return { text: `${chalk.green('●')} ${who} ${chalk.dim(`connected: ${connectOptionsText(facts)}`)}` }
     case 'disconnected':
       return disconnectBranch(facts)
     case 'refused':
       return failed(`refused: ${facts.reason}`)
     case 'subscribed':
       return {
-        text: `${chalk.blue('+')} ${quietly(facts.clientId, `subscribed to ${facts.filter} qos ${facts.qos}`)}`,
+        text: `${chalk.blue('+')} ${dimmed(facts.clientId, `subscribed to ${facts.filter} qos ${facts.qos}`)}`,
       }
     case 'unsubscribed':
-      return { text: `${chalk.blue('-')} ${quietly(facts.clientId, `unsubscribed from ${facts.filter}`)}` }
+      return { text: `${chalk.blue('-')} ${dimmed(facts.clientId, `unsubscribed from ${facts.filter}`)}` }
     case 'subscription-refused':
       return failed(`may not subscribe to ${facts.filter}: ${facts.reason}`)
     case 'will':
@@ -169,38 +169,38 @@ function deliveryText(facts: DeliveryFacts): string {
   const who = recipientText(facts) + onNode(facts.boundFor)
   const what = topic === undefined ? 'messages' : chalk.cyan(printable(topic))
   const took = ms < 1000 ? `${ms} ms` : formatDuration(ms)
-  if (outcome === 'acknowledged') return spaced(good(`${who} acknowledged ${what} after ${took}`), tag(facts))
+  if (outcome === 'acknowledged') return spaced(good(`${who} acknowledged ${what} after ${took}`), shortId(facts))
   if (outcome === 'queued')
     return spaced(
-      `${chalk.yellow('…')} ${what} is queued for ${who}: ${WAITS[facts.waiting ?? 'link-busy']}`,
-      tag(facts),
+      `${chalk.yellow('…')} ${what} is queued for ${who}: ${WAIT_REASONS[facts.waiting ?? 'link-busy']}`,
+      shortId(facts),
     )
-  if (outcome !== 'sent') return spaced(bad(`${who} missed ${what}: ${causeText(facts)}`), tag(facts))
+  if (outcome !== 'sent') return spaced(bad(`${who} missed ${what}: ${causeText(facts)}`), shortId(facts))
   const how =
     retained && from
       ? `, ${chalk.yellow('retained')} ${took} ago by ${publisherText(from)}`
       : facts.ms === undefined
         ? ''
         : ` after ${took} in its queue`
-  return spaced(`${chalk.green('→')} ${who} was sent ${what}${how}`, tag(facts))
+  return spaced(`${chalk.green('→')} ${who} was sent ${what}${how}`, shortId(facts))
 }
 
-function termsText({ mqtt, keepalive, expiry, resumed }: Connected): string {
+function connectOptionsText({ mqtt, keepalive, expiry, resumed }: Connected): string {
   const life = expiry === null ? 'for ever' : `for ${formatDuration(1000 * expiry)}`
   const session = expiry === 0 ? 'session not kept' : `session kept ${life}`
   return `MQTT ${mqtt}, ${keepalive ? `keepalive ${keepalive}s` : 'no keepalive'}, ${session}${resumed ? ', resumed' : ''}`
 }
 
-function disconnectBranch(facts: Disconnected): Branch {
+function disconnectBranch(facts: Disconnected): TreeBranch {
   const { reason, connectedMs, lastSent, waiting, lagMs = 0 } = facts
   const words = `disconnected after ${formatDuration(connectedMs)}: ${printable(reason)}`
-  if (!isProblem(facts)) return { text: `${chalk.dim('○')} ${quietly(facts.clientId, words)}` }
-  const company = describeOthersAffected(facts)
+  if (!isProblem(facts)) return { text: `${chalk.dim('○')} ${dimmed(facts.clientId, words)}` }
+  const others = describeOthersAffected(facts)
   const details = [
     lastSent && `last sent to it: ${describeLastSent(lastSent)}${lastSent.justBefore ? ', just before' : ''}`,
-    waiting > 0 && `${plural(waiting, 'message')} waited for it`,
-    company && `fell at the same moment: ${company}`,
-    lagMs >= NOTICEABLE_LAG_MS && `the broker stood still for ${lagMs} ms in the minute before`,
+    waiting > 0 && `${plural(waiting, 'message')} queued for it`,
+    others && `disconnected at the same moment: ${others}`,
+    lagMs >= NOTICEABLE_LAG_MS && `the broker was blocked for ${lagMs} ms in the minute before`,
   ]
   const paint = facts.code === 'connection-lost' ? chalk.yellow : chalk.red
   const children = details.flatMap((detail) => (detail ? { text: chalk.dim(printable(detail)) } : []))

@@ -2,16 +2,18 @@ import type { Command } from '@oclif/core'
 import { suggestKey } from '../config/suggest.js'
 import { UserError } from '../text/user-error.js'
 
-/** The API does not know at which address its listeners can be reached from here, so none is guessed. */
+/**
+ * Advice for commands that take no `--hub`. The API cannot tell at which address its listeners are reachable from here.
+ */
 const IN_PLACE_OF_HUB: Record<string, string | undefined> = {
   url: 'Give its MQTT address with --url mqtt://HOST:PORT, or pick one that runs here with --config FILE or --node NAME.',
   dir: "Run it on the broker's machine, and pick the broker there with --config FILE or --node NAME.",
 }
 
-/** A command line that is wrong. It exits 2. */
+/** A mistake on the command line. The exit code is 2. */
 export class UsageError extends UserError {}
 
-/** For work that fails only over what was typed. `flag` begins a message that does not name its subject. */
+/** Turns a UserError from checking an argument into a UsageError. `flag` is put before the message. */
 export function checkUsage<Result>(check: () => Result, flag?: string): Result {
   try {
     return check()
@@ -21,7 +23,7 @@ export function checkUsage<Result>(check: () => Result, flag?: string): Result {
   }
 }
 
-/** An error of oclif's parser, or of `this.error`, worded as all other errors are. oclif would add the whole help. */
+/** Rewrites an error from oclif's parser or `this.error` in our usual form. oclif would append the whole help text. */
 export function usageErrorOf(error: Error & { flags?: string[] }, command: Command.Class): UsageError {
   const help = `See \`hubctl ${command.id.replaceAll(':', ' ')} --help\`.`
   if (error.flags === undefined) {

@@ -2,7 +2,7 @@ import { widthOf } from './width.js'
 
 const ESCAPE = '\u001b'
 const COLOUR = new RegExp(`${ESCAPE}\\[\\d+m`, 'g')
-/** A `hubctl command` stays on one line, fit to copy. */
+/** A `hubctl command` is never broken, so that it can be copied. */
 const WORD = /( *)((?:`hubctl [^`]*`|[^ ])+)/g
 const MIN_ROOM = 30
 

@@ -5,7 +5,7 @@ import { expect, test } from 'vitest'
 import { ApiClient } from '../../src/api/client.js'
 import { operations } from '../../src/api/operations.js'
 import { BrokerGone } from '../../src/api/protocol.js'
-import { MAX_WAITING_AN_ADDRESS } from '../../src/api/token-guard.js'
+import { MAX_WAITING_PER_ADDRESS } from '../../src/api/token-guard.js'
 import { hashPassword } from '../../src/auth/password.js'
 import { serverCertificate } from '../support/certificates.js'
 import { hubctl, ROOT } from '../support/cli.js'
@@ -54,7 +54,7 @@ test('a scrypt token works, and neither a wrong one nor the hash does', async ()
 test('an address that keeps failing is slowed, and then turned away', async () => {
   const { ask } = await startApi()
   for (let guess = 0; guess < 9; guess++) await ask('GET /v1/status', { token: 'wrong' })
-  const guesses = Array.from({ length: 2 * MAX_WAITING_AN_ADDRESS }, () => ask('GET /v1/status', { token: 'wrong' }))
+  const guesses = Array.from({ length: 2 * MAX_WAITING_PER_ADDRESS }, () => ask('GET /v1/status', { token: 'wrong' }))
   expect(new Set((await Promise.all(guesses)).map(({ status }) => status))).toEqual(new Set([401, 429]))
   expect((await ask('GET /v1/status')).status).toBe(200)
 })

@@ -104,7 +104,7 @@ describe('$SYS', () => {
     })
     expect(JSON.parse(await first('alarms/bridge_down.a%2Fb/clear'))).toMatchObject({ id: 'bridge_down.a/b' })
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 400)
-    expect(await first('sysmon/long_schedule')).toContain('stood still')
+    expect(await first('sysmon/long_schedule')).toContain('was blocked')
   })
 })
 

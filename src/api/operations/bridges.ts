@@ -20,9 +20,9 @@ async function switchBridge(hub: Hub, name: string, on: boolean): Promise<Bridge
   )
 }
 
-const atRunner: Operation['across'] = (hub, call) => atSession(hub, call, sessionIdOf(call.input.name as string))
+const atBridgeNode: Operation['across'] = (hub, call) => atSession(hub, call, sessionIdOf(call.input.name as string))
 
-/** Each bridge as the node that has its session sees it. */
+/** Takes each bridge's status from the node that has its session. */
 async function listCluster(hub: Hub, signal: AbortSignal): Promise<BridgeStatus[]> {
   const { answers } = await askAll(hub, (api) => api.call('bridges.list', {}, signal) as Promise<BridgeStatus[]>)
   const byName = new Map<string, BridgeStatus>()
@@ -46,18 +46,18 @@ export const bridges = {
   'bridges.start': operation({
     method: 'POST',
     path: '/v1/bridges/{name}/start',
-    summary: 'Start a stopped bridge, or have one that is down try again now',
+    summary: 'Start a stopped bridge, or make one that is down reconnect now',
     input: oneBridge,
     run: (hub, { name }) => switchBridge(hub, name, true),
-    across: atRunner,
+    across: atBridgeNode,
   }),
 
   'bridges.stop': operation({
     method: 'POST',
     path: '/v1/bridges/{name}/stop',
-    summary: "Close a bridge's link; its messages go on queueing",
+    summary: "Close a bridge's link; its messages keep queueing",
     input: oneBridge,
     run: (hub, { name }) => switchBridge(hub, name, false),
-    across: atRunner,
+    across: atBridgeNode,
   }),
 }

@@ -8,7 +8,7 @@ import { version } from '../../version.js'
 import { nodeOrCluster, noInput } from '../fields.js'
 import { totals, withNodes } from '../joins.js'
 import type { OnNode } from '../listing.js'
-import type { Answers } from '../nodes.js'
+import type { NodeAnswers } from '../nodes.js'
 import { operation } from '../operation.js'
 import { ApiError } from '../protocol.js'
 import { joined } from '../relay.js'
@@ -23,7 +23,7 @@ function withoutSecrets(key: string, value: unknown): unknown {
   return typeof value === 'string' ? value.replace(/^(\s*[a-z]+:\/\/[^?]*\?).+/is, `$1${HIDDEN}`) : value
 }
 
-export interface Identity {
+export interface BrokerIdentity {
   name: string
   /** The name of its cluster. */
   cluster?: string
@@ -33,7 +33,7 @@ export interface Identity {
   listeners: string[]
 }
 
-const identityOf = ({ config, listeners }: Hub): Identity => ({
+const identityOf = ({ config, listeners }: Hub): BrokerIdentity => ({
   name: config.name,
   cluster: config.cluster?.name,
   pid: process.pid,
@@ -69,12 +69,14 @@ function statusOf(hub: Hub) {
   }
 }
 
-/** `unanswered`: of the whole cluster, the nodes that the counts leave out. */
+/** `unanswered` lists the nodes that cluster-wide counts leave out. */
 type Status = ReturnType<typeof statusOf> & { unanswered?: string[] }
 
-/** What is not a count stays that of the node that was asked. Every node has all retained messages. */
-function joinStatus(heard: Answers<Status>): Status {
-  const all = heard.answers.map(({ answer }) => answer)
+/**
+ * Adds up the counts. Other fields are those of the queried node, and so is `retained`, which every node has in full.
+ */
+function joinStatus(results: NodeAnswers<Status>): Status {
+  const all = results.answers.map(({ answer }) => answer)
   const each = <Key extends keyof Status>(key: Key): Status[Key][] => all.map((status) => status[key])
   return {
     ...all[0],
@@ -82,8 +84,8 @@ function joinStatus(heard: Answers<Status>): Status {
     messages: totals(each('messages'), 'received', 'sent', 'dropped', 'unmatched', 'held'),
     rates: totals(each('rates'), 'received', 'sent', 'dropped'),
     storage: { ...all[0].storage, ...totals(each('storage'), 'bytes', 'max') },
-    alarms: withNodes(heard, ({ alarms }) => alarms),
-    unanswered: heard.unanswered,
+    alarms: withNodes(results, ({ alarms }) => alarms),
+    unanswered: results.unanswered,
   }
 }
 

@@ -10,13 +10,13 @@ import { listing, only } from '../listing.js'
 import { operation } from '../operation.js'
 import { notFound } from '../protocol.js'
 import { publishRate, RATE_SPAN_MS } from '../publish-rate.js'
-import { connectionRow, howItLeft, searchTextOf, sessionDetail, sessionRow } from '../session-views.js'
+import { connectionRow, lastDisconnectText, searchTextOf, sessionDetail, sessionRow } from '../session-views.js'
 import { atItsNode, oneClient, sessionSorts, userFilter } from './sessions.js'
 
 function requireClient(hub: Hub, clientId: string): { session: Session; connection: Connection } {
   const session = hub.broker.sessions.get(clientId)
   if (session?.connection) return { session, connection: session.connection }
-  const left = howItLeft(hub, clientId)
+  const left = lastDisconnectText(hub, clientId)
   const unknown = left ? undefined : 'Ids are case-sensitive; `hubctl clients list` shows them.'
   const fix = session ? 'Its session is kept: `hubctl sessions show` has it.' : unknown
   throw notFound(`No client ${clientId} is connected${left}`, fix)

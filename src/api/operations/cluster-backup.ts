@@ -8,18 +8,18 @@ import { Slices } from '../../pacing/slices.js'
 import { within } from '../../pacing/within.js'
 import { UserError } from '../../text/user-error.js'
 import { noInput } from '../fields.js'
-import { askWholeCluster, clientOf, type Node, requireMember } from '../nodes.js'
+import { askWholeCluster, clientOf, type NodeRef, requireMember } from '../nodes.js'
 import { streaming } from '../operation.js'
 import { NoAnswer } from '../protocol.js'
 import { scan } from './retained.js'
 
-/** Shorter than the mirrors' own wait, which ends without a word. */
+/** Shorter than the mirrors' own timeout, which reports no error. */
 const FLUSH_TIMEOUT_MS = 15_000
-const IDS_A_CALL = 500
+const IDS_PER_CALL = 500
 const MAX_IDLE_ROUNDS = 120
 const ROUND_PAUSE_MS = 250
 
-export interface Held {
+export interface BackupSessionRow {
   clientId: string
   moving: boolean
   deadLetters: boolean
@@ -38,8 +38,8 @@ async function send<Line>(
 }
 
 /**
- * Every stored session of the cluster once, then the retained messages. Sessions move while the nodes are read, so it
- * goes round until two listings in a row show none that is missing.
+ * Yields every stored session of the cluster once, then the retained messages. Sessions can move while the nodes are
+ * read, so this repeats until two listings in a row show none missing.
  */
 async function* backupLines(hub: Hub, signal: AbortSignal): AsyncGenerator<BackupLine> {
   const wanted = new Set<string>()
@@ -50,7 +50,7 @@ async function* backupLines(hub: Hub, signal: AbortSignal): AsyncGenerator<Backu
     const before = done.size
     let missing = false
     for (const { node, answer } of answers) {
-      // Later sessions began after the backup did, but dead letters may be those of an earlier one.
+      // Sessions that appear later began after the backup did, but new dead letters may come from an older session.
       for (const { clientId, deadLetters } of answer) if (round < 2 || deadLetters) wanted.add(clientId)
       const due = answer.filter(({ clientId }) => wanted.has(clientId) && !done.has(clientId))
       missing ||= due.length > 0
@@ -76,11 +76,16 @@ export function* retainedLines(broker: Broker): Generator<BackupLine> {
   }
 }
 
-async function* linesFrom(hub: Hub, node: Node, clientIds: string[], signal: AbortSignal): AsyncGenerator<BackupLine> {
-  for (let at = 0; at < clientIds.length; at += IDS_A_CALL) {
+async function* linesFrom(
+  hub: Hub,
+  node: NodeRef,
+  clientIds: string[],
+  signal: AbortSignal,
+): AsyncGenerator<BackupLine> {
+  for (let at = 0; at < clientIds.length; at += IDS_PER_CALL) {
     yield* clientOf(hub, node, 'alone').stream(
       'cluster.backup.read',
-      { clientIds: clientIds.slice(at, at + IDS_A_CALL) },
+      { clientIds: clientIds.slice(at, at + IDS_PER_CALL) },
       signal,
     )
     signal.throwIfAborted()
@@ -99,9 +104,9 @@ export const clusterBackup = {
   'cluster.backup.sessions': streaming({
     method: 'GET',
     path: '/v1/cluster/backup/sessions',
-    summary: "A step of a backup: this node's stored sessions, once other nodes have taken what it owed them",
+    summary: "A step of a backup: this node's stored sessions, once other nodes have confirmed its pending messages",
     input: noInput,
-    async stream({ cluster, broker, config }, _input, sink: LineSink<Held>): Promise<void> {
+    async stream({ cluster, broker, config }, _input, sink: LineSink<BackupSessionRow>): Promise<void> {
       const flushed = requireMember(cluster)
         .mirrors.flushed()
         .then(() => true)

@@ -4,7 +4,7 @@ import { subscriberLists } from '../../observe/audience.js'
 import { UserError } from '../../text/user-error.js'
 import { Topic } from '../../topics/topic.js'
 import { nodeFacts } from '../cluster-doctor.js'
-import type { Left } from '../cluster-leave.js'
+import type { LeaveResult } from '../cluster-leave.js'
 import { noInput, topicName } from '../fields.js'
 import { listing } from '../listing.js'
 import { nodeRows, requireCluster } from '../nodes.js'
@@ -60,18 +60,18 @@ export const cluster = {
     path: '/v1/cluster/leave',
     summary: 'Take this node out of its cluster for good, and stop it',
     input: noInput,
-    run: async (hub): Promise<Left> => (await import('../cluster-leave.js')).leaveCluster(hub),
+    run: async (hub): Promise<LeaveResult> => (await import('../cluster-leave.js')).leaveCluster(hub),
   }),
 
   'cluster.force-leave': operation({
     method: 'DELETE',
     path: '/v1/cluster/nodes/{node}',
-    summary: 'Take over the sessions of a node now, without waiting for it to fall silent',
+    summary: 'Take over the sessions of a node now, without waiting for its heartbeats to time out',
     input: z.strictObject({ node: z.string().describe('Its name or id.') }),
     async run(hub, { node }) {
       const { term, cutOff } = requireCluster(hub)
       if (term === undefined || cutOff !== undefined)
-        throw new UserError(`This node is cut off: ${cutOff}`, 'Ask another.')
+        throw new UserError(`This node is cut off: ${cutOff}`, 'Ask another node.')
       await term.succession.force(node)
       return { node, takenOverBy: hub.config.name }
     },

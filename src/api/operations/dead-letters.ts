@@ -21,7 +21,7 @@ import { type Operation, operation, streaming } from '../operation.js'
 import { NoAnswer } from '../protocol.js'
 
 export interface DeadLetterRow extends Content {
-  /** Whom it was owed to. `$retained` for a retained message. */
+  /** The intended recipient. Missing for a retained message. */
   clientId: string
   username?: string
   bridge?: string
@@ -55,7 +55,7 @@ export interface DeadLetterSummary {
   unanswered?: string[]
 }
 
-const client = z.string().min(1).optional().describe('Only those that were owed to this client id.')
+const client = z.string().min(1).optional().describe('Only dead letters addressed to this client id.')
 
 function groupOf({ clientId: id, deadLetters, courier, createdAt }: DeadLetterQueue): DeadLetterGroup {
   const { clientId, bridge, reason, detail, lost } = deadLetters
@@ -86,7 +86,7 @@ function rowOf(
   }
 }
 
-/** One node after another, that with the oldest letters first. */
+/** Lists one node after another, starting with the one that has the oldest dead letters. */
 const listAcross: Operation['across'] = (_hub, { given, input }) => ({
   async stream(hub, _input, sink) {
     const filter = { client: input.client as string | undefined }
@@ -111,10 +111,10 @@ const listAcross: Operation['across'] = (_hub, { given, input }) => ({
   },
 })
 
-function* deleteSteps(broker: Broker, queues: DeadLetterQueue[], result: Deleted): Generator<undefined> {
+function* deleteSteps(broker: Broker, queues: DeadLetterQueue[], result: DeleteResult): Generator<undefined> {
   for (const queue of queues) {
     const { courier } = queue
-    // Letters that come meanwhile join the end, and stay.
+    // Dead letters that arrive meanwhile are appended, and are not deleted.
     for (let left = courier.queue.length; left > 0 && courier.queue.length > 0 && !queue.parked; left--) {
       courier.forget(courier.queue.first)
       result.deleted++
@@ -126,11 +126,11 @@ function* deleteSteps(broker: Broker, queues: DeadLetterQueue[], result: Deleted
   }
 }
 
-export interface Deleted {
+export interface DeleteResult {
   deleted: number
   /** Records of a loss. */
   losses: number
-  /** Groups that were moving between nodes, and stay. */
+  /** Groups that were moving between nodes, and were not deleted. */
   moving: number
   unanswered?: string[]
 }
@@ -181,7 +181,7 @@ export const deadLetters = {
   'dead-letters.retry': operation({
     method: 'POST',
     path: '/v1/dead-letters/retry',
-    summary: "Give dead letters back to their sessions, in order, as far as today's permits allow",
+    summary: 'Give dead letters back to their sessions, in order, as far as the current permits allow',
     input: z.strictObject({ client }),
     across: (_hub, { input, signal }) => ({
       run: (hub) => retryAcross(hub, input.client as string | undefined, signal),
@@ -197,7 +197,7 @@ export const deadLetters = {
     summary: 'Delete dead letters and, unless a client is named, the records of losses',
     input: z.strictObject({ client, losses: z.boolean().default(false).describe('Only the records of losses.') }),
     across: (_hub, { given, signal }) => ({
-      async run(hub): Promise<Deleted> {
+      async run(hub): Promise<DeleteResult> {
         const { answers, unanswered } = await askWholeCluster(hub, (api) =>
           api.call('dead-letters.delete', given, signal),
         )
@@ -205,7 +205,7 @@ export const deadLetters = {
         return { ...totals(parts, 'deleted', 'losses', 'moving'), unanswered }
       },
     }),
-    async run({ broker }, input): Promise<Deleted> {
+    async run({ broker }, input): Promise<DeleteResult> {
       const result = { deleted: 0, losses: 0, moving: 0 }
       const queues = broker.deadLetters
         .of(input.client)

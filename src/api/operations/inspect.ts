@@ -17,7 +17,7 @@ export const inspect = {
   trace: streaming({
     method: 'GET',
     path: '/v1/trace',
-    summary: 'Follow messages and clients as they pass',
+    summary: 'Follow messages and client events live',
     input: z.strictObject({
       filters: z
         .array(topicFilter)
@@ -26,7 +26,7 @@ export const inspect = {
         .describe('A message shows if any of its hops matches one.'),
       client: z.string().optional().describe('Only what this client sends or is sent.'),
       user: z.string().optional().describe('Only what this user sends or is sent.'),
-      problems: z.boolean().optional().describe('Only what is refused, dropped, unwanted or cut off.'),
+      problems: z.boolean().optional().describe('Only what is refused, dropped, unmatched or disconnected.'),
       packets: z.boolean().optional().describe('Also every packet, both ways.'),
       where: z.string().optional().describe('A condition on the JSON payload, such as temp > 30.'),
       since: z.number().min(0).optional().describe('Start this many ms back, from the history.'),

@@ -11,20 +11,20 @@ const oneListener = z.strictObject({ listener: z.string().describe('Its URL, or 
 
 function urlOf({ listeners }: Hub, given: string): string {
   const urls = listeners.list().map(({ url }) => url)
-  const meant = urls.filter((url) => url === given || /:(\d+)(\/|$)/.exec(url)?.[1] === given)
-  if (meant.length === 1) return meant[0]
-  const problem = meant.length === 0 ? `There is no listener ${given}` : `Several listeners have port ${given}`
+  const matching = urls.filter((url) => url === given || /:(\d+)(\/|$)/.exec(url)?.[1] === given)
+  if (matching.length === 1) return matching[0]
+  const problem = matching.length === 0 ? `There is no listener ${given}` : `Several listeners have port ${given}`
   throw notFound(problem, `Give one of: ${urls.join(', ')}`)
 }
 
 /** Closes the port, then its connections, a slice at a time and each with a reason. Returns its URL. */
-async function vacate(hub: Hub, given: string, why: string): Promise<string> {
+async function closeListener(hub: Hub, given: string, why: string): Promise<string> {
   const url = urlOf(hub, given)
   hub.listeners.stopAccepting(url)
   const connections = [...hub.broker.connections].filter(({ peer }) => peer.listener === url)
   await changeEach(hub.broker, connections.values(), (connection) => connection.close(ending('kicked', why))).catch(
     (error) => {
-      // A store that cannot be written is no reason to leave the port half stopped.
+      // A failing store must not leave the listener half stopped.
       if (!(error instanceof UserError)) throw error
     },
   )
@@ -45,7 +45,8 @@ export const listeners = {
     path: '/v1/listeners/{listener}/stop',
     summary: 'Close a port and disconnect its clients',
     input: oneListener,
-    run: async (hub, { listener }) => hub.listeners.stopOne(await vacate(hub, listener, 'its listener was stopped')),
+    run: async (hub, { listener }) =>
+      hub.listeners.stopOne(await closeListener(hub, listener, 'its listener was stopped')),
   }),
 
   'listeners.restart': operation({
@@ -53,6 +54,7 @@ export const listeners = {
     path: '/v1/listeners/{listener}/restart',
     summary: "Disconnect a listener's clients and open its port again",
     input: oneListener,
-    run: async (hub, { listener }) => hub.listeners.restart(await vacate(hub, listener, 'its listener was restarted')),
+    run: async (hub, { listener }) =>
+      hub.listeners.restart(await closeListener(hub, listener, 'its listener was restarted')),
   }),
 }

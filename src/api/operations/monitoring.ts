@@ -1,5 +1,5 @@
 import { nodeOrCluster, noInput } from '../fields.js'
-import { type Alarms, joinAlarms, joinHistories } from '../joins.js'
+import { type AlarmsResult, joinAlarms, joinHistories } from '../joins.js'
 import { operation } from '../operation.js'
 import { joined } from '../relay.js'
 
@@ -30,9 +30,9 @@ export const monitoring = {
   alarms: operation({
     method: 'GET',
     path: '/v1/alarms',
-    summary: 'The alarms that are up, and the last ones that cleared',
+    summary: 'The active alarms, and the most recently cleared ones',
     input: nodeOrCluster,
     across: joined(joinAlarms),
-    run: ({ monitor: { alarms } }): Alarms => ({ active: alarms.list(), cleared: alarms.recentlyCleared() }),
+    run: ({ monitor: { alarms } }): AlarmsResult => ({ active: alarms.list(), cleared: alarms.recentlyCleared() }),
   }),
 }

@@ -25,7 +25,7 @@ const IMPORTER = new Origin('api', 'import')
 
 export interface RetainedRow extends Content {
   topic: string
-  /** Rises with each message. */
+  /** Increases with each message. */
   id: string
   qos: QoS
   time: string
@@ -58,14 +58,14 @@ const filter = topicFilter
 export function* scan({ retained }: Broker, wanted: string | undefined): Generator<Retained | undefined> {
   yield* retained.scan(wanted ?? '#')
   if (wanted !== undefined) return
-  // `#` passes over every topic that begins with $.
+  // `#` does not match topics that begin with $.
   for (const node of retained.trie.root.children()) {
     yield undefined
     if (node.reserved && node.level !== '$SYS') yield* retained.scan(`${node.level}/#`)
   }
 }
 
-function* headings(
+function* summaries(
   entries: Iterable<Retained | undefined>,
 ): Generator<{ entry: Retained; topic: string; writer: string; size: number } | undefined> {
   for (const entry of entries) {
@@ -75,7 +75,7 @@ function* headings(
   }
 }
 
-/** What `retained.export` sends. The fields that only describe a message are passed over. */
+/** What `retained.export` sends. Fields that only describe a message are ignored. */
 const exported = z.strictObject({
   ...messageFields,
   size: z.int().optional(),
@@ -88,7 +88,7 @@ const exported = z.strictObject({
   ...Object.fromEntries(['time', 'from', 'replays', 'id', 'retain'].map((name) => [name, z.unknown().optional()])),
 })
 
-/** False if it has expired. Nobody is sent it now: a restore must not switch relays or run routes. */
+/** Returns false if the message has expired. It is not delivered: an import must not switch relays or run routes. */
 function restore(broker: Broker, given: unknown, dryRun: boolean): boolean {
   const parsed = exported.safeParse(given)
   if (!parsed.success) throw new UserError(describeIssues(parsed.error))
@@ -112,7 +112,7 @@ export const retained = {
     path: '/v1/retained',
     summary: 'Retained messages, each with its writer, age, replays and the start of its payload',
     filters: { filter },
-    items: ({ broker }, input) => headings(scan(broker, input.filter)),
+    items: ({ broker }, input) => summaries(scan(broker, input.filter)),
     text: ({ topic, writer }) => `${topic}\n${writer}`,
     sorts: {
       topic: ({ topic }) => topic,
@@ -141,7 +141,7 @@ export const retained = {
     summary: 'Delete the retained messages that a filter matches. Subscribers are sent nothing',
     input: z.strictObject({
       filter: outsideSys(topicFilter),
-      upTo: z.string().regex(/^\d+$/).optional().describe('Spare messages newer than the one with this `id`.'),
+      upTo: z.string().regex(/^\d+$/).optional().describe('Keep messages newer than the one with this `id`.'),
     }),
     async run({ broker }, { filter, upTo }) {
       const result = { deleted: 0, spared: 0 }

@@ -15,7 +15,7 @@ export const userFilter = z.string().optional().describe('Only those of this use
 export const sessionSorts = {
   id: ({ clientId }: Session) => clientId,
   user: ({ identity }: Session) => identity.username ?? '',
-  // Of equal rates, the higher total comes first.
+  // For equal rates, the higher total comes first.
   rate: (session: Session, hub: Hub) => publishRate(session, hub) + session.published / 1e15,
   published: ({ published }: Session) => published,
   delivered: ({ courier }: Session) => courier.sent,
@@ -48,7 +48,7 @@ export const sessions = {
   'sessions.presence': operation({
     method: 'GET',
     path: '/v1/sessions/{clientId}/presence',
-    summary: 'Whether this very node has the session, and when its client last left it',
+    summary: 'Whether this node has the session, and when its client last disconnected here',
     input: oneClient,
     run: ({ broker, inspector }, { clientId }) => ({
       held: broker.sessions.get(clientId) !== undefined,

@@ -54,7 +54,7 @@ export const subscriptions = {
         const refusal = broker.quota.refusalToSubscribe(session, filter, parsed)
         if (refusal !== undefined) throw new ApiError(409, `${clientId} cannot have another subscription: ${refusal}`)
         const { allowed, partly } = session.permits.judgeFilter(parsed.filter)
-        // One within its permits stays subject to them, so that a reload can still take it away.
+        // A filter within the permits stays subject to them, so that a reload can still revoke it.
         const options = { requested: filter, qos, trusted: !allowed || partly }
         return subscriptionRow(broker.subscriptions.subscribe(session, options, parsed))
       })

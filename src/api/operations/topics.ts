@@ -20,11 +20,11 @@ import { type RetainedRow, retainedRow } from './retained.js'
 export interface TopicRow extends Content {
   topic: string
   count: number
-  /** Of those, how many nobody had subscribed to. */
+  /** How many of those had no subscriber. */
   unmatched: number
   /** Messages a second. */
   rate: number
-  /** The rest is of the last message. */
+  /** This and the fields below describe the last message. */
   time: string
   from: ReturnType<Origin['toJSON']>
   qos: QoS
@@ -33,27 +33,27 @@ export interface TopicRow extends Content {
 }
 
 /** A level of the tree of recent and retained topics. */
-interface Branch {
+interface TopicLevel {
   level: string
   topic: string
   leaf: boolean
-  /** These three are of the recent topics at and under it. */
+  /** `topics`, `count` and `rate` cover the recent topics at and below this level. */
   topics: number
   count: number
   rate: number
 }
 
-type FoundBranch = Branch & { entry?: RecentTopic }
+type FoundLevel = TopicLevel & { entry?: RecentTopic }
 
-export interface BranchRow extends Branch {
-  /** If this very topic was published recently, or has a retained message. */
+export interface BranchRow extends TopicLevel {
+  /** Set if this exact topic was published recently. Likewise `retained`, if it has a retained message. */
   recent?: TopicRow
   retained?: RetainedRow
 }
 
 const rounded = (rate: number): number => Math.round(100 * rate) / 100
 
-/** `recentTopics` gives the place of a topic that it forgets to another, with the value in it. */
+/** Returns undefined for an evicted entry, whose cell now holds another topic's value. */
 function topicRow(entry: RecentTopic, { recentTopics, retained }: Broker): TopicRow | undefined {
   if (recentTopics.entries[entry.cell] !== entry) return undefined
   const payload = describePayload(recentTopics.valueOf(entry), entry.size)
@@ -73,10 +73,10 @@ function topicRow(entry: RecentTopic, { recentTopics, retained }: Broker): Topic
 function* branchesOf(
   { recentTopics, retained }: Broker,
   parent: string | undefined,
-): Generator<FoundBranch | undefined> {
+): Generator<FoundLevel | undefined> {
   const prefix = parent === undefined ? '' : `${parent}/`
-  const branches = new Map<string, FoundBranch>()
-  const branchAt = (level: string): FoundBranch =>
+  const branches = new Map<string, FoundLevel>()
+  const branchAt = (level: string): FoundLevel =>
     branches.get(level) ?? { level, topic: prefix + level, leaf: true, topics: 0, count: 0, rate: 0 }
   for (const entry of recentTopics.entries) {
     yield undefined
@@ -147,7 +147,7 @@ export const topics = {
   publish: operation({
     method: 'POST',
     path: '/v1/publish',
-    summary: 'Publish a message, with no permit asked. The answer comes once whatever must be kept is on disk',
+    summary: 'Publish a message, without checking permits. The response comes once whatever must be kept is on disk',
     input: z.strictObject({
       ...messageFields,
       retain: z.boolean().default(false),

@@ -6,15 +6,18 @@ import { topicName } from '../fields.js'
 import { operation } from '../operation.js'
 import { NAMED_SUBSCRIBERS, type TrieRow, trieRow } from './trie.js'
 
-/** Of a node with more children than this, only those that the topic reaches are sent. */
+/** If a node has more children than this, only those that the topic reaches are sent. */
 const FEW_CHILDREN = 6
 /** A topic of n levels can reach 2^n nodes. */
 const MAX_NODES = 2000
 
-type Node = TrieNode<Audience>
+type FilterNode = TrieNode<Audience>
 
 export interface MatchNode extends TrieRow {
-  /** Whether this filter matches the topic, one under it does, the topic gets here to no end, or it never gets here. */
+  /**
+   * `match`: this filter matches the topic. `way`: one below it does. `reached`: the topic gets here, but nothing
+   * matches. `aside`: the topic does not get here.
+   */
   light: 'match' | 'way' | 'reached' | 'aside'
   below: MatchLevel
 }
@@ -36,7 +39,7 @@ export const trieMatch = {
       const slices = new Slices(signal)
       let room = MAX_NODES
 
-      async function visit(node: Node, depth: number): Promise<MatchNode> {
+      async function visit(node: FilterNode, depth: number): Promise<MatchNode> {
         const row = trieRow(node, NAMED_SUBSCRIBERS)
         const matches = node.value !== undefined && (node.level === '#' || depth === levels.length)
         const below = await levelUnder(node, depth)
@@ -44,12 +47,12 @@ export const trieMatch = {
         return { ...row, light: matches ? 'match' : leads ? 'way' : 'reached', below }
       }
 
-      async function levelUnder(parent: Node, depth: number): Promise<MatchLevel> {
+      async function levelUnder(parent: FilterNode, depth: number): Promise<MatchLevel> {
         const level = levels.at(depth)
         const wild = depth > 0 || !topic.startsWith('$') // [MQTT-4.7.2-1]
         const reached = [wild && parent.rest, level !== undefined && wild && parent.plus]
         if (level !== undefined) reached.push(parent.child(level))
-        const few: Node[] = []
+        const few: FilterNode[] = []
         let total = 0
         await slices.each(parent.children(), (child) => total++ < FEW_CHILDREN && few.push(child))
         const nodes: MatchNode[] = []

@@ -14,7 +14,7 @@ import { notFound } from '../protocol.js'
 
 export const NAMED_SUBSCRIBERS = 20
 
-type Node = TrieNode<Audience>
+type FilterNode = TrieNode<Audience>
 
 export interface TrieRow {
   level: string
@@ -22,7 +22,7 @@ export interface TrieRow {
   filter: string
   leaf: boolean
   subscriberCount: number
-  /** The first few, unless the whole trie was asked for. Those of other nodes have `node`. */
+  /** The first few, unless the whole trie was requested. Subscribers on other nodes have `node`. */
   subscribers: { clientId: string; qos: QoS; online: boolean; group?: string; node?: string }[]
   routes: { target: string; line?: number }[]
 }
@@ -36,9 +36,9 @@ export interface TrieLine extends TrieRow {
   more: number
 }
 
-const filterOf = ({ level, parent }: Node): string => (parent?.parent ? `${filterOf(parent)}/${level}` : level)
+const filterOf = ({ level, parent }: FilterNode): string => (parent?.parent ? `${filterOf(parent)}/${level}` : level)
 
-export function trieRow(node: Node, named: number): TrieRow {
+export function trieRow(node: FilterNode, named: number): TrieRow {
   const { routes = [] } = node.value ?? {}
   const lists = subscriberLists(node.value ?? {})
   return {
@@ -60,12 +60,12 @@ export function trieRow(node: Node, named: number): TrieRow {
   }
 }
 
-const nodeAt = ({ broker: { subscriptions } }: Hub, filter: string | undefined): Node | undefined =>
+const nodeAt = ({ broker: { subscriptions } }: Hub, filter: string | undefined): FilterNode | undefined =>
   filter === undefined ? subscriptions.trie.root : subscriptions.trie.node(filter)
 
 /** The nodes whose filters match the topic (true), and those on the way to them (false). */
-function pathsMatching({ broker: { subscriptions } }: Hub, topic: string): Map<Node, boolean> {
-  const paths = new Map<Node, boolean>()
+function pathsMatching({ broker: { subscriptions } }: Hub, topic: string): Map<FilterNode, boolean> {
+  const paths = new Map<FilterNode, boolean>()
   for (const { filter } of subscriptions.trie.matching(Topic.of(topic))) {
     const match = subscriptions.trie.node(filter)
     for (let node = match; node; node = node.parent) paths.set(node, node === match || paths.get(node) === true)
@@ -96,16 +96,16 @@ export const trie = {
     }),
     async stream(hub, { under, topic, depth: maxDepth = Infinity, breadth = Infinity }, sink: LineSink<TrieLine>) {
       const slices = new Slices(sink.signal)
-      const lit = topic === undefined ? undefined : pathsMatching(hub, topic)
-      async function walk(nodes: Iterable<Node>, depth: number): Promise<void> {
-        const named: { node: Node; level: string }[] = []
+      const paths = topic === undefined ? undefined : pathsMatching(hub, topic)
+      async function walk(nodes: Iterable<FilterNode>, depth: number): Promise<void> {
+        const named: { node: FilterNode; level: string }[] = []
         await slices.each(nodes, (node) => {
-          if (lit?.has(node) !== false) named.push({ node, level: node.level })
+          if (paths?.has(node) !== false) named.push({ node, level: node.level })
         })
         const sent = await slices.sort(named, (a, b) => (a.level < b.level ? -1 : 1), breadth)
         for (const [index, { node }] of sent.entries()) {
           const last = index === sent.length - 1
-          const passedBy = lit?.get(node) === false && { subscriberCount: 0, subscribers: [], routes: [] }
+          const passedBy = paths?.get(node) === false && { subscriberCount: 0, subscribers: [], routes: [] }
           sink.write({
             ...trieRow(node, breadth),
             ...passedBy,

@@ -8,7 +8,7 @@ import { keysOf } from './keys.js'
 import { Lines } from './panel.js'
 import type { Shell } from './shell.js'
 import { clip, columnsOf, dotted, fold, spread } from './text.js'
-import type { Binding, Prompt } from './view.js'
+import type { KeyBinding, Prompt } from './view.js'
 
 const SMALLEST = { columns: 60, rows: 18 }
 
@@ -25,16 +25,16 @@ export function App({ shell }: { shell: Shell }): ReactNode {
       <Box {...size} flexDirection="column">
         {shell.view.draw(size)}
       </Box>
-      <Lines width={width} lines={[foot(shell, width)]} />
+      <Lines width={width} lines={[footer(shell, width)]} />
     </Box>
   )
 }
 
-function heading({ link: { status, trouble, cluster } }: Shell, width: number): string {
+function heading({ connection: { status, unreachable, cluster } }: Shell, width: number): string {
   const { name, uptimeMs, clients, rates, alarms } = status
   const title = ` ${chalk.bold.cyan('hubctl')} ${chalk.bold(printable(cluster ? `cluster ${status.cluster}, from ${name}` : name))}`
-  if (trouble !== undefined) {
-    return spread(`${title}  ${chalk.red(printable(trouble))}`, chalk.red.bold('○ reconnecting '), width)
+  if (unreachable !== undefined) {
+    return spread(`${title}  ${chalk.red(printable(unreachable))}`, chalk.red.bold('○ reconnecting '), width)
   }
   const facts = dotted(
     `up ${formatDuration(uptimeMs)}`,
@@ -56,9 +56,10 @@ function tabs({ views, tab }: Shell, width: number): string {
 }
 
 const hintText = ([key, does]: [string, string]): string => `${chalk.cyan(key)} ${chalk.dim(does)}`
-const hints = (bindings: Binding[]): string => bindings.flatMap(({ hint }) => (hint ? hintText(hint) : [])).join('  ')
+const hints = (bindings: KeyBinding[]): string =>
+  bindings.flatMap(({ hint }) => (hint ? hintText(hint) : [])).join('  ')
 
-function foot(shell: Shell, width: number): string {
+function footer(shell: Shell, width: number): string {
   const { prompt, question, notice } = shell
   if (prompt) return promptLine(prompt, width)
   if (question) {
@@ -68,15 +69,15 @@ function foot(shell: Shell, width: number): string {
       width,
     )
   }
-  const said = notice && (notice.failed ? chalk.red : chalk.green)(printable(notice.text))
-  return spread(` ${said ?? hints(shell.view.bindings())}`, `${hints(shell.bindings())} `, width)
+  const noticeText = notice && (notice.failed ? chalk.red : chalk.green)(printable(notice.text))
+  return spread(` ${noticeText ?? hints(shell.view.bindings())}`, `${hints(shell.bindings())} `, width)
 }
 
 function promptLine({ label, value, fault }: Prompt, width: number): string {
   const wrong = value !== '' && fault?.(value)
   const help = wrong ? chalk.red(printable(wrong)) : `${hintText(['enter', 'keep'])}  ${hintText(['esc', 'clear'])}`
   const aside = `${clip(help, Math.floor(0.6 * width))} `
-  // The end of a long text is what is being typed.
+  // A long text is cut at its start, so that the cursor stays visible.
   const typed = [...printable(value)].slice(-width)
   while (typed.length > 0 && columnsOf(`${label}${typed.join('')}${aside}`) > width - 5) typed.shift()
   return spread(` ${chalk.bold.cyan(`${label}:`)} ${typed.join('')}█`, aside, width)

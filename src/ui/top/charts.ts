@@ -2,7 +2,7 @@ import chalk from 'chalk'
 
 const BLOCKS = ' ▁▂▃▄▅▆▇█'
 const STEPS = BLOCKS.length - 1
-/** So that a steady value is a band and not a solid wall. */
+/** Leaves room above the peak, so that a constant value does not fill the whole chart. */
 const HEADROOM = 1.15
 
 export type Paint = (text: string) => string

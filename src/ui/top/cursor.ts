@@ -1,16 +1,16 @@
 import chalk from 'chalk'
 import { formatCount } from '../format.js'
-import type { Binding } from './view.js'
+import type { KeyBinding } from './view.js'
 
-/** The chosen row of a list, and the window that keeps it in sight. */
-export class Cursor {
+/** The selected row of a list, and the scroll position that keeps it visible. */
+export class ListCursor {
   index = 0
-  /** The first row in sight. */
+  /** The first visible row. */
   top = 0
   private total = 0
   private height = 1
 
-  /** Call it when the list or its room may have changed. */
+  /** Call this whenever the number of rows or the height may have changed. */
   frame(total: number, height: number): void {
     this.total = total
     this.height = Math.max(1, height)
@@ -23,16 +23,16 @@ export class Cursor {
     this.top = Math.max(0, top, this.index - this.height + 1)
   }
 
-  inSight<Row>(rows: Row[]): Row[] {
+  visible<Row>(rows: Row[]): Row[] {
     return rows.slice(this.top, this.top + this.height)
   }
 
-  /** `12/10,000`, if some rows are out of sight. */
+  /** Such as `12/10,000`, or empty if all rows are visible. */
   get place(): string {
     return this.total > this.height ? chalk.dim(`${formatCount(this.index + 1)}/${formatCount(this.total)}`) : ''
   }
 
-  binding(moved?: () => void): Binding {
+  binding(moved?: () => void): KeyBinding {
     return movement('move', this.height, (rows) => {
       this.moveTo(this.index + rows)
       moved?.()
@@ -41,7 +41,7 @@ export class Cursor {
 }
 
 /** The keys that go up and down. */
-export function movement(does: string, page: number, move: (rows: number) => void): Binding {
+export function movement(does: string, page: number, move: (rows: number) => void): KeyBinding {
   const steps: Record<string, number> = {
     up: -1,
     k: -1,

@@ -3,16 +3,16 @@ import { Box } from 'ink'
 import type { ReactNode } from 'react'
 import { movement } from './cursor.js'
 import { inside, Panel, type Split } from './panel.js'
-import type { Binding, Size } from './view.js'
+import type { KeyBinding, PaneSize } from './view.js'
 
-/** The pane that tells more of a list's chosen row. Enter gives it the whole view, where it scrolls. */
-export class Detail {
+/** The pane with the details of a list's selected row. Enter zooms it to the whole view, where it scrolls. */
+export class DetailPane {
   private zoomed = false
   private top = 0
   private page = 1
 
-  /** The list's keys, unless the pane has the view. */
-  bindings(ofList: Binding[]): Binding[] {
+  /** Returns the list's key bindings, or the pane's own while it is zoomed. */
+  bindings(ofList: KeyBinding[]): KeyBinding[] {
     const toggle = (): void => {
       this.zoomed = !this.zoomed
       this.top = 0
@@ -24,7 +24,7 @@ export class Detail {
     return [scroll, { keys: ['escape', 'enter'], hint: ['esc', 'back'], run: toggle }]
   }
 
-  draw(whole: Size, room: Split, list: ReactNode, title: string, linesAt: (width: number) => string[]): ReactNode {
+  draw(whole: PaneSize, room: Split, list: ReactNode, title: string, linesAt: (width: number) => string[]): ReactNode {
     const size = this.zoomed ? whole : room.detail
     if (size.height === 0) return list
     const { width, height } = inside(size)

@@ -12,7 +12,7 @@ export function shortCount(count: number): string {
 export const shortRate = (rate: number): string =>
   rate < 10 ? formatRate(Math.round(10 * rate) / 10) : `${shortCount(rate)}/s`
 
-/** Zero is dim, so that what matters stands out. */
+/** Zero is dimmed, so that other values stand out. */
 export const countCell = (count: number, paint: Paint = String): string =>
   (count === 0 ? chalk.dim : paint)(shortCount(count))
 

@@ -1,12 +1,12 @@
 import chalk from 'chalk'
 import type { Page } from '../../api/operation.js'
 import { formatCount } from '../format.js'
-import { Cursor } from './cursor.js'
-import type { Binding } from './view.js'
+import { ListCursor } from './cursor.js'
+import type { KeyBinding } from './view.js'
 
-/** So many children of a node are fetched at a time. */
-const PAGE = 200
-/** Until the user takes over, nodes with no more children than this unfold by themselves. */
+/** How many children of a node are fetched at a time. */
+const PAGE_SIZE = 200
+/** Until the user presses a key, nodes with at most this many children unfold automatically. */
 const FEW_CHILDREN = 12
 
 export interface TreeNode {
@@ -15,14 +15,14 @@ export interface TreeNode {
 }
 
 export interface TreeRow<Node> {
-  /** The levels down to the node, or to the parent of those that a gap stands for. The root has none. */
+  /** The node's path or, for a gap, its parent's. Undefined at the root. */
   path: string | undefined
   parent: string | undefined
-  /** The lines that join it to its parent. */
+  /** The box-drawing characters that join the row to its parent. */
   stem: string
   node?: Node
   open?: boolean
-  /** In place of a node: children before or after the page that was fetched. */
+  /** Set instead of `node` for a row that stands for the children before or after the fetched page. */
   gap?: { count: number; before: boolean }
 }
 
@@ -33,16 +33,16 @@ export interface ChildQuery {
   limit: number
 }
 
-interface Folder<Node> {
+interface NodeState<Node> {
   open: boolean
   offset: number
   search?: string
   page?: Page<Node>
-  /** The offset and search that `page` answers. */
-  answers?: string
+  /** The offset and search that `page` was fetched for. */
+  fetchedFor?: string
 }
 
-const queryOf = ({ offset, search }: Folder<unknown>): string => `${offset} ${search}`
+const queryOf = ({ offset, search }: NodeState<unknown>): string => `${offset} ${search}`
 
 /** The stem of a child, and what goes before the stems of its own children. */
 export function stemsOf(indent: string | undefined, last: boolean): [stem: string, below: string] {
@@ -59,68 +59,68 @@ export function gapText(row: TreeRow<TreeNode>): string {
   return branchText(row, chalk.dim(`… ${formatCount(row.gap?.count ?? 0)} ${row.gap?.before ? 'before' : 'more'}`))
 }
 
-/** A tree that lives in the broker. Only the children of open nodes are fetched, and only those in sight are renewed. */
+/** A tree held by the broker. Only the children of open nodes are fetched, and only visible ones are refreshed. */
 export class FoldingTree<Node extends TreeNode> {
-  readonly cursor = new Cursor()
+  readonly cursor = new ListCursor()
   rows: TreeRow<Node>[] = []
-  private readonly folders = new Map<string | undefined, Folder<Node>>([[undefined, { open: true, offset: 0 }]])
+  private readonly states = new Map<string | undefined, NodeState<Node>>([[undefined, { open: true, offset: 0 }]])
   private touched = false
 
   constructor(private readonly redraw: () => void) {}
 
-  get chosen(): TreeRow<Node> | undefined {
+  get selected(): TreeRow<Node> | undefined {
     return this.rows[this.cursor.index]
   }
 
   get loaded(): boolean {
-    return this.folders.get(undefined)?.page !== undefined
+    return this.states.get(undefined)?.page !== undefined
   }
 
   searchIn(path: string | undefined): string {
-    return this.folders.get(path)?.search ?? ''
+    return this.states.get(path)?.search ?? ''
   }
 
-  /** Shows only the children that hold this text. */
+  /** Shows only the children that contain this text. */
   narrow(path: string | undefined, search: string): void {
     this.touched = true
-    this.folders.set(path, { ...this.folders.get(path), open: true, offset: 0, search: search || undefined })
+    this.states.set(path, { ...this.states.get(path), open: true, offset: 0, search: search || undefined })
   }
 
   async load(fetch: (query: ChildQuery) => Promise<Page<Node>>, refresh: boolean, height: number): Promise<void> {
-    const fill = async (parent: string | undefined, folder: Folder<Node>): Promise<void> => {
-      const answers = queryOf(folder)
-      const page = await fetch({ parent, search: folder.search, offset: folder.offset, limit: PAGE })
-      Object.assign(folder, { page, answers })
+    const fill = async (parent: string | undefined, state: NodeState<Node>): Promise<void> => {
+      const fetchedFor = queryOf(state)
+      const page = await fetch({ parent, search: state.search, offset: state.offset, limit: PAGE_SIZE })
+      Object.assign(state, { page, fetchedFor })
       if (page.items.length > 0 || page.offset === 0) return
-      folder.offset = 0
-      await fill(parent, folder)
+      state.offset = 0
+      await fill(parent, state)
     }
     this.cursor.frame(this.rows.length, height)
-    const inSight = new Set(this.cursor.inSight(this.rows).flatMap(({ path, parent }) => [path, parent]))
-    for (const [path, folder] of [...this.folders]) {
-      const due = refresh && (path === undefined || inSight.has(path))
-      if (folder.open && (due || folder.answers !== queryOf(folder))) await fill(path, folder)
+    const visible = new Set(this.cursor.visible(this.rows).flatMap(({ path, parent }) => [path, parent]))
+    for (const [path, state] of [...this.states]) {
+      const due = refresh && (path === undefined || visible.has(path))
+      if (state.open && (due || state.fetchedFor !== queryOf(state))) await fill(path, state)
     }
     this.flatten()
     for (let at = 0; at < Math.min(height, this.rows.length) && !this.touched; at++) {
       const { path, node } = this.rows[at]
-      if (!node || node.leaf || path?.startsWith('$') || this.folders.has(path)) continue
-      const folder: Folder<Node> = { open: false, offset: 0 }
+      if (!node || node.leaf || path?.startsWith('$') || this.states.has(path)) continue
+      const state: NodeState<Node> = { open: false, offset: 0 }
       this.redraw()
-      await fill(path, folder)
+      await fill(path, state)
       if (this.touched) break
-      this.folders.set(path, { ...folder, open: (folder.page?.total ?? 0) <= FEW_CHILDREN })
+      this.states.set(path, { ...state, open: (state.page?.total ?? 0) <= FEW_CHILDREN })
       this.flatten()
     }
   }
 
-  bindings(): Binding[] {
+  bindings(): KeyBinding[] {
     const touch = (): void => {
       this.touched = true
     }
     const act = (step: (row: TreeRow<Node>) => void) => (): void => {
       touch()
-      if (this.chosen) step(this.chosen)
+      if (this.selected) step(this.selected)
       this.flatten()
     }
     return [
@@ -132,28 +132,28 @@ export class FoldingTree<Node extends TreeNode> {
   }
 
   private enter({ path, node, open, gap }: TreeRow<Node>): void {
-    const folder = this.folders.get(path)
-    if (gap && folder?.page) {
-      folder.offset = Math.max(0, folder.page.offset + (gap.before ? -PAGE : PAGE))
+    const state = this.states.get(path)
+    if (gap && state?.page) {
+      state.offset = Math.max(0, state.page.offset + (gap.before ? -PAGE_SIZE : PAGE_SIZE))
       this.cursor.moveTo(this.rows.findIndex(({ parent }) => parent === path))
     } else if (open) this.cursor.moveTo(this.cursor.index + 1)
-    else if (!node?.leaf) this.folders.set(path, { open: true, offset: 0 })
+    else if (!node?.leaf) this.states.set(path, { open: true, offset: 0 })
   }
 
   private leave({ path, parent, open }: TreeRow<Node>): void {
     if (open) {
-      for (const other of this.folders.keys())
-        if (other === path || other?.startsWith(`${path}/`)) this.folders.delete(other)
+      for (const other of this.states.keys())
+        if (other === path || other?.startsWith(`${path}/`)) this.states.delete(other)
     } else if (parent !== undefined) this.cursor.moveTo(this.rows.findIndex((row) => row.node && row.path === parent))
   }
 
-  /** Keeps the cursor on its node, and forgets folders whose nodes have gone. */
+  /** Rebuilds the rows, keeps the cursor on its node, and forgets the state of nodes that no longer exist. */
   private flatten(): void {
-    const { chosen } = this
+    const { selected } = this
     const rows: TreeRow<Node>[] = []
     const present = new Set<string | undefined>([undefined])
     const add = (parent: string | undefined, indent: string | undefined): void => {
-      const { items = [], offset = 0, total = 0 } = this.folders.get(parent)?.page ?? {}
+      const { items = [], offset = 0, total = 0 } = this.states.get(parent)?.page ?? {}
       const after = total - offset - items.length
       const addGap = (count: number, before: boolean): void => {
         if (count > 0) rows.push({ path: parent, parent, stem: stemsOf(indent, !before)[0], gap: { count, before } })
@@ -162,7 +162,7 @@ export class FoldingTree<Node extends TreeNode> {
       for (const [at, node] of items.entries()) {
         const path = parent === undefined ? node.level : `${parent}/${node.level}`
         const [stem, below] = stemsOf(indent, at === items.length - 1 && after <= 0)
-        const open = !node.leaf && this.folders.get(path)?.open
+        const open = !node.leaf && this.states.get(path)?.open
         present.add(path)
         rows.push({ path, parent, stem, node, open })
         if (open) add(path, below)
@@ -170,9 +170,9 @@ export class FoldingTree<Node extends TreeNode> {
       addGap(after, false)
     }
     add(undefined, undefined)
-    for (const path of this.folders.keys()) if (!present.has(path)) this.folders.delete(path)
+    for (const path of this.states.keys()) if (!present.has(path)) this.states.delete(path)
     this.rows = rows
-    const same = rows.findIndex((row) => row.path === chosen?.path && row.gap?.before === chosen?.gap?.before)
+    const same = rows.findIndex((row) => row.path === selected?.path && row.gap?.before === selected?.gap?.before)
     if (same >= 0 && this.touched) this.cursor.index = same
   }
 }

@@ -3,14 +3,14 @@ import { fit } from './text.js'
 
 export interface GridColumn<Row> {
   title: string
-  /** Columns without one share what the others leave. */
+  /** Columns without a width share the remaining space. */
   width?: number
-  /** Its part of that, against the others'. 1 by default. */
+  /** The column's weight in sharing that space; 1 by default. */
   share?: number
   right?: boolean
   /** Left out of a grid that is narrower than this. */
   needs?: number
-  /** Printable, and perhaps painted. */
+  /** Must be printable, and may be coloured. */
   text(row: Row): string
 }
 

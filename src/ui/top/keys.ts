@@ -24,7 +24,7 @@ const CONTROLS: Record<string, string> = {
   '\u007f': 'backspace',
 }
 
-/** A character stands for itself, and any other key has a name. Keys that arrive together reach us as one text. */
+/** Returns characters as they are, and names for other keys. Ink passes keys that arrive together as one string. */
 export function keysOf(input: string, key: Key): string[] {
   if (key.tab) return [key.shift ? 'back-tab' : 'tab']
   const named = Object.entries(NAMED).find(([flag]) => key[flag as keyof Key])

@@ -2,12 +2,12 @@ import type { ApiClient } from '../../api/client.js'
 import type { View } from './view.js'
 
 const REFRESH_MS = 1000
-/** After a slow refresh comes a pause this many times as long, so that watching costs a big broker little. */
-const REST_FACTOR = 8
+/** The pause after a refresh is this many times its duration, so that watching costs a large broker little. */
+const PAUSE_FACTOR = 8
 
 /** Keeps one view's data fresh for as long as it is shown, one load at a time. */
-export class Loader {
-  private readonly life = new AbortController()
+export class ViewLoader {
+  private readonly lifetime = new AbortController()
   private timer: NodeJS.Timeout | undefined
   private busy = false
   private wanted = false
@@ -29,12 +29,12 @@ export class Loader {
   }
 
   stop(): void {
-    this.life.abort()
+    this.lifetime.abort()
     clearTimeout(this.timer)
   }
 
   private async work(): Promise<void> {
-    const { signal } = this.life
+    const { signal } = this.lifetime
     this.busy = true
     while (this.wanted) {
       const refresh = this.due
@@ -44,10 +44,10 @@ export class Loader {
       if (signal.aborted) return
       if (refresh) {
         const took = performance.now() - started
-        // On the second, so that it is drawn together with the status.
-        const rest = Math.min(REST_FACTOR * took, 5 * REFRESH_MS)
+        // Aligned to the second, so that the view is drawn together with the status.
+        const pause = Math.min(PAUSE_FACTOR * took, 5 * REFRESH_MS)
         clearTimeout(this.timer)
-        this.timer = setTimeout(() => this.load(true), rest + untilNextSecond(rest))
+        this.timer = setTimeout(() => this.load(true), pause + untilNextSecond(pause))
       }
       this.loaded(error)
     }

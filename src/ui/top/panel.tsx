@@ -2,10 +2,10 @@ import chalk from 'chalk'
 import { Box, Transform } from 'ink'
 import type { ReactNode } from 'react'
 import { clip, columnsOf, fit } from './text.js'
-import type { Size } from './view.js'
+import type { PaneSize } from './view.js'
 
 /** The room inside a panel's border. Its first column is a margin, where a list draws its cursor. */
-export const inside = ({ width, height }: Size): Size => ({ width: width - 3, height: Math.max(0, height - 2) })
+export const inside = ({ width, height }: PaneSize): PaneSize => ({ width: width - 3, height: Math.max(0, height - 2) })
 
 /**
  * Text that is laid out already. Ink keeps every string that it has ever measured, so it is given blanks to measure,
@@ -19,12 +19,12 @@ export function Lines({ lines, width }: { lines: string[]; width: number }): Rea
   )
 }
 
-interface PanelProps extends Size {
+interface PanelProps extends PaneSize {
   title: string
   /** At the right of the title. */
   note?: string
   lines: string[]
-  /** Its lines fill the margin themselves. */
+  /** The lines include the margin column, for a list's cursor. */
   list?: boolean
 }
 
@@ -47,13 +47,13 @@ export const parts = (total: number, count: number): number[] =>
   Array.from({ length: count }, (_, at) => Math.floor((total + at) / count))
 
 export interface Split {
-  list: Size
-  detail: Size
+  list: PaneSize
+  detail: PaneSize
   across: boolean
 }
 
-/** Room for a list and the detail of its chosen row: side by side if there is the width, else one above the other. */
-export function split({ width, height }: Size, detailHeight: number): Split {
+/** Divides the space between a list and its detail pane: side by side if it is wide enough, otherwise stacked. */
+export function split({ width, height }: PaneSize, detailHeight: number): Split {
   const across = width >= 140
   const side = Math.floor(0.42 * width)
   const below = Math.max(0, Math.min(detailHeight, height - 5))

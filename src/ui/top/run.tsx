@@ -1,19 +1,19 @@
 import { render } from 'ink'
 import { App } from './app.js'
-import type { Link } from './link.js'
+import type { BrokerConnection } from './link.js'
 import { Screen } from './screen.js'
 import { Shell } from './shell.js'
 
-/** `disconnect` comes when the `serve --ui` that started this process has gone. */
-const ENDINGS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'disconnect']
+/** `disconnect` fires when the `serve --ui` that started this process has exited. */
+const EXIT_EVENTS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'disconnect']
 
-/** Takes the terminal until the user quits, and gives it back as it was. */
-export async function runShell(link: Link, quitting?: string): Promise<void> {
+/** Takes over the terminal until the user quits, then restores it. */
+export async function runShell(connection: BrokerConnection, quitting?: string): Promise<void> {
   const screen = new Screen(process.stdout)
-  const shell: Shell = new Shell(link, screen, () => ink.rerender(<App shell={shell} />), quitting)
+  const shell: Shell = new Shell(connection, screen, () => ink.rerender(<App shell={shell} />), quitting)
   const end = (): void => shell.end()
-  for (const ending of ENDINGS) process.on(ending, end)
-  // To a broker that shares the terminal, a hang-up means reload, so it must not pass for quitting.
+  for (const event of EXIT_EVENTS) process.on(event, end)
+  // A broker that shares the terminal reloads on SIGHUP, so this exit must not look as if the user quit.
   process.once('SIGHUP', () => {
     process.exitCode = 1
   })
@@ -27,6 +27,6 @@ export async function runShell(link: Link, quitting?: string): Promise<void> {
     end()
     screen.restore()
     ink.unmount()
-    for (const ending of ENDINGS) process.off(ending, end)
+    for (const event of EXIT_EVENTS) process.off(event, end)
   }
 }

@@ -2,14 +2,17 @@ import { Writable } from 'node:stream'
 import { columnsOf } from './text.js'
 
 const CSI = '\u001b['
-/** The alternate screen, with no cursor, and no wrapping should a terminal find a character wider than we do. */
+/**
+ * Switches to the alternate screen, hides the cursor, and turns wrapping off in case a character is wider than
+ * measured.
+ */
 const ENTER = `${CSI}?1049h${CSI}?25l${CSI}?7l`
 const LEAVE = `${CSI}0m${CSI}?7h${CSI}?25h${CSI}?1049l`
-const atOnce = (output: string): string => `${CSI}?2026h${output}${CSI}?2026l`
+const synchronised = (output: string): string => `${CSI}?2026h${output}${CSI}?2026l`
 
 /**
- * Takes whole frames from Ink, and writes the lines that changed. Left to itself, Ink clears the terminal and its
- * scrollback for every frame that fills it.
+ * Takes whole frames from Ink, and writes only the lines that changed. Ink itself would clear the terminal and its
+ * scrollback for every frame that fills the screen.
  */
 export class Screen extends Writable {
   private shown: string[] = []
@@ -52,10 +55,10 @@ export class Screen extends Writable {
     const lines = Array.from({ length: this.rows }, (_, row) => frame[row] ?? '')
     const changes = lines.map((line, row) => (line === this.shown[row] ? '' : this.lineAt(row, line))).join('')
     this.shown = lines
-    if (changes !== '') this.terminal.write(atOnce(changes))
+    if (changes !== '') this.terminal.write(synchronised(changes))
   }
 
-  /** It erases after the text, so that nothing blinks; but not after a full line, whose last column would go. */
+  /** Erases after the text, to avoid flicker. A full line needs no erasing, and would lose its last column. */
   private lineAt(row: number, line: string): string {
     return `${CSI}${row + 1};1H${line}${columnsOf(line) < this.columns ? `${CSI}K` : ''}`
   }

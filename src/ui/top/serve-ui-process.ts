@@ -1,7 +1,7 @@
 // What `serve --ui` runs, with its control socket as the argument.
 import { ApiClient } from '../../api/client.js'
-import { Link } from './link.js'
+import { BrokerConnection } from './link.js'
 import { runTop } from './top.js'
 
-await runTop(await Link.open(new ApiClient({ socketPath: process.argv[2] })), 'stop broker')
+await runTop(await BrokerConnection.open(new ApiClient({ socketPath: process.argv[2] })), 'stop broker')
 process.exit()

@@ -15,7 +15,7 @@ export function startServeUi({ api, log }: Pick<Hub, 'api' | 'log'>): Companion 
     quit: new Promise((resolve) => {
       void exited.then((why) => {
         if (why === 0) resolve('quit')
-        else if (!closing) log.error({ why }, 'the view ended; the broker runs on')
+        else if (!closing) log.error({ why }, 'the view exited; the broker keeps running')
       })
     }),
     async close() {

@@ -1,9 +1,9 @@
 import type { ApiClient } from '../../api/client.js'
 import { BrokerGone } from '../../api/protocol.js'
 import { UserError } from '../../text/user-error.js'
-import type { Link } from './link.js'
-import { Loader, untilNextSecond } from './loader.js'
-import type { Binding, Host, Prompt, Size, View } from './view.js'
+import type { BrokerConnection } from './link.js'
+import { untilNextSecond, ViewLoader } from './loader.js'
+import type { KeyBinding, PaneSize, Prompt, View, ViewContext } from './view.js'
 import { DoctorView } from './views/doctor.js'
 import { FlowView } from './views/flow.js'
 import { Overview } from './views/overview.js'
@@ -12,19 +12,19 @@ import { SessionsView } from './views/sessions.js'
 import { TopicsView } from './views/topics.js'
 import { TrieView } from './views/trie.js'
 
-/** The heading, the tabs and the keys. */
+/** Rows taken by the heading, the tabs and the footer. */
 const FRAME_ROWS = 3
 const NOTICE_MS = 5000
 /** Answers that arrive this close together are drawn as one frame. */
-const GATHER_MS = 25
+const REDRAW_DELAY_MS = 25
 
-export interface Terminal {
+export interface TerminalSize {
   readonly columns: number
   readonly rows: number
 }
 
 /** The state of `top`: which view is shown, what is being typed, and what each key does. */
-export class Shell implements Host {
+export class Shell implements ViewContext {
   views: View[] = []
   tab = 0
   prompt: Prompt | undefined
@@ -33,16 +33,16 @@ export class Shell implements Host {
   /** Resolves when the user quits, and rejects on a bug. */
   readonly ended: Promise<void>
   private settle: (error?: unknown) => void = () => {}
-  private over = false
-  private loader: Loader | undefined
+  private hasEnded = false
+  private loader: ViewLoader | undefined
   private checkTimer: NodeJS.Timeout | undefined
   private drawTimer: NodeJS.Timeout | undefined
 
   constructor(
-    readonly link: Link,
-    readonly terminal: Terminal,
+    readonly connection: BrokerConnection,
+    readonly terminal: TerminalSize,
     private readonly draw: () => void,
-    /** What quitting does, in the user's words. */
+    /** The footer's label for the `q` key. */
     private readonly quitting = 'quit',
   ) {
     this.ended = new Promise((resolve, reject) => {
@@ -53,15 +53,15 @@ export class Shell implements Host {
     this.checkLater()
   }
 
-  get status(): Host['status'] {
-    return this.link.status
+  get status(): ViewContext['status'] {
+    return this.connection.status
   }
 
   get cluster(): boolean {
-    return this.link.cluster
+    return this.connection.cluster
   }
 
-  get size(): Size {
+  get size(): PaneSize {
     return { width: this.terminal.columns, height: this.terminal.rows - FRAME_ROWS }
   }
 
@@ -70,9 +70,9 @@ export class Shell implements Host {
   }
 
   /** The keys that work in every view. */
-  bindings(): Binding[] {
+  bindings(): KeyBinding[] {
     const { length } = this.views
-    const nextNode: Binding = { keys: ['n'], hint: ['n', 'node'], run: () => this.switchNode() }
+    const nextNode: KeyBinding = { keys: ['n'], hint: ['n', 'node'], run: () => this.switchNode() }
     return [
       { keys: ['tab'], hint: ['tab', 'view'], run: () => this.show((this.tab + 1) % length) },
       { keys: ['back-tab'], run: () => this.show((this.tab + length - 1) % length) },
@@ -84,7 +84,7 @@ export class Shell implements Host {
 
   press(keys: string[]): void {
     for (const key of keys) {
-      if (this.over) return
+      if (this.hasEnded) return
       this.notice = undefined
       if (key === 'ctrl-c') this.end()
       else if (this.question) this.answer(this.question, key)
@@ -110,8 +110,8 @@ export class Shell implements Host {
     this.question = { text, action }
   }
 
-  redraw(delay = GATHER_MS): void {
-    if (this.over || (this.drawTimer && delay > 0)) return
+  redraw(delay = REDRAW_DELAY_MS): void {
+    if (this.hasEnded || (this.drawTimer && delay > 0)) return
     clearTimeout(this.drawTimer)
     this.drawTimer = setTimeout(() => {
       this.drawTimer = undefined
@@ -120,7 +120,7 @@ export class Shell implements Host {
   }
 
   end(error?: unknown): void {
-    this.over = true
+    this.hasEnded = true
     this.loader?.stop()
     clearTimeout(this.checkTimer)
     clearTimeout(this.drawTimer)
@@ -133,31 +133,31 @@ export class Shell implements Host {
     )
   }
 
-  /** The views start afresh, so that none shows one node's rows under another's name. */
+  /** Creates new views, so that none shows one node's rows under another's name. */
   private switchNode(): void {
     const switched = (): void => {
-      if (this.over) return
+      if (this.hasEnded) return
       this.makeViews()
       this.show(this.tab)
       this.redraw()
     }
-    this.link.moveOn().then(switched, (error) => this.fail(error))
+    this.connection.nextNode().then(switched, (error) => this.fail(error))
   }
 
   private show(tab: number): void {
     this.tab = tab
     this.prompt = undefined
     this.loader?.stop()
-    this.loader = new Loader(this.view, this.link.api, (error) => (error ? this.fail(error) : this.redraw()))
+    this.loader = new ViewLoader(this.view, this.connection.api, (error) => (error ? this.fail(error) : this.redraw()))
   }
 
   private checkLater(): void {
     const check = async (): Promise<void> => {
-      const { trouble } = this.link
-      await this.link.check()
-      if (this.over) return
-      if (trouble !== undefined && this.link.trouble === undefined) {
-        // It was asked about a client of the broker that went.
+      const { unreachable } = this.connection
+      await this.connection.check()
+      if (this.hasEnded) return
+      if (unreachable !== undefined && this.connection.unreachable === undefined) {
+        // The question was about a client of the previous broker process.
         this.question = undefined
         this.show(this.tab)
       }
@@ -168,7 +168,7 @@ export class Shell implements Host {
     this.checkTimer = setTimeout(() => check().catch((error) => this.end(error)), untilNextSecond())
   }
 
-  /** False for a key that is not for the prompt, such as an arrow. */
+  /** Returns false for a key that the prompt does not handle, such as an arrow. */
   private type(prompt: Prompt, key: string): boolean {
     if (key === 'escape' || key === 'ctrl-u') prompt.value = ''
     else if (key === 'backspace') prompt.value = [...prompt.value].slice(0, -1).join('')
@@ -184,22 +184,22 @@ export class Shell implements Host {
   private answer({ action }: NonNullable<Shell['question']>, key: string): void {
     this.question = undefined
     if (key.toLowerCase() !== 'y') return
-    action(this.link.api).then(
+    action(this.connection.api).then(
       (text) => {
-        this.say(text, false)
+        this.notify(text, false)
         this.loader?.load(true)
       },
-      (error) => (error instanceof BrokerGone ? this.say(error.message, true) : this.fail(error)),
+      (error) => (error instanceof BrokerGone ? this.notify(error.message, true) : this.fail(error)),
     )
   }
 
   private fail(error: unknown): void {
     if (!(error instanceof UserError)) this.end(error)
-    // The heading tells of a broker that has gone.
-    else if (!(error instanceof BrokerGone)) this.say(error.message, true)
+    // The heading already reports a broker that has gone.
+    else if (!(error instanceof BrokerGone)) this.notify(error.message, true)
   }
 
-  private say(text: string, failed: boolean): void {
+  private notify(text: string, failed: boolean): void {
     this.notice = { text, failed, until: performance.now() + NOTICE_MS }
     this.redraw()
   }

@@ -13,9 +13,9 @@ const NOT_IN_A_CLUSTER = 422
 
 /** What the overview shows besides the status. */
 export interface Activity {
-  /** A sample a second, the oldest first. */
+  /** One sample per second, oldest first. */
   history: ResultOf<'metrics.history'>
-  /** The busiest first, as are the topics. */
+  /** Busiest first, like `topics`. */
   clients: LineOf<'clients.list'>[]
   topics: LineOf<'topics.list'>[]
   listeners: ResultOf<'listeners.list'>
@@ -23,7 +23,7 @@ export interface Activity {
   cluster?: ResultOf<'cluster.status'>
 }
 
-export type Snapshot = Activity & { status: ResultOf<'status'> }
+export type TopSnapshot = Activity & { status: ResultOf<'status'> }
 
 export async function readActivity(
   api: ApiClient,
@@ -44,13 +44,13 @@ export async function readActivity(
   return { history, clients: clients.items, topics: topics.items, listeners, bridges, cluster }
 }
 
-/** It takes a second, to measure the clients' rates. */
-export async function takeSnapshot(api: ApiClient, cluster = false): Promise<Snapshot> {
+/** Takes a second, to measure the clients' rates. */
+export async function takeSnapshot(api: ApiClient, cluster = false): Promise<TopSnapshot> {
   const activity = await readActivity(api, BUSIEST, { measure: true, cluster })
   return { status: await api.call('status', { cluster }), ...activity }
 }
 
-export function renderSnapshot({ status, clients, topics, listeners, bridges, cluster }: Snapshot): string {
+export function renderSnapshot({ status, clients, topics, listeners, bridges, cluster }: TopSnapshot): string {
   const sections = [
     renderStatus(status),
     clients.length > 0 && renderTable(clients, withNode(clients, clientColumns(true))),

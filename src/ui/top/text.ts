@@ -3,20 +3,20 @@ import chalk from 'chalk'
 import { measure, widthOf } from '../width.js'
 import { wrap } from '../wrap.js'
 
-// These take printable text, which chalk may have painted.
+// Layout helpers. They take printable text, which may be coloured.
 
 const COLOUR_CODE = new RegExp(`(${'\u001b'}\\[[\\d;]*m)`)
-/** Terminals disagree on how wide a sequence with one of these is, and agree on the rest of it. */
+/** Terminals disagree on the width of sequences that contain these, so they are removed. */
 const JOINERS = /\p{Cf}|\p{Variation_Selector}|\p{Emoji_Modifier}/gu
 const FLAG_LETTER = /\p{Regional_Indicator}/gu
 const FLAG_LETTER_TO_ASCII = 0x1f1e6 - 0x41
 const MAX_PIECES = 20
 
 export const plain = stripVTControlCharacters
-export const columnsOf = (text: string): number => widthOf(plain(steady(text)))
+export const columnsOf = (text: string): number => widthOf(plain(withoutJoiners(text)))
 export const dotted = (...parts: (string | false | undefined)[]): string => parts.filter(Boolean).join(' · ')
 
-function steady(text: string): string {
+function withoutJoiners(text: string): string {
   return text
     .replace(JOINERS, '')
     .replace(FLAG_LETTER, (letter) => String.fromCharCode((letter.codePointAt(0) as number) - FLAG_LETTER_TO_ASCII))
@@ -37,7 +37,7 @@ function slice(text: string, from: number, to: number): string {
 
 export function clip(text: string, width: number): string {
   if (width < 1) return ''
-  return columnsOf(text) <= width ? steady(text) : `${slice(steady(text), 0, width - 1)}…`
+  return columnsOf(text) <= width ? withoutJoiners(text) : `${slice(withoutJoiners(text), 0, width - 1)}…`
 }
 
 /** Exactly `width` columns. */
@@ -47,7 +47,7 @@ export function fit(text: string, width: number, right = false): string {
   return right ? space + clipped : clipped + space
 }
 
-/** One text at each end of a line. The left one gives way. */
+/** Puts one text at each end of a line. The left one is clipped if both do not fit. */
 export const spread = (left: string, right: string, width: number): string =>
   right === '' ? fit(left, width) : `${fit(left, width - columnsOf(right) - 1)} ${right}`
 
@@ -56,11 +56,11 @@ export function fold(text: string, width: number, indent = 0): string[] {
   const hang = ' '.repeat(indent < width / 2 ? indent : 0)
   return text
     .split('\n')
-    .flatMap((line) => (columnsOf(line) <= width ? line : wrap('', hang, steady(line), width).split('\n')))
+    .flatMap((line) => (columnsOf(line) <= width ? line : wrap('', hang, withoutJoiners(line), width).split('\n')))
     .flatMap((line) => {
       const columns = columnsOf(line)
       if (columns <= width) return line
-      // One column is spare, for a wide character at a break.
+      // Leaves one column spare, for a wide character at a break.
       const pieces = [slice(line, 0, width - 1)]
       const step = width - 1 - hang.length
       for (let from = width - 1; from < columns && pieces.length < MAX_PIECES; from += step) {
@@ -70,6 +70,6 @@ export function fold(text: string, width: number, indent = 0): string[] {
     })
 }
 
-/** A row of a list, behind a mark that shows the cursor even without colour. */
-export const listRow = (text: string, width: number, chosen: boolean): string =>
-  chosen ? chalk.inverse(fit(`›${plain(text)}`, width)) : ` ${text}`
+/** A list row, prefixed with a mark that shows the cursor even without colour. */
+export const listRow = (text: string, width: number, selected: boolean): string =>
+  selected ? chalk.inverse(fit(`›${plain(text)}`, width)) : ` ${text}`

@@ -1,11 +1,11 @@
-import type { Link } from './link.js'
+import type { BrokerConnection } from './link.js'
 
 export const hasTerminal = (): boolean => process.stdin.isTTY && process.stdout.isTTY && process.env.TERM !== 'dumb'
 
 /** Loads Ink, and shows the broker until the user quits. */
-export async function runTop(link: Link, quitting?: string): Promise<void> {
+export async function runTop(connection: BrokerConnection, quitting?: string): Promise<void> {
   // React's development build is slower, and keeps a performance entry for every render.
   process.env.NODE_ENV = 'production'
   const { runShell } = await import('./run.js')
-  await runShell(link, quitting)
+  await runShell(connection, quitting)
 }

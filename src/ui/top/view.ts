@@ -2,20 +2,20 @@ import type { ReactNode } from 'react'
 import type { ApiClient } from '../../api/client.js'
 import type { ResultOf } from '../../api/operations.js'
 
-export interface Size {
+export interface PaneSize {
   width: number
   height: number
 }
 
-export interface Binding {
-  /** Names as `keysOf` gives them. */
+export interface KeyBinding {
+  /** Key names, as `keysOf` returns them. */
   keys: string[]
-  /** The key and what it does, for the foot of the screen. */
+  /** The key and its label, for the footer. */
   hint?: [key: string, does: string]
   run(key: string): void
 }
 
-/** A line that the user types at the foot of the screen. */
+/** A line that the user types in the footer. */
 export interface Prompt {
   label: string
   value: string
@@ -23,41 +23,41 @@ export interface Prompt {
   set(value: string): void
   /** `set` is also called at every key. */
   live?: boolean
-  /** What is wrong with the text, if anything. Enter waits until nothing is. */
+  /** Returns what is wrong with the text, if anything. Enter is ignored while something is. */
   fault?(value: string): string | undefined
 }
 
 /** What the shell offers its views. */
-export interface Host {
+export interface ViewContext {
   readonly status: ResultOf<'status'>
-  /** Whether the whole cluster is on show, and not one broker. */
+  /** Whether the whole cluster is shown, rather than one broker. */
   readonly cluster: boolean
   /** The room for the view. */
-  readonly size: Size
+  readonly size: PaneSize
   ask(prompt: Prompt): void
-  /** Acts if the user answers y, and shows the words that the action returns. */
+  /** Runs the action if the user answers y, and shows the text that it returns. */
   confirm(question: string, action: (api: ApiClient) => Promise<string>): void
-  /** Within so many ms, or else soon. */
+  /** Redraws within `delay` ms, or after a short default delay. */
   redraw(delay?: number): void
 }
 
-export interface Loading {
+export interface LoadRequest {
   api: ApiClient
   /** Aborts when the view is left. */
   signal: AbortSignal
-  /** All is due again. Otherwise a key was pressed, and only what that brought into sight is wanted. */
+  /** True for a periodic refresh. False after a key press, when only newly visible data is needed. */
   refresh: boolean
 }
 
-/** One tab. It keeps its state while another is shown, and asks the broker for nothing meanwhile. */
+/** One tab. While another is shown, it keeps its state and makes no requests. */
 export interface View {
   readonly title: string
   /** Never runs twice at once with one signal. */
-  load(loading: Loading): Promise<void>
-  bindings(): Binding[]
-  draw(size: Size): ReactNode
+  load(loading: LoadRequest): Promise<void>
+  bindings(): KeyBinding[]
+  draw(size: PaneSize): ReactNode
 }
 
-/** Escape, for as long as there is something to undo. */
-export const escapeTo = (does: string, applies: unknown, run: () => void): Binding[] =>
+/** Binds Escape, but only while `applies` is truthy. */
+export const escapeTo = (does: string, applies: unknown, run: () => void): KeyBinding[] =>
   applies ? [{ keys: ['escape'], hint: ['esc', does], run }] : []

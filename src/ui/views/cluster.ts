@@ -1,11 +1,11 @@
 import chalk from 'chalk'
-import type { Left } from '../../api/cluster-leave.js'
+import type { LeaveResult } from '../../api/cluster-leave.js'
 import type { OnNode } from '../../api/listing.js'
 import type { NodeRow } from '../../api/nodes.js'
 import type { ClusterRoute } from '../../api/operations/cluster.js'
 import type { ResultOf } from '../../api/operations.js'
 import { printable } from '../../text/printable.js'
-import type { Restored } from '../cluster-membership.js'
+import type { RestoreResult } from '../cluster-membership.js'
 import { formatAge, formatBytes, formatCount, plural } from '../format.js'
 import { type Column, renderFields, renderTable } from '../table.js'
 
@@ -54,7 +54,7 @@ export function renderCluster({ cluster, node, nats, cutOff, nodes }: ResultOf<'
   return nodes.length === 0 ? fields : `${fields}\n\n${renderTable(nodes, NODE_COLUMNS)}`
 }
 
-export function renderLeft({ cluster, node, remaining, sessions }: Left): string {
+export function renderLeaveResult({ cluster, node, remaining, sessions }: LeaveResult): string {
   const where =
     remaining.length > 0
       ? `Its ${plural(sessions, 'session')} stay in the cluster, on ${remaining.join(', ')}.`
@@ -63,11 +63,11 @@ export function renderLeft({ cluster, node, remaining, sessions }: Left): string
   return [`${node} has left the cluster ${cluster}, and has stopped.`, where, next].map(printable).join('\n')
 }
 
-export function renderRestored({ cluster, sessions, retained, takenOver }: Restored): string {
+export function renderRestored({ cluster, sessions, retained, takenOver }: RestoreResult): string {
   const what = `${plural(sessions, 'session')} and ${plural(retained, 'retained message')}`
   return [
     printable(`Added ${what} to the cluster ${cluster}.`),
     ...(takenOver ? [] : ['No node is running: the first to start takes them.']),
-    'What met a client id or topic that the cluster already had is in `hubctl dead-letters list`.',
+    'Messages whose client id or topic already existed in the cluster are in `hubctl dead-letters list`.',
   ].join('\n')
 }

@@ -7,7 +7,7 @@ import { formatAge, formatBytes, plural } from '../format.js'
 import type { Column } from '../table.js'
 import { TOPIC, VALUE } from './messages.js'
 
-export const clientFlag = Flags.string({ helpValue: 'ID', summary: 'Only those that were owed to this client' })
+export const clientFlag = Flags.string({ helpValue: 'ID', summary: 'Only dead letters addressed to this client' })
 
 export const DEAD_LETTER_COLUMNS: Column<DeadLetterRow>[] = [
   { title: 'client', value: ({ clientId }) => clientId },

@@ -6,11 +6,11 @@ import { printable } from '../../text/printable.js'
 import { formatAge, formatBytes, formatCount, formatRate, plural } from '../format.js'
 import { type Column, renderFields, renderTable } from '../table.js'
 
-const DOOMED_SHOWN = 20
+const MAX_PREVIEW_ROWS = 20
 
-type Writer = RetainedRow['from']
+type MessageSource = RetainedRow['from']
 
-const nameOf = ({ kind, clientId }: Writer): string =>
+const nameOf = ({ kind, clientId }: MessageSource): string =>
   kind === 'client' || kind === clientId ? clientId : `${clientId} (${kind})`
 
 /** On one line: text as it is, and anything else in hex. */
@@ -33,7 +33,7 @@ export const VALUE: Column<Content> = { title: 'value', value: valueText, cut: t
 export const TOPIC_COLUMNS: Column<TopicRow>[] = [
   TOPIC,
   { title: 'count', value: ({ count }) => count },
-  { title: 'unheard', value: ({ unmatched }) => unmatched },
+  { title: 'unmatched', value: ({ unmatched }) => unmatched },
   { title: 'rate', value: ({ rate }) => formatRate(rate), right: true },
   { title: 'last', value: ({ time }) => formatAge(time) },
   { title: 'by', value: ({ from }) => nameOf(from) },
@@ -50,9 +50,9 @@ export const RETAINED_COLUMNS: Column<RetainedRow>[] = [
   VALUE,
 ]
 
-export function renderDoomed(rows: RetainedRow[]): string {
-  const table = renderTable(rows.slice(0, DOOMED_SHOWN), RETAINED_COLUMNS)
-  const more = rows.length - DOOMED_SHOWN
+export function renderDeletionPreview(rows: RetainedRow[]): string {
+  const table = renderTable(rows.slice(0, MAX_PREVIEW_ROWS), RETAINED_COLUMNS)
+  const more = rows.length - MAX_PREVIEW_ROWS
   return more > 0 ? `${table}\n… and ${formatCount(more)} more (--dry-run lists them all)` : table
 }
 

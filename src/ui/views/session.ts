@@ -5,7 +5,15 @@ import { formatAge, formatBytes, formatCount, formatDuration, plural } from '../
 import { type Field, renderFields } from '../table.js'
 import { notesOf } from './sessions.js'
 
-function linkFields({ address, port, listener, protocol, connectedAt, keepalive, silentMs }: ConnectionRow): Field[] {
+function connectionFields({
+  address,
+  port,
+  listener,
+  protocol,
+  connectedAt,
+  keepalive,
+  silentMs,
+}: ConnectionRow): Field[] {
   return [
     ['state', `online, connected ${formatAge(connectedAt)}`, chalk.green],
     ['from', `${withPort(address, port)} to ${listener}, MQTT ${protocol}`],
@@ -43,7 +51,7 @@ function flowFields(session: SessionDetail): Field[] {
   ]
 }
 
-function keepingFields({ survivesRestart, queuesOffline, expiryMs, gaps }: SessionDetail): Field[] {
+function persistenceFields({ survivesRestart, queuesOffline, expiryMs, gaps }: SessionDetail): Field[] {
   const lifetime = expiryMs === undefined ? 'never expires' : `expires after ${formatDuration(expiryMs)} offline`
   return [
     ['survives restart', survivesRestart ? `yes; it ${lifetime}` : 'no'],
@@ -68,10 +76,10 @@ export function renderSession(session: SessionDetail): string {
     ['user', session.username],
     ['node', session.node],
     ['bridge', session.bridge],
-    ...(connection ? linkFields(connection) : [offline]),
+    ...(connection ? connectionFields(connection) : [offline]),
     ['last disconnect', last && `${formatAge(last.time)}: ${last.reason} (${last.code})`],
     ...flowFields(session),
-    ...keepingFields(session),
+    ...persistenceFields(session),
     ['subscriptions', subscriptions.length > 0 ? subscriptions : 'none'],
   ])
 }

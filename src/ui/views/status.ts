@@ -4,9 +4,9 @@ import { printable } from '../../text/printable.js'
 import { formatBytes, formatCount, formatDuration, formatRate, plural } from '../format.js'
 import { type Field, renderFields, renderTable } from '../table.js'
 
-type Runtime = ResultOf<'status.runtime'>
+type RuntimeResult = ResultOf<'status.runtime'>
 
-export function renderStatus(status: ResultOf<'status'> & { runtime?: Runtime }): string {
+export function renderStatus(status: ResultOf<'status'> & { runtime?: RuntimeResult }): string {
   const { messages, rates, storage, alarms, runtime } = status
   const flow = (what: keyof typeof rates): string => `${formatCount(messages[what])} (${formatRate(rates[what])})`
   const fields = renderFields([
@@ -33,7 +33,7 @@ export function renderStatus(status: ResultOf<'status'> & { runtime?: Runtime })
   return `${chalk.bold(printable(`hubctl ${status.version}`))} ${printable(running)}\n${fields.replace(/^/gm, '  ')}`
 }
 
-function runtimeFields({ node, cpu, memory, gc, eventLoop, descriptors: { open, limit } }: Runtime): Field[] {
+function runtimeFields({ node, cpu, memory, gc, eventLoop, descriptors: { open, limit } }: RuntimeResult): Field[] {
   const load = cpu.load.map((average) => average.toFixed(2)).join(' ')
   return [
     ['node', node],

@@ -2,7 +2,7 @@ import chalk from 'chalk'
 import type { TrieLine } from '../../api/operations/trie.js'
 import { printable } from '../../text/printable.js'
 import { formatCount } from '../format.js'
-import { type Branch, drawBranches } from '../message-tree.js'
+import { drawBranches, type TreeBranch } from '../message-tree.js'
 
 const UNWRAPPED = 0
 
@@ -23,8 +23,8 @@ function labelOf({ level, filter, depth, subscribers, subscriberCount, routes }:
 
 /** The lines come depth first. */
 export function renderTrie(lines: TrieLine[]): string {
-  const roots: Branch[] = []
-  /** By depth: the siblings that the next line of that depth joins. */
+  const roots: TreeBranch[] = []
+  /** For each depth, the list of siblings that the next line of that depth joins. */
   const open = [roots]
   for (const line of lines) {
     const { depth, more } = line

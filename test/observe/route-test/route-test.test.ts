@@ -143,7 +143,7 @@ describe('hubctl route-test', () => {
         '├─ ✓ may publish here: sensor with client id a  permit plant/%c/# (line 12)',
         '└─ ↳ alarms/a  route plant/+/alarm → alarms/{1} (line 23)',
         '   └─ ↳ public/alarms  qos 0  route alarms/+ → public/alarms (line 24)',
-        '      └─ whoever subscribes to it',
+        '      └─ any subscribers to this topic',
         `From the config file ${PLANT}, not a running broker, so no client's subscriptions show.\n`,
       ].join('\n'),
     )

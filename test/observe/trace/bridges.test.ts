@@ -46,7 +46,7 @@ it('finds a bridge that is down, once, until it is up', async () => {
   await publishAll(edge, 'up/a', numbers(1500))
   await eventually(() => expect(edge.hub.monitor.alarms.size).toBe(1))
   expect(renderFindings(await findingsOf(edge))).toMatch(
-    /Bridge cloud is down: nothing listens.*waiting to cross: 1500.*1 finding\./s,
+    /Bridge cloud is down: nothing listens.*waiting to be forwarded: 1500.*1 finding\./s,
   )
   await startHub({ listen: [`tcp://127.0.0.1:${port}`] })
   await edge.hub.bridges.switch('cloud', true)

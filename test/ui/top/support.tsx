@@ -1,7 +1,7 @@
 import { render } from 'ink-testing-library'
 import { expect, onTestFinished } from 'vitest'
 import { App } from '../../../src/ui/top/app.js'
-import { Link } from '../../../src/ui/top/link.js'
+import { BrokerConnection } from '../../../src/ui/top/link.js'
 import { Shell } from '../../../src/ui/top/shell.js'
 import { plain } from '../../../src/ui/top/text.js'
 import { apiOf } from '../../support/api.js'
@@ -12,7 +12,7 @@ export const KEY = { UP, RIGHT, LEFT, END, ESCAPE: '\u001b', ENTER: '\r' }
 
 /** `top` on a hub in this process. `sees` waits for a frame with all the given texts, and returns it. */
 export async function openTop(started, { columns = 80, rows = 24, find = undefined } = {}) {
-  const shell = new Shell(await Link.open(apiOf(started), find), { columns, rows }, () =>
+  const shell = new Shell(await BrokerConnection.open(apiOf(started), find), { columns, rows }, () =>
     ink.rerender(<App shell={shell} />),
   )
   const ink = render(<App shell={shell} />)

@@ -4,32 +4,32 @@ import type { Finding } from '../../../observe/doctor/findings.js'
 import { printable } from '../../../text/printable.js'
 import { findingLabel, renderFinding, renderFindings } from '../../findings.js'
 import { plural } from '../../format.js'
-import { Cursor } from '../cursor.js'
-import { Detail } from '../detail.js'
+import { ListCursor } from '../cursor.js'
+import { DetailPane } from '../detail.js'
 import { inside, Panel, split } from '../panel.js'
 import { dotted, fit, fold, listRow } from '../text.js'
-import type { Binding, Host, Loading, Size, View } from '../view.js'
+import type { KeyBinding, LoadRequest, PaneSize, View, ViewContext } from '../view.js'
 
 const LABEL_WIDTH = 22
 
 /** Doctor's findings, worst first, with the evidence and fix of the chosen one. */
 export class DoctorView implements View {
   readonly title = 'Doctor'
-  private readonly cursor = new Cursor()
-  private readonly detail = new Detail()
+  private readonly cursor = new ListCursor()
+  private readonly detail = new DetailPane()
   private findings: Finding[] | undefined
 
-  constructor(private readonly host: Host) {}
+  constructor(private readonly context: ViewContext) {}
 
-  async load({ api, signal, refresh }: Loading): Promise<void> {
-    if (refresh) this.findings = await api.call('doctor', { cluster: this.host.cluster }, signal)
+  async load({ api, signal, refresh }: LoadRequest): Promise<void> {
+    if (refresh) this.findings = await api.call('doctor', { cluster: this.context.cluster }, signal)
   }
 
-  bindings(): Binding[] {
+  bindings(): KeyBinding[] {
     return this.findings?.length ? this.detail.bindings([this.cursor.binding()]) : []
   }
 
-  draw(size: Size): ReactNode {
+  draw(size: PaneSize): ReactNode {
     const { findings, cursor } = this
     if (!findings?.length) {
       return <Panel {...size} title="Doctor" lines={[findings ? renderFindings([]) : chalk.dim('Examining…')]} />
@@ -38,7 +38,7 @@ export class DoctorView implements View {
     const { width, height } = inside(room.list)
     cursor.frame(findings.length, height)
     const lines = cursor
-      .inSight(findings)
+      .visible(findings)
       .map((finding, at) =>
         listRow(
           `${fit(findingLabel(finding), LABEL_WIDTH)}${printable(finding.summary)}`,

@@ -6,12 +6,12 @@ import { payloadText } from '../../message-tree.js'
 import { renderEvent, renderMessage } from '../../trace-text.js'
 import { plain } from '../text.js'
 
-/** One line of the flow, and what `trace` would print for it. Only text is kept, so a large payload is let go. */
+/** One row of the flow, and what `trace` would print for it. Only text is kept, so large payloads are freed. */
 export interface FlowEntry {
   time: string
-  /** Of a message. */
-  cells?: { topic: string; from: string; fate: string; payload: string }
-  /** Of anything else. */
+  /** Set for a message. */
+  cells?: { topic: string; from: string; outcome: string; payload: string }
+  /** Set for any other event. */
   event?: string
   tree: string[]
 }
@@ -19,11 +19,11 @@ export interface FlowEntry {
 const TREE_LINES = 60
 const LINE_LENGTH = 1000
 
-/** Joins a message with its copies, and leaves out the deliveries that went well. */
+/** Joins a message with its copies, and leaves out successful deliveries. */
 export class FlowReader {
   private readonly tree: MessageLine[] = []
 
-  /** `columns` is the room for the tree. */
+  /** `columns` is the width available for the tree. */
   read(line: TraceLine, columns: number): FlowEntry | undefined {
     if (!('time' in line)) return undefined
     if (line.type === 'delivery' && !isProblem(line)) return undefined
@@ -40,10 +40,10 @@ export class FlowReader {
     const cells = {
       topic: chalk.cyan(printable(first.topic.slice(0, LINE_LENGTH))),
       from: printable((first.from.clientId ?? first.from.kind).slice(0, LINE_LENGTH)),
-      fate: fateText(hops),
+      outcome: outcomeText(hops),
       payload: `${first.retain ? chalk.yellow('R ') : ''}${payloadText(first, Infinity)}`,
     }
-    // A slice of a string holds on to the whole of it, and a copy does not.
+    // Copied, because a slice of a string keeps the whole string in memory.
     return structuredClone({ ...entryOf(renderMessage(hops, columns)), cells })
   }
 }
@@ -55,8 +55,8 @@ function entryOf(rendered: string): FlowEntry {
   return { time: plain(tree[0]).slice(0, 8), tree }
 }
 
-/** The worst that happened to the message or a copy of it. */
-function fateText(hops: MessageLine[]): string {
+/** The worst outcome of the message or any of its copies. */
+function outcomeText(hops: MessageLine[]): string {
   const refused = hops.find(({ outcome }) => outcome === 'denied' || outcome === 'dropped')
   if (refused) return chalk.red(`✗ ${refused.outcome}`)
   const deliveries = hops.flatMap((hop) => hop.deliveries).filter(({ code }) => code !== 'no-local')

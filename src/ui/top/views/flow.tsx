@@ -5,17 +5,17 @@ import { parseWhere } from '../../../observe/trace/where.js'
 import { printable } from '../../../text/printable.js'
 import { messageOf } from '../../../text/user-error.js'
 import { filterFault } from '../../../topics/filter.js'
-import { Cursor } from '../cursor.js'
-import { Detail } from '../detail.js'
+import { ListCursor } from '../cursor.js'
+import { DetailPane } from '../detail.js'
 import { shortCount } from '../figures.js'
 import { type GridColumn, grid } from '../grid.js'
 import { inside, Panel, type Split, split } from '../panel.js'
 import { dotted, fold, listRow } from '../text.js'
-import type { Binding, Host, Loading, Size, View } from '../view.js'
+import type { KeyBinding, LoadRequest, PaneSize, View, ViewContext } from '../view.js'
 import { type FlowEntry, FlowReader } from './flow-entries.js'
 
 const KEPT_ENTRIES = 1000
-/** Lines a second. Beyond this the broker only counts, so a flood costs it and us little. */
+/** Lines per second. Beyond this the broker only counts events, so a flood costs both sides little. */
 const MAX_RATE = 400
 const DRAW_MS = 250
 const PAST_PROBLEMS_MS = 15 * 60_000
@@ -24,15 +24,15 @@ const COLUMNS: GridColumn<FlowEntry>[] = [
   { title: 'time', width: 8, text: ({ time }) => chalk.dim(time) },
   { title: 'topic', share: 5, text: ({ cells }) => cells?.topic ?? '' },
   { title: 'from', share: 2.5, text: ({ cells }) => cells?.from ?? '' },
-  { title: 'fate', width: 11, text: ({ cells }) => cells?.fate ?? '' },
+  { title: 'outcome', width: 11, text: ({ cells }) => cells?.outcome ?? '' },
   { title: 'payload', share: 4, text: ({ cells }) => cells?.payload ?? '' },
 ]
 
-/** Messages and clients as they pass. Its trace is attached only while it is shown and not paused. */
+/** Live messages and client events. The trace is attached only while the view is shown and not paused. */
 export class FlowView implements View {
   readonly title = 'Flow'
-  private readonly cursor = new Cursor()
-  private readonly detail = new Detail()
+  private readonly cursor = new ListCursor()
+  private readonly detail = new DetailPane()
   private query = { filter: '', client: '', where: '', problems: false }
   private entries: FlowEntry[] = []
   private skipped = 0
@@ -40,9 +40,9 @@ export class FlowView implements View {
   private trace: AbortController | undefined
   private failure: unknown
 
-  constructor(private readonly host: Host) {}
+  constructor(private readonly context: ViewContext) {}
 
-  async load(loading: Loading): Promise<void> {
+  async load(loading: LoadRequest): Promise<void> {
     const { failure } = this
     this.failure = undefined
     if (failure) throw failure
@@ -57,11 +57,11 @@ export class FlowView implements View {
       .finally(() => trace.abort())
   }
 
-  bindings(): Binding[] {
+  bindings(): KeyBinding[] {
     const ask = (field: 'filter' | 'client' | 'where', fault?: (text: string) => string | undefined) => (): void =>
-      this.host.ask({ label: field, value: this.query[field], fault, set: (text) => this.choose({ [field]: text }) })
-    const always: Binding[] = [
-      { keys: [' ', 'p'], hint: ['space', this.paused ? 'go' : 'pause'], run: () => this.pause(!this.paused) },
+      this.context.ask({ label: field, value: this.query[field], fault, set: (text) => this.choose({ [field]: text }) })
+    const always: KeyBinding[] = [
+      { keys: [' ', 'p'], hint: ['space', this.paused ? 'resume' : 'pause'], run: () => this.pause(!this.paused) },
       { keys: ['/'], hint: ['/', 'filter'], run: ask('filter', filterFault) },
       { keys: ['c'], hint: ['c', 'client'], run: ask('client') },
       { keys: ['w'], hint: ['w', 'where'], run: ask('where', whereFault) },
@@ -74,14 +74,14 @@ export class FlowView implements View {
     return this.detail.bindings([this.cursor.binding(), ...always.slice(0, 2), ...unhinted])
   }
 
-  draw(size: Size): ReactNode {
+  draw(size: PaneSize): ReactNode {
     const { entries, cursor, paused, skipped } = this
     const room = roomIn(size)
     const listSize = paused ? room.list : size
     const { width, height } = inside(listSize)
     cursor.frame(entries.length, height - 1)
     if (!paused) cursor.moveTo(Infinity)
-    const shown = cursor.inSight(entries)
+    const shown = cursor.visible(entries)
     const lines = grid(shown, COLUMNS, width - 1).map((line, at) => {
       const { time, event } = shown[at - 1] ?? {}
       return listRow(
@@ -106,8 +106,8 @@ export class FlowView implements View {
 
   private heading(): string {
     const { filter, client, where, problems } = this.query
-    const chosen = dotted(filter, client && `client ${client}`, where && `where ${where}`, problems && 'problems')
-    return `Flow${chosen && ` ${chalk.cyan(printable(chosen))}`}`
+    const selected = dotted(filter, client && `client ${client}`, where && `where ${where}`, problems && 'problems')
+    return `Flow${selected && ` ${chalk.cyan(printable(selected))}`}`
   }
 
   private pause(paused: boolean): void {
@@ -123,7 +123,7 @@ export class FlowView implements View {
     this.skipped = 0
   }
 
-  private async follow({ api, signal }: Loading): Promise<void> {
+  private async follow({ api, signal }: LoadRequest): Promise<void> {
     const { filter, client, where, problems } = this.query
     const options: TraceOptions = {
       filters: filter ? [filter] : [],
@@ -138,16 +138,16 @@ export class FlowView implements View {
       if (signal.aborted) return
       for (const line of lines) {
         if (line.type === 'skipped') this.skipped += line.count
-        const entry = reader.read(line, inside(roomIn(this.host.size).detail).width - 1)
+        const entry = reader.read(line, inside(roomIn(this.context.size).detail).width - 1)
         if (entry) this.entries.push(entry)
       }
       this.entries.splice(0, this.entries.length - KEPT_ENTRIES)
-      this.host.redraw(DRAW_MS)
+      this.context.redraw(DRAW_MS)
     }
   }
 }
 
-const roomIn = (size: Size): Split => split(size, Math.floor(0.45 * size.height))
+const roomIn = (size: PaneSize): Split => split(size, Math.floor(0.45 * size.height))
 
 function whereFault(text: string): string | undefined {
   try {

@@ -2,14 +2,14 @@ import { formatCount, plural } from '../../format.js'
 import { shortCount } from '../figures.js'
 import type { Activity } from '../snapshot.js'
 
-/** Things of one kind that are up or down. */
-export interface LinkList {
+/** A list of listeners, bridges or nodes, each of which is up or down. */
+export interface HealthList {
   title: string
   rows: { name: string; up: boolean; facts: string }[]
 }
 
-export function linkLists({ listeners, bridges, cluster }: Activity): LinkList[] {
-  const lists: LinkList[] = [
+export function healthLists({ listeners, bridges, cluster }: Activity): HealthList[] {
+  const lists: HealthList[] = [
     {
       title: 'Listeners',
       rows: listeners.map(({ url, state, connections }) => ({

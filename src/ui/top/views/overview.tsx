@@ -10,11 +10,11 @@ import { type GridColumn, grid } from '../grid.js'
 import { inside, Lines, Panel, parts } from '../panel.js'
 import { type Activity, readActivity } from '../snapshot.js'
 import { clip, dotted, spread } from '../text.js'
-import type { Binding, Host, Loading, Size, View } from '../view.js'
-import { type LinkList, linkLists } from './links.js'
+import type { KeyBinding, LoadRequest, PaneSize, View, ViewContext } from '../view.js'
+import { type HealthList, healthLists } from './links.js'
 import { Charts, type Series, sparkline } from './series.js'
 
-/** From this height the rates get a chart each. */
+/** From this height on, each rate gets its own chart. */
 const TALL = 34
 
 const CLIENT_COLUMNS: GridColumn<Activity['clients'][number]>[] = [
@@ -36,33 +36,33 @@ export class Overview implements View {
   readonly title = 'Overview'
   private activity: Activity = { history: [], clients: [], topics: [], listeners: [], bridges: [] }
 
-  constructor(private readonly host: Host) {}
+  constructor(private readonly context: ViewContext) {}
 
-  async load({ api, signal, refresh }: Loading): Promise<void> {
+  async load({ api, signal, refresh }: LoadRequest): Promise<void> {
     if (refresh)
-      this.activity = await readActivity(api, Math.max(1, this.host.size.height), {
+      this.activity = await readActivity(api, Math.max(1, this.context.size.height), {
         signal,
-        cluster: this.host.cluster,
+        cluster: this.context.cluster,
       })
   }
 
-  bindings(): Binding[] {
+  bindings(): KeyBinding[] {
     return []
   }
 
-  draw({ width, height }: Size): ReactNode {
+  draw({ width, height }: PaneSize): ReactNode {
     const { clients, topics } = this.activity
-    const { alarms } = this.host.status
-    const lists = linkLists(this.activity)
+    const { alarms } = this.context.status
+    const lists = healthLists(this.activity)
     const most = Math.max(1, Math.floor(height / 10))
     const traffic = height >= TALL ? Math.floor(0.36 * height) : 6
     const alarmsHeight = alarms.length === 0 ? 0 : 2 + Math.min(alarms.length, most)
-    const links = 2 + Math.min(Math.max(1, ...lists.map(({ rows }) => rows.length)), most + 1)
+    const healthHeight = 2 + Math.min(Math.max(1, ...lists.map(({ rows }) => rows.length)), most + 1)
     const [left, right] = parts(width, 2).map((half) => ({
       width: half,
-      height: height - traffic - alarmsHeight - links,
+      height: height - traffic - alarmsHeight - healthHeight,
     }))
-    const busiest = <Row,>(title: string, rows: Row[], columns: GridColumn<Row>[], size: Size): ReactNode => {
+    const busiest = <Row,>(title: string, rows: Row[], columns: GridColumn<Row>[], size: PaneSize): ReactNode => {
       const room = inside(size)
       const lines =
         rows.length > 0 ? grid(rows.slice(0, room.height), columns, room.width - 1) : [chalk.dim('None yet.')]
@@ -78,14 +78,14 @@ export class Overview implements View {
         </Box>
         <Box>
           {parts(width, lists.length).map((share, at) => (
-            <Links key={lists[at].title} width={share} height={links} {...lists[at]} />
+            <HealthPanel key={lists[at].title} width={share} height={healthHeight} {...lists[at]} />
           ))}
         </Box>
       </>
     )
   }
 
-  private traffic(size: Size): ReactNode {
+  private traffic(size: PaneSize): ReactNode {
     const valuesOf = (key: keyof Sample): number[] => this.activity.history.map((sample) => sample[key])
     const series: Series[] = [
       { name: 'Received', values: valuesOf('received'), format: shortRate, paint: chalk.green },
@@ -93,7 +93,7 @@ export class Overview implements View {
       { name: 'Dropped', values: valuesOf('dropped'), format: shortRate, paint: chalk.red },
       { name: 'Clients', values: valuesOf('clients'), format: shortCount, paint: chalk.blue },
     ]
-    const { subscriptions, retained, messages, storage } = this.host.status
+    const { subscriptions, retained, messages, storage } = this.context.status
     const holding = chalk.dim(
       dotted(
         `${shortCount(subscriptions)} subscriptions`,
@@ -110,7 +110,7 @@ export class Overview implements View {
       `${shortCount(messages.received)} received`,
       `${shortCount(messages.sent)} sent`,
       `${shortCount(messages.dropped)} dropped`,
-      `${shortCount(messages.unmatched)} unheard`,
+      `${shortCount(messages.unmatched)} unmatched`,
     )
     return (
       <>
@@ -123,9 +123,9 @@ export class Overview implements View {
     )
   }
 
-  private alarms(size: Size): ReactNode {
+  private alarms(size: PaneSize): ReactNode {
     const { width, height } = inside(size)
-    const alarms = this.host.status.alarms.toSorted((a, b) => a.severity.localeCompare(b.severity))
+    const alarms = this.context.status.alarms.toSorted((a, b) => a.severity.localeCompare(b.severity))
     const lines = alarms.slice(0, height).map(({ severity, summary, since, node }) => {
       const paint = severity === 'critical' ? chalk.red : chalk.yellow
       return spread(
@@ -139,8 +139,8 @@ export class Overview implements View {
   }
 }
 
-/** Those that are down come first, should not all fit. */
-function Links({ title, rows, ...size }: Size & LinkList): ReactNode {
+/** Rows that are down come first, in case not all fit. */
+function HealthPanel({ title, rows, ...size }: PaneSize & HealthList): ReactNode {
   const { width, height } = inside(size)
   const lines = rows
     .toSorted((a, b) => Number(a.up) - Number(b.up))

@@ -5,40 +5,40 @@ import { formatBytes, formatCount, formatDuration, plural } from '../../format.j
 import { gauge } from '../charts.js'
 import { inside, Panel } from '../panel.js'
 import { dotted, fit } from '../text.js'
-import type { Binding, Host, Loading, Size, View } from '../view.js'
+import type { KeyBinding, LoadRequest, PaneSize, View, ViewContext } from '../view.js'
 import { Charts, type Series } from './series.js'
 
 const KEPT_REPORTS = 240
 const FACT_ROWS = 8
 
-type Report = ResultOf<'status.runtime'>
+type RuntimeResult = ResultOf<'status.runtime'>
 
-/** The broker's process. The broker remembers CPU and lag; the rest is sampled while this view is shown. */
+/** The broker's process. CPU and lag come from the broker's history; the rest is sampled while this view is shown. */
 export class RuntimeView implements View {
   readonly title = 'Runtime'
   private history: ResultOf<'metrics.history'> = []
-  private reports: Report[] = []
+  private reports: RuntimeResult[] = []
   private sampledFor: AbortSignal | undefined
 
-  constructor(private readonly host: Host) {}
+  constructor(private readonly context: ViewContext) {}
 
-  async load({ api, signal, refresh }: Loading): Promise<void> {
+  async load({ api, signal, refresh }: LoadRequest): Promise<void> {
     if (!refresh) return
     const [report, history] = await Promise.all([
       api.call('status.runtime', {}, signal),
       api.call('metrics.history', {}, signal),
     ])
-    // Samples from an earlier visit would hide the gap since.
+    // Samples from an earlier visit are dropped, or the chart would hide the gap.
     this.reports = [...(this.sampledFor === signal ? this.reports.slice(-KEPT_REPORTS) : []), report]
     this.sampledFor = signal
     this.history = history
   }
 
-  bindings(): Binding[] {
+  bindings(): KeyBinding[] {
     return []
   }
 
-  draw({ width, height }: Size): ReactNode {
+  draw({ width, height }: PaneSize): ReactNode {
     const { history, reports } = this
     const report = reports.at(-1)
     const series: Series[] = [
@@ -59,7 +59,7 @@ export class RuntimeView implements View {
     ]
     const facts = { width, height: FACT_ROWS + 1 }
     const note =
-      report && chalk.dim(dotted(`hubctl ${this.host.status.version}`, `Node ${report.node}`, `pid ${report.pid}`))
+      report && chalk.dim(dotted(`hubctl ${this.context.status.version}`, `Node ${report.node}`, `pid ${report.pid}`))
     return (
       <>
         <Charts width={width} height={height - facts.height} series={series} />
@@ -73,8 +73,11 @@ export class RuntimeView implements View {
     )
   }
 
-  private factLines({ cpu, memory, gc, eventLoop, descriptors: { open, limit } }: Report, width: number): string[] {
-    const { storage } = this.host.status
+  private factLines(
+    { cpu, memory, gc, eventLoop, descriptors: { open, limit } }: RuntimeResult,
+    width: number,
+  ): string[] {
+    const { storage } = this.context.status
     const level = (used: number, most: number, format: (value: number) => string): string =>
       `${fit(`${format(used)} of ${format(most)}`, 24)}${gauge(used, most, width - 37)}`
     const load = cpu.load.map((average) => average.toFixed(2)).join(' ')

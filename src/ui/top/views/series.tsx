@@ -4,9 +4,9 @@ import type { ReactNode } from 'react'
 import { chart, type Paint } from '../charts.js'
 import { inside, Panel, parts } from '../panel.js'
 import { fit } from '../text.js'
-import type { Size } from '../view.js'
+import type { PaneSize } from '../view.js'
 
-/** A figure over time, a value a second. */
+/** A value over time, sampled once a second. */
 export interface Series {
   name: string
   values: number[]
@@ -25,7 +25,7 @@ export function sparkline(series: Series, width: number): string {
 }
 
 /** A panel for each series, two to a row. */
-export function Charts({ series, width, height }: Size & { series: Series[] }): ReactNode {
+export function Charts({ series, width, height }: PaneSize & { series: Series[] }): ReactNode {
   const widths = parts(width, 2)
   const heights = parts(height, Math.ceil(series.length / 2)).reverse()
   return (

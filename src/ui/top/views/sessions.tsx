@@ -9,13 +9,13 @@ import { formatCount, plural } from '../../format.js'
 import { onNode } from '../../message-tree.js'
 import { renderSession } from '../../views/session.js'
 import { SESSION_SORTS } from '../../views/sessions.js'
-import { Cursor } from '../cursor.js'
-import { Detail } from '../detail.js'
+import { ListCursor } from '../cursor.js'
+import { DetailPane } from '../detail.js'
 import { countCell, rateCell } from '../figures.js'
 import { type GridColumn, grid } from '../grid.js'
 import { inside, Panel, type Split, split } from '../panel.js'
 import { clip, dotted, fold, listRow, plain } from '../text.js'
-import { type Binding, escapeTo, type Host, type Loading, type Size, type View } from '../view.js'
+import { escapeTo, type KeyBinding, type LoadRequest, type PaneSize, type View, type ViewContext } from '../view.js'
 
 const SUBSCRIPTIONS_SHOWN = 200
 
@@ -52,26 +52,26 @@ const COLUMNS: (GridColumn<SessionRow & OnNode> & { sort: Sort })[] = [
   count('subs', 'subscriptions', 5),
 ]
 
-/** Every session. The broker sorts and searches, and sends the rows in sight with a screenful on either side. */
+/** Every session. The broker sorts and searches, and sends the visible rows plus a screenful on either side. */
 export class SessionsView implements View {
   readonly title = 'Sessions'
-  private readonly cursor = new Cursor()
-  private readonly detail = new Detail()
+  private readonly cursor = new ListCursor()
+  private readonly detail = new DetailPane()
   private query = { sort: 'id' as Sort, reverse: false, search: '' }
   private page: (Page<SessionRow> & { query: object }) | undefined
   /** The session that the user moved to. The cursor stays on it while the rows around it change places. */
   private followed: string | undefined
   private shown: { clientId: string; about: SessionDetail | string } | undefined
 
-  constructor(private readonly host: Host) {}
+  constructor(private readonly context: ViewContext) {}
 
-  async load({ api, signal, refresh }: Loading): Promise<void> {
+  async load({ api, signal, refresh }: LoadRequest): Promise<void> {
     const { query, cursor } = this
-    const height = Math.max(1, inside(roomIn(this.host.size).list).height - 1)
-    if (refresh || this.page?.query !== query || this.rowsInSight(height).includes(undefined)) {
+    const height = Math.max(1, inside(roomIn(this.context.size).list).height - 1)
+    if (refresh || this.page?.query !== query || this.visibleRows(height).includes(undefined)) {
       const input = {
         ...query,
-        cluster: this.host.cluster,
+        cluster: this.context.cluster,
         offset: Math.max(0, cursor.top - height),
         limit: 3 * height,
       }
@@ -80,9 +80,9 @@ export class SessionsView implements View {
       const at = page.items.findIndex(({ clientId }) => clientId === this.followed)
       if (at >= 0) cursor.index = page.offset + at
       cursor.frame(page.total, height)
-      this.host.redraw()
+      this.context.redraw()
     }
-    const clientId = this.chosen?.clientId
+    const clientId = this.selected?.clientId
     if (clientId === undefined || (!refresh && clientId === this.shown?.clientId)) return
     const about = await api.call('sessions.show', { clientId }, signal).catch((error) => {
       if (error instanceof ApiError && [404, NO_ANSWER].includes(error.status)) return error.message
@@ -91,21 +91,21 @@ export class SessionsView implements View {
     this.shown = { clientId, about }
   }
 
-  bindings(): Binding[] {
+  bindings(): KeyBinding[] {
     const { sort, reverse, search } = this.query
     const sortBy = (step: number): void =>
       this.ask({ sort: SESSION_SORTS.at((SESSION_SORTS.indexOf(sort) + step) % SESSION_SORTS.length), reverse: false })
     const set = (text: string): void => {
       if (text !== this.query.search) this.ask({ search: text })
     }
-    const ofList: Binding[] = [
+    const ofList: KeyBinding[] = [
       this.cursor.binding(() => {
-        this.followed = this.chosen?.clientId
+        this.followed = this.selected?.clientId
       }),
       {
         keys: ['/'],
         hint: ['/', 'search'],
-        run: () => this.host.ask({ label: 'search', value: search, live: true, set }),
+        run: () => this.context.ask({ label: 'search', value: search, live: true, set }),
       },
       { keys: ['s', 'S'], hint: ['s', 'sort'], run: (key) => sortBy(key === 's' ? 1 : -1) },
       { keys: ['r'], hint: ['r', 'reverse'], run: () => this.ask({ reverse: !reverse }) },
@@ -114,12 +114,12 @@ export class SessionsView implements View {
     return [...this.detail.bindings(ofList), { keys: ['x'], hint: ['x', 'kick'], run: () => this.kick() }]
   }
 
-  draw(size: Size): ReactNode {
-    const { cursor, page, chosen } = this
+  draw(size: PaneSize): ReactNode {
+    const { cursor, page, selected } = this
     const { sort, reverse, search } = this.query
     const room = roomIn(size)
     const { width, height } = inside(room.list)
-    const rows = this.rowsInSight(height - 1)
+    const rows = this.visibleRows(height - 1)
     const arrow = reverse === (sort === 'id' || sort === 'user') ? '↓' : '↑'
     const columns = COLUMNS.map((column) => ({
       ...column,
@@ -130,8 +130,10 @@ export class SessionsView implements View {
       listRow(line, width, at > 0 && cursor.top + at - 1 === cursor.index),
     )
     if (page?.total === 0)
-      lines.push(chalk.dim(search ? ' No client id, user or address holds that.' : ' No client has connected yet.'))
-    const { clients, sessions } = this.host.status
+      lines.push(
+        chalk.dim(search ? ' No client id, user or address contains that text.' : ' No client has connected yet.'),
+      )
+    const { clients, sessions } = this.context.status
     const note = dotted(
       search
         ? chalk.yellow(`"${clip(printable(search), 20)}" finds ${formatCount(page?.total ?? 0)}`)
@@ -140,18 +142,18 @@ export class SessionsView implements View {
       cursor.place,
     )
     const list = <Panel {...room.list} list title="Sessions" note={note} lines={lines} />
-    const about = chosen && this.shown?.clientId === chosen.clientId ? this.shown.about : ''
-    return this.detail.draw(size, room, list, printable(chosen?.clientId ?? 'Session'), (columns) =>
+    const about = selected && this.shown?.clientId === selected.clientId ? this.shown.about : ''
+    return this.detail.draw(size, room, list, printable(selected?.clientId ?? 'Session'), (columns) =>
       detailLines(about, columns),
     )
   }
 
-  private get chosen(): SessionRow | undefined {
+  private get selected(): SessionRow | undefined {
     return this.page?.items[this.cursor.index - this.page.offset]
   }
 
-  /** A row that has yet to arrive is undefined. */
-  private rowsInSight(height: number): (SessionRow | undefined)[] {
+  /** A row that has not been fetched yet is undefined. */
+  private visibleRows(height: number): (SessionRow | undefined)[] {
     const { total = 0, offset = 0, items = [] } = this.page ?? {}
     this.cursor.frame(total, height)
     return Array.from({ length: Math.min(height, total) }, (_, at) => items[this.cursor.top + at - offset])
@@ -164,20 +166,20 @@ export class SessionsView implements View {
   }
 
   private kick(): void {
-    // Rows of an earlier search are about to go.
-    if (this.chosen === undefined || this.page?.query !== this.query) return
-    const { clientId } = this.chosen
+    // The rows still belong to an earlier search, and are about to be replaced.
+    if (this.selected === undefined || this.page?.query !== this.query) return
+    const { clientId } = this.selected
     this.followed = clientId
-    this.host.confirm(`Kick ${clientId}? Its will is published.`, async (api) => {
+    this.context.confirm(`Kick ${clientId}? Its will is published.`, async (api) => {
       const { sessionKept } = await api.call('clients.kick', { clientId })
       return `Kicked ${clientId}; its session ${sessionKept ? 'is kept' : 'ended'}.`
     })
   }
 }
 
-const roomIn = (size: Size): Split => split(size, Math.floor(size.height / 2))
+const roomIn = (size: PaneSize): Split => split(size, Math.floor(size.height / 2))
 
-/** What `sessions show` prints, with what a short pane must have first. */
+/** The fields of `sessions show` that come first, so that they fit in a short pane. */
 const FIRST_FIELDS = ['state', 'last disconnect', 'window', 'oldest unacked', 'queue', 'dropped', 'subscriptions']
 
 function detailLines(about: SessionDetail | string, width: number): string[] {

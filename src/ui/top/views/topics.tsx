@@ -5,32 +5,32 @@ import { printable } from '../../../text/printable.js'
 import { formatAge, formatBytes, formatCount, formatRate, plural } from '../../format.js'
 import { payloadText, publisherText } from '../../message-tree.js'
 import { payloadText as wholePayload } from '../../views/messages.js'
-import { Detail } from '../detail.js'
+import { DetailPane } from '../detail.js'
 import { countCell, rateCell } from '../figures.js'
 import { branchText, FoldingTree, gapText, type TreeRow } from '../folding-tree.js'
 import { type GridColumn, grid } from '../grid.js'
 import { inside, Panel, type Split, split } from '../panel.js'
 import { columnsOf, dotted, fold, listRow } from '../text.js'
-import { type Binding, escapeTo, type Host, type Loading, type Size, type View } from '../view.js'
+import { escapeTo, type KeyBinding, type LoadRequest, type PaneSize, type View, type ViewContext } from '../view.js'
 
-type Row = TreeRow<BranchRow>
+type TopicTreeRow = TreeRow<BranchRow>
 
 /** Recent and retained topics as a tree, with their last values. */
 export class TopicsView implements View {
   readonly title = 'Topics'
-  private readonly tree = new FoldingTree<BranchRow>(() => this.host.redraw())
-  private readonly detail = new Detail()
+  private readonly tree = new FoldingTree<BranchRow>(() => this.context.redraw())
+  private readonly detail = new DetailPane()
   /** The level that a search has narrowed. */
   private narrowed: { path: string | undefined } | undefined
 
-  constructor(private readonly host: Host) {}
+  constructor(private readonly context: ViewContext) {}
 
-  load({ api, signal, refresh }: Loading): Promise<void> {
-    const height = inside(roomIn(this.host.size).list).height - 1
+  load({ api, signal, refresh }: LoadRequest): Promise<void> {
+    const height = inside(roomIn(this.context.size).list).height - 1
     return this.tree.load((query) => api.call('topics.children', query, signal), refresh, height)
   }
 
-  bindings(): Binding[] {
+  bindings(): KeyBinding[] {
     return this.detail.bindings([
       ...this.tree.bindings(),
       { keys: ['/'], hint: ['/', 'search level'], run: () => this.search() },
@@ -38,12 +38,12 @@ export class TopicsView implements View {
     ])
   }
 
-  draw(size: Size): ReactNode {
-    const { rows, cursor, chosen, loaded } = this.tree
+  draw(size: PaneSize): ReactNode {
+    const { rows, cursor, selected, loaded } = this.tree
     const room = roomIn(size)
     const { width, height } = inside(room.list)
     cursor.frame(rows.length, height - 1)
-    const shown = cursor.inSight(rows)
+    const shown = cursor.visible(rows)
     const nameWidth = Math.min(Math.max(22, ...shown.map((row) => columnsOf(nameText(row)))), Math.floor(width / 2))
     const lines = grid(shown, columnsWith(nameWidth), width - 1).map((line, at) =>
       listRow(line, width, at > 0 && cursor.top + at - 1 === cursor.index),
@@ -51,15 +51,15 @@ export class TopicsView implements View {
     if (rows.length === 0 && loaded && !this.searched) lines.push(chalk.dim(' Nothing has been published yet.'))
     const note = dotted(
       this.searched && chalk.yellow(`"${printable(this.searched)}"`),
-      `${chalk.yellow('R')} ${chalk.dim(`${formatCount(this.host.status.retained)} retained`)}`,
+      `${chalk.yellow('R')} ${chalk.dim(`${formatCount(this.context.status.retained)} retained`)}`,
       cursor.place,
     )
     const list = <Panel {...room.list} list title="Topics" note={note} lines={lines} />
-    const node = chosen?.node
+    const node = selected?.node
     return this.detail.draw(size, room, list, printable(node?.topic ?? 'Topic'), (columns) =>
       node
         ? detailLines(node).flatMap((line) => fold(line, columns))
-        : [chalk.dim(chosen ? '→ shows them, and / searches them.' : '')],
+        : [chalk.dim(selected ? '→ shows them, and / searches them.' : '')],
     )
   }
 
@@ -67,12 +67,12 @@ export class TopicsView implements View {
     return this.narrowed ? this.tree.searchIn(this.narrowed.path) : ''
   }
 
-  /** Among the children of an open node, or else beside the chosen one. */
+  /** Searches the children of the selected node if it is open, and otherwise its siblings. */
   private search(): void {
-    const { chosen } = this.tree
-    const path = chosen?.open ? chosen.path : chosen?.parent
+    const { selected } = this.tree
+    const path = selected?.open ? selected.path : selected?.parent
     const label = path === undefined ? 'search' : `search ${printable(path.slice(-24))}/`
-    this.host.ask({ label, value: this.tree.searchIn(path), live: true, set: (text) => this.narrow(path, text) })
+    this.context.ask({ label, value: this.tree.searchIn(path), live: true, set: (text) => this.narrow(path, text) })
   }
 
   private narrow(path: string | undefined, text: string): void {
@@ -82,12 +82,12 @@ export class TopicsView implements View {
   }
 }
 
-const roomIn = (size: Size): Split => split(size, Math.floor(size.height / 4))
+const roomIn = (size: PaneSize): Split => split(size, Math.floor(size.height / 4))
 
-const nameText = (row: Row): string =>
+const nameText = (row: TopicTreeRow): string =>
   row.node ? branchText(row, (row.node.leaf ? chalk.cyan : String)(printable(row.node.level))) : gapText(row)
 
-const columnsWith = (nameWidth: number): GridColumn<Row>[] => [
+const columnsWith = (nameWidth: number): GridColumn<TopicTreeRow>[] => [
   { title: 'topic', width: nameWidth, text: nameText },
   { title: 'rate', width: 8, right: true, text: ({ node }) => (node?.count ? rateCell(node.rate) : '') },
   { title: 'count', width: 6, right: true, text: ({ node }) => (node?.count ? countCell(node.count) : '') },
@@ -104,7 +104,7 @@ const columnsWith = (nameWidth: number): GridColumn<Row>[] => [
 
 function detailLines({ recent, retained, leaf, topics, count, rate }: BranchRow): string[] {
   const lines: string[] = []
-  const tell = (
+  const addMessage = (
     label: string,
     last: NonNullable<typeof recent | typeof retained>,
     ...more: (string | false)[]
@@ -114,10 +114,10 @@ function detailLines({ recent, retained, leaf, topics, count, rate }: BranchRow)
     lines.push(...wholePayload(last).split('\n'), '')
   }
   if (recent) {
-    const unheard = recent.unmatched > 0 && `${formatCount(recent.unmatched)} had no subscriber`
-    tell('published', recent, plural(recent.count, 'message'), formatRate(recent.rate), unheard)
+    const unmatched = recent.unmatched > 0 && `${formatCount(recent.unmatched)} had no subscriber`
+    addMessage('published', recent, plural(recent.count, 'message'), formatRate(recent.rate), unmatched)
   }
-  if (retained) tell(chalk.yellow('retained'), retained, `replayed ${plural(retained.replays, 'time')}`)
+  if (retained) addMessage(chalk.yellow('retained'), retained, `replayed ${plural(retained.replays, 'time')}`)
   if (leaf) return lines.slice(0, -1)
   if (topics === 0) return [...lines, chalk.dim('This branch has only retained messages.')]
   return [

@@ -6,66 +6,66 @@ import { printable } from '../../../text/printable.js'
 import { topicFault } from '../../../topics/topic.js'
 import { formatCount, plural } from '../../format.js'
 import { atLine } from '../../message-tree.js'
-import { Cursor } from '../cursor.js'
-import { Detail } from '../detail.js'
+import { ListCursor } from '../cursor.js'
+import { DetailPane } from '../detail.js'
 import { branchText, FoldingTree, gapText, stemsOf, type TreeRow } from '../folding-tree.js'
 import { inside, Panel, type Split, split } from '../panel.js'
 import { columnsOf, dotted, fit, fold, listRow, plain } from '../text.js'
-import { type Binding, escapeTo, type Host, type Loading, type Size, type View } from '../view.js'
+import { escapeTo, type KeyBinding, type LoadRequest, type PaneSize, type View, type ViewContext } from '../view.js'
 
-type Row = TreeRow<TrieRow & Partial<Pick<MatchNode, 'light'>>>
+type TrieTreeRow = TreeRow<TrieRow & Partial<Pick<MatchNode, 'light'>>>
 
 /** The subscription trie, and the branches that a typed topic walks. */
 export class TrieView implements View {
   readonly title = 'Trie'
-  private readonly tree = new FoldingTree<TrieRow>(() => this.host.redraw())
-  private readonly detail = new Detail()
+  private readonly tree = new FoldingTree<TrieRow>(() => this.context.redraw())
+  private readonly detail = new DetailPane()
   private topic = ''
-  private lit: { topic: string; rows: Row[]; cursor: Cursor } | undefined
+  private highlight: { topic: string; rows: TrieTreeRow[]; cursor: ListCursor } | undefined
 
-  constructor(private readonly host: Host) {}
+  constructor(private readonly context: ViewContext) {}
 
-  async load({ api, signal, refresh }: Loading): Promise<void> {
-    const { topic, lit } = this
+  async load({ api, signal, refresh }: LoadRequest): Promise<void> {
+    const { topic, highlight } = this
     if (topic === '') {
-      const { height } = inside(roomIn(this.host.size).list)
+      const { height } = inside(roomIn(this.context.size).list)
       return this.tree.load((query) => api.call('trie.children', query, signal), refresh, height)
     }
-    if (!refresh && lit?.topic === topic) return
-    const rows = litRows(await api.call('trie.match', { topic }, signal))
-    const cursor = lit?.topic === topic ? lit.cursor : new Cursor()
-    if (cursor !== lit?.cursor)
+    if (!refresh && highlight?.topic === topic) return
+    const rows = highlightedRows(await api.call('trie.match', { topic }, signal))
+    const cursor = highlight?.topic === topic ? highlight.cursor : new ListCursor()
+    if (cursor !== highlight?.cursor)
       cursor.index = Math.max(
         0,
         rows.findIndex(({ node }) => node?.light === 'match'),
       )
-    if (this.topic !== '') this.lit = { topic, rows, cursor }
+    if (this.topic !== '') this.highlight = { topic, rows, cursor }
   }
 
-  bindings(): Binding[] {
+  bindings(): KeyBinding[] {
     const set = (topic: string): void => {
       this.topic = topic
-      if (topic === '') this.lit = undefined
+      if (topic === '') this.highlight = undefined
     }
-    const ask = (): void => this.host.ask({ label: 'topic', value: this.topic, set, live: true, fault: topicFault })
+    const ask = (): void => this.context.ask({ label: 'topic', value: this.topic, set, live: true, fault: topicFault })
     return this.detail.bindings([
-      ...(this.lit ? [this.lit.cursor.binding()] : this.tree.bindings()),
+      ...(this.highlight ? [this.highlight.cursor.binding()] : this.tree.bindings()),
       { keys: ['/'], hint: ['/', 'match a topic'], run: ask },
-      ...escapeTo('clear', this.lit, () => set('')),
+      ...escapeTo('clear', this.highlight, () => set('')),
     ])
   }
 
-  draw(size: Size): ReactNode {
-    const { rows, cursor }: { rows: Row[]; cursor: Cursor } = this.lit ?? this.tree
+  draw(size: PaneSize): ReactNode {
+    const { rows, cursor }: { rows: TrieTreeRow[]; cursor: ListCursor } = this.highlight ?? this.tree
     const room = roomIn(size)
     const { width, height } = inside(room.list)
     cursor.frame(rows.length, height)
-    const shown = cursor.inSight(rows)
+    const shown = cursor.visible(rows)
     const names = shown.map(nameText)
     const nameWidth = Math.min(Math.max(22, ...names.map(columnsOf)), Math.floor(0.6 * width))
     const lines = shown.map((row, at) => {
       const text = row.node
-        ? `${fit(names[at], nameWidth)} ${audienceText(row.node, width - nameWidth - 2)}`
+        ? `${fit(names[at], nameWidth)} ${subscribersText(row.node, width - nameWidth - 2)}`
         : names[at]
       return listRow(
         row.node?.light === 'aside' ? chalk.dim(plain(text)) : text,
@@ -74,9 +74,9 @@ export class TrieView implements View {
       )
     })
     if (rows.length === 0 && this.tree.loaded) lines.push(chalk.dim(' Nobody has subscribed to anything.'))
-    const { subscriptions, routes } = this.host.status
-    const title = this.lit ? `Who gets ${chalk.cyan(printable(this.lit.topic))}` : 'Subscriptions'
-    const counts = this.lit
+    const { subscriptions, routes } = this.context.status
+    const title = this.highlight ? `Who gets ${chalk.cyan(printable(this.highlight.topic))}` : 'Subscriptions'
+    const counts = this.highlight
       ? matchText(rows)
       : chalk.dim(dotted(plural(subscriptions, 'subscription'), plural(routes, 'route')))
     const list = <Panel {...room.list} list title={title} note={dotted(counts, cursor.place)} lines={lines} />
@@ -87,22 +87,22 @@ export class TrieView implements View {
   }
 }
 
-/** The rows name their subscribers, so a small window is all for the tree. */
-const roomIn = (size: Size): Split => split(size, size.height < 30 ? 0 : Math.floor(size.height / 4))
+/** The rows already name their subscribers, so a small window has no detail pane. */
+const roomIn = (size: PaneSize): Split => split(size, size.height < 30 ? 0 : Math.floor(size.height / 4))
 
-function litRows({ nodes, more }: MatchLevel, parent?: string, indent?: string): Row[] {
-  const rows = nodes.flatMap((node, at): Row[] => {
+function highlightedRows({ nodes, more }: MatchLevel, parent?: string, indent?: string): TrieTreeRow[] {
+  const rows = nodes.flatMap((node, at): TrieTreeRow[] => {
     const [stem, below] = stemsOf(indent, at === nodes.length - 1 && more === 0)
     return [
       { path: node.filter, parent, stem, node, open: node.light !== 'aside' },
-      ...litRows(node.below, node.filter, below),
+      ...highlightedRows(node.below, node.filter, below),
     ]
   })
-  const gap: Row = { path: parent, parent, stem: stemsOf(indent, true)[0], gap: { count: more, before: false } }
+  const gap: TrieTreeRow = { path: parent, parent, stem: stemsOf(indent, true)[0], gap: { count: more, before: false } }
   return more > 0 ? [...rows, gap] : rows
 }
 
-function matchText(rows: Row[]): string {
+function matchText(rows: TrieTreeRow[]): string {
   const matches = rows.flatMap(({ node }) => (node?.light === 'match' ? node : []))
   if (matches.length === 0) return chalk.yellow('no filter matches')
   const subscriptions = matches.reduce((sum, { subscriberCount }) => sum + subscriberCount, 0)
@@ -110,7 +110,7 @@ function matchText(rows: Row[]): string {
   return chalk.green(dotted(plural(subscriptions, 'subscription'), routes > 0 && plural(routes, 'route')))
 }
 
-function nameText(row: Row): string {
+function nameText(row: TrieTreeRow): string {
   if (row.node === undefined) return gapText(row)
   const { level, light } = row.node
   const name = printable(level)
@@ -125,7 +125,7 @@ const subscriberText = ({ clientId, online }: TrieRow['subscribers'][number]): s
   online ? `${chalk.green('●')} ${printable(clientId)}` : chalk.yellow(`○ ${printable(clientId)}`)
 
 /** The routes, and as many subscribers as fit. */
-function audienceText({ subscribers, subscriberCount, routes }: TrieRow, width: number): string {
+function subscribersText({ subscribers, subscriberCount, routes }: TrieRow, width: number): string {
   const withFirst = (named: number): string => {
     const rest = named < subscriberCount ? [chalk.dim(`+${formatCount(subscriberCount - named)}`)] : []
     return [...routes.map(routeText), ...subscribers.slice(0, named).map(subscriberText), ...rest].join('  ')
