@@ -36,7 +36,7 @@ test('of several brokers, --config picks one, also through a link; without it th
   expect((await hubctl(['status', '-c', 'other.yml'], { cwd })).stderr).toContain('No broker is serving other.yml')
 })
 
-test("a killed broker's socket is passed over, and removed by the next start", async () => {
+test("a killed broker's socket is ignored, and removed by the next start", async () => {
   const folder = useRuntimeFolder()
   const killed = await startServe()
   killed.child.kill('SIGKILL')
@@ -53,7 +53,7 @@ test("a killed broker's socket is passed over, and removed by the next start", a
 test.each([
   ['open to other users', (folder) => [mkdirSync(folder), chmodSync(folder, 0o777)]],
   ['a link', (folder) => symlinkSync(tempFolder(), folder)],
-])('a folder that is %s is not used, and the broker runs on', async (fault, prepare) => {
+])('a folder that is %s is not used, and the broker keeps running', async (fault, prepare) => {
   const folder = useRuntimeFolder()
   prepare(folder)
   const { logged } = await startHub()

@@ -51,7 +51,7 @@ test('a scrypt token works, and neither a wrong one nor the hash does', async ()
   expect(logged.join('')).not.toContain('guess')
 })
 
-test('an address that keeps failing is slowed, and then turned away', async () => {
+test('an address that keeps failing is slowed, and then refused', async () => {
   const { ask } = await startApi()
   for (let guess = 0; guess < 9; guess++) await ask('GET /v1/status', { token: 'wrong' })
   const guesses = Array.from({ length: 2 * MAX_WAITING_PER_ADDRESS }, () => ask('GET /v1/status', { token: 'wrong' }))
@@ -59,7 +59,7 @@ test('an address that keeps failing is slowed, and then turned away', async () =
   expect((await ask('GET /v1/status')).status).toBe(200)
 })
 
-test('a reload withdraws a token, also from a stream that is open', async () => {
+test('a reload revokes a token, also from a stream that is open', async () => {
   const { ask, reload, apiUrl } = await startApi()
   const lines = new ApiClient({ url: apiUrl, token: TOKEN }).stream('trace', {})
   await lines.next()

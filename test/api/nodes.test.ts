@@ -10,7 +10,7 @@ import { eventually } from '../support/hub.js'
 import { lacks } from '../support/programs.js'
 
 describe.skipIf(lacks('nats-server'))('a node with no control socket', () => {
-  it('still adds its own part to answers about the cluster, and lets go of a trace whose reader leaves', async () => {
+  it('still adds its own part to answers about the cluster, and ends a trace whose reader disconnects', async () => {
     const notAFolder = join(tempFolder(), 'file')
     writeFileSync(notAFolder, '')
     vi.stubEnv('HUBCTL_RUNTIME_DIR', notAFolder)

@@ -102,7 +102,7 @@ describe('init', () => {
     expect(findings(filled)).toEqual([])
   })
 
-  test('--from-mosquitto lists what it left behind', async () => {
+  test('--from-mosquitto lists what it could not import', async () => {
     const path = writeFiles({})
     const conf = join(ROOT, 'fixtures/mosquitto/mosquitto.conf')
     const { code, stderr } = await hubctl(['init', '--from-mosquitto', conf], { cwd: path() })

@@ -30,7 +30,7 @@ async function expired(payloads, config = {}) {
 
 const alarmsOf = ({ hub }) => hub.monitor.alarms.list().map(({ id }) => id)
 
-test('they are listed, alarmed and found until they are retried, also after a restart', async () => {
+test('dead letters are listed, raise an alarm and show in doctor until they are retried, also after a restart', async () => {
   const started = await (await expired(numbers(3))).restart()
   const api = apiOf(started)
   const listed = JSON.parse((await hubctl(['dead-letters', 'list', '--json'])).stdout)
@@ -56,7 +56,7 @@ test('they are listed, alarmed and found until they are retried, also after a re
   expect(texts(await back.receive(7))).toEqual([...numbers(3), ...numbers(3), 'new'])
 })
 
-test("a retry obeys today's permits, and gives nothing to another user with the client id", async () => {
+test('a retry obeys the current permits, and gives nothing to another user with the client id', async () => {
   const started = await expired(numbers(2))
   const { port, broker } = started
   const retry = () => apiOf(started).call('dead-letters.retry', { client: 's' })
@@ -129,7 +129,7 @@ test('a loss raises an alarm that outlasts a restart, until its record is delete
   expect(alarmsOf(again)).toContain('dead_letters')
 })
 
-test('the trace tells of them as a problem', async () => {
+test('a trace reports dead letters as a problem', async () => {
   const api = apiOf(await expired(numbers(2)))
   const lines = []
   for await (const line of api.stream('trace', { since: 2 * MONTH, problems: true })) {

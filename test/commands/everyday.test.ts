@@ -18,7 +18,7 @@ test('status counts what the broker holds, and adds the process on request', asy
   expect(await text('status --runtime')).toMatch(/1 connected.*heap .*loop lag/s)
 })
 
-test('reload says what changed and what needs a restart; a bad file is placed and changes nothing', async () => {
+test('reload says what changed and what needs a restart; a bad file is reported with its line, and changes nothing', async () => {
   const { writeConfig, file } = await startServe({ name: 'before' })
   writeConfig({ name: 'after', subscriptions: [{ source: { topic: 'a' }, target: { topic: 'b' } }] })
   expect(await text('reload')).toMatch(/route a -> b added\n.*name needs a restart/)
@@ -68,7 +68,7 @@ test('retained messages that wait for a window have waited since the subscriptio
   expect(Date.parse(queuedSince)).toBeGreaterThan(Date.parse(createdAt) - 1000)
 })
 
-test('a kicked client keeps its session, and show tells how it left', async () => {
+test('a kicked client keeps its session, and show says how it disconnected', async () => {
   await connectClient((await startHub()).url, { clientId: 'c', clean: false })
   expect(await text('clients kick c')).toBe('Kicked c; its session is kept\n')
   expect(await run('clients show c')).toMatchObject({
@@ -107,7 +107,7 @@ test("an operator's changes to sessions survive a restart", async () => {
   expect(await json('subscriptions list --match b')).toEqual([])
 })
 
-test('a subscription beyond the permits is delivered, and the operator is told', async () => {
+test('a subscription beyond the permits is delivered, with a note to the operator', async () => {
   const started = await startHub({ anonymous: { permissions: [] } })
   const client = await connectClient(started.url, { clientId: 'c' })
   expect((await run('subscriptions add c t')).stderr).toContain('beyond')
@@ -200,7 +200,7 @@ test.each([
   ],
   ['clients --json', 'hubctl clients needs a second word', 'Put one of these next: kick, list, show.'],
   ['-c edge.yml serve', 'Flags go after the command', 'Start with hubctl serve.'],
-])('hubctl %s is told what is wrong in two lines', async (line, error, fix) => {
+])('hubctl %s reports the mistake in two lines', async (line, error, fix) => {
   expect(await run(line)).toMatchObject({ code: 2, stdout: '', stderr: `error ${error}\n  fix ${fix}\n` })
 })
 

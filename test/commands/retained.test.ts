@@ -41,7 +41,7 @@ test('deleting by filter needs a yes, and lasts', async () => {
   expect(await topicsOf(await started.restart())).toEqual(['c'])
 })
 
-test('what was written after the list was shown is spared', async () => {
+test('what was written after the list was shown is kept', async () => {
   const started = await startRetaining('a/old')
   const [{ id }] = await apiOf(started).all('retained.list', {})
   await started.retain('a/new')

@@ -11,7 +11,7 @@ const publish = (broker, count, size, qos) =>
     Array.from({ length: count }, () => broker.publish({ topic: 't', payload: Buffer.alloc(size), qos }, SYSTEM)),
   )
 
-/** A watchdog of the test's own on a real broker, so that it looks when the test says. */
+/** A separate watchdog on a real broker, so that the test decides when it checks. */
 function watchdogOf(broker) {
   const watched = { broker, samples: { all: [] }, runtime: { heapFullness: 0, worstLagMs: 0 } }
   const alarms = new Alarms()
@@ -55,7 +55,7 @@ it('warns of a slow reader and of memory, and clears when it has gone', async ()
   await eventually(() => expect(look()).toEqual([]))
 })
 
-it('clears well below where it raises', async () => {
+it('clears at a lower level than it is raised at', async () => {
   const { broker, url } = await startHub({ storage: { max: '1MiB' }, limits: { retained: '1MiB' } })
   const { look } = watchdogOf(broker)
   const client = await connectClient(url)

@@ -48,7 +48,7 @@ describe('a line', () => {
     })
   })
 
-  test.each(['text', 'json'])('in %s keeps client text from the terminal', (format) => {
+  test.each(['text', 'json'])('in %s escapes control characters from clients', (format) => {
     const path = join(tempFolder(), 'hub.log')
     const hostile = 'a\n\x1b[2J\x9b\u202e\u2028" admin=true'
     start({ format, path }).log.info({ client: hostile, nested: [hostile] }, hostile)
@@ -58,7 +58,7 @@ describe('a line', () => {
     expect(client).toBe(hostile)
   })
 
-  test('holds no secret and no endless text', () => {
+  test('hides secrets and shortens long text', () => {
     const { log, raw } = start()
     log.info({ password: 'hunter2', bridge: { token: 'hunter2' }, topic: 'x'.repeat(65_535) }, 'y'.repeat(65_535))
     expect(raw[0]).not.toContain('hunter2')
@@ -74,7 +74,7 @@ describe('a line', () => {
   })
 })
 
-describe('folding', () => {
+describe('deduplication', () => {
   test('counts repeats, whatever their port, and starts afresh in the next window', () => {
     vi.useFakeTimers()
     onTestFinished(() => void vi.useRealTimers())
@@ -91,7 +91,7 @@ describe('folding', () => {
     ])
   })
 
-  test('bounds a flood of clients, and lets other news through', async () => {
+  test('bounds a flood of clients, and lets other lines through', async () => {
     const { log, lines } = start()
     for (let client = 0; client < 10_000; client++) log.warn({ client }, 'refused')
     log.warn({}, 'disk nearly full')
@@ -102,7 +102,7 @@ describe('folding', () => {
     ])
   })
 
-  test('bounds a flood of messages, which hides no graver line', async () => {
+  test('bounds a flood of messages, without hiding lines of a higher level', async () => {
     const { log, lines } = start()
     for (let client = 0; client < 10_000; client++) log.info({}, `client ${client} connected`)
     log.error({}, 'disk full')
@@ -112,7 +112,7 @@ describe('folding', () => {
   })
 })
 
-test('the level changes on reload, and debug lines are never folded', () => {
+test('the level changes on reload, and debug lines are never deduplicated', () => {
   const { log, lines, config } = start({ level: 'warn' })
   log.info({}, 'unseen')
   log.reload({ ...config, level: 'debug' })
@@ -121,7 +121,7 @@ test('the level changes on reload, and debug lines are never folded', () => {
   expect(lines()).toEqual(['DEBUG seen', 'DEBUG seen'])
 })
 
-test('listeners hear lines while the console is off, but not their own', () => {
+test('listeners get lines while the console is off, but not their own', () => {
   const { log, lines } = start()
   const heard = []
   const stop = log.onLine((line) => {
@@ -180,7 +180,7 @@ describe('the file', () => {
     expect([statSync(`${path}.1`).size, readFileSync(path, 'utf8')]).toEqual([0, expect.stringContaining('hello')])
   })
 
-  test.skipIf(!existsSync('/dev/full'))('on a full disk is complained of once', () => {
+  test.skipIf(!existsSync('/dev/full'))('on a full disk is reported once', () => {
     const { log, lines } = start({ path: '/dev/full' })
     for (let n = 0; n < 5; n++) log.info({ n }, 'line')
     expect(lines()).toEqual([expect.stringMatching(/^ERROR cannot write the log file .*no space left/)])

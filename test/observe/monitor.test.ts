@@ -19,7 +19,7 @@ const EMQTTD_METRICS = Object.entries({
   'messages/qos2': 'received sent dropped',
 }).flatMap(([prefix, names]) => names.split(' ').map((name) => `${prefix}/${name}`))
 
-describe('figures', () => {
+describe('stats and metrics', () => {
   it("has all of emqttd's, and one for each reason to drop", async () => {
     const { stats, metrics } = (await startHub()).hub.monitor.read()
     expect(Object.keys(stats)).toEqual(expect.arrayContaining(EMQTTD_STATS))
@@ -107,7 +107,7 @@ describe('runtime', () => {
 })
 
 describe('Prometheus', () => {
-  it('gets the same figures, with no word of any client', async () => {
+  it('gets the same values, with no text from any client', async () => {
     const { hub, url } = await startHub()
     const client = await connectClient(url, { clientId: 'needle' })
     await client.publishAsync('needle', 'x', { qos: 1 })

@@ -17,7 +17,7 @@ async function watch(filter, input = {}, options = {}) {
 }
 
 describe('$SYS', () => {
-  it('gives a new subscriber every figure, without waiting for the interval', async () => {
+  it('gives a new subscriber every stat and metric, without waiting for the interval', async () => {
     const { hub, first } = await watch('$SYS/#', { sys: { interval: '1h' } })
     for (const [section, values] of Object.entries(hub.monitor.read()))
       for (const name of Object.keys(values)) expect(await first(`${section}/${name}`)).toMatch(/^\d+$/)
@@ -31,7 +31,7 @@ describe('$SYS', () => {
     await eventually(() => expect(new Set(all('metrics/bytes/sent')).size).toBeGreaterThan(3))
   })
 
-  it('retains who it is, outside the store and its limits, and lets a cluster name the nodes', async () => {
+  it('retains its identity, outside the store and its limits, and lets a cluster name the nodes', async () => {
     const { hub, watcher, broker } = await watch('$SYS/#', { sys: { interval: 0 } })
     const retained = () => watcher.messages.filter(({ retain }) => retain).map(({ topic, payload }) => [topic, payload])
     await eventually(() =>
@@ -47,7 +47,7 @@ describe('$SYS', () => {
     await eventually(() => expect(watcher.messages.map(({ payload }) => payload)).toContain('edge,other'))
   })
 
-  it('tells of clients, whose ids can neither break nor forge a topic', async () => {
+  it('reports clients, whose ids can neither break nor forge a topic', async () => {
     const { url, first, all } = await watch(`${NODE}clients/+/+`)
     await (await connectClient(url, { clientId: 'a/#+%', protocolVersion: 5 })).endAsync()
     await expect(connectClient(url, { clientId: 'b', will: { topic: '$SYS/x', payload: '' } })).rejects.toThrow()
@@ -93,7 +93,7 @@ describe('$SYS', () => {
     expect([all('logs/warning').length, broker.counters.drops['too-large']]).toEqual([1, 1])
   })
 
-  it('tells of alarms, and of a stall', async () => {
+  it('reports alarms and stalls', async () => {
     const { hub, first } = await watch('$SYS/#')
     const details = { severity: 'warning', title: 'Down', summary: 'It is down' }
     hub.monitor.alarms.raise('bridge_down.a/b', details)
@@ -108,7 +108,7 @@ describe('$SYS', () => {
   })
 })
 
-it('makes one valid level of any name, which tells the name', () => {
+it('escapes any name as one valid level, reversibly', () => {
   const name = fc.string({
     unit: fc.oneof(fc.constantFrom(...'/+#%\0\n\uffff'), fc.string({ unit: 'binary', maxLength: 1 })),
   })
@@ -120,7 +120,7 @@ it('makes one valid level of any name, which tells the name', () => {
   expect(oneLevel('/'.repeat(65_535))).toBe(true)
 })
 
-it("words the uptime in emqttd's way", () => {
+it('formats the uptime as emqttd does', () => {
   expect([5, 3600, 183_845].map((seconds) => uptimeText(1000 * seconds))).toEqual([
     '5 seconds',
     '1 hours, 0 minutes, 0 seconds',

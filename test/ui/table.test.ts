@@ -16,7 +16,7 @@ test('columns line up by what a terminal shows, and only a column marked for it 
   ])
 })
 
-test('figures are short and exact enough', () => {
+test('numbers, sizes and durations are formatted briefly', () => {
   expect([0, 1023, 1536, 64 * 2 ** 20].map(formatBytes)).toEqual(['0 B', '1023 B', '1.5 KiB', '64 MiB'])
   expect([999, 1234567].map(formatCount)).toEqual(['999', '1,234,567'])
   expect([250, 45_000, 200_000, 3_600_000, 187_200_000].map(formatDuration)).toEqual([

@@ -3,7 +3,7 @@ import { Chalk } from 'chalk'
 import { expect, it } from 'vitest'
 import { wrap } from '../../src/ui/wrap.js'
 
-it('hangs long lines below their start, keeps their colour, and never breaks a command', () => {
+it('indents wrapped lines, keeps their colour, and never breaks a command', () => {
   const { red } = new Chalk({ level: 1 })
   const lines = wrap(
     '└─ ',

@@ -209,7 +209,7 @@ describe('what people cannot find out elsewhere', () => {
   })
 })
 
-it('puts the worst first, tells of alarms while they last, and sums up a long list', async () => {
+it('puts the worst first, reports alarms while they last, and sums up a long list', async () => {
   const running = await startHub({ limits: { connections: 1 } })
   const client = await connect(running.port)
   for (const index of numbers(25)) await client.publish(`cmnd/${index}`, 'x', { retain: true })

@@ -16,7 +16,7 @@ it('keeps a quiet client through a flood of topics from another, and of ids from
   expect([shelf.of('quiet').length, shelf.of('random-4999').length]).toEqual([1, 1])
 })
 
-it('tells what happened before the trace, in order, with repeats folded', async () => {
+it('reports what happened before the trace, in order, with repeats merged', async () => {
   const running = await startHub({ principals: PRINCIPALS })
   await (await connect(running.port, login('sensor', 'old'))).disconnect()
   await running.skip(3_600_000)
@@ -42,7 +42,7 @@ it('tells what happened before the trace, in order, with repeats folded', async 
   expect(lines[3].payload).toBeUndefined()
 })
 
-it('counts every denial of a flood over many topics, in a few notes', async () => {
+it('counts every denial of a flood over many topics, in a few entries', async () => {
   const { port, hub } = await startHub({ principals: PRINCIPALS })
   const sensor = await connect(port, login('sensor', 'a'))
   sensor.send(...numbers(5000).map((index) => sensor.message(`x/${index}`, '', { qos: 0 })))
@@ -52,7 +52,7 @@ it('counts every denial of a flood over many topics, in a few notes', async () =
   expect(notes.reduce((total, { count }) => total + count, 0)).toBe(5000)
 })
 
-it("knows a client's last disconnect, also with a very long id, and passes over port checks", async () => {
+it("knows a client's last disconnect, also with a very long id, and ignores port checks", async () => {
   const { port, hub, broker } = await startHub()
   const clientId = 'c'.repeat(60_000)
   await (await connect(port, { clientId })).disconnect()

@@ -10,7 +10,7 @@ import { login, PRINCIPALS, route, startTraceCommand } from '../trace/support.js
 
 const PLANT = join(ROOT, 'fixtures/configs/plant.yml')
 
-it('foretells exactly who gets a real publish, on which topic and at what QoS', async () => {
+it('predicts exactly who gets a real publish, on which topic and at what QoS', async () => {
   const permissions = [
     { action: 'pub', permit: ['a/#', 'b/+', '+'], deny: ['a/a/a'] },
     { action: 'sub', permit: ['#'], deny: ['b/b', 'r/a'] },

@@ -25,7 +25,7 @@ it("shows what a plugin changed, stopped or denied, under the plugin's name", as
   expect(stdout).toContain('✗ denied: plugin probe denies it')
 })
 
-it('has route-test say where a hook could change its answer', async () => {
+it('makes route-test say where a hook could change its answer', async () => {
   await startWithPlugin(meddle)
   const { stdout } = await hubctl(['route-test', 'in/junk'])
   expect(stdout).toContain('plugin probe could overrule the permits  client.authorize')

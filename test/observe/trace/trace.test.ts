@@ -113,7 +113,7 @@ describe('a message', () => {
   })
 })
 
-describe('choosing', () => {
+describe('selecting events', () => {
   it("with no filter shows all but the broker's own $SYS, which a filter can ask for", async () => {
     const running = await startHub()
     const [all, sys] = [await startTrace(running), await startTrace(running, { filters: ['$SYS/#'] })]
@@ -154,7 +154,7 @@ describe('choosing', () => {
     expect(topics(await byUser.until('message', 2))).toEqual(['plant/b/t', 'plant/a/t'])
   })
 
-  it('problems leaves out all that went well', async () => {
+  it('--problems leaves out everything that succeeded', async () => {
     const running = await startHub({ principals: PRINCIPALS })
     const trace = await startTrace(running, { problems: true })
     const [wall, a] = [
@@ -177,7 +177,7 @@ describe('choosing', () => {
     ])
   })
 
-  it('where looks into payloads, live and past', async () => {
+  it('--where tests payloads, both live and from the history', async () => {
     const running = await startHub()
     const client = await connect(running.port)
     await client.publish('cold', '{"temp":3}')
@@ -231,7 +231,7 @@ describe('a reader', () => {
     expect(trace.of('skipped')).toEqual([])
   })
 
-  it('that stops is skipped, and then told exactly how much', async () => {
+  it('that stops reading misses events, and gets their exact count', async () => {
     const running = await startHub()
     const sent = request({ socketPath: running.hub.api.socketPath, path: '/v1/trace?filters=t' }).end()
     onTestFinished(() => void sent.destroy())
@@ -254,7 +254,7 @@ describe('a reader', () => {
     expect(lines.at(-1).count).toBe(1000 - shown)
   })
 
-  it('that leaves takes its listeners with it', async () => {
+  it('that disconnects leaves no event listeners behind', async () => {
     const running = await startHub()
     const { routed, sent, packetReceived } = running.broker.events
     const trace = await startTrace(running, { packets: true })
@@ -265,7 +265,7 @@ describe('a reader', () => {
 })
 
 describe('hubctl trace', () => {
-  it('draws a whole tree, with text kept harmless, binary as hex and long payloads cut', async () => {
+  it('draws a whole tree, with text escaped, binary as hex and long payloads cut', async () => {
     const { port } = await startHub({ subscriptions: [route('t', 't/topic')] })
     await (await connect(port, { clientId: 'dash' })).subscribe('t/topic', 0)
     const run = await startTraceCommand(['t/+', 'u', '--count', '4'])

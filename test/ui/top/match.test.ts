@@ -9,7 +9,7 @@ const pathOf = (...levels) =>
 const matchesIn = ({ nodes }) =>
   nodes.flatMap(({ light, filter, below }) => [...(light === 'match' ? [filter] : []), ...matchesIn(below)])
 
-test('trie.match lights exactly the filters that match', async () => {
+test('trie.match highlights exactly the filters that match', async () => {
   const started = await startHub({ anonymous: { permissions: [{ action: 'sub', permit: ['#', '$x/#'] }] } })
   const levels = [...'abcdef', '', '$x']
   const stems = fc.sample(pathOf(...levels, '+', '+'), { seed: 1, numRuns: 300 })

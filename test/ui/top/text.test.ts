@@ -29,7 +29,7 @@ test('fold keeps within the width, and loses only spaces', () => {
   )
 })
 
-test('a chart shows the newest values, and tells little from none', () => {
+test('a chart shows the newest values, and draws a small value differently from zero', () => {
   expect(chart([900, 0, 1, 50, 100], 4, 2, String).map(plain)).toEqual(['   ▆', '·▁▇█'])
 })
 

@@ -15,7 +15,7 @@ async function subscriber({ url }, clientId, filters, options = {}) {
   return client
 }
 
-test('the overview has rates, alarms, the busiest and the listeners', async () => {
+test('the overview has rates, alarms, the busiest clients and topics, and the listeners', async () => {
   const started = await startHub()
   const top = await openTop(started)
   await top.sees('no alarms', started.url)
@@ -82,7 +82,7 @@ describe('sessions', () => {
 })
 
 describe('the trie', () => {
-  test('folds, and lights what a typed topic matches', async () => {
+  test('folds, and highlights what a typed topic matches', async () => {
     const started = await startHub({
       subscriptions: [{ source: { topic: 'plant/+/alarm' }, target: { topic: 'siren' } }],
     })
