@@ -30,7 +30,7 @@ interface Progress {
 
 /** Brings the `retained` stream into a new generation. For each topic, the latest change that any copy has wins. */
 export class RetainedRepair {
-  private readonly inStream = new Map<string, { seq: number; time: number; checksum: number; deleted: boolean }>()
+  private readonly inStream = new Map<string, { seq: number; time: number; checksum: number }>()
   private readonly cursor: RetainedCursor
   private readonly catchUp = coalesced(() => this.cursor.read((entry) => void this.note(entry)))
 
@@ -71,8 +71,8 @@ export class RetainedRepair {
   }
 
   private note(entry: StreamEntry): void {
-    const { topic, seq, time, record } = entry
-    this.inStream.set(topic, { seq, time, checksum: crc32(rowOf(entry)), deleted: record === undefined })
+    const { topic, seq, time } = entry
+    this.inStream.set(topic, { seq, time, checksum: crc32(rowOf(entry)) })
   }
 
   /**
@@ -99,14 +99,15 @@ export class RetainedRepair {
   private async putBack(entry: RetainedEntry, checksum: number): Promise<void> {
     for (;;) {
       const found = this.inStream.get(entry.topic)
-      const same = found?.checksum === checksum || (entry.record === undefined && (found?.deleted ?? true))
+      // A deletion is written even if the topic is absent, because another copy may still have the message.
+      const same = found?.checksum === checksum
       if (same || (found !== undefined && found.time > entry.time)) return
       if (await this.write(entry, found?.seq ?? 0)) return
       const last = await this.bus.last('retained', tokenOf(entry.topic), this.signal)
       await this.catchUp()
       // It has been removed, or cannot be read because its parts are missing.
       if (last === null || last.seq > (this.inStream.get(entry.topic)?.seq ?? 0))
-        this.inStream.set(entry.topic, { seq: last?.seq ?? 0, time: 0, checksum: 0, deleted: true })
+        this.inStream.set(entry.topic, { seq: last?.seq ?? 0, time: 0, checksum: 0 })
     }
   }
 
