@@ -8,6 +8,19 @@ const layers = [
   ['src/ui'],
   ['commands'],
 ]
+// Things that really refer to each other. No other cycle is allowed, not even one of types alone.
+const realCycles = [
+  // A session has a connection, a delivery queue and subscriptions, and each of them knows its session.
+  [
+    'broker/session/session',
+    'broker/session/delivery-queue',
+    'broker/connection/connection',
+    'broker/subscription/subscription',
+    'broker/subscription/shared-group',
+  ],
+  // A slot knows its ledger, which is a chain of slots.
+  ['broker/persistence/backlog/slots', 'broker/persistence/backlog/segment'],
+]
 const anyOf = (folders) => `^(${folders.join('|')})/`
 
 module.exports = {
@@ -37,10 +50,28 @@ module.exports = {
       to: { path: '^src/[^/]+$', pathNot: '^src/version' },
     },
     {
+      name: 'core-is-entered-by-its-front-door',
+      severity: 'error',
+      from: { pathNot: '^src/broker/' },
+      to: { path: '^src/broker/', pathNot: '^src/broker/(index\\.ts$|model/|ports/)' },
+    },
+    {
+      name: 'core-parts-do-not-know-the-broker',
+      severity: 'error',
+      from: { path: '^src/broker/', pathNot: '^src/broker/index\\.ts$' },
+      to: { path: '^src/broker/(broker|index)\\.ts$' },
+    },
+    {
       name: 'no-cycles-at-run-time',
       severity: 'error',
       from: {},
       to: { circular: true, viaOnly: { dependencyTypesNot: ['type-only'] } },
+    },
+    {
+      name: 'no-cycles-of-types',
+      severity: 'error',
+      from: { path: '^src/broker/', pathNot: realCycles.flat().map((file) => `^src/${file}\\.ts$`) },
+      to: { circular: true },
     },
   ],
   options: {

@@ -1,6 +1,6 @@
 import { Args, Flags } from '@oclif/core'
 import { chalkStderr } from 'chalk'
-import type { Message } from '../src/broker/message.js'
+import type { Message } from '../src/broker/model/message.js'
 import { Link } from '../src/client/link.js'
 import { lowerQos, type QoS } from '../src/mqtt/packet.js'
 import { LONGEST_TIMER_MS } from '../src/pacing/within.js'

@@ -1,4 +1,4 @@
-import type { Broker } from '../broker/broker.js'
+import type { Broker } from '../broker/index.js'
 import { Slices } from '../pacing/slices.js'
 
 /**

@@ -1,6 +1,5 @@
 import { z } from 'zod'
-import { byRecipient, type DeadLetterQueue } from '../broker/dead-letters/dead-letters.js'
-import { Retry, type RetryOutcome, sessionOf } from '../broker/dead-letters/retry.js'
+import { byRecipient, type DeadLetterQueue, Retry, type RetryOutcome, sessionOf } from '../broker/index.js'
 import type { Hub } from '../hub.js'
 import { UserError } from '../text/user-error.js'
 import { changeEach } from './change-each.js'

@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import type { Draft } from '../broker/message.js'
+import type { Draft } from '../broker/model/message.js'
 import type { MessageProperties } from '../mqtt/message-properties.js'
 import { UserError } from '../text/user-error.js'
 import { checkedText, outsideSys, qos, topicName } from './fields.js'

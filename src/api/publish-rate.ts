@@ -1,4 +1,4 @@
-import type { Session } from '../broker/session.js'
+import type { Session } from '../broker/index.js'
 import type { Hub } from '../hub.js'
 
 /** Over less time than this, a rate says little. */

@@ -1,8 +1,5 @@
-import type { Broker } from '../broker/broker.js'
-import type { Connection } from '../broker/connection.js'
-import { Message } from '../broker/message.js'
-import type { Session } from '../broker/session.js'
-import type { Subscription } from '../broker/subscription.js'
+import type { Broker, Connection, Session, Subscription } from '../broker/index.js'
+import { Message } from '../broker/model/message.js'
 import type { Hub } from '../hub.js'
 import { PACKET_NAMES, type QoS, VERSION_NAMES } from '../mqtt/packet.js'
 import type { Disconnected, Stamp } from '../observe/trace/lines.js'
@@ -112,7 +109,7 @@ export const searchTextOf = ({ clientId, identity, connection }: Session): strin
 const isPersistent = ({ stored, expiry }: Session): boolean => stored && expiry > 0
 
 export function sessionRow(session: Session, hub: Hub): SessionRow {
-  const { courier, offlineSince, expiry } = session
+  const { deliveryQueue, offlineSince, expiry } = session
   return {
     clientId: session.clientId,
     username: session.identity.username,
@@ -123,30 +120,30 @@ export function sessionRow(session: Session, hub: Hub): SessionRow {
     offlineSince: offlineSince === undefined ? undefined : isoTime(offlineSince),
     expiryMs: Number.isFinite(expiry) ? expiry : undefined,
     subscriptions: session.subscriptions.size,
-    queued: courier.queue.length,
-    queuedBytes: courier.queue.looseBytes + courier.queue.storedBytes,
-    inflight: courier.window.inFlight,
-    awaitingRelease: session.unreleased.size,
+    queued: deliveryQueue.queued.length,
+    queuedBytes: deliveryQueue.queued.memoryBytes + deliveryQueue.queued.storedBytes,
+    inflight: deliveryQueue.inflight.sentCount,
+    awaitingRelease: session.awaitingPubrel.size,
     published: session.published,
-    delivered: courier.sent,
-    dropped: courier.dropped,
+    delivered: deliveryQueue.sent,
+    dropped: deliveryQueue.dropped,
     rate: publishRate(session, hub),
   }
 }
 
-export function connectionRow(connection: Connection): ConnectionRow {
-  const { peer, sender, broker } = connection
+export function connectionRow(connection: Connection, broker: Broker): ConnectionRow {
+  const { peer, writer } = connection
   return {
     address: peer.address,
     port: peer.port,
     listener: peer.listener,
-    protocol: VERSION_NAMES[sender.version],
+    protocol: VERSION_NAMES[writer.version],
     cleanStart: connection.cleanStart,
     keepalive: connection.keepalive,
     connectedAt: isoTime(connection.openedAt),
     silentMs: Math.round(broker.turn.clock.monotonic() - connection.lastSeen),
     bytesReceived: connection.bytesReceived,
-    window: sender.window,
+    window: writer.maxInflight,
   }
 }
 
@@ -168,26 +165,26 @@ export function subscriptionRow(subscription: Subscription): SubscriptionRow {
 
 export function sessionDetail(session: Session, hub: Hub): SessionDetail {
   const { broker } = hub
-  const { connection, courier } = session
+  const { connection, deliveryQueue } = session
   const subscriptions = [...session.subscriptions.values()]
-  const { first } = courier.queue
+  const { first } = deliveryQueue.queued
   return {
     ...sessionRow(session, hub),
     node: hub.cluster && hub.config.name,
-    connection: connection && connectionRow(connection),
+    connection: connection && connectionRow(connection, hub.broker),
     lastDisconnect: hub.inspector.lastDisconnect(session.clientId),
     subscriptions: subscriptions.slice(0, LISTED_SUBSCRIPTIONS).map(subscriptionRow),
     subscriptionCount: subscriptions.length,
     oldestUnacknowledged: oldestUnacknowledged(session, broker),
     queuedSince: first === 0 ? undefined : isoTime(broker.backlog.slots.addedAt(first)),
     survivesRestart: isPersistent(session),
-    queuesOffline: isPersistent(session) && subscriptions.some(({ qos }) => courier.stores(qos)),
+    queuesOffline: isPersistent(session) && subscriptions.some(({ qos }) => deliveryQueue.stores(qos)),
     gaps: gapsOf(session, subscriptions),
   }
 }
 
-function oldestUnacknowledged({ courier }: Session, broker: Broker): SessionDetail['oldestUnacknowledged'] {
-  const [oldest] = courier.window.list(broker.turn.now)
+function oldestUnacknowledged({ deliveryQueue }: Session, broker: Broker): SessionDetail['oldestUnacknowledged'] {
+  const [oldest] = deliveryQueue.inflight.list(broker.turn.now)
   if (oldest === undefined) return undefined
   const kept = oldest.slot === 0 ? undefined : broker.backlog.read(oldest.slot, new Message())
   const topic = kept?.topic.toString() ?? broker.recentTopics.byHash(oldest.topicHash)?.name
@@ -195,9 +192,9 @@ function oldestUnacknowledged({ courier }: Session, broker: Broker): SessionDeta
 }
 
 function gapsOf(session: Session, subscriptions: Subscription[]): OfflineGap[] {
-  const { connection, courier } = session
+  const { connection, deliveryQueue } = session
   if (!isPersistent(session)) {
-    const [cause, fix] = connection?.sender.v5
+    const [cause, fix] = connection?.writer.v5
       ? ['its Session Expiry Interval is 0', 'Connect with a Session Expiry Interval above 0, and Clean Start off.']
       : ['it is a clean session', 'Connect with Clean Session off, and a fixed client id.']
     return [{ why: `${cause}, so it ends with its connection`, fix }]
@@ -210,7 +207,7 @@ function gapsOf(session: Session, subscriptions: Subscription[]): OfflineGap[] {
     })
   }
   if (subscriptions.length === 0) gaps.push({ why: 'it has no subscriptions', fix: 'Subscribe with QoS 1 or 2.' })
-  const unkept = subscriptions.filter(({ qos }) => !courier.stores(qos))
+  const unkept = subscriptions.filter(({ qos }) => !deliveryQueue.stores(qos))
   if (unkept.length > 0) {
     const which = andMore([unkept[0].requested], unkept.length)
     gaps.push({

@@ -1,5 +1,5 @@
 import { setTimeout as delay } from 'node:timers/promises'
-import type { Session } from '../broker/session.js'
+import type { Session } from '../broker/index.js'
 import { targetOf } from '../client/target.js'
 import type { BridgeConfig } from '../config/config.js'
 import { Serial } from '../pacing/serial.js'
@@ -45,7 +45,7 @@ export class Bridge {
       name: config.name,
       url: targetOf(config.url, config).shown,
       ...health.report,
-      node: session && broker.peers ? broker.config.name : elsewhere?.node,
+      node: session && broker.cluster.peers ? broker.config.name : elsewhere?.node,
       ...backlogOf(session),
       ...this.tally.counts,
       connects: health.connects,
@@ -124,7 +124,7 @@ export class Bridge {
   private async mergeFormerSessions(stop: AbortSignal): Promise<void> {
     const { ownership } = this
     for (let failures = 0; !stop.aborted; await pause(Math.max(POLL_MS, backOff(failures)), stop)) {
-      if (this.host.broker.peers === undefined && ownership.formerIds.length === 0) return
+      if (this.host.broker.cluster.peers === undefined && ownership.formerIds.length === 0) return
       try {
         for (const clientId of ownership.session ? ownership.formerIds : []) await this.merge(clientId, stop)
         failures = 0
@@ -140,7 +140,7 @@ export class Bridge {
     const { broker } = this.host
     const former = await unlessAborted(ownership.takeFormer(clientId), stop)
     if (former === undefined) return
-    if (former.subscriptions.size > 0 || former.courier.queue.length > 0) {
+    if (former.subscriptions.size > 0 || former.deliveryQueue.queued.length > 0) {
       const session = await unlessAborted(this.keepSession(), stop)
       if (session === undefined) return
       await unlessAborted(mergeBacklog(broker, former, session), stop)
@@ -151,7 +151,7 @@ export class Bridge {
       await drainInbound(broker, former, config, this.tally, stop)
     }
     await broker.turn.run(
-      () => stop.aborted || former.courier.queue.length > 0 || broker.sessions.end(former, 'deleted'),
+      () => stop.aborted || former.deliveryQueue.queued.length > 0 || broker.sessions.end(former, 'deleted'),
     )
   }
 }

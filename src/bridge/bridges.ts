@@ -1,4 +1,4 @@
-import type { Session } from '../broker/session.js'
+import type { Session } from '../broker/index.js'
 import { differ } from '../config/changes.js'
 import type { BridgeConfig, Config } from '../config/config.js'
 import { Serial } from '../pacing/serial.js'
@@ -34,7 +34,7 @@ export class Bridges {
   start(): Promise<void> {
     const { broker } = this.host
     broker.events.sessionEnded.on((session) => this.sessionEnded(session))
-    if (broker.peers) this.reviewer = setInterval(() => this.reviewCluster(), REVIEW_MS)
+    if (broker.cluster.peers) this.reviewer = setInterval(() => this.reviewCluster(), REVIEW_MS)
     return this.reload(broker.config)
   }
 
@@ -73,7 +73,7 @@ export class Bridges {
     this.orphans.forgetBridge(config.name)
     bridge.reconfigure(config)
     await this.keepSession(bridge)
-    if (bridge.status.node === this.host.broker.config.name) await this.host.broker.peers?.caughtUp()
+    if (bridge.status.node === this.host.broker.config.name) await this.host.broker.cluster.peers?.caughtUp()
     if (runs) bridge.start()
     return bridge
   }

@@ -1,5 +1,4 @@
-import type { Broker } from '../broker/broker.js'
-import type { Session } from '../broker/session.js'
+import type { Broker, Session } from '../broker/index.js'
 import { type Hangup, LinkError } from '../client/link-error.js'
 import type { BridgeConfig, BridgeRule } from '../config/config.js'
 import { Reason } from '../mqtt/reasons.js'
@@ -80,13 +79,14 @@ export class Connector {
     stop: AbortSignal,
   ): Promise<Hangup & { loggedIn: boolean }> {
     const { broker, config } = this
-    const idInUse = (packetId: number): boolean => session.courier.window.awaits(packetId) !== 0
+    const idInUse = (packetId: number): boolean => session.deliveryQueue.inflight.awaits(packetId) !== 0
     const remote = await RemoteEnd.dial(config, () => broker.config.limits, idInUse)
     const hangUp = (): void => remote.hangUp('the bridge was stopped')
     if (stop.aborted) hangUp()
     stop.addEventListener('abort', hangUp)
     // Another node may be about to run the bridge.
-    const leaseCheck = broker.peers && setInterval(() => holdsLease(broker) || remote.hangUp(CUT_OFF), LEASE_CHECK_MS)
+    const leaseCheck =
+      broker.cluster.peers && setInterval(() => holdsLease(broker) || remote.hangUp(CUT_OFF), LEASE_CHECK_MS)
     let loggedIn = false
     let relay: Relay | undefined
     try {
@@ -131,7 +131,7 @@ export class Connector {
     }
     const refusedStatus = await remote.sayOnline()
     // A new session there starts its packet ids afresh, and those still held here would pass for repeats.
-    if (!sessionPresent) await broker.turn.run(() => session.unreleased.clear())
+    if (!sessionPresent) await broker.turn.run(() => session.awaitingPubrel.clear())
     if (session.ended) throw new Error('its session has ended')
     const relay = new Relay(broker, config, session, this.crossingOf(session, rules, noLocal), remote)
     reports.linked(refusedFilter ?? refusedStatus)
@@ -170,17 +170,18 @@ export class Connector {
     const detail = `${topic ?? 'a message'} did not ${session ? 'leave' : 'come in'} by bridge ${this.config.name}: ${why}`
     this.tally.counts.dropped++
     this.reports.note(detail)
-    broker.turn.later(() => broker.noteDrop({ reason, count: 1, session, detail, late: true }))
+    broker.turn.later(() => broker.drops.report({ reason, count: 1, session, detail, late: true }))
   }
 
   private deadLetter(session: Session, packetId: number, obstacle: Obstacle, topic = 'a message'): void {
     const { broker } = this
-    const { window } = session.courier
+    const { inflight } = session.deliveryQueue
     const reason = obstacle === NO_RULE ? 'bridge-no-rule' : 'bridge-refused'
     this.tally.counts.deadLettered++
     this.reports.note(`${topic} did not leave, and is kept as a dead letter: ${obstacle.why}`)
     broker.turn.later(() => {
-      if (window.awaits(packetId) !== 0) broker.deadLetters.take(session, [window.slot(packetId)], reason, obstacle.why)
+      if (inflight.awaits(packetId) !== 0)
+        broker.deadLetters.take(session, [inflight.slot(packetId)], reason, obstacle.why)
     })
   }
 }

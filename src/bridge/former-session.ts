@@ -1,5 +1,4 @@
-import type { Broker } from '../broker/broker.js'
-import type { Session } from '../broker/session.js'
+import type { Broker, Session } from '../broker/index.js'
 import type { BridgeConfig } from '../config/config.js'
 import { Connector, type Tally } from './connector.js'
 import { remoteSessionOf } from './remote-session.js'
@@ -9,26 +8,11 @@ import { followRules } from './session.js'
 
 /** Stops the former session from queueing, and puts its backlog at the front of the bridge's own. */
 export async function mergeBacklog(broker: Broker, former: Session, session: Session): Promise<void> {
-  const { backlog, ageing, turn } = broker
-  const { slots } = backlog
+  const { turn } = broker
   await turn.run(() => former.ended || followRules(broker, former, []))
-  await broker.peers?.caughtUp()
+  await broker.cluster.peers?.caughtUp()
   await turn.run(() => {
-    if (former.ended || session.ended) return
-    for (const slot of [...former.courier.queue].reverse()) {
-      former.courier.queue.remove(slot)
-      if (slots.packetId(slot) !== 0) former.courier.window.remove(slots.packetId(slot))
-      // The other broker has confirmed it with PUBREC.
-      if (slots.released(slot)) {
-        backlog.free(slot)
-        continue
-      }
-      slots.address(slot, session.key, slots.qos(slot), slots.retain(slot), slots.tag(slot))
-      backlog.touch(slot)
-      session.courier.queue.unshift(slot)
-      ageing.watch(session.courier, slot)
-    }
-    session.courier.nudge()
+    if (!former.ended && !session.ended) session.deliveryQueue.prependQueueOf(former.deliveryQueue)
   })
   await broker.saved()
 }
@@ -49,7 +33,7 @@ export async function drainInbound(
 ): Promise<void> {
   const drained = new AbortController()
   const remote = remoteSessionOf(broker, former, config)
-  former.remote = remote
+  broker.sessions.setRemote(former, remote)
   const clientId = remote.lastId ?? remote.clientId
   const draining = { ...config, clientId, cleanSession: false, status: undefined, in: [], out: [] }
   const reports = { linked() {}, note() {}, held() {}, slowed() {}, takenOver() {} }

@@ -1,10 +1,8 @@
 import type { Peer } from '../auth/access.js'
-import type { Broker } from '../broker/broker.js'
-import type { Connection } from '../broker/connection.js'
-import { ending } from '../broker/endings.js'
-import { Message } from '../broker/message.js'
-import type { Session } from '../broker/session.js'
-import type { Wire } from '../broker/wire.js'
+import type { Broker, Connection, Session } from '../broker/index.js'
+import { ending } from '../broker/model/endings.js'
+import { Message } from '../broker/model/message.js'
+import type { Wire } from '../broker/ports/wire.js'
 import { Input } from '../client/input.js'
 import { Output } from '../client/output.js'
 import { encode } from '../mqtt/control.js'
@@ -66,25 +64,25 @@ export class LocalEnd implements Wire {
 
   /** Of a message that awaits its ack, unless it has left memory. */
   topicOf(packetId: number): string | undefined {
-    const window = this.session?.courier.window
+    const window = this.session?.deliveryQueue.inflight
     if (!window?.awaits(packetId)) return undefined
     return this.broker.backlog.read(window.slot(packetId), new Message())?.topic.toString()
   }
 
   setWindow(size: number): void {
-    this.connection.sender.window = size
+    this.connection.writer.maxInflight = size
   }
 
   /** Has the broker send again, in order, all that awaits an ack. */
   rewind(): void {
     this.output.flush()
     this.broker.turn.later(() => {
-      if (this.connection.ending === undefined) this.session?.courier.requeue(0)
+      if (this.connection.ending === undefined) this.session?.deliveryQueue.requeue(0)
     })
   }
 
   drained(): void {
-    if (this.connection.sender.backlog > 0) this.connection.drained()
+    if (this.connection.writer.backlog > 0) this.connection.drained()
   }
 
   /** What is `planned` is no problem to a trace. */

@@ -1,4 +1,4 @@
-import type { Session } from '../broker/session.js'
+import type { Session } from '../broker/index.js'
 import { followRules, waitingFor } from './session.js'
 import { alarmIdOf, type BridgeStatus, backlogOf, type Host } from './status.js'
 
@@ -20,7 +20,7 @@ export class Orphans {
       name: session.bridge as string,
       state: 'removed',
       since: new Date(since).toISOString(),
-      node: broker.peers && broker.config.name,
+      node: broker.cluster.peers && broker.config.name,
       ...backlogOf(session),
       ...counts,
       clientId: session.clientId,
@@ -37,7 +37,7 @@ export class Orphans {
     for (const session of orphans) {
       const since = this.since.get(session) ?? broker.turn.wall
       this.since.set(session, since)
-      if (broker.peers === undefined) this.retire(session)
+      if (broker.cluster.peers === undefined) this.retire(session)
       else if (broker.turn.wall - since > CLUSTER_GRACE_MS) this.warnThatNobodyRuns(session)
     }
   }

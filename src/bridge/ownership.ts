@@ -1,8 +1,8 @@
 import type { Identity } from '../auth/access.js'
-import type { Broker } from '../broker/broker.js'
-import type { Ending } from '../broker/endings.js'
-import { Origin } from '../broker/origin.js'
-import type { RemoteSession, Session } from '../broker/session.js'
+import type { Broker, Session } from '../broker/index.js'
+import type { Ending } from '../broker/model/endings.js'
+import { Origin } from '../broker/model/origin.js'
+import type { RemoteSession } from '../broker/model/saved-session.js'
 import type { BridgeConfig } from '../config/config.js'
 import { UserError } from '../text/user-error.js'
 import { newRemoteSession, remoteSessionOf } from './remote-session.js'
@@ -102,7 +102,8 @@ export class Ownership {
 
   /** `admit` runs within a turn, while no other node can ask for the client id. */
   private async take(clientId: string, admit: () => void): Promise<Ending | undefined> {
-    const { peers, turn } = this.broker
+    const { cluster, turn } = this.broker
+    const { peers } = cluster
     const admitIfWanted = (): void => void (this.released || admit())
     if (peers === undefined) return turn.run(admitIfWanted).then(() => undefined)
     const claiming = { clientId, cleanStart: false, origin: new Origin('bridge', this.name), gone: false }
@@ -129,8 +130,7 @@ export class Ownership {
   }
 
   private remember(session: Session, remote: RemoteSession): Session {
-    session.remote = remote
-    this.broker.sessions.save(session)
+    this.broker.sessions.setRemote(session, remote)
     return session
   }
 }

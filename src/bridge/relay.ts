@@ -1,6 +1,5 @@
 import { setTimeout as delay } from 'node:timers/promises'
-import type { Broker } from '../broker/broker.js'
-import type { Session } from '../broker/session.js'
+import type { Broker, Session } from '../broker/index.js'
 import { reasonOf } from '../client/input.js'
 import type { Hangup } from '../client/link-error.js'
 import { OLD_QOS2_WINDOW } from '../client/refusals.js'
@@ -92,7 +91,7 @@ export class Relay implements Uplink {
       await remote.link.ping()
       await delay(IDLE_MS, undefined, { signal: this.life.signal })
       await remote.link.ping()
-      if (inbound.arrived === before && inbound.settled && session.unreleased.size === 0) return
+      if (inbound.arrived === before && inbound.settled && session.awaitingPubrel.size === 0) return
     }
   }
 

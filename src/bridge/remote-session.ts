@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto'
-import type { Broker } from '../broker/broker.js'
-import type { RemoteSession, Session } from '../broker/session.js'
+import type { Broker, Session } from '../broker/index.js'
+import type { RemoteSession } from '../broker/model/saved-session.js'
 import type { BridgeConfig, Config } from '../config/config.js'
 import { distinct, sessionIdOf } from './session.js'
 
@@ -21,7 +21,6 @@ export function remoteSessionOf({ config }: Broker, session: Session, bridge: Br
 
 export async function saveRemoteSession(broker: Broker, session: Session, remote: RemoteSession): Promise<void> {
   if (JSON.stringify(remote) === JSON.stringify(session.remote)) return
-  session.remote = remote
-  await broker.turn.run(() => session.ended || broker.sessions.save(session))
+  broker.sessions.setRemote(session, remote)
   await broker.saved()
 }

@@ -1,5 +1,4 @@
-import type { Broker } from '../broker/broker.js'
-import type { Session } from '../broker/session.js'
+import type { Broker, Session } from '../broker/index.js'
 import type { BridgeRule } from '../config/config.js'
 import { parseRequestedFilter, type RequestedFilter } from '../topics/filter.js'
 
@@ -13,11 +12,11 @@ export const sessionIdOf = (bridge: string): string => `$bridge/${bridge}`
 
 /** Always true outside a cluster. */
 export function holdsLease(broker: Broker): boolean {
-  broker.turn.begin()
-  return broker.leased
+  return broker.cluster.leased
 }
 
-export const waitingFor = ({ courier }: Session): number => courier.queue.length + courier.window.inFlight
+export const waitingFor = ({ deliveryQueue }: Session): number =>
+  deliveryQueue.queued.length + deliveryQueue.inflight.sentCount
 
 /** Of two rules with one filter, the first counts. */
 export const distinct = (rules: BridgeRule[]): BridgeRule[] =>

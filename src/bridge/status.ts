@@ -1,6 +1,5 @@
-import type { Broker } from '../broker/broker.js'
-import type { Log } from '../broker/log.js'
-import type { Session } from '../broker/session.js'
+import type { Broker, Session } from '../broker/index.js'
+import type { Log } from '../broker/ports/log.js'
 import type { Alarms } from '../observe/monitoring/alarms.js'
 import type { Counts } from './crossing.js'
 import { waitingFor } from './session.js'
@@ -42,7 +41,7 @@ export interface BridgeStatus extends Counts {
 
 export const backlogOf = (session: Session | undefined): Pick<BridgeStatus, 'backlog' | 'backlogBytes'> => ({
   backlog: session ? waitingFor(session) : 0,
-  backlogBytes: session?.courier.queue.storedBytes ?? 0,
+  backlogBytes: session?.deliveryQueue.queued.storedBytes ?? 0,
 })
 
 export const alarmIdOf = (name: string): string => `bridge/${name}`

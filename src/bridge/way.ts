@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto'
 import { crc32 } from 'node:zlib'
-import { Arena } from '../broker/arena.js'
-import { Route } from '../broker/route.js'
+import { Arena, Route } from '../broker/index.js'
 import { BRIDGE_MARK } from '../client/bridge-mark.js'
 import type { Output } from '../client/output.js'
 import { Reach } from '../config/checks/reach.js'

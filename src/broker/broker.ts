@@ -1,46 +1,44 @@
 import type { Access } from '../auth/access.js'
 import type { Config } from '../config/config.js'
-import { UserError } from '../text/user-error.js'
-import type { Topic } from '../topics/topic.js'
-import { Trie } from '../topics/trie.js'
-import { Ageing } from './ageing.js'
-import { Backlog } from './backlog/backlog.js'
-import { Connection } from './connection.js'
-import { Counters } from './counters.js'
+import { ClusterGateway } from './cluster/gateway.js'
+import type { Connection } from './connection/connection.js'
+import { Connections } from './connection/connections.js'
+import { Dispatcher } from './connection/handlers/dispatch.js'
 import { DeadLetters } from './dead-letters/dead-letters.js'
-import { DROPS, type DropReason } from './drops.js'
-import { type Ending, ending } from './endings.js'
-import { type Drop, Events } from './events.js'
-import { Hooks } from './hooks.js'
-import { Journal } from './journal.js'
-import { MemoryBudget } from './memory-budget.js'
-import { type Draft, Message } from './message.js'
-import type { Origin } from './origin.js'
-import type { Peers } from './peers.js'
-import { Pump } from './pump.js'
-import { Quota } from './quota.js'
-import { RecentTopics } from './recent-topics.js'
-import { RetainedMessages } from './retained.js'
-import { Rollback } from './rollback.js'
-import { Router } from './router.js'
-import { Sessions } from './sessions.js'
-import type { Store } from './store.js'
-import { Subscriptions } from './subscriptions.js'
-import { Timers } from './timers.js'
-import { TransitMemory } from './transit-memory.js'
-import { type Clock, type Steps, Turn } from './turn.js'
-import { Wills } from './wills.js'
-import type { Wire } from './wire.js'
+import { Events } from './events.js'
+import { Counters } from './model/counters.js'
+import type { DropReason } from './model/drops.js'
+import { ending } from './model/endings.js'
+import { type Draft, Message } from './model/message.js'
+import type { Origin } from './model/origin.js'
+import { Backlog } from './persistence/backlog/backlog.js'
+import { Journal } from './persistence/journal.js'
+import { Rollback } from './persistence/rollback.js'
+import type { Clock } from './ports/clock.js'
+import { Hooks } from './ports/hooks.js'
+import type { Store } from './ports/store.js'
+import type { Wire } from './ports/wire.js'
+import { DropReporter } from './routing/drop-reporter.js'
+import { RecentTopics } from './routing/recent-topics.js'
+import { RetainedMessages } from './routing/retained.js'
+import { Router } from './routing/router.js'
+import { UnsavedReceipts } from './routing/unsaved-receipts.js'
+import { MemoryBudget } from './runtime/memory-budget.js'
+import { MessageIds } from './runtime/message-ids.js'
+import { Timers } from './runtime/timers.js'
+import { TransitMemory } from './runtime/transit-memory.js'
+import { type Steps, Turn } from './runtime/turn.js'
+import { MessageExpiry } from './session/message-expiry.js'
+import { Priorities } from './session/priorities.js'
+import { QueueDrainer } from './session/queue-drainer.js'
+import { Quota } from './session/quota.js'
+import { Sessions } from './session/sessions.js'
+import { Wills } from './session/wills.js'
+import { Subscriptions } from './subscription/subscriptions.js'
 
 /** How often `tick` should be called. */
 export const TICK_MS = 100
 const TIMERS_A_TURN = 1000
-/** What a timer counts for in a turn's work. It may end a connection or a session. */
-const TIMER_COST = 64
-/** The part of `limits.state` that connections may take beyond it, until they are refused. */
-const REFUSED_SHARE = 1 / 16
-const MIN_ALLOWANCE = 16 * 1024
-const MAX_ALLOWANCE = 1024 * 1024
 
 export interface PublishResult {
   id: number
@@ -56,40 +54,44 @@ export class Broker {
   readonly counters = new Counters()
   readonly timers = new Timers()
   readonly memory = new MemoryBudget()
+  readonly priorities = new Priorities()
+  readonly drops = new DropReporter(this.counters, this.events)
   readonly turn: Turn
+  readonly ids: MessageIds
   readonly journal: Journal
+  readonly unsavedReceipts: UnsavedReceipts
   readonly backlog: Backlog
+  readonly transit: TransitMemory
   readonly recentTopics: RecentTopics
   readonly router: Router
-  readonly quota = new Quota(this)
-  readonly ageing = new Ageing(this)
-  readonly pump = new Pump(this)
-  readonly sessions = new Sessions(this)
-  readonly deadLetters = new DeadLetters(this)
-  readonly subscriptions = new Subscriptions(this)
-  readonly retained = new RetainedMessages(this)
-  readonly wills = new Wills(this)
-  /** Also those that have not logged in yet. */
-  readonly connections = new Set<Connection>()
-  readonly transit: TransitMemory
-  /** The output that may wait on one connection; further messages wait in its queue, where they are shared. */
-  allowance = MAX_ALLOWANCE
-  stopping = false
-  peers: Peers | undefined = undefined
-  /** On the monotonic clock: until when no other node of a cluster can have taken this one's place. */
-  leaseUntil = Number.POSITIVE_INFINITY
-  private priorities = new Trie<number>()
-  private reportedFailure: string | undefined = undefined
+  readonly quota: Quota = new Quota(this)
+  readonly messageExpiry: MessageExpiry = new MessageExpiry(this)
+  readonly drainer: QueueDrainer = new QueueDrainer(this)
+  readonly sessions: Sessions = new Sessions(this)
+  readonly deadLetters: DeadLetters = new DeadLetters(this)
+  readonly subscriptions: Subscriptions = new Subscriptions(this)
+  readonly retained: RetainedMessages = new RetainedMessages(this)
+  readonly wills: Wills = new Wills(this)
+  readonly connections: Connections = new Connections(this)
+  readonly dispatcher: Dispatcher = new Dispatcher(this)
+  readonly cluster: ClusterGateway = new ClusterGateway(this)
+  private currentConfig: Config
+  private currentAccess: Access
+  private halted = false
 
   constructor(
-    public config: Config,
-    public access: Access,
+    config: Config,
+    access: Access,
     readonly store: Store,
     clock: Clock,
     readonly hooks = new Hooks(),
   ) {
+    this.currentConfig = config
+    this.currentAccess = access
     this.turn = new Turn(clock, (error) => this.events.bug.emit(error))
-    this.journal = new Journal(store, this.turn, (failure) => this.commitSettled(failure))
+    this.ids = new MessageIds(clock.wall())
+    this.journal = new Journal(store, this.turn, (failure) => this.events.storeChanged.emit(failure))
+    this.unsavedReceipts = new UnsavedReceipts(this.journal)
     this.backlog = new Backlog(this)
     this.transit = new TransitMemory(this.turn, this.backlog, this.connections)
     this.recentTopics = new RecentTopics(this.turn)
@@ -108,20 +110,21 @@ export class Broker {
     this.applyConfig()
   }
 
-  get leased(): boolean {
-    return this.turn.now < this.leaseUntil
+  get config(): Config {
+    return this.currentConfig
+  }
+
+  get access(): Access {
+    return this.currentAccess
+  }
+
+  get stopping(): boolean {
+    return this.halted
   }
 
   /** `bridge` names the bridge whose local end the wire is. It needs no login and no permits. */
   accept(wire: Wire, bridge?: string): Connection {
-    const connection = new Connection(this, wire, bridge)
-    const { connections, limit } = this.memory
-    this.connections.add(connection)
-    // A little past the limit they wait for their CONNECT, and so can be told why they are refused.
-    if (bridge === undefined && connections.overdraft > limit * REFUSED_SHARE)
-      this.turn.later(() => connection.close(ending('state-limit', 'there is no memory for it (limits.state)')))
-    this.shareMemory()
-    return connection
+    return this.connections.accept(wire, bridge)
   }
 
   /** Publishes without permits. Resolves once whatever has to be kept is on disk. Safe to call from a listener or hook. */
@@ -138,44 +141,27 @@ export class Broker {
 
   /** Resolves once every change made so far is on disk. */
   saved(): Promise<void> {
-    this.turn.begin()
-    return new Promise((resolve, reject) => {
-      const commitFailed = (why: string): void => reject(new UserError(`The change could not be stored: ${why}`))
-      this.journal.wait(this.journal.need(), { committed: resolve, commitFailed })
-    })
+    return this.journal.saved()
   }
 
   /** Runs at the end of the turn, after the reads, so that a stall of ours is not taken for a client's silence. */
   tick(): void {
     this.turn.later(() => {
-      this.fireTimers(TIMERS_A_TURN)
+      this.timers.fireDue(this.turn, TIMERS_A_TURN)
       this.quota.evictDeadLetters()
       this.backlog.tidy()
       this.transit.tick()
       this.turn.arena.large.trim()
       this.recentTopics.sample()
-      this.journal.hurry()
+      this.journal.requestCommit()
     })
-  }
-
-  fireTimers(limit: number): void {
-    for (let fired = 0; fired < limit; fired++) {
-      const timer = this.timers.takeDue(this.turn.now)
-      if (timer === undefined) return
-      this.turn.relieve()
-      timer.fire()
-      this.turn.spent += TIMER_COST
-      if (Number.isFinite(limit) && this.turn.shouldYield(this.timers)) break
-    }
-    this.turn.later(() => this.fireTimers(limit))
   }
 
   /** Applies new routes and limits at once, and resolves when every session has its new permits. */
   reconfigure(config: Config, access: Access): Promise<void> {
     const { config: before, access: previous } = this
-    this.turn.begin()
-    this.config = config
-    this.access = access
+    this.currentConfig = config
+    this.currentAccess = access
     this.applyConfig()
     const steps = this.reviewSessions(previous, config.storage.retention !== before.storage.retention)
     return new Promise((resolve) => this.turn.inSlices(steps, resolve))
@@ -184,7 +170,7 @@ export class Broker {
   /** Publishes the wills that are due, tells the clients, and resolves once all is on disk. */
   async stop(): Promise<void> {
     const end = ending('shutdown', 'the broker is shutting down')
-    this.stopping = true
+    this.halt()
     // Wills go first, while their subscribers are still connected.
     for (const session of this.sessions) {
       if (session.will === undefined || session.connection === undefined) continue
@@ -198,28 +184,16 @@ export class Broker {
     await this.turn.run(() => {})
   }
 
-  forget(connection: Connection, { code }: Ending): void {
-    this.connections.delete(connection)
-    this.counters.endings[code]++
-    this.shareMemory()
-  }
-
-  noteDrop(drop: Drop): void {
-    this.counters.drops[drop.reason] += drop.count
-    if (DROPS[drop.reason].expected) return
-    if (drop.session !== undefined) drop.session.courier.dropped += drop.count
-    this.events.dropped.emit(drop)
-  }
-
-  priorityOf(topic: Topic): number {
-    return this.priorities.size === 0 ? 0 : Math.max(0, ...this.priorities.matching(topic))
+  /** Takes no more clients and reads no more from the store. Unlike `stop`, it tells nobody and saves nothing. */
+  halt(): void {
+    this.halted = true
   }
 
   private *reviewSessions(previous: Access, retentionChanged: boolean): Steps {
     yield* this.sessions.review(previous)
     if (!retentionChanged) return
     for (const session of this.sessions.owned()) {
-      if (!session.ended) this.ageing.sweep(session.courier)
+      if (!session.ended) this.messageExpiry.sweep(session.deliveryQueue)
       yield
     }
   }
@@ -227,23 +201,7 @@ export class Broker {
   private applyConfig(): void {
     this.memory.limit = this.config.limits.state
     this.subscriptions.routes.set(this.config.routes)
-    this.priorities = new Trie()
-    for (const { topic, priority } of this.config.sessions.priorities) this.priorities.ensure(topic, () => priority)
-    this.shareMemory()
-  }
-
-  private shareMemory(): void {
-    const { memory, queue, packetSize } = this.config.limits
-    this.transit.limit = Math.max(memory, 2 * packetSize)
-    const share = Math.min(memory / (4 * this.connections.size), queue / 4, MAX_ALLOWANCE)
-    this.allowance = Math.floor(Math.max(share, MIN_ALLOWANCE))
-  }
-
-  private commitSettled(failure: string | undefined): void {
-    // The next commit starts at the end of a turn.
-    this.turn.begin()
-    if (failure === this.reportedFailure) return
-    this.reportedFailure = failure
-    this.events.storeChanged.emit(failure)
+    this.priorities.set(this.config.sessions.priorities)
+    this.connections.shareMemory()
   }
 }

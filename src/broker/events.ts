@@ -2,39 +2,17 @@ import type { Verdict } from '../auth/access.js'
 import type { Frame } from '../mqtt/frame.js'
 import type { QoS } from '../mqtt/packet.js'
 import type { Topic } from '../topics/topic.js'
-import type { Connection } from './connection.js'
-import type { DeadLetterInfo } from './dead-letters/model.js'
-import type { DropReason } from './drops.js'
-import type { Ending } from './endings.js'
-import type { Message } from './message.js'
-import type { Plan } from './plan.js'
-import type { RecentTopic } from './recent-topics.js'
-import type { Retained } from './retained.js'
-import type { Session } from './session.js'
-import type { Subscription } from './subscription.js'
-
-/** One kind of event. Where it happens for each message, the broker looks at `heard` first. */
-export class Signal<Args extends unknown[]> {
-  heard = false
-  /** A lone listener is called directly, so that the place that emits can inline it. */
-  emit: (...args: Args) => void = () => {}
-  private listeners: ((...args: Args) => void)[] = []
-
-  /** Returns the function that stops listening. */
-  on(listener: (...args: Args) => void): () => void {
-    this.set([...this.listeners, listener])
-    return () => this.set(this.listeners.filter((other) => other !== listener))
-  }
-
-  private set(listeners: ((...args: Args) => void)[]): void {
-    this.listeners = listeners
-    this.heard = listeners.length > 0
-    const toAll = (...args: Args): void => {
-      for (let index = 0; index < listeners.length; index++) listeners[index](...args)
-    }
-    this.emit = listeners.length === 1 ? listeners[0] : toAll
-  }
-}
+import type { Connection } from './connection/connection.js'
+import type { DeadLetterInfo } from './model/dead-letter.js'
+import type { DropOf } from './model/drops.js'
+import type { Ending, SessionEnd } from './model/endings.js'
+import type { Message } from './model/message.js'
+import { Signal } from './ports/signal.js'
+import type { Plan } from './routing/plan.js'
+import type { RecentTopic } from './routing/recent-topics.js'
+import type { RetainedMessage } from './routing/retained-message.js'
+import type { Session } from './session/session.js'
+import type { Subscription } from './subscription/subscription.js'
 
 /** An event of each message. A listener that says which topics it cares about may not be told of the others. */
 class MessageSignal<Args extends unknown[]> extends Signal<Args> {
@@ -59,25 +37,11 @@ class MessageSignal<Args extends unknown[]> extends Signal<Args> {
   }
 }
 
-export interface Drop {
-  reason: DropReason
-  count: number
-  /** Not given for many at once, or for one that lay on disk. */
-  message?: Message
-  /** The subscriber that does not get it. None, if nobody does. */
-  session?: Session
-  /** The particulars, such as the permit that decided. */
-  detail?: string
-  /** It had been queued or sent, so the plan of its message does not tell of this drop. */
-  late?: true
-}
-
-export type SessionEnd =
-  'disconnected' | 'expired' | 'clean-start' | 'deleted' | 'abandoned' | 'owner-left' | 'id-collision'
+export type Drop = DropOf<Session>
 
 /**
  * What the broker tells. Listeners run in the middle of its work: they must not throw, keep a message or plan,
- * or change the broker other than through `broker.turn.later`.
+ * or change the broker other than through `context.turn.later`.
  */
 export class Events {
   readonly connected = new Signal<[connection: Connection, session: Session, resumed: boolean]>()
@@ -94,7 +58,7 @@ export class Events {
   /** Just before the will is routed. */
   readonly willFired = new Signal<[message: Message, why: string]>()
   /** A retained message was set or deleted on this node. */
-  readonly retainedChanged = new Signal<[topic: string, entry: Retained | undefined]>()
+  readonly retainedChanged = new Signal<[topic: string, entry: RetainedMessage | undefined]>()
   /** Every publish, also a refused one, once its plan has been carried out. */
   readonly routed = new MessageSignal<[plan: Plan]>()
   /** A PUBLISH is on its way out. `waited`: from a queue or a retained replay, not straight from its plan. */

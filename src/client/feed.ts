@@ -1,5 +1,5 @@
-import { type Draft, Message } from '../broker/message.js'
-import { SYSTEM } from '../broker/origin.js'
+import { type Draft, Message } from '../broker/model/message.js'
+import { SYSTEM } from '../broker/model/origin.js'
 import { isFailure, Reason } from '../mqtt/reasons.js'
 import type { Link } from './link.js'
 import { OLD_QOS2_WINDOW } from './refusals.js'

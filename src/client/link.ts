@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import type { Duplex } from 'node:stream'
 import mqttPacket, { type IConnackPacket, type IConnectPacket, type Packet } from 'mqtt-packet'
-import { Message } from '../broker/message.js'
+import { Message } from '../broker/model/message.js'
 import { copyBytes } from '../mqtt/bytes.js'
 import { encode } from '../mqtt/control.js'
 import type { Frame } from '../mqtt/frame.js'

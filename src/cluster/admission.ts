@@ -1,7 +1,7 @@
 import type { Identity } from '../auth/access.js'
-import { type Broker, TICK_MS } from '../broker/broker.js'
-import { type Ending, ending } from '../broker/endings.js'
-import type { Claiming, Peers } from '../broker/peers.js'
+import { type Broker, TICK_MS } from '../broker/index.js'
+import { type Ending, ending } from '../broker/model/endings.js'
+import type { ClaimRequest, Peers } from '../broker/ports/cluster.js'
 import type { ClusterClock } from './clock.js'
 import type { Member } from './member.js'
 import type { RetainedReader } from './retained-stream.js'
@@ -29,7 +29,7 @@ export class Admission implements Peers {
   ) {}
 
   async claim(
-    connection: Claiming,
+    connection: ClaimRequest,
     identity: Identity,
     wantsStore: boolean,
     admit: () => void,
@@ -90,8 +90,7 @@ export class Admission implements Peers {
   }
 
   private get leased(): boolean {
-    this.broker.turn.begin()
-    return this.broker.leased
+    return this.broker.cluster.leased
   }
 
   /** The result, or nothing once the node has been without a lease for that long. */

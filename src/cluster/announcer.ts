@@ -1,6 +1,4 @@
-import type { Broker } from '../broker/broker.js'
-import type { Session } from '../broker/session.js'
-import type { Subscription } from '../broker/subscription.js'
+import type { Broker, Session, Subscription } from '../broker/index.js'
 import type { ClusterClock } from './clock.js'
 import type { Link } from './link.js'
 import { sharedSubscriptions } from './mirrors.js'
@@ -59,11 +57,9 @@ export class Announcer {
 
   /** Returns the session's id in the cluster. */
   issuePassport(session: Session): string {
-    if (session.passport === undefined) {
-      session.passport = { uid: this.clock.uuid(), cursors: {} }
-      this.broker.sessions.save(session)
-    }
-    return session.passport.uid
+    const uid = session.passport?.uid ?? this.clock.uuid()
+    if (session.passport === undefined) this.broker.cluster.identify(session, uid)
+    return uid
   }
 
   /** Call once the session is parked. */
@@ -88,7 +84,7 @@ export class Announcer {
 
   /** What another node has acknowledged cannot be refused here, so that node is told to refuse further publishes. */
   checkRoom(session: Session): void {
-    const full = this.broker.quota.refusalToStoreFor(session.courier) !== undefined
+    const full = this.broker.quota.refusalToStoreFor(session.deliveryQueue) !== undefined
     if (full === this.full.has(session)) return
     if (full) this.full.add(session)
     else this.full.delete(session)

@@ -1,10 +1,7 @@
-import { QueueCursor } from '../broker/backlog/queue-cursor.js'
-import type { Broker } from '../broker/broker.js'
-import { newQueueId } from '../broker/dead-letters/dead-letters.js'
-import { Message } from '../broker/message.js'
-import { encodeRecord, readRecord } from '../broker/record.js'
-import type { Session } from '../broker/session.js'
-import type { Write } from '../broker/store.js'
+import { type Broker, newQueueId, QueueCursor, type Session } from '../broker/index.js'
+import { Message } from '../broker/model/message.js'
+import { encodeRecord, readRecord } from '../broker/model/record.js'
+import type { Write } from '../broker/ports/store.js'
 import { BatchWriter } from './batch.js'
 import { dossierOf, unpackDossier, unpackPage, writeSlot } from './luggage.js'
 import type { Dossier } from './protocol.js'
@@ -48,8 +45,7 @@ export function rowsOf(settings: BrokerSettings, lines: AsyncIterable<BackupLine
   const messageOf = (record: string): Message => readRecord(Buffer.from(record, 'base64'), 0, new Message())
   let session: Session
   return buildRows(settings, lines, (broker, line) => {
-    if (line.type === 'retained')
-      broker.retained.put(Object.assign(messageOf(line.record), { id: ++broker.router.lastId }))
+    if (line.type === 'retained') broker.retained.replicate(messageOf(line.record))
     else if (line.type === 'page') unpackPage(broker, session, Buffer.from(line.bytes, 'base64'))
     else if (line.type === 'session') {
       session = unpackDossier(broker, withoutClusterIds(line.dossier))

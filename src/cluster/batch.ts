@@ -1,6 +1,6 @@
-import { Message } from '../broker/message.js'
-import { readRecord, recordSize, writeRecord } from '../broker/record.js'
-import type { Tag } from '../broker/subscription.js'
+import { Message } from '../broker/model/message.js'
+import { readRecord, recordSize, writeRecord } from '../broker/model/record.js'
+import type { DeliveryOptions } from '../broker/model/subscription-options.js'
 import { NO_BYTES } from '../mqtt/bytes.js'
 
 // Each entry begins with its type.
@@ -14,7 +14,7 @@ export interface BatchReader {
   /** The deliveries that follow are of this message. It is a view of the batch. */
   message(message: Message): void
   /** `header` is the first byte of a PUBLISH. */
-  delivery(handle: number, header: number, packetId: number, tag: Tag | undefined): void
+  delivery(handle: number, header: number, packetId: number, options: DeliveryOptions | undefined): void
   /** No delivery follows directly. */
   messageEnd?(): void
   settlement?(handle: number, packetId: number): void
@@ -27,15 +27,21 @@ export class BatchWriter {
   private bytes: Buffer = NO_BYTES
   private lastId = -1
 
-  delivery(message: Message, handle: number, header: number, packetId: number, tag: Tag | undefined): void {
+  delivery(
+    message: Message,
+    handle: number,
+    header: number,
+    packetId: number,
+    options: DeliveryOptions | undefined,
+  ): void {
     if (message.id !== this.lastId) {
       const size = recordSize(message)
       const at = this.reserve(MESSAGE, 4 + size)
       writeRecord(message, this.bytes, this.bytes.writeUInt32LE(size, at))
       this.lastId = message.id
     }
-    const text = tag === undefined ? '' : JSON.stringify(tag)
-    const length = tag === undefined ? 0 : Buffer.byteLength(text)
+    const text = options === undefined ? '' : JSON.stringify(options)
+    const length = options === undefined ? 0 : Buffer.byteLength(text)
     const at = this.reserve(DELIVERY, 11 + length)
     const { bytes } = this
     bytes.writeInt32LE(handle, at)
@@ -92,8 +98,8 @@ export function readBatch(batch: Buffer, reader: BatchReader): void {
       at += 4 + first
     } else if (type === DELIVERY) {
       const end = at + 11 + batch.readInt32LE(at + 7)
-      const tag = end === at + 11 ? undefined : JSON.parse(batch.toString('utf8', at + 11, end))
-      reader.delivery(first, batch[at + 6], batch.readUInt16LE(at + 4), tag)
+      const options = end === at + 11 ? undefined : JSON.parse(batch.toString('utf8', at + 11, end))
+      reader.delivery(first, batch[at + 6], batch.readUInt16LE(at + 4), options)
       if (end === batch.length || batch[end] !== DELIVERY) reader.messageEnd?.()
       at = end
     } else if (type === SETTLEMENT) {

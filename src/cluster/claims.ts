@@ -1,7 +1,6 @@
-import { ending } from '../broker/endings.js'
-import type { Session } from '../broker/session.js'
+import { ForwardedMessages, type Session } from '../broker/index.js'
+import { ending } from '../broker/model/endings.js'
 import { inParallel } from '../pacing/in-parallel.js'
-import { Arrivals } from './arrivals.js'
 import { tokenOf } from './bus.js'
 import { drainMirror } from './luggage.js'
 import type { Member } from './member.js'
@@ -134,9 +133,9 @@ export class Claims {
   }
 
   private setAside(session: Session): void {
-    const { wills, subscriptions } = this.member.broker
+    const { wills, cluster } = this.member.broker
     wills.cancel(session)
-    subscriptions.setParked(session, true)
+    cluster.park(session)
     this.collided.add(session)
   }
 
@@ -154,12 +153,12 @@ export class Claims {
     const unpark = (): void => {
       if (mirror !== undefined) mirrors.discard(mirror)
       if (session.ended) return this.tidy(session.clientId)
-      broker.subscriptions.setParked(session, false)
-      broker.ageing.sweep(session.courier)
+      broker.cluster.unpark(session)
+      broker.messageExpiry.sweep(session.deliveryQueue)
       announcer.announce(session)
     }
     if (mirror === undefined) return broker.turn.run(unpark)
     mirrors.pin(mirror, epoch)
-    await drainMirror(broker, mirror.session, session, new Arrivals(broker, this.member), unpark)
+    await drainMirror(broker, mirror.session, session, new ForwardedMessages(broker, this.member), unpark)
   }
 }

@@ -1,9 +1,9 @@
 import { once } from 'node:events'
 import type { Duplex } from 'node:stream'
-import type { Broker } from '../broker/broker.js'
-import { ending } from '../broker/endings.js'
-import type { Log } from '../broker/log.js'
-import type { Store } from '../broker/store.js'
+import type { Broker } from '../broker/index.js'
+import { ending } from '../broker/model/endings.js'
+import type { Log } from '../broker/ports/log.js'
+import type { Store } from '../broker/ports/store.js'
 import type { ClusterConfig } from '../config/config.js'
 import { Reason } from '../mqtt/reasons.js'
 import type { Alarms } from '../observe/monitoring/alarms.js'
@@ -77,16 +77,14 @@ export class Cluster {
     const { broker } = host
     this.retained = new RetainedWriter(broker, true)
     this.tunnels = new Tunnels(platform.clock, (tunnel) => host.api.accept(tunnel))
-    broker.leaseUntil = Number.NEGATIVE_INFINITY
     this.admission = new Admission(broker, platform.clock, () => this.term)
-    broker.peers = this.admission
+    broker.cluster.join(this.admission)
   }
 
   /** Why the node is not a working member, if it is not. */
   get cutOff(): string | undefined {
     const { broker } = this.host
-    broker.turn.begin()
-    if (broker.leased) return undefined
+    if (broker.cluster.leased) return undefined
     return this.bus === undefined
       ? (this.trouble ?? 'it is connecting')
       : (this.bus.trouble ?? this.trouble ?? 'it is still joining')
@@ -234,7 +232,6 @@ export class Cluster {
       void seat.keep(broker).then(() => life.abort())
       const watch = new LossWatch(member, rows, state, repair)
       void watch.run().then(() => life.abort())
-      broker.turn.begin()
       for (const { session, subscriptions } of expected) member.mirrors.expect(session, subscriptions)
       // It may inherit sessions as it joins, and their clients must not wait for its retained messages.
       await Promise.all([member.join().then(member.open), reader.loaded])
@@ -262,7 +259,7 @@ export class Cluster {
     const served = this.term !== undefined
     const closed = this.store.close()
     this.term = undefined
-    broker.leaseUntil = Number.NEGATIVE_INFINITY
+    broker.cluster.revokeLease()
     if (served && !this.life.signal.aborted) log.error({ why }, 'joining the cluster afresh')
     await broker.turn.run(() => {
       broker.journal.abandon(why)

@@ -1,5 +1,4 @@
-import { Broker, TICK_MS } from '../broker/broker.js'
-import { restore } from '../broker/restore.js'
+import { Broker, restore, TICK_MS } from '../broker/index.js'
 import { inParallel } from '../pacing/in-parallel.js'
 import type { IdleCopies } from './idle-copies.js'
 import type { LocalCopies } from './local-copies.js'
@@ -118,7 +117,7 @@ export async function windUp(
     throw error
   } finally {
     stopTicking()
-    broker.stopping = true
+    broker.halt()
     life.abort()
     await seat.vacate(left)
     seated.abort()
@@ -131,7 +130,7 @@ export async function windUp(
 function standIn(heir: Broker, store: MemberStore, lastId: number): Broker {
   const broker = new Broker(heir.config, heir.access, store, heir.turn.clock, heir.hooks)
   const { events } = broker
-  broker.router.lastId = Math.max(broker.router.lastId, lastId)
+  broker.ids.skipPast(lastId)
   events.willFired.on((message, why) => heir.events.willFired.emit(message, why))
   events.routed.on((plan) => heir.events.routed.emit(plan))
   events.dropped.on((drop) => heir.events.dropped.emit(drop))

@@ -1,5 +1,5 @@
-import { type Ending, ending } from '../broker/endings.js'
-import { type Session, sameUser } from '../broker/session.js'
+import { type Session, sameUser } from '../broker/index.js'
+import { type Ending, ending } from '../broker/model/endings.js'
 import type { Link } from './link.js'
 import { dossierOf, pagesOf } from './luggage.js'
 import type { Member } from './member.js'
@@ -86,7 +86,7 @@ export class Giver {
     // One that is connected began while this node was cut off, and has no claim to give.
     if (session === undefined || session.connection !== undefined) return undefined
     mirrors.standIn(session, announcer.issuePassport(session), epoch)
-    broker.subscriptions.setParked(session, true)
+    broker.cluster.park(session)
     beginMove(broker, session, this.member.bus.clock.uuid())
     announcer.pause(session)
     return session

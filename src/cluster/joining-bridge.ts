@@ -1,5 +1,5 @@
-import type { SavedSession } from '../broker/session.js'
-import type { Row } from '../broker/store.js'
+import type { SavedSession } from '../broker/model/saved-session.js'
+import type { Row } from '../broker/ports/store.js'
 
 /**
  * For a row of a joining broker's sessions. A bridge's session gets an id that cannot collide with that of the cluster's

@@ -1,7 +1,6 @@
-import type { Broker } from '../broker/broker.js'
-import type { Waiter } from '../broker/journal.js'
-import type { Message } from '../broker/message.js'
-import type { Tag } from '../broker/subscription.js'
+import type { Broker, Waiter } from '../broker/index.js'
+import type { Message } from '../broker/model/message.js'
+import type { DeliveryOptions } from '../broker/model/subscription-options.js'
 import { messageOf } from '../text/user-error.js'
 import { type BatchReader, BatchWriter, readBatch } from './batch.js'
 import type { Bus } from './bus.js'
@@ -75,8 +74,14 @@ export class Link implements Waiter {
     return !this.wasFull
   }
 
-  deliver(message: Message, handle: number, header: number, packetId: number, tag: Tag | undefined): void {
-    this.writer.delivery(message, handle, header, packetId, tag)
+  deliver(
+    message: Message,
+    handle: number,
+    header: number,
+    packetId: number,
+    options: DeliveryOptions | undefined,
+  ): void {
+    this.writer.delivery(message, handle, header, packetId, options)
     this.schedule()
   }
 
@@ -119,7 +124,7 @@ export class Link implements Waiter {
   }
 
   receive(frame: Buffer): void {
-    this.broker.turn.relieve()
+    this.broker.turn.flushIfDue()
     this.stranded = 0
     this.channel.receive(frame)
     this.schedule()
@@ -189,7 +194,7 @@ export class Link implements Waiter {
     const { size } = this.writer
     this.writer.note(note, bytes)
     this.schedule()
-    if (!this.broker.leased) this.stranded += this.writer.size - size
+    if (!this.broker.cluster.leased) this.stranded += this.writer.size - size
   }
 
   private schedule(): void {

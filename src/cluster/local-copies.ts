@@ -1,6 +1,6 @@
 import { mkdir, readdir, rm } from 'node:fs/promises'
 import { join } from 'node:path'
-import type { Store } from '../broker/store.js'
+import type { Store } from '../broker/ports/store.js'
 import { openStore } from '../store/lmdb-store.js'
 
 /** Where a node keeps its copy of each store that it runs, by runner. */

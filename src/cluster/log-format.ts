@@ -1,4 +1,4 @@
-import { TABLES, type Write } from '../broker/store.js'
+import { TABLES, type Write } from '../broker/ports/store.js'
 import type { StreamMessage } from './nats.js'
 
 // The messages of the `stores` stream. docs/cluster.md gives the layout.

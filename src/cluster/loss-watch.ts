@@ -1,4 +1,4 @@
-import type { Broker } from '../broker/broker.js'
+import type { Broker } from '../broker/index.js'
 import { establishGeneration, readGeneration } from './generation.js'
 import type { Member } from './member.js'
 import type { NodeState } from './node-state.js'

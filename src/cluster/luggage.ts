@@ -1,9 +1,6 @@
-import type { Slots } from '../broker/backlog/slots.js'
-import type { Broker } from '../broker/broker.js'
-import { Message } from '../broker/message.js'
-import type { Session } from '../broker/session.js'
+import type { Broker, ForwardedMessages, Session, Slots } from '../broker/index.js'
+import { Message } from '../broker/model/message.js'
 import { publishHeader, qosOf } from '../mqtt/packet.js'
-import type { Arrivals } from './arrivals.js'
 import { BatchWriter, readBatch } from './batch.js'
 import type { Dossier } from './protocol.js'
 
@@ -16,14 +13,14 @@ export const RELEASED = 1
 
 export function dossierOf(session: Session): Dossier {
   const subscriptions = [...session.subscriptions.values()].map(({ saved }) => saved)
-  return { session: session.saved, subscriptions, unreleased: session.unreleased.ids }
+  return { session: session.saved, subscriptions, unreleased: session.awaitingPubrel.ids }
 }
 
 /** A parked session's queue, a batch at a time. It stops early if the session ends. */
 export async function* pagesOf({ backlog }: Broker, session: Session): AsyncGenerator<Buffer> {
   const writer = new BatchWriter()
   const message = new Message()
-  for (const slot of session.courier.queue) {
+  for (const slot of session.deliveryQueue.queued) {
     while (!session.ended && !backlog.isLost(slot) && backlog.read(slot, message) === undefined)
       await backlog.load(slot)
     if (session.ended) return
@@ -38,35 +35,30 @@ export async function* pagesOf({ backlog }: Broker, session: Session): AsyncGene
 /** Adds a delivery to a page. */
 export function writeSlot(writer: BatchWriter, slots: Slots, slot: number, message: Message): void {
   const header = publishHeader(slots.qos(slot), slots.retain(slot))
-  writer.delivery(message, slots.released(slot) ? RELEASED : 0, header, slots.packetId(slot), slots.tag(slot))
+  writer.delivery(message, slots.released(slot) ? RELEASED : 0, header, slots.packetId(slot), slots.options(slot))
 }
 
 /** Makes a parked session with no messages yet. */
 export function unpackDossier(broker: Broker, dossier: Dossier): Session {
-  const session = broker.sessions.adopt(dossier.session)
-  broker.subscriptions.setParked(session, true)
-  for (const saved of dossier.subscriptions)
-    broker.subscriptions.add(session, saved).owesRetained = saved.replaying === true
-  for (const packetId of dossier.unreleased) session.unreleased.add(packetId)
-  return session
+  return broker.cluster.importSession(dossier.session, dossier.subscriptions, dossier.unreleased)
 }
 
-export function unpackPage(broker: Broker, session: Session, page: Buffer): void {
-  const { backlog, router } = broker
-  const { slots } = backlog
+export function unpackPage({ cluster, ids }: Broker, session: Session, page: Buffer): void {
   let current = new Message()
   readBatch(page, {
     message(message) {
       current = message
-      message.id = ++router.lastId
+      ids.assign(message)
     },
-    delivery(handle, header, packetId, tag) {
-      const slot = backlog.add(current, true)
-      slots.address(slot, session.key, qosOf(header), (header & 1) === 1, tag)
-      slots.markPriority(slot, broker.priorityOf(current.topic))
-      slots.markSent(slot, packetId)
-      if (handle === RELEASED) slots.markReleased(slot)
-      session.courier.adopt(slot)
+    delivery(handle, header, packetId, options) {
+      const delivery = {
+        qos: qosOf(header),
+        retain: (header & 1) === 1,
+        options,
+        packetId,
+        released: handle === RELEASED,
+      }
+      cluster.importDelivery(session, current, delivery)
     },
   })
 }
@@ -76,7 +68,7 @@ export async function drainMirror(
   broker: Broker,
   mirror: Session,
   session: Session,
-  arrivals: Arrivals,
+  arrivals: ForwardedMessages,
   done: () => void,
 ): Promise<void> {
   const { backlog, turn } = broker
@@ -84,13 +76,13 @@ export async function drainMirror(
   const message = new Message()
   /** Returns the slot to go on from, or 0 when it is done. */
   const step = (): number => {
-    for (let steps = 0; mirror.courier.queue.length > 0 && !session.ended; steps++) {
-      const slot = mirror.courier.queue.first
+    for (let steps = 0; mirror.deliveryQueue.queued.length > 0 && !session.ended; steps++) {
+      const slot = mirror.deliveryQueue.queued.first
       if (steps === DRAIN_STEPS || backlog.read(slot, message) === undefined) return slot
       arrivals.begin(message)
-      arrivals.deliver(session, slots.qos(slot), slots.retain(slot), slots.tag(slot))
+      arrivals.deliver(session, slots.qos(slot), slots.retain(slot), slots.options(slot))
       arrivals.finish()
-      mirror.courier.forget(slot)
+      mirror.deliveryQueue.forget(slot)
     }
     done()
     return 0

@@ -1,4 +1,4 @@
-import type { Row, Store, Table, Write } from '../broker/store.js'
+import type { Row, Store, Table, Write } from '../broker/ports/store.js'
 import type { Member } from './member.js'
 import type { NodeState } from './node-state.js'
 import type { ReplicatedStore } from './replicated-store.js'

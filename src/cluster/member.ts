@@ -1,6 +1,5 @@
-import { type Broker, TICK_MS } from '../broker/broker.js'
+import { type Broker, forgetCursors, TICK_MS } from '../broker/index.js'
 import { Announcer } from './announcer.js'
-import { forgetCursors } from './arrivals.js'
 import type { Bus } from './bus.js'
 import { Claims } from './claims.js'
 import type { Generation } from './generation.js'
@@ -152,7 +151,6 @@ export class Member {
   /** Makes the links match the roster. A member that has been taken over has a new runner, and so gets a new link. */
   private reconcile(): void {
     const { entries } = this.surroundings.roster
-    this.broker.turn.begin()
     for (const link of this.links.values()) {
       const { store, runner } = link.peer
       const record = entries.get(store)?.record

@@ -1,7 +1,6 @@
 import { crc32 } from 'node:zlib'
-import type { Broker } from '../broker/broker.js'
-import { Message } from '../broker/message.js'
-import { type Session, sameUser } from '../broker/session.js'
+import { type Broker, type Session, sameUser } from '../broker/index.js'
+import { Message } from '../broker/model/message.js'
 import { qosOf } from '../mqtt/packet.js'
 import { readBatch } from './batch.js'
 import { type Link, LinkFailure } from './link.js'
@@ -74,7 +73,7 @@ export function mergeSession(member: Member, { dossier }: Args<'merge'>, link: L
 async function countMessages({ backlog }: Broker, session: Session): Promise<Map<string, number>> {
   const counts = new Map<string, number>()
   const message = new Message()
-  for (const slot of [...session.courier.queue]) {
+  for (const slot of [...session.deliveryQueue.queued]) {
     const waiting = (): boolean =>
       backlog.slots.queued(slot) && backlog.slots.owner(slot) === session.key && !backlog.isLost(slot)
     while (waiting() && backlog.read(slot, message) === undefined) await backlog.load(slot)
@@ -85,18 +84,18 @@ async function countMessages({ backlog }: Broker, session: Session): Promise<Map
   return counts
 }
 
-function addMissing({ router }: Broker, session: Session, held: Map<string, number>, page: Buffer): void {
+function addMissing({ ids }: Broker, session: Session, held: Map<string, number>, page: Buffer): void {
   let current = new Message()
   readBatch(page, {
     message(message) {
       current = message
-      message.id = ++router.lastId
+      ids.assign(message)
     },
-    delivery(handle, header, _packetId, tag) {
+    delivery(handle, header, _packetId, options) {
       const fingerprint = fingerprintOf(current)
       const count = held.get(fingerprint) ?? 0
       if (count > 0) held.set(fingerprint, count - 1)
-      else if (handle !== RELEASED) session.courier.deliver(current, qosOf(header), (header & 1) === 1, tag)
+      else if (handle !== RELEASED) session.deliveryQueue.deliver(current, qosOf(header), (header & 1) === 1, options)
     },
   })
 }

@@ -1,8 +1,8 @@
-import type { Broker } from '../broker/broker.js'
-import type { Message } from '../broker/message.js'
-import type { Outlet } from '../broker/outlet.js'
-import type { SavedSession, Session } from '../broker/session.js'
-import type { SubscriptionOptions, Tag } from '../broker/subscription.js'
+import type { Broker, Session } from '../broker/index.js'
+import type { Message } from '../broker/model/message.js'
+import type { SavedSession } from '../broker/model/saved-session.js'
+import type { DeliveryOptions, SubscriptionOptions } from '../broker/model/subscription-options.js'
+import type { DeliveryTarget } from '../broker/ports/delivery-target.js'
 import type { ClusterClock } from './clock.js'
 import type { Link } from './link.js'
 import { coalesced } from './pacing.js'
@@ -16,8 +16,8 @@ const FLUSH_POLL_MS = 5
  * A session of another node, as this node sees it: its subscriptions are in our trie, and what matches them
  * is stored here until that node has taken it.
  */
-export class Mirror implements Outlet {
-  readonly window = 32_768
+export class Mirror implements DeliveryTarget {
+  readonly maxInflight = 32_768
   readonly retries = false
   /** None while no member says that it has the session. */
   link: Link | undefined = undefined
@@ -36,14 +36,14 @@ export class Mirror implements Outlet {
 
   /** How many deliveries that node has yet to take. */
   get owed(): number {
-    const { ended, courier } = this.session
-    return ended ? 0 : courier.queue.length + courier.window.inFlight
+    const { ended, deliveryQueue } = this.session
+    return ended ? 0 : deliveryQueue.queued.length + deliveryQueue.inflight.sentCount
   }
 
   settle(packetId: number): void {
-    const { courier } = this.session
-    if (courier.window.awaits(packetId) === 0) return
-    courier.settle(packetId)
+    const { deliveryQueue } = this.session
+    if (deliveryQueue.inflight.awaits(packetId) === 0) return
+    deliveryQueue.settle(packetId)
     this.settled++
   }
 
@@ -51,8 +51,8 @@ export class Mirror implements Outlet {
     return true
   }
 
-  publish(message: Message, header: number, packetId: number, tag: Tag | undefined): void {
-    this.link?.deliver(message, this.handle, header, packetId, tag)
+  publish(message: Message, header: number, packetId: number, options: DeliveryOptions | undefined): void {
+    this.link?.deliver(message, this.handle, header, packetId, options)
   }
 
   holdForCommit(): void {
@@ -187,22 +187,14 @@ export class Mirrors {
     const mirror = known ?? this.create(news.uid, news)
     this.unlink(mirror)
     Object.assign(mirror, { link, handle: news.handle, epoch: news.epoch })
-    mirror.session.node = link.peer.name
-    // A bridge's session can be renamed.
-    mirror.session.clientId = news.clientId
+    this.broker.cluster.locateMirror(mirror.session, link.peer.name, news.clientId)
     this.byLink.get(link)?.set(news.handle, mirror)
     this.setSubscriptions(mirror, news.subscriptions)
     this.setState(mirror, news)
   }
 
-  private create(
-    uid: string,
-    { clientId, identity, bridge, remote }: Pick<SavedSession, 'clientId' | 'identity' | 'bridge' | 'remote'>,
-  ): Mirror {
-    const passport = { uid, cursors: {}, mirror: true } as const
-    return this.register(
-      this.broker.sessions.adopt({ clientId, identity, bridge, remote, createdAt: this.broker.turn.wall, passport }),
-    )
+  private create(uid: string, session: Pick<SavedSession, 'clientId' | 'identity' | 'bridge'>): Mirror {
+    return this.register(this.broker.cluster.createMirror(uid, session))
   }
 
   private register(session: Session): Mirror {
@@ -217,17 +209,8 @@ export class Mirrors {
   }
 
   private end(mirror: Mirror): void {
-    const { courier, key } = mirror.session
-    const { slots } = this.broker.backlog
     this.unregister(mirror)
-    // What no node has taken counts as never sent, so that a shared group's QoS 2 goes to another member.
-    for (const slot of [...courier.queue]) {
-      courier.queue.remove(slot)
-      if (slots.packetId(slot) !== 0) courier.window.remove(slots.packetId(slot))
-      slots.address(slot, key, slots.qos(slot), slots.retain(slot), slots.tag(slot))
-      courier.queue.push(slot)
-    }
-    this.broker.sessions.end(mirror.session, 'disconnected')
+    this.broker.cluster.endMirror(mirror.session)
   }
 
   private setSubscriptions({ session }: Mirror, wanted: SubscriptionOptions[]): void {
@@ -236,22 +219,15 @@ export class Mirrors {
     for (const options of wanted) subscriptions.add(session, options)
   }
 
-  private setState(mirror: Mirror, { online, full, paused }: SessionState): void {
-    const { session } = mirror
-    session.fullElsewhere = full
-    session.courier.outlet = paused ? undefined : mirror
-    this.broker.sessions.setOnline(session, online)
-    session.courier.nudge()
+  private setState(mirror: Mirror, state: SessionState): void {
+    this.broker.cluster.connectMirror(mirror.session, state.paused ? undefined : mirror, state)
   }
 
-  /** What was sent but not settled will go again, to whoever has the session next. */
   private unlink(mirror: Mirror): void {
-    const { session, link } = mirror
-    if (link !== undefined) this.byLink.get(link)?.delete(mirror.handle)
+    if (mirror.link !== undefined) this.byLink.get(mirror.link)?.delete(mirror.handle)
     this.adrift.delete(mirror)
-    mirror.link = session.courier.outlet = undefined
-    session.courier.requeue(0)
-    this.broker.sessions.setOnline(session, false)
+    mirror.link = undefined
+    this.broker.cluster.disconnectMirror(mirror.session)
   }
 
   private castOff(mirror: Mirror): void {

@@ -1,6 +1,5 @@
-import type { Broker } from '../broker/broker.js'
-import type { Passport } from '../broker/peers.js'
-import type { Session } from '../broker/session.js'
+import type { Broker, Session } from '../broker/index.js'
+import type { ClusterIdentity } from '../broker/model/saved-session.js'
 
 // While a session moves, two stores have it, and its claim says which counts. If NATS loses the claim, these marks
 // show that one copy has nothing to add to the other, so that its messages are not delivered a second time.
@@ -9,7 +8,7 @@ const KEPT_MOVES = 3
 /** The marks are written with each change of the session, so they are short. */
 const ID_LENGTH = 10
 
-function mark({ sessions }: Broker, session: Session, change: Partial<Passport>): void {
+function mark({ sessions }: Broker, session: Session, change: Partial<ClusterIdentity>): void {
   if (session.ended || session.passport === undefined) return
   Object.assign(session.passport, change)
   sessions.save(session)
@@ -30,6 +29,6 @@ export function endMove(broker: Broker, session: Session): void {
   if (session.passport?.parkedFor !== undefined) mark(broker, session, { parkedFor: undefined })
 }
 
-export function addsNothing(copy: Passport | undefined, to: Passport | undefined): boolean {
+export function addsNothing(copy: ClusterIdentity | undefined, to: ClusterIdentity | undefined): boolean {
   return copy?.parkedFor !== undefined && copy.uid === to?.uid && to.moves?.includes(copy.parkedFor) === true
 }

@@ -1,4 +1,4 @@
-import type { Store, Write } from '../broker/store.js'
+import type { Store, Write } from '../broker/ports/store.js'
 import { UserError } from '../text/user-error.js'
 import type { LocalCopies } from './local-copies.js'
 import { coalesced } from './pacing.js'

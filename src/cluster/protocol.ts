@@ -1,7 +1,7 @@
 import type { Identity } from '../auth/access.js'
-import type { Ending } from '../broker/endings.js'
-import type { RemoteSession, SavedSession } from '../broker/session.js'
-import type { SavedSubscription, SubscriptionOptions } from '../broker/subscription.js'
+import type { Ending } from '../broker/model/endings.js'
+import type { RemoteSession, SavedSession } from '../broker/model/saved-session.js'
+import type { SavedSubscription, SubscriptionOptions } from '../broker/model/subscription-options.js'
 
 // What members say to each other, besides messages.
 

@@ -1,20 +1,20 @@
+import { ForwardedMessages } from '../broker/index.js'
 import { qosOf } from '../mqtt/packet.js'
-import { Arrivals } from './arrivals.js'
 import type { Handlers, Link, LinkListener } from './link.js'
 import type { Member } from './member.js'
 
 /** What a member does with all that comes over one link. */
 export function listenerFor({ broker, announcer, mirrors }: Member, link: Link, handlers: Handlers): LinkListener {
-  const arrivals = new Arrivals(broker, link.peer)
+  const arrivals = new ForwardedMessages(broker, link.peer)
   const byHandle = mirrors.opened(link)
   return {
     reader: {
       message: (message) => arrivals.begin(message),
-      delivery: (handle, header, packetId, tag) => {
+      delivery: (handle, header, packetId, options) => {
         // With no answer, the sender keeps it until the session is announced again, or has ended.
         const session = announcer.byHandle.get(handle)
         if (session === undefined) return
-        const fate = arrivals.deliver(session, qosOf(header), (header & 1) === 1, tag)
+        const fate = arrivals.deliver(session, qosOf(header), (header & 1) === 1, options)
         if (packetId !== 0) link.settle(handle, packetId, session.stored)
         if (fate === 'queued' && session.stored) announcer.checkRoom(session)
       },
@@ -23,7 +23,7 @@ export function listenerFor({ broker, announcer, mirrors }: Member, link: Link, 
     },
     news: (news) => mirrors.hear(link, news),
     drained: () => {
-      for (const { session } of byHandle.values()) session.courier.nudge()
+      for (const { session } of byHandle.values()) session.deliveryQueue.scheduleDrain()
     },
     handlers,
   }

@@ -1,4 +1,4 @@
-import { type Row, type Store, TABLES, type Table, type Write } from '../broker/store.js'
+import { type Row, type Store, TABLES, type Table, type Write } from '../broker/ports/store.js'
 import { Serial } from '../pacing/serial.js'
 import { NO_BASE } from './log-format.js'
 import type { MemberRecord } from './roster.js'

@@ -1,7 +1,7 @@
 import { crc32 } from 'node:zlib'
-import { Message } from '../broker/message.js'
-import { readRecord } from '../broker/record.js'
-import type { Store, Write } from '../broker/store.js'
+import { Message } from '../broker/model/message.js'
+import { readRecord } from '../broker/model/record.js'
+import type { Store, Write } from '../broker/ports/store.js'
 import type { RetainedEntry } from './retained-format.js'
 
 /** So many of the latest deletions are remembered, to be made again if NATS forgets them. */

@@ -1,5 +1,5 @@
-import { Message } from '../broker/message.js'
-import { readRecord } from '../broker/record.js'
+import { Message } from '../broker/model/message.js'
+import { readRecord } from '../broker/model/record.js'
 import type { Bus } from './bus.js'
 import type { StreamMessage } from './nats.js'
 import { scan } from './scan.js'

@@ -1,9 +1,7 @@
-import type { Broker } from '../broker/broker.js'
-import type { Contributor } from '../broker/journal.js'
-import { Message } from '../broker/message.js'
-import { readRecord } from '../broker/record.js'
-import type { Retained } from '../broker/retained.js'
-import type { Write } from '../broker/store.js'
+import type { Broker, Contributor, RetainedMessage } from '../broker/index.js'
+import { Message } from '../broker/model/message.js'
+import { readRecord } from '../broker/model/record.js'
+import type { Write } from '../broker/ports/store.js'
 import { inParallel } from '../pacing/in-parallel.js'
 import { type Bus, tokenOf } from './bus.js'
 import type { NodeState } from './node-state.js'
@@ -19,7 +17,7 @@ const DELETION_MS = 60_000
 const PENDING_BYTES = 8 * 1024 * 1024
 
 interface Change {
-  entry: Retained | undefined
+  entry: RetainedMessage | undefined
   /** Once it is in the stream. */
   seq?: number
   /** What the reader found for the topic before that. */
@@ -108,7 +106,7 @@ export class RetainedReader {
     private readonly state: NodeState,
     private readonly signal: AbortSignal,
   ) {
-    const { lastId } = broker.router
+    const lastId = broker.ids.last
     this.cursor = new RetainedCursor(bus, signal)
     state.retained.rewind()
     bus.onChange('retained', signal, () => this.poll())
@@ -179,8 +177,7 @@ export class RetainedReader {
       writer.own.delete(topic)
       if (seq === own.seq) return
     }
-    broker.turn.begin()
     if (record === undefined) broker.retained.remove(topic)
-    else broker.retained.put(Object.assign(readRecord(record, 0, this.message), { id: ++broker.router.lastId }))
+    else broker.retained.replicate(readRecord(record, 0, this.message))
   }
 }

@@ -1,4 +1,4 @@
-import { Signal } from '../broker/events.js'
+import { Signal } from '../broker/ports/signal.js'
 import type { Bus } from './bus.js'
 import type { ClusterClock } from './clock.js'
 import { coalesced } from './pacing.js'

@@ -1,5 +1,5 @@
-import { Broker } from '../broker/broker.js'
-import type { Store, Write } from '../broker/store.js'
+import { Broker } from '../broker/index.js'
+import type { Store, Write } from '../broker/ports/store.js'
 
 const BATCH_BYTES = 4 * 1024 * 1024
 const BATCH_CHANGES = 2000
@@ -32,7 +32,7 @@ export async function* buildRows<Item>(
   let changes = 0
   for await (const item of items) {
     broker ??= new Broker(config, access, store, turn.clock)
-    broker.turn.relieve()
+    broker.turn.flushIfDue()
     apply(broker, item)
     if (++changes < BATCH_CHANGES && broker.journal.pendingBytes < BATCH_BYTES && batches.length === 0) continue
     changes = 0

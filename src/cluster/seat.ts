@@ -1,4 +1,4 @@
-import type { Broker } from '../broker/broker.js'
+import type { Broker } from '../broker/index.js'
 import { Serial } from '../pacing/serial.js'
 import type { Bus } from './bus.js'
 import { coalesced } from './pacing.js'
@@ -38,11 +38,11 @@ export class Seat {
 
   /** Beats until the seat is lost or the signal is aborted. */
   async keep(broker: Broker): Promise<void> {
-    const { sessions, router } = broker
+    const { sessions, ids } = broker
     const beat = async (): Promise<boolean> => {
       if (this.vacated) return true
       const figures = {
-        lastId: router.lastId,
+        lastId: ids.last,
         clients: sessions.online,
         sessions: sessions.size,
       }
@@ -59,10 +59,7 @@ export class Seat {
 
   renewLease(broker: Broker): void {
     if (!this.grantsLease || this.signal.aborted) return
-    broker.turn.begin()
-    const hadLapsed = !broker.leased
-    broker.leaseUntil = broker.turn.now + this.leaseUntil - this.bus.clock.monotonic()
-    if (hadLapsed) for (const { courier } of [...broker.sessions, ...broker.sessions.mirrors()]) courier.nudge()
+    broker.cluster.renewLease(this.leaseUntil - this.bus.clock.monotonic())
   }
 
   /** Leaves the store to whoever takes it over. If NATS does not answer, silence has the same effect later. */

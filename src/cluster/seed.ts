@@ -1,9 +1,8 @@
-import { RETAINED } from '../broker/dead-letters/dead-letters.js'
-import type { Events } from '../broker/events.js'
-import { Message } from '../broker/message.js'
-import { readRecord } from '../broker/record.js'
-import type { SavedSession } from '../broker/session.js'
-import { type Store, TABLES, type Write } from '../broker/store.js'
+import { type Events, RETAINED } from '../broker/index.js'
+import { Message } from '../broker/model/message.js'
+import { readRecord } from '../broker/model/record.js'
+import type { SavedSession } from '../broker/model/saved-session.js'
+import { type Store, TABLES, type Write } from '../broker/ports/store.js'
 import { inParallel } from '../pacing/in-parallel.js'
 import { type Bus, tokenOf } from './bus.js'
 import { withOwnBridgeId } from './joining-bridge.js'
@@ -79,8 +78,8 @@ export async function writeSeed(
       yield* losers
     }
   }
-  const letterRows = buildRows(settings, collisions(), ({ deadLetters, router }, message) => {
-    message.id = ++router.lastId
+  const letterRows = buildRows(settings, collisions(), ({ deadLetters, ids }, message) => {
+    ids.assign(message)
     deadLetters.keep(RETAINED, message, message.qos, true, 'retained-collision')
   })
   // Two stores, because each has keys of its own.

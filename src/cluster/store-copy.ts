@@ -1,4 +1,4 @@
-import type { Store, Write } from '../broker/store.js'
+import type { Store, Write } from '../broker/ports/store.js'
 
 /** What a local copy says of itself. It is written with each commit. */
 export interface CopyLabel {

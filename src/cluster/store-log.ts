@@ -1,4 +1,4 @@
-import type { Write } from '../broker/store.js'
+import type { Write } from '../broker/ports/store.js'
 import type { Bus } from './bus.js'
 import { decodeEntry, decodeWrites, encodeEntry, encodeWrites, type LogState, NO_BASE } from './log-format.js'
 import type { StreamMessage } from './nats.js'

@@ -1,4 +1,4 @@
-import type { Log } from '../broker/log.js'
+import type { Log } from '../broker/ports/log.js'
 import { messageOf, UserError } from '../text/user-error.js'
 import { type Disk, windUp } from './estate.js'
 import { noteLoss } from './loss-watch.js'

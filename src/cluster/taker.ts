@@ -1,5 +1,5 @@
-import { type Ending, ending } from '../broker/endings.js'
-import type { Session } from '../broker/session.js'
+import type { Session } from '../broker/index.js'
+import { type Ending, ending } from '../broker/model/endings.js'
 import type { Claim } from './claims.js'
 import { type Link, LinkFailure } from './link.js'
 import { unpackDossier, unpackPage } from './luggage.js'

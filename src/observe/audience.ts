@@ -1,16 +1,15 @@
-import type { Subscription } from '../broker/subscription.js'
-import type { Audience } from '../broker/subscriptions.js'
+import type { FilterSubscribers, Subscription } from '../broker/index.js'
 import { andMore } from '../text/phrases.js'
 
 const MAX_NAMED = 3
 
 /** A filter's ordinary subscriptions, then the members of each shared group. Any of these lists may be long. */
-export function subscriberLists({ subscriptions = [], groups }: Partial<Audience>): Subscription[][] {
+export function subscriberLists({ subscriptions = [], groups }: Partial<FilterSubscribers>): Subscription[][] {
   return [subscriptions, ...Array.from(groups?.values() ?? [], ({ members }) => members)]
 }
 
 /** Names a filter's subscribers and routes, such as "dash, logger and 4 more". */
-export function subscriberNames(audience: Audience): string {
+export function subscriberNames(audience: FilterSubscribers): string {
   const [subscriptions, ...groups] = subscriberLists(audience)
   const { routes = [] } = audience
   const names = [

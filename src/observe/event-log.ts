@@ -1,9 +1,7 @@
-import type { Broker } from '../broker/broker.js'
-import type { Connection } from '../broker/connection.js'
-import { type DeadLetterInfo, describeReason } from '../broker/dead-letters/model.js'
-import { DROPS, type DropReason } from '../broker/drops.js'
-import type { Drop } from '../broker/events.js'
-import type { Log } from '../broker/log.js'
+import type { Broker, Connection, Drop } from '../broker/index.js'
+import { type DeadLetterInfo, describeReason } from '../broker/model/dead-letter.js'
+import { DROPS, type DropReason } from '../broker/model/drops.js'
+import type { Log } from '../broker/ports/log.js'
 import { VERSION_NAMES } from '../mqtt/packet.js'
 import { isOrdinaryEnding } from './trace/lines.js'
 
@@ -21,7 +19,7 @@ function fieldsOf({ clientId, username, peer }: Connection): Record<string, unkn
 export function logEvents(broker: Broker, log: Log): void {
   const { events } = broker
   events.connected.on((connection, _session, resumed) => {
-    log.info({ ...fieldsOf(connection), mqtt: VERSION_NAMES[connection.sender.version], resumed }, 'connected')
+    log.info({ ...fieldsOf(connection), mqtt: VERSION_NAMES[connection.writer.version], resumed }, 'connected')
   })
   events.refused.on((connection, { code, why }) => {
     // A port check or a load balancer's probe.

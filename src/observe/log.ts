@@ -1,7 +1,7 @@
 import type { Writable } from 'node:stream'
 import { chalkStderr } from 'chalk'
 import { type Logger, pino } from 'pino'
-import type { Log, LogMethod } from '../broker/log.js'
+import type { Log, LogMethod } from '../broker/ports/log.js'
 import type { LoggerConfig } from '../config/config.js'
 import { printable } from '../text/printable.js'
 import { messageOf } from '../text/user-error.js'

@@ -1,4 +1,4 @@
-import type { Broker } from '../broker/broker.js'
+import type { Broker } from '../broker/index.js'
 import type { HubLog } from './log.js'
 import { Alarms } from './monitoring/alarms.js'
 import { updateDeadLetterAlarms } from './monitoring/dead-letter-alarms.js'

@@ -1,5 +1,5 @@
 import { inspect } from 'node:util'
-import { Signal } from '../broker/events.js'
+import { Signal } from '../broker/ports/signal.js'
 import { within } from '../pacing/within.js'
 import { UserError } from '../text/user-error.js'
 import type { HookArgument, HookName, Hooks } from './types.js'

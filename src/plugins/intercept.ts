@@ -1,6 +1,6 @@
 import { underSys } from '../auth/permits.js'
-import type { Interception } from '../broker/hooks.js'
-import { Message } from '../broker/message.js'
+import { Message } from '../broker/model/message.js'
+import type { Interception } from '../broker/ports/hooks.js'
 import { UserError } from '../text/user-error.js'
 import type { Hook } from './hook.js'
 import type { HubMessage } from './types.js'

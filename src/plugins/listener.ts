@@ -1,13 +1,10 @@
 import { randomBytes } from 'node:crypto'
 import type { Identity } from '../auth/access.js'
 import { Unrestricted } from '../auth/permits.js'
-import type { Broker } from '../broker/broker.js'
-import type { Connection } from '../broker/connection.js'
-import { ending } from '../broker/endings.js'
-import type { Message } from '../broker/message.js'
-import type { Session } from '../broker/session.js'
-import { Timer } from '../broker/timers.js'
-import type { Wire } from '../broker/wire.js'
+import { type Broker, type Connection, type Session, Timer } from '../broker/index.js'
+import { ending } from '../broker/model/endings.js'
+import type { Message } from '../broker/model/message.js'
+import type { Wire } from '../broker/ports/wire.js'
 import { UserError } from '../text/user-error.js'
 import { parseRequestedFilter } from '../topics/filter.js'
 import { Trie } from '../topics/trie.js'
@@ -55,7 +52,7 @@ export class Listeners {
     let connection: Connection
 
     const hearOrHold = (message: Message): void => {
-      const commit = broker.router.unsavedReceipts.commitFor(message.id)
+      const commit = broker.unsavedReceipts.commitFor(message.id)
       if (commit === 0 && held.length === 0) hear(message)
       else held.push({ commit, message: message.copy() })
     }

@@ -1,6 +1,5 @@
-import { DROPS } from '../broker/drops.js'
-import type { Events } from '../broker/events.js'
-import type { Session } from '../broker/session.js'
+import type { Events, Session } from '../broker/index.js'
+import { DROPS } from '../broker/model/drops.js'
 import type { Chains } from './hook.js'
 import { isListener } from './listener.js'
 import type { DeliveryInfo, HookArgument, HookName } from './types.js'

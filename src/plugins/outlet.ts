@@ -1,6 +1,6 @@
-import type { Broker } from '../broker/broker.js'
-import type { Draft } from '../broker/message.js'
-import type { Origin } from '../broker/origin.js'
+import type { Broker } from '../broker/index.js'
+import type { Draft } from '../broker/model/message.js'
+import type { Origin } from '../broker/model/origin.js'
 import type { PublishOutcome } from './types.js'
 
 /** How long a chain of plugin messages may get, where each makes a hook or handler publish the next. */

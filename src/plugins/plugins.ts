@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
-import { ending } from '../broker/endings.js'
+import { ending } from '../broker/model/endings.js'
 import type { Config, PluginConfig } from '../config/config.js'
 import { UserError } from '../text/user-error.js'
 import { authorizePublish, reviewSubscribe, reviewUnsubscribe } from './authorize.js'

@@ -1,8 +1,6 @@
-import type { Connection } from '../broker/connection.js'
-import type { Draft, Message } from '../broker/message.js'
-import { SYSTEM } from '../broker/origin.js'
-import type { Session } from '../broker/session.js'
-import type { Subscription } from '../broker/subscription.js'
+import type { Connection, Session, Subscription } from '../broker/index.js'
+import type { Draft, Message } from '../broker/model/message.js'
+import { SYSTEM } from '../broker/model/origin.js'
 import { VERSION_NAMES } from '../mqtt/packet.js'
 import { UserError } from '../text/user-error.js'
 import type { ClientInfo, HubMessage, Publication, SubscriptionInfo, Who } from './types.js'
@@ -49,13 +47,13 @@ export const whoIs = ({ clientId, identity }: Pick<Session, 'clientId' | 'identi
 })
 
 export function viewOfClient(connection: Connection): ClientInfo {
-  const { clientId = '', session, peer, sender, cleanStart, keepalive } = connection
+  const { clientId = '', session, peer, writer, cleanStart, keepalive } = connection
   return {
     ...(session ? whoIs(session) : { clientId, username: connection.username }),
     address: peer.address,
     port: peer.port,
     listener: peer.listener,
-    protocol: VERSION_NAMES[sender.version] as ClientInfo['protocol'],
+    protocol: VERSION_NAMES[writer.version] as ClientInfo['protocol'],
     cleanStart,
     keepalive,
   }

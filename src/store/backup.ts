@@ -1,6 +1,6 @@
 import { readdir, rm, stat, writeFile } from 'node:fs/promises'
 import { basename, dirname, resolve } from 'node:path'
-import { TABLES, type Write } from '../broker/store.js'
+import { TABLES, type Write } from '../broker/ports/store.js'
 import { UserError } from '../text/user-error.js'
 import { FILE_MODE } from './environment.js'
 import { explaining, type OnDamage, stop } from './faults.js'

@@ -1,4 +1,4 @@
-import { TABLES } from '../broker/store.js'
+import { TABLES } from '../broker/ports/store.js'
 import { reportDamage, wayOutOfDamage } from './faults.js'
 import { nodeStores } from './node-folder.js'
 import { FORMAT_VERSION } from './rows.js'

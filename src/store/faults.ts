@@ -1,6 +1,6 @@
 import { dirname } from 'node:path'
 import { getSystemErrorName } from 'node:util'
-import { NoRoom } from '../broker/store.js'
+import { NoRoom } from '../broker/ports/store.js'
 import { messageOf, UserError } from '../text/user-error.js'
 
 export const START_EMPTY = 'To start empty, move the whole folder away.'

@@ -1,6 +1,6 @@
 import { existsSync, rmSync, statSync } from 'node:fs'
 import { resolve } from 'node:path'
-import { NoRoom, type Row, type Store, type Table, type Write } from '../broker/store.js'
+import { NoRoom, type Row, type Store, type Table, type Write } from '../broker/ports/store.js'
 import { UserError } from '../text/user-error.js'
 import { lockFileOf } from './environment.js'
 import { diskFull, explain, explaining, stop } from './faults.js'

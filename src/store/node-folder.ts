@@ -1,6 +1,6 @@
 import { existsSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
-import { type Row, TABLES, type Table } from '../broker/store.js'
+import { type Row, TABLES, type Table } from '../broker/ports/store.js'
 import { UserError } from '../text/user-error.js'
 import { Snapshot } from './snapshot.js'
 import { visit } from './visit.js'

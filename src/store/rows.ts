@@ -1,5 +1,5 @@
 import { crc32 } from 'node:zlib'
-import { TABLES } from '../broker/store.js'
+import { TABLES } from '../broker/ports/store.js'
 import type { KeyFormat } from './layout.js'
 
 export const FORMAT_VERSION = 1

@@ -1,4 +1,4 @@
-import type { Row } from '../broker/store.js'
+import type { Row } from '../broker/ports/store.js'
 import { UserError } from '../text/user-error.js'
 import { type OnDamage, reportDamage, stop } from './faults.js'
 import {

@@ -1,4 +1,4 @@
-import { type Row, TABLES, type Table } from '../broker/store.js'
+import { type Row, TABLES, type Table } from '../broker/ports/store.js'
 import type { OnDamage } from './faults.js'
 
 const MAX_LISTED_PROBLEMS = 20

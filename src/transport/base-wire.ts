@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net'
 import type { Peer } from '../auth/access.js'
-import type { Accept, Wire, WireReader } from '../broker/wire.js'
+import type { Accept, Wire, WireReader } from '../broker/ports/wire.js'
 import type { Connections, OpenConnection } from './connections.js'
 import { CLOSED_BY_CLIENT, explainSocketError } from './fault.js'
 

@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net'
 import type { Peer } from '../auth/access.js'
-import type { Accept } from '../broker/wire.js'
+import type { Accept } from '../broker/ports/wire.js'
 import { type BaseWire, LINGER_MS } from './base-wire.js'
 import type { Connections, OpenConnection } from './connections.js'
 import type { ReportFault, TransportFault } from './fault.js'

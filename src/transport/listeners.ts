@@ -1,5 +1,5 @@
 import { isIPv4 } from 'node:net'
-import type { Accept } from '../broker/wire.js'
+import type { Accept } from '../broker/ports/wire.js'
 import type { Config, ListenerConfig } from '../config/config.js'
 import { Serial } from '../pacing/serial.js'
 import { UserError } from '../text/user-error.js'

@@ -3,11 +3,12 @@
 // A net.Socket costs memory for each connection and time for each read. So a connection starts as the bare handle that
 // Node accepted: it reads into one shared buffer and writes straight to its descriptor. At the first unusual event
 // (a full kernel buffer, an error, end of stream) it is wrapped in a Socket, which handles all of those.
+
 import { writeSync } from 'node:fs'
 import { type Server, Socket, type SocketConstructorOpts } from 'node:net'
 import type { TLSSocket } from 'node:tls'
 import type { Peer } from '../auth/access.js'
-import type { Accept } from '../broker/wire.js'
+import type { Accept } from '../broker/ports/wire.js'
 import { BaseWire, keep, TURN_BYTES } from './base-wire.js'
 import type { Connections } from './connections.js'
 import { codeOf } from './fault.js'

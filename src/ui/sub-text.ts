@@ -1,5 +1,5 @@
 import chalk from 'chalk'
-import type { Message } from '../broker/message.js'
+import type { Message } from '../broker/model/message.js'
 import { describeContent } from '../observe/trace/content.js'
 import { printable } from '../text/printable.js'
 import { jsonLine } from './command.js'

@@ -5,7 +5,7 @@ import { execFileSync } from 'node:child_process'
 import mqttPacket from 'mqtt-packet'
 import { createAccess } from '../../dist/src/auth/rules.js'
 import { Broker } from '../../dist/src/broker/broker.js'
-import { countPackets } from '../../dist/src/broker/counters.js'
+import { countPackets } from '../../dist/src/broker/model/counters.js'
 import { configFrom } from '../../dist/src/config/load.js'
 import { PUBLISH } from '../../dist/src/mqtt/packet.js'
 

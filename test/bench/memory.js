@@ -1,5 +1,5 @@
 // What each kind of state really takes, beside what limits.state counts for it: `npm run build && node test/bench/memory.js`.
-// "Counted" must be no less than "Real", or a small machine could run out of heap: see COST in src/broker/memory-budget.ts.
+// "Counted" must be no less than "Real", or a small machine could run out of heap: see COST in src/broker/runtime/memory-budget.ts.
 import { fork } from 'node:child_process'
 import { once } from 'node:events'
 import { mkdtempSync, rmSync } from 'node:fs'

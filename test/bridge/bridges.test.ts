@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest'
-import { SYSTEM } from '../../src/broker/origin.js'
+import { SYSTEM } from '../../src/broker/model/origin.js'
 import { serverCertificate } from '../support/certificates.js'
 import { hubctl } from '../support/cli.js'
 import { eventually, startHub } from '../support/hub.js'

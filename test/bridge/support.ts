@@ -5,7 +5,7 @@ import { userInfo } from 'node:os'
 import { join } from 'node:path'
 import mqttPacket from 'mqtt-packet'
 import { expect, onTestFinished } from 'vitest'
-import { Message } from '../../src/broker/message.js'
+import { Message } from '../../src/broker/model/message.js'
 import { startProgram, tempFolder } from '../support/cli.js'
 import { eventually, startHub } from '../support/hub.js'
 import { freePorts } from '../support/nats.js'
@@ -24,7 +24,7 @@ export function deadLettersOf({ broker }) {
   const payloadOf = (slot) => broker.backlog.read(slot, new Message()).payload.toString()
   const queues = broker.deadLetters.of(undefined)
   return Object.fromEntries(
-    queues.map(({ deadLetters, courier }) => [deadLetters.reason, [...courier.queue].map(payloadOf)]),
+    queues.map(({ deadLetters, deliveryQueue }) => [deadLetters.reason, [...deliveryQueue.queued].map(payloadOf)]),
   )
 }
 

@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { expect, it, onTestFinished } from 'vitest'
 import { WebSocketServer } from 'ws'
-import { SYSTEM } from '../../src/broker/origin.js'
+import { SYSTEM } from '../../src/broker/model/origin.js'
 import { startHub } from '../support/hub.js'
 import { edgeConfig, reaches, startEdge } from './support.js'
 

@@ -1,6 +1,7 @@
 // Time here is a count of looks at the clock, so these tests see where the broker pauses, however fast the machine is.
+
 import { describe, expect, test } from 'vitest'
-import { MAX_PATTERNS } from '../../src/broker/filter-patterns.js'
+import { MAX_PATTERNS } from '../../src/broker/subscription/filter-patterns.js'
 import { eventually, startHub } from '../support/hub.js'
 import { connect, numbers, persistent, texts } from '../support/raw-client.js'
 import { connectInMemory } from './memory-wire.js'
@@ -93,9 +94,9 @@ test('members of a shared group that leave together hand each message on once', 
   await (await connect(port)).publishAll('t', numbers(1000))
   const last = members.pop()
   const adopted = []
-  for (const { courier, clientId } of broker.sessions) {
-    const adopt = courier.adopt.bind(courier)
-    courier.adopt = (slot) => adopted.push(clientId) && adopt(slot)
+  for (const { deliveryQueue, clientId } of broker.sessions) {
+    const adopt = deliveryQueue.adopt.bind(deliveryQueue)
+    deliveryQueue.adopt = (slot) => adopted.push(clientId) && adopt(slot)
   }
   for (const member of members) member.socket.end()
   expect(new Set(texts(await last.receive(1000)))).toEqual(new Set(numbers(1000)))

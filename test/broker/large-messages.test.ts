@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto'
 import mqttPacket from 'mqtt-packet'
 import { describe, expect, test } from 'vitest'
-import { LARGE } from '../../src/broker/arena.js'
-import { Origin } from '../../src/broker/origin.js'
-import { STALLED_MS } from '../../src/broker/transit-memory.js'
+import { Origin } from '../../src/broker/model/origin.js'
+import { LARGE_PACKET_BYTES } from '../../src/broker/runtime/arena.js'
+import { STALLED_MS } from '../../src/broker/runtime/transit-memory.js'
 import { interceptCommits } from '../durability/commits.js'
 import { eventually, startHub } from '../support/hub.js'
 import { connectPacket, numbers, persistent } from '../support/raw-client.js'
@@ -102,7 +102,7 @@ describe('one large message for many who read late is held once', () => {
     await eventually(() => expect(clients.filter(({ wire }) => wire.buffered < KIB)).toEqual([]))
     expect(broker.transit.payloads.bytes).toBeGreaterThanOrEqual(PAYLOAD.length)
     expect(broker.transit.payloads.bytes).toBeLessThan(PAYLOAD.length + KIB)
-    for (const { wire } of clients) expect(wire.buffered).toBeLessThanOrEqual(broker.allowance)
+    for (const { wire } of clients) expect(wire.buffered).toBeLessThanOrEqual(broker.transit.allowance)
     await Promise.all(clients.map((client) => expectPayloads(client, ...payloads)))
     await expectAllFreed(broker)
   }
@@ -117,7 +117,7 @@ describe('one large message for many who read late is held once', () => {
     const [early] = clients
     const stop = broker.events.sent.on(() => early.wire.stall())
     early.wire.unstall()
-    await eventually(() => expect(broker.sessions.get(early.clientId).courier.queue.length).toBe(0))
+    await eventually(() => expect(broker.sessions.get(early.clientId).deliveryQueue.queued.length).toBe(0))
     stop()
     await expectHeldOnce(broker, clients, PAYLOAD, second)
   })
@@ -153,7 +153,14 @@ describe('no size is copied for each recipient', () => {
   const RECIPIENTS = 100
   const around = (size) => [size - 1, size, size + 1]
   // A QoS 1 packet on the topic `t` has 10 bytes besides its payload, and a batch leaves 12 more for growth.
-  const SIZES = [16 * KIB - 10, 64 * KIB, LARGE - 22, LARGE - 10, LARGE, 256 * KIB - 10].flatMap(around)
+  const SIZES = [
+    16 * KIB - 10,
+    64 * KIB,
+    LARGE_PACKET_BYTES - 22,
+    LARGE_PACKET_BYTES - 10,
+    LARGE_PACKET_BYTES,
+    256 * KIB - 10,
+  ].flatMap(around)
 
   test.each([
     ['whole', Number.POSITIVE_INFINITY],

@@ -23,7 +23,7 @@ describe('a subscriber that stops reading', () => {
       await publisher.publish('t', padded(1, 60 * KIB, sent)[0])
       expect(numbersOf(await reader.take(1))).toEqual([`${sent}`])
     }
-    expect(broker.backlog.looseBytes).toBeLessThan(512 * KIB)
+    expect(broker.backlog.memoryBytes).toBeLessThan(512 * KIB)
     expect(logged.join('')).toContain('limits.queue')
     stuck.socket.resume()
     expect(numbersOf(await stuck.take(sent - 1))).toEqual(numbers(sent - 1))
@@ -79,9 +79,9 @@ describe('a subscriber that stops reading', () => {
     const publisher = await connect(port)
     for (const topic of numbers(8)) await publisher.publishAll(topic, padded(100, 10 * KIB))
     expect(broker.counters.drops['memory-full']).toBeGreaterThan(0)
-    expect(broker.backlog.looseBytes).toBeLessThan(2 * MIB)
+    expect(broker.backlog.memoryBytes).toBeLessThan(2 * MIB)
     for (const { socket } of clients) socket.end()
-    expect(broker.backlog.looseBytes).toBe(0)
+    expect(broker.backlog.memoryBytes).toBe(0)
   })
 
   test('it is not read from while its replies pile up', async () => {
@@ -203,5 +203,5 @@ test('recent topics do not each hold on to a long list of the filters that they 
     await client.publishAll(`${filters[0]}/${last}`, numbers(3))
     expect(texts(await client.take(3))).toEqual(numbers(3))
   }
-  expect(broker.recentTopics.entries.flatMap(({ audiences = [] }) => audiences).length).toBeLessThan(1000)
+  expect(broker.recentTopics.entries.flatMap(({ matches = [] }) => matches).length).toBeLessThan(1000)
 })

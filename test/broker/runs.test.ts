@@ -2,7 +2,7 @@ import fc from 'fast-check'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { createAccess } from '../../src/auth/rules.js'
 import { Broker } from '../../src/broker/broker.js'
-import { Courier } from '../../src/broker/courier.js'
+import { DeliveryQueue } from '../../src/broker/session/delivery-queue.js'
 import { configFrom } from '../../src/config/load.js'
 import { startHub } from '../support/hub.js'
 import { connectPacket, numbers, persistent, texts } from '../support/raw-client.js'
@@ -103,10 +103,14 @@ async function converse(clients, reads, watched) {
     peer.send(...bursts.flatMap((each) => packetsOf(peer, each)))
     await settle()
   }
-  const { counters, recentTopics, router } = broker
+  const { counters, recentTopics, ids } = broker
   return {
     seen: peers.map(({ seen }) => seen),
-    sessions: [...broker.sessions].map(({ published, courier }) => [published, courier.sent, courier.dropped]),
+    sessions: [...broker.sessions].map(({ published, deliveryQueue }) => [
+      published,
+      deliveryQueue.sent,
+      deliveryQueue.dropped,
+    ]),
     topics: recentTopics.entries.map((each) => [
       each.name,
       each.count,
@@ -114,25 +118,25 @@ async function converse(clients, reads, watched) {
       `${recentTopics.valueOf(each)}`,
     ]),
     counters,
-    lastId: router.lastId,
+    lastId: ids.last,
   }
 }
 
 test('messages that share a plan fare as they would with one each', async () => {
-  const sendRun = vi.spyOn(Courier.prototype, 'sendRun')
-  onTestFinished(() => sendRun.mockRestore())
+  const sendBatch = vi.spyOn(DeliveryQueue.prototype, 'sendBatch')
+  onTestFinished(() => sendBatch.mockRestore())
   const property = fc.asyncProperty(
     fc.array(client, { minLength: 1, maxLength: 4 }),
     fc.array(read, { minLength: 1, maxLength: 4 }),
     async (clients, reads) => {
-      const runs = sendRun.mock.calls.length
+      const runs = sendBatch.mock.calls.length
       const oneByOne = await converse(clients, reads, true)
-      expect(sendRun).toHaveBeenCalledTimes(runs)
+      expect(sendBatch).toHaveBeenCalledTimes(runs)
       expect(await converse(clients, reads, false)).toEqual(oneByOne)
     },
   )
   await fc.assert(property, { seed: Number(process.env.MODEL_SEED ?? 1), numRuns: 200 })
-  expect(sendRun.mock.calls.length).toBeGreaterThan(500)
+  expect(sendBatch.mock.calls.length).toBeGreaterThan(500)
 })
 
 test("a run stops at a stalled reader's allowance, and the rest follows in order", async () => {

@@ -156,7 +156,7 @@ test('whatever clients do, a restart counts no more than was counted, and all is
     await eventually(() =>
       expect(Object.values(broker.memory.accounts).map(({ bytes }) => bytes)).toEqual([0, 0, 0, 0, 0]),
     )
-    expect([first.broker.memory.connections.bytes, broker.backlog.looseBytes]).toEqual([0, 0])
+    expect([first.broker.memory.connections.bytes, broker.backlog.memoryBytes]).toEqual([0, 0])
     await hub.stop()
   })
   await fc.assert(property, { seed: 1, numRuns: 25 })

@@ -1,10 +1,10 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { MemoryBudget } from '../../src/broker/memory-budget.js'
-import { Timer, Timers } from '../../src/broker/timers.js'
-import { CAPACITY, TopicIndex } from '../../src/broker/topic-index.js'
-import { Unreleased } from '../../src/broker/unreleased.js'
-import { Window } from '../../src/broker/window.js'
+import { CAPACITY, TopicIndex } from '../../src/broker/routing/topic-index.js'
+import { MemoryBudget } from '../../src/broker/runtime/memory-budget.js'
+import { Timer, Timers } from '../../src/broker/runtime/timers.js'
+import { AwaitingPubrel } from '../../src/broker/session/awaiting-pubrel.js'
+import { Inflight } from '../../src/broker/session/inflight.js'
 import { Topic } from '../../src/topics/topic.js'
 
 const SEEDED = { seed: 1, numRuns: 100 }
@@ -35,7 +35,7 @@ test('Timers gives what is due, the earliest first', () => {
 test('Window keeps what a list keeps, in the order it was first sent', () => {
   const restored = fc.uniqueArray(fc.integer({ min: 65_400, max: 65_535 }), { maxLength: 9 })
   const property = fc.property(restored, steps('add', 'add', 'remove', 'unsend', 'resend'), (restored, steps) => {
-    const window = new Window(new MemoryBudget().sessions)
+    const window = new Inflight(new MemoryBudget().sessions)
     const slots = new Map(restored.map((id) => [id, -id]))
     let sent = []
     for (const id of restored) window.restore(id, 4, -id)
@@ -64,7 +64,7 @@ test('Window keeps what a list keeps, in the order it was first sent', () => {
 })
 
 test.each([10, 65_534])('packet ids wrap around %i that are still in use [MQTT-2.2.1-4]', (count) => {
-  const window = new Window(new MemoryBudget().sessions)
+  const window = new Inflight(new MemoryBudget().sessions)
   const held = new Set(Array.from({ length: count }, () => window.add(4, 0)))
   const given = new Set()
   for (let round = 0; round < (count === 10 ? 140_000 : 3); round++) {
@@ -78,7 +78,7 @@ test.each([10, 65_534])('packet ids wrap around %i that are still in use [MQTT-2
 
 test('Unreleased keeps what a set keeps, also of ids that want the same place', () => {
   const property = fc.property(steps('add', 'add', 'delete'), (steps) => {
-    const [unreleased, model] = [new Unreleased(undefined, 0, new MemoryBudget().sessions), new Set()]
+    const [unreleased, model] = [new AwaitingPubrel(undefined, 0, new MemoryBudget().sessions), new Set()]
     for (const [name, number] of steps) {
       const id = 1 + 16 * number
       expect(unreleased.has(id)).toBe(model.has(id))

@@ -1,4 +1,4 @@
-import { Origin } from '../../src/broker/origin.js'
+import { Origin } from '../../src/broker/model/origin.js'
 import { connect, persistent } from '../support/raw-client.js'
 
 export const KIB = 1024

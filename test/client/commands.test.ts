@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
-import { SYSTEM } from '../../src/broker/origin.js'
+import { SYSTEM } from '../../src/broker/model/origin.js'
 import { freePort, subscriber } from '../bridge/support.js'
 import { serverCertificate } from '../support/certificates.js'
 import { hubctl, startHubctl, tempFolder } from '../support/cli.js'

@@ -38,7 +38,7 @@ describe.skipIf(lacks('nats-server'))('backing up a cluster', () => {
     const { a, b } = await startNodes(['a', 'b'])
     await park(b.port, 'old', 't', { version: 4 })
     await (await connect(a.port)).publishAll('t', ['letter'])
-    await eventually(() => expect(b.broker.sessions.get('old').courier.queue.length).toBe(1))
+    await eventually(() => expect(b.broker.sessions.get('old').deliveryQueue.queued.length).toBe(1))
     await b.broker.turn.run(() => b.broker.sessions.end(b.broker.sessions.get('old'), 'expired'))
     await park(a.port, 'offline', 't')
     const slow = await connect(b.port, persistent('online', { properties: { receiveMaximum: 5 } }))

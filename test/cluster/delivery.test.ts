@@ -8,11 +8,11 @@ async function twoNodes(config) {
   const nats = await startNats()
   const nodes = [await startHub(nodeConfig(nats, 'a', config)), await startHub(nodeConfig(nats, 'b', config))]
   async function skip(ms) {
-    for (const { broker } of nodes) await broker.peers.caughtUp()
+    for (const { broker } of nodes) await broker.cluster.peers.caughtUp()
     for (const { clock } of nodes) clock.skipped.wall += ms
     for (const { clock } of nodes) clock.skipped.monotonic += ms
     // Only the brokers' clocks jump, not the heartbeats, so the leases move with them.
-    for (const { broker } of nodes) broker.leaseUntil += ms
+    for (const { broker } of nodes) broker.cluster.renewLease(broker.cluster.leaseLeft + ms)
     for (const node of nodes) await node.skip(0)
   }
   return { publisherPort: nodes[0].port, subscriberPort: nodes[1].port, skip }

@@ -132,10 +132,10 @@ describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
 
   test('a client that came during a short lapse of the lease is still taken over', async () => {
     const { a, b } = await startNodes(['a', 'b'])
-    const { leaseUntil } = a.broker
-    a.broker.leaseUntil = 0
+    const { leaseLeft } = a.broker.cluster
+    a.broker.cluster.revokeLease()
     const first = await connect(a.port, { clientId: 'twin' })
-    a.broker.leaseUntil = leaseUntil
+    a.broker.cluster.renewLease(leaseLeft)
     await eventually(() => expect(a.hub.cluster.term.member.claims.held.has('twin')).toBe(true))
     await connect(b.port, { clientId: 'twin' })
     expect(await first.closed()).toMatchObject([{ reasonCode: 0x8e }])

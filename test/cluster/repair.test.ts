@@ -156,7 +156,7 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('repair, with %s', { ti
     const b = await join(nats, 'b')
     await settled(b, 1)
     await join(nats, 'a', a.folder)
-    await eventually(() => expect(b.broker.sessions.get('device').courier.queue.length).toBe(4), REJOIN_MS)
+    await eventually(() => expect(b.broker.sessions.get('device').deliveryQueue.queued.length).toBe(4), REJOIN_MS)
     await expectBacklog(b, ['1', '2', '3', '4'])
   })
 
@@ -210,7 +210,7 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('repair, with %s', { ti
     // With a new folder, all must come from NATS.
     const c = await join(nats, 'c')
     await settled(c, 1)
-    expect([c.broker.sessions.get('device').courier.queue.length, losses(c)]).toEqual([100, []])
+    expect([c.broker.sessions.get('device').deliveryQueue.queued.length, losses(c)]).toEqual([100, []])
 
     await wipe(nats)
     await eventually(() => expect(joinings(c)).toBe(2), REJOIN_MS)

@@ -113,7 +113,7 @@ test.each([...Array(RUNS).keys()])('a mix of everything finds no bug, and leaks 
     await started.broker.saved()
     const { sessions, subscriptions, backlog, quota, counters } = started.broker
     expect([sessions.size, subscriptions.count, backlog.slots.count, quota.holders.count]).toEqual([0, 0, 0, 0])
-    expect([backlog.storedBytes, backlog.looseBytes, counters.endings['malformed-packet']]).toEqual([0, 0, 0])
+    expect([backlog.storedBytes, backlog.memoryBytes, counters.endings['malformed-packet']]).toEqual([0, 0, 0])
     await restart({})
   }
 })

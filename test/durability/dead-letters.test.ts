@@ -43,7 +43,7 @@ test('they give way oldest first, and only as far as room is needed', async () =
   await backlog(port, 'd', padded(24, 10 * KIB))
   expect(broker.deadLetters.count).toBe(72)
   await backlog(port, 'e', padded(16, 10 * KIB))
-  const left = (name) => broker.deadLetters.of(name)[0].courier.queue.length
+  const left = (name) => broker.deadLetters.of(name)[0].deliveryQueue.queued.length
   expect([left('a'), left('b'), left('c')]).toEqual([12, 24, 24])
   await broker.saved()
   expect(broker.backlog.storedBytes).toBeLessThan(broker.config.storage.max)
@@ -60,7 +60,7 @@ test('a session that expires while it is still owed retained messages leaves onl
   await client.hangUp()
   await publisher.publish('r/new', 'x')
   await skip(MONTH + HOUR)
-  expect([broker.deadLetters.count, broker.backlog.slots.count, broker.pump.replayCount]).toEqual([2, 2, 0])
+  expect([broker.deadLetters.count, broker.backlog.slots.count, broker.drainer.replayCount]).toEqual([2, 2, 0])
 })
 
 test('they give their memory to new sessions', async () => {

@@ -158,7 +158,7 @@ class Run {
     await this.hub.broker.saved()
     const { sessions, subscriptions, backlog } = this.hub.broker
     expect([sessions.size, subscriptions.trie.size, backlog.slots.count]).toEqual([0, 0, 0])
-    expect([backlog.storedBytes, backlog.looseBytes]).toEqual([0, 0])
+    expect([backlog.storedBytes, backlog.memoryBytes]).toEqual([0, 0])
   }
 }
 

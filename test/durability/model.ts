@@ -16,7 +16,7 @@ export class Model {
     const session = this.sessions.get(id) ?? { filters: new Map(), queue: [], inFlight: [], unreleased: new Set() }
     this.sessions.set(id, Object.assign(session, { online: true, expiry, will }))
     session.due = session.inFlight.map((delivery) => ({ delivery, dup: true }))
-    this.pump(session)
+    this.drainer(session)
     return present
   }
 
@@ -42,7 +42,7 @@ export class Model {
       delivery.released = true
       session.due.push({ delivery })
     } else session.inFlight.splice(session.inFlight.indexOf(delivery), 1)
-    this.pump(session)
+    this.drainer(session)
   }
 
   wait(seconds) {
@@ -52,7 +52,7 @@ export class Model {
     for (const [id, session] of this.sessions) {
       if (!session.online && session.endsAt <= this.now) this.sessions.delete(id)
       session.queue = session.queue.filter(fresh)
-      this.pump(session)
+      this.drainer(session)
     }
   }
 
@@ -64,11 +64,11 @@ export class Model {
       const granted = [...session.filters].filter(([filter]) => matches(filter, topic)).map(([, qos]) => qos)
       const delivery = { ...message, qos: Math.min(qos, Math.max(...granted)) }
       if (granted.length > 0 && (session.online || delivery.qos > 0)) session.queue.push(delivery)
-      this.pump(session)
+      this.drainer(session)
     }
   }
 
-  private pump({ online, queue, inFlight, due }) {
+  private drainer({ online, queue, inFlight, due }) {
     while (online && queue.length > 0 && (queue[0].qos === 0 || inFlight.length < WINDOW)) {
       const delivery = queue.shift()
       if (delivery.qos > 0) inFlight.push(delivery)

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest'
-import { SYSTEM } from '../../src/broker/origin.js'
+import { SYSTEM } from '../../src/broker/model/origin.js'
 import { Alarms } from '../../src/observe/monitoring/alarms.js'
 import { MAX_ALARMED_SESSIONS, Watchdog } from '../../src/observe/monitoring/watchdog.js'
 import { connectClient, eventually, startHub } from '../support/hub.js'

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest'
-import { DROPS } from '../../src/broker/drops.js'
+import { DROPS } from '../../src/broker/model/drops.js'
 import { connectClient, eventually, startHub } from '../support/hub.js'
 
 const EMQTTD_STATS = ['clients', 'sessions', 'topics', 'subscribers', 'subscriptions', 'routes', 'retained'].flatMap(

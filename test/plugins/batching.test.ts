@@ -1,21 +1,21 @@
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { Courier } from '../../src/broker/courier.js'
+import { DeliveryQueue } from '../../src/broker/session/delivery-queue.js'
 import { connectInMemory } from '../broker/memory-wire.js'
 import { eventually } from '../support/hub.js'
 import { numbers, texts } from '../support/raw-client.js'
 import { startWithPlugin } from './support.js'
 
 test("a plugin's subscription turns batching off only for the topics that it matches, while it lasts", async () => {
-  const sendRun = vi.spyOn(Courier.prototype, 'sendRun')
-  onTestFinished(() => sendRun.mockRestore())
+  const sendBatch = vi.spyOn(DeliveryQueue.prototype, 'sendRun')
+  onTestFinished(() => sendBatch.mockRestore())
   const { broker, plugin } = await startWithPlugin((hub) => hub.subscribe('unrelated/topic', () => {}))
   const [subscriber, publisher] = [await connectInMemory(broker), await connectInMemory(broker)]
   await subscriber.subscribe('a/b', 0)
   async function batched() {
-    sendRun.mockClear()
+    sendBatch.mockClear()
     await publisher.publishAll('a/b', numbers(10))
     expect(texts(await subscriber.take(10))).toEqual(numbers(10))
-    return sendRun.mock.calls.length > 0
+    return sendBatch.mock.calls.length > 0
   }
   expect(await batched()).toBe(true)
 

@@ -132,7 +132,7 @@ describe('hooks that watch', () => {
     await client.subscribeAsync('a', { qos: 1 })
     await client.publishAsync('a', 'hi', { qos: 2 })
     await eventually(() => expect(client.messages).toHaveLength(1))
-    await eventually(() => expect(broker.sessions.get('c').courier.window.inFlight).toBe(0))
+    await eventually(() => expect(broker.sessions.get('c').deliveryQueue.inflight.sentCount).toBe(0))
     await expect(client.publishAsync('$SYS/x', '', { qos: 1 })).rejects.toThrow('Not authorized')
     await client.unsubscribeAsync('a')
     await client.endAsync()

@@ -6,7 +6,7 @@ import { connectPacket } from '../support/raw-client.js'
 /** The broker is stopped in the middle of a turn, and goes on with that turn. */
 async function stallInTurn({ broker, clock }, ms) {
   await broker.turn.run(() => {})
-  broker.turn.begin()
+  broker.turn.requestEnd()
   clock.skipped.monotonic += ms
 }
 

@@ -1,7 +1,7 @@
 import { closeSync, openSync, writeSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, onTestFinished, vi } from 'vitest'
-import { TABLES } from '../../src/broker/store.js'
+import { TABLES } from '../../src/broker/ports/store.js'
 import { openStore } from '../../src/store/lmdb-store.js'
 import { startProgram, tempFolder } from '../support/cli.js'
 

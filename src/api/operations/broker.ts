@@ -1,4 +1,4 @@
-import { countPackets } from '../../broker/counters.js'
+import { countPackets } from '../../broker/model/counters.js'
 import type { Hub } from '../../hub.js'
 import { PUBLISH } from '../../mqtt/packet.js'
 import type { Alarm } from '../../observe/monitor.js'

@@ -1,8 +1,7 @@
 import { setTimeout } from 'node:timers/promises'
 import { z } from 'zod'
-import type { Connection } from '../../broker/connection.js'
-import { ending } from '../../broker/endings.js'
-import type { Session } from '../../broker/session.js'
+import type { Connection, Session } from '../../broker/index.js'
+import { ending } from '../../broker/model/endings.js'
 import type { Hub } from '../../hub.js'
 import { Slices } from '../../pacing/slices.js'
 import { wholeCluster } from '../fields.js'
@@ -47,7 +46,8 @@ export const clients = {
     },
     text: searchTextOf,
     sorts: sessionSorts,
-    row: (session, hub) => session.connection && { ...sessionRow(session, hub), ...connectionRow(session.connection) },
+    row: (session, hub) =>
+      session.connection && { ...sessionRow(session, hub), ...connectionRow(session.connection, hub.broker) },
   }),
 
   'clients.show': operation({

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { z } from 'zod'
-import type { Broker } from '../../broker/broker.js'
+import type { Broker } from '../../broker/index.js'
 import type { BackupLine } from '../../cluster/backup.js'
 import type { Hub } from '../../hub.js'
 import type { LineSink } from '../../pacing/line-sink.js'
@@ -65,7 +65,7 @@ async function* backupLines(hub: Hub, signal: AbortSignal): AsyncGenerator<Backu
     if (idle > MAX_IDLE_ROUNDS) throw new UserError('Sessions keep moving between nodes', 'Try again later.')
     if (idle > 0) await sleep(ROUND_PAUSE_MS, undefined, { signal })
   }
-  await hub.broker.peers?.caughtUp()
+  await hub.broker.cluster.peers?.caughtUp()
   requireMember(hub.cluster)
   yield* retainedLines(hub.broker)
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import type { Audience } from '../../broker/subscriptions.js'
+import type { FilterSubscribers } from '../../broker/index.js'
 import { subscriberLists } from '../../observe/audience.js'
 import { UserError } from '../../text/user-error.js'
 import { Topic } from '../../topics/topic.js'
@@ -16,7 +16,7 @@ export interface ClusterRoute {
   nodes: Record<string, number>
 }
 
-function routeOf(audience: Audience, own: string): ClusterRoute {
+function routeOf(audience: FilterSubscribers, own: string): ClusterRoute {
   const nodes = new Map<string, number>()
   for (const list of subscriberLists(audience)) {
     for (const { session } of list) nodes.set(session.node ?? own, (nodes.get(session.node ?? own) ?? 0) + 1)

@@ -1,10 +1,14 @@
 import { z } from 'zod'
-import { inOrder, QueueCursor } from '../../broker/backlog/queue-cursor.js'
-import type { Broker } from '../../broker/broker.js'
-import { byRecipient, type DeadLetterQueue } from '../../broker/dead-letters/dead-letters.js'
-import { DEAD_LETTER_REASONS, type DeadLetterReason } from '../../broker/dead-letters/model.js'
-import type { Origin } from '../../broker/origin.js'
-import { VALUE_BYTES } from '../../broker/recent-topics.js'
+import {
+  type Broker,
+  byRecipient,
+  type DeadLetterQueue,
+  inOrder,
+  QueueCursor,
+  VALUE_BYTES,
+} from '../../broker/index.js'
+import { DEAD_LETTER_REASONS, type DeadLetterReason } from '../../broker/model/dead-letter.js'
+import type { Origin } from '../../broker/model/origin.js'
 import type { Hub } from '../../hub.js'
 import type { QoS } from '../../mqtt/packet.js'
 import { describeContent, encodedForExport } from '../../observe/trace/content.js'
@@ -57,9 +61,9 @@ export interface DeadLetterSummary {
 
 const client = z.string().min(1).optional().describe('Only dead letters addressed to this client id.')
 
-function groupOf({ clientId: id, deadLetters, courier, createdAt }: DeadLetterQueue): DeadLetterGroup {
+function groupOf({ clientId: id, deadLetters, deliveryQueue, createdAt }: DeadLetterQueue): DeadLetterGroup {
   const { clientId, bridge, reason, detail, lost } = deadLetters
-  const { length: count, storedBytes: bytes } = courier.queue
+  const { length: count, storedBytes: bytes } = deliveryQueue.queued
   return { id, clientId, bridge, reason, detail, count, bytes, lost, since: isoTime(createdAt) }
 }
 
@@ -113,16 +117,16 @@ const listAcross: Operation['across'] = (_hub, { given, input }) => ({
 
 function* deleteSteps(broker: Broker, queues: DeadLetterQueue[], result: DeleteResult): Generator<undefined> {
   for (const queue of queues) {
-    const { courier } = queue
+    const { deliveryQueue } = queue
     // Dead letters that arrive meanwhile are appended, and are not deleted.
-    for (let left = courier.queue.length; left > 0 && courier.queue.length > 0 && !queue.parked; left--) {
-      courier.forget(courier.queue.first)
+    for (let left = deliveryQueue.queued.length; left > 0 && deliveryQueue.queued.length > 0 && !queue.parked; left--) {
+      deliveryQueue.forget(deliveryQueue.queued.first)
       result.deleted++
       yield
     }
     if (queue.parked) result.moving++
     else if (queue.deadLetters.reason === 'lost') result.losses++
-    if (courier.queue.length === 0) broker.deadLetters.close(queue)
+    if (deliveryQueue.queued.length === 0) broker.deadLetters.close(queue)
   }
 }
 

@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { ending } from '../../broker/endings.js'
+import { ending } from '../../broker/model/endings.js'
 import type { Hub } from '../../hub.js'
 import { UserError } from '../../text/user-error.js'
 import { changeEach } from '../change-each.js'

@@ -1,10 +1,8 @@
 import { z } from 'zod'
-import type { Broker } from '../../broker/broker.js'
-import { DROPS } from '../../broker/drops.js'
-import { Message } from '../../broker/message.js'
-import { Origin } from '../../broker/origin.js'
-import { VALUE_BYTES } from '../../broker/recent-topics.js'
-import type { Retained } from '../../broker/retained.js'
+import { type Broker, type RetainedMessage, VALUE_BYTES } from '../../broker/index.js'
+import { DROPS } from '../../broker/model/drops.js'
+import { Message } from '../../broker/model/message.js'
+import { Origin } from '../../broker/model/origin.js'
 import type { QoS } from '../../mqtt/packet.js'
 import { describeContent, encodedForExport } from '../../observe/trace/content.js'
 import type { Content } from '../../observe/trace/lines.js'
@@ -35,7 +33,7 @@ export interface RetainedRow extends Content {
   expiresAt?: string
 }
 
-export function retainedRow(entry: Retained, payloadBytes = VALUE_BYTES): RetainedRow {
+export function retainedRow(entry: RetainedMessage, payloadBytes = VALUE_BYTES): RetainedRow {
   const message = entry.toMessage()
   return {
     topic: message.topic.toString(),
@@ -49,13 +47,13 @@ export function retainedRow(entry: Retained, payloadBytes = VALUE_BYTES): Retain
   }
 }
 
-const exportedRow = (entry: Retained): RetainedRow => encodedForExport(retainedRow(entry, Infinity))
+const exportedRow = (entry: RetainedMessage): RetainedRow => encodedForExport(retainedRow(entry, Infinity))
 
 const filter = topicFilter
   .optional()
   .describe("Only topics that this filter matches. Without it, all but the broker's own.")
 
-export function* scan({ retained }: Broker, wanted: string | undefined): Generator<Retained | undefined> {
+export function* scan({ retained }: Broker, wanted: string | undefined): Generator<RetainedMessage | undefined> {
   yield* retained.scan(wanted ?? '#')
   if (wanted !== undefined) return
   // `#` does not match topics that begin with $.
@@ -66,8 +64,8 @@ export function* scan({ retained }: Broker, wanted: string | undefined): Generat
 }
 
 function* summaries(
-  entries: Iterable<Retained | undefined>,
-): Generator<{ entry: Retained; topic: string; writer: string; size: number } | undefined> {
+  entries: Iterable<RetainedMessage | undefined>,
+): Generator<{ entry: RetainedMessage; topic: string; writer: string; size: number } | undefined> {
   for (const entry of entries) {
     const message = entry?.toMessage()
     yield entry &&
@@ -103,7 +101,7 @@ function restore(broker: Broker, given: unknown, dryRun: boolean): boolean {
   const message = Message.of({ ...draft, retain: true }, IMPORTER)
   const refusal = broker.retained.refusal(message)
   if (refusal !== undefined) throw new UserError(`${DROPS[refusal].sentence} (${DROPS[refusal].key})`)
-  if (!dryRun) broker.retained.set(Object.assign(message, { id: ++broker.router.lastId, receivedAt: broker.turn.wall }))
+  if (!dryRun) broker.retained.setUnrouted(message)
   return true
 }
 

@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import type { Session } from '../../broker/session.js'
+import type { Session } from '../../broker/index.js'
 import type { Hub } from '../../hub.js'
 import { wholeCluster } from '../fields.js'
 import { listing, only } from '../listing.js'
@@ -18,10 +18,10 @@ export const sessionSorts = {
   // For equal rates, the higher total comes first.
   rate: (session: Session, hub: Hub) => publishRate(session, hub) + session.published / 1e15,
   published: ({ published }: Session) => published,
-  delivered: ({ courier }: Session) => courier.sent,
-  queued: ({ courier }: Session) => courier.queue.length,
-  inflight: ({ courier }: Session) => courier.window.inFlight,
-  dropped: ({ courier }: Session) => courier.dropped,
+  delivered: ({ deliveryQueue }: Session) => deliveryQueue.sent,
+  queued: ({ deliveryQueue }: Session) => deliveryQueue.queued.length,
+  inflight: ({ deliveryQueue }: Session) => deliveryQueue.inflight.sentCount,
+  dropped: ({ deliveryQueue }: Session) => deliveryQueue.dropped,
   subscriptions: ({ subscriptions }: Session) => subscriptions.size,
   newest: ({ connection, offlineSince = 0 }: Session) => connection?.openedAt ?? offlineSince,
 }

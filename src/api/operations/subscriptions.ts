@@ -1,6 +1,5 @@
 import { z } from 'zod'
-import type { Session } from '../../broker/session.js'
-import type { Subscription } from '../../broker/subscription.js'
+import type { Session, Subscription } from '../../broker/index.js'
 import { covers, parseRequestedFilter, type RequestedFilter } from '../../topics/filter.js'
 import { qos, requestedFilter, topicName, wholeCluster } from '../fields.js'
 import { listing, only } from '../listing.js'

@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import type { Audience } from '../../broker/subscriptions.js'
+import type { FilterSubscribers } from '../../broker/index.js'
 import type { Hub } from '../../hub.js'
 import type { QoS } from '../../mqtt/packet.js'
 import { subscriberLists } from '../../observe/audience.js'
@@ -14,7 +14,7 @@ import { notFound } from '../protocol.js'
 
 export const NAMED_SUBSCRIBERS = 20
 
-type FilterNode = TrieNode<Audience>
+type FilterNode = TrieNode<FilterSubscribers>
 
 export interface TrieRow {
   level: string

@@ -1,15 +1,15 @@
 import { randomUUID } from 'node:crypto'
 import type { QoS } from '../../mqtt/packet.js'
 import { covers } from '../../topics/filter.js'
-import type { Backlog } from '../backlog/backlog.js'
 import type { Events } from '../events.js'
-import type { Journal } from '../journal.js'
-import type { Message } from '../message.js'
-import { type SavedSession, type Session, sameUser } from '../session.js'
-import type { Sessions } from '../sessions.js'
-import type { SubscriptionOptions } from '../subscription.js'
-import type { Turn } from '../turn.js'
-import type { DeadLetterInfo, DeadLetterReason, Recipient } from './model.js'
+import type { DeadLetterInfo, DeadLetterReason, Recipient } from '../model/dead-letter.js'
+import type { Message } from '../model/message.js'
+import type { SavedSession } from '../model/saved-session.js'
+import type { SubscriptionOptions } from '../model/subscription-options.js'
+import type { Backlog } from '../persistence/backlog/backlog.js'
+import type { Journal } from '../persistence/journal.js'
+import type { Turn } from '../runtime/turn.js'
+import { type Session, sameUser } from '../session/session.js'
 
 /**
  * A stored session that holds the dead letters of one recipient and reason. Nobody can connect to it, because its id
@@ -35,11 +35,15 @@ export function byRecipient<Item>(items: Item[], recipientOf: (item: Item) => Om
   return [...groups.values()]
 }
 
-interface Parts {
+export interface DeadLettersContext {
   backlog: Backlog
   events: Events
   journal: Journal
-  sessions: Sessions
+  sessions: {
+    adopt(saved: SavedSession, key?: number): Session
+    save(session: Session): void
+    discard(session: Session): void
+  }
   turn: Turn
 }
 
@@ -50,11 +54,11 @@ export class DeadLetters {
   kept = 0
   private readonly byClientId = new Map<string, DeadLetterQueue[]>()
 
-  constructor(private readonly parts: Parts) {}
+  constructor(private readonly context: DeadLettersContext) {}
 
   get count(): number {
     let count = 0
-    for (const { courier } of this.queues) count += courier.queue.length
+    for (const { deliveryQueue } of this.queues) count += deliveryQueue.queued.length
     return count
   }
 
@@ -73,7 +77,7 @@ export class DeadLetters {
     reason: DeadLetterReason,
     detail?: string,
   ): void {
-    const { backlog, events } = this.parts
+    const { backlog, events } = this.context
     const queue = this.queueFor(recipient, reason, detail)
     const slot = backlog.add(message, true)
     backlog.slots.address(slot, queue.key, qos, retain, undefined)
@@ -91,14 +95,14 @@ export class DeadLetters {
     reason: DeadLetterReason,
     detail?: string,
   ): DeadLetterQueue | undefined {
-    const { backlog, events } = this.parts
+    const { backlog, events } = this.context
     const { slots } = backlog
-    const { courier } = session
+    const { deliveryQueue } = session
     let queue: DeadLetterQueue | undefined
     let count = 0
     for (const slot of taken) {
-      if (slots.queued(slot)) courier.queue.remove(slot)
-      if (slots.packetId(slot) !== 0) courier.window.remove(slots.packetId(slot))
+      if (slots.queued(slot)) deliveryQueue.queued.remove(slot)
+      if (slots.packetId(slot) !== 0) deliveryQueue.inflight.remove(slots.packetId(slot))
       if (!backlog.isStored(slot) || slots.released(slot)) {
         backlog.free(slot)
         continue
@@ -109,7 +113,7 @@ export class DeadLetters {
       this.push(queue, slot)
       count++
     }
-    courier.nudge()
+    deliveryQueue.scheduleDrain()
     if (queue !== undefined) events.deadLettered.emit(queue.deadLetters, count, undefined)
     return queue
   }
@@ -119,13 +123,13 @@ export class DeadLetters {
    * so the work does not grow with the backlog. `subscriptions` are those that it had.
    */
   takeBacklog(session: Session, subscriptions: SubscriptionOptions[], reason: DeadLetterReason): void {
-    const { sessions, events, journal } = this.parts
+    const { sessions, events, journal } = this.context
     this.forgetPacketIds(session)
-    const count = session.courier.queue.length
+    const count = session.deliveryQueue.queued.length
     if (count === 0) return
     const saved = this.describe(session, { reason, subscriptions })
     const queue = sessions.adopt(saved, session.key) as DeadLetterQueue
-    session.courier.giveQueueTo(queue.courier)
+    session.deliveryQueue.giveQueueTo(queue.deliveryQueue)
     this.kept += count
     journal.need()
     events.deadLettered.emit(queue.deadLetters, count, undefined)
@@ -148,7 +152,7 @@ export class DeadLetters {
 
   /** Records that messages are gone for good, so that an alarm lasts until an operator deletes the record. */
   noteLoss(detail: string, count = 0): void {
-    const { sessions, journal, events } = this.parts
+    const { sessions, journal, events } = this.context
     const known = this.byClientId.get('')?.find(({ deadLetters, parked }) => deadLetters.detail === detail && !parked)
     const record = known ?? this.create(NO_RECIPIENT, 'lost', detail)
     record.deadLetters.lost = (record.deadLetters.lost ?? 0) + count
@@ -160,20 +164,20 @@ export class DeadLetters {
   /** A letter keeps the expiry that its publisher or the config gave it. */
   expire(queue: Session, slot: number): void {
     if (queue.parked) return
-    queue.courier.forget(slot)
+    queue.deliveryQueue.forget(slot)
     this.closeIfEmpty(queue as DeadLetterQueue)
   }
 
   /** Ends the queue if nothing is left in it. */
   closeIfEmpty(queue: DeadLetterQueue): void {
-    if (queue.courier.queue.length === 0 && queue.deadLetters.reason !== 'lost') this.close(queue)
+    if (queue.deliveryQueue.queued.length === 0 && queue.deadLetters.reason !== 'lost') this.close(queue)
   }
 
   /** Ends the queue, with any letters that it has. */
   close(queue: DeadLetterQueue): void {
     if (queue.parked || queue.ended) return
-    this.parts.sessions.discard(queue)
-    this.parts.events.deadLetterQueueClosed.emit(queue)
+    this.context.sessions.discard(queue)
+    this.context.events.deadLetterQueueClosed.emit(queue)
   }
 
   /** For `Sessions`, which makes and forgets the queues. */
@@ -192,9 +196,9 @@ export class DeadLetters {
   }
 
   private push(queue: DeadLetterQueue, slot: number): void {
-    queue.courier.adopt(slot)
+    queue.deliveryQueue.adopt(slot)
     this.kept++
-    this.parts.journal.need()
+    this.context.journal.need()
   }
 
   private queueFor(recipient: Recipient, reason: DeadLetterReason, detail: string | undefined): DeadLetterQueue {
@@ -205,34 +209,34 @@ export class DeadLetters {
   }
 
   private create(recipient: Recipient, reason: DeadLetterReason, detail?: string): DeadLetterQueue {
-    return this.parts.sessions.adopt(this.describe(recipient, { reason, detail })) as DeadLetterQueue
+    return this.context.sessions.adopt(this.describe(recipient, { reason, detail })) as DeadLetterQueue
   }
 
   private describe({ clientId, identity, bridge }: Recipient, info: Omit<DeadLetterInfo, 'clientId'>): SavedSession {
     const deadLetters = { clientId, bridge, ...info }
-    return { clientId: newQueueId(), identity, createdAt: this.parts.turn.wall, deadLetters }
+    return { clientId: newQueueId(), identity, createdAt: this.context.turn.wall, deadLetters }
   }
 
   /** What was sent but not acknowledged heads the queue, and counts as never sent. What had its PUBREC has arrived. */
-  private forgetPacketIds({ courier, key }: Session): void {
-    const { backlog } = this.parts
+  private forgetPacketIds({ deliveryQueue, key }: Session): void {
+    const { backlog } = this.context
     const { slots } = backlog
     const sent: number[] = []
-    for (const slot of courier.queue) {
+    for (const slot of deliveryQueue.queued) {
       if (slots.packetId(slot) === 0) break
       sent.unshift(slot)
     }
     for (const slot of sent) {
       if (slots.released(slot)) {
-        courier.forget(slot)
+        deliveryQueue.forget(slot)
         continue
       }
       const priority = slots.priority(slot)
-      courier.queue.remove(slot)
+      deliveryQueue.queued.remove(slot)
       slots.address(slot, key, slots.qos(slot), slots.retain(slot), undefined)
       slots.markPriority(slot, priority)
       backlog.touch(slot)
-      courier.queue.unshift(slot)
+      deliveryQueue.queued.unshift(slot)
     }
   }
 }

@@ -1,9 +1,15 @@
-import type { Backlog } from '../backlog/backlog.js'
-import type { Segment } from '../backlog/segment.js'
-import type { Sessions } from '../sessions.js'
+import type { Backlog } from '../persistence/backlog/backlog.js'
+import type { Segment } from '../persistence/backlog/segment.js'
+import type { Session } from '../session/session.js'
 import type { DeadLetterQueue, DeadLetters } from './dead-letters.js'
 
 const EVICTED = 'dead letters gave way to newer messages, because the store was full'
+
+export interface EvictionContext {
+  readonly backlog: Backlog
+  readonly deadLetters: DeadLetters
+  readonly sessions: { byKey(key: number): Session | undefined }
+}
 
 /** Gives the room of dead letters to live messages, the oldest first. Room comes back a segment at a time. */
 export class Eviction {
@@ -12,28 +18,28 @@ export class Eviction {
   /** Segments that are about to shrink or go, with the size that they will have. */
   private readonly shrinking = new Map<Segment, number>()
 
-  constructor(private readonly parts: { backlog: Backlog; sessions: Sessions; deadLetters: DeadLetters }) {}
+  constructor(private readonly context: EvictionContext) {}
 
   /** The room that has been made, but that the backlog counts until its next commit or compaction. */
   get pendingBytes(): number {
     if (this.shrinking.size === 0) return 0
     let bytes = 0
     for (const [segment, size] of this.shrinking) {
-      if (segment.size > size && this.parts.backlog.storedSegments.has(segment)) bytes += segment.size - size
+      if (segment.size > size && this.context.backlog.storedSegments.has(segment)) bytes += segment.size - size
       else this.shrinking.delete(segment)
     }
     return bytes
   }
 
   get possible(): boolean {
-    for (const { courier, parked } of this.parts.deadLetters.queues)
-      if (courier.queue.length > 0 && !parked) return true
+    for (const { deliveryQueue, parked } of this.context.deadLetters.queues)
+      if (deliveryQueue.queued.length > 0 && !parked) return true
     return false
   }
 
   /** Drops the letters of the oldest segment that has any. False if there are none. */
   evictOldest(): boolean {
-    const { backlog, sessions, deadLetters } = this.parts
+    const { backlog, sessions, deadLetters } = this.context
     const segment = this.oldestSegment()
     if (segment === undefined) return false
     const queues = new Set<DeadLetterQueue>()
@@ -42,7 +48,7 @@ export class Eviction {
       for (const slot of ledger) {
         const owner = sessions.byKey(backlog.slots.owner(slot))
         if (owner?.deadLetters === undefined || owner.parked) continue
-        owner.courier.forget(slot)
+        owner.deliveryQueue.forget(slot)
         queues.add(owner as DeadLetterQueue)
         count++
       }
@@ -56,10 +62,10 @@ export class Eviction {
   }
 
   private oldestSegment(): Segment | undefined {
-    const { backlog, deadLetters } = this.parts
+    const { backlog, deadLetters } = this.context
     let oldest: Segment | undefined
-    for (const { courier, parked } of deadLetters.queues) {
-      const segment = parked ? undefined : backlog.slots.ledger(courier.queue.first)?.segment
+    for (const { deliveryQueue, parked } of deadLetters.queues) {
+      const segment = parked ? undefined : backlog.slots.ledger(deliveryQueue.queued.first)?.segment
       if (segment !== undefined && (oldest === undefined || segment.id < oldest.id)) oldest = segment
     }
     return oldest

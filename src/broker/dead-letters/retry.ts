@@ -1,12 +1,19 @@
+import type { Access } from '../../auth/access.js'
 import { DEFAULT_SESSION_EXPIRY } from '../../config/config.js'
 import { covers, parseRequestedFilter, type RequestedFilter } from '../../topics/filter.js'
-import { inOrder, QueueCursor } from '../backlog/queue-cursor.js'
-import type { Broker } from '../broker.js'
-import type { Message } from '../message.js'
-import { type Session, sameUser } from '../session.js'
-import type { Tag } from '../subscription.js'
-import type { DeadLetterQueue } from './dead-letters.js'
-import type { DeadLetterInfo } from './model.js'
+import type { Events } from '../events.js'
+import type { DeadLetterInfo } from '../model/dead-letter.js'
+import type { Message } from '../model/message.js'
+import type { DeliveryOptions } from '../model/subscription-options.js'
+import type { Backlog } from '../persistence/backlog/backlog.js'
+import type { MessageIds } from '../runtime/message-ids.js'
+import type { Turn } from '../runtime/turn.js'
+import type { Priorities } from '../session/priorities.js'
+import { inOrder, QueueCursor } from '../session/queue-cursor.js'
+import { type Session, sameUser } from '../session/session.js'
+import type { Sessions } from '../session/sessions.js'
+import type { Subscriptions } from '../subscription/subscriptions.js'
+import type { DeadLetterQueue, DeadLetters } from './dead-letters.js'
 
 /** Retain Handling: none for this subscription. */
 const NO_RETAINED = 2
@@ -33,14 +40,21 @@ export interface RetryOutcome {
   kept: Record<string, number>
 }
 
-type Parts = Pick<
-  Broker,
-  'access' | 'backlog' | 'deadLetters' | 'events' | 'priorityOf' | 'router' | 'sessions' | 'subscriptions' | 'turn'
->
+export interface RetryContext {
+  readonly access: Access
+  readonly backlog: Backlog
+  readonly deadLetters: Pick<DeadLetters, 'closeIfEmpty'>
+  readonly events: Pick<Events, 'sessionCreated'>
+  readonly ids: MessageIds
+  readonly priorities: Priorities
+  readonly sessions: Sessions
+  readonly subscriptions: Pick<Subscriptions, 'subscribe'>
+  readonly turn: Turn
+}
 
 /** The session that letters go back to. A bridge is known by its name, because its client id changes with a join. */
 export function sessionOf(
-  { sessions }: Pick<Parts, 'sessions'>,
+  { sessions }: Pick<RetryContext, 'sessions'>,
   { clientId, bridge }: Pick<DeadLetterInfo, 'clientId' | 'bridge'>,
 ): Session | undefined {
   const session = sessions.get(clientId)
@@ -55,7 +69,7 @@ export class Retry {
   private session: Session | undefined = undefined
 
   constructor(
-    private readonly parts: Parts,
+    private readonly context: RetryContext,
     private readonly queues: DeadLetterQueue[],
   ) {
     this.recipient = queues[0].deadLetters
@@ -64,7 +78,7 @@ export class Retry {
 
   /** Brings the session back if it has ended, and its user may still log in. In a cluster, hold its client id. */
   revive(): void {
-    const { access, sessions, subscriptions, events, turn } = this.parts
+    const { access, sessions, subscriptions, events, turn } = this.context
     const { clientId, bridge } = this.recipient
     const queue = this.queues.findLast(
       ({ deadLetters, identity }) => deadLetters.subscriptions && access.permitsOf(identity, clientId),
@@ -89,15 +103,15 @@ export class Retry {
 
   /** Take each step within a turn, and wait for any promise that it yields. */
   *steps(): Generator<Promise<void> | undefined> {
-    this.session = sessionOf(this.parts, this.recipient)
+    this.session = sessionOf(this.context, this.recipient)
     const open: QueueCursor[] = []
     for (const queue of this.queues) {
       const obstacle = this.obstacle(queue)
-      if (obstacle === undefined) open.push(new QueueCursor(this.parts, queue))
-      else this.keep(obstacle, queue.courier.queue.length)
+      if (obstacle === undefined) open.push(new QueueCursor(this.context, queue))
+      else this.keep(obstacle, queue.deliveryQueue.queued.length)
     }
     for (const next of inOrder(open)) yield next instanceof Promise ? next : this.giveBack(next, open.length > 1)
-    for (const queue of this.queues) this.parts.deadLetters.closeIfEmpty(queue)
+    for (const queue of this.queues) this.context.deadLetters.closeIfEmpty(queue)
   }
 
   private obstacle(queue: Session): string | undefined {
@@ -106,7 +120,7 @@ export class Retry {
     if (queue.deadLetters?.reason === 'retained-collision') return OBSTACLES.retained
     if (session === undefined || session.ended) {
       if (bridge !== undefined) return OBSTACLES.noBridge
-      return this.parts.access.permitsOf(queue.identity, clientId) ? OBSTACLES.noSession : OBSTACLES.noUser
+      return this.context.access.permitsOf(queue.identity, clientId) ? OBSTACLES.noSession : OBSTACLES.noUser
     }
     if (!sameUser(session.identity, queue.identity)) return OBSTACLES.otherUser
     if (!session.stored) return OBSTACLES.clean
@@ -118,19 +132,20 @@ export class Retry {
    * orders a queue by its place in the log, so letters that are `merged` from several queues are written again.
    */
   private giveBack({ session: queue, slot: letter, message }: QueueCursor, merged: boolean): undefined {
-    const { backlog } = this.parts
+    const { backlog } = this.context
     const { slots } = backlog
     const obstacle = this.obstacle(queue)
     if (obstacle !== undefined) return this.keep(obstacle, 1)
     const session = this.session as Session
-    const tag = tagOf(session, message)
-    if (tag?.trusted !== true && !session.permits.mayReceive(message.topic)) return this.keep(OBSTACLES.notPermitted, 1)
+    const options = optionsFor(session, message)
+    if (options?.trusted !== true && !session.permits.mayReceive(message.topic))
+      return this.keep(OBSTACLES.notPermitted, 1)
     const slot = merged ? backlog.add(message, true) : letter
-    queue.courier.queue.remove(letter)
-    slots.address(slot, session.key, slots.qos(letter), slots.retain(letter), tag)
-    slots.markPriority(slot, this.parts.priorityOf(message.topic))
+    queue.deliveryQueue.queued.remove(letter)
+    slots.address(slot, session.key, slots.qos(letter), slots.retain(letter), options)
+    slots.markPriority(slot, this.context.priorities.of(message.topic))
     backlog.touch(slot)
-    session.courier.adopt(slot)
+    session.deliveryQueue.adopt(slot)
     if (merged) backlog.free(letter)
     this.outcome.retried++
     return undefined
@@ -143,10 +158,10 @@ export class Retry {
 }
 
 /** From the subscriptions that the session has now, not those under which the message first came. */
-function tagOf({ subscriptions }: Session, { topic }: Message): Tag | undefined {
-  for (const { tag, filter, guarded } of subscriptions.values()) {
-    if (tag === undefined || !covers(filter, topic.toString())) continue
-    return { identifiers: tag.identifiers, trusted: (tag.trusted && !guarded) || undefined }
+function optionsFor({ subscriptions }: Session, { topic }: Message): DeliveryOptions | undefined {
+  for (const { deliveryOptions, filter, guarded } of subscriptions.values()) {
+    if (deliveryOptions === undefined || !covers(filter, topic.toString())) continue
+    return { identifiers: deliveryOptions.identifiers, trusted: (deliveryOptions.trusted && !guarded) || undefined }
   }
   return undefined
 }

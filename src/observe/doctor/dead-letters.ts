@@ -1,12 +1,12 @@
-import { DEAD_LETTER_REASONS } from '../../broker/dead-letters/model.js'
+import { DEAD_LETTER_REASONS } from '../../broker/model/dead-letter.js'
 import { deadLettersFix } from '../monitoring/dead-letter-alarms.js'
 import { type CheckContext, listed, shellWord } from './findings.js'
 
 /** Dead letters are reported for as long as they are kept, however old they are. */
 export async function checkDeadLetters({ broker, slices, findings }: CheckContext): Promise<void> {
-  await slices.each(broker.deadLetters.queues, ({ deadLetters, identity, courier, createdAt }) => {
+  await slices.each(broker.deadLetters.queues, ({ deadLetters, identity, deliveryQueue, createdAt }) => {
     const { clientId, reason, detail } = deadLetters
-    const count = courier.queue.length
+    const count = deliveryQueue.queued.length
     if (count === 0) return
     findings.add('dead-letters', { count, firstAt: createdAt }, () => ({
       summary: `Messages for ${clientId} are kept as dead letters: ${DEAD_LETTER_REASONS[reason]}`,

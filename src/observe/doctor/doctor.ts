@@ -1,5 +1,5 @@
 import { alarmIdOf, type BridgeStatus } from '../../bridge/status.js'
-import type { Broker } from '../../broker/broker.js'
+import type { Broker } from '../../broker/index.js'
 import type { Slices } from '../../pacing/slices.js'
 import { isoTime } from '../../text/phrases.js'
 import type { CertificateSummary } from '../../transport/certificate-files.js'

@@ -1,4 +1,4 @@
-import type { Broker } from '../../broker/broker.js'
+import type { Broker } from '../../broker/index.js'
 import type { Slices } from '../../pacing/slices.js'
 import { andMore, isoTime } from '../../text/phrases.js'
 import type { History } from '../history/history.js'

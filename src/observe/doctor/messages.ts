@@ -1,5 +1,5 @@
-import type { DropReason } from '../../broker/drops.js'
-import type { Session } from '../../broker/session.js'
+import type { Session } from '../../broker/index.js'
+import type { DropReason } from '../../broker/model/drops.js'
 import { parseRequestedFilter } from '../../topics/filter.js'
 import { Topic, topicFault } from '../../topics/topic.js'
 import { coversManyTopics, type DeliveryDrop } from '../history/history.js'

@@ -1,4 +1,4 @@
-import type { Session } from '../../broker/session.js'
+import type { Session } from '../../broker/index.js'
 import { PACKET_NAMES } from '../../mqtt/packet.js'
 import { isoTime } from '../../text/phrases.js'
 import { clientOfSession } from '../history/facts.js'
@@ -46,45 +46,45 @@ function sessionLines(session: Session): (string | undefined)[] {
 
 /** Returns whether the session is stalled. */
 function checkWindow({ broker, findings }: CheckContext, session: Session): boolean {
-  const { outlet, window, queue } = session.courier
-  if (outlet === undefined || window.inFlight === 0) return false
-  const [oldest] = window.list(broker.turn.now)
-  const full = window.inFlight >= outlet.window
-  if (oldest.age < (full && queue.length > 0 ? BLOCKING_MS : OVERDUE_MS)) return false
+  const { target, inflight, queued } = session.deliveryQueue
+  if (target === undefined || inflight.sentCount === 0) return false
+  const [oldest] = inflight.list(broker.turn.now)
+  const full = inflight.sentCount >= target.maxInflight
+  if (oldest.age < (full && queued.length > 0 ? BLOCKING_MS : OVERDUE_MS)) return false
   const topic = broker.recentTopics.byHash(oldest.topicHash)?.name
   const describe = () => ({
     summary: `${session.clientId} is connected, but does not acknowledge${full ? ', so nothing more is sent to it' : ''}`,
     evidence: [
-      `window: ${window.inFlight} of ${outlet.window} in use, with ${queue.length} more waiting`,
+      `window: ${inflight.sentCount} of ${target.maxInflight} in use, with ${queued.length} more waiting`,
       `oldest: packet id ${oldest.packetId}${topic ? ` on ${topic}` : ''}, no ${PACKET_NAMES[oldest.awaits]} for ${seconds(oldest.age)}`,
       ...sessionLines(session),
     ],
     fix: `Look for a message handler that blocks or never acknowledges. \`hubctl clients kick ${shellWord(session.clientId)}\` makes it start afresh.`,
   })
-  findings.add('stalled', { firstAt: broker.turn.wall - oldest.age }, describe, queue.length + window.inFlight)
+  findings.add('stalled', { firstAt: broker.turn.wall - oldest.age }, describe, queued.length + inflight.sentCount)
   return true
 }
 
 function checkQueue({ broker, findings }: CheckContext, session: Session): void {
-  const { courier, clientId, connection, offlineSince } = session
-  const { queue } = courier
-  if (queue.length === 0) return
-  const share = Math.max(broker.quota.share(courier), queue.looseBytes / broker.config.limits.queue)
-  if (queue.length < BACKLOG_MESSAGES && share < BACKLOG_SHARE) return
-  const firstAt = broker.backlog.slots.addedAt(queue.first)
+  const { deliveryQueue, clientId, connection, offlineSince } = session
+  const { queued } = deliveryQueue
+  if (queued.length === 0) return
+  const share = Math.max(broker.quota.share(deliveryQueue), queued.memoryBytes / broker.config.limits.queue)
+  if (queued.length < BACKLOG_MESSAGES && share < BACKLOG_SHARE) return
+  const firstAt = broker.backlog.slots.addedAt(queued.first)
   if (connection && broker.turn.wall - firstAt < BACKLOG_MS) return
   const describe = () => ({
-    summary: `${queue.length} messages wait for ${clientId}, which ${connection ? 'reads too slowly' : 'is offline'}`,
+    summary: `${queued.length} messages wait for ${clientId}, which ${connection ? 'reads too slowly' : 'is offline'}`,
     evidence: [
-      `they take ${queue.storedBytes + queue.looseBytes} bytes, ${Math.round(100 * share)}% of what it may hold`,
+      `they take ${queued.storedBytes + queued.memoryBytes} bytes, ${Math.round(100 * share)}% of what it may hold`,
       offlineSince !== undefined && `offline since ${isoTime(offlineSince)}`,
       ...sessionLines(session),
     ],
     fix: connection
-      ? `Have it read faster or subscribe to less. At the limit (${queue.looseBytes > 0 ? 'limits.queue' : 'storage.max'}) messages are lost or refused.`
+      ? `Have it read faster or subscribe to less. At the limit (${queued.memoryBytes > 0 ? 'limits.queue' : 'storage.max'}) messages are lost or refused.`
       : `Bring the client back or, if it is gone for good, run \`hubctl sessions delete ${shellWord(clientId)}\`.`,
   })
-  findings.add('backlog', { firstAt }, describe, queue.length)
+  findings.add('backlog', { firstAt }, describe, queued.length)
 }
 
 function addMissingExpiry({ findings }: CheckContext, clientId: string, firstAt: number): void {

@@ -1,8 +1,7 @@
-import { Message } from '../../broker/message.js'
-import type { Origin } from '../../broker/origin.js'
-import type { RecentTopic } from '../../broker/recent-topics.js'
-import { readRecord } from '../../broker/record.js'
-import type { Retained } from '../../broker/retained.js'
+import type { RecentTopic, RetainedMessage } from '../../broker/index.js'
+import { Message } from '../../broker/model/message.js'
+import type { Origin } from '../../broker/model/origin.js'
+import { readRecord } from '../../broker/model/record.js'
 import { isoTime } from '../../text/phrases.js'
 import { Topic, topicFault } from '../../topics/topic.js'
 import { subscriberNames } from '../audience.js'
@@ -36,7 +35,7 @@ export async function checkRetained(context: CheckContext): Promise<void> {
   })
 }
 
-function checkCommand({ findings }: CheckContext, message: Message, { replays }: Retained): void {
+function checkCommand({ findings }: CheckContext, message: Message, { replays }: RetainedMessage): void {
   const topic = message.topic.toString()
   if (!COMMAND_TOPIC.test(topic) || NO_COMMAND.test(topic)) return
   const describe = () => ({

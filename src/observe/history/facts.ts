@@ -1,8 +1,5 @@
-import type { Broker } from '../../broker/broker.js'
-import type { Connection } from '../../broker/connection.js'
-import type { Ending } from '../../broker/endings.js'
-import type { Session } from '../../broker/session.js'
-import type { Subscription } from '../../broker/subscription.js'
+import type { Broker, Connection, Session, Subscription } from '../../broker/index.js'
+import type { Ending } from '../../broker/model/endings.js'
 import { VERSION_NAMES } from '../../mqtt/packet.js'
 import { isoTime, withPort } from '../../text/phrases.js'
 import type { ClientRef, Connected, Disconnected, Facts, Stamp, SubscriptionFacts } from '../trace/lines.js'
@@ -27,7 +24,7 @@ export function connectFacts(connection: Connection, { expiry }: Session, resume
   return {
     type: 'connected',
     ...clientOfConnection(connection),
-    mqtt: VERSION_NAMES[connection.sender.version],
+    mqtt: VERSION_NAMES[connection.writer.version],
     keepalive: connection.keepalive,
     expiry: Number.isFinite(expiry) ? expiry / 1000 : null,
     cleanStart: connection.cleanStart,
@@ -37,14 +34,14 @@ export function connectFacts(connection: Connection, { expiry }: Session, resume
 
 export function disconnectFacts(broker: Broker, connection: Connection, session: Session, end: Ending): Disconnected {
   const { wall } = broker.turn
-  const { lastSize, lastTopicHash } = connection.sender
+  const { lastSize, lastTopicHash } = connection.writer
   const facts: Disconnected = {
     type: 'disconnected',
     ...clientOfConnection(connection),
     code: end.code,
     reason: end.why,
     connectedMs: Math.max(0, Math.round(wall - connection.openedAt)),
-    waiting: session.courier.queue.length,
+    waiting: session.deliveryQueue.queued.length,
   }
   if (lastSize === 0) return facts
   const topic = broker.recentTopics.byHash(lastTopicHash)

@@ -1,9 +1,8 @@
-import type { Broker } from '../../broker/broker.js'
-import { describeReason } from '../../broker/dead-letters/model.js'
-import { DROPS } from '../../broker/drops.js'
-import { type Drop, Signal } from '../../broker/events.js'
-import type { Message } from '../../broker/message.js'
-import { VALUE_BYTES } from '../../broker/recent-topics.js'
+import { type Broker, type Drop, VALUE_BYTES } from '../../broker/index.js'
+import { describeReason } from '../../broker/model/dead-letter.js'
+import { DROPS } from '../../broker/model/drops.js'
+import type { Message } from '../../broker/model/message.js'
+import { Signal } from '../../broker/ports/signal.js'
 import type { TransportFault } from '../../transport/fault.js'
 import { describePayload } from '../trace/content.js'
 import { causeOf, describeMiss, idOf, outcomeOf } from '../trace/describe.js'
@@ -145,7 +144,6 @@ export class History {
 
   private record<Facts extends ClientFacts>(store: BoundedHistory<Facts>, facts: Facts, what: string | number): void {
     const { turn } = this.sources.broker
-    turn.begin()
     this.happened.emit(facts)
     const client = clip(facts.clientId ?? hostOf(facts.address))
     const key = typeof what === 'string' ? clip(what) : what

@@ -1,4 +1,4 @@
-import { Signal } from '../../broker/events.js'
+import { Signal } from '../../broker/ports/signal.js'
 
 const KEPT_CLEARED = 50
 

@@ -1,4 +1,4 @@
-import type { DeadLetters } from '../../broker/dead-letters/dead-letters.js'
+import type { DeadLetters } from '../../broker/index.js'
 import { andMore } from '../../text/phrases.js'
 import type { Alarms } from './alarms.js'
 
@@ -13,10 +13,10 @@ export const deadLettersFix = (flags = ''): string =>
 export function updateDeadLetterAlarms({ queues, count }: DeadLetters, alarms: Alarms): void {
   const recipients = new Set<string>()
   const losses: string[] = []
-  for (const { deadLetters, courier } of queues) {
+  for (const { deadLetters, deliveryQueue } of queues) {
     const { clientId, reason, detail, lost } = deadLetters
     if (reason === 'lost') losses.push(lost ? `${detail} (${lost})` : `${detail}`)
-    else if (courier.queue.length > 0) recipients.add(clientId)
+    else if (deliveryQueue.queued.length > 0) recipients.add(clientId)
   }
   if (count === 0) alarms.clear(DEAD_LETTERS_ALARM)
   else {

@@ -1,6 +1,6 @@
-import type { Broker } from '../../broker/broker.js'
-import { type Counters, countPackets } from '../../broker/counters.js'
-import { DROPS, type DropReason } from '../../broker/drops.js'
+import type { Broker } from '../../broker/index.js'
+import { type Counters, countPackets } from '../../broker/model/counters.js'
+import { DROPS, type DropReason } from '../../broker/model/drops.js'
 import { PACKET_NAMES, PUBLISH } from '../../mqtt/packet.js'
 
 /** One entry of the table that `$SYS`, `hubctl metrics`, status logging and Prometheus all read. */
@@ -145,7 +145,7 @@ export function resourceMetrics(broker: Broker, store: { fileBytes: number }): M
     stat('storage/limit/bytes', 'storage.max', () => broker.config.storage.max),
     stat('storage/file/bytes', "The size of the store's file", () => store.fileBytes),
     stat('storage/failing', '1 while the store cannot be written', () => Number(quota.storeFailure !== undefined)),
-    stat('memory/queues/bytes', 'Bytes that wait in memory for clients', () => backlog.looseBytes),
+    stat('memory/queues/bytes', 'Bytes that wait in memory for clients', () => backlog.memoryBytes),
     stat('memory/input/bytes', 'Bytes of unfinished packets from clients', () => broker.transit.inputBytes),
     stat('memory/used/bytes', 'Bytes that count against limits.memory', () => broker.transit.bytes),
     stat('memory/state/bytes', 'Bytes that count against limits.state', () => broker.memory.bytes),

@@ -1,4 +1,4 @@
-import { type Counters, countPackets } from '../../broker/counters.js'
+import { type Counters, countPackets } from '../../broker/model/counters.js'
 import { PUBLISH } from '../../mqtt/packet.js'
 import { unexpectedDrops } from './figures.js'
 

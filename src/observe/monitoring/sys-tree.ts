@@ -1,10 +1,8 @@
 import { createHash } from 'node:crypto'
-import type { Broker } from '../../broker/broker.js'
-import type { Connection } from '../../broker/connection.js'
-import type { Ending } from '../../broker/endings.js'
-import { Message } from '../../broker/message.js'
-import { SYSTEM } from '../../broker/origin.js'
-import type { Audience } from '../../broker/subscriptions.js'
+import type { Broker, Connection, FilterSubscribers } from '../../broker/index.js'
+import type { Ending } from '../../broker/model/endings.js'
+import { Message } from '../../broker/model/message.js'
+import { SYSTEM } from '../../broker/model/origin.js'
 import { Reason, returnCodeOf } from '../../mqtt/reasons.js'
 import { Cooldown } from '../../pacing/cooldown.js'
 import { Topic } from '../../topics/topic.js'
@@ -94,7 +92,7 @@ export class SysTree {
 
   /** Without a subscriber, these are only retained, not routed. */
   private publishIdentity(): void {
-    const { turn, router } = this.broker
+    const { turn } = this.broker
     this.brokers = this.nodeNames().join(',')
     const retained = {
       '$SYS/brokers': this.brokers,
@@ -104,10 +102,7 @@ export class SysTree {
     for (const [topic, payload] of Object.entries(retained)) {
       const message = Message.of({ topic, payload, retain: true }, SYSTEM)
       if (this.wanted(topic)) this.route(message)
-      else
-        turn.later(() =>
-          this.broker.retained.set(Object.assign(message, { id: ++router.lastId, receivedAt: turn.wall })),
-        )
+      else turn.later(() => this.broker.retained.setUnrouted(message))
     }
   }
 
@@ -132,13 +127,13 @@ export class SysTree {
   }
 
   private clientEvent(connection: Connection, event: 'connected' | 'refused' | 'disconnected', end?: Ending): void {
-    const { clientId, session, sender } = connection
+    const { clientId, session, writer } = connection
     if (!this.hasSysSubscribers || clientId === undefined) return
     const username = session?.identity.username ?? connection.username
     const attempt = event !== 'disconnected' && {
       ipaddress: connection.peer.address,
       clean_sess: connection.cleanStart,
-      protocol: sender.version,
+      protocol: writer.version,
       connack: returnCodeOf(end ? (end.reason ?? Reason.unspecified) : Reason.success),
     }
     this.publish(`clients/${levelOf(clientId)}/${event}`, () =>
@@ -154,7 +149,7 @@ export class SysTree {
   /** Ignores offline sessions, which would only count these messages as drops. */
   private wanted(topic: string): boolean {
     const { subscriptions, config } = this.broker
-    const listens = (audience: Audience): boolean =>
+    const listens = (audience: FilterSubscribers): boolean =>
       audience.routes !== undefined ||
       subscriberLists(audience).some((list) => list.some(({ session }) => session.online || config.sessions.keepQos0))
     return this.hasSysSubscribers && subscriptions.trie.matching(Topic.of(topic)).some(listens)

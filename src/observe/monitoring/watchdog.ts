@@ -1,5 +1,4 @@
-import type { Broker } from '../../broker/broker.js'
-import type { Session } from '../../broker/session.js'
+import type { Broker, Session } from '../../broker/index.js'
 import type { AlarmDetails, Alarms } from './alarms.js'
 import type { ProcessMonitor } from './runtime.js'
 import type { Samples } from './samples.js'
@@ -117,12 +116,12 @@ function sessionWatermarks(broker: Broker): Watermark<Session>[] {
       fix: 'Make it read faster or subscribe to less, or raise limits.queue.',
       high: 0.6,
       low: 0.2,
-      level: ({ courier: { queue } }) => {
+      level: ({ deliveryQueue: { queued } }) => {
         const { limits, sessions } = broker.config
-        return Math.max(queue.looseBytes / limits.queue, queue.qos0 / (sessions.maxQueuedQos0 || Infinity))
+        return Math.max(queued.memoryBytes / limits.queue, queued.qos0 / (sessions.maxQueuedQos0 || Infinity))
       },
-      summary: (percent, { clientId, courier }) =>
-        `${courier.queue.length} messages wait for ${clientId}, which fills ${percent} of its queue in memory`,
+      summary: (percent, { clientId, deliveryQueue }) =>
+        `${deliveryQueue.queued.length} messages wait for ${clientId}, which fills ${percent} of its queue in memory`,
     },
     {
       id: 'backlog_high_watermark',
@@ -131,9 +130,9 @@ function sessionWatermarks(broker: Broker): Watermark<Session>[] {
       fix: 'Bring its client back, delete it with `hubctl sessions delete`, or raise storage.max.',
       high: 0.5,
       low: 0.25,
-      level: ({ courier }) => broker.quota.share(courier),
-      summary: (percent, { clientId, courier }) =>
-        `${courier.queue.length} messages wait for ${clientId}, which is ${percent} of its share of the store`,
+      level: ({ deliveryQueue }) => broker.quota.share(deliveryQueue),
+      summary: (percent, { clientId, deliveryQueue }) =>
+        `${deliveryQueue.queued.length} messages wait for ${clientId}, which is ${percent} of its share of the store`,
     },
   ]
 }
@@ -170,7 +169,7 @@ export class Watchdog {
       const { done, value: session } = this.sweep.next()
       if (done || this.alarmed.size >= MAX_ALARMED_SESSIONS) this.sweep = undefined
       else if (
-        session.courier.queue.length > 0 &&
+        session.deliveryQueue.queued.length > 0 &&
         this.sessionWatermarks.some((mark) => mark.level(session) >= mark.high)
       ) {
         this.evaluateSession(session)

@@ -1,9 +1,9 @@
-import type { Audience } from '../../broker/subscriptions.js'
+import type { FilterSubscribers } from '../../broker/index.js'
 import { editDistance } from '../../config/suggest.js'
 import type { Slices } from '../../pacing/slices.js'
 import type { Trie, TrieNode } from '../../topics/trie.js'
 
-type FilterNode = TrieNode<Audience>
+type FilterNode = TrieNode<FilterSubscribers>
 
 export interface Difference {
   kind: 'case' | 'space' | 'slash' | 'typo' | 'depth' | 'dollar'
@@ -14,7 +14,7 @@ export interface Difference {
 
 /** A filter that would match the topic but for a small mistake. */
 export interface NearMiss {
-  audience: Audience
+  audience: FilterSubscribers
   differences: Difference[]
   /** The topic, corrected to match the filter. */
   meant: string
@@ -53,7 +53,7 @@ export class NearMisses {
   private readonly childCache = new Map<FilterNode, Map<string, FilterNode[]>>()
 
   constructor(
-    private readonly trie: Trie<Audience>,
+    private readonly trie: Trie<FilterSubscribers>,
     private readonly slices: Slices,
   ) {}
 

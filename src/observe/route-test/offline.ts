@@ -1,8 +1,7 @@
 import { createAccess } from '../../auth/rules.js'
 import { followRules, sessionIdOf } from '../../bridge/session.js'
-import { Broker } from '../../broker/broker.js'
-import { NO_PERMITS, Session } from '../../broker/session.js'
-import type { Store } from '../../broker/store.js'
+import { Broker, NO_PERMITS, Session } from '../../broker/index.js'
+import type { Store } from '../../broker/ports/store.js'
 import type { BridgeConfig, Config } from '../../config/config.js'
 import { wireToNowhere } from '../../plugins/listener.js'
 import type { RouteTestContext } from './route-test.js'
@@ -30,7 +29,7 @@ export function offlineHub(config: Config): RouteTestContext {
 
 /** A bridge's session as it is while the link is up. */
 function standIn(broker: Broker, { name, out }: BridgeConfig): void {
-  const { sender } = broker.accept(wireToNowhere(), name)
+  const { writer } = broker.accept(wireToNowhere(), name)
   const identity = { kind: 'trusted' } as const
   const session = new Session(broker, 0, {
     clientId: sessionIdOf(name),
@@ -39,7 +38,7 @@ function standIn(broker: Broker, { name, out }: BridgeConfig): void {
     createdAt: 0,
   })
   session.permits = broker.access.permitsOf(identity, session.clientId) ?? NO_PERMITS
-  sender.window = 1
-  session.courier.outlet = sender
+  writer.maxInflight = 1
+  session.deliveryQueue.attach(writer)
   followRules(broker, session, out)
 }

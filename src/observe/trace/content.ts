@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer'
-import type { Message } from '../../broker/message.js'
+import type { Message } from '../../broker/model/message.js'
 import type { Content } from './lines.js'
 
 /** A payload longer than `maxBytes` is given only as a preview. */

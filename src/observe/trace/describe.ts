@@ -1,9 +1,7 @@
 import type { Verdict } from '../../auth/access.js'
-import { DROPS, type DropReason } from '../../broker/drops.js'
-import type { Drop } from '../../broker/events.js'
-import type { Message } from '../../broker/message.js'
-import type { Delivery, Fate, Hop, Plan } from '../../broker/plan.js'
-import { NO_PERMITS, type Session } from '../../broker/session.js'
+import { type Delivery, type Drop, type Hop, NO_PERMITS, type Plan, type Session } from '../../broker/index.js'
+import { DROPS, type DropReason, type Fate } from '../../broker/model/drops.js'
+import type { Message } from '../../broker/model/message.js'
 import { describeContent, describePayload } from './content.js'
 import type { Cause, DeliveryFacts, DeliveryView, HopView, MessageFacts, PermitView } from './lines.js'
 
@@ -109,7 +107,7 @@ export function describeDelivery(delivery: Delivery, message: Message): Delivery
 function remoteOutcome({ subscription: { session, trusted }, qos }: Delivery, { topic }: Message): Fate {
   if (!trusted && session.permits !== NO_PERMITS && !session.permits.mayReceive(topic)) return 'not-permitted'
   if (session.online) return 'sent'
-  return session.courier.stores(qos) ? 'queued' : 'offline'
+  return session.deliveryQueue.stores(qos) ? 'queued' : 'offline'
 }
 
 const missOf = (reason: DropReason): 'denied' | 'dropped' => (reason === 'not-permitted' ? 'denied' : 'dropped')
@@ -121,10 +119,10 @@ function denyOf(reason: DropReason, session?: Session, message?: Message): strin
 }
 
 function waitOf({ subscription: { session }, fate }: Delivery): DeliveryView['waiting'] {
-  const { outlet, window } = session.courier
+  const { target, inflight } = session.deliveryQueue
   if (session.mirror) return fate === 'sent' ? 'offline' : 'node'
-  if (outlet === undefined) return 'offline'
-  return window.inFlight >= outlet.window ? 'window-full' : 'link-busy'
+  if (target === undefined) return 'offline'
+  return inflight.sentCount >= target.maxInflight ? 'window-full' : 'link-busy'
 }
 
 /** Describes a drop on the way to one subscriber or, without a session, on the way in from a bridge. */

@@ -1,4 +1,4 @@
-import type { Broker } from '../../broker/broker.js'
+import type { Broker } from '../../broker/index.js'
 import { sendEach } from '../../pacing/line-sink.js'
 import { Slices } from '../../pacing/slices.js'
 import { stamped } from '../history/facts.js'

@@ -1,5 +1,5 @@
 import mqttPacket from 'mqtt-packet'
-import type { Connection } from '../../broker/connection.js'
+import type { Connection } from '../../broker/index.js'
 import { Frame } from '../../mqtt/frame.js'
 import { CONNECT, PACKET_NAMES, PUBLISH, qosOf } from '../../mqtt/packet.js'
 import { clientOfConnection } from '../history/facts.js'
@@ -21,7 +21,7 @@ export function describePacket(
   const type = frame.header >> 4
   const size = frame.end - frame.start
   const whole = frame.end <= end && size <= MAX_DECODED_BYTES
-  const fields = whole ? decode(frame, connection.sender.version) : type === PUBLISH ? headOf(frame) : {}
+  const fields = whole ? decode(frame, connection.writer.version) : type === PUBLISH ? headOf(frame) : {}
   const who = clientOfConnection(connection)
   // The broker has not handled this CONNECT yet, so the connection has no client id or user.
   if (type === CONNECT) {

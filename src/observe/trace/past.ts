@@ -1,5 +1,4 @@
-import type { Broker } from '../../broker/broker.js'
-import type { RecentTopic } from '../../broker/recent-topics.js'
+import type { Broker, RecentTopic } from '../../broker/index.js'
 import { qosOf } from '../../mqtt/packet.js'
 import type { Slices } from '../../pacing/slices.js'
 import type { TimedEvent } from '../history/facts.js'

@@ -1,4 +1,4 @@
-import type { Session } from '../../broker/session.js'
+import type { Session } from '../../broker/index.js'
 import { UserError } from '../../text/user-error.js'
 import { filterFault, overlaps } from '../../topics/filter.js'
 import { hashLevel, levelKey, type Topic } from '../../topics/topic.js'

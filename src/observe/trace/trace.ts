@@ -1,10 +1,6 @@
-import type { Broker } from '../../broker/broker.js'
-import type { Connection } from '../../broker/connection.js'
-import { DROPS } from '../../broker/drops.js'
-import type { Drop } from '../../broker/events.js'
-import type { Message } from '../../broker/message.js'
-import type { Plan } from '../../broker/plan.js'
-import type { Session } from '../../broker/session.js'
+import type { Broker, Connection, Drop, Plan, Session } from '../../broker/index.js'
+import { DROPS } from '../../broker/model/drops.js'
+import type { Message } from '../../broker/model/message.js'
 import type { Frame } from '../../mqtt/frame.js'
 import type { QoS } from '../../mqtt/packet.js'
 import { isFailure } from '../../mqtt/reasons.js'
@@ -186,7 +182,7 @@ export class Trace {
     const from = message.origin.toJSON()
     const facts: DeliveryFacts = { type: 'delivery', id, topic, clientId, bridge, outcome: 'sent', ms, from }
     // A retained message for a new subscription is at the head of the queue, in a slot that has no ledger.
-    const { first } = session.courier.queue
+    const { first } = session.deliveryQueue.queued
     if (message.retain && first !== 0 && backlog.slots.ledger(first) === undefined) facts.retained = true
     this.send(facts)
     if (qos !== 0) this.awaitAck(session, packetId, { id, topic })
@@ -251,7 +247,6 @@ export class Trace {
   /** Adds time and node to `facts` in place, and sends it. */
   private send(facts: Facts): void {
     const { turn } = this.broker
-    turn.begin()
     if (turn.wall !== this.stamp.wall) this.stamp = { wall: turn.wall, time: isoTime(turn.wall) }
     this.writer.send(Object.assign(facts, { time: this.stamp.time, node: this.node }))
   }

@@ -1,7 +1,7 @@
 import { Flags } from '@oclif/core'
 import type { RetryResult } from '../../api/dead-letter-retry.js'
 import type { DeadLetterGroup, DeadLetterRow } from '../../api/operations/dead-letters.js'
-import { describeReason } from '../../broker/dead-letters/model.js'
+import { describeReason } from '../../broker/model/dead-letter.js'
 import { printable } from '../../text/printable.js'
 import { formatAge, formatBytes, plural } from '../format.js'
 import type { Column } from '../table.js'

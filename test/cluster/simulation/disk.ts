@@ -1,4 +1,4 @@
-import { TABLES } from '../../../src/broker/store.js'
+import { TABLES } from '../../../src/broker/ports/store.js'
 
 const PAGE_ROWS = 3
 

@@ -1,6 +1,6 @@
 import { createAccess } from '../../../src/auth/rules.js'
 import { Broker, TICK_MS } from '../../../src/broker/broker.js'
-import { restore } from '../../../src/broker/restore.js'
+import { restore } from '../../../src/broker/persistence/restore.js'
 import { Cluster } from '../../../src/cluster/cluster.js'
 import { MemberStore } from '../../../src/cluster/member-store.js'
 import { configFrom } from '../../../src/config/load.js'

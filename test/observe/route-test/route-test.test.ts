@@ -77,7 +77,9 @@ it('sends, queues and retains nothing', async () => {
     { clientId: 'away', outcome: 'queued', waiting: 'offline' },
   ])
   await here.expectNothing()
-  expect([running.broker.retained.count, running.broker.sessions.get('away').courier.queue.length]).toEqual([0, 0])
+  expect([running.broker.retained.count, running.broker.sessions.get('away').deliveryQueue.queued.length]).toEqual([
+    0, 0,
+  ])
 })
 
 it.each([

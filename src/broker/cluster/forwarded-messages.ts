@@ -1,0 +1,99 @@
+import type { QoS } from '../../mqtt/packet.js'
+import type { Events } from '../events.js'
+import type { Fate } from '../model/drops.js'
+import { Message } from '../model/message.js'
+import type { ClusterIdentity } from '../model/saved-session.js'
+import type { DeliveryOptions } from '../model/subscription-options.js'
+import { Plan } from '../routing/plan.js'
+import type { RecentTopics } from '../routing/recent-topics.js'
+import type { Router } from '../routing/router.js'
+import type { MessageIds } from '../runtime/message-ids.js'
+import type { Session } from '../session/session.js'
+import type { Sessions } from '../session/sessions.js'
+import type { Subscriptions } from '../subscription/subscriptions.js'
+
+export interface ForwardedMessagesContext {
+  readonly events: Pick<Events, 'routed'>
+  readonly ids: MessageIds
+  readonly recentTopics: RecentTopics
+  readonly router: Pick<Router, 'deliverRouted'>
+  readonly sessions: Sessions
+  readonly subscriptions: Pick<Subscriptions, 'trie'>
+}
+
+/** Delivers messages that one member has routed already: no hook or route runs again, and a repeat is passed over. */
+export class ForwardedMessages {
+  private message = new Message()
+  /** The message's id on the node that it came from. */
+  private id = 0
+  /** For those who watch the flow of messages. */
+  private readonly plan = new Plan()
+
+  constructor(
+    private readonly context: ForwardedMessagesContext,
+    private readonly from: { store: string; name: string },
+  ) {}
+
+  /** The deliveries that follow are of this message. */
+  begin(message: Message): void {
+    this.message = message
+    this.id = message.id
+    this.context.ids.assign(message)
+    const { recentTopics } = this.context
+    if (message.origin.kind !== 'system') recentTopics.note(message, recentTopics.find(message.topic), false)
+  }
+
+  /** Nothing, for a repeat. */
+  deliver(session: Session, qos: QoS, retain: boolean, options: DeliveryOptions | undefined): Fate | undefined {
+    const { context, message } = this
+    if (qos !== 0 && options?.handedOn !== true && !this.advance(session, options?.group)) return undefined
+    const fate = context.router.deliverRouted(message, session, qos, retain, options)
+    if (context.events.routed.heard) this.record(session, qos, fate, options?.group)
+    return fate
+  }
+
+  /** Call while the last message is still valid. */
+  finish(): void {
+    const { plan } = this
+    if (plan.deliveryCount === 0) return
+    plan.hops[0].end = plan.deliveryCount
+    this.context.events.routed.emit(plan)
+    plan.deliveryCount = 0
+  }
+
+  /** A session may get one message once by its own filters and once in each of its groups. */
+  private advance(session: Session, group: string | undefined): boolean {
+    const { cursors } = session.passport as ClusterIdentity
+    const key = group === undefined ? this.from.store : `${this.from.store} ${group}`
+    if (this.id <= cursors[key]) return false
+    cursors[key] = this.id
+    this.context.sessions.save(session)
+    return true
+  }
+
+  private record(session: Session, qos: QoS, fate: Fate, group: string | undefined): void {
+    const { plan, message } = this
+    const filters = this.context.subscriptions.trie.matching(message.topic).map(({ filter }) => filter)
+    const subscription = (group === undefined ? filters : [group])
+      .map((filter) => session.subscriptions.get(filter))
+      .find(Boolean)
+    if (subscription === undefined) return
+    if (plan.deliveryCount === 0) {
+      plan.reset(message, undefined)
+      plan.via = { node: this.from.name, id: this.id }
+    }
+    plan.addDelivery(subscription, qos, false, fate)
+  }
+}
+
+/** For a store that is gone, and so can repeat nothing. Each start of a node has a new one. */
+export function forgetCursors({ sessions }: ForwardedMessagesContext, store: string): void {
+  for (const session of sessions) {
+    const cursors = session.passport?.cursors ?? {}
+    for (const key of Object.keys(cursors)) {
+      if (!key.startsWith(store)) continue
+      delete cursors[key]
+      sessions.save(session)
+    }
+  }
+}

@@ -1,0 +1,136 @@
+import type { Message } from '../model/message.js'
+import type { SavedSession } from '../model/saved-session.js'
+import type { SavedSubscription } from '../model/subscription-options.js'
+import type { ClusterPort, Peers } from '../ports/cluster.js'
+import type { DeliveryTarget } from '../ports/delivery-target.js'
+import type { Turn } from '../runtime/turn.js'
+import type { ImportedDelivery } from '../session/delivery-queue.js'
+import type { Session } from '../session/session.js'
+import type { Sessions } from '../session/sessions.js'
+import type { Subscriptions } from '../subscription/subscriptions.js'
+
+export interface GatewayContext {
+  readonly sessions: Sessions
+  readonly subscriptions: Pick<Subscriptions, 'add' | 'setParked'>
+  readonly turn: Turn
+}
+
+/** What the node that has a session says of it. */
+export interface MirrorState {
+  online: boolean
+  /** Its backlog there is full. */
+  full: boolean
+}
+
+/** The one door between the core and a cluster: the lease, the other nodes, and each change that a cluster may make. */
+export class ClusterGateway implements ClusterPort {
+  private joined: Peers | undefined = undefined
+  /** On the monotonic clock. */
+  private leaseUntil = Number.POSITIVE_INFINITY
+
+  constructor(private readonly context: GatewayContext) {}
+
+  get peers(): Peers | undefined {
+    return this.joined
+  }
+
+  get leased(): boolean {
+    return this.context.turn.now < this.leaseUntil
+  }
+
+  /** In ms; negative once it has run out. */
+  get leaseLeft(): number {
+    return this.leaseUntil - this.context.turn.now
+  }
+
+  /** From now on the broker holds a lease only while it is renewed. */
+  join(peers: Peers): void {
+    this.joined = peers
+    this.revokeLease()
+  }
+
+  renewLease(forMs: number): void {
+    const { turn, sessions } = this.context
+    const hadLapsed = !this.leased
+    this.leaseUntil = turn.now + forMs
+    if (hadLapsed) for (const { deliveryQueue } of [...sessions, ...sessions.mirrors()]) deliveryQueue.scheduleDrain()
+  }
+
+  revokeLease(): void {
+    this.leaseUntil = Number.NEGATIVE_INFINITY
+  }
+
+  /** Gives the session its id in the cluster. */
+  identify(session: Session, uid: string): void {
+    session.passport = { uid, cursors: {} }
+    this.context.sessions.save(session)
+  }
+
+  /** Freezes a session while it moves: its subscriptions match nothing, and its queue stays as it is. */
+  park(session: Session): void {
+    this.context.subscriptions.setParked(session, true)
+  }
+
+  unpark(session: Session): void {
+    this.context.subscriptions.setParked(session, false)
+  }
+
+  /** Makes a parked session, with no messages yet, from another node's. */
+  importSession(saved: SavedSession, subscriptions: SavedSubscription[], unreleased: number[]): Session {
+    const session = this.context.sessions.adopt(saved)
+    this.park(session)
+    for (const each of subscriptions)
+      this.context.subscriptions.add(session, each).owesRetained = each.replaying === true
+    for (const packetId of unreleased) session.awaitingPubrel.add(packetId)
+    return session
+  }
+
+  /** Adds a delivery to an imported session's queue. */
+  importDelivery(session: Session, message: Message, delivery: ImportedDelivery): void {
+    session.deliveryQueue.import(message, delivery)
+  }
+
+  /** Makes the stand-in for a session of another node. */
+  createMirror(
+    uid: string,
+    { clientId, identity, bridge }: Pick<SavedSession, 'clientId' | 'identity' | 'bridge'>,
+  ): Session {
+    const { sessions, turn } = this.context
+    return sessions.adopt({
+      clientId,
+      identity,
+      bridge,
+      createdAt: turn.wall,
+      passport: { uid, cursors: {}, mirror: true },
+    })
+  }
+
+  /** Says which node has a mirror's session, and under which client id: a bridge's session can be renamed. */
+  locateMirror(mirror: Session, node: string, clientId: string): void {
+    mirror.node = node
+    mirror.clientId = clientId
+  }
+
+  /** Sends the mirror's messages to `target`. With none, they wait. */
+  connectMirror(mirror: Session, target: DeliveryTarget | undefined, { online, full }: MirrorState): void {
+    const { deliveryQueue } = mirror
+    mirror.fullElsewhere = full
+    if (target === undefined) deliveryQueue.detach()
+    else deliveryQueue.attach(target)
+    this.context.sessions.setOnline(mirror, online)
+    deliveryQueue.scheduleDrain()
+  }
+
+  /** What was sent but not settled will be sent again, to whichever node has the session next. */
+  disconnectMirror(mirror: Session): void {
+    mirror.deliveryQueue.detach()
+    mirror.deliveryQueue.requeue(0)
+    this.context.sessions.setOnline(mirror, false)
+  }
+
+  /** What no node has taken counts as never sent, so that a shared group's QoS 2 goes to another member. */
+  endMirror(mirror: Session): void {
+    mirror.deliveryQueue.forgetPacketIds()
+    this.context.sessions.end(mirror, 'disconnected')
+  }
+}

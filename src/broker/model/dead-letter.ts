@@ -1,0 +1,41 @@
+import type { Identity } from '../../auth/access.js'
+import type { SubscriptionOptions } from './subscription-options.js'
+
+/** Why a message was kept as a dead letter, in words that stand alone. */
+export const DEAD_LETTER_REASONS = {
+  abandoned: 'its session had been offline for 48 hours and held a quarter of the store',
+  expired: 'its session reached the default sessions.expiry',
+  'owner-left': 'another user took the client id of its session',
+  'not-permitted': "the config lacks its session's user or permit",
+  'id-collision': 'the cluster that its broker joined had a session with the same client id',
+  'retained-collision': 'the cluster that its broker joined had a retained message on the same topic',
+  'bridge-refused': 'the far side of its bridge refused it',
+  'bridge-no-rule': 'no rule of its bridge matches it any more',
+  lost: 'stored data was lost',
+} as const
+
+export type DeadLetterReason = keyof typeof DEAD_LETTER_REASONS
+
+/** The session that messages were owed to. */
+export interface Recipient {
+  clientId: string
+  identity: Identity
+  bridge?: string | undefined
+}
+
+/** What is stored of a dead-letter queue, besides its recipient's identity and its messages. */
+export interface DeadLetterInfo {
+  /** The recipient's. */
+  clientId: string
+  bridge?: string
+  reason: DeadLetterReason
+  /** The particulars of the first letter, or of the loss. */
+  detail?: string
+  /** Of a session that has ended: what a retry needs to bring it back. */
+  subscriptions?: SubscriptionOptions[]
+  /** For the reason `lost`, which has no letters: how many messages, as far as that is known. */
+  lost?: number
+}
+
+export const describeReason = ({ reason, detail }: Pick<DeadLetterInfo, 'reason' | 'detail'>): string =>
+  DEAD_LETTER_REASONS[reason] + (detail === undefined ? '' : `: ${detail}`)

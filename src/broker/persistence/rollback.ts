@@ -1,0 +1,88 @@
+import { Message } from '../model/message.js'
+import type { Store, Write } from '../ports/store.js'
+import type { DropReporter } from '../routing/drop-reporter.js'
+import type { RetainedMessages } from '../routing/retained.js'
+import type { MessageIds } from '../runtime/message-ids.js'
+import type { Sessions } from '../session/sessions.js'
+import type { Backlog } from './backlog/backlog.js'
+import type { CommitBatch } from './deferred-commit.js'
+import type { Contributor, Journal, Recovery } from './journal.js'
+
+export interface RollbackContext {
+  readonly backlog: Backlog
+  readonly drops: DropReporter
+  readonly ids: MessageIds
+  readonly journal: Journal
+  readonly retained: Pick<RetainedMessages, 'trie'>
+  readonly sessions: Pick<Sessions, 'byKey'>
+  readonly store: Store
+}
+
+/**
+ * Shrinks a commit that did not fit, which would otherwise block the commits that drain the backlog. Its messages were
+ * never acknowledged and their publishers have been told that it failed, so they are taken out of the queues again.
+ */
+export class Rollback implements Recovery, Contributor {
+  /** The newest message when the last successful commit started, and when the latest one did. */
+  private committedId = 0
+  private startedId = 0
+  /** Retained messages that did not fit. They have replaced their topics' old ones, so they wait for room. */
+  private readonly postponed = new Map<number, Write>()
+  private postponedBytes = 0
+
+  constructor(private readonly context: RollbackContext) {}
+
+  collect(writes: Write[]): void {
+    const { journal, ids, store } = this.context
+    if (journal.failure === undefined) this.committedId = this.startedId
+    this.startedId = ids.last
+    if (this.postponed.size === 0) return
+    for (const key of this.postponed.keys()) if (journal.hasChanged('retained', key)) this.postponed.delete(key)
+    if (journal.failure !== undefined || store.shortageAfter?.(this.postponedBytes) !== undefined) return
+    for (const write of this.postponed.values()) writes.push(write)
+    this.postponed.clear()
+  }
+
+  shrink(failed: Write[], batches: ReadonlySet<CommitBatch>): Write[] {
+    for (const slot of this.uncommittedSlots(batches)) this.withdraw(slot)
+    const isRetained = ({ table, value }: Write): boolean => table === 'retained' && value !== undefined
+    for (const write of failed.filter(isRetained)) this.postponed.set(write.key, write)
+    this.postponedBytes = [...this.postponed.values()].reduce((sum, { value }) => sum + (value?.length ?? 0), 0)
+    return failed.filter((write) => !isRetained(write))
+  }
+
+  private uncommittedSlots(failed: ReadonlySet<CommitBatch>): number[] {
+    const { backlog, journal } = this.context
+    const found: number[] = []
+    for (const segment of backlog.storedSegments) {
+      if (!segment.changed && segment.savedIn <= journal.committed) continue
+      for (const ledger of segment.ledgers) {
+        for (const slot of ledger) {
+          const batch = backlog.slots.batch(slot)
+          if (batch !== undefined && (!batch.written || failed.has(batch))) found.push(slot)
+        }
+      }
+    }
+    return found
+  }
+
+  private withdraw(slot: number): void {
+    const { backlog, sessions, retained } = this.context
+    const { slots } = backlog
+    const session = sessions.byKey(slots.owner(slot))
+    const packetId = slots.packetId(slot)
+    if (session === undefined) return
+    // Or the publisher's second attempt would be taken for a duplicate.
+    if (slots.incoming(slot)) return void session.awaitingPubrel.delete(packetId)
+    const message = backlog.read(slot, new Message())
+    if (message === undefined) return
+    // Nobody would send a will again, nor a message that was acknowledged before this copy of it was made.
+    const unacknowledged =
+      message.origin.kind !== 'will' && message.id > this.committedId && !slots.options(slot)?.handedOn
+    const stillRetained = slots.retain(slot) && retained.trie.find(message.topic)?.value?.id === message.id
+    if (!unacknowledged && !stillRetained) return
+    this.context.drops.report({ reason: 'store-failing', count: 1, session, message, late: true })
+    if (packetId !== 0) session.deliveryQueue.inflight.remove(packetId)
+    session.deliveryQueue.forget(slot)
+  }
+}

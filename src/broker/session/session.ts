@@ -1,0 +1,136 @@
+import type { Identity, Permits, Verdict } from '../../auth/access.js'
+import { DEFAULT_SESSION_EXPIRY } from '../../config/config.js'
+import type { Connection } from '../connection/connection.js'
+import type { DeadLetterInfo } from '../model/dead-letter.js'
+import type { ClusterIdentity, RemoteSession, SavedSession } from '../model/saved-session.js'
+import type { SubscriptionOptions } from '../model/subscription-options.js'
+import type { Saved } from '../persistence/journal.js'
+import { COST, type MemoryAccount, type MemoryBudget, textBytes } from '../runtime/memory-budget.js'
+import type { Timer } from '../runtime/timers.js'
+import type { FilterPatterns } from '../subscription/filter-patterns.js'
+import type { Subscription } from '../subscription/subscription.js'
+import { AwaitingPubrel } from './awaiting-pubrel.js'
+import { DeliveryQueue, type DeliveryQueueContext } from './delivery-queue.js'
+import type { Will } from './will.js'
+
+export const sameUser = (one: Identity, other: Identity): boolean =>
+  one.kind === other.kind && one.username === other.username && one.plugin === other.plugin
+
+const GONE: Verdict & { partly: boolean } = {
+  allowed: false,
+  partly: false,
+  why: 'its user is no longer in the config',
+}
+
+/** For a session whose user has left the config. */
+export const NO_PERMITS: Permits = {
+  mayPublish: () => false,
+  mayReceive: () => false,
+  explainPublish: () => GONE,
+  judgeFilter: () => GONE,
+}
+
+/** What a session takes in memory before it subscribes. Its permits keep its names a second time. */
+export const sessionCost = (clientId: string, identity: Identity): number =>
+  COST.session + 2 * (textBytes(clientId) + textBytes(JSON.stringify(identity)))
+
+export interface SessionContext extends DeliveryQueueContext {
+  readonly memory: MemoryBudget
+}
+
+/** What the broker holds for one client id. */
+export class Session implements Saved {
+  /** Whether it is on disk. A session that outlives its connection is. */
+  readonly stored: boolean
+  clientId: string
+  identity: Identity
+  /** The name of the bridge that it queues for. */
+  readonly bridge: string | undefined
+  remote: RemoteSession | undefined
+  /** This node runs its bridge, and so gives it to no other. */
+  bridgeRunsHere = false
+  /** On the wall clock, as is `offlineSince`. */
+  readonly createdAt: number
+  offlineSince: number | undefined
+  /** How long it outlives its connection, in ms. */
+  expiry: number
+  /** Whether the client or the config asked for that expiry. */
+  expiryChosen: boolean
+  /** Set if this is no client's session, but a dead-letter queue. */
+  readonly deadLetters: DeadLetterInfo | undefined
+  permits: Permits = NO_PERMITS
+  connection: Connection | undefined = undefined
+  /** By the filter as requested. */
+  readonly subscriptions = new Map<string, Subscription>()
+  /** Roughly what they take in memory, with half of their levels in the trie. */
+  subscriptionBytes = 0
+  patterns: FilterPatterns | undefined = undefined
+  /** Where its memory is counted, and how much of that is for the session itself. */
+  readonly account: MemoryAccount
+  readonly cost: number
+  readonly deliveryQueue: DeliveryQueue
+  readonly awaitingPubrel: AwaitingPubrel
+  will: Will | undefined = undefined
+  /** Offline: its expiry. Online: the next resend, if there are any. */
+  timer: Timer | undefined = undefined
+  published = 0
+  online = false
+  /** In a cluster, once other nodes know of it. */
+  passport: ClusterIdentity | undefined
+  /** It stands in for a session of another node, whose name that is, and which may say that its backlog is full. */
+  readonly mirror: boolean
+  node: string | undefined = undefined
+  fullElsewhere = false
+  /** It is on its way to or from another node: its subscriptions match nothing, and its queue stays as it is. */
+  parked = false
+  ended = false
+  /** For the planner: whether it ever made a `$local` subscription, and where its delivery is in the current plan. */
+  hasLocal = false
+  deliveryIndex = 0
+  private drainScheduler: (() => void) | undefined = undefined
+
+  /** `key` is 0 for a session that is not stored. */
+  constructor(
+    context: SessionContext,
+    readonly key: number,
+    saved: SavedSession,
+  ) {
+    this.stored = key !== 0
+    this.clientId = saved.clientId
+    this.identity = saved.identity
+    this.bridge = saved.bridge
+    this.remote = saved.remote
+    this.createdAt = saved.createdAt
+    this.offlineSince = saved.offlineSince
+    this.expiry = saved.expiry ?? Number.POSITIVE_INFINITY
+    this.expiryChosen = saved.expiryChosen === true || this.expiry !== DEFAULT_SESSION_EXPIRY
+    this.deadLetters = saved.deadLetters
+    this.passport = saved.passport
+    this.mirror = saved.passport?.mirror === true
+    this.account = this.stored ? context.memory.sessions : context.memory.connections
+    this.cost = sessionCost(saved.clientId, saved.identity)
+    this.deliveryQueue = new DeliveryQueue(context, this)
+    this.awaitingPubrel = new AwaitingPubrel(context.backlog, key, this.account)
+  }
+
+  /** Always the same function, so that waiting twice for one thing counts once. */
+  get scheduleDrain(): () => void {
+    this.drainScheduler ??= () => this.deliveryQueue.scheduleDrain()
+    return this.drainScheduler
+  }
+
+  get subscriptionOptions(): SubscriptionOptions[] {
+    return [...this.subscriptions.values()].map(({ options }) => options)
+  }
+
+  get saved(): SavedSession {
+    const { clientId, identity, bridge, remote, createdAt, offlineSince, passport, deadLetters } = this
+    const expiry = Number.isFinite(this.expiry) ? this.expiry : undefined
+    const expiryChosen = (this.expiryChosen && expiry === DEFAULT_SESSION_EXPIRY) || undefined
+    return { clientId, identity, bridge, remote, createdAt, expiry, expiryChosen, offlineSince, passport, deadLetters }
+  }
+
+  encode(): Buffer {
+    return Buffer.from(JSON.stringify(this.saved))
+  }
+}

@@ -1,0 +1,355 @@
+import type { Access, Identity, Permits } from '../../auth/access.js'
+import type { Connection } from '../connection/connection.js'
+import type { DeadLetterQueue, DeadLetters } from '../dead-letters/dead-letters.js'
+import type { Events } from '../events.js'
+import type { DeadLetterReason } from '../model/dead-letter.js'
+import { type Ending, ending, type SessionEnd } from '../model/endings.js'
+import type { RemoteSession, SavedSession } from '../model/saved-session.js'
+import type { Hooks } from '../ports/hooks.js'
+import type { DropReporter } from '../routing/drop-reporter.js'
+import { Timer, type Timers } from '../runtime/timers.js'
+import type { Steps } from '../runtime/turn.js'
+import type { Subscriptions } from '../subscription/subscriptions.js'
+import type { MessageExpiry } from './message-expiry.js'
+import type { QueueDrainer } from './queue-drainer.js'
+import type { Quota } from './quota.js'
+import { NO_PERMITS, Session, type SessionContext, sameUser, sessionCost } from './session.js'
+import { SessionCleanup } from './session-cleanup.js'
+import type { Wills } from './wills.js'
+
+const USER_GONE = 'its user is no longer in the config'
+const MAX_KEY = 0x7fffffff
+/** A session may come back with a will of this size however short memory is, or its backlog could not drain. */
+const SMALL_WILL_BYTES = 512
+
+/** Set if hubctl ends the session by its own policy, and not because a client or an operator asked. */
+function deadLetterReason(session: Session, why: SessionEnd): DeadLetterReason | undefined {
+  if (why === 'expired') return session.expiryChosen ? undefined : why
+  return why === 'abandoned' || why === 'owner-left' || why === 'id-collision' ? why : undefined
+}
+
+export interface SessionsContext extends SessionContext {
+  readonly access: Access
+  readonly messageExpiry: MessageExpiry
+  readonly deadLetters: DeadLetters
+  readonly drops: DropReporter
+  readonly events: Events
+  readonly hooks: Pick<Hooks, 'grantors'>
+  readonly drainer: QueueDrainer
+  readonly quota: Quota
+  readonly subscriptions: Pick<Subscriptions, 'handOn' | 'remove' | 'unsubscribe'>
+  readonly timers: Timers
+  readonly wills: Pick<Wills, 'cancel' | 'fire' | 'release'>
+}
+
+/** Every session, from its first CONNECT to its end. */
+export class Sessions {
+  online = 0
+  /** Those of bridges, mirrors included. */
+  readonly ofBridges = new Set<Session>()
+  private readonly byClientId = new Map<string, Session>()
+  private readonly deadLetterQueues = new Map<string, Session>()
+  private readonly stored = new Map<number, Session>()
+  private lastKey = 0
+
+  readonly cleanup: SessionCleanup
+
+  constructor(private readonly context: SessionsContext) {
+    this.cleanup = new SessionCleanup(context)
+  }
+
+  get size(): number {
+    return this.byClientId.size
+  }
+
+  /** Also finds a dead-letter queue by its id. */
+  get(clientId: string): Session | undefined {
+    return this.byClientId.get(clientId) ?? this.deadLetterQueues.get(clientId)
+  }
+
+  byKey(key: number): Session | undefined {
+    return this.stored.get(key)
+  }
+
+  [Symbol.iterator](): IterableIterator<Session> {
+    return this.byClientId.values()
+  }
+
+  /** All that this node owns: the clients' sessions, and the dead-letter queues, which are not among those. */
+  owned(): Session[] {
+    return [...this, ...this.deadLetterQueues.values()]
+  }
+
+  /** Those that stand in for sessions of other nodes. They are not among the others. */
+  mirrors(): Session[] {
+    return [...this.stored.values()].filter(({ mirror }) => mirror)
+  }
+
+  /** Why that user may not have the client id. */
+  checkOwner(clientId: string, identity: Identity): Ending | undefined {
+    const old = this.get(clientId)
+    if (old === undefined || old.permits === NO_PERMITS || sameUser(old.identity, identity)) return undefined
+    return ending('client-id-owned', `its client id has a session of ${old.identity.username ?? 'an anonymous client'}`)
+  }
+
+  /** Why a session that lasts so long, or its will, cannot be kept. */
+  checkRoom(clientId: string, identity: Identity, expiry: number, willBytes: number): Ending | undefined {
+    const { storeFailure } = this.context.quota
+    const { failure } = this.context.journal
+    const stored = this.get(clientId)?.stored
+    if (failure !== undefined && (willBytes > 0 || stored))
+      return ending('store-failing', `its session or will cannot be stored: ${failure}`)
+    if (expiry === 0 && !stored) return undefined
+    const growth = (stored ? 0 : sessionCost(clientId, identity)) + (willBytes > SMALL_WILL_BYTES ? willBytes : 0)
+    if (growth > 0 && growth > this.context.memory.sessions.room)
+      return ending('state-limit', `there is no memory for ${stored ? 'its will' : 'another session'} (limits.state)`)
+    if (stored) return undefined
+    if (storeFailure !== undefined) return ending('store-failing', `no new session can be stored: ${storeFailure}`)
+    const { sessions: limit } = this.context.config.limits
+    return this.stored.size - this.deadLetterQueues.size < limit
+      ? undefined
+      : ending('session-limit', `${limit} sessions are stored (limits.sessions)`)
+  }
+
+  /** Takes the session over, or starts one. `written`: CONNACK has to wait for the store. */
+  claim(
+    connection: Connection,
+    identity: Identity,
+    permits: Permits,
+    expiry: number,
+  ): { session: Session; resumed: boolean; written: boolean } {
+    const { clientId = '', cleanStart, bridge, origin } = connection
+    const old = this.get(clientId)
+    // [MQTT-3.1.4-3]
+    old?.connection?.close(ending('taken-over', `another connection took its client id, from ${origin.address}`))
+    // [MQTT-3.1.2-4]
+    if (old && !sameUser(old.identity, identity)) this.end(old, 'owner-left')
+    else if (old && cleanStart) this.end(old, 'clean-start')
+    const resumed = old !== undefined && !old.ended
+    const session = resumed
+      ? old
+      : this.create({ clientId, identity, bridge, createdAt: this.context.turn.wall }, expiry > 0)
+    this.context.wills.cancel(session) // [MQTT-3.1.3-9]
+    this.context.timers.clear(session.timer)
+    session.identity = identity
+    session.expiry = expiry
+    session.expiryChosen = connection.writer.v5 || this.context.config.sessions.expiryChosen
+    session.offlineSince = undefined
+    // Until a long list has been gone through, each message is checked.
+    for (const subscription of session.subscriptions.values()) subscription.guarded ||= !subscription.trusted
+    this.context.turn.inSlices(this.setPermits(session, permits))
+    this.save(session)
+    if (!resumed) this.context.events.sessionCreated.emit(session)
+    return { session, resumed, written: session.stored || old?.stored === true }
+  }
+
+  /** Starts delivery, after CONNACK. */
+  attach(session: Session, connection: Connection, resumed: boolean): void {
+    const { writer } = connection
+    const { retryInterval } = this.context.config.sessions
+    this.setConnection(session, connection)
+    // MQTT 5.0 forbids a resend while connected. [MQTT-4.4.0-1]
+    if (retryInterval !== undefined && !writer.v5) {
+      writer.retries = true
+      this.resendEvery(session, retryInterval)
+    }
+    this.context.events.connected.emit(connection, session, resumed)
+    session.deliveryQueue.scheduleDrain()
+  }
+
+  detach(session: Session, connection: Connection, end: Ending): void {
+    const { events, wills, turn, timers, messageExpiry } = this.context
+    const { deliveryQueue } = session
+    events.disconnected.emit(connection, session, end)
+    this.setConnection(session, undefined)
+    timers.clear(session.timer)
+    session.offlineSince = turn.wall
+    if (session.expiry === 0) return this.end(session, 'disconnected', end.why)
+    deliveryQueue.requeue(0)
+    deliveryQueue.inflight.release()
+    if (deliveryQueue.queued.memoryBytes > 0) messageExpiry.sweep(deliveryQueue)
+    this.save(session)
+    this.startExpiry(session)
+    wills.release(session, end.why)
+  }
+
+  /** Closes its connection, if it has one, publishes its will, and forgets it. */
+  end(session: Session, why: SessionEnd, willWhy = `its session ended (${why})`): void {
+    const { events, wills } = this.context
+    session.connection?.close(ending('kicked', 'an operator deleted its session'))
+    if (session.ended) return
+    session.ended = true
+    session.deliveryQueue.requeue(0)
+    const reason = deadLetterReason(session, why)
+    if (reason !== undefined) this.keepBacklog(session, reason)
+    this.forget(session)
+    this.cleanup.start(session)
+    wills.fire(session, willWhy)
+    if (!session.mirror) events.sessionEnded.emit(session, why)
+  }
+
+  /** Forgets an offline session that lives on elsewhere: no will, no event, and its messages are not lost. */
+  discard(session: Session): void {
+    if (session.ended) return
+    session.ended = true
+    for (const requested of session.subscriptions.keys()) this.context.subscriptions.remove(session, requested)
+    this.context.wills.cancel(session)
+    session.deliveryQueue.requeue(0)
+    this.forget(session)
+    for (const slot of session.deliveryQueue.queued) session.deliveryQueue.forget(slot)
+  }
+
+  /** A stored session that starts offline: a mirror, or one that comes from another node. `key`: of one that it replaces. */
+  adopt(saved: SavedSession, key?: number): Session {
+    const session = key === undefined ? this.create(saved, true) : this.add(new Session(this.context, key, saved))
+    this.wake(session)
+    this.save(session)
+    return session
+  }
+
+  /** Gives an offline session a client id that is free. */
+  rename(session: Session, clientId: string): void {
+    this.byClientId.delete(session.clientId)
+    session.clientId = clientId
+    this.byClientId.set(clientId, session)
+    this.save(session)
+  }
+
+  /** Records what a bridge knows of its session at the other broker. */
+  setRemote(session: Session, remote: RemoteSession): void {
+    session.remote = remote
+    if (!session.ended) this.save(session)
+  }
+
+  restore(key: number, row: Buffer): void {
+    this.lastKey = key
+    this.wake(this.add(new Session(this.context, key, JSON.parse(row.toString()))))
+  }
+
+  /** Keeps new sessions from taking a key that slots without a session still have. */
+  skipKey(key: number): void {
+    this.lastKey = Math.max(this.lastKey, key)
+  }
+
+  save(session: Session): void {
+    if (session.stored) this.context.journal.put('sessions', session.key, session)
+  }
+
+  setOnline(session: Session, online: boolean): void {
+    session.online = online
+    if (session.parked) return
+    for (const subscription of session.subscriptions.values()) subscription.sharedGroup?.update(subscription)
+  }
+
+  /** Applies the broker's new access rules, and closes the connections that they no longer let in. */
+  *review(previous: Access): Steps {
+    const { access } = this.context
+    const revoked: [Connection, string][] = []
+    for (const session of [...this, ...this.mirrors()]) {
+      const { identity, connection, clientId } = session
+      const permits = access.permitsOf(identity, clientId)
+      if (connection !== undefined) {
+        const why = permits ? access.revoked(identity, connection.peer, previous) : USER_GONE
+        if (why !== undefined) revoked.push([connection, why])
+      }
+      yield* this.setPermits(session, permits ?? NO_PERMITS)
+      yield
+    }
+    // Only now, so that their wills meet the new permits of every subscriber.
+    for (const [connection, why] of revoked) {
+      connection.close(ending('revoked', why))
+      yield
+    }
+  }
+
+  private create(saved: SavedSession, stored: boolean): Session {
+    if (!stored) return this.add(new Session(this.context, 0, saved))
+    do this.lastKey = (this.lastKey % MAX_KEY) + 1
+    while (this.stored.has(this.lastKey))
+    return this.add(new Session(this.context, this.lastKey, saved))
+  }
+
+  private add(session: Session): Session {
+    if (session.deadLetters !== undefined) {
+      this.deadLetterQueues.set(session.clientId, session)
+      this.context.deadLetters.register(session as DeadLetterQueue)
+    } else if (!session.mirror) this.byClientId.set(session.clientId, session)
+    if (session.stored) this.stored.set(session.key, session)
+    session.account.bytes += session.cost
+    if (session.bridge !== undefined) this.ofBridges.add(session)
+    return session
+  }
+
+  private wake(session: Session): void {
+    session.permits = this.context.access.permitsOf(session.identity, session.clientId) ?? NO_PERMITS
+    if (session.mirror) return
+    if (session.offlineSince === undefined) {
+      session.offlineSince = this.context.turn.wall
+      this.save(session)
+    }
+    this.startExpiry(session)
+  }
+
+  private *setPermits(session: Session, permits: Permits): Steps {
+    session.permits = permits
+    for (const subscription of session.subscriptions.values()) {
+      if (session.permits !== permits) return
+      subscription.checkPermits(this.context.hooks.grantors)
+      yield
+    }
+  }
+
+  private setConnection(session: Session, connection: Connection | undefined): void {
+    session.connection = connection
+    if (connection === undefined) session.deliveryQueue.detach()
+    else session.deliveryQueue.attach(connection.writer)
+    this.online += connection === undefined ? -1 : 1
+    this.setOnline(session, connection !== undefined)
+  }
+
+  private startExpiry(session: Session): void {
+    const { turn, timers } = this.context
+    const left = session.expiry - Math.max(0, turn.wall - (session.offlineSince ?? turn.wall))
+    if (Number.isFinite(left))
+      session.timer = timers.set(new Timer(() => this.end(session, 'expired')), turn.now + left)
+  }
+
+  private resendEvery(session: Session, interval: number): void {
+    const { turn, timers } = this.context
+    const timer: Timer = new Timer(() => {
+      if (session.connection?.writer.backlog === 0) session.deliveryQueue.requeue(interval)
+      timers.set(timer, turn.now + interval / 4)
+    })
+    session.timer = timers.set(timer, turn.now + interval)
+  }
+
+  /** Shared messages go to other members of their groups, and the rest to the dead letters. */
+  private keepBacklog(session: Session, reason: DeadLetterReason): void {
+    const { subscriptions, deadLetters, drainer } = this.context
+    const { deliveryQueue } = session
+    for (const subscription of session.subscriptions.values()) drainer.stopReplay(subscription)
+    if ([...session.subscriptions.values()].some(({ group }) => group !== undefined))
+      for (const slot of deliveryQueue.queued) subscriptions.handOn(slot, deliveryQueue)
+    deadLetters.takeBacklog(session, session.subscriptionOptions, reason)
+  }
+
+  private forget(session: Session): void {
+    const { journal, timers, messageExpiry } = this.context
+    const { deliveryQueue } = session
+    timers.clear(session.timer)
+    messageExpiry.forget(deliveryQueue)
+    deliveryQueue.detach()
+    deliveryQueue.inflight.release(true)
+    session.awaitingPubrel.clear()
+    session.account.bytes -= session.cost
+    this.ofBridges.delete(session)
+    if (session.deadLetters !== undefined) {
+      this.deadLetterQueues.delete(session.clientId)
+      this.context.deadLetters.unregister(session as DeadLetterQueue)
+    } else if (!session.mirror) this.byClientId.delete(session.clientId)
+    // A dead-letter queue may have taken its key.
+    if (this.stored.get(session.key) !== session) return
+    this.stored.delete(session.key)
+    journal.remove('sessions', session.key)
+  }
+}

@@ -1,0 +1,125 @@
+import { type Backlog, SLOT_BYTES } from '../persistence/backlog/backlog.js'
+import { Chain } from '../persistence/backlog/slots.js'
+
+/** What was sent but not acknowledged goes out again before anything of any priority. */
+const RESEND = 256
+/** PUBRELs go out again before that, because they do not wait for the window. */
+const RELEASE = 257
+const NO_LANES: Lane[] = []
+
+interface Lane {
+  priority: number
+  chain: Chain
+}
+
+/** The slots that wait for one session, by priority and then in order. */
+export class SlotQueue {
+  length = 0
+  qos0 = 0
+  memoryBytes = 0
+  storedBytes = 0
+  /** The highest priority first. */
+  private lanes = NO_LANES
+  /** Where the latest `scan` goes on. */
+  private cursor: { slot: number } | undefined = undefined
+
+  /** `holders` counts the queues that hold messages in memory. */
+  constructor(
+    private readonly backlog: Backlog,
+    private readonly holders: { count: number },
+  ) {}
+
+  /** 0 if it is empty. */
+  get first(): number {
+    const { lanes } = this
+    for (let index = 0; index < lanes.length; index++)
+      if (lanes[index].chain.first !== 0) return lanes[index].chain.first
+    return 0
+  }
+
+  /** The next of the same priority, or 0. */
+  after(slot: number): number {
+    return this.laneOf(slot).after(slot)
+  }
+
+  push(slot: number): void {
+    this.laneOf(slot).push(slot)
+    this.count(slot, 1)
+  }
+
+  /** First among those of its priority. */
+  unshift(slot: number): void {
+    this.laneOf(slot).unshift(slot)
+    this.count(slot, 1)
+  }
+
+  remove(slot: number): void {
+    if (this.cursor?.slot === slot) this.cursor.slot = this.after(slot)
+    this.laneOf(slot).remove(slot)
+    this.count(slot, -1)
+  }
+
+  /** The slot just yielded may be removed. */
+  *[Symbol.iterator](): Generator<number> {
+    for (const { chain } of this.lanes) yield* chain
+  }
+
+  /** Writes the slots, in order, from that index on. */
+  copyTo(target: Int32Array, start: number): void {
+    let at = start
+    for (const { chain } of this.lanes)
+      for (let slot = chain.first; slot !== 0; slot = chain.after(slot)) target[at++] = slot
+  }
+
+  /** As iterating, but any slot may come or go between two steps. A later scan ends an earlier one. */
+  *scan(): Generator<number> {
+    const cursor = { slot: 0 }
+    this.cursor = cursor
+    for (const { chain } of this.lanes) {
+      for (cursor.slot = chain.first; cursor.slot !== 0; ) {
+        const { slot } = cursor
+        cursor.slot = chain.after(slot)
+        yield slot
+        if (this.cursor !== cursor) return
+      }
+    }
+    this.cursor = undefined
+  }
+
+  /** The stored message that has waited longest and was never sent, or 0. */
+  oldestStored(): number {
+    const { slots } = this.backlog
+    let oldest = 0
+    for (const { priority, chain } of this.lanes) {
+      let slot = priority >= RESEND ? 0 : chain.first
+      while (slot !== 0 && !this.backlog.isStored(slot)) slot = chain.after(slot)
+      if (slot !== 0 && (oldest === 0 || slots.addedAt(slot) <= slots.addedAt(oldest))) oldest = slot
+    }
+    return oldest
+  }
+
+  private laneOf(slot: number): Chain {
+    const { slots } = this.backlog
+    const priority = slots.packetId(slot) === 0 ? slots.priority(slot) : slots.released(slot) ? RELEASE : RESEND
+    const { lanes } = this
+    for (let index = 0; index < lanes.length; index++) if (lanes[index].priority === priority) return lanes[index].chain
+    const chain = new Chain(slots, 'queue')
+    this.lanes = [...lanes, { priority, chain }].sort((one, other) => other.priority - one.priority)
+    return chain
+  }
+
+  private count(slot: number, change: 1 | -1): void {
+    const { slots } = this.backlog
+    slots.markQueued(slot, change === 1)
+    this.length += change
+    const ledger = slots.ledger(slot)
+    if (ledger === undefined) return
+    if (slots.qos(slot) === 0) this.qos0 += change
+    if (ledger.segment.stored) this.storedBytes += change * slots.size(slot)
+    else {
+      if (this.memoryBytes === 0) this.holders.count++
+      this.memoryBytes += change * (slots.size(slot) + SLOT_BYTES + 12 * (slots.options(slot)?.identifiers.length ?? 0))
+      if (this.memoryBytes === 0) this.holders.count--
+    }
+  }
+}

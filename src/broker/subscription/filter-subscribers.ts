@@ -1,0 +1,17 @@
+import type { Route } from '../routing/route.js'
+import type { SharedGroup } from './shared-group.js'
+import type { Subscription } from './subscription.js'
+
+export const NO_MATCHES: readonly FilterSubscribers[] = []
+
+/** All who want the messages of one filter. */
+export class FilterSubscribers {
+  subscriptions: Subscription[] | undefined = undefined
+  /** By the filter as requested. */
+  groups: Map<string, SharedGroup> | undefined = undefined
+  routes: Route[] | undefined = undefined
+  /** The last list of matches that ended with it. */
+  lastList: readonly FilterSubscribers[] = NO_MATCHES
+
+  constructor(public filter: string) {}
+}

@@ -1,0 +1,119 @@
+import type { QoS } from '../../mqtt/packet.js'
+import { NO_IDENTIFIERS } from '../../mqtt/publish-head.js'
+import type { RequestedFilter } from '../../topics/filter.js'
+import type { Message } from '../model/message.js'
+import type { DeliveryOptions, SavedSubscription, SubscriptionOptions } from '../model/subscription-options.js'
+import type { Saved } from '../persistence/journal.js'
+import type { RetainedMessage } from '../routing/retained-message.js'
+import { COST, textBytes } from '../runtime/memory-budget.js'
+import type { Session } from '../session/session.js'
+import type { SharedGroup } from './shared-group.js'
+
+/** The retained messages that a new subscription is still owed. It holds one place in the queue, so order is kept. */
+export interface Replay {
+  subscription: Subscription
+  slot: number
+  topics: Iterator<RetainedMessage | undefined>
+  /** Found, but waiting for the window. */
+  next?: RetainedMessage
+  /** Later messages reach the subscriber live. Not known until the other nodes have heard of the subscription. */
+  lastId: number | undefined
+}
+
+/** What a subscription takes in memory, apart from its nodes in the trie. */
+export function subscriptionCost(requested: string, hasOptions: boolean): number {
+  return COST.subscription + (hasOptions ? COST.options : 0) + textBytes(requested)
+}
+
+export class Subscription implements Saved {
+  readonly requested: string
+  readonly filter: string
+  readonly group: string | undefined
+  readonly local: boolean
+  readonly qos: QoS
+  readonly noLocal: boolean
+  readonly retainAsPublished: boolean
+  readonly identifier: number | undefined
+  readonly trusted: boolean
+  readonly grantedBy: string | undefined
+  readonly deliveryOptions: DeliveryOptions | undefined
+  /** The permits do not cover all of the filter, so each message is checked. */
+  guarded = false
+  /** The permits do not allow the filter at all. */
+  revoked = false
+  sharedGroup: SharedGroup | undefined = undefined
+  /** Its place in its audience or shared group. */
+  index = 0
+  replay: Replay | undefined = undefined
+  /** Its session is parked, and the replay is to start again afterwards. */
+  owesRetained = false
+  private cachedHandedOnOptions: DeliveryOptions | undefined = undefined
+
+  /** `key` is 0 unless the session is stored. */
+  constructor(
+    readonly session: Session,
+    readonly key: number,
+    options: SubscriptionOptions,
+    { filter, group, local }: RequestedFilter,
+  ) {
+    this.requested = options.requested
+    this.filter = filter
+    this.group = group
+    this.local = local
+    this.qos = options.qos
+    this.noLocal = options.noLocal === true
+    this.retainAsPublished = options.retainAsPublished === true
+    this.identifier = options.identifier
+    this.trusted = options.trusted === true
+    this.grantedBy = options.grantedBy
+    if (this.identifier !== undefined || group !== undefined || this.trusted) {
+      const identifiers = this.identifier === undefined ? NO_IDENTIFIERS : [this.identifier]
+      this.deliveryOptions = { identifiers, group: group && this.requested, trusted: this.trusted || undefined }
+    }
+  }
+
+  get cost(): number {
+    return subscriptionCost(this.requested, this.deliveryOptions !== undefined)
+  }
+
+  /** For messages that come from another member of its group. */
+  get handedOnOptions(): DeliveryOptions {
+    this.cachedHandedOnOptions ??= { ...(this.deliveryOptions as DeliveryOptions), handedOn: true }
+    return this.cachedHandedOnOptions
+  }
+
+  get options(): SubscriptionOptions {
+    const { requested, qos, noLocal, retainAsPublished, identifier, trusted, grantedBy } = this
+    return { requested, qos, noLocal, retainAsPublished, identifier, trusted, grantedBy }
+  }
+
+  checkPermits(grantors: Set<string>): void {
+    const { allowed, partly } = this.session.permits.judgeFilter(this.filter)
+    const exempt = this.trusted && (this.grantedBy === undefined || grantors.has(this.grantedBy))
+    this.revoked = !exempt && !allowed
+    // A session's own node checks its permits. Elsewhere they only steer a shared group's choice.
+    this.guarded = !exempt && (partly || !allowed) && (!this.session.mirror || this.group !== undefined)
+  }
+
+  /** No Local. A route's copy is a new message, which the publisher of the original does get. [MQTT-3.8.3-3] */
+  excludes(message: Message): boolean {
+    if (!this.noLocal) return false
+    const { kind, clientId } = message.origin
+    const { session } = this
+    return kind === 'bridge'
+      ? clientId === session.bridge
+      : (kind === 'client' || kind === 'will') && clientId === session.clientId
+  }
+
+  get saved(): SavedSubscription {
+    return {
+      session: this.session.key,
+      ...this.options,
+      replaying: this.replay !== undefined || this.owesRetained || undefined,
+    }
+  }
+
+  encode(): Buffer {
+    return Buffer.from(JSON.stringify(this.saved))
+  }
+}
