@@ -218,7 +218,7 @@ test.each([
     NODE_OPTIONS: `--import=${encodeURI(preload)}`,
   }
   const { stdout } = await hubctl(['route-test', 't', '--offline'], { env: terminal, cwd: tempFolder() })
-  expect(stdout).toContain('whoever subscribes')
+  expect(stdout).toContain('any subscribers')
   expect(stdout.includes('\u001b[')).toBe(coloured)
 })
 
