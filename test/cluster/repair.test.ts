@@ -4,7 +4,7 @@ import { tempFolder } from '../support/cli.js'
 import { eventually } from '../support/hub.js'
 import { NATS_SERVERS, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
-import { connect, numbers, persistent } from '../support/raw-client.js'
+import { attempt, connect, numbers, persistent, texts } from '../support/raw-client.js'
 import {
   expectBacklog,
   expectThreeReplicas,
@@ -118,17 +118,20 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('repair, with %s', { ti
     const first = await join(nats, 'a', a.folder)
     await publishAll(first, ['meanwhile'])
     await expectBacklog(first, ['before', 'meanwhile'])
-    expect((await connect(first.port, persistent('other'))).connack.reasonCode).toBe(0x88)
+    expect((await attempt(first.port, persistent('other'))).connack.reasonCode).toBe(0x88)
     await join(nats, 'b', b.folder)
     await settled(first, 2)
     await expectBacklog(first, ['before', 'meanwhile', 'end'], 'other')
   })
 
-  test('force-leave gives up a store whose node is gone for good', async () => {
+  test('force-leave stops the wait for a node, whose copy is still put back if it returns', async () => {
     const nats = await startServers()
     const [a, b] = [await join(nats, 'a'), await join(nats, 'b')]
     await leaveSession(b)
-    await publishAll(a, ['before'])
+    await publishAll(b, ['before'])
+    await publishAll(a, ['from a'])
+    await eventually(() => expect(b.broker.sessions.get('device').courier.queue.length).toBe(2))
+    await b.broker.saved()
     await nats.servers[0].kill()
     await b.hub.stop()
     await wipe(nats)
@@ -136,12 +139,16 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('repair, with %s', { ti
     await publishAll(a, ['meanwhile'])
     await a.hub.cluster.term.succession.force('b')
     await settled(a, 1)
-    expect((await connect(a.port, persistent('device'))).connack).toMatchObject({
+    const device = await connect(a.port, persistent('device'))
+    expect(device.connack).toMatchObject({
       reasonCode: 0,
       sessionPresent: false,
     })
     expect(losses(a).map(({ deadLetters }) => deadLetters.detail)).toContainEqual(expect.stringContaining('forced'))
     await eventually(() => expect(isMissing(a)).toBe(false))
+
+    await join(nats, 'b', b.folder)
+    expect(texts(await device.receive(2))).toEqual(['before', 'from a'])
   })
 
   test('a copy completes a session that was taken over from older data', async () => {
