@@ -3,9 +3,9 @@ import { execFileSync } from 'node:child_process'
 import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { z } from 'zod/v3'
-import { unwrap } from '../dist/src/config/read-settings.js'
-import { FORMS } from '../dist/src/config/scalars.js'
-import { configSchema, IGNORED } from '../dist/src/config/schema.js'
+import { unwrap } from '../dist/src/config/schema/read-settings.js'
+import { FORMS } from '../dist/src/config/schema/scalars.js'
+import { configSchema, IGNORED } from '../dist/src/config/schema/schema.js'
 
 const ROOT = join(import.meta.dirname, '..')
 const DOCS = join(ROOT, 'docs')

@@ -1,6 +1,6 @@
 import { Args, Flags, type Interfaces } from '@oclif/core'
-import { Feed } from '../src/client/feed.js'
-import { Link } from '../src/client/link.js'
+import { BulkPublisher } from '../src/client/bulk-publisher.js'
+import { MqttClient } from '../src/client/mqtt-client.js'
 import { linePayloads, wholePayload } from '../src/client/payloads.js'
 import type { MessageProperties } from '../src/mqtt/message-properties.js'
 import { printable } from '../src/text/printable.js'
@@ -65,8 +65,8 @@ export default class Pub extends ClientCommand {
     const payloads = lines
       ? linePayloads(file)
       : [{ payload: payload ?? (await wholePayload(file, retain)), label: 'the message' }]
-    const link = await Link.open(target, { clientId: flags['client-id'] })
-    const feed = new Feed(link)
+    const client = await MqttClient.open(target, { clientId: flags['client-id'] })
+    const feed = new BulkPublisher(client)
     try {
       for await (const { payload, label } of payloads)
         await feed.send({ topic, payload, qos, retain, properties }, label)
@@ -76,7 +76,7 @@ export default class Pub extends ClientCommand {
         this.printStatus('Published, but it reached no subscriber.')
       throwIfRefused(fed)
     } finally {
-      await link.close()
+      await client.close()
     }
   }
 

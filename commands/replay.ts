@@ -1,7 +1,7 @@
 import { Args, Flags } from '@oclif/core'
-import { Feed } from '../src/client/feed.js'
+import { BulkPublisher } from '../src/client/bulk-publisher.js'
 import { isRereadable } from '../src/client/json-lines.js'
-import { Link } from '../src/client/link.js'
+import { MqttClient } from '../src/client/mqtt-client.js'
 import type { Target } from '../src/client/target.js'
 import { UserError } from '../src/text/user-error.js'
 import { ClientCommand, clientIdFlag } from '../src/ui/client-command.js'
@@ -54,18 +54,23 @@ export default class Replay extends ClientCommand {
     if (fed) throwIfRefused(fed)
   }
 
-  private async play(recording: Recording, speed: number, target: Target, clientId?: string): Promise<Feed['tally']> {
-    const link = await Link.open(target, { clientId })
-    const feed = new Feed(link)
+  private async play(
+    recording: Recording,
+    speed: number,
+    target: Target,
+    clientId?: string,
+  ): Promise<BulkPublisher['totals']> {
+    const client = await MqttClient.open(target, { clientId })
+    const feed = new BulkPublisher(client)
     try {
       await withProgress((show) => recording.play(feed, speed, (sent) => show(`Sent ${plural(sent, 'message')}`)))
       return await feed.finish()
     } catch (error) {
       await feed.finish().catch(() => {})
-      this.printStatus(`Stopped after ${plural(feed.tally.published, 'message')}.`)
+      this.printStatus(`Stopped after ${plural(feed.totals.published, 'message')}.`)
       throw error
     } finally {
-      await link.close()
+      await client.close()
     }
   }
 }

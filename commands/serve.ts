@@ -1,6 +1,6 @@
 import { Flags } from '@oclif/core'
+import { parseListener } from '../src/config/formats/urls.js'
 import { findConfigFile, loadConfig } from '../src/config/load.js'
-import { parseListener } from '../src/config/urls.js'
 import { Hub } from '../src/hub.js'
 import { Signals } from '../src/signals.js'
 import { renderBanner } from '../src/ui/banner.js'

@@ -1,7 +1,7 @@
 import { Args, Flags } from '@oclif/core'
 import { chalkStderr } from 'chalk'
 import type { Message } from '../src/broker/model/message.js'
-import { Link } from '../src/client/link.js'
+import { MqttClient } from '../src/client/mqtt-client.js'
 import { lowerQos, type QoS } from '../src/mqtt/packet.js'
 import { LONGEST_TIMER_MS } from '../src/pacing/within.js'
 import { printable } from '../src/text/printable.js'
@@ -39,37 +39,37 @@ export default class Sub extends ClientCommand {
       if (fault !== undefined) this.error(printable(`The filter ${filter} ${fault}`))
     }
     const target = await this.target(flags)
-    const link = await Link.open(target, { clientId: flags['client-id'] })
+    const client = await MqttClient.open(target, { clientId: flags['client-id'] })
     const render = rendererOf(flags)
     const pending: Buffer[] = []
     let shown = 0
-    link.onMessage = (message) => {
+    client.onMessage = (message) => {
       if (shown === count) return
       shown++
       pending.push(render(message))
     }
     let subscribed = false
-    link.onProgress = () => {
-      link.stream.pause()
-      this.write(Buffer.concat(pending.splice(0))).then(() => link.stream.resume())
-      if (subscribed && shown === count) link.close()
+    client.onProgress = () => {
+      client.stream.pause()
+      this.write(Buffer.concat(pending.splice(0))).then(() => client.stream.resume())
+      if (subscribed && shown === count) client.close()
     }
     try {
-      await link.subscribe(filters, lowerQos(flags.qos, (link.limits.maximumQoS ?? 2) as QoS))
+      await client.subscribe(filters, lowerQos(flags.qos, (client.limits.maximumQoS ?? 2) as QoS))
       subscribed = true
       if (shown === count) return
       this.printStatus(
         chalkStderr.dim(printable(`Subscribed to ${filters.join(' ')} on ${target.shown}. Ctrl-C stops.`)),
       )
       const interruption = this.interruption()
-      interruption.addEventListener('abort', () => link.close())
-      if (timeout !== undefined) setTimeout(() => link.close(), Math.min(timeout, LONGEST_TIMER_MS)).unref()
-      const failure = await link.ended
+      interruption.addEventListener('abort', () => client.close())
+      if (timeout !== undefined) setTimeout(() => client.close(), Math.min(timeout, LONGEST_TIMER_MS)).unref()
+      const failure = await client.ended
       if (failure !== undefined) throw failure
       if (shown < (flags.count ?? 0) && !interruption.aborted)
         throw new UserError(`The time ran out after ${shown} of ${count}`)
     } finally {
-      await link.close()
+      await client.close()
     }
   }
 }

@@ -3,10 +3,14 @@ import { createServer, type RequestListener, type Server, type ServerOptions } f
 import type { AddressInfo } from 'node:net'
 import { isDeepStrictEqual } from 'node:util'
 import type { Config } from '../config/config.js'
-import { parseEndpoint } from '../config/urls.js'
+import { parseEndpoint } from '../config/formats/urls.js'
 import type { Hub } from '../hub.js'
-import { type CertificateFiles, checkCertificateFiles, readCertificateFiles } from '../transport/certificate-files.js'
 import { bindFailure } from '../transport/listener.js'
+import {
+  type CertificateFiles,
+  checkCertificateFiles,
+  readCertificateFiles,
+} from '../transport/tls/certificate-files.js'
 import type { Responder } from './responder.js'
 import { TokenGuard } from './token-guard.js'
 
@@ -52,7 +56,7 @@ export class HttpListener {
 
   private async secureServer(answer: RequestListener): Promise<Server> {
     const https = await import('node:https')
-    const { RENEWAL_CHECK_MS } = await import('../transport/tls-layer.js')
+    const { RENEWAL_CHECK_MS } = await import('../transport/tls/tls-layer.js')
     let files = readCertificateFiles(this.hub.config.certificate)
     checkCertificateFiles(files, this.hub.config.certificate)
     const contextOf = ({ cert, key }: CertificateFiles) => ({ cert, key, minVersion: 'TLSv1.2' }) as const

@@ -3,7 +3,7 @@ import type { IncomingMessage } from 'node:http'
 import { setTimeout } from 'node:timers/promises'
 import { parsePassword, type StoredPassword } from '../auth/password.js'
 import { PasswordChecker } from '../auth/password-checker.js'
-import { Throttle } from '../auth/throttle.js'
+import { LoginThrottle } from '../auth/throttle.js'
 import { ApiError } from './protocol.js'
 
 /** Requests from one address that may wait to have their tokens checked. */
@@ -18,7 +18,7 @@ export class TokenGuard {
   /** Digests of tokens that matched, so that the last token in the list does not first fail all the others each time. */
   private accepted = new Set<string>()
   private readonly checker = new PasswordChecker()
-  private readonly throttle = new Throttle()
+  private readonly throttle = new LoginThrottle()
   private readonly waiting = new Map<string, number>()
 
   constructor(private readonly onWrongToken: (address: string) => void) {}

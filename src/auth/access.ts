@@ -1,5 +1,5 @@
-import type { PermitRule } from '../config/config.js'
 import type { Topic } from '../topics/topic.js'
+import type { PermitRule } from './principals.js'
 
 export interface Verdict {
   allowed: boolean
@@ -66,10 +66,10 @@ export type Login =
 /** The access rules of one config. */
 export interface Access {
   /**
-   * Returns a promise only if it must wait, for a slow hash or for the delay after failed logins. `gone` returns true
+   * Returns a promise only if it must wait, for a slow hash or for the delay after failed logins. `abandoned` returns true
    * once the client has disconnected.
    */
-  login(credentials: Credentials, gone: () => boolean): Login | Promise<Login>
+  login(credentials: Credentials, abandoned: () => boolean): Login | Promise<Login>
   /** Undefined if this config no longer accepts that identity. */
   permitsOf(identity: Identity, clientId: string): Permits | undefined
   /**

@@ -1,6 +1,6 @@
-import type { PrincipalConfig } from '../config/config.js'
 import { UserError } from '../text/user-error.js'
 import type { Peer } from './access.js'
+import type { PrincipalConfig } from './principals.js'
 
 type Certificate = NonNullable<Peer['certificate']>
 

@@ -3,7 +3,7 @@ import { matches, type StoredPassword } from './password.js'
 
 export const MAX_WAITING = 16_384
 /** How many different slow checks one address may have waiting. */
-export const MAX_CHECKS_AN_ADDRESS = 1024
+export const MAX_CHECKS_PER_ADDRESS = 1024
 const MAX_REMEMBERED = 100_000
 
 export type CheckResult = boolean | 'busy'
@@ -12,7 +12,7 @@ interface Check {
   key: string
   stored: StoredPassword
   password: Buffer
-  waiters: { gone: () => boolean; resolve: (result: CheckResult) => void }[]
+  waiters: { abandoned: () => boolean; resolve: (result: CheckResult) => void }[]
 }
 
 /**
@@ -29,12 +29,12 @@ export class PasswordChecker {
   private waiting = 0
   private running = false
 
-  /** `gone` returns true once the caller no longer needs the answer. */
+  /** `abandoned` returns true once the caller no longer needs the answer. */
   check(
     stored: StoredPassword,
     password: Buffer,
     address: string,
-    gone: () => boolean,
+    abandoned: () => boolean,
   ): CheckResult | Promise<CheckResult> {
     if (stored.cost === 0) return matches(stored, password)
     const key = createHmac('sha256', this.secret).update(`${stored.text}\0`).update(password).digest('base64')
@@ -43,14 +43,14 @@ export class PasswordChecker {
     const check = this.pending.get(key) ?? this.enqueue(key, stored, password, address)
     if (!check) return 'busy'
     this.waiting++
-    const result = new Promise<CheckResult>((resolve) => check.waiters.push({ gone, resolve }))
+    const result = new Promise<CheckResult>((resolve) => check.waiters.push({ abandoned, resolve }))
     if (!this.running) void this.drain()
     return result
   }
 
   private enqueue(key: string, stored: StoredPassword, password: Buffer, address: string): Check | undefined {
     const queue = this.queues.get(address) ?? []
-    if (queue.length >= MAX_CHECKS_AN_ADDRESS) return undefined
+    if (queue.length >= MAX_CHECKS_PER_ADDRESS) return undefined
     // The password may be a view of a read buffer.
     const check: Check = { key, stored, password: Buffer.from(password), waiters: [] }
     queue.push(check)
@@ -64,7 +64,7 @@ export class PasswordChecker {
     // A Map's iterator also visits entries added during the loop, so an address that is put back is served again.
     for (const [address, queue] of this.queues) {
       const [check] = queue
-      const result = check.waiters.every(({ gone }) => gone()) ? 'busy' : await this.run(check)
+      const result = check.waiters.every(({ abandoned }) => abandoned()) ? 'busy' : await this.run(check)
       queue.shift()
       this.queues.delete(address)
       if (queue.length > 0) this.queues.set(address, queue)

@@ -22,7 +22,7 @@ const LIKE_A_HASH = [
   /^\s*(sha-?256[:=] ?|0x)?[\da-f]{48}/i,
   /^(?=.{56,72}$)([\da-f]*[^\da-f]){1,2}[\da-f]*$/is,
 ]
-const PASTE_IT =
+const PASTE_HASH_FIX =
   'Paste the whole output of `hubctl hash-password` in single quotes. SHA-256 and mosquitto_passwd hashes work too.'
 
 /** A password or token as the config holds it. */
@@ -56,7 +56,7 @@ export function parsePassword(text: string): StoredPassword {
   const hash = knownHash(text)
   if (hash) return hash
   if (LIKE_A_HASH.some((pattern) => pattern.test(text))) {
-    throw new UserError('looks like a hash, but is damaged or of a kind that hubctl cannot check', PASTE_IT)
+    throw new UserError('looks like a hash, but is damaged or of a kind that hubctl cannot check', PASTE_HASH_FIX)
   }
   return { text, kind: 'plain', cost: 0, expected: sha256(text), derive: sha256 }
 }
@@ -64,7 +64,7 @@ export function parsePassword(text: string): StoredPassword {
 /** Like `parsePassword`, but refuses plain text. */
 export function parseHash(text: string): StoredPassword {
   const hash = knownHash(text)
-  if (!hash) throw new UserError('the hash is damaged, or of a kind that hubctl cannot check', PASTE_IT)
+  if (!hash) throw new UserError('the hash is damaged, or of a kind that hubctl cannot check', PASTE_HASH_FIX)
   return hash
 }
 

@@ -1,11 +1,11 @@
-import type { PermitRule } from '../config/config.js'
 import type { Topic } from '../topics/topic.js'
 import type { Permits, Verdict } from './access.js'
-import { Names, RuleIndex } from './rule-index.js'
+import type { PermitRule } from './principals.js'
+import { PlaceholderValues, RuleIndex } from './rule-index.js'
 
 type Action = PermitRule['action']
 
-const SYS_IS_OURS: Verdict = { allowed: false, why: 'only the broker publishes under $SYS' }
+const SYS_DENIED: Verdict = { allowed: false, why: 'only the broker publishes under $SYS' }
 
 export const underSys = (topic: Topic): boolean => topic.reserved && topic.levelIs(0, '$SYS')
 
@@ -26,7 +26,7 @@ export class Unrestricted implements Permits {
   }
 
   explainPublish(topic: Topic): Verdict {
-    return underSys(topic) ? SYS_IS_OURS : this.verdict
+    return underSys(topic) ? SYS_DENIED : this.verdict
   }
 
   judgeFilter(): Verdict & { partly: boolean } {
@@ -49,7 +49,7 @@ class ActionRules {
     this.hasDenies = this.denies.rules.length > 0
   }
 
-  allow(topic: Topic, names: Names): boolean {
+  allow(topic: Topic, names: PlaceholderValues): boolean {
     if (this.hasDenies && this.denies.match(topic, names) !== undefined) return false
     return (this.permits.everything && !topic.reserved) || this.permits.match(topic, names) !== undefined
   }
@@ -70,14 +70,14 @@ export class RuleSet {
 
   /** `%u` is the name of `user`. That is not the rules' owner when a plugin grants a client a principal's permits. */
   permitsFor(clientId: string | undefined, user: { username?: string } = this): Permits {
-    return new ClientPermits(this, new Names(clientId, user.username))
+    return new ClientPermits(this, new PlaceholderValues(clientId, user.username))
   }
 }
 
 class ClientPermits implements Permits {
   constructor(
     private readonly rules: RuleSet,
-    private readonly names: Names,
+    private readonly names: PlaceholderValues,
   ) {}
 
   mayPublish(topic: Topic): boolean {
@@ -89,7 +89,7 @@ class ClientPermits implements Permits {
   }
 
   explainPublish(topic: Topic): Verdict {
-    return underSys(topic) ? SYS_IS_OURS : this.explain(this.rules.pub, topic)
+    return underSys(topic) ? SYS_DENIED : this.explain(this.rules.pub, topic)
   }
 
   judgeFilter(filter: string): Verdict & { partly: boolean } {

@@ -1,8 +1,8 @@
-import type { PermitRule } from '../config/config.js'
-import { type Relation, searchFilters } from '../config/filter-search.js'
 import { covers, overlaps } from '../topics/filter.js'
+import { type Relation, searchFilters } from '../topics/filter-search.js'
 import { levelKey, type Topic } from '../topics/topic.js'
 import { Trie } from '../topics/trie.js'
+import type { PermitRule } from './principals.js'
 
 const MAX_COMPARED = 32
 
@@ -14,7 +14,7 @@ export function unbound(filter: string): string {
 }
 
 /** The values of `%c` and `%u` for one client. A name that is not a valid single topic level leaves its value unset. */
-export class Names {
+export class PlaceholderValues {
   readonly clientId: string | undefined
   readonly username: string | undefined
   readonly clientKey: string | undefined
@@ -47,7 +47,7 @@ export class Names {
 
 const oneLevel = (name: string | undefined): string | undefined => (name && !/[+#/]/.test(name) ? name : undefined)
 
-interface Entry {
+interface IndexedRule {
   rule: PermitRule
   placeholders: { level: number; client: boolean }[]
 }
@@ -59,8 +59,8 @@ interface Entry {
 export class RuleIndex {
   /** Whether the rules include `#`, which matches every topic that does not start with `$`. */
   readonly everything: boolean
-  private readonly trie = new Trie<Entry[]>()
-  private readonly found: Entry[][] = []
+  private readonly trie = new Trie<IndexedRule[]>()
+  private readonly found: IndexedRule[][] = []
 
   constructor(readonly rules: PermitRule[]) {
     this.everything = rules.some(({ filter }) => filter === '#')
@@ -73,19 +73,20 @@ export class RuleIndex {
   }
 
   /** A rule that matches the topic. It allocates nothing. */
-  match(topic: Topic, names: Names): PermitRule | undefined {
+  match(topic: Topic, names: PlaceholderValues): PermitRule | undefined {
     const { found } = this
     const count = this.trie.match(topic, found)
     for (let at = 0; at < count; at++) {
       const entries = found[at]
-      for (let next = 0; next < entries.length; next++) if (fits(entries[next], topic, names)) return entries[next].rule
+      for (let next = 0; next < entries.length; next++)
+        if (placeholdersMatch(entries[next], topic, names)) return entries[next].rule
     }
     return undefined
   }
 
   /** A rule that covers, or overlaps, the filter. */
-  related(filter: string, relation: Relation, names: Names): PermitRule | undefined {
-    const holds = ({ rule }: Entry): boolean => {
+  related(filter: string, relation: Relation, names: PlaceholderValues): PermitRule | undefined {
+    const holds = ({ rule }: IndexedRule): boolean => {
       const bound = names.bind(rule)
       return bound !== undefined && (relation === 'covers' ? covers : overlaps)(bound, filter)
     }
@@ -96,7 +97,7 @@ export class RuleIndex {
    * The rule most similar to a topic or filter. This may run for every denied message, so only a few rules are
    * compared.
    */
-  nearest(subject: string, names: Names): PermitRule | undefined {
+  nearest(subject: string, names: PlaceholderValues): PermitRule | undefined {
     const levels = subject.split('/')
     let node = this.trie.root
     for (const level of levels) {
@@ -109,7 +110,7 @@ export class RuleIndex {
     let compared = 0
     for (const entries of this.trie.values(node)) {
       for (const { rule } of entries) {
-        const score = likeness((names.bind(rule) ?? rule.filter).split('/'), levels)
+        const score = similarity((names.bind(rule) ?? rule.filter).split('/'), levels)
         if (score > best) [nearest, best] = [rule, score]
       }
       if (++compared === MAX_COMPARED) break
@@ -119,7 +120,7 @@ export class RuleIndex {
 }
 
 /** Scores 1 for each equal level, and a fraction for a wildcard or a level with a common prefix. */
-export function likeness(filter: string[], subject: string[]): number {
+export function similarity(filter: string[], subject: string[]): number {
   let score = 0
   for (const [index, level] of filter.slice(0, subject.length).entries()) {
     const [one, other] = [level.toLowerCase(), subject[index].toLowerCase()]
@@ -130,7 +131,7 @@ export function likeness(filter: string[], subject: string[]): number {
   return score
 }
 
-function fits({ rule, placeholders }: Entry, topic: Topic, names: Names): boolean {
+function placeholdersMatch({ rule, placeholders }: IndexedRule, topic: Topic, names: PlaceholderValues): boolean {
   for (let at = 0; at < placeholders.length; at++) {
     const key = placeholders[at].client ? names.clientKey : names.userKey
     if (key === undefined ? rule.effect === 'permit' : !topic.levelIs(placeholders[at].level, key)) return false

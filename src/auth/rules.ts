@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { Config, PermitRule, PrincipalConfig } from '../config/config.js'
 import { Slices } from '../pacing/slices.js'
 import type { Topic } from '../topics/topic.js'
 import {
@@ -17,8 +16,9 @@ import { claimOf, claimsOf } from './certificates.js'
 import { parsePassword, type StoredPassword } from './password.js'
 import { type CheckResult, MAX_WAITING, PasswordChecker } from './password-checker.js'
 import { cite, RuleSet, Unrestricted } from './permits.js'
-import { isPlaceholder, likeness } from './rule-index.js'
-import { Throttle } from './throttle.js'
+import type { AccessConfig, PermitRule, PrincipalConfig } from './principals.js'
+import { isPlaceholder, similarity } from './rule-index.js'
+import { LoginThrottle } from './throttle.js'
 
 const OPEN = new Unrestricted('no principals are configured, so every topic is open on loopback')
 const TRUSTED = new Unrestricted('a bridge or a plugin needs no permit')
@@ -27,7 +27,7 @@ const BUSY: Login = { refused: 'busy', why: 'too many logins are waiting for the
 type Eventually<Value> = Value | Promise<Value>
 
 /** A user who may publish to a topic. */
-export interface Publisher {
+export interface PermittedPublisher {
   identity: Identity
   /** The client id that the user must have, if the permit contains `%c`. */
   clientId?: string
@@ -41,7 +41,7 @@ export interface AccessRules extends Access {
    */
   permitsOfUser(username: string | undefined, clientId: string): Permits | undefined
   /** Yields undefined for each user who may not publish, so that the caller can pause a long search. */
-  publishersOf(topic: Topic): Iterable<Publisher | undefined>
+  publishersOf(topic: Topic): Iterable<PermittedPublisher | undefined>
   /**
    * Explains why nobody may publish to a topic. Yields the best answer so far after each user, so that the caller can
    * pause.
@@ -52,14 +52,14 @@ export interface AccessRules extends Access {
 /**
  * On a reload, pass the `previous` rules, which keeps the cache of checked passwords and the counts of failed logins.
  */
-export function createAccess(config: Config, previous?: Access): AccessRules {
+export function createAccess(config: AccessConfig, previous?: Access): AccessRules {
   const access = new ConfiguredAccess(config, previous)
   for (const principal of config.principals) access.add(principal)
   return access
 }
 
 /** Like `createAccess`, but yields to the event loop so that the broker keeps serving. */
-export async function createAccessInSlices(config: Config, previous: Access): Promise<AccessRules> {
+export async function createAccessInSlices(config: AccessConfig, previous: Access): Promise<AccessRules> {
   const access = new ConfiguredAccess(config, previous)
   await new Slices().each(config.principals, (principal) => access.add(principal))
   return access
@@ -88,9 +88,9 @@ class Account {
   }
 
   /** Why this peer cannot log in as this user, whatever password it gives. */
-  barred(peer: Peer): string | undefined {
+  whyRefused(peer: Peer): string | undefined {
     const name = this.config.username ?? 'anonymous'
-    if (peer.foreignOrigin !== undefined && !this.password) return foreign(peer)
+    if (peer.foreignOrigin !== undefined && !this.password) return foreignPageRefusal(peer)
     if (this.claim !== undefined) {
       if (!peer.certificate) return `${name} logs in with a certificate, and none that certificate.ca signed was sent`
       if (!claimsOf(peer.certificate).includes(this.claim)) return `the certificate does not have ${this.claim}`
@@ -111,10 +111,10 @@ function accountOf(principal: PrincipalConfig): Account {
 }
 
 // A browser sends its client certificate on behalf of any page, so a certificate does not identify a foreign page.
-const foreign = (peer: Peer): string =>
+const foreignPageRefusal = (peer: Peer): string =>
   `a web page from ${peer.foreignOrigin} needs a password, or must be listed in origins`
 
-function after<Value, Result>(
+function andThen<Value, Result>(
   value: Eventually<Value>,
   next: (value: Value) => Eventually<Result>,
 ): Eventually<Result> {
@@ -132,14 +132,14 @@ class ConfiguredAccess implements AccessRules {
    */
   private slowest = parsePassword('')
   private readonly checker: PasswordChecker
-  private readonly throttle: Throttle
+  private readonly throttle: LoginThrottle
   private delayed = 0
 
   /** Call `add` for each of the config's principals before use. */
-  constructor(config: Config, before: Access | undefined) {
+  constructor(config: AccessConfig, before: Access | undefined) {
     const previous = before instanceof ConfiguredAccess ? before : undefined
     this.checker = previous?.checker ?? new PasswordChecker()
-    this.throttle = previous?.throttle ?? new Throttle()
+    this.throttle = previous?.throttle ?? new LoginThrottle()
     this.anonymous = config.anonymous && new Account(config.anonymous)
     this.plugins = [EMBEDDER, ...config.plugins.map(({ name }) => name)]
     this.open = config.principals.length === 0 && !this.anonymous
@@ -152,58 +152,58 @@ class ConfiguredAccess implements AccessRules {
     if (account.password && account.password.cost > this.slowest.cost) this.slowest = account.password
   }
 
-  login({ username, password, peer }: Credentials, gone: () => boolean): Eventually<Login> {
+  login({ username, password, peer }: Credentials, abandoned: () => boolean): Eventually<Login> {
     if (!username || this.users.size === 0) return this.loginWithoutName(peer)
     const account = this.users.get(username)
-    if (account?.claim !== undefined && account.barred(peer) === undefined) return { identity: account.identity }
+    if (account?.claim !== undefined && account.whyRefused(peer) === undefined) return { identity: account.identity }
     // Copied, because it may be a view of a read buffer.
     const attempt = { username, password: Buffer.from(password ?? ''), peer }
     const delay = this.throttle.delayFor(peer.address)
-    if (delay === 0) return this.loginWithPassword(attempt, gone)
+    if (delay === 0) return this.loginWithPassword(attempt, abandoned)
     // The right password is delayed too. Otherwise an attacker could take any slow answer as a failure and hang up
     // early.
     if (this.delayed >= MAX_WAITING) return BUSY
     this.delayed++
     return sleep(delay, undefined, { ref: false }).then(() => {
       this.delayed--
-      return gone() ? BUSY : this.loginWithPassword(attempt, gone)
+      return abandoned() ? BUSY : this.loginWithPassword(attempt, abandoned)
     })
   }
 
   private loginWithoutName(peer: Peer): Login {
     const named = peer.certificate && claimsOf(peer.certificate).find((claim) => this.byClaim.has(claim))
     const account = named === undefined ? this.anonymous : this.byClaim.get(named)
-    const why = account ? account.barred(peer) : this.barredFromOpen(peer)
+    const why = account ? account.whyRefused(peer) : this.whyNotOpen(peer)
     return why === undefined ? { identity: account?.identity ?? { kind: 'open' } } : { refused: 'not-authorized', why }
   }
 
-  private barredFromOpen(peer: Peer): string | undefined {
+  private whyNotOpen(peer: Peer): string | undefined {
     if (!this.open) {
       if (!peer.certificate) return 'no user name was given, and the config has no anonymous section'
       return `no principal is named by the certificate (${claimsOf(peer.certificate).slice(1).reverse().join(', ')})`
     }
     if (!peer.loopback) return 'no principals are configured, and this listener is not on loopback'
-    return peer.foreignOrigin === undefined ? undefined : foreign(peer)
+    return peer.foreignOrigin === undefined ? undefined : foreignPageRefusal(peer)
   }
 
   private loginWithPassword(
     { username, password, peer }: { username: string; password: Buffer; peer: Peer },
-    gone: () => boolean,
+    abandoned: () => boolean,
   ): Eventually<Login> {
     const check = (stored: StoredPassword): Eventually<CheckResult> =>
-      this.checker.check(stored, password, peer.address, gone)
+      this.checker.check(stored, password, peer.address, abandoned)
     const refuse = (why: string, costPaid: number): Eventually<Login> => {
       this.throttle.failed(peer.address)
       const refusal: Login = { refused: 'bad-credentials', why }
       if (costPaid >= this.slowest.cost) return refusal
       const decoy = { ...this.slowest, text: `decoy ${username}`, expected: Buffer.alloc(this.slowest.expected.length) }
-      return after(check(decoy), (result) => (result === 'busy' ? BUSY : refusal))
+      return andThen(check(decoy), (result) => (result === 'busy' ? BUSY : refusal))
     }
     const account = this.users.get(username)
-    const barred = account ? account.barred(peer) : 'no principal has this user name'
+    const whyRefused = account ? account.whyRefused(peer) : 'no principal has this user name'
     const stored = account?.password
-    if (barred !== undefined || !stored) return refuse(barred as string, -1)
-    return after(check(stored), (result): Eventually<Login> => {
+    if (whyRefused !== undefined || !stored) return refuse(whyRefused as string, -1)
+    return andThen(check(stored), (result): Eventually<Login> => {
       if (result === 'busy') return BUSY
       if (result) return { identity: account.identity }
       return refuse(password.length > 0 ? 'the password is wrong' : 'no password was given', stored.cost)
@@ -237,7 +237,7 @@ class ConfiguredAccess implements AccessRules {
     if (!account) return `${identity.username ?? 'anonymous'} is no longer in the config`
     const before = previous instanceof ConfiguredAccess ? previous.accountOf(identity) : undefined
     if (before?.password?.text !== account.password?.text) return `the password of ${identity.username} changed`
-    return account.barred(peer)
+    return account.whyRefused(peer)
   }
 
   permitsOfUser(username: string | undefined, clientId: string): Permits | undefined {
@@ -246,7 +246,7 @@ class ConfiguredAccess implements AccessRules {
     return account?.permitsFor(clientId)
   }
 
-  *publishersOf(topic: Topic): Generator<Publisher | undefined> {
+  *publishersOf(topic: Topic): Generator<PermittedPublisher | undefined> {
     if (this.open && OPEN.mayPublish(topic)) yield { identity: { kind: 'open' }, verdict: OPEN.explainPublish(topic) }
     for (const account of this.users.values()) yield publisherIn(account, topic)
     if (this.anonymous) yield publisherIn(this.anonymous, topic)
@@ -261,7 +261,7 @@ class ConfiguredAccess implements AccessRules {
       const { rule, nearest, why } = account.permitsFor('%c').explainPublish(topic)
       const owner = account.config.username ?? 'anonymous'
       if (rule) return yield `${owner} has ${why}`
-      const score = nearest ? likeness(nearest.filter.split('/'), levels) : -1
+      const score = nearest ? similarity(nearest.filter.split('/'), levels) : -1
       if (nearest && score > best.score) best = { score, why: `the nearest is ${cite(nearest)}, of ${owner}` }
       yield best.why
     }
@@ -269,7 +269,7 @@ class ConfiguredAccess implements AccessRules {
 }
 
 /** Tries a client id that matches no topic level, then each level of this topic as the client id. */
-function publisherIn(account: Account, topic: Topic): Publisher | undefined {
+function publisherIn(account: Account, topic: Topic): PermittedPublisher | undefined {
   const usesNames = account.config.permissions.some(({ filter }) => filter.split('/').some(isPlaceholder))
   for (const clientId of [undefined, ...(usesNames ? topic.toString().split('/') : [])]) {
     const permits = account.permitsFor(clientId ?? '\0')

@@ -1,4 +1,4 @@
-import { Lately } from '../pacing/lately.js'
+import { BoundedCache } from '../pacing/bounded-cache.js'
 import { plainAddress } from './addresses.js'
 
 export const FREE_FAILURES = 5
@@ -7,8 +7,8 @@ export const FORGET_AFTER_MS = 60_000
 const FIRST_DELAY_MS = 125
 
 /** Counts failed logins by address, and computes how long the next attempt from an address must wait. */
-export class Throttle {
-  private readonly failures = new Lately<string, { count: number; last: number }>()
+export class LoginThrottle {
+  private readonly failures = new BoundedCache<string, { count: number; last: number }>()
 
   constructor(private readonly now: () => number = () => performance.now()) {}
 

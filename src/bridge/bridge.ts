@@ -4,37 +4,37 @@ import { targetOf } from '../client/target.js'
 import type { BridgeConfig } from '../config/config.js'
 import { Serial } from '../pacing/serial.js'
 import { messageOf } from '../text/user-error.js'
-import { Connector, newTally } from './connector.js'
-import { backOff } from './crossing.js'
-import { drainInbound, hasOwnInbound, mergeBacklog } from './former-session.js'
-import { Health } from './health.js'
-import { Ownership } from './ownership.js'
-import { followRules, holdsLease, sessionIdOf } from './session.js'
-import { type BridgeStatus, backlogOf, type Host } from './status.js'
+import { Connector, newBridgeState } from './connector.js'
+import { BridgeHealth } from './health.js'
+import { backOff } from './relay/context.js'
+import { drainInbound, hasOwnInbound, mergeBacklog } from './session/former-session.js'
+import { holdsLease, sessionIdOf, syncSubscriptions } from './session/local-session.js'
+import { Ownership } from './session/ownership.js'
+import { type BridgeHost, type BridgeStatus, backlogOf } from './status.js'
 
-/** A link that lasted this long worked, even if it had nothing to carry. */
+/** A link that lasted this long counts as a success, even if it had no messages to forward. */
 const STEADY_MS = 10_000
-/** How often a node looks whether the bridge is free to run, or has a former session. */
+/** How often a node checks whether it can take over the bridge, or has a former session to merge. */
 const POLL_MS = 500
 
 const pause = (ms: number, signal: AbortSignal): Promise<void> => delay(ms, undefined, { signal }).catch(() => {})
 
-/** One bridge: its session here, and one link after another to the other broker. */
+/** One bridge: it keeps its local session, and reconnects to the other broker whenever the link ends. */
 export class Bridge {
-  private readonly health: Health
+  private readonly health: BridgeHealth
   private readonly ownership: Ownership
-  private readonly tally = newTally()
+  private readonly shared = newBridgeState()
   private readonly claims = new Serial()
   private connector: Connector
   private running: { stop: AbortController; done: Promise<unknown> } | undefined = undefined
 
   constructor(
-    private readonly host: Host,
+    private readonly host: BridgeHost,
     public config: BridgeConfig,
   ) {
-    this.health = new Health(host, config.name)
+    this.health = new BridgeHealth(host, config.name)
     this.ownership = new Ownership(host.broker, config.name)
-    this.connector = new Connector(host.broker, config, this.tally, this.health)
+    this.connector = new Connector(host.broker, config, this.shared, this.health)
   }
 
   get status(): BridgeStatus {
@@ -47,20 +47,23 @@ export class Bridge {
       ...health.report,
       node: session && broker.cluster.peers ? broker.config.name : elsewhere?.node,
       ...backlogOf(session),
-      ...this.tally.counts,
+      ...this.shared.counts,
       connects: health.connects,
       clientId: sessionIdOf(config.name),
       remoteClientId: config.clientId ?? session?.remote?.clientId,
     }
   }
 
-  /** Makes sure that its session is here and follows the rules, so that messages queue. None if another node runs it. */
+  /**
+   * Claims the local session and subscribes it to the `out` rules, so that messages queue. Undefined if another node
+   * runs the bridge.
+   */
   keepSession(): Promise<Session | undefined> {
     const { broker } = this.host
     return this.claims.run(async () => {
       const session = await this.ownership.claim(this.config)
       if (session === undefined) return undefined
-      await broker.turn.run(() => session.ended || followRules(broker, session, this.config.out))
+      await broker.turn.run(() => session.ended || syncSubscriptions(broker, session, this.config.out))
       await broker.saved()
       return session
     })
@@ -73,7 +76,7 @@ export class Bridge {
     this.running = { stop, done: Promise.all([this.keepLinked(stop.signal), this.mergeFormerSessions(stop.signal)]) }
   }
 
-  /** Returns whether it was running. It keeps its session, so no other node runs it meanwhile. */
+  /** Returns whether the bridge was running. It keeps its session, so no other node runs it meanwhile. */
   async stop(): Promise<boolean> {
     const { running } = this
     if (running === undefined) return false
@@ -84,23 +87,23 @@ export class Bridge {
     return true
   }
 
-  /** It has left the config. */
+  /** Call when the bridge has been removed from the config. */
   async remove(): Promise<void> {
     await this.stop()
     this.ownership.release()
   }
 
-  /** While it is stopped. */
+  /** Call only while the bridge is stopped. */
   reconfigure(config: BridgeConfig): void {
     this.config = config
     this.connector.rate.lift()
-    this.connector = new Connector(this.host.broker, config, this.tally, this.health)
+    this.connector = new Connector(this.host.broker, config, this.shared, this.health)
   }
 
   private async keepLinked(stop: AbortSignal): Promise<void> {
     const { health } = this
     const { broker } = this.host
-    const moved = (): number => Object.values(this.tally.counts).reduce((sum, count) => sum + count)
+    const moved = (): number => Object.values(this.shared.counts).reduce((sum, count) => sum + count)
     for (let failures = 0; !stop.aborted; failures++) {
       const [startedAt, before, connects] = [performance.now(), moved(), health.connects]
       const why = await this.link(stop).catch(messageOf)
@@ -113,7 +116,7 @@ export class Bridge {
     }
   }
 
-  /** Returns why the link ended, or nothing if another node runs the bridge. */
+  /** Returns why the link ended, or undefined if another node runs the bridge. */
   private async link(stop: AbortSignal): Promise<string | undefined> {
     const session = await unlessAborted(this.keepSession(), stop)
     if (session === undefined) return undefined
@@ -146,9 +149,9 @@ export class Bridge {
       await unlessAborted(mergeBacklog(broker, former, session), stop)
     }
     if (hasOwnInbound(broker, former, config)) {
-      // Its filters there may go only once the bridge's own are in place.
+      // Remove the former session's remote subscriptions only once the bridge's own are in place.
       if (this.health.report.state !== 'connected') return
-      await drainInbound(broker, former, config, this.tally, stop)
+      await drainInbound(broker, former, config, this.shared, stop)
     }
     await broker.turn.run(
       () => stop.aborted || former.deliveryQueue.queued.length > 0 || broker.sessions.end(former, 'deleted'),
@@ -156,7 +159,7 @@ export class Bridge {
   }
 }
 
-/** A claim can wait for a dead node to be taken over, which a stop must not. */
+/** A claim may wait for the takeover of a dead node, and stopping the bridge must not wait for that. */
 function unlessAborted<Result>(work: Promise<Result>, signal: AbortSignal): Promise<Result | undefined> {
   return new Promise((resolve, reject) => {
     const abort = (): void => resolve(undefined)

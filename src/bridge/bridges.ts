@@ -4,21 +4,21 @@ import type { BridgeConfig, Config } from '../config/config.js'
 import { Serial } from '../pacing/serial.js'
 import { messageOf } from '../text/user-error.js'
 import type { Bridge } from './bridge.js'
-import { Orphans } from './orphans.js'
-import { holdsLease, sessionIdOf } from './session.js'
-import type { BridgeStatus, Host } from './status.js'
+import { holdsLease, sessionIdOf } from './session/local-session.js'
+import { Orphans } from './session/orphans.js'
+import type { BridgeHost, BridgeStatus } from './status.js'
 
-/** In a cluster, sessions of bridges come and go with takeovers. */
+/** How often a cluster node reviews the bridges' sessions, which takeovers move between nodes. */
 const REVIEW_MS = 1000
 
-/** The bridges of the config, kept in step with it. */
+/** Runs the config's bridges, and applies changes to them on a reload. */
 export class Bridges {
   private bridges = new Map<string, Bridge>()
   private readonly orphans: Orphans
   private readonly changes = new Serial()
   private reviewer: NodeJS.Timeout | undefined = undefined
 
-  constructor(private readonly host: Host) {
+  constructor(private readonly host: BridgeHost) {
     this.orphans = new Orphans(host)
   }
 
@@ -50,7 +50,9 @@ export class Bridges {
     })
   }
 
-  /** Starts or stops one; one that is down tries again at once. Nothing if there is none of that name. */
+  /**
+   * Starts or stops a bridge. Starting one that is down retries immediately. Undefined if there is none of that name.
+   */
   switch(name: string, on: boolean): Promise<BridgeStatus | undefined> {
     return this.changes.run(async () => {
       const bridge = this.bridges.get(name)
@@ -78,7 +80,7 @@ export class Bridges {
     return bridge
   }
 
-  /** If this fails, so does the next link, which tries again. */
+  /** A failure is only logged, because the next connection attempt claims the session again. */
   private async keepSession(bridge: Bridge): Promise<void> {
     if (!holdsLease(this.host.broker)) return
     await bridge.keepSession().catch((error: unknown) => {
@@ -86,7 +88,9 @@ export class Bridges {
     })
   }
 
-  /** A stop ends when the session leaves this node, or nobody could make it stand by again. */
+  /**
+   * Restarts a stopped bridge whose session has left this node, because `bridges start` would no longer reach it here.
+   */
   private reviewCluster(): void {
     void this.reviewOrphans()
     for (const [name, { status }] of this.bridges) {
@@ -100,12 +104,12 @@ export class Bridges {
     return broker.turn.run(() => this.orphans.review(isConfigured))
   }
 
-  /** Deleting a bridge's session drops its backlog; the bridge goes on with a new one. */
+  /** Deleting a bridge's session drops its backlog. The bridge continues with a new session. */
   private sessionEnded({ bridge: name, clientId }: Session): void {
     if (name === undefined) return
     this.orphans.forgetBridge(name)
     const bridge = this.bridges.get(name)
-    // At once, before another node makes one under another id at the other broker.
+    // Create it immediately, before another node creates one with a different client id at the other broker.
     if (bridge !== undefined && clientId === sessionIdOf(name) && !this.host.broker.stopping)
       void this.keepSession(bridge)
   }

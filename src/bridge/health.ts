@@ -1,19 +1,19 @@
 import { Cooldown } from '../pacing/cooldown.js'
-import { alarmIdOf, type BridgeStatus, type Host } from './status.js'
+import { alarmIdOf, type BridgeHost, type BridgeStatus } from './status.js'
 
-/** Trouble can come with every message. */
+/** Problems are logged at most this often, because every message can cause one. */
 const LOG_EVERY_MS = 1000
-/** A hold of a moment is how a rate limit works, and no cause for alarm. */
+/** A shorter hold is normal for a rate limit, and raises no alarm. */
 const HOLD_ALARM_MS = 2000
 
-/** Twice within this time, a takeover is no accident. */
-const CONTEST_MS = 60_000
+/** Two takeovers within this time mean that another client uses the same id. */
+const TAKEOVER_WINDOW_MS = 60_000
 
-type Report = Pick<BridgeStatus, 'state' | 'since' | 'problem' | 'lastError' | 'lastErrorAt'>
+type HealthReport = Pick<BridgeStatus, 'state' | 'since' | 'problem' | 'lastError' | 'lastErrorAt'>
 
-/** A bridge's state and trouble, as the list, the log and the alarms show them. */
-export class Health {
-  readonly report: Report = { state: 'stopped', since: new Date().toISOString() }
+/** A bridge's state and problems, as `bridges list`, the log and the alarms show them. */
+export class BridgeHealth {
+  readonly report: HealthReport = { state: 'stopped', since: new Date().toISOString() }
   connects = 0
   private readonly logging = new Cooldown(LOG_EVERY_MS)
   private heldAt: number | undefined = undefined
@@ -23,17 +23,17 @@ export class Health {
   private slowedTo: number | undefined = undefined
 
   constructor(
-    private readonly host: Host,
+    private readonly host: BridgeHost,
     private readonly name: string,
   ) {}
 
-  enter(state: Report['state']): void {
+  enter(state: HealthReport['state']): void {
     if (state !== this.report.state) Object.assign(this.report, { state, since: new Date().toISOString() })
     this.heldAt = undefined
     if (state !== 'down') this.setProblem(undefined)
   }
 
-  /** `refusal`: of a filter, or of the status. */
+  /** `refusal` is set if the other broker refused a filter or the status message. */
   linked(refusal: string | undefined): void {
     this.connects++
     this.enter('connected')
@@ -43,7 +43,7 @@ export class Health {
     this.held(undefined)
   }
 
-  /** `again`: the try before this one failed too. */
+  /** `again` means that the previous attempt failed too. */
   lost(why: string, again: boolean): void {
     const { report } = this
     if (report.state !== 'down' || why !== report.lastError)
@@ -67,23 +67,23 @@ export class Health {
     this.setProblem(why, 'is held up', 'Make room on the other broker. Until then the messages wait here.')
   }
 
-  /** With no rate, it is back at full speed. */
+  /** Undefined means that the bridge is back at full speed. */
   slowed(rate: number | undefined): void {
     this.slowedTo = rate
     this.refresh()
   }
 
-  /** Another connection took its client id at the other broker. */
+  /** Another connection took the bridge's client id at the other broker. */
   takenOver(): void {
     this.takeovers++
     clearTimeout(this.takeoverTimer)
     this.takeoverTimer = setTimeout(() => {
       this.takeovers = 0
       this.refresh()
-    }, CONTEST_MS).unref()
+    }, TAKEOVER_WINDOW_MS).unref()
   }
 
-  /** Trouble that does not last. */
+  /** Records a passing problem, which raises no alarm. */
   note(why: string): void {
     const due = this.logging.take()
     if (due || why !== this.report.lastError) this.remember(why)
@@ -102,7 +102,7 @@ export class Health {
     }
     if (refusal !== undefined || slowedTo === undefined)
       return this.setProblem(refusal, 'lacks a permit', 'Give its user that permit on the other broker.')
-    const why = `the other broker discarded messages without answering, so they go again, ${slowedTo} a second`
+    const why = `the other broker discarded messages without answering, so they are sent again, ${slowedTo} a second`
     this.setProblem(why, 'is slowed down', "Set the bridge's rate to what the other broker allows.")
   }
 

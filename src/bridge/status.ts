@@ -1,41 +1,41 @@
 import type { Broker, Session } from '../broker/index.js'
 import type { Log } from '../broker/ports/log.js'
 import type { Alarms } from '../observe/monitoring/alarms.js'
-import type { Counts } from './crossing.js'
-import { waitingFor } from './session.js'
+import type { BridgeCounts } from './relay/context.js'
+import { waitingFor } from './session/local-session.js'
 
-export interface Host {
+export interface BridgeHost {
   broker: Broker
   log: Log
   monitor: { alarms: Alarms }
 }
 
-export interface BridgeStatus extends Counts {
+export interface BridgeStatus extends BridgeCounts {
   name: string
-  /** None once it is removed. */
+  /** Unset for a removed bridge. */
   url?: string
   /**
-   * `down`: it keeps trying. `removed`: it has left the config, but its session is still kept. `standby`: another node
-   * of the cluster runs it, and could not be asked.
+   * `down`: disconnected and retrying. `removed`: no longer in the config, but its session is still kept. `standby`:
+   * another node of the cluster runs it, and could not be asked for its state.
    */
   state: 'connecting' | 'connected' | 'down' | 'stopped' | 'removed' | 'standby'
   /** In a cluster, the node that has its session. */
   node?: string
   /** ISO 8601, as is `lastErrorAt`. */
   since: string
-  /** What keeps messages from crossing now. */
+  /** What currently keeps messages from being forwarded. */
   problem?: string
-  /** In plain words. It stays after the trouble is over. */
+  /** A readable sentence. It stays after the problem is over. */
   lastError?: string
   lastErrorAt?: string
   /** Messages that the other broker has not acknowledged yet. */
   backlog: number
   backlogBytes: number
-  /** Of its session here. */
+  /** The client id of its local session. */
   clientId: string
   /** Its client id at the other broker. */
   remoteClientId?: string
-  /** How often the link has come up. */
+  /** How many times the link has come up. */
   connects: number
 }
 

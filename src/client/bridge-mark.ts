@@ -1,2 +1,2 @@
-/** The user property by which a bridge knows a message that it has carried before. */
+/** The user property by which a bridge recognises a message that it has forwarded before. */
 export const BRIDGE_MARK = 'hubctl-bridge'

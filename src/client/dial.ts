@@ -1,13 +1,13 @@
 import { connect, isIP } from 'node:net'
 import type { Duplex } from 'node:stream'
 import type { ConnectionOptions } from 'node:tls'
-import { readPem } from '../config/pem.js'
-import { systemCause } from '../config/text-file.js'
+import { readPem } from '../config/formats/pem.js'
+import { systemCause } from '../config/formats/text-file.js'
 import { DUAL_STACK } from '../transport/dual-stack.js'
 import { codeOf, explainSocketError } from '../transport/fault.js'
 import type { Target } from './target.js'
 
-/** Opens a byte stream to the broker. It may be written to at once; a failure to connect is its `error`. */
+/** Opens a byte stream to the broker. It may be written to immediately; a failure to connect is its `error` event. */
 export async function dial(target: Target): Promise<Duplex> {
   const { transport, host, port, url } = target
   if (transport === 'tcp') return connect({ host, port, noDelay: true, ...DUAL_STACK })
@@ -25,7 +25,7 @@ export async function dial(target: Target): Promise<Duplex> {
     ...tlsOptionsOf(target),
   }
   const socket = new WebSocket(url, target.version === 3 ? 'mqttv3.1' : 'mqtt', options)
-  // The stream alone ends only its reading half when the socket closes.
+  // By itself, the stream ends only its readable side when the socket closes.
   const stream = createWebSocketStream(socket)
   return stream.on('end', () => stream.destroy())
 }
@@ -56,7 +56,7 @@ const CAUSES: [code: RegExp, why: string][] = [
   [/^WS_ERR_UNSUPPORTED_.*_LENGTH$/, 'the broker sent a WebSocket message far larger than message.length.max'],
 ]
 
-export function explainLinkError(error: unknown): string {
+export function explainConnectionError(error: unknown): string {
   const known = CAUSES.find(([code]) => code.test(codeOf(error)))
   return known?.[1] ?? ((error as NodeJS.ErrnoException).errno ? systemCause(error) : explainSocketError(error))
 }

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer'
 import { createReadStream } from 'node:fs'
 import { stat } from 'node:fs/promises'
-import { systemCause } from '../config/text-file.js'
+import { systemCause } from '../config/formats/text-file.js'
 import { UserError } from '../text/user-error.js'
 
 /** The largest payload that MQTT allows fits in this, as base64. */
@@ -11,7 +11,7 @@ const NEWLINE = 0x0a
 /** `-` is standard input. */
 export const nameOfFile = (file: string): string => (file === '-' ? 'standard input' : file)
 
-/** Whether it is still there after one reading, as a pipe is not. */
+/** Whether the file can be read twice, which a pipe cannot. */
 export async function isRereadable(file: string): Promise<boolean> {
   return file !== '-' && (await stat(file).catch(() => undefined))?.isFile() !== false
 }
@@ -24,7 +24,9 @@ export async function* chunksOf(file: string): AsyncGenerator<Buffer> {
   }
 }
 
-/** As bytes, since decoding a stream would put U+FFFD in a damaged payload without a word. The last may be empty. */
+/**
+ * Yields bytes, because decoding the stream would silently put U+FFFD in a damaged payload. The last line may be empty.
+ */
 export async function* linesOf(file: string): AsyncGenerator<Buffer> {
   let pieces: Buffer[] = []
   let pending = 0
@@ -45,7 +47,10 @@ export async function* linesOf(file: string): AsyncGenerator<Buffer> {
   yield Buffer.concat(pieces)
 }
 
-/** Nothing for a blank line; a string says what is wrong. `writer` is the command that makes such files. */
+/**
+ * Returns undefined for a blank line, or a string that says what is wrong. `writer` is the command that makes such
+ * files.
+ */
 export function parseLine(bytes: Buffer, writer: string): object | string | undefined {
   if (!isUtf8(bytes) || bytes.includes(0)) return 'the line is not UTF-8 text'
   // This also takes off a byte order mark.
@@ -54,7 +59,7 @@ export function parseLine(bytes: Buffer, writer: string): object | string | unde
   try {
     if (text.startsWith('{')) return JSON.parse(text)
   } catch {
-    // Told below: the parser's own message would quote the payload.
+    // Reported below, because the parser's own message would quote the payload.
   }
   if (text.startsWith('[')) return `this is a JSON array, not one object a line as \`${writer}\` writes`
   return `the line is not one whole JSON object, as \`${writer}\` writes them`

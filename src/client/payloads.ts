@@ -14,7 +14,7 @@ export async function wholePayload(file: string, retain: boolean): Promise<Buffe
     if (size > MAX_PACKET_BYTES) throw new UserError(`${nameOfFile(file)} is larger than any MQTT message (256 MiB)`)
     chunks.push(chunk)
   }
-  // As when the command before it in a pipe has failed.
+  // Empty input often means that the previous command in a pipe failed.
   if (size === 0 && retain) {
     throw new UserError(
       `${nameOfFile(file)} is empty, which would delete the retained message`,
@@ -24,7 +24,7 @@ export async function wholePayload(file: string, retain: boolean): Promise<Buffe
   return Buffer.concat(chunks)
 }
 
-/** Each line that is not empty, as it comes. */
+/** Yields each non-empty line as it arrives. */
 export async function* linePayloads(file: string): AsyncGenerator<{ payload: Buffer; label: string }> {
   let number = 0
   for await (const line of linesOf(file)) {

@@ -39,14 +39,19 @@ const MEANINGS: Record<number, string> = {
 /** The 5.0 codes for the CONNACK return codes 1 to 5 of 3.1 and 3.1.1. */
 const OLD_CODES = [0, 0x84, 0x85, 0x88, 0x86, 0x87]
 
-/** Before 5.0 a broker cannot state its Receive Maximum. Mosquitto acknowledges QoS 2 messages past this many, and loses them. */
+/**
+ * Before 5.0 a broker cannot announce its Receive Maximum. Mosquitto acknowledges QoS 2 messages beyond this many, but
+ * loses them.
+ */
 export const OLD_QOS2_WINDOW = 20
 
 export function explainReason(reason: number, said?: string): string {
   return `${MEANINGS[reason] ?? 'unknown reason'} (${reasonText(reason)}${said ? `: ${said}` : ''})`
 }
 
-/** In 5.0's terms. A broker that lacks 5.0 answers in the old ones, whatever it was asked in. */
+/**
+ * The 5.0 reason code. A broker without 5.0 answers with the old return codes, whichever version the client asked for.
+ */
 export function connackReason({ reasonCode, returnCode }: IConnackPacket): number {
   const code = reasonCode ?? returnCode ?? 0
   return OLD_CODES[code] ?? code

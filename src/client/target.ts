@@ -1,12 +1,12 @@
 import { unescape as decodePercents } from 'node:querystring'
 import type { BridgeConfig, ListenerConfig } from '../config/config.js'
-import { parseListener, withoutQuery } from '../config/urls.js'
+import { parseListener, withoutQuery } from '../config/formats/urls.js'
 import type { Version } from '../mqtt/packet.js'
 import { messageOf, UserError } from '../text/user-error.js'
 
 export const DEFAULT_URL = 'mqtt://127.0.0.1:1883'
 
-export interface Login {
+export interface TargetOptions {
   version: Version
   username?: string
   password?: string
@@ -14,20 +14,20 @@ export interface Login {
   certificate?: BridgeConfig['certificate']
   /** The protocol name to offer in the TLS handshake. */
   alpn?: string
-  /** A larger WebSocket message ends the connection, since it would be held in memory whole. */
+  /** A larger WebSocket message ends the connection, since all of it would be held in memory. */
   maxMessageBytes?: number
 }
 
 /** A broker, and how to log in there. `url` holds no credentials. */
-export interface Target extends ListenerConfig, Login {
+export interface Target extends ListenerConfig, TargetOptions {
   /** The URL without its query, which may hold a token. */
   shown: string
 }
 
 const CREDENTIALS = /^(\s*\w+:\/\/)([^:?]*)(?::([^?]*))?@/
 
-/** Credentials in the URL take the place of those of `login`. */
-export function targetOf(text: string, login: Login): Target {
+/** Credentials in the URL override those of `login`. */
+export function targetOf(text: string, login: TargetOptions): Target {
   const [, , username, password] = (CREDENTIALS.exec(text) ?? []).map((part) => part && decodePercents(part))
   const endpoint = parseUrl(text.replace(CREDENTIALS, '$1'))
   return {

@@ -9,7 +9,7 @@ import {
 } from '@nats-io/jetstream'
 import { connect, credsAuthenticator, headers, type NatsConnection, TimeoutError } from '@nats-io/transport-node'
 import type { ClusterConfig } from '../config/config.js'
-import { readTextFile } from '../config/text-file.js'
+import { readTextFile } from '../config/formats/text-file.js'
 import type { Condition, Nats, NatsHealth, StreamInfo, StreamMessage, StreamSettings } from './nats.js'
 import { bulkRead } from './nats-bulk-read.js'
 import { codeOf, translate } from './nats-errors.js'

@@ -1,3 +1,4 @@
+import type { PermitRule, PrincipalConfig } from '../auth/principals.js'
 import type { QoS } from '../mqtt/packet.js'
 
 export const DEFAULT_SESSION_EXPIRY = 30 * 86_400_000
@@ -45,24 +46,6 @@ export interface ListenerConfig {
   /** 0 asks for any free port. */
   port: number
   loopback: boolean
-}
-
-/** One filter of a `permit` or `deny` list. */
-export interface PermitRule {
-  action: 'pub' | 'sub'
-  effect: 'permit' | 'deny'
-  filter: string
-  line?: number
-}
-
-export interface PrincipalConfig {
-  username: string
-  password?: string
-  serialnumber?: string
-  fingerprint?: string
-  from: string[]
-  permissions: PermitRule[]
-  line?: number
 }
 
 export interface RouteConfig {

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto'
-import type { BridgeRule, Config, PermitRule } from './config.js'
+import type { PermitRule } from '../auth/principals.js'
+import type { BridgeRule, Config } from './config.js'
 
 /** What every node of a cluster must agree on: for each entry, such as `user ann`, a hash of each of its settings. */
 export type ConfigDigest = Record<string, Record<string, string>>
@@ -9,7 +10,7 @@ const BRIDGE = 'bridge '
 /** Any node that has a bridge may run it, so those must agree, but not every node needs it. */
 export const isOptional = (entry: string): boolean => entry.startsWith(BRIDGE)
 
-/** Enough to tell two passwords apart, and far too little to find one. */
+/** Enough to tell two passwords apart, and far too little to recover one. */
 const PASSWORD_DIGITS = 4
 
 const hash = (value: unknown): string =>
@@ -17,7 +18,7 @@ const hash = (value: unknown): string =>
     .update(JSON.stringify(value ?? null))
     .digest('hex')
     .slice(0, 16)
-/** The order of entries means nothing. */
+/** Sorted, because the order of rules does not matter. */
 const hashRules = (rules: PermitRule[]): string =>
   hash([...new Set(rules.map(({ action, effect, filter }) => `${action} ${effect} ${filter}`))].sort())
 

@@ -2,19 +2,19 @@
 import { serialize } from 'node:v8'
 import { parentPort, workerData } from 'node:worker_threads'
 import { ConfigError, loadConfig } from './load.js'
-import type { Answer, Question } from './load-in-background.js'
+import type { LoadReply, LoadRequest } from './load-in-background.js'
 
-const ITEMS_A_PART = 200
+const ITEMS_PER_PART = 200
 
 /** Splits a list, because deserializing one large value would block the main thread. */
 function inParts(items: unknown[]): Uint8Array[] {
-  const count = Math.ceil(items.length / ITEMS_A_PART)
+  const count = Math.ceil(items.length / ITEMS_PER_PART)
   return Array.from({ length: count }, (_, part) =>
-    serialize(items.slice(part * ITEMS_A_PART, (part + 1) * ITEMS_A_PART)),
+    serialize(items.slice(part * ITEMS_PER_PART, (part + 1) * ITEMS_PER_PART)),
   )
 }
 
-function answer({ file, overrides }: Question): Answer {
+function reply({ file, overrides }: LoadRequest): LoadReply {
   try {
     const { config, diagnostics } = loadConfig(file, overrides, true)
     const { principals, routes, ...rest } = config
@@ -30,4 +30,4 @@ function answer({ file, overrides }: Question): Answer {
 
 // The default limits follow the heap size that the process was started with.
 process.execArgv = workerData.execArgv
-parentPort?.postMessage(answer(workerData.question))
+parentPort?.postMessage(reply(workerData.request))

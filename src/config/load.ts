@@ -10,12 +10,12 @@ import { refuseRepeats } from './checks/repeats.js'
 import { checkRoutes } from './checks/routes.js'
 import type { Config, ListenerConfig } from './config.js'
 import { ConfigError, type Diagnostic, Report, type Validation } from './diagnostic.js'
-import { normalise } from './normalise.js'
-import { readSettings } from './read-settings.js'
-import type { ConfigInput } from './schema.js'
-import { readTextFile } from './text-file.js'
-import { parseListener } from './urls.js'
-import { readYaml } from './yaml.js'
+import { readTextFile } from './formats/text-file.js'
+import { parseListener } from './formats/urls.js'
+import { readYaml } from './formats/yaml.js'
+import { normalise } from './schema/normalise.js'
+import { readSettings } from './schema/read-settings.js'
+import type { ConfigInput } from './schema/schema.js'
 
 export { ConfigError, type ConfigInput, type Diagnostic }
 

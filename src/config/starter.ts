@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs'
 import { UserError } from '../text/user-error.js'
-import { systemCause } from './text-file.js'
+import { systemCause } from './formats/text-file.js'
 
 export const STARTER_CONFIG = `# After a change, run \`hubctl validate-config\`, then \`hubctl reload\`.
 

@@ -20,7 +20,7 @@ export const Property = {
   user: 0x26,
 } as const
 
-interface Rule {
+interface PropertyRule {
   name: string
   type: 'flag' | 'uint16' | 'uint32' | 'varint' | 'utf8' | 'topic' | 'binary' | 'pair'
   /** The packet types in which a client may send the property. All of them, if unset. */
@@ -30,7 +30,7 @@ interface Rule {
 }
 
 const MESSAGES = [PUBLISH, WILL]
-const RULES: Record<number, Rule | undefined> = {
+const RULES: Record<number, PropertyRule | undefined> = {
   1: { name: 'payload format indicator', type: 'flag', places: MESSAGES },
   2: { name: 'message expiry interval', type: 'uint32', places: MESSAGES },
   3: { name: 'content type', type: 'utf8', places: MESSAGES },
@@ -94,7 +94,7 @@ export class PropertyBlock {
   }
 }
 
-function readValue(frame: Frame, { name, type }: Rule): number {
+function readValue(frame: Frame, { name, type }: PropertyRule): number {
   switch (type) {
     case 'flag':
       return frame.byte(name) > 1 ? frame.fail(name, 'is neither 0 nor 1', Reason.protocolError) : 1

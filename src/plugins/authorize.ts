@@ -5,11 +5,11 @@ import type { Message } from '../broker/model/message.js'
 import type { SubscribeRequest } from '../broker/ports/hooks.js'
 import { lowerQos } from '../mqtt/packet.js'
 import { parseRequestedFilter } from '../topics/filter.js'
-import { type Chains, type Deadline, type Hook, type Outcome, refusalText } from './hook.js'
+import { type Chains, type Deadline, type Hook, type HookOutcome, refusalText } from './hook.js'
 import type { AccessRequest, QoS } from './types.js'
 import { whoIs } from './views.js'
 
-type Asker = Pick<Session, 'clientId' | 'identity' | 'permits'>
+type Requester = Pick<Session, 'clientId' | 'identity' | 'permits'>
 
 /** A hook's answer, if it differs from the answer so far. If `final` is set, later hooks are not called. */
 interface Ruling extends Verdict {
@@ -17,7 +17,7 @@ interface Ruling extends Verdict {
   final: boolean
 }
 
-function rulingOf(hook: Hook, outcome: Outcome, allowed: boolean): Ruling | undefined {
+function rulingOf(hook: Hook, outcome: HookOutcome, allowed: boolean): Ruling | undefined {
   if (outcome === undefined) return undefined
   const by = hook.owner.name
   if (!('value' in outcome)) return { by, final: true, allowed: false, why: `plugin ${by}: ${refusalText(outcome)}` }
@@ -33,10 +33,10 @@ function rulingOf(hook: Hook, outcome: Outcome, allowed: boolean): Ruling | unde
  */
 export function authorizePublish(
   hooks: Hook<'client.authorize'>[],
-  asker: Asker,
+  requester: Requester,
   message: Message,
 ): Verdict | undefined {
-  const { clientId, identity, permits } = asker
+  const { clientId, identity, permits } = requester
   const { topic, qos, retain } = message
   if (identity.kind === 'trusted' || underSys(topic)) return undefined
   const permitted = permits.mayPublish(topic)
@@ -44,7 +44,7 @@ export function authorizePublish(
   let ruling: Ruling | undefined
   for (const hook of hooks) {
     const allowed = ruling?.allowed ?? permitted
-    const outcome = hook.ask({
+    const outcome = hook.callSync({
       clientId,
       username: identity.username,
       action: 'pub',
@@ -80,19 +80,19 @@ export async function reviewSubscribe(
     let ruling: Ruling | undefined
     for (const hook of chains['client.authorize']) {
       const { allowed } = ruling ?? request.verdict
-      ruling = rulingOf(hook, await hook.askBy(deadline, { ...asked, allowed }), allowed) ?? ruling
+      ruling = rulingOf(hook, await hook.callAsync(deadline, { ...asked, allowed }), allowed) ?? ruling
       if (ruling?.final) break
     }
     for (const hook of chains['client.subscribe']) {
       if (!(ruling ?? request.verdict).allowed) break
-      const outcome = await hook.askBy(deadline, { ...whoIs(session), filter: request.requested, qos: request.qos })
+      const outcome = await hook.callAsync(deadline, { ...whoIs(session), filter: request.requested, qos: request.qos })
       ruling = rewriteRequest(hook, outcome, request) ?? ruling
     }
-    settle(request, ruling, session.permits)
+    applyRuling(request, ruling, session.permits)
   }
 }
 
-function rewriteRequest(hook: Hook, outcome: Outcome, request: SubscribeRequest): Ruling | undefined {
+function rewriteRequest(hook: Hook, outcome: HookOutcome, request: SubscribeRequest): Ruling | undefined {
   const change = readChange(hook, outcome, request.requested)
   if (change === undefined || !('filter' in change)) return rulingOf(hook, change, true)
   // A client is never granted more than it asked for. [MQTT-3.8.4-7]
@@ -107,7 +107,7 @@ function rewriteRequest(hook: Hook, outcome: Outcome, request: SubscribeRequest)
  * Applies the ruling. If the permits also allow the filter, the subscription stays subject to them, so their denies
  * apply.
  */
-function settle(request: SubscribeRequest, ruling: Ruling | undefined, permits: Permits): void {
+function applyRuling(request: SubscribeRequest, ruling: Ruling | undefined, permits: Permits): void {
   if (ruling === undefined) return
   const parsed = parseRequestedFilter(request.requested)
   request.verdict = { allowed: ruling.allowed, why: ruling.why }
@@ -131,7 +131,7 @@ export async function reviewUnsubscribe(
   for (const hook of hooks) {
     for (const [index, filter] of reviewed.entries()) {
       if (filter === undefined) continue
-      const change = readChange(hook, await hook.askBy(deadline, { ...whoIs(session), filter }), filter)
+      const change = readChange(hook, await hook.callAsync(deadline, { ...whoIs(session), filter }), filter)
       if (change !== undefined && !('failed' in change))
         reviewed[index] = 'filter' in change ? change.filter : undefined
     }
@@ -141,9 +141,9 @@ export async function reviewUnsubscribe(
 
 function readChange(
   hook: Hook,
-  outcome: Outcome,
+  outcome: HookOutcome,
   current: string,
-): { filter: string; qos: QoS } | Exclude<Outcome, { value: unknown }> {
+): { filter: string; qos: QoS } | Exclude<HookOutcome, { value: unknown }> {
   if (outcome === undefined || !('value' in outcome)) return outcome
   const { value } = outcome
   if (typeof value !== 'object' || value === null) return hook.fail('its value must be an object, such as { filter }')

@@ -5,16 +5,16 @@ import type { Log } from '../broker/ports/log.js'
 import { Cooldown } from '../pacing/cooldown.js'
 import { UserError } from '../text/user-error.js'
 import { covers, overlaps } from '../topics/filter.js'
-import { describeThrown, type HookSet, inTime } from './hook.js'
+import { describeThrown, type HookSet, withTimeout } from './hook.js'
 import { isListener, Listeners } from './listener.js'
-import type { Outlet } from './outlet.js'
+import type { PluginPublisher } from './publisher.js'
 import type { Controls, HubMessage, PluginHub, Publication, PublishOutcome } from './types.js'
 import { draftOf, viewOfClient, viewOfMessage, viewOfSubscription } from './views.js'
 
 /** Failures are logged at most this often, because a hook can fail for every message. */
 const LOG_EVERY_MS = 1000
 
-export interface Host {
+export interface PluginHost {
   broker: Broker
   log: Log
   monitor: { read: Controls['metrics'] }
@@ -38,8 +38,8 @@ export class Extension {
 
   constructor(
     readonly hooks: HookSet,
-    private readonly host: Host,
-    private readonly outlet: Outlet,
+    private readonly host: PluginHost,
+    private readonly publisher: PluginPublisher,
     onHooksChanged: () => void,
   ) {
     const { name } = hooks
@@ -75,7 +75,7 @@ export class Extension {
     for (const unsubscribe of this.unsubscribers) unsubscribe()
     for (const callback of this.unloadCallbacks.splice(0).reverse()) {
       const tooLate = `it did not finish within ${timeout} ms (hooks.timeout)`
-      await this.guarded('onUnload', () => inTime(timeout, tooLate, callback()))
+      await this.guarded('onUnload', () => withTimeout(timeout, tooLate, callback()))
     }
     this.closed = true
     for (const stop of [...this.unsubscribers, ...this.hookWatchers]) stop()
@@ -85,8 +85,8 @@ export class Extension {
    * A refusal resolves instead of rejecting, because an unhandled rejection in a leftover timer would end the process.
    */
   private async publish(message: Publication): Promise<PublishOutcome> {
-    const refusal = this.closed ? 'it has been unloaded' : this.outlet.refusal
-    if (refusal === undefined) return this.outlet.publish(draftOf(message), this.origin)
+    const refusal = this.closed ? 'it has been unloaded' : this.publisher.refusal
+    if (refusal === undefined) return this.publisher.publish(draftOf(message), this.origin)
     this.noteFailure('publish', refusal)
     return { deliveries: 0, failure: 'refused' }
   }

@@ -25,7 +25,7 @@ const GUARDS: Record<HookName, boolean> = {
 const HOOK_NAMES = Object.keys(GUARDS) as HookName[]
 
 /** The result of calling a hook. Undefined means "continue". */
-export type Outcome = { value: unknown } | { stop: string } | { failed: string } | undefined
+export type HookOutcome = { value: unknown } | { stop: string } | { failed: string } | undefined
 
 /** A plugin may throw anything, even a value that cannot be converted to a string. */
 export const describeThrown = (error: unknown): string =>
@@ -35,7 +35,7 @@ const isPromise = (value: unknown): value is PromiseLike<unknown> =>
   typeof (value as PromiseLike<unknown> | null | undefined)?.then === 'function'
 
 /** Rejects with `why` if the work has not settled in time. */
-export const inTime = <Result>(ms: number, why: string, work: Result | PromiseLike<Result>): Promise<Result> =>
+export const withTimeout = <Result>(ms: number, why: string, work: Result | PromiseLike<Result>): Promise<Result> =>
   within(ms, work, () => {
     throw new UserError(why)
   })
@@ -63,7 +63,7 @@ export class Hook<Name extends HookName = HookName> {
   ) {}
 
   /** Calls the hook synchronously, where the broker cannot wait. */
-  ask(argument: HookArgument<Name>): Outcome {
+  callSync(argument: HookArgument<Name>): HookOutcome {
     try {
       const result = this.callback(argument)
       if (result === undefined) return undefined
@@ -75,19 +75,19 @@ export class Hook<Name extends HookName = HookName> {
     }
   }
 
-  async askBy(deadline: Deadline, argument: HookArgument<Name>): Promise<Outcome> {
+  async callAsync(deadline: Deadline, argument: HookArgument<Name>): Promise<HookOutcome> {
     const tooLate = `no answer came within ${deadline.timeout} ms (hooks.timeout)`
     if (deadline.left <= 0) return { failed: tooLate }
     try {
       const result = this.callback(argument)
-      return this.read(isPromise(result) ? await inTime(deadline.left, tooLate, result) : result)
+      return this.read(isPromise(result) ? await withTimeout(deadline.left, tooLate, result) : result)
     } catch (error) {
       return this.fail(error)
     }
   }
 
   /** Calls a hook that only observes. Returns false if later hooks must be skipped. */
-  tell(argument: HookArgument<Name>): boolean {
+  notify(argument: HookArgument<Name>): boolean {
     try {
       const result = this.callback(argument)
       if (!isPromise(result)) return !('stop' in (this.read(result) ?? {}))
@@ -103,7 +103,7 @@ export class Hook<Name extends HookName = HookName> {
     return { failed: describeThrown(error) }
   }
 
-  private read(result: unknown): Outcome {
+  private read(result: unknown): HookOutcome {
     if (result === false && GUARDS[this.name]) return this.fail('it returned false, not nothing, { value } or { stop }')
     if (typeof result !== 'object' || result === null) return undefined
     const { stop, value } = result as { stop?: unknown; value?: unknown }

@@ -13,7 +13,7 @@ export function intercept(hooks: Hook<'message.publish'>[], published: Message):
   for (let index = 0; index < hooks.length; index++) {
     const hook = hooks[index]
     const view = viewOfMessage(message)
-    const outcome = hook.ask(view)
+    const outcome = hook.callSync(view)
     if (outcome === undefined) continue
     const by = hook.owner.name
     let step: Interception | undefined

@@ -4,12 +4,12 @@ import { pathToFileURL } from 'node:url'
 import type { PluginConfig } from '../config/config.js'
 import { UserError } from '../text/user-error.js'
 import { type Extension, placeOf } from './extension.js'
-import { describeThrown, inTime } from './hook.js'
+import { describeThrown, withTimeout } from './hook.js'
 
 const LOAD_TIMEOUT_MS = 30_000
 
 /** What a plugin's module may export besides its function. */
-export interface About {
+export interface PluginInfo {
   version?: string
   description?: string
 }
@@ -29,7 +29,7 @@ function specifierOf(module: string): string {
   }
 }
 
-async function setUp({ module, options }: PluginConfig, { hub }: Extension): Promise<About> {
+async function setUp({ module, options }: PluginConfig, { hub }: Extension): Promise<PluginInfo> {
   const { default: plugin, version, description } = await import(specifierOf(module))
   if (typeof plugin !== 'function') {
     throw new UserError('its default export is not a function', 'Write: export default function (hub, options) { … }')
@@ -41,9 +41,9 @@ async function setUp({ module, options }: PluginConfig, { hub }: Extension): Pro
 }
 
 /** Runs the plugin's function. If that fails, this unloads whatever the plugin had set up, and throws a UserError. */
-export async function loadPlugin(config: PluginConfig, extension: Extension): Promise<About> {
+export async function loadPlugin(config: PluginConfig, extension: Extension): Promise<PluginInfo> {
   try {
-    return await inTime(
+    return await withTimeout(
       LOAD_TIMEOUT_MS,
       `it was not ready within ${LOAD_TIMEOUT_MS / 1000} s`,
       setUp(config, extension),

@@ -2,10 +2,10 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { z } from 'zod/v3'
 import type { Credentials, Identity, Login } from '../auth/access.js'
 import { MAX_WAITING } from '../auth/password-checker.js'
-import { Throttle } from '../auth/throttle.js'
+import { LoginThrottle } from '../auth/throttle.js'
 import type { Broker } from '../broker/index.js'
-import { writtenRules } from '../config/normalise.js'
-import { mqttName, permitFilter } from '../config/values.js'
+import { writtenRules } from '../config/schema/normalise.js'
+import { mqttName, permitFilter } from '../config/schema/values.js'
 import { UserError } from '../text/user-error.js'
 import { Deadline, type Hook, refusalText } from './hook.js'
 
@@ -22,7 +22,7 @@ const grantSchema = z
 
 /** Runs the `client.authenticate` hooks, with the same throttling and checks as logins against the config. */
 export class Logins {
-  private readonly throttle = new Throttle()
+  private readonly throttle = new LoginThrottle()
   /** Counted separately, so that an attacker's delayed attempts cannot use up the limit for other clients. */
   private readonly waiting = { delayed: 0, prompt: 0 }
 
@@ -44,7 +44,7 @@ export class Logins {
     const deadline = new Deadline(this.broker.config.hooks.timeout)
     let granted: { by: LoginHook; identity: Identity } | undefined
     for (const hook of hooks) {
-      let outcome = await hook.askBy(deadline, {
+      let outcome = await hook.callAsync(deadline, {
         clientId,
         username,
         password: password?.toString(),

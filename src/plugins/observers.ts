@@ -26,10 +26,14 @@ export class Observers {
   }
 
   /** Skips the sessions behind plugins' own subscriptions, which are not clients. */
-  private tell<Name extends HookName>(name: Name, session: Session | undefined, view: () => HookArgument<Name>): void {
+  private notify<Name extends HookName>(
+    name: Name,
+    session: Session | undefined,
+    view: () => HookArgument<Name>,
+  ): void {
     if (session !== undefined && isListener(session)) return
     const hooks: Chains[Name] = this.chains[name]
-    for (const hook of hooks) if (!hook.tell(view())) return
+    for (const hook of hooks) if (!hook.notify(view())) return
   }
 
   private sources(): Partial<Record<HookName, Listen>> {
@@ -37,45 +41,49 @@ export class Observers {
     return {
       'client.connected': () => [
         events.connected.on((connection, session, resumed) =>
-          this.tell('client.connected', session, () => ({ ...viewOfClient(connection), resumed })),
+          this.notify('client.connected', session, () => ({ ...viewOfClient(connection), resumed })),
         ),
       ],
       'client.refused': () => [
         events.refused.on((connection, { code, why }) => {
           if (connection.clientId === undefined) return
-          this.tell('client.refused', undefined, () => ({ ...viewOfClient(connection), code, why }))
+          this.notify('client.refused', undefined, () => ({ ...viewOfClient(connection), code, why }))
         }),
       ],
       'client.disconnected': () => [
         events.disconnected.on((connection, session, { code, why }) =>
-          this.tell('client.disconnected', session, () => ({ ...viewOfClient(connection), code, why })),
+          this.notify('client.disconnected', session, () => ({ ...viewOfClient(connection), code, why })),
         ),
       ],
       'session.created': () => [
-        events.sessionCreated.on((session) => this.tell('session.created', session, () => whoIs(session))),
+        events.sessionCreated.on((session) => this.notify('session.created', session, () => whoIs(session))),
       ],
       'session.subscribed': () => [
-        events.subscribed.on((each) => this.tell('session.subscribed', each.session, () => viewOfSubscription(each))),
+        events.subscribed.on((each) => this.notify('session.subscribed', each.session, () => viewOfSubscription(each))),
       ],
       'session.unsubscribed': () => [
         events.unsubscribed.on((each) =>
-          this.tell('session.unsubscribed', each.session, () => viewOfSubscription(each)),
+          this.notify('session.unsubscribed', each.session, () => viewOfSubscription(each)),
         ),
       ],
       'session.terminated': () => [
         events.sessionEnded.on((session, reason) =>
-          this.tell('session.terminated', session, () => ({ ...whoIs(session), reason })),
+          this.notify('session.terminated', session, () => ({ ...whoIs(session), reason })),
         ),
       ],
       'message.delivered': () => [
         events.sent.on((session, message, qos) =>
-          this.tell('message.delivered', session, () => ({ ...whoIs(session), qos, message: viewOfMessage(message) })),
+          this.notify('message.delivered', session, () => ({
+            ...whoIs(session),
+            qos,
+            message: viewOfMessage(message),
+          })),
         ),
       ],
       'message.acked': () => this.listenForAcks(),
       'message.dropped': () => [
         events.dropped.on(({ reason, count, message, session, detail }) =>
-          this.tell('message.dropped', undefined, () => ({
+          this.notify('message.dropped', undefined, () => ({
             ...(session && whoIs(session)),
             reason,
             why: detail === undefined ? DROPS[reason].sentence : `${DROPS[reason].sentence}: ${detail}`,
@@ -103,7 +111,7 @@ export class Observers {
         const delivery = inFlight.get(session)?.get(packetId)
         if (delivery === undefined) return
         inFlight.get(session)?.delete(packetId)
-        this.tell('message.acked', session, () => ({ ...delivery, message: { ...delivery.message }, reasonCode }))
+        this.notify('message.acked', session, () => ({ ...delivery, message: { ...delivery.message }, reasonCode }))
       }),
       events.disconnected.on((_connection, session) => inFlight.delete(session)),
     ]

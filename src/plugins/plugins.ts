@@ -3,16 +3,16 @@ import { ending } from '../broker/model/endings.js'
 import type { Config, PluginConfig } from '../config/config.js'
 import { UserError } from '../text/user-error.js'
 import { authorizePublish, reviewSubscribe, reviewUnsubscribe } from './authorize.js'
-import { Extension, type Host } from './extension.js'
+import { Extension, type PluginHost } from './extension.js'
 import { chainsOf, Deadline, HookSet } from './hook.js'
 import { intercept } from './intercept.js'
-import { type About, loadPlugin } from './loader.js'
+import { loadPlugin, type PluginInfo } from './loader.js'
 import { Logins } from './login.js'
 import { Observers } from './observers.js'
-import { Outlet } from './outlet.js'
+import { PluginPublisher } from './publisher.js'
 import type { Controls, HookName } from './types.js'
 
-export interface PluginStatus extends About {
+export interface PluginStatus extends PluginInfo {
   name: string
   module: string
   state: 'loaded' | 'unloaded'
@@ -22,23 +22,23 @@ export interface PluginStatus extends About {
   lastError?: string
 }
 
-interface Loaded {
+interface LoadedPlugin {
   config: PluginConfig
   extension: Extension
-  about: About
+  about: PluginInfo
 }
 
 /** Loads the config's plugins, and connects their hooks to the broker. */
 export class Plugins {
-  private readonly loaded = new Map<string, Loaded>()
-  private readonly outlet: Outlet
+  private readonly loaded = new Map<string, LoadedPlugin>()
+  private readonly publisher: PluginPublisher
   private readonly logins: Logins
   private readonly observers: Observers
   private chains = chainsOf([])
   private program: Extension | undefined
 
-  constructor(private readonly host: Host) {
-    this.outlet = new Outlet(host.broker)
+  constructor(private readonly host: PluginHost) {
+    this.publisher = new PluginPublisher(host.broker)
     this.logins = new Logins(host.broker)
     this.observers = new Observers(host.broker.events, this.chains)
   }
@@ -138,11 +138,11 @@ export class Plugins {
   }
 
   private extend(hooks: HookSet): Extension {
-    return new Extension(hooks, this.host, this.outlet, () => this.connect())
+    return new Extension(hooks, this.host, this.publisher, () => this.connect())
   }
 
-  private async setUp(configs: PluginConfig[]): Promise<Loaded[]> {
-    const staged: Loaded[] = []
+  private async setUp(configs: PluginConfig[]): Promise<LoadedPlugin[]> {
+    const staged: LoadedPlugin[] = []
     try {
       for (const config of configs) {
         const extension = this.extend(new HookSet(config.name))
@@ -157,7 +157,7 @@ export class Plugins {
   }
 
   /** Replaces the hooks in one step, so that no message or login goes unchecked in between. */
-  private async swap(removed: string[], added: Loaded[]): Promise<void> {
+  private async swap(removed: string[], added: LoadedPlugin[]): Promise<void> {
     const { broker, log } = this.host
     const names = [...removed, ...added.map(({ config }) => config.name)]
     const old = names.flatMap((name) => this.loaded.get(name) ?? [])
@@ -200,7 +200,7 @@ export class Plugins {
     hooks.grantors.clear()
     for (const { name } of sets) hooks.grantors.add(name)
     hooks.authenticate = ifAny(login, (credentials, builtIn) => this.logins.check(login, credentials, builtIn))
-    hooks.authorizePublish = ifAny(authorize, (asker, message) => authorizePublish(authorize, asker, message))
+    hooks.authorizePublish = ifAny(authorize, (requester, message) => authorizePublish(authorize, requester, message))
     hooks.publish = ifAny(publish, (message) => intercept(publish, message))
     hooks.subscribe = ifAny([...authorize, ...subscribe], (session, requests) =>
       reviewSubscribe(chains, deadline(), session, requests),
@@ -215,6 +215,6 @@ export class Plugins {
 const ifAny = <Callback>(chain: unknown[], callback: Callback): Callback | undefined =>
   chain.length > 0 ? callback : undefined
 
-async function closeAll(plugins: Loaded[]): Promise<void> {
+async function closeAll(plugins: LoadedPlugin[]): Promise<void> {
   for (const { extension } of plugins.toReversed()) await extension.close()
 }

@@ -3,11 +3,11 @@ import { basename, dirname, resolve } from 'node:path'
 import { TABLES, type Write } from '../broker/ports/store.js'
 import { UserError } from '../text/user-error.js'
 import { FILE_MODE } from './environment.js'
-import { explaining, type OnDamage, stop } from './faults.js'
+import { explaining, type OnDamage, throwDamage } from './faults.js'
 import { Folder, makeFolder } from './folder.js'
-import { Snapshot } from './snapshot.js'
-import { type Summary, Tally } from './tally.js'
-import { visit } from './visit.js'
+import { Snapshot } from './pages/snapshot.js'
+import { withReadOnlyStore } from './read-only.js'
+import { ScanCounter, type Summary } from './scan-counter.js'
 
 export interface BackupReport extends Summary {
   from: string
@@ -20,14 +20,14 @@ export interface BackupReport extends Summary {
  * reported; otherwise they fail the backup.
  */
 export function backUpStore(dir: string, destination: string, { salvage = false } = {}): Promise<BackupReport> {
-  return visit(dir, async (file) => {
-    const tally = new Tally()
-    const onDamage = salvage ? tally.onDamage : stop
+  return withReadOnlyStore(dir, async (file) => {
+    const counter = new ScanCounter()
+    const onDamage = salvage ? counter.onDamage : throwDamage
     const snapshot = await Snapshot.take(file, onDamage)
     await snapshot.checkFormat()
     const bytes = Math.min(snapshot.usedBytes, file.stat().size)
-    const written = await writeBackup(destination, copies(snapshot, tally, onDamage), bytes)
-    return { from: dirname(file.path), ...written, ...tally.summary() }
+    const written = await writeBackup(destination, copies(snapshot, counter, onDamage), bytes)
+    return { from: dirname(file.path), ...written, ...counter.summary() }
   })
 }
 
@@ -56,18 +56,18 @@ async function claim(target: Folder, bytes: number): Promise<void> {
     throw new UserError(`${target.dir} is not empty, and a backup never overwrites`, 'Name a new or empty folder.')
   }
   await writeFile(target.unfinishedBackup, '', { mode: FILE_MODE })
-  await target.requireRoom(bytes)
+  await target.requireSpace(bytes)
   await writeFile(target.partialBackup, '', { flag: 'wx', mode: FILE_MODE })
 }
 
-async function* copies(snapshot: Snapshot, tally: Tally, onDamage: OnDamage): AsyncIterable<Write[]> {
+async function* copies(snapshot: Snapshot, counter: ScanCounter, onDamage: OnDamage): AsyncIterable<Write[]> {
   for (const table of TABLES) {
     const batches = snapshot.rows(table, { onDamage })
     for (;;) {
       // Report a read error against the source folder, not the destination.
       const { value: rows } = await explaining(dirname(snapshot.file.path), () => batches.next())
       if (!rows) break
-      tally.count(table, rows)
+      counter.count(table, rows)
       yield rows.map(({ key, value }) => ({ table, key, value }))
     }
   }

@@ -1,11 +1,11 @@
 import { TABLES } from '../broker/ports/store.js'
-import { reportDamage, wayOutOfDamage } from './faults.js'
+import { damageFix, reportDamage } from './faults.js'
 import { nodeStores } from './node-folder.js'
+import { Snapshot } from './pages/snapshot.js'
+import { StructureCheck } from './pages/structure.js'
+import { withReadOnlyStore } from './read-only.js'
 import { FORMAT_VERSION } from './rows.js'
-import { Snapshot } from './snapshot.js'
-import { StructureCheck } from './structure.js'
-import { type Summary, Tally } from './tally.js'
-import { visit } from './visit.js'
+import { ScanCounter, type Summary } from './scan-counter.js'
 
 export interface CheckReport extends Summary {
   file: string
@@ -19,23 +19,23 @@ export interface CheckReport extends Summary {
 
 /** Reads every page and row of the store in a data folder, and changes nothing. */
 export function checkStore(dir: string): Promise<CheckReport> {
-  return visit(dir, async (file) => {
-    const tally = new Tally()
+  return withReadOnlyStore(dir, async (file) => {
+    const counter = new ScanCounter()
     let known = {}
     try {
-      const snapshot = await Snapshot.take(file, tally.onDamage)
+      const snapshot = await Snapshot.take(file, counter.onDamage)
       await snapshot.checkFormat()
       known = { format: FORMAT_VERSION, usedBytes: snapshot.usedBytes }
-      await new StructureCheck(snapshot, tally.onDamage).run()
+      await new StructureCheck(snapshot, counter.onDamage).run()
       for (const table of TABLES) {
-        for await (const rows of snapshot.rows(table, { onDamage: tally.onDamage })) tally.count(table, rows)
+        for await (const rows of snapshot.rows(table, { onDamage: counter.onDamage })) counter.count(table, rows)
       }
     } catch (error) {
-      reportDamage(error, tally.onDamage)
+      reportDamage(error, counter.onDamage)
     }
-    const summary = tally.summary()
+    const summary = counter.summary()
     const ok = summary.problemCount === 0
-    const fix = ok ? undefined : wayOutOfDamage(file.path)
+    const fix = ok ? undefined : damageFix(file.path)
     return { file: file.path, ok, fileBytes: file.stat().size, ...known, ...summary, fix }
   })
 }

@@ -1,6 +1,6 @@
 import { appendFileSync, statSync } from 'node:fs'
 import { open, type RootDatabase, type RootDatabaseOptions } from 'lmdb'
-import { PAGE_SIZE } from './page-file.js'
+import { PAGE_SIZE } from './pages/page-file.js'
 
 export const FILE_MODE = 0o600
 /** More than LMDB's table of readers needs. */

@@ -5,7 +5,7 @@ import { messageOf, UserError } from '../text/user-error.js'
 
 export const START_EMPTY = 'To start empty, move the whole folder away.'
 
-export const wayOutOfDamage = (file: string): string =>
+export const damageFix = (file: string): string =>
   `Restore a backup, or save what is readable with \`hubctl store backup NEW --salvage --dir ${dirname(file)}\` ` +
   `and set storage.dir to NEW. ${START_EMPTY}`
 
@@ -15,14 +15,14 @@ export class Damage extends UserError {
     file: string,
     readonly detail: string,
   ) {
-    super(`The store ${file} is damaged: ${detail}`, wayOutOfDamage(file))
+    super(`The store ${file} is damaged: ${detail}`, damageFix(file))
   }
 }
 
 /** Throws to stop at the first damage, or returns to continue without the damaged part. */
 export type OnDamage = (damage: Damage) => void
 
-export const stop: OnDamage = (damage) => {
+export const throwDamage: OnDamage = (damage) => {
   throw damage
 }
 

@@ -4,8 +4,8 @@ import { dirname, join } from 'node:path'
 import { UserError } from '../text/user-error.js'
 import { lockFileOf } from './environment.js'
 import { diskFull, START_EMPTY } from './faults.js'
-import { MAX_FILE_BYTES, mapSizeFor } from './map-limit.js'
 import { FORMAT_VERSION, type StoredWrite } from './rows.js'
+import { MAX_FILE_BYTES, mapSizeFor } from './space/map-limit.js'
 import { Writer } from './writer.js'
 
 /** Enough disk space for the locks and an empty store. */
@@ -22,8 +22,8 @@ export class Folder {
   readonly unfinishedBackup: string
   readonly reserve: string
   readonly locks: string
-  readonly brokerRoll: string
-  readonly readersRoll: string
+  readonly brokerLock: string
+  readonly readersLock: string
 
   constructor(readonly dir: string) {
     this.store = join(dir, 'store.mdb')
@@ -32,8 +32,8 @@ export class Folder {
     this.unfinishedBackup = join(dir, 'backup-unfinished')
     this.reserve = join(dir, 'reserve')
     this.locks = join(dir, 'locks')
-    this.brokerRoll = join(this.locks, 'broker')
-    this.readersRoll = join(this.locks, 'readers')
+    this.brokerLock = join(this.locks, 'broker')
+    this.readersLock = join(this.locks, 'readers')
   }
 
   /** Returns false only for a folder that has never had a store. Throws if its store is missing. */
@@ -54,12 +54,12 @@ export class Folder {
   /** Tells readers that the broker protects their pages only from now on, as after a restart. */
   markNewHold(): void {
     const now = new Date()
-    utimesSync(this.readersRoll, now, now)
+    utimesSync(this.readersLock, now, now)
   }
 
   /** Changes with each `markNewHold`. */
   lastHold(): number | undefined {
-    return statSync(this.readersRoll, { throwIfNoEntry: false })?.mtimeMs
+    return statSync(this.readersLock, { throwIfNoEntry: false })?.mtimeMs
   }
 
   async disk(): Promise<{ available: number; total: number }> {
@@ -71,7 +71,7 @@ export class Folder {
   }
 
   /** LMDB reports a full disk badly on its first writes, so check before creating its files. */
-  async requireRoom(bytes = 0): Promise<void> {
+  async requireSpace(bytes = 0): Promise<void> {
     if ((await this.disk()).available < STARTING_BYTES + bytes) throw diskFull(this.dir)
   }
 

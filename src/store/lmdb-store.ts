@@ -3,15 +3,15 @@ import { resolve } from 'node:path'
 import { NoRoom, type Row, type Store, type Table, type Write } from '../broker/ports/store.js'
 import { UserError } from '../text/user-error.js'
 import { lockFileOf } from './environment.js'
-import { diskFull, explain, explaining, stop } from './faults.js'
+import { diskFull, explain, explaining, throwDamage } from './faults.js'
 import { Folder, makeFolder } from './folder.js'
-import { MAX_FILE_BYTES, mapSizeFor } from './map-limit.js'
-import { PageFile } from './page-file.js'
-import { Roll } from './roll.js'
-import { Room } from './room.js'
+import { PageFile } from './pages/page-file.js'
+import { END_OF_KEYS, Snapshot } from './pages/snapshot.js'
+import { StructureCheck } from './pages/structure.js'
+import { ProcessLock } from './process-lock.js'
 import { sealedSize } from './rows.js'
-import { END_OF_KEYS, Snapshot } from './snapshot.js'
-import { StructureCheck } from './structure.js'
+import { DiskSpace } from './space/disk-space.js'
+import { MAX_FILE_BYTES, mapSizeFor } from './space/map-limit.js'
 import { Writer } from './writer.js'
 
 /** What a row takes in its page besides its value. */
@@ -24,9 +24,9 @@ export function openStore(dir: string, maxFileBytes = MAX_FILE_BYTES): Promise<L
   const folder = new Folder(resolve(dir))
   return explaining(folder.dir, async () => {
     await makeFolder(folder.dir)
-    if (!existsSync(lockFileOf(folder.store))) await folder.requireRoom()
+    if (!existsSync(lockFileOf(folder.store))) await folder.requireSpace()
     await makeFolder(folder.locks)
-    const brokers = await Roll.open(folder.brokerRoll)
+    const brokers = await ProcessLock.open(folder.brokerLock)
     let store: LmdbStore | undefined
     try {
       lockOut(brokers, folder)
@@ -35,7 +35,7 @@ export function openStore(dir: string, maxFileBytes = MAX_FILE_BYTES): Promise<L
         rmSync(folder.newStore, { force: true })
         await folder.build(folder.newStore, [])
       }
-      store = new LmdbStore(folder, brokers, await Roll.open(folder.readersRoll), maxFileBytes)
+      store = new LmdbStore(folder, brokers, await ProcessLock.open(folder.readersLock), maxFileBytes)
       await store.start()
       return store
     } catch (error) {
@@ -45,8 +45,8 @@ export function openStore(dir: string, maxFileBytes = MAX_FILE_BYTES): Promise<L
   })
 }
 
-function lockOut(brokers: Roll, folder: Folder): void {
-  const holder = brokers.joinAlone()
+function lockOut(brokers: ProcessLock, folder: Folder): void {
+  const holder = brokers.acquireExclusive()
   if (holder === undefined) return
   throw new UserError(
     `Another broker (pid ${holder}) is using ${folder.dir}`,
@@ -59,7 +59,7 @@ async function verify(folder: Folder): Promise<void> {
   try {
     const snapshot = await Snapshot.take(file)
     await snapshot.checkFormat()
-    await new StructureCheck(snapshot, stop).run()
+    await new StructureCheck(snapshot, throwDamage).run()
   } finally {
     file.close()
   }
@@ -78,7 +78,7 @@ export class LmdbStore implements Store {
   private readonly file: PageFile
   private readonly inode: number
   private largestSize = 0
-  private readonly room: Room
+  private readonly space: DiskSpace
   private readonly mapSize: number | undefined
   private writer: Writer | undefined
   /** A snapshot of the last commit, taken at the first read after it. */
@@ -92,29 +92,29 @@ export class LmdbStore implements Store {
 
   constructor(
     private readonly folder: Folder,
-    private readonly brokers: Roll,
+    private readonly brokers: ProcessLock,
     /** Checks and backups under way in other processes. */
-    private readonly readers: Roll,
+    private readonly readers: ProcessLock,
     readonly maxFileBytes: number,
   ) {
     this.file = new PageFile(folder.store, 'background')
     this.inode = this.file.stat().ino
-    this.room = new Room(folder, this)
+    this.space = new DiskSpace(folder, this)
     this.mapSize = mapSizeFor(this.fileBytes, maxFileBytes)
   }
 
   async start(): Promise<void> {
     this.checkFile()
     this.openWriter()
-    await this.room.review()
+    await this.space.review()
   }
 
   get shortage(): string | undefined {
-    return this.room.shortageAfter(0)
+    return this.space.shortageAfter(0)
   }
 
   shortageAfter(bytes: number): string | undefined {
-    return this.room.shortageAfter(bytes)
+    return this.space.shortageAfter(bytes)
   }
 
   /** The size of the store on disk. It does not shrink: freed space is reused. */
@@ -134,7 +134,7 @@ export class LmdbStore implements Store {
 
   commit(writes: Write[]): Promise<void> {
     if (this.closing) return Promise.reject(new Error('The store is closed'))
-    const done = explaining(this.folder.dir, () => this.write(writes)).finally(() => this.room.settle())
+    const done = explaining(this.folder.dir, () => this.write(writes)).finally(() => this.space.settle())
     this.committing = done
     return done
   }
@@ -146,7 +146,7 @@ export class LmdbStore implements Store {
 
   private async write(writes: Write[]): Promise<void> {
     const bytes = sealedSize(writes) + writes.length * ROW_OVERHEAD
-    await this.room.take(bytes)
+    await this.space.take(bytes)
     // A snapshot stays valid for two commits, so this one can only overwrite reads that began before the previous one.
     if (this.olderReads.length > 0) await Promise.allSettled(this.olderReads)
     this.olderReads = [...this.reads]
@@ -169,9 +169,9 @@ export class LmdbStore implements Store {
   }
 
   private async explainFailure(error: unknown): Promise<unknown> {
-    if (await this.room.recover()) return diskFull(this.folder.dir)
+    if (await this.space.recover()) return diskFull(this.folder.dir)
     const failure = explain(error, this.folder.dir)
-    if (failure instanceof NoRoom && this.shortage === undefined) this.room.noteQuota(failure.message)
+    if (failure instanceof NoRoom && this.shortage === undefined) this.space.noteQuota(failure.message)
     return failure
   }
 
@@ -235,7 +235,7 @@ export class LmdbStore implements Store {
   }
 
   private async release(): Promise<void> {
-    this.room.close()
+    this.space.close()
     await Promise.allSettled([this.committing, ...this.reads])
     await this.closeWriter()
     this.file.close()

@@ -2,8 +2,8 @@ import { existsSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { type Row, TABLES, type Table } from '../broker/ports/store.js'
 import { UserError } from '../text/user-error.js'
-import { Snapshot } from './snapshot.js'
-import { visit } from './visit.js'
+import { Snapshot } from './pages/snapshot.js'
+import { withReadOnlyStore } from './read-only.js'
 
 /** The store in which a node records its cluster: see `NodeState`. */
 const NODE_STATE = 'node'
@@ -29,7 +29,7 @@ export async function membershipOf(dir: string): Promise<{ cluster?: string } | 
 }
 
 function firstRow(dir: string, tables: readonly Table[]): Promise<Row | undefined> {
-  return visit(dir, async (file) => {
+  return withReadOnlyStore(dir, async (file) => {
     const snapshot = await Snapshot.take(file)
     for (const table of tables) for await (const [row] of snapshot.rows(table)) if (row !== undefined) return row
     return undefined

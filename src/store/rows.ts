@@ -1,6 +1,6 @@
 import { crc32 } from 'node:zlib'
 import { TABLES } from '../broker/ports/store.js'
-import type { KeyFormat } from './layout.js'
+import type { KeyFormat } from './pages/layout.js'
 
 export const FORMAT_VERSION = 1
 export const CHECKSUM_SIZE = 4

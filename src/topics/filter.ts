@@ -17,14 +17,15 @@ export function filterFault(filter: string): string | undefined {
 }
 
 const isWildcard = (level: string | undefined): boolean => level === '+' || level === '#'
-const hides = (wild: string[], reserved: string[]): boolean => isWildcard(wild[0]) && reserved[0].startsWith('$')
+const excludesReserved = (wild: string[], reserved: string[]): boolean =>
+  isWildcard(wild[0]) && reserved[0].startsWith('$')
 
 /** Whether `outer` matches every topic that `inner` does. A topic name is a filter that matches itself. */
 export function covers(outer: string, inner: string): boolean {
   const outerLevels = outer.split('/')
   // Every topic has a first level, so `#` and `+/#` are equivalent.
   const innerLevels = inner === '#' ? ['+', '#'] : inner.split('/')
-  if (hides(outerLevels, innerLevels)) return false
+  if (excludesReserved(outerLevels, innerLevels)) return false
   for (const [index, level] of outerLevels.entries()) {
     if (level === '#') return true
     const other = innerLevels[index]
@@ -37,7 +38,7 @@ export function covers(outer: string, inner: string): boolean {
 export function overlaps(one: string, other: string): boolean {
   const left = one.split('/')
   const right = other.split('/')
-  if (hides(left, right) || hides(right, left)) return false
+  if (excludesReserved(left, right) || excludesReserved(right, left)) return false
   for (let index = 0; index < Math.max(left.length, right.length); index++) {
     if (left[index] === '#' || right[index] === '#') return true
     if (left[index] === undefined || right[index] === undefined) return false

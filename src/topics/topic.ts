@@ -28,7 +28,7 @@ const HASH = 1
 const SIZE = 2
 const WORDS = 3
 const STRIDE = 6
-const NOTED_BYTES = 4 * (STRIDE - WORDS)
+const INLINE_BYTES = 4 * (STRIDE - WORDS)
 
 function mix(hash: number, word: number): number {
   const spread = Math.imul(hash ^ word, 0x9e3779b1)
@@ -39,7 +39,7 @@ function mix(hash: number, word: number): number {
 /**
  * Faster and weaker than `mix`, for the hash of a whole name. A collision there only costs a miss in the topic cache.
  */
-function stir(hash: number): number {
+function quickMix(hash: number): number {
   const spread = Math.imul(hash, 0x2c1b3c6d)
   return spread ^ (spread >>> 15)
 }
@@ -48,7 +48,7 @@ function stir(hash: number): number {
 const fold = (hash: number): number => hash & 0x3fffffff
 
 /** A level of a filter, in the form that is fastest to compare with a topic's level. */
-export class Level {
+export class FilterLevel {
   private readonly size: number
   private readonly word0: number
   private readonly word1: number
@@ -65,14 +65,15 @@ export class Level {
   }
 
   isLevelOf(topic: Topic, index: number): boolean {
-    const { notes } = topic
+    const { levelTable } = topic
     const at = index * STRIDE
-    const size = notes[at + SIZE]
-    if (notes[at + WORDS] !== this.word0 || size !== this.size) return false
+    const size = levelTable[at + SIZE]
+    if (levelTable[at + WORDS] !== this.word0 || size !== this.size) return false
     if (size <= 4) return true
-    if (notes[at + WORDS + 1] !== this.word1) return false
+    if (levelTable[at + WORDS + 1] !== this.word1) return false
     return (
-      size <= 8 || (notes[at + WORDS + 2] === this.word2 && (size <= NOTED_BYTES || topic.levelIs(index, this.key)))
+      size <= 8 ||
+      (levelTable[at + WORDS + 2] === this.word2 && (size <= INLINE_BYTES || topic.levelIs(index, this.key)))
     )
   }
 }
@@ -112,7 +113,7 @@ export class Topic {
   /** The last four bytes, as a word. */
   tail = 0
   /** `STRIDE` numbers for each level. Valid after `split`. */
-  readonly notes = [0, 0, 0, 0, 0, 0]
+  readonly levelTable = [0, 0, 0, 0, 0, 0]
   /** 0 until the name has been split. */
   private levelCount = 0
 
@@ -133,7 +134,7 @@ export class Topic {
     }
     const { view } = this
     let hash = SEED + end - start
-    for (let at = start; at < end - 4; at += 4) hash = stir(hash ^ view.getInt32(at, true))
+    for (let at = start; at < end - 4; at += 4) hash = quickMix(hash ^ view.getInt32(at, true))
     this.start = start
     this.end = end
     this.tail = end - start >= 4 ? view.getInt32(end - 4, true) : shortWord(bytes, start, end)
@@ -157,9 +158,9 @@ export class Topic {
    * topic".
    */
   check(): string | undefined {
-    const { bytes, view, start, end, notes } = this
+    const { bytes, view, start, end, levelTable } = this
     const lastWhole = bytes.length - 4
-    let note = 0
+    let row = 0
     let levelStart = start
     let hash = SEED
     let unusual = 0
@@ -173,19 +174,19 @@ export class Topic {
       // Wildcards and control characters are below FIRST_PLAIN. DEL and non-ASCII bytes set the high bit.
       unusual |= (word - FIRST_PLAIN) | (word + ONES) | word
       hash = mix(hash, word)
-      if (at - levelStart < NOTED_BYTES) notes[note + WORDS + ((at - levelStart) >> 2)] = word
+      if (at - levelStart < INLINE_BYTES) levelTable[row + WORDS + ((at - levelStart) >> 2)] = word
       at += taken
       if (taken === 4) continue
-      notes[note + END] = at - start
-      notes[note + HASH] = fold(hash + at - levelStart)
-      notes[note + SIZE] = at - levelStart
-      note += STRIDE
+      levelTable[row + END] = at - start
+      levelTable[row + HASH] = fold(hash + at - levelStart)
+      levelTable[row + SIZE] = at - levelStart
+      row += STRIDE
       if (at === end) break
-      if (note === notes.length && !this.addLevel()) return TOO_MANY_LEVELS
+      if (row === levelTable.length && !this.addLevel()) return TOO_MANY_LEVELS
       levelStart = ++at
       hash = SEED
     }
-    this.levelCount = (note / STRIDE) | 0
+    this.levelCount = (row / STRIDE) | 0
     return (unusual & HIGH_BITS) !== 0 || start === end || end - start > MAX_TOPIC_BYTES ? this.fault() : undefined
   }
 
@@ -201,11 +202,11 @@ export class Topic {
   }
 
   levelEnd(index: number): number {
-    return this.start + this.note(index, END)
+    return this.start + this.levelField(index, END)
   }
 
   levelHash(index: number): number {
-    return this.note(index, HASH)
+    return this.levelField(index, HASH)
   }
 
   level(index: number): string {
@@ -249,13 +250,13 @@ export class Topic {
     return this.bytes.toString('utf8', this.start, this.end)
   }
 
-  private note(index: number, field: number): number {
+  private levelField(index: number, field: number): number {
     this.split()
-    return this.notes[index * STRIDE + field]
+    return this.levelTable[index * STRIDE + field]
   }
 
   private addLevel(): boolean {
-    return this.notes.length < MAX_LEVELS * STRIDE && this.notes.push(0, 0, 0, 0, 0, 0) > 0
+    return this.levelTable.length < MAX_LEVELS * STRIDE && this.levelTable.push(0, 0, 0, 0, 0, 0) > 0
   }
 
   private fault(): string | undefined {

@@ -1,4 +1,4 @@
-import { hashLevel, Level, levelKey, type Topic } from './topic.js'
+import { FilterLevel, hashLevel, levelKey, type Topic } from './topic.js'
 
 const FIRST_BUCKETS = 4
 /** The memory of one node, including its share of its parent's buckets but not its level's text. */
@@ -8,7 +8,7 @@ const NODE_BYTES = 200
 let forks = 0
 
 /** One level of the filters in a trie. */
-export class TrieNode<Value> extends Level {
+export class TrieNode<Value> extends FilterLevel {
   value: Value | undefined = undefined
   plus: TrieNode<Value> | undefined = undefined
   rest: TrieNode<Value> | undefined = undefined

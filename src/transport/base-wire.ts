@@ -88,13 +88,13 @@ export abstract class BaseWire implements Wire, OpenConnection {
   /** Without this limit, libuv reads a busy socket up to 32 times before it reads any other. */
   protected countRead(length: number): void {
     this.readSinceYield += length
-    if (this.readSinceYield >= TURN_BYTES || this.connections.rush.on) this.yieldTurn()
+    if (this.readSinceYield >= TURN_BYTES || this.connections.acceptPriority.active) this.yieldTurn()
   }
 
   private yieldTurn(): void {
     this.setReading(false)
     this.yields++
-    this.connections.rush.after(() => {
+    this.connections.acceptPriority.after(() => {
       this.readSinceYield = 0
       if (!this.paused) this.setReading(true)
       // Data that arrived during the pause is read only in the next turn.
@@ -107,9 +107,9 @@ export abstract class BaseWire implements Wire, OpenConnection {
   }
 
   /** Handles the socket's end, error and close events. */
-  protected follow(socket: Socket): void {
+  protected watchSocket(socket: Socket): void {
     socket.allowHalfOpen = true
-    socket.on('end', () => this.hungUp())
+    socket.on('end', () => this.onClientEnd())
     socket.on('error', (error) => this.abort(explainSocketError(error)))
     socket.on('close', () => this.abort(CLOSED_BY_CLIENT))
   }
@@ -121,7 +121,7 @@ export abstract class BaseWire implements Wire, OpenConnection {
   }
 
   /** The client may only have half-closed the connection, so our side stays open for the broker's pending replies. */
-  private hungUp(): void {
+  private onClientEnd(): void {
     this.startLinger()
     this.ended(CLOSED_BY_CLIENT)
   }

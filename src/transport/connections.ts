@@ -1,4 +1,4 @@
-import type { Rush } from './rush.js'
+import type { AcceptPriority } from './accept-priority.js'
 
 /** A wire, or a socket still in its handshake. */
 export interface OpenConnection {
@@ -12,7 +12,7 @@ export class Connections {
   private readonly open = new Set<OpenConnection>()
   private onEmpty?: () => void
 
-  constructor(readonly rush: Rush) {}
+  constructor(readonly acceptPriority: AcceptPriority) {}
 
   get size(): number {
     return this.open.size

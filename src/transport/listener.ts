@@ -5,11 +5,11 @@ import { plainAddress } from '../auth/addresses.js'
 import type { Accept } from '../broker/ports/wire.js'
 import type { ListenerConfig } from '../config/config.js'
 import { messageOf, UserError } from '../text/user-error.js'
+import type { AcceptPriority } from './accept-priority.js'
 import { Connections } from './connections.js'
 import { DescriptorReserve, isOutOfDescriptors, OUT_OF_DESCRIPTORS } from './descriptors.js'
 import { codeOf, type ReportFault } from './fault.js'
 import { Handshake, type Layer } from './handshake.js'
-import type { Rush } from './rush.js'
 import { TcpWire, takeHandles } from './tcp-wire.js'
 
 /** The kernel lowers it to its own limit, `net.core.somaxconn` on Linux. */
@@ -52,9 +52,9 @@ export class Listener {
     readonly config: ListenerConfig,
     private readonly accept: Accept,
     private readonly report: ReportFault,
-    rush: Rush,
+    acceptPriority: AcceptPriority,
   ) {
-    this.connections = new Connections(rush)
+    this.connections = new Connections(acceptPriority)
     this.url = config.url
     this.port = config.port
   }
@@ -72,11 +72,11 @@ export class Listener {
     this.port = (server.address() as AddressInfo).port
     this.url = this.url.replace(/:0+(?=\/|$)/, `:${this.port}`)
     server.on('error', (error) => this.reportAcceptError(error))
-    if (layer) server.on('connection', (socket) => this.shakeHands(socket, layer))
+    if (layer) server.on('connection', (socket) => this.startHandshake(socket, layer))
     else {
       takeHandles(server, (handle, address, port) => {
-        if (this.turnsAway()) handle.close()
-        else new TcpWire(handle, this.arrived(address, port), this.connections).open(this.accept)
+        if (this.mustRefuse()) handle.close()
+        else new TcpWire(handle, this.recordAccept(address, port), this.connections).open(this.accept)
       })
     }
   }
@@ -92,24 +92,24 @@ export class Listener {
     return { url, transport: config.transport, state, connections: connections.size, accepted }
   }
 
-  private shakeHands(socket: Socket, layer: Layer): void {
+  private startHandshake(socket: Socket, layer: Layer): void {
     const { remoteAddress, remotePort } = socket
     // The address and port are unknown if the client has already reset the connection.
-    if (remoteAddress === undefined || remotePort === undefined || this.turnsAway()) socket.destroy()
+    if (remoteAddress === undefined || remotePort === undefined || this.mustRefuse()) socket.destroy()
     else {
-      const peer = this.arrived(remoteAddress, remotePort)
+      const peer = this.recordAccept(remoteAddress, remotePort)
       layer(socket, new Handshake(socket, peer, this.connections, this.accept, this.report))
     }
   }
 
-  private arrived(address: string, port: number): Peer {
+  private recordAccept(address: string, port: number): Peer {
     this.accepted++
-    this.connections.rush.noteAccept()
+    this.connections.acceptPriority.noteAccept()
     return { address: plainAddress(address), port, listener: this.url, loopback: this.config.loopback }
   }
 
   /** With no descriptor left, libuv closes new connections without reporting it. So each accept checks the reserve. */
-  private turnsAway(): boolean {
+  private mustRefuse(): boolean {
     const { reached } = this.descriptors
     if (reached) this.reportAcceptFault(OUT_OF_DESCRIPTORS)
     return reached

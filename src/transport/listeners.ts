@@ -3,12 +3,12 @@ import type { Accept } from '../broker/ports/wire.js'
 import type { Config, ListenerConfig } from '../config/config.js'
 import { Serial } from '../pacing/serial.js'
 import { UserError } from '../text/user-error.js'
-import type { CertificateSummary } from './certificate-files.js'
+import { AcceptPriority } from './accept-priority.js'
 import type { ReportFault } from './fault.js'
 import type { Layer } from './handshake.js'
 import { Listener, type ListenerStatus } from './listener.js'
-import { Rush } from './rush.js'
-import type { TlsLayer } from './tls-layer.js'
+import type { CertificateSummary } from './tls/certificate-files.js'
+import type { TlsLayer } from './tls/tls-layer.js'
 
 export type { TransportFault } from './fault.js'
 export type { CertificateSummary, ListenerStatus }
@@ -32,8 +32,8 @@ export class Listeners {
     accept: Accept,
     private readonly report: ReportFault,
   ) {
-    const rush = new Rush()
-    this.listeners = config.listen.map((listener) => new Listener(listener, accept, report, rush))
+    const acceptPriority = new AcceptPriority()
+    this.listeners = config.listen.map((listener) => new Listener(listener, accept, report, acceptPriority))
   }
 
   /** Binds every listener, or none. */
@@ -97,7 +97,7 @@ export class Listeners {
   private async layerOf({ transport, url }: ListenerConfig): Promise<Layer | undefined> {
     if (transport === 'tcp') return undefined
     if (transport === 'ws') return this.webSocketLayer()
-    const { TlsLayer, mqttLayer } = await import('./tls-layer.js')
+    const { TlsLayer, mqttLayer } = await import('./tls/tls-layer.js')
     this.tls ??= new TlsLayer(this.config.certificate, (why) =>
       this.report({ code: 'certificate', address: '', listener: url, why }),
     )
@@ -105,7 +105,7 @@ export class Listeners {
   }
 
   private async webSocketLayer(): Promise<Layer> {
-    const { webSocketLayer } = await import('./websocket-layer.js')
+    const { webSocketLayer } = await import('./websocket/websocket-layer.js')
     return webSocketLayer(() => ({ origins: this.config.origins, packetSize: this.config.limits.packetSize }))
   }
 

@@ -153,7 +153,7 @@ export class TcpWire extends BaseWire {
       onread: { buffer: readBuffer, callback: (length: number) => this.onRead(length) },
     }
     this.socket = new Socket(options as SocketConstructorOpts)
-    this.follow(this.socket)
+    this.watchSocket(this.socket)
     return this.socket
   }
 }

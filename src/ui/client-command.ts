@@ -1,6 +1,6 @@
 import { Flags, type Interfaces } from '@oclif/core'
 import { findBroker, requireBroker } from '../api/discovery.js'
-import { localUrlOf } from '../client/local.js'
+import { localUrlOf } from '../client/local-url.js'
 import { DEFAULT_URL, type Target, targetOf } from '../client/target.js'
 import type { QoS, Version } from '../mqtt/packet.js'
 import { HubCommand } from './command.js'

@@ -1,4 +1,4 @@
-import type { Fed } from '../client/feed.js'
+import type { PublishTotals } from '../client/bulk-publisher.js'
 import { explainReason } from '../client/refusals.js'
 import { Reason } from '../mqtt/reasons.js'
 import { UserError } from '../text/user-error.js'
@@ -17,7 +17,7 @@ const SKIPPED = {
   incomplete: 'whose payload was not recorded whole',
 }
 
-export function throwIfRefused({ firstRefusal, refused, published }: Fed): void {
+export function throwIfRefused({ firstRefusal, refused, published }: PublishTotals): void {
   if (firstRefusal === undefined) return
   const { label, reason } = firstRefusal
   const which =

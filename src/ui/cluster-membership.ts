@@ -12,8 +12,8 @@ import type { Config } from '../config/config.js'
 import { findConfigFile, loadConfig } from '../config/load.js'
 import { checkStore } from '../store/check.js'
 import { membershipOf } from '../store/node-folder.js'
-import { Snapshot } from '../store/snapshot.js'
-import { visit } from '../store/visit.js'
+import { Snapshot } from '../store/pages/snapshot.js'
+import { withReadOnlyStore } from '../store/read-only.js'
 import { UserError } from '../text/user-error.js'
 import { settingsOf } from './cluster-backup.js'
 import { type LocalChoice, localIdentity } from './local-broker.js'
@@ -49,7 +49,7 @@ export async function restoreCluster(choice: LocalChoice, dir: string): Promise<
     )
   return withBus(config, async (bus, signal) => {
     await bus.createStreams(signal)
-    const seeded = await visit(dir, async (file) => {
+    const seeded = await withReadOnlyStore(dir, async (file) => {
       const snapshot = await Snapshot.take(file)
       const source = { read: (table: Table) => snapshot.rows(table) }
       return writeSeed(bus, source, { ...settingsOf(config), config: { ...config, name: 'backup' } }, signal)

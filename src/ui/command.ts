@@ -1,7 +1,7 @@
 import { Command, Errors } from '@oclif/core'
 import { chalkStderr } from 'chalk'
 import { ApiError } from '../api/protocol.js'
-import { systemCause } from '../config/text-file.js'
+import { systemCause } from '../config/formats/text-file.js'
 import { printable } from '../text/printable.js'
 import { UserError } from '../text/user-error.js'
 import { UsageError, usageErrorOf } from './usage.js'

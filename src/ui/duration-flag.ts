@@ -1,5 +1,5 @@
 import { Errors, Flags } from '@oclif/core'
-import { parseDuration } from '../config/units.js'
+import { parseDuration } from '../config/formats/units.js'
 import { UserError } from '../text/user-error.js'
 
 /** A flag such as `--timeout 10s`, in ms. */

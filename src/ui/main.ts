@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs'
 import { fileURLToPath } from 'node:url'
 import { Config, Errors, handle, run, settings } from '@oclif/core'
-import { editDistance } from '../config/suggest.js'
+import { editDistance } from '../config/schema/suggest.js'
 import { fail } from './command.js'
 import { UsageError } from './usage.js'
 

@@ -4,7 +4,7 @@ import { checkedText, describeIssues, topicName } from '../api/fields.js'
 import { draftOf, messageFields } from '../api/message-json.js'
 import type { Draft } from '../broker/model/message.js'
 import { BRIDGE_MARK } from '../client/bridge-mark.js'
-import type { Feed } from '../client/feed.js'
+import type { BulkPublisher } from '../client/bulk-publisher.js'
 import { linesOf, nameOfFile, parseLine } from '../client/json-lines.js'
 import { MAX_PACKET_BYTES } from '../mqtt/packet.js'
 import { LONGEST_TIMER_MS } from '../pacing/within.js'
@@ -62,7 +62,7 @@ export class Recording {
   }
 
   /** `speed` multiplies the recorded pace. */
-  async play(feed: Feed, speed: number, onProgress: (sent: number) => void): Promise<void> {
+  async play(feed: BulkPublisher, speed: number, onProgress: (sent: number) => void): Promise<void> {
     let last: number | undefined
     let due = 0
     for await (const { line, draft, time = last } of this.read()) {

@@ -1,7 +1,7 @@
 import { open, rename, rm, stat } from 'node:fs/promises'
 import type { ApiClient } from '../api/client.js'
 import { linesOf, nameOfFile, parseLine } from '../client/json-lines.js'
-import { systemCause } from '../config/text-file.js'
+import { systemCause } from '../config/formats/text-file.js'
 import { UserError } from '../text/user-error.js'
 import { jsonLine } from './command.js'
 import { formatCount, plural } from './format.js'

@@ -1,7 +1,7 @@
 import chalk from 'chalk'
 import type { BackupReport } from '../store/backup.js'
 import type { CheckReport } from '../store/check.js'
-import type { Summary } from '../store/tally.js'
+import type { Summary } from '../store/scan-counter.js'
 import { printable } from '../text/printable.js'
 import { formatBytes } from './format.js'
 

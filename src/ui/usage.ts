@@ -1,5 +1,5 @@
 import type { Command } from '@oclif/core'
-import { suggestKey } from '../config/suggest.js'
+import { suggestKey } from '../config/schema/suggest.js'
 import { UserError } from '../text/user-error.js'
 
 /**

@@ -1,5 +1,5 @@
 import { createRequire } from 'node:module'
-import { Lately } from '../pacing/lately.js'
+import { BoundedCache } from '../pacing/bounded-cache.js'
 
 const ESCAPE = 0x1b
 /** The one-column symbols that hubctl itself draws. */
@@ -10,7 +10,7 @@ const CLUSTER =
 
 // string-width takes 50 ms to load and microseconds for each character, so it is loaded on first use and cached.
 let stringWidth: ((text: string) => number) | undefined
-const clusterWidths = new Lately<string, number>()
+const clusterWidths = new BoundedCache<string, number>()
 /** By UTF-16 unit, the widths of characters that never attach to the one before. 0 for all others, and until measured. */
 const unitWidths = new Uint8Array(0x10000).fill(1, 0, 0x80)
 for (const symbol of OWN_SYMBOLS) unitWidths[symbol.charCodeAt(0)] = 1

@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises'
 import { expect, test } from 'vitest'
-import { MAX_CHECKS_AN_ADDRESS, MAX_WAITING, PasswordChecker } from '../../src/auth/password-checker.js'
-import { FORGET_AFTER_MS, FREE_FAILURES, MAX_DELAY_MS, Throttle } from '../../src/auth/throttle.js'
+import { MAX_CHECKS_PER_ADDRESS, MAX_WAITING, PasswordChecker } from '../../src/auth/password-checker.js'
+import { FORGET_AFTER_MS, FREE_FAILURES, LoginThrottle, MAX_DELAY_MS } from '../../src/auth/throttle.js'
 
 /** A checker of a slow hash that only `good` matches, and a record of its runs. */
 function slowHash() {
@@ -16,8 +16,8 @@ function slowHash() {
   }
   const stored = { text: 'hash', cost: 1, expected: Buffer.from([1]), derive }
   const checker = new PasswordChecker()
-  const check = (password, address = 'a', gone = () => false) =>
-    checker.check(stored, Buffer.from(password), address, gone)
+  const check = (password, address = 'a', abandoned = () => false) =>
+    checker.check(stored, Buffer.from(password), address, abandoned)
   return { record, check }
 }
 
@@ -48,7 +48,7 @@ test('nothing runs for a client that left, and a run that fails lets nobody in',
 
 test('the queue is bounded for each address and in total', async () => {
   const { check } = slowHash()
-  const waiting = Array.from({ length: MAX_CHECKS_AN_ADDRESS }, (_, n) => check(`guess ${n}`))
+  const waiting = Array.from({ length: MAX_CHECKS_PER_ADDRESS }, (_, n) => check(`guess ${n}`))
   expect(check('one more')).toBe('busy')
   while (waiting.length < MAX_WAITING) waiting.push(check('good', 'b'))
   expect(check('good', 'c')).toBe('busy')
@@ -58,7 +58,7 @@ test('the queue is bounded for each address and in total', async () => {
 
 test('failures slow their own address more and more, and are forgotten', () => {
   let now = 0
-  const throttle = new Throttle(() => now)
+  const throttle = new LoginThrottle(() => now)
   const delays = Array.from({ length: FREE_FAILURES + 5 }, () => {
     throttle.failed('::ffff:10.0.0.1')
     return throttle.delayFor('10.0.0.1')

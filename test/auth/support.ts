@@ -12,7 +12,7 @@ export const peerOf = (peer) => ({
   ...peer,
 })
 
-export const logIn = (access, username, password, peer, gone = () => false) =>
+export const logIn = (access, username, password, peer, abandoned = () => false) =>
   access.login(
     {
       clientId: 'c',
@@ -20,7 +20,7 @@ export const logIn = (access, username, password, peer, gone = () => false) =>
       password: password === undefined ? undefined : Buffer.from(password),
       peer: peerOf(peer),
     },
-    gone,
+    abandoned,
   )
 
 /** The user name or kind that a login gave, or why it was refused. */

@@ -8,10 +8,10 @@ import { tmpdir, userInfo } from 'node:os'
 import { join } from 'node:path'
 import { setTimeout as delay } from 'node:timers/promises'
 import { Meter } from '../../dist/src/client/bench/meter.js'
-import { Feed } from '../../dist/src/client/feed.js'
-import { Input } from '../../dist/src/client/input.js'
-import { Link } from '../../dist/src/client/link.js'
-import { Output, writeTo } from '../../dist/src/client/output.js'
+import { BulkPublisher } from '../../dist/src/client/bulk-publisher.js'
+import { MqttClient } from '../../dist/src/client/mqtt-client.js'
+import { OutputBuffer, writeTo } from '../../dist/src/client/output-buffer.js'
+import { PacketSplitter } from '../../dist/src/client/packet-splitter.js'
 import { targetOf } from '../../dist/src/client/target.js'
 import { CONNECT, PUBACK, PUBLISH, UNSUBSCRIBE } from '../../dist/src/mqtt/packet.js'
 
@@ -58,8 +58,8 @@ async function listen(server, port = 0) {
 function serveFarEnd(server, meter) {
   return new Promise((resolve) =>
     server.on('connection', (socket) => {
-      const output = new Output((bytes) => writeTo(socket, bytes))
-      const input = new Input((frame) => {
+      const output = new OutputBuffer((bytes) => writeTo(socket, bytes))
+      const input = new PacketSplitter((frame) => {
         const type = frame.header >> 4
         if (type === CONNECT) {
           meter.start()
@@ -80,9 +80,9 @@ function serveFarEnd(server, meter) {
 async function fill(port) {
   const target = targetOf(`mqtt://127.0.0.1:${port}`, { version: 4 })
   const open = (tries) =>
-    Link.open(target).catch((error) => (tries ? delay(100).then(() => open(tries - 1)) : Promise.reject(error)))
+    MqttClient.open(target).catch((error) => (tries ? delay(100).then(() => open(tries - 1)) : Promise.reject(error)))
   const link = await open(200)
-  const feed = new Feed(link)
+  const feed = new BulkPublisher(link)
   const payload = Buffer.alloc(64, 'x')
   for (let index = 0; index < messages; index++) await feed.send({ topic: `up/${index % 100}`, payload, qos: 1 }, '')
   await feed.finish()

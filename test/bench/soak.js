@@ -4,7 +4,7 @@
 import { connect } from 'node:net'
 import { setTimeout as delay } from 'node:timers/promises'
 import mqttPacket from 'mqtt-packet'
-import { Input } from '../../dist/src/client/input.js'
+import { PacketSplitter } from '../../dist/src/client/packet-splitter.js'
 import { PUBLISH } from '../../dist/src/mqtt/packet.js'
 import { withBroker } from './brokers.js'
 
@@ -18,7 +18,7 @@ let received = 0
 function client(port, clientId, expiry, more) {
   const socket = connect(port, '127.0.0.1').on('error', () => {})
   const acks = []
-  const input = new Input((frame) => {
+  const input = new PacketSplitter((frame) => {
     if (frame.header >> 4 !== PUBLISH || (frame.header & 6) === 0) return
     frame.binary('topic')
     acks.push(0x40, 2, frame.byte('packet id'), frame.byte('packet id'))

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest'
-import { RateLimit } from '../../src/bridge/rate-limit.js'
+import { RateLimit } from '../../src/bridge/flow-control/rate-limit.js'
 import { eventually } from '../support/hub.js'
 import { connect, numbers } from '../support/raw-client.js'
 import { deadLettersOf, publishAll, reaches, startEdge, startScripted } from './support.js'
@@ -21,18 +21,21 @@ async function startLimited(perSecond) {
   return { ...(await startScripted({ onPublish })), taken, counts }
 }
 
-it.each(['3.1.1', '5.0'])('on %s, discarded messages raise an alarm and go again, more slowly', async (protocol) => {
-  const remote = await startLimited(100)
-  const edge = await startEdge(remote.url, { ...OUT, protocol })
-  await edge.hub.bridges.switch('cloud', false)
-  await publishAll(edge, 't', numbers(250))
-  await edge.hub.bridges.switch('cloud', true)
-  await eventually(() =>
-    expect(edge.hub.monitor.alarms.list()).toMatchObject([{ title: 'Bridge cloud is slowed down' }]),
-  )
-  await reaches(edge, { backlog: 0, sent: 250, dropped: 0, deadLettered: 0 })
-  expect(remote.taken.sort((one, other) => one - other)).toEqual(numbers(250))
-})
+it.each(['3.1.1', '5.0'])(
+  'on %s, discarded messages raise an alarm and are sent again, more slowly',
+  async (protocol) => {
+    const remote = await startLimited(100)
+    const edge = await startEdge(remote.url, { ...OUT, protocol })
+    await edge.hub.bridges.switch('cloud', false)
+    await publishAll(edge, 't', numbers(250))
+    await edge.hub.bridges.switch('cloud', true)
+    await eventually(() =>
+      expect(edge.hub.monitor.alarms.list()).toMatchObject([{ title: 'Bridge cloud is slowed down' }]),
+    )
+    await reaches(edge, { backlog: 0, sent: 250, dropped: 0, deadLettered: 0 })
+    expect(remote.taken.sort((one, other) => one - other)).toEqual(numbers(250))
+  },
+)
 
 it.each([0, 1])('with a rate, QoS %i messages leave in order and no faster', async (qos) => {
   const remote = await startLimited(1000)
@@ -63,7 +66,7 @@ it('with a rate, a backlog larger than what may wait in memory drains in order, 
   expect(taken).toEqual(numbers(300))
 })
 
-it.each([1, 7, 100, 5000])('a rate of %i is not passed in any second, however late the timers are', (rate) => {
+it.each([1, 7, 100, 5000])('a rate of %i is not exceeded in any second, however late the timers are', (rate) => {
   const limit = new RateLimit(rate, () => {})
   const times = []
   for (let now = 0, step = 0; now < 20_000; now += [1, 1, 3, 1, 40][step++ % 5])

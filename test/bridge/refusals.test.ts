@@ -16,7 +16,7 @@ async function withBacklog(remote, payloads, { qos = 1, retain, ...bridge } = {}
 }
 
 describe("the other broker's limits", () => {
-  it('Receive Maximum is used, and never passed [MQTT-3.3.4-7]', async () => {
+  it('Receive Maximum is used, and never exceeded [MQTT-3.3.4-7]', async () => {
     const open = []
     let most = 0
     const onPublish = (packet, link) => {
@@ -156,7 +156,7 @@ describe('an incoming message', () => {
     expect(edge.broker.counters.drops.rejected).toBe(3)
   })
 
-  it('that is far too large is refused before the rest of it has come, and passed over', async () => {
+  it('that is far too large is refused before the rest of it has come, and skipped', async () => {
     const remote = await startScripted()
     const edge = await startEdge(remote.url, IN, { message: { length: { max: 1024 } } })
     const properties = { userProperties: { a: 'x'.repeat(50_000), b: 'x'.repeat(50_000) } }
@@ -203,7 +203,7 @@ describe('an incoming message', () => {
     }
   })
 
-  it('that a refused filter keeps away raises an alarm, while messages still leave', async () => {
+  it('that is missed because of a refused filter raises an alarm, while messages still leave', async () => {
     const edge = await startEdge((await startScripted({ granted: 0x87 })).url, { ...IN, ...OUT })
     await (await connect(edge.port)).publish('t', '1')
     await reaches(edge, { sent: 1, problem: expect.stringContaining('refused the filter t/#') })

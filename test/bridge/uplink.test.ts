@@ -31,7 +31,7 @@ describe("a bridge's id at the other broker", () => {
     for (const site of sites) await reaches(site, { received: 10, connects: 1 })
   })
 
-  it('outlasts a restart, the deletion of its backlog, a new name and a spell out of the config', async () => {
+  it('outlasts a restart, the deletion of its backlog, a new name and being removed from the config for a while', async () => {
     const cloud = await startHub()
     const first = await startEdge(cloud.url, BOTH)
     const { remoteClientId } = statusOf(first)

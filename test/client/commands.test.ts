@@ -85,7 +85,7 @@ describe('pub', () => {
 })
 
 describe('sub', () => {
-  it('prints each message on one line, with nothing that a terminal would obey', async () => {
+  it('prints each message on one line, with no terminal control characters', async () => {
     const { broker } = await startHub()
     await broker.publish({ topic: 'a', payload: 'x\n\x1b[2J', retain: true }, SYSTEM)
     const run = startHubctl(['sub', 'a', 'b', '--count', '2'])

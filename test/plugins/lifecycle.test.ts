@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
-import { MAX_DEPTH } from '../../src/plugins/outlet.js'
+import { MAX_DEPTH } from '../../src/plugins/publisher.js'
 import { tempFolder } from '../support/cli.js'
 import { connectClient, eventually, startHub } from '../support/hub.js'
 import { pluginOf, startWithPlugin, topicsOf, user, V5 } from './support.js'

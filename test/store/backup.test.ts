@@ -3,8 +3,8 @@ import { join } from 'node:path'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { backUpStore } from '../../src/store/backup.js'
 import { checkStore } from '../../src/store/check.js'
-import { Snapshot } from '../../src/store/snapshot.js'
-import { visit } from '../../src/store/visit.js'
+import { Snapshot } from '../../src/store/pages/snapshot.js'
+import { withReadOnlyStore } from '../../src/store/read-only.js'
 import { contents, dataFolder, open, overwrite, populate, rowsOf, startTenant, storeFile } from './support.js'
 
 test('a backup is private, checks out unchanged, and opens as a data folder', async () => {
@@ -67,7 +67,7 @@ test("a broker keeps a slow reader's pages, and reuses them afterwards", async (
   const dir = dataFolder()
   const commits = await busyBroker(dir)
   await commits(50)
-  await visit(dir, async (file) => {
+  await withReadOnlyStore(dir, async (file) => {
     const snapshot = await Snapshot.take(file)
     await commits(200)
     expect((await rowsOf({ read: (table) => snapshot.rows(table) }, 'bodies')).length).toBe(40)

@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { sessionIdOf } from '../../bridge/session.js'
+import { sessionIdOf } from '../../bridge/session/local-session.js'
 import type { BridgeStatus } from '../../bridge/status.js'
 import type { Hub } from '../../hub.js'
 import { noInput } from '../fields.js'

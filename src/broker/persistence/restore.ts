@@ -1,5 +1,5 @@
 import type { Config } from '../../config/config.js'
-import { heapToLoad } from '../../config/machine.js'
+import { heapToLoad } from '../../config/schema/memory-limits.js'
 import { UserError } from '../../text/user-error.js'
 import { Message } from '../model/message.js'
 import type { Store, Table } from '../ports/store.js'

@@ -9,12 +9,12 @@ import { Traffic } from './traffic.js'
 const TICK_MS = 100
 const PROBE_MS = 25
 
-/** Puts the load on a broker. Throws if it cannot begin; what goes wrong after that is in the result. */
+/** Runs the load against a broker. Throws if the run cannot begin; later failures are reported in the result. */
 export function bench(load: Load, options: BenchOptions): Promise<BenchResult> {
-  return new Run(load, options).result()
+  return new BenchRun(load, options).result()
 }
 
-class Run {
+class BenchRun {
   private readonly faults: Faults = { lost: 0, repeated: 0, reordered: 0, corrupt: 0 }
   private readonly clients = new Clients((error) => this.end(error))
   private readonly meter: Meter
@@ -68,7 +68,7 @@ class Run {
     const { load, meter, faults } = this
     const traffic = new Traffic(load, meter, faults, (error) => this.end(error))
     await traffic.connect(this.clients, this.options)
-    await this.testWays(traffic)
+    await this.awaitProbes(traffic)
     const ended = new Promise<void>((resolve) => {
       this.onEnd = resolve
     })
@@ -82,7 +82,7 @@ class Run {
     faults.lost = traffic.publishers.reduce((sum, { sent, readers }) => sum + sent * readers.length, -meter.completed)
   }
 
-  private async testWays(traffic: Traffic): Promise<void> {
+  private async awaitProbes(traffic: Traffic): Promise<void> {
     const { prefix, patience } = this.load
     const deadline = performance.now() + patience
     while (!traffic.probe() && this.failure === undefined) {

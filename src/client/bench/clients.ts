@@ -1,32 +1,32 @@
 import { randomBytes } from 'node:crypto'
 import { inParallel } from '../../pacing/in-parallel.js'
-import { Link } from '../link.js'
+import { MqttClient } from '../mqtt-client.js'
 import type { Target } from '../target.js'
 
-/** A session that a killed run leaves behind ends by itself after this many seconds, on MQTT 5.0. */
+/** On MQTT 5.0, a session that a killed run leaves behind expires after this many seconds. */
 const KEEP_FOR = 600
 
 /** The connections of one run, and the sessions that it has to remove afterwards. */
 export class Clients {
   private readonly run = randomBytes(3).toString('hex')
-  private readonly links: Link[] = []
+  private readonly connected: MqttClient[] = []
   private readonly sessions: { target: Target; clientId: string }[] = []
 
   constructor(private readonly onBroken: (error: Error) => void) {}
 
-  async open(target: Target, name: string, persistent: boolean): Promise<Link> {
+  async open(target: Target, name: string, persistent: boolean): Promise<MqttClient> {
     const clientId = `bench-${this.run}-${name}`
-    const link = await Link.open(target, { clientId, keepFor: persistent ? KEEP_FOR : undefined })
-    this.links.push(link)
+    const client = await MqttClient.open(target, { clientId, keepFor: persistent ? KEEP_FOR : undefined })
+    this.connected.push(client)
     if (persistent) this.sessions.push({ target, clientId })
-    link.ended.then((error) => error && this.onBroken(error))
-    return link
+    client.ended.then((error) => error && this.onBroken(error))
+    return client
   }
 
   async close(): Promise<void> {
-    await Promise.all(this.links.map((link) => link.close()))
+    await Promise.all(this.connected.map((client) => client.close()))
     await inParallel(this.sessions, 32, async ({ target, clientId }) => {
-      await (await Link.open(target, { clientId })).close()
+      await (await MqttClient.open(target, { clientId })).close()
     })
   }
 }

@@ -5,24 +5,24 @@ export const SHAPES = ['pairs', 'fan-in', 'fan-out', 'connections'] as const
 
 export interface Load {
   shape: (typeof SHAPES)[number]
-  /** Pairs, publishers, subscribers or connections, by the shape. */
+  /** The number of pairs, publishers, subscribers or connections, depending on the shape. */
   clients: number
-  /** From all publishers together. */
+  /** The total for all publishers. */
   messages: number
   qos: QoS
-  /** Of a payload, in bytes. */
+  /** The payload size, in bytes. */
   size: number
-  /** One publisher's messages that have not arrived everywhere yet; or connections that are being opened. */
+  /** How many of a publisher's messages may be undelivered, or how many connections may be opening, at a time. */
   window: number
   /** Messages in one write. */
   batch: number
-  /** How many each publisher takes turns on. */
+  /** How many topics each publisher cycles through. */
   topics: number
   persistent: boolean
-  /** The start of every topic, where it is published and where it arrives. */
+  /** The prefix of every topic as it is published, and as it arrives. */
   prefix: string
   subPrefix: string
-  /** Milliseconds with no progress, after which the rest counts as lost. */
+  /** The timeout in ms: after this long with no progress, the remaining messages count as lost. */
   patience: number
 }
 
@@ -40,19 +40,21 @@ export interface Faults {
   lost: number
   repeated: number
   reordered: number
-  /** With another topic or payload than was sent. */
+  /** Arrived with a different topic or payload than was sent. */
   corrupt: number
 }
 
 export interface Measures {
   seconds: number
-  /** Of `completed`, a second. */
+  /** `completed` per second. */
   rate: number
   latencyMs?: { p50: number; p90: number; p99: number; p999: number; max: number }
   /** Microseconds of CPU time for each of `completed`. */
   brokerCpuUs?: number
   generatorCpuUs: number
-  /** The generator was hardly ever idle, or took more CPU time than the broker, which may well do more. */
+  /**
+   * The generator was almost never idle, or used more CPU time than the broker, so the broker can probably go faster.
+   */
   generatorLimited: boolean
 }
 

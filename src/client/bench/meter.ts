@@ -3,7 +3,7 @@ import { createHistogram, performance } from 'node:perf_hooks'
 import { UserError } from '../../text/user-error.js'
 import type { Measures } from './load.js'
 
-/** The unit of times in /proc, on every Linux. */
+/** The unit of CPU times in /proc, on every Linux. */
 const TICK_US = 10_000
 const BUSY = 0.9
 const MAX_SAMPLES = 200_000
@@ -23,11 +23,11 @@ function cpuTimeOf(pid: number): number | undefined {
   }
 }
 
-/** Time, CPU and latency over one run. */
+/** Measures time, CPU and latency over one run. */
 export class Meter {
   completed = 0
   private readonly latencies = createHistogram()
-  /** Latency is sampled evenly. The step is odd, so as not to keep time with the batches. */
+  /** Latency is sampled every `step` deliveries. The step is odd, so that it does not align with the batches. */
   private readonly step: number
   private untilSample = 1
   private startedAt = 0

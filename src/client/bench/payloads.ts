@@ -3,15 +3,15 @@ import { viewOf } from '../../mqtt/bytes.js'
 import type { Publish } from '../../mqtt/publish.js'
 import type { Content } from '../../mqtt/publish-head.js'
 
-/** A payload begins with its publisher and sequence number. */
+/** A payload begins with a stamp: its publisher and sequence number. */
 export const STAMP_BYTES = 8
-/** The sequence number of the messages that test the way before a run. */
+/** The sequence number of the messages that test delivery before a run. */
 export const PROBE = -1
 const VARIANTS = 251
-/** Below this a loop beats the call into the runtime. */
+/** Up to this length, a loop is faster than a native call. */
 const SHORT_COMPARE = 256
 
-/** After its stamp, each payload is another stretch of one run of random bytes, so that a mix-up shows. */
+/** After its stamp, each payload is a different slice of one random buffer, so that swapped payloads are detected. */
 export class Payloads {
   private readonly content: Content
 
@@ -20,7 +20,7 @@ export class Payloads {
     this.content = { bytes, propertiesStart: 0, payloadStart: 0, end: 0, expiryAt: 0, aliasAt: 0 }
   }
 
-  /** Lacks the stamp. Valid until the next call. */
+  /** The payload without its stamp written. Valid until the next call. */
   of(publisher: number, sequence: number): Content {
     const { content } = this
     content.propertiesStart = content.payloadStart = (publisher + sequence + 1) % VARIANTS

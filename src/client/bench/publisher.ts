@@ -1,25 +1,25 @@
 import { publishHeader } from '../../mqtt/packet.js'
 import { Topic } from '../../topics/topic.js'
-import type { Link } from '../link.js'
+import type { MqttClient } from '../mqtt-client.js'
 import type { Load } from './load.js'
 import { type Payloads, PROBE } from './payloads.js'
 import type { Sequence } from './sequence.js'
 
 /** Sends its share of the messages, never more than a window ahead of its slowest subscriber. */
-export class Publisher {
+export class BenchPublisher {
   sent = 0
-  /** Whether a `pump` is due, because its window may have moved. */
+  /** Whether `sendMore` is scheduled, because the window may have moved. */
   moved = false
   readonly readers: Sequence[] = []
-  /** As they are when they arrive. */
+  /** The topics as the subscribers see them. */
   readonly arrivingTopics: Topic[]
   private readonly topics: Topic[]
   private readonly header: number
-  /** A ring, by sequence number. */
+  /** A ring buffer, indexed by sequence number. */
   private readonly sentAt: Float64Array
 
   constructor(
-    readonly link: Link,
+    readonly client: MqttClient,
     readonly index: number,
     readonly count: number,
     private readonly load: Load,
@@ -38,31 +38,31 @@ export class Publisher {
   }
 
   probe(): void {
-    if (this.link.unacknowledged === 0) this.send(PROBE, this.topics[0])
+    if (this.client.unacknowledged === 0) this.send(PROBE, this.topics[0])
   }
 
-  pump(): void {
-    const { link, load, topics, sentAt } = this
+  sendMore(): void {
+    const { client, load, topics, sentAt } = this
     let arrived = this.sent
     for (const { next } of this.readers) if (next < arrived) arrived = next
-    const last = Math.min(this.count, arrived + load.window, load.qos === 0 ? this.count : this.sent + link.room)
-    // While some are still on their way, it waits for room for a whole batch.
+    const last = Math.min(this.count, arrived + load.window, load.qos === 0 ? this.count : this.sent + client.room)
+    // While messages are in flight, wait until there is room for a whole batch.
     const least = arrived === this.sent ? 1 : Math.min(load.batch, this.count - this.sent)
-    while (last - this.sent >= Math.max(least, 1) && !link.stream.writableNeedDrain) {
+    while (last - this.sent >= Math.max(least, 1) && !client.stream.writableNeedDrain) {
       const now = performance.now()
       for (const end = Math.min(last, this.sent + load.batch); this.sent < end; this.sent++) {
         sentAt[this.sent % sentAt.length] = now
         this.send(this.sent, topics[this.sent % topics.length])
       }
-      link.output.flush()
+      client.output.flush()
     }
   }
 
   private send(sequence: number, topic: Topic): void {
-    const { link, index, payloads } = this
-    link.publish(topic, this.header, payloads.of(index, sequence))
-    const at = link.output.reserve(0) - payloads.size
-    link.output.bytes.writeInt32LE(index, at)
-    link.output.bytes.writeInt32LE(sequence, at + 4)
+    const { client, index, payloads } = this
+    client.publish(topic, this.header, payloads.of(index, sequence))
+    const at = client.output.reserve(0) - payloads.size
+    client.output.bytes.writeInt32LE(index, at)
+    client.output.bytes.writeInt32LE(sequence, at + 4)
   }
 }

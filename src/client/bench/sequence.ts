@@ -1,10 +1,10 @@
 import type { Faults } from './load.js'
 
-/** What one subscriber has had of one publisher's messages, which are numbered from 0. */
+/** Tracks which of one publisher's messages, numbered from 0, one subscriber has received. */
 export class Sequence {
   /** One more than the highest number seen. */
   next = 0
-  /** A bit for each message that was skipped, from the first gap on. */
+  /** A bit for each skipped message. Allocated at the first gap. */
   private missing: Uint8Array | undefined = undefined
 
   /** Message `n` is on topic `n % topics`. */
@@ -14,7 +14,7 @@ export class Sequence {
     private readonly faults: Faults,
   ) {}
 
-  /** False for a repeat. */
+  /** Returns false for a duplicate. */
   note(number: number): boolean {
     if (number >= this.next) {
       while (this.next < number) this.flip(this.next++)

@@ -1,6 +1,6 @@
 import type { BridgeConfig, BridgeRule, Config } from '../config.js'
 import type { KeyPath, Report } from '../diagnostic.js'
-import { isEncrypted, parseListener, withoutQuery } from '../urls.js'
+import { isEncrypted, parseListener, withoutQuery } from '../formats/urls.js'
 import { refuseRepeats } from './repeats.js'
 import { checkCaptures } from './routes.js'
 
@@ -25,16 +25,21 @@ export function checkBridges({ bridges, listen }: Config, report: Report): void 
       if (bridge[key] && !isEncrypted(remote))
         report.warning([...path, key], 'is not used: the link is not encrypted', 'Use mqtts:// or wss://.')
     }
-    for (const way of ['out', 'in'] as const)
-      for (const [at, rule] of bridge[way].entries()) checkRule(rule, way, [...path, way, at], report)
+    for (const direction of ['out', 'in'] as const)
+      for (const [at, rule] of bridge[direction].entries()) checkRule(rule, direction, [...path, direction, at], report)
     if (bridge.password !== undefined && bridge.username === undefined) {
       report.error([...path, 'password'], 'needs a username', 'Add one.')
     }
   })
 }
 
-function checkRule({ topic, prefix, target }: BridgeRule, way: 'in' | 'out', path: KeyPath, report: Report): void {
-  if (way === 'in' && (target ?? prefix).startsWith('$')) {
+function checkRule(
+  { topic, prefix, target }: BridgeRule,
+  direction: 'in' | 'out',
+  path: KeyPath,
+  report: Report,
+): void {
+  if (direction === 'in' && (target ?? prefix).startsWith('$')) {
     const key = target === undefined ? 'prefix' : 'target'
     report.error([...path, key], 'starts with $, which is kept for the broker', 'Only what goes out may have one.')
   }

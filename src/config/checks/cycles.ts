@@ -1,18 +1,18 @@
+import { searchFilters } from '../../topics/filter-search.js'
 import { Trie } from '../../topics/trie.js'
 import type { Config } from '../config.js'
 import type { KeyPath, Report } from '../diagnostic.js'
-import { searchFilters } from '../filter-search.js'
-import { parseListener } from '../urls.js'
-import { Reach } from './reach.js'
+import { parseListener } from '../formats/urls.js'
+import { TargetTopics } from './target-topics.js'
 
 const HERE = ''
 const MAX_HOPS_SHOWN = 12
 
 /** One step that copies a message: a route, or a bridge's rule. */
-interface Hop {
+interface CopyStep {
   path: KeyPath
-  words: string
-  reach: Reach
+  description: string
+  topics: TargetTopics
   /** The broker that the copy arrives at. */
   to: string
   bridge?: string
@@ -23,7 +23,7 @@ interface Hop {
  * leads by its hops to targets, and a target leads to the sources that it can match.
  */
 interface Vertex {
-  edges: { to: Vertex; hop?: Hop }[]
+  edges: { to: Vertex; hop?: CopyStep }[]
   /** The vertex's index in the search stack. Unset until it is visited. */
   depth?: number
   done?: boolean
@@ -38,20 +38,25 @@ interface Source extends Vertex {
 export function checkCycles(config: Config, report: Report): void {
   const graph = new Graph()
   config.routes.forEach((route, index) => {
-    const words = `${route.source} → ${route.target}`
-    graph.add(HERE, route.source, { path: ['subscriptions', index], words, reach: Reach.ofRoute(route), to: HERE })
+    const description = `${route.source} → ${route.target}`
+    graph.add(HERE, route.source, {
+      path: ['subscriptions', index],
+      description,
+      topics: TargetTopics.ofRoute(route),
+      to: HERE,
+    })
   })
-  config.bridges.forEach(({ name, url, ...ways }, index) => {
+  config.bridges.forEach(({ name, url, ...rules }, index) => {
     const { host, port } = parseListener(url)
     const there = `${host}:${port}`
-    for (const way of ['out', 'in'] as const) {
-      ways[way].forEach((rule, at) => {
-        const [from, to] = way === 'out' ? [HERE, there] : [there, HERE]
-        const words = `${rule.topic} → ${rule.target ?? rule.prefix + rule.topic} ${way} over ${name}`
+    for (const direction of ['out', 'in'] as const) {
+      rules[direction].forEach((rule, at) => {
+        const [from, to] = direction === 'out' ? [HERE, there] : [there, HERE]
+        const description = `${rule.topic} → ${rule.target ?? rule.prefix + rule.topic} ${direction} over ${name}`
         graph.add(from, rule.topic, {
-          path: ['bridges', index, way, at],
-          words,
-          reach: Reach.ofBridge(rule),
+          path: ['bridges', index, direction, at],
+          description,
+          topics: TargetTopics.ofBridge(rule),
           to,
           bridge: name,
         })
@@ -59,7 +64,7 @@ export function checkCycles(config: Config, report: Report): void {
     }
   })
   graph.findCycles((hops, more) => {
-    const steps = hops.map(({ words, path }) => `${words} (${report.where(path)})`)
+    const steps = hops.map(({ description, path }) => `${description} (${report.where(path)})`)
     const message = `a cycle would copy messages for ever: ${steps.join(', then ')}${more ? ', and so on' : ''}`
     report.error(hops[0].path, message, 'Remove one of these, or narrow its source so that it cannot match a copy.')
   })
@@ -69,9 +74,9 @@ class Graph {
   /** The sources of each broker, by filter. */
   private readonly tries = new Map<string, Trie<Source[]>>()
   private readonly sources: Source[] = []
-  private readonly targets = new Map<string, Vertex & { hop: Hop }>()
+  private readonly targets = new Map<string, Vertex & { hop: CopyStep }>()
 
-  add(from: string, filter: string, hop: Hop): void {
+  add(from: string, filter: string, hop: CopyStep): void {
     const trie = this.tries.get(from) ?? new Trie<Source[]>()
     this.tries.set(from, trie)
     const alike = trie.ensure(filter, () => [])
@@ -81,14 +86,14 @@ class Graph {
       alike.push(source)
       this.sources.push(source)
     }
-    const key = `${hop.to} ${hop.bridge ?? ''} ${hop.reach.pattern}`
+    const key = `${hop.to} ${hop.bridge ?? ''} ${hop.topics.pattern}`
     const target = this.targets.get(key) ?? { hop, edges: [] }
     this.targets.set(key, target)
     source.edges.push({ to: target, hop })
   }
 
   /** A depth-first search with an explicit stack, since a chain may be 10,000 routes long. */
-  findCycles(found: (hops: Hop[], more: boolean) => void): void {
+  findCycles(found: (hops: CopyStep[], more: boolean) => void): void {
     for (const target of this.targets.values()) this.link(target)
     for (const start of this.sources) {
       if (start.done) continue
@@ -110,13 +115,13 @@ class Graph {
     }
   }
 
-  private link({ hop, edges }: Vertex & { hop: Hop }): void {
+  private link({ hop, edges }: Vertex & { hop: CopyStep }): void {
     const trie = this.tries.get(hop.to)
     if (!trie) return
-    searchFilters(trie, hop.reach.filter, 'overlaps', (alike) => {
+    searchFilters(trie, hop.topics.filter, 'overlaps', (alike) => {
       // A bridge never sends a message back to where it came from.
       const others = alike.filter(({ bridge }) => bridge === undefined || bridge !== hop.bridge)
-      if (hop.reach.meets(alike[0].filter)) edges.push(...others.map((to) => ({ to })))
+      if (hop.topics.overlapsFilter(alike[0].filter)) edges.push(...others.map((to) => ({ to })))
     })
   }
 }

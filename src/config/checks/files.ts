@@ -3,9 +3,9 @@ import { accessSync, constants, existsSync, statSync } from 'node:fs'
 import { dirname, isAbsolute } from 'node:path'
 import type { CertificatePaths, Config } from '../config.js'
 import type { KeyPath, Report } from '../diagnostic.js'
-import { certificatesIn, privateKeyIn, readPem } from '../pem.js'
-import type { Settings } from '../schema.js'
-import { readTextFile, systemCause } from '../text-file.js'
+import { certificatesIn, privateKeyIn, readPem } from '../formats/pem.js'
+import { readTextFile, systemCause } from '../formats/text-file.js'
+import type { Settings } from '../schema/schema.js'
 import { boundPorts } from './listeners.js'
 
 const EXPIRY_NOTICE_MS = 30 * 86_400_000

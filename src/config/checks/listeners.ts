@@ -1,15 +1,15 @@
 import { isIPv4 } from 'node:net'
 import type { KeyPath, Report } from '../diagnostic.js'
-import type { Settings } from '../schema.js'
-import { type Endpoint, isEncrypted } from '../urls.js'
+import { type Endpoint, isEncrypted } from '../formats/urls.js'
+import type { Settings } from '../schema/schema.js'
 
-interface Bound extends Omit<Endpoint, 'scheme'> {
+interface BoundPort extends Omit<Endpoint, 'scheme'> {
   path: KeyPath
   encrypted: boolean
 }
 
 /** Every port that the broker will open, the API's too. */
-export function boundPorts({ listen, api }: Settings): Bound[] {
+export function boundPorts({ listen, api }: Settings): BoundPort[] {
   const ports = listen.flatMap((one, index) => ({ ...one, path: ['listen', index], encrypted: isEncrypted(one) }))
   return api ? [...ports, { ...api.listen, path: ['api', 'listen'], encrypted: api.listen.scheme === 'https' }] : ports
 }
@@ -19,7 +19,7 @@ export function checkListeners(settings: Settings, report: Report): void {
   if (listen.length === 0 && !report.failed('listen')) {
     report.warning(['listen'], 'is empty, so no client can connect', 'Add a URL such as tcp://127.0.0.1:1883.')
   }
-  const byPort = new Map<number, Bound[]>()
+  const byPort = new Map<number, BoundPort[]>()
   for (const bound of boundPorts(settings)) {
     const others = byPort.get(bound.port) ?? []
     const other = bound.port === 0 ? undefined : others.find(({ host }) => shareAnAddress(host, bound.host))
@@ -34,7 +34,7 @@ export function checkListeners(settings: Settings, report: Report): void {
   if (api?.listen.scheme === 'http' && !api.listen.loopback) {
     report.warning(['api', 'listen'], 'tokens will cross the network unencrypted', 'Use https, or a loopback address.')
   }
-  checkWayIn(settings, report)
+  checkLoginPossible(settings, report)
 }
 
 function shareAnAddress(...hosts: [string, string]): boolean {
@@ -44,7 +44,7 @@ function shareAnAddress(...hosts: [string, string]): boolean {
   return includes(one, other) || includes(other, one)
 }
 
-function checkWayIn({ listen, principals, anonymous, plugins }: Settings, report: Report): void {
+function checkLoginPossible({ listen, principals, anonymous, plugins }: Settings, report: Report): void {
   if (principals.length > 0 || anonymous || report.failed('principals') || report.failed('anonymous')) return
   listen.forEach(({ url, loopback }, index) => {
     if (loopback) return

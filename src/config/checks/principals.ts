@@ -1,16 +1,17 @@
 import { claimOf } from '../../auth/certificates.js'
+import type { PermitRule, PrincipalConfig } from '../../auth/principals.js'
 import { unbound } from '../../auth/rule-index.js'
 import { covers, overlaps } from '../../topics/filter.js'
+import { searchFilters } from '../../topics/filter-search.js'
 import { Trie } from '../../topics/trie.js'
-import type { Config, PermitRule, PrincipalConfig } from '../config.js'
+import type { Config } from '../config.js'
 import type { KeyPath, Report } from '../diagnostic.js'
-import { searchFilters } from '../filter-search.js'
-import { type WrittenRule, writtenRules } from '../normalise.js'
-import type { Settings } from '../schema.js'
-import { isEncrypted } from '../urls.js'
+import { isEncrypted } from '../formats/urls.js'
+import { type WrittenRule, writtenRules } from '../schema/normalise.js'
+import type { Settings } from '../schema/schema.js'
 import { refuseRepeats } from './repeats.js'
 
-const HASH_IT = 'Replace it with the output of `hubctl hash-password`.'
+const HASH_FIX = 'Replace it with the output of `hubctl hash-password`.'
 /** Levels that look like a wildcard or placeholder, but are literal. A deny with one would not deny what was meant. */
 const LIKE_A_WILDCARD = /(?<=^|\/)(\*+|%[CU])(?=\/|$)/
 
@@ -29,7 +30,7 @@ export function checkPrincipals(settings: Settings, config: Config, report: Repo
     const { username, password, serialnumber, fingerprint } = principal
     if (password && (serialnumber || fingerprint)) {
       report.warning([...path, 'password'], `is never accepted: ${username} names a certificate`, 'Remove one of them.')
-    } else if (password?.kind === 'plain') report.warning([...path, 'password'], 'is plain text', HASH_IT)
+    } else if (password?.kind === 'plain') report.warning([...path, 'password'], 'is plain text', HASH_FIX)
     if (report.failed(...path)) return
     if (!password && !takesCertificates) {
       const fix = 'Give it a password, or add a TLS listener and certificate.ca.'
@@ -39,7 +40,7 @@ export function checkPrincipals(settings: Settings, config: Config, report: Repo
   })
   if (settings.anonymous && !report.failed('anonymous')) checkAnonymous(settings.anonymous, report)
   settings.api?.tokens.forEach(({ kind }, index) => {
-    if (kind === 'plain') report.warning(['api', 'tokens', index], 'is plain text', HASH_IT)
+    if (kind === 'plain') report.warning(['api', 'tokens', index], 'is plain text', HASH_FIX)
   })
 }
 
@@ -57,7 +58,7 @@ function checkRules(all: WrittenRule[], report: Report): void {
   for (const { rule, path } of all) checkRule(rule, path, report)
   for (const action of ['pub', 'sub']) {
     const rules = all.filter(({ rule }) => rule.action === action)
-    if (rules.length > 1 || rules[0]?.rule.effect === 'deny') checkPointless(rules, report)
+    if (rules.length > 1 || rules[0]?.rule.effect === 'deny') checkRedundant(rules, report)
   }
 }
 
@@ -73,7 +74,7 @@ function checkRule({ action, effect, filter }: PermitRule, path: KeyPath, report
 }
 
 /** Warns of rules that have no effect. `rules` are those of one user and one action. */
-function checkPointless(rules: WrittenRule[], report: Report): void {
+function checkRedundant(rules: WrittenRule[], report: Report): void {
   const tries = { permit: new Trie<WrittenRule[]>(), deny: new Trie<WrittenRule[]>() }
   const seen = new Map<string, WrittenRule>()
   const earlier = new Map<WrittenRule, WrittenRule>()

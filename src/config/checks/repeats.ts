@@ -7,18 +7,18 @@ export function refuseRepeats<Item>(
   describe: (item: Item) => string | undefined,
   fix: string,
   report: Report,
-  shown = (words: string): string => words,
+  shown = (description: string): string => description,
 ): void {
   const seen = new Map<string, number>()
   items.forEach((item, index) => {
-    const words = describe(item)
-    if (words === undefined) return
-    const first = seen.get(words)
-    if (first === undefined) seen.set(words, index)
+    const description = describe(item)
+    if (description === undefined) return
+    const first = seen.get(description)
+    if (first === undefined) seen.set(description, index)
     else
       report.error(
         [...list, index],
-        `duplicate ${shown(words)} (first given at ${report.where([...list, first])})`,
+        `duplicate ${shown(description)} (first given at ${report.where([...list, first])})`,
         fix,
       )
   })

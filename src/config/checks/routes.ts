@@ -1,12 +1,13 @@
+import type { PermitRule } from '../../auth/principals.js'
 import { unbound } from '../../auth/rule-index.js'
 import { covers, overlaps } from '../../topics/filter.js'
+import { searchFilters } from '../../topics/filter-search.js'
 import { Trie } from '../../topics/trie.js'
-import type { Config, PermitRule, RouteConfig } from '../config.js'
+import type { Config, RouteConfig } from '../config.js'
 import type { KeyPath, Report } from '../diagnostic.js'
-import { searchFilters } from '../filter-search.js'
 import { CAPTURE, wildcardLevels } from '../route-target.js'
-import { Reach } from './reach.js'
 import { refuseRepeats } from './repeats.js'
+import { TargetTopics } from './target-topics.js'
 
 export function checkRoutes(config: Config, report: Report): void {
   const route = ({ source, target }: RouteConfig): string => `route ${source} → ${target}`
@@ -26,7 +27,7 @@ export function checkCaptures(source: string, target: string, path: KeyPath, rep
 }
 
 /** The filters that publishers may publish to, or that subscribers may receive from. */
-class Users {
+class PermitIndex {
   private readonly trie = new Trie<{ filter: string; denies: string[] }[]>()
 
   add(filter: string, denies: string[] = []): void {
@@ -39,7 +40,7 @@ class Users {
     for (const { effect, filter } of own) if (effect === 'permit') this.add(unbound(filter), denies)
   }
 
-  reach(topics: string): boolean {
+  canUse(topics: string): boolean {
     const found = searchFilters(this.trie, topics, 'overlaps', (alike) =>
       alike.find(({ filter, denies }) => overlaps(filter, topics) && !denies.some((deny) => covers(deny, topics))),
     )
@@ -54,27 +55,27 @@ class Users {
 function checkUse({ routes, principals, anonymous, bridges, plugins, cluster }: Config, report: Report): void {
   if (routes.length === 0 || (principals.length === 0 && !anonymous) || plugins.length > 0 || cluster) return
   if (['principals', 'anonymous', 'bridges', 'plugins', 'cluster'].some((key) => report.failed(key))) return
-  const [writers, readers] = [new Users(), new Users()]
+  const [writers, readers] = [new PermitIndex(), new PermitIndex()]
   writers.add('$SYS/#')
   for (const { permissions } of [...principals, ...(anonymous ? [anonymous] : [])]) {
     writers.addRules(permissions, 'pub')
     readers.addRules(permissions, 'sub')
   }
   for (const bridge of bridges) {
-    for (const rule of bridge.in) writers.add(Reach.ofBridge(rule).filter)
+    for (const rule of bridge.in) writers.add(TargetTopics.ofBridge(rule).filter)
     for (const rule of bridge.out) readers.add(rule.topic)
   }
-  const targets = routes.map((route) => Reach.ofRoute(route).filter)
+  const targets = routes.map((route) => TargetTopics.ofRoute(route).filter)
   routes.forEach(({ source }, index) => {
     writers.add(targets[index])
     readers.add(source)
   })
   routes.forEach(({ source, target }, index) => {
     const path = ['subscriptions', index]
-    if (!writers.reach(source)) {
+    if (!writers.canUse(source)) {
       report.warning([...path, 'source', 'topic'], `nobody may publish to ${source}`, 'Add a pub permit for it.')
     }
-    if (!readers.reach(targets[index])) {
+    if (!readers.canUse(targets[index])) {
       report.warning([...path, 'target', 'topic'], `nobody may subscribe to ${target}`, 'Add a sub permit for it.')
     }
   })

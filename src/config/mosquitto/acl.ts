@@ -1,7 +1,7 @@
 import { unbound } from '../../auth/rule-index.js'
 import { filterFault, overlaps } from '../../topics/filter.js'
 import type { Diagnostic } from '../diagnostic.js'
-import { type Line, notCarried, readLines, splitWord, unreadable } from './lines.js'
+import { type ConfLine, notCarried, readLines, splitWord, unreadable } from './lines.js'
 
 const ACCESSES = ['read', 'write', 'readwrite', 'deny']
 /** Text that is literal to Mosquitto, and that a hubctl config would expand. */
@@ -15,10 +15,10 @@ const NO_TOPIC = /^\$(share|CONTROL|queue\/|local\/)/
 
 /** Marks a level that stands for the client id, as opposed to a literal `%c` in a user name or a `topic` line. */
 const CLIENT_ID = Symbol('%c')
-type Level = string | typeof CLIENT_ID
+type PatternLevel = string | typeof CLIENT_ID
 
-interface Entry {
-  at: Line
+interface AclEntry {
+  at: ConfLine
   access: string
   filter: string
   pattern: boolean
@@ -33,11 +33,11 @@ export interface Permission {
 /** An `acl_file`. */
 export class Acl {
   /** The `topic` lines of each user; those before the first `user` line are for anonymous clients. */
-  private readonly topics = new Map<string | undefined, Entry[]>([[undefined, []]])
-  private readonly patterns: Entry[] = []
-  private readonly reported = new Set<Entry>()
+  private readonly topics = new Map<string | undefined, AclEntry[]>([[undefined, []]])
+  private readonly patterns: AclEntry[] = []
+  private readonly reported = new Set<AclEntry>()
   /** Where each user is first named. */
-  readonly users = new Map<string, Line>()
+  readonly users = new Map<string, ConfLine>()
 
   constructor(
     file: string,
@@ -86,14 +86,14 @@ export class Acl {
    * The filter with the user's name filled in. Where Mosquitto's versions differ, a deny gets both readings and a
    * permit none.
    */
-  private readingsOf(entry: Entry, username: string | undefined): Level[][] {
-    const literal = (filter: string): Level[] => filter.split('/')
+  private readingsOf(entry: AclEntry, username: string | undefined): PatternLevel[][] {
+    const literal = (filter: string): PatternLevel[] => filter.split('/')
     if (!entry.pattern) return [literal(entry.filter)]
     const written = this.idIsName ? entry.filter.replaceAll('%c', '%u') : entry.filter
     if (username === undefined && written.includes('%u')) return []
-    const levels = written.split('/').map((level): Level => (level === '%c' ? CLIENT_ID : level))
-    const named = (replaces: (level: string) => boolean): Level[] =>
-      levels.flatMap((level): Level[] =>
+    const levels = written.split('/').map((level): PatternLevel => (level === '%c' ? CLIENT_ID : level))
+    const named = (replaces: (level: string) => boolean): PatternLevel[] =>
+      levels.flatMap((level): PatternLevel[] =>
         level !== CLIENT_ID && replaces(level) ? literal(level.replaceAll('%u', () => username ?? '')) : [level],
       )
     const differs = NAME_WITHIN_LEVEL.test(written) || (written.startsWith('%u') && username?.startsWith('$'))
@@ -104,31 +104,31 @@ export class Acl {
   }
 
   /** If hubctl cannot express a level, a permit is dropped and a deny is widened. */
-  private translate(entry: Entry, reading: Level[]): string | undefined {
-    const isUnsayable = (level: Level): boolean => level !== CLIENT_ID && SPECIAL_HERE.test(level)
-    const filter = reading.map((level) => (level === CLIENT_ID ? '%c' : isUnsayable(level) ? '+' : level)).join('/')
+  private translate(entry: AclEntry, reading: PatternLevel[]): string | undefined {
+    const isInexpressible = (level: PatternLevel): boolean => level !== CLIENT_ID && SPECIAL_HERE.test(level)
+    const filter = reading.map((level) => (level === CLIENT_ID ? '%c' : isInexpressible(level) ? '+' : level)).join('/')
     if (NO_TOPIC.test(filter)) return this.report(entry, 'it can match no topic')
     const fault = filterFault(filter)
-    if (!fault && !reading.some(isUnsayable)) return filter
+    if (!fault && !reading.some(isInexpressible)) return filter
     if (entry.access !== 'deny') {
       return this.report(entry, fault ? `it ${fault}` : 'only a pattern may hold %c, and only as a whole level')
     }
     // A wildcard does not cover a first level that starts with $.
-    if (fault || (isUnsayable(reading[0]) && String(reading[0]).startsWith('$'))) {
+    if (fault || (isInexpressible(reading[0]) && String(reading[0]).startsWith('$'))) {
       throw unreadable(entry.at, 'hubctl has no way to deny these topics')
     }
     this.report(entry, `it denies all of ${filter} now`)
     return filter
   }
 
-  private report(entry: Entry, why: string): undefined {
+  private report(entry: AclEntry, why: string): undefined {
     if (!this.reported.has(entry))
       this.findings.push(notCarried(entry.at, `${entry.filter} is not carried over: ${why}`))
     this.reported.add(entry)
   }
 }
 
-function entryOf(at: Line, text: string, pattern: boolean): Entry {
+function entryOf(at: ConfLine, text: string, pattern: boolean): AclEntry {
   const [first, rest] = splitWord(text)
   const [access, filter] = rest === '' ? ['readwrite', text] : [first, rest]
   if (!ACCESSES.includes(access)) throw unreadable(at, `the access must be one of ${ACCESSES.join(', ')}`)

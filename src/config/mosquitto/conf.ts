@@ -1,10 +1,10 @@
 import { existsSync, readdirSync, realpathSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
-import { systemCause } from '../text-file.js'
+import { systemCause } from '../formats/text-file.js'
 import { GLOBAL_LOGIN_OPTIONS, isNoAccessRule, LISTENER_OPTIONS, LOGIN_OPTIONS } from './directives.js'
-import { type Line, readLines, splitWord, unreadable } from './lines.js'
+import { type ConfLine, readLines, splitWord, unreadable } from './lines.js'
 
-export interface Directive extends Line {
+export interface Directive extends ConfLine {
   name: string
   value: string
   /** The folder of the main config, also for a directive in an included file. */

@@ -3,7 +3,7 @@ import { dump } from 'js-yaml'
 import { nameFault } from '../../mqtt/utf8.js'
 import { printable } from '../../text/printable.js'
 import { type Diagnostic, placeOf } from '../diagnostic.js'
-import { type ConfigInput, configSchema } from '../schema.js'
+import { type ConfigInput, configSchema } from '../schema/schema.js'
 import { Acl, type Permission } from './acl.js'
 import { type Directive, isOn, readConf } from './conf.js'
 import { notCarried } from './lines.js'
@@ -69,7 +69,7 @@ function carrySetting(directive: Directive, config: ConfigInput, findings: Diagn
 }
 
 function accessOf(policy: Policy, file: string, findings: Diagnostic[]): ConfigInput {
-  const say = (message: string, fix: string): void => {
+  const warn = (message: string, fix: string): void => {
     findings.push({ severity: 'warning', file, message, fix })
   }
   const hashes = policy.passwordFile ? readPasswords(policy.passwordFile, findings) : new Map<string, string>()
@@ -80,19 +80,19 @@ function accessOf(policy: Policy, file: string, findings: Diagnostic[]): ConfigI
     if (!nameFault(username) && !username.includes('{{')) {
       return { username, ...(!policy.ca && { password: hashes.get(username) }), permissions: permissionsOf(username) }
     }
-    say(`${username} is not carried over: a config cannot hold this name`, 'Rename the user.')
+    warn(`${username} is not carried over: a config cannot hold this name`, 'Rename the user.')
     return []
   })
   for (const [username, at] of acl?.users ?? []) {
     if (names.has(username)) continue
     findings.push(notCarried(at, `${username} is not carried over: it has no password`, 'Add it to principals.'))
   }
-  if (policy.ca) say('a certificate logs in only if a principal has its CN', 'Add a principal for each other CN.')
+  if (policy.ca) warn('a certificate logs in only if a principal has its CN', 'Add a principal for each other CN.')
   if (acl) {
-    say('a subscription must lie within a permit, where Mosquitto filtered it', 'Narrow clients that subscribe to #.')
+    warn('a subscription must lie within a permit, where Mosquitto filtered it', 'Narrow clients that subscribe to #.')
   }
   if (principals.length === 0 && !policy.anonymous) {
-    say('nobody can log in yet', 'Replace the principal called nobody with your own.')
+    warn('nobody can log in yet', 'Replace the principal called nobody with your own.')
     // Without any principal, loopback would be open to all.
     principals.push({ username: 'nobody', password: randomBytes(32).toString('hex'), permissions: [] })
   }

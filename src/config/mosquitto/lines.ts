@@ -1,8 +1,8 @@
 import { ConfigError, type Diagnostic } from '../diagnostic.js'
-import { readTextFile } from '../text-file.js'
+import { readTextFile } from '../formats/text-file.js'
 
 /** A line of one of Mosquitto's files that is neither blank nor a comment. */
-export interface Line {
+export interface ConfLine {
   file: string
   line: number
   text: string
@@ -12,7 +12,7 @@ export interface Line {
 export const trim = (text: string): string => text.replace(/^[ \t-\r]+|(?<![ \t-\r])[ \t-\r]+$/g, '')
 
 /** Only a line feed ends a line, so what follows a lone carriage return may still be a comment. */
-export function readLines(file: string): Line[] {
+export function readLines(file: string): ConfLine[] {
   const lines = readTextFile(file)
     .split('\n')
     .map((text, index) => ({ file, line: index + 1, text: trim(text) }))
@@ -29,7 +29,7 @@ export function splitWord(text: string): [string, string] {
 }
 
 /** A warning about something that the new config lacks. The line is never quoted, since it may hold a password. */
-export function notCarried({ file, line }: Line, message: string, fix?: string): Diagnostic {
+export function notCarried({ file, line }: ConfLine, message: string, fix?: string): Diagnostic {
   return { severity: 'warning', file, line, message, fix }
 }
 
@@ -37,6 +37,6 @@ export function notCarried({ file, line }: Line, message: string, fix?: string):
  * The error for a line that Mosquitto itself would refuse. Skipping the line could grant access that it was meant to
  * deny.
  */
-export function unreadable({ file, line }: Line, message: string): ConfigError {
+export function unreadable({ file, line }: ConfLine, message: string): ConfigError {
   return new ConfigError([{ severity: 'error', file, line, message, fix: 'Correct the line, or remove it.' }])
 }

@@ -1,9 +1,9 @@
 import { isIP, isIPv6 } from 'node:net'
 import type { Diagnostic } from '../diagnostic.js'
-import { parseListener } from '../urls.js'
+import { parseListener } from '../formats/urls.js'
 import { isOn, type Options, pathOf } from './conf.js'
 import { UNMATCHED } from './directives.js'
-import { type Line, notCarried, splitWord, unreadable } from './lines.js'
+import { type ConfLine, notCarried, splitWord, unreadable } from './lines.js'
 
 /** Who may log in at a listener, and what they may do. */
 export interface Policy {
@@ -16,8 +16,8 @@ export interface Policy {
   idIsName: boolean
 }
 
-export interface Listener {
-  at: Line
+export interface ImportedListener {
+  at: ConfLine
   url: string
   certificate?: { cert: string; key: string }
   policy: Policy
@@ -26,8 +26,8 @@ export interface Listener {
 const ADD_BY_HAND = 'Add it to listen yourself, if the users in the new config may all use it.'
 
 /** The listeners that can be imported without granting anyone more access. They all have the same policy. */
-export function carryListeners(all: Options[], file: string, findings: Diagnostic[]): Listener[] {
-  const leave = ({ at, url }: Pick<Listener, 'at' | 'url'>, why: string): [] => {
+export function carryListeners(all: Options[], file: string, findings: Diagnostic[]): ImportedListener[] {
+  const leave = ({ at, url }: Pick<ImportedListener, 'at' | 'url'>, why: string): [] => {
     findings.push(notCarried(at, `the listener ${url} is not carried over: ${why}`, ADD_BY_HAND))
     return []
   }
@@ -92,7 +92,7 @@ function tlsObstacle(options: Options): string | undefined {
   return options.has('cafile') && options.has('certfile') ? undefined : 'it needs cafile, certfile and keyfile'
 }
 
-function listenerOf(options: Options, file: string): Listener {
+function listenerOf(options: Options, file: string): ImportedListener {
   const word = (name: string): string | undefined => wordOf(options, name)
   const path = (name: string): string | undefined => {
     const directive = options.get(name)
@@ -127,7 +127,7 @@ function listenerOf(options: Options, file: string): Listener {
   return { at, url, certificate, policy }
 }
 
-function checkUrl(url: string, written: string, at: Line): void {
+function checkUrl(url: string, written: string, at: ConfLine): void {
   try {
     if (!/[/?{]/.test(written) && parseListener(url).port > 0) return
   } catch {

@@ -1,5 +1,5 @@
 import type { FilterSubscribers } from '../../broker/index.js'
-import { editDistance } from '../../config/suggest.js'
+import { editDistance } from '../../config/schema/suggest.js'
 import type { Slices } from '../../pacing/slices.js'
 import type { Trie, TrieNode } from '../../topics/trie.js'
 

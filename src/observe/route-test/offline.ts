@@ -1,5 +1,5 @@
 import { createAccess } from '../../auth/rules.js'
-import { followRules, sessionIdOf } from '../../bridge/session.js'
+import { sessionIdOf, syncSubscriptions } from '../../bridge/session/local-session.js'
 import { Broker, NO_PERMITS, Session } from '../../broker/index.js'
 import type { Store } from '../../broker/ports/store.js'
 import type { BridgeConfig, Config } from '../../config/config.js'
@@ -40,5 +40,5 @@ function standIn(broker: Broker, { name, out }: BridgeConfig): void {
   session.permits = broker.access.permitsOf(identity, session.clientId) ?? NO_PERMITS
   writer.maxInflight = 1
   session.deliveryQueue.attach(writer)
-  followRules(broker, session, out)
+  syncSubscriptions(broker, session, out)
 }

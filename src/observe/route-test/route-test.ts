@@ -1,5 +1,5 @@
 import type { Verdict } from '../../auth/access.js'
-import type { AccessRules, Publisher } from '../../auth/rules.js'
+import type { AccessRules, PermittedPublisher } from '../../auth/rules.js'
 import type { Broker } from '../../broker/index.js'
 import { Message } from '../../broker/model/message.js'
 import { Origin } from '../../broker/model/origin.js'
@@ -123,7 +123,7 @@ async function publishersOf(
   topic: Topic,
   slices: Slices,
 ): Promise<Pick<RouteAnswer, 'publishers' | 'publisherCount' | 'whyNoPublisher'>> {
-  const all: Publisher[] = []
+  const all: PermittedPublisher[] = []
   await slices.each(access.publishersOf(topic), (publisher) => publisher && all.push(publisher))
   const publishers = all
     .slice(0, MAX_PUBLISHERS)

@@ -1,4 +1,4 @@
-import { Lately } from '../../pacing/lately.js'
+import { BoundedCache } from '../../pacing/bounded-cache.js'
 import { Topic } from '../../topics/topic.js'
 import { type DeliveryFacts, type Facts, gatherTree, type MessageLine, type Stamp, type TraceLine } from './lines.js'
 import type { TraceSelector } from './selector.js'
@@ -8,7 +8,7 @@ const REORDER_TIMEOUT_MS = 500
 
 /** Merges the traces of several nodes. A message's tree stays whole, and precedes other nodes' lines about it. */
 export class TraceMerger {
-  private readonly shown = new Lately<string, true>()
+  private readonly shown = new BoundedCache<string, true>()
   /** Delivery lines that arrived before their message, by message id, oldest first. */
   private readonly early = new Map<string, { at: number; lines: (DeliveryFacts & Stamp)[] }>()
 

@@ -4,7 +4,7 @@ import type { Message } from '../../broker/model/message.js'
 import type { Frame } from '../../mqtt/frame.js'
 import type { QoS } from '../../mqtt/packet.js'
 import { isFailure } from '../../mqtt/reasons.js'
-import { Lately } from '../../pacing/lately.js'
+import { BoundedCache } from '../../pacing/bounded-cache.js'
 import { isoTime } from '../../text/phrases.js'
 import type { Topic } from '../../topics/topic.js'
 import { subscriptionFacts } from '../history/facts.js'
@@ -39,7 +39,7 @@ export class Trace {
   /** Bounded by the sessions' inflight windows. */
   private readonly unacknowledged = new Map<Session, Map<number, PendingAck>>()
   /** Messages that were shown and are still queued, with the ids that they were shown under. */
-  private readonly followed = new Lately<number, string>()
+  private readonly followed = new BoundedCache<number, string>()
   /** The delivery that the client just rejected. Its drop event comes next, and does not name the message. */
   private rejected: PendingAck | undefined
   private stamp = { wall: 0, time: '' }

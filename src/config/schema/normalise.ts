@@ -1,0 +1,124 @@
+import { homedir } from 'node:os'
+import { join, parse, resolve } from 'node:path'
+import type { PermitRule, PrincipalConfig } from '../../auth/principals.js'
+import type { QoS } from '../../mqtt/packet.js'
+import type { BridgeConfig, Config, PluginConfig, RouteConfig } from '../config.js'
+import { DEFAULT_SESSION_EXPIRY } from '../config.js'
+import type { KeyPath, Locate } from '../diagnostic.js'
+import { memoryLimits, thisMachine } from './memory-limits.js'
+import { DEFAULTS, LOG_DEFAULTS, type Settings } from './schema.js'
+
+type Principal = Settings['principals'][number]
+type LineOf = (...path: KeyPath) => number | undefined
+
+const DAY_MS = 86_400_000
+
+/**
+ * Converts the settings as written into the `Config` that the broker uses. Lists keep the holes that invalid items
+ * left.
+ */
+export function normalise(settings: Settings, locate: Locate): Config {
+  const { name, certificate, anonymous, api, message, sessions, storage, logger, status, metrics } = settings
+  const lineOf: LineOf = (...path) => locate(path)?.line
+  const statusInterval = status.logging.enable ? status.logging.interval : metrics.report.interval
+  return {
+    name,
+    listen: settings.listen,
+    certificate: certificate && { ca: certificate.ca, cert: certificate.cert, key: certificate.key },
+    origins: settings.origins,
+    principals: settings.principals.map((principal, index) => principalOf(principal, ['principals', index], lineOf)),
+    anonymous: anonymous && { from: anonymous.from ?? [], permissions: rulesOf(anonymous, ['anonymous'], lineOf) },
+    routes: settings.subscriptions.map((route, index) => routeOf(route, lineOf('subscriptions', index))),
+    sessions: {
+      expiry: sessions.expiry ?? DEFAULT_SESSION_EXPIRY,
+      expiryChosen: sessions.expiry !== undefined,
+      maxKeepalive: sessions.keepalive.max,
+      window: message.egress.qos1.buffer.size || DEFAULTS.window,
+      retryInterval: message.egress.qos1.retry.interval || undefined,
+      maxQueuedQos0: message.egress.qos0.buffer.size || undefined,
+      keepQos0: sessions.queue.qos0,
+      priorities: sessions.queue.priorities,
+    },
+    limits: {
+      ...settings.limits,
+      ...memoryLimits(settings.limits, thisMachine()),
+      packetSize: message.length.max || DEFAULTS.packetSize,
+    },
+    storage: {
+      ...storage,
+      dir: storage.dir ?? join(process.env.XDG_DATA_HOME || join(homedir(), '.local/share'), 'hubctl', name),
+      retention: message.ingress.qos1.cleanup.retention || undefined,
+    },
+    sys: settings.sys,
+    api: api && { listen: api.listen.url, tokens: api.tokens.map(({ text }) => text) },
+    plugins: settings.plugins.map(pluginOf),
+    hooks: settings.hooks,
+    bridges: settings.bridges.map((bridge, index) => bridgeOf(bridge, ['bridges', index], lineOf)),
+    cluster: settings.cluster,
+    logger: {
+      path: logger.path,
+      level: logger.level,
+      format: logger.format,
+      console: logger.console || logger.path === undefined,
+      maxAge: (logger.age.max || LOG_DEFAULTS.days) * DAY_MS,
+      maxSize: (logger.size.max || LOG_DEFAULTS.megabytes) * 2 ** 20,
+      maxBackups: logger.backup.max || LOG_DEFAULTS.backups,
+    },
+    statusInterval: statusInterval === 0 ? DEFAULTS.status : statusInterval,
+    shutdown: { timeout: settings.shutdown.timeout || DEFAULTS.shutdown },
+  }
+}
+
+export interface WrittenRule {
+  rule: PermitRule
+  path: KeyPath
+}
+
+/** Lists each filter of a principal or of `anonymous`, with its key path. */
+export function writtenRules({ permissions }: Pick<Principal, 'permissions'>, owner: KeyPath): WrittenRule[] {
+  const written: WrittenRule[] = []
+  permissions.forEach((permission, index) => {
+    for (const effect of ['permit', 'deny'] as const) {
+      permission[effect].forEach((filter, at) => {
+        const rule = { action: permission.action, effect, filter, line: undefined }
+        written.push({ rule, path: [...owner, 'permissions', index, effect, at] })
+      })
+    }
+  })
+  return written
+}
+
+function rulesOf(holder: Pick<Principal, 'permissions'>, owner: KeyPath, lineOf: LineOf): PermitRule[] {
+  return writtenRules(holder, owner).map(({ rule, path }) => Object.assign(rule, { line: lineOf(...path) }))
+}
+
+function principalOf(principal: Principal, path: KeyPath, lineOf: LineOf): PrincipalConfig {
+  const { username, password, serialnumber, fingerprint, from = [] } = principal
+  return {
+    username,
+    // As in OpenEdge, a principal that names a certificate cannot use a password.
+    password: serialnumber || fingerprint ? undefined : password?.text,
+    serialnumber,
+    fingerprint,
+    from,
+    permissions: rulesOf(principal, path, lineOf),
+    line: lineOf(...path),
+  }
+}
+
+function routeOf({ source, target }: Settings['subscriptions'][number], line: number | undefined): RouteConfig {
+  const maxQos = Math.min(source.qos ?? 2, target.qos ?? 2) as QoS
+  return { source: source.topic, target: target.topic, maxQos, retain: target.retain, line }
+}
+
+function pluginOf({ module, name, options }: Settings['plugins'][number]): PluginConfig {
+  const isPath = /^[./]|\.[cm]?js$/.test(module)
+  return { name: name ?? parse(module).name, module: isPath ? resolve(module) : module, options }
+}
+
+function bridgeOf(bridge: Settings['bridges'][number], path: KeyPath, lineOf: LineOf): BridgeConfig {
+  const { protocol, ...rest } = bridge
+  const rules = (direction: 'in' | 'out'): BridgeConfig['in'] =>
+    bridge[direction].map((rule, index) => ({ ...rule, line: lineOf(...path, direction, index) }))
+  return { ...rest, version: protocol, out: rules('out'), in: rules('in') }
+}

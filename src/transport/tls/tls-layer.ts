@@ -1,0 +1,146 @@
+import { constants } from 'node:crypto'
+import type { Socket } from 'node:net'
+import { createServer, type Server, type TLSSocket } from 'node:tls'
+import { isDeepStrictEqual } from 'node:util'
+import { messageOf, UserError } from '../../text/user-error.js'
+import { explainSocketError } from '../fault.js'
+import type { Handshake, Layer } from '../handshake.js'
+import { socketUnder } from '../tcp-wire.js'
+import {
+  type CertificateFiles,
+  type CertificatePaths,
+  type CertificateSummary,
+  checkCertificateFiles,
+  readCertificateFiles,
+} from './certificate-files.js'
+import { explainHandshakeError, explainNotTls, explainVerifyError } from './tls-faults.js'
+import { TlsWire } from './tls-wire.js'
+
+/**
+ * How often the certificate files are read again. Unlike watching them, polling notices a swapped link or folder too.
+ */
+export const RENEWAL_CHECK_MS = 2000
+
+/** MQTT directly inside TLS. */
+export const mqttLayer: Layer = (socket, handshake) =>
+  handshake.complete((peer, connections) => new TlsWire(socket, peer, connections))
+
+interface LoadedCertificate {
+  paths: CertificatePaths
+  files: CertificateFiles
+  summary: CertificateSummary
+  /** Never listens: it is given accepted sockets. A new server cannot resume TLS sessions that an old CA verified. */
+  server: Server
+}
+
+/** TLS for all listeners that use it. Certificates are reloaded when their files change. */
+export class TlsLayer {
+  private loaded: LoadedCertificate
+  private readonly pending = new WeakMap<Socket, { handshake: Handshake; next: Layer }>()
+  private readonly timer: NodeJS.Timeout
+  private problem = { why: '', checks: 0 }
+
+  constructor(
+    paths: CertificatePaths,
+    private readonly warn: (why: string) => void,
+  ) {
+    this.loaded = this.load(paths, readCertificateFiles(paths))
+    this.timer = setInterval(() => this.checkForRenewal(), RENEWAL_CHECK_MS).unref()
+  }
+
+  get summary(): CertificateSummary {
+    return this.loaded.summary
+  }
+
+  reload(paths: CertificatePaths): void {
+    this.loaded = this.load(paths, readCertificateFiles(paths))
+  }
+
+  close(): void {
+    clearInterval(this.timer)
+  }
+
+  around(next: Layer): Layer {
+    return (socket, handshake) => {
+      handshake.awaiting = 'the TLS handshake'
+      socket.once('data', (first) => {
+        const mistake = explainNotTls(first)
+        if (mistake) return handshake.fail('wrong-transport', mistake)
+        socket.pause().unshift(first)
+        this.pending.set(socket, { handshake, next })
+        this.loaded.server.emit('connection', socket)
+      })
+    }
+  }
+
+  private load(paths: CertificatePaths, files: CertificateFiles): LoadedCertificate {
+    const summary = checkCertificateFiles(files, paths)
+    const server = this.serverFor(files, summary)
+    server.on('secureConnection', (socket) => this.secured(socket, files.ca !== undefined))
+    server.on('tlsClientError', (error, socket) => {
+      this.pending.get(socketUnder(socket))?.handshake.fail(...explainHandshakeError(error))
+    })
+    if (summary.expires < Date.now()) {
+      this.warn(`our certificate ${summary.file} expired on ${new Date(summary.expires).toISOString()}: renew it`)
+    }
+    return { paths, files, summary, server }
+  }
+
+  private serverFor(files: CertificateFiles, { file }: CertificateSummary): Server {
+    try {
+      // `ca` replaces Node's own CAs. A client without a certificate from it can still log in with a password.
+      return createServer({
+        ...files,
+        requestCert: files.ca !== undefined,
+        rejectUnauthorized: false,
+        minVersion: 'TLSv1.2',
+        secureOptions: constants.SSL_OP_NO_RENEGOTIATION,
+      })
+    } catch (error) {
+      throw new UserError(`Cannot use the certificate ${file}: ${explainSocketError(error)}`)
+    }
+  }
+
+  private secured(socket: TLSSocket, askedForCertificate: boolean): void {
+    const pending = this.pending.get(socketUnder(socket))
+    if (pending === undefined) return
+    this.pending.delete(socketUnder(socket))
+    if (askedForCertificate) identify(socket, pending.handshake)
+    pending.next(socket, pending.handshake)
+  }
+
+  private checkForRenewal(): void {
+    const { paths, files } = this.loaded
+    try {
+      const current = readCertificateFiles(paths)
+      if (!isDeepStrictEqual(current, files)) this.loaded = this.load(paths, current)
+      this.problem = { why: '', checks: 0 }
+    } catch (error) {
+      const why = messageOf(error)
+      if (why !== this.problem.why) this.problem = { why, checks: 0 }
+      // Warn at the second failure: the first may have come between the writes of the certificate and the key.
+      if (++this.problem.checks === 2) this.warn(`${why}; the previous certificate stays in use`)
+    }
+  }
+}
+
+function identify(socket: TLSSocket, handshake: Handshake): void {
+  const leaf = socket.getPeerCertificate()
+  if (leaf?.raw === undefined) return
+  const name: unknown = leaf.subject?.CN
+  // A certificate with several common names is treated as having none.
+  const commonName = typeof name === 'string' ? name : undefined
+  const problem = verifyErrorOf(socket, Date.parse(leaf.valid_to))
+  if (problem === undefined) {
+    handshake.peer.certificate = { commonName, serialNumber: leaf.serialNumber, fingerprint256: leaf.fingerprint256 }
+    return
+  }
+  const which = commonName === undefined ? `with serial number ${leaf.serialNumber}` : `of "${commonName}"`
+  handshake.note('certificate', `the client certificate ${which} ${explainVerifyError(problem)}, so it is ignored`)
+}
+
+function verifyErrorOf(socket: TLSSocket, expires: number): string | undefined {
+  if (!socket.authorized) return String(socket.authorizationError)
+  // A resumed TLS session keeps the result of its first handshake, so the certificate may have expired since.
+  return expires < Date.now() ? 'CERT_HAS_EXPIRED' : undefined
+}
