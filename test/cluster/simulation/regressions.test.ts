@@ -85,3 +85,21 @@ test('a clean client that a node lets in without a lease, while it gives the id 
     giver.path.noRouteTo = undefined
     await scheduler.sleep(5000)
   }))
+
+test('a node joins although the answer to its first heartbeat is lost, and a deposed leader denies the record', () =>
+  expectPromisesKept(async ({ nats, nodes: [node], scheduler }) => {
+    await node.stop()
+    await scheduler.sleep(5000)
+    const append = nats.jetStream.append.bind(nats.jetStream)
+    nats.jetStream.append = (subject, data, condition, ...rest) => {
+      if (!subject.includes('.members.') || condition?.expected !== 0) return append(subject, data, condition, ...rest)
+      nats.jetStream.append = append
+      nats.deposed = nats.jetStream.snapshot()
+      node.path.staleReads = 1
+      scheduler.after(500, () => Object.assign(node.path, { staleReads: 0 }))
+      append(subject, data, condition, ...rest)
+      throw new Error('timeout')
+    }
+    await node.start()
+    expect(node.cluster.cutOff).toBeUndefined()
+  }))
