@@ -143,7 +143,7 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('three nodes on three o
       for (const [name, harm] of dice.shuffled(Object.entries(harmsTo(cluster, dice)))) {
         await expectProgress()
         const index = dice.below(3)
-        deeds.push(`${new Date().toISOString()} ${name}: ${index}`)
+        deeds.push(`${new Date().toISOString()} (${Math.round(network.now())} ms) ${name}: ${index}`)
         await harm(index)
       }
     }

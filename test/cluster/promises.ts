@@ -27,7 +27,10 @@ export function outOfOrder(publishers, { clientId, received, subscribedAt }) {
     sent
       .filter(({ acknowledged, payload, sentAt }) => acknowledged && payload && sentAt > subscribedAt)
       .filter(({ payload }, index, all) => arrivals.get(payload) < arrivals.get(all[index - 1]?.payload))
-      .map(({ payload }) => `${clientId} got "${payload}" before an earlier message`),
+      .map(
+        ({ payload, sentAt }) =>
+          `${clientId} got "${payload}", sent at ${Math.round(sentAt)} ms, before an earlier message`,
+      ),
   )
 }
 
