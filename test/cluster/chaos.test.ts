@@ -60,7 +60,8 @@ function harmsTo({ servers, nodes, start }, dice) {
     await Promise.all(some.map((server) => server.kill()))
     if (wipe) for (const server of some) server.wipe()
     await sleep(downFor)
-    await Promise.all(some.map((server) => server.start()))
+    // Empty servers of 2.10 that start at the same moment may leave one of them out of their group.
+    for (const server of some) await server.start()
   }
   async function pause(signal, duration) {
     signal('SIGSTOP')
