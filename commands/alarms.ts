@@ -1,7 +1,7 @@
 import { Flags } from '@oclif/core'
 import { NoAnswer } from '../src/api/protocol.js'
-import { BrokerCommand, clusterFlag } from '../src/ui/broker-command.js'
-import { renderAlarms } from '../src/ui/operate.js'
+import { BrokerCommand, clusterFlag } from '../src/ui/command/broker-command.js'
+import { renderAlarms } from '../src/ui/views/monitoring.js'
 
 export default class Alarms extends BrokerCommand {
   static override summary = 'Show the active alarms'

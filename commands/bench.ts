@@ -4,10 +4,10 @@ import { bench } from '../src/client/bench/bench.js'
 import { type Load, SHAPES } from '../src/client/bench/load.js'
 import { STAMP_BYTES } from '../src/client/bench/payloads.js'
 import { topicFault } from '../src/topics/topic.js'
-import { renderBar, renderBench } from '../src/ui/bench-report.js'
-import { ClientCommand, qosFlag } from '../src/ui/client-command.js'
-import { durationFlag } from '../src/ui/duration-flag.js'
-import { withProgress } from '../src/ui/progress.js'
+import { renderBar, renderBench } from '../src/ui/client/bench-report.js'
+import { ClientCommand, qosFlag } from '../src/ui/command/client-command.js'
+import { durationFlag } from '../src/ui/command/duration-flag.js'
+import { withProgress } from '../src/ui/command/progress.js'
 
 const MIB = 2 ** 20
 const count = Flags.custom<number, { min?: number; max: number }>({

@@ -1,6 +1,6 @@
-import { BrokerCommand, clusterFlag } from '../src/ui/broker-command.js'
-import { durationFlag } from '../src/ui/duration-flag.js'
-import { renderFindings } from '../src/ui/findings.js'
+import { BrokerCommand, clusterFlag } from '../src/ui/command/broker-command.js'
+import { durationFlag } from '../src/ui/command/duration-flag.js'
+import { renderFindings } from '../src/ui/views/findings.js'
 
 export default class Doctor extends BrokerCommand {
   static override summary = 'Find what is wrong with the broker and its clients'

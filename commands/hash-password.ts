@@ -1,7 +1,7 @@
 import { Args, Flags } from '@oclif/core'
 import { ALGORITHMS, hashPassword, matches, parseHash } from '../src/auth/password.js'
 import { obtainPassword } from '../src/auth/password-input.js'
-import { HubCommand } from '../src/ui/command.js'
+import { HubCommand } from '../src/ui/command/command.js'
 
 export default class HashPassword extends HubCommand {
   static override summary = 'Print the hash of a password or an API token, for the config'

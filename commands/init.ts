@@ -3,8 +3,8 @@ import { DEFAULT_CONFIG_FILE, diagnoseConfig, findConfigFile } from '../src/conf
 import { importMosquitto } from '../src/config/mosquitto/import.js'
 import { STARTER_CONFIG, writeNewConfig } from '../src/config/starter.js'
 import { printable } from '../src/text/printable.js'
-import { HubCommand } from '../src/ui/command.js'
-import { renderDiagnostics } from '../src/ui/diagnostics.js'
+import { HubCommand } from '../src/ui/command/command.js'
+import { renderDiagnostics } from '../src/ui/views/diagnostics.js'
 
 export default class Init extends HubCommand {
   static override summary = "Write a first config, or make one from Mosquitto's"

@@ -1,7 +1,7 @@
 import { Args, Flags } from '@oclif/core'
 import { UserError } from '../src/text/user-error.js'
-import { BrokerCommand } from '../src/ui/broker-command.js'
-import { renderMetrics } from '../src/ui/operate.js'
+import { BrokerCommand } from '../src/ui/command/broker-command.js'
+import { renderMetrics } from '../src/ui/views/monitoring.js'
 
 export default class Metrics extends BrokerCommand {
   static override summary = "Show the broker's stats and metrics"

@@ -5,9 +5,9 @@ import { linePayloads, wholePayload } from '../src/client/payloads.js'
 import type { MessageProperties } from '../src/mqtt/message-properties.js'
 import { printable } from '../src/text/printable.js'
 import { MAX_TOPIC_BYTES, topicFault } from '../src/topics/topic.js'
-import { ClientCommand, clientIdFlag, qosFlag } from '../src/ui/client-command.js'
-import { throwIfRefused } from '../src/ui/client-text.js'
-import { durationFlag } from '../src/ui/duration-flag.js'
+import { throwIfRefused } from '../src/ui/client/client-text.js'
+import { ClientCommand, clientIdFlag, qosFlag } from '../src/ui/command/client-command.js'
+import { durationFlag } from '../src/ui/command/duration-flag.js'
 
 const helpGroup = 'MQTT 5.0 PROPERTY'
 const MAX_EXPIRY_SECONDS = 0xffffffff

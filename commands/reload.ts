@@ -1,7 +1,7 @@
 import { ApiError } from '../src/api/protocol.js'
 import { UserError } from '../src/text/user-error.js'
-import { BrokerCommand } from '../src/ui/broker-command.js'
-import { countDiagnostics, renderDiagnostics } from '../src/ui/diagnostics.js'
+import { BrokerCommand } from '../src/ui/command/broker-command.js'
+import { countDiagnostics, renderDiagnostics } from '../src/ui/views/diagnostics.js'
 import { renderReload } from '../src/ui/views/status.js'
 
 export default class Reload extends BrokerCommand {

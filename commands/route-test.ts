@@ -2,9 +2,9 @@ import { Args, Flags } from '@oclif/core'
 import type { QoS } from '../src/mqtt/packet.js'
 import type { RouteQuestion } from '../src/observe/route-test/route-test.js'
 import { topicFault } from '../src/topics/topic.js'
-import { BrokerCommand } from '../src/ui/broker-command.js'
-import { renderRouteAnswer } from '../src/ui/route-answer.js'
-import { UsageError } from '../src/ui/usage.js'
+import { BrokerCommand } from '../src/ui/command/broker-command.js'
+import { UsageError } from '../src/ui/command/usage.js'
+import { renderRouteAnswer } from '../src/ui/trace/route-answer.js'
 
 export default class RouteTest extends BrokerCommand {
   static override summary = 'Show what a publish would do, without sending it'
@@ -39,7 +39,7 @@ export default class RouteTest extends BrokerCommand {
     const api = flags.offline ? undefined : await this.connectIfRunning(flags)
     const answer = api
       ? await api.call('route-test', question)
-      : await (await import('../src/api/offline.js')).routeTestOffline(flags.config, question)
+      : await (await import('../src/api/client/offline-route-test.js')).routeTestOffline(flags.config, question)
     this.report(flags, answer, renderRouteAnswer)
     if (!answer.allowed) process.exitCode = 1
   }

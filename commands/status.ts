@@ -1,5 +1,5 @@
 import { Flags } from '@oclif/core'
-import { BrokerCommand } from '../src/ui/broker-command.js'
+import { BrokerCommand } from '../src/ui/command/broker-command.js'
 import { renderStatus } from '../src/ui/views/status.js'
 
 export default class Status extends BrokerCommand {

@@ -7,9 +7,9 @@ import { LONGEST_TIMER_MS } from '../src/pacing/within.js'
 import { printable } from '../src/text/printable.js'
 import { UserError } from '../src/text/user-error.js'
 import { filterFault } from '../src/topics/filter.js'
-import { ClientCommand, clientIdFlag, qosFlag } from '../src/ui/client-command.js'
-import { durationFlag } from '../src/ui/duration-flag.js'
-import { messageJson, messageText } from '../src/ui/sub-text.js'
+import { messageJson, messageText } from '../src/ui/client/sub-text.js'
+import { ClientCommand, clientIdFlag, qosFlag } from '../src/ui/command/client-command.js'
+import { durationFlag } from '../src/ui/command/duration-flag.js'
 
 export default class Sub extends ClientCommand {
   static override summary = 'Subscribe and print the messages, from this broker or any other'

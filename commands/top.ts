@@ -1,6 +1,6 @@
-import { findBroker } from '../src/api/discovery.js'
-import { BrokerCommand, clusterFlag } from '../src/ui/broker-command.js'
-import { BrokerConnection, type BrokerFinder } from '../src/ui/top/link.js'
+import { findBroker } from '../src/api/client/discovery.js'
+import { BrokerCommand, clusterFlag } from '../src/ui/command/broker-command.js'
+import { BrokerConnection, type BrokerFinder } from '../src/ui/top/broker-connection.js'
 import { renderSnapshot, takeSnapshot } from '../src/ui/top/snapshot.js'
 import { hasTerminal, runTop } from '../src/ui/top/top.js'
 

@@ -1,5 +1,5 @@
 import { Args, Flags } from '@oclif/core'
-import { BrokerCommand } from '../src/ui/broker-command.js'
+import { BrokerCommand } from '../src/ui/command/broker-command.js'
 import { renderTrie } from '../src/ui/views/trie.js'
 
 const BREADTH = 20

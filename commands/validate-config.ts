@@ -1,8 +1,8 @@
 import { Args, Flags } from '@oclif/core'
 import chalk from 'chalk'
 import { DEFAULT_CONFIG_FILE, diagnoseConfig, findConfigFile } from '../src/config/load.js'
-import { HubCommand } from '../src/ui/command.js'
-import { renderValidation } from '../src/ui/diagnostics.js'
+import { HubCommand } from '../src/ui/command/command.js'
+import { renderValidation } from '../src/ui/views/diagnostics.js'
 
 export default class ValidateConfig extends HubCommand {
   static override summary = 'Check a config, and report every problem with its line and a fix'

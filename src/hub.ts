@@ -1,4 +1,5 @@
-import { ApiServer } from './api/server.js'
+import type { ApiContext } from './api/context.js'
+import { ApiServer } from './api/server/server.js'
 import { type AccessRules, createAccess, createAccessInSlices } from './auth/rules.js'
 import { Bridges } from './bridge/bridges.js'
 import { Broker, restore, TICK_MS } from './broker/index.js'
@@ -10,10 +11,10 @@ import type { MemberStore } from './cluster/member-store.js'
 import { applyChanges, type Changes } from './config/changes.js'
 import type { ClusterConfig, Config } from './config/config.js'
 import type { Diagnostic, LoadedConfig, Overrides } from './config/load.js'
-import { logEvents } from './observe/event-log.js'
-import { Inspector } from './observe/inspector.js'
-import { createLog, type HubLog } from './observe/log.js'
-import { Monitor } from './observe/monitor.js'
+import { Inspector } from './observe/history/inspector.js'
+import { logEvents } from './observe/log/event-log.js'
+import { createLog, type HubLog } from './observe/log/log.js'
+import { Monitor } from './observe/monitoring/monitor.js'
 import { Serial } from './pacing/serial.js'
 import { Slices } from './pacing/slices.js'
 import { SYSTEM_CLOCK } from './pacing/system-clock.js'
@@ -55,7 +56,7 @@ export interface ReloadResult extends Changes {
 }
 
 /** The composition root: a running broker, with its store, listeners and all that watches it. */
-export class Hub {
+export class Hub implements ApiContext {
   readonly broker: Broker
   readonly listeners: Listeners
   readonly inspector: Inspector

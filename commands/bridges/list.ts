@@ -1,4 +1,4 @@
-import { BrokerCommand } from '../../src/ui/broker-command.js'
+import { BrokerCommand } from '../../src/ui/command/broker-command.js'
 import { renderBridges } from '../../src/ui/views/bridges.js'
 
 export default class BridgesList extends BrokerCommand {

@@ -1,5 +1,5 @@
 import { Args } from '@oclif/core'
-import { BrokerCommand } from '../../src/ui/broker-command.js'
+import { BrokerCommand } from '../../src/ui/command/broker-command.js'
 
 export default class BridgesStart extends BrokerCommand {
   static override summary = 'Start a stopped bridge'

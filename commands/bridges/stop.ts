@@ -1,5 +1,5 @@
 import { Args } from '@oclif/core'
-import { BrokerCommand } from '../../src/ui/broker-command.js'
+import { BrokerCommand } from '../../src/ui/command/broker-command.js'
 
 export default class BridgesStop extends BrokerCommand {
   static override summary = "Close a bridge's link"

@@ -1,6 +1,6 @@
 import { Flags } from '@oclif/core'
-import { clusterFlag } from '../../src/ui/broker-command.js'
-import { ListCommand, listFlags } from '../../src/ui/list-command.js'
+import { clusterFlag } from '../../src/ui/command/broker-command.js'
+import { ListCommand, listFlags } from '../../src/ui/command/list-command.js'
 import { clientColumns, SESSION_SORTS } from '../../src/ui/views/sessions.js'
 
 export default class ClientsList extends ListCommand {

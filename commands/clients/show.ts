@@ -1,5 +1,5 @@
 import { Args } from '@oclif/core'
-import { BrokerCommand } from '../../src/ui/broker-command.js'
+import { BrokerCommand } from '../../src/ui/command/broker-command.js'
 import { renderSession } from '../../src/ui/views/session.js'
 
 export default class ClientsShow extends BrokerCommand {

@@ -1,8 +1,8 @@
 import { Args } from '@oclif/core'
 import { printable } from '../../src/text/printable.js'
-import { BrokerCommand } from '../../src/ui/broker-command.js'
-import { backUpCluster } from '../../src/ui/cluster-backup.js'
-import { formatBytes, plural } from '../../src/ui/format.js'
+import { BrokerCommand } from '../../src/ui/command/broker-command.js'
+import { formatBytes, plural } from '../../src/ui/layout/format.js'
+import { backUpCluster } from '../../src/ui/tasks/cluster-backup.js'
 
 export default class ClusterBackup extends BrokerCommand {
   static override summary =

@@ -1,5 +1,5 @@
-import { leave, localNodeFlags } from '../../src/ui/cluster-membership.js'
-import { HubCommand } from '../../src/ui/command.js'
+import { HubCommand } from '../../src/ui/command/command.js'
+import { leave, localNodeFlags } from '../../src/ui/tasks/cluster-membership.js'
 import { renderLeaveResult } from '../../src/ui/views/cluster.js'
 
 export default class ClusterLeave extends HubCommand {

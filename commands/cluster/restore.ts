@@ -1,6 +1,6 @@
 import { Args } from '@oclif/core'
-import { localNodeFlags, restoreCluster } from '../../src/ui/cluster-membership.js'
-import { HubCommand } from '../../src/ui/command.js'
+import { HubCommand } from '../../src/ui/command/command.js'
+import { localNodeFlags, restoreCluster } from '../../src/ui/tasks/cluster-membership.js'
 import { renderRestored } from '../../src/ui/views/cluster.js'
 
 export default class ClusterRestore extends HubCommand {

@@ -1,5 +1,5 @@
 import { Flags } from '@oclif/core'
-import { ListCommand, listFlags } from '../../src/ui/list-command.js'
+import { ListCommand, listFlags } from '../../src/ui/command/list-command.js'
 import { ROUTE_COLUMNS } from '../../src/ui/views/cluster.js'
 
 export default class ClusterRoutes extends ListCommand {

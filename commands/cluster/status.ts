@@ -1,4 +1,4 @@
-import { BrokerCommand } from '../../src/ui/broker-command.js'
+import { BrokerCommand } from '../../src/ui/command/broker-command.js'
 import { renderCluster } from '../../src/ui/views/cluster.js'
 
 export default class ClusterStatus extends BrokerCommand {

@@ -1,9 +1,9 @@
 import { Flags } from '@oclif/core'
 import { NoAnswer } from '../../src/api/protocol.js'
 import { UserError } from '../../src/text/user-error.js'
-import { BrokerCommand } from '../../src/ui/broker-command.js'
-import { confirm } from '../../src/ui/confirm.js'
-import { plural } from '../../src/ui/format.js'
+import { BrokerCommand } from '../../src/ui/command/broker-command.js'
+import { confirm } from '../../src/ui/command/confirm.js'
+import { plural } from '../../src/ui/layout/format.js'
 import { clientFlag } from '../../src/ui/views/dead-letters.js'
 
 export default class DeadLettersDelete extends BrokerCommand {

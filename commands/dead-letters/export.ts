@@ -1,6 +1,6 @@
-import { BrokerCommand } from '../../src/ui/broker-command.js'
-import { jsonLine } from '../../src/ui/command.js'
-import { plural } from '../../src/ui/format.js'
+import { BrokerCommand } from '../../src/ui/command/broker-command.js'
+import { jsonLine } from '../../src/ui/command/command.js'
+import { plural } from '../../src/ui/layout/format.js'
 import { clientFlag, exportedLetter } from '../../src/ui/views/dead-letters.js'
 
 export default class DeadLettersExport extends BrokerCommand {

@@ -1,5 +1,5 @@
 import { Flags } from '@oclif/core'
-import { ListCommand } from '../../src/ui/list-command.js'
+import { ListCommand } from '../../src/ui/command/list-command.js'
 import { clientFlag, DEAD_LETTER_COLUMNS, describeGroup } from '../../src/ui/views/dead-letters.js'
 
 const TABLE_ROWS = 100

@@ -1,4 +1,4 @@
-import { BrokerCommand } from '../../src/ui/broker-command.js'
+import { BrokerCommand } from '../../src/ui/command/broker-command.js'
 import { clientFlag, renderRetry } from '../../src/ui/views/dead-letters.js'
 
 export default class DeadLettersRetry extends BrokerCommand {

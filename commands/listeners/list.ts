@@ -1,4 +1,4 @@
-import { BrokerCommand } from '../../src/ui/broker-command.js'
+import { BrokerCommand } from '../../src/ui/command/broker-command.js'
 import { renderListeners } from '../../src/ui/views/status.js'
 
 export default class ListenersList extends BrokerCommand {

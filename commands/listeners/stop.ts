@@ -1,6 +1,6 @@
 import { Args } from '@oclif/core'
 import { printable } from '../../src/text/printable.js'
-import { BrokerCommand } from '../../src/ui/broker-command.js'
+import { BrokerCommand } from '../../src/ui/command/broker-command.js'
 
 export default class ListenersStop extends BrokerCommand {
   static override summary = "Close a listener's port and disconnect its clients"

@@ -1,5 +1,5 @@
-import { BrokerCommand } from '../../src/ui/broker-command.js'
-import { renderPlugins } from '../../src/ui/operate.js'
+import { BrokerCommand } from '../../src/ui/command/broker-command.js'
+import { renderPlugins } from '../../src/ui/views/plugins.js'
 
 export default class PluginsList extends BrokerCommand {
   static override summary = 'List the plugins that the config names, with their hooks and errors'

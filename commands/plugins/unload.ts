@@ -1,6 +1,6 @@
 import { Args } from '@oclif/core'
-import { BrokerCommand } from '../../src/ui/broker-command.js'
-import { renderPluginState } from '../../src/ui/operate.js'
+import { BrokerCommand } from '../../src/ui/command/broker-command.js'
+import { renderPluginState } from '../../src/ui/views/plugins.js'
 
 export default class PluginsUnload extends BrokerCommand {
   static override summary = 'Unload a plugin'

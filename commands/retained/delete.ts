@@ -1,10 +1,10 @@
 import { Args, Flags } from '@oclif/core'
-import type { ResultOf } from '../../src/api/operations.js'
+import type { ResultOf } from '../../src/api/client/operation-types.js'
 import { UserError } from '../../src/text/user-error.js'
-import { BrokerCommand } from '../../src/ui/broker-command.js'
-import { confirm } from '../../src/ui/confirm.js'
-import { plural } from '../../src/ui/format.js'
-import { renderTable } from '../../src/ui/table.js'
+import { BrokerCommand } from '../../src/ui/command/broker-command.js'
+import { confirm } from '../../src/ui/command/confirm.js'
+import { plural } from '../../src/ui/layout/format.js'
+import { renderTable } from '../../src/ui/layout/table.js'
 import { RETAINED_COLUMNS, renderDeletionPreview } from '../../src/ui/views/messages.js'
 
 export default class RetainedDelete extends BrokerCommand {

@@ -1,8 +1,8 @@
 import { Args, Flags } from '@oclif/core'
 import { isRereadable } from '../../src/client/json-lines.js'
-import { BrokerCommand } from '../../src/ui/broker-command.js'
-import { plural } from '../../src/ui/format.js'
-import { importRetained } from '../../src/ui/retained-file.js'
+import { BrokerCommand } from '../../src/ui/command/broker-command.js'
+import { plural } from '../../src/ui/layout/format.js'
+import { importRetained } from '../../src/ui/tasks/retained-file.js'
 
 export default class RetainedImport extends BrokerCommand {
   static override summary = 'Store the retained messages of an export'

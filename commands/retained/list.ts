@@ -1,5 +1,5 @@
 import { Args } from '@oclif/core'
-import { ListCommand, listFlags } from '../../src/ui/list-command.js'
+import { ListCommand, listFlags } from '../../src/ui/command/list-command.js'
 import { RETAINED_COLUMNS } from '../../src/ui/views/messages.js'
 
 export default class RetainedList extends ListCommand {

@@ -1,5 +1,5 @@
 import { Args, Flags } from '@oclif/core'
-import { BrokerCommand } from '../../src/ui/broker-command.js'
+import { BrokerCommand } from '../../src/ui/command/broker-command.js'
 import { payloadText, renderRetained } from '../../src/ui/views/messages.js'
 
 export default class RetainedShow extends BrokerCommand {

@@ -1,7 +1,7 @@
 import { Args } from '@oclif/core'
 import { printable } from '../../src/text/printable.js'
-import { BrokerCommand } from '../../src/ui/broker-command.js'
-import { plural } from '../../src/ui/format.js'
+import { BrokerCommand } from '../../src/ui/command/broker-command.js'
+import { plural } from '../../src/ui/layout/format.js'
 
 export default class SessionsDelete extends BrokerCommand {
   static override summary = 'End a session, with its connection, subscriptions and queued messages'

@@ -2,9 +2,9 @@ import { Args, Flags } from '@oclif/core'
 import { backUpStore } from '../../src/store/backup.js'
 import { membershipOf } from '../../src/store/node-folder.js'
 import { UserError } from '../../src/text/user-error.js'
-import { HubCommand } from '../../src/ui/command.js'
-import { chooseStoreFolder, storeFolderFlags } from '../../src/ui/store-folder.js'
-import { renderBackup } from '../../src/ui/store-report.js'
+import { HubCommand } from '../../src/ui/command/command.js'
+import { chooseStoreFolder, storeFolderFlags } from '../../src/ui/command/store-folder.js'
+import { renderBackup } from '../../src/ui/views/store-report.js'
 
 export default class StoreBackup extends HubCommand {
   static override summary = 'Copy the store into a new data folder'

@@ -1,9 +1,9 @@
 import { Flags } from '@oclif/core'
 import { checkNodeStores, checkStore } from '../../src/store/check.js'
 import { membershipOf } from '../../src/store/node-folder.js'
-import { HubCommand } from '../../src/ui/command.js'
-import { chooseStoreFolder, storeFolderFlags } from '../../src/ui/store-folder.js'
-import { renderCheck } from '../../src/ui/store-report.js'
+import { HubCommand } from '../../src/ui/command/command.js'
+import { chooseStoreFolder, storeFolderFlags } from '../../src/ui/command/store-folder.js'
+import { renderCheck } from '../../src/ui/views/store-report.js'
 
 export default class StoreCheck extends HubCommand {
   static override summary = 'Read the whole store, and report its size and any damage'

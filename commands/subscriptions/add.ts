@@ -1,7 +1,7 @@
 import { Args, Flags } from '@oclif/core'
 import type { QoS } from '../../src/mqtt/packet.js'
 import { printable } from '../../src/text/printable.js'
-import { BrokerCommand } from '../../src/ui/broker-command.js'
+import { BrokerCommand } from '../../src/ui/command/broker-command.js'
 
 export default class SubscriptionsAdd extends BrokerCommand {
   static override summary = 'Subscribe a session to a filter'

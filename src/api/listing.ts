@@ -1,11 +1,11 @@
 import { z } from 'zod'
-import type { Hub } from '../hub.js'
 import type { LineSink } from '../pacing/line-sink.js'
 import { sendEach } from '../pacing/line-sink.js'
 import { Slices } from '../pacing/slices.js'
-import { askAll } from './nodes.js'
-import type { Call, Handlers, Operation, Page, ResultOperation, StreamOperation } from './operation.js'
-import type { StreamName } from './operations.js'
+import type { StreamName } from './client/operation-types.js'
+import { askAll } from './cluster/nodes.js'
+import type { ApiContext } from './context.js'
+import type { Call, CallHandlers, Operation, Page, ResultOperation, StreamOperation } from './operation.js'
 import { NoAnswer } from './protocol.js'
 
 const DEFAULT_PAGE = 100
@@ -38,13 +38,13 @@ export interface ListDefinition<Shape extends z.ZodRawShape, Item, Sort extends 
   /** Fields of the input besides `search`, `sort`, `reverse`, `offset` and `limit`. One may be `cluster`. */
   filters: Shape
   /** Iterated across turns. Yield `undefined` for filtered-out items, so that skipping them is sliced too. */
-  items(hub: Hub, filters: z.output<z.ZodObject<Shape>>): Items<Item> | Promise<Items<Item>>
+  items(context: ApiContext, filters: z.output<z.ZodObject<Shape>>): Items<Item> | Promise<Items<Item>>
   /** What `search` looks in. */
   text(item: Item): string
   /** The first is the default, and breaks ties. */
-  sorts: Record<Sort, (item: Item, hub: Hub) => SortKey>
+  sorts: Record<Sort, (item: Item, context: ApiContext) => SortKey>
   /** Called only for items that are sent. Return `undefined` for an item that no longer exists. */
-  row(item: Item, hub: Hub): Row | undefined
+  row(item: Item, context: ApiContext): Row | undefined
   /** Used when the input does not ask for the whole cluster. */
   across?: Operation['across']
 }
@@ -76,37 +76,37 @@ async function pageOf<Item>(
 
 /** `select` gives at most `limit` items from the offset on. */
 function handlersOf<Item, Row>(
-  select: (hub: Hub, limit: number, slices: Slices, input: z.output<Paging<string>>) => Promise<Page<Item>>,
-  rowOf: (item: Item, hub: Hub) => Row | undefined,
+  select: (context: ApiContext, limit: number, slices: Slices, input: z.output<Paging<string>>) => Promise<Page<Item>>,
+  rowOf: (item: Item, context: ApiContext) => Row | undefined,
 ) {
   return {
-    async run(hub: Hub, given: object, signal: AbortSignal): Promise<Page<Row>> {
+    async run(context: ApiContext, given: object, signal: AbortSignal): Promise<Page<Row>> {
       const input = given as z.output<Paging<string>>
       const slices = new Slices(signal)
-      const page = await select(hub, Math.min(input.limit ?? DEFAULT_PAGE, MAX_PAGE), slices, input)
+      const page = await select(context, Math.min(input.limit ?? DEFAULT_PAGE, MAX_PAGE), slices, input)
       const items: Row[] = []
       await slices.each(page.items, (item) => {
-        const row = rowOf(item, hub)
+        const row = rowOf(item, context)
         if (row !== undefined) items.push(row)
       })
       return { ...page, items }
     },
-    async stream(hub: Hub, given: object, sink: LineSink<Row>): Promise<void> {
+    async stream(context: ApiContext, given: object, sink: LineSink<Row>): Promise<void> {
       const input = given as z.output<Paging<string>>
       const slices = new Slices(sink.signal)
-      const { items, unanswered = [] } = await select(hub, input.limit ?? Infinity, slices, input)
-      await sendEach(items, (item) => rowOf(item, hub), sink, slices)
+      const { items, unanswered = [] } = await select(context, input.limit ?? Infinity, slices, input)
+      await sendEach(items, (item) => rowOf(item, context), sink, slices)
       if (unanswered.length > 0) throw new NoAnswer(unanswered)
     },
   }
 }
 
 /** Each node sorts its own rows, and sends only as many as could appear in the merged page. */
-function merged({ name, given, signal }: Call): Handlers {
+function merged({ name, given, signal }: Call): CallHandlers {
   return handlersOf(
-    async (hub, limit, slices, input) => {
+    async (context, limit, slices, input) => {
       const first = { ...given, offset: 0, limit: Number.isFinite(limit) ? input.offset + limit : undefined }
-      const { answers, unanswered } = await askAll(hub, (api) => api.all(name as StreamName, first, signal))
+      const { answers, unanswered } = await askAll(context, (api) => api.all(name as StreamName, first, signal))
       const parts = answers.map(({ answer }) => answer as unknown as NodeRows<object>)
       const page = await pageOf(
         parts.flatMap(([, ...rows]) => rows),
@@ -127,17 +127,17 @@ export function listing<Shape extends z.ZodRawShape, Item, Sort extends string, 
   type Input = z.output<z.ZodObject<Shape>> & z.output<Paging<string>>
   const sorts = Object.keys(list.sorts) as Sort[]
 
-  async function select(hub: Hub, limit: number, slices: Slices, given: object): Promise<Page<Keyed<Item>>> {
+  async function select(context: ApiContext, limit: number, slices: Slices, given: object): Promise<Page<Keyed<Item>>> {
     const input = given as Input
     const { search, sort } = input
     const wanted = search?.toLowerCase()
     const [keyOf, tieOf] = [list.sorts[sort as Sort], list.sorts[sorts[0]]]
     // Sort keys are read once, because counters change while the sort pauses.
     const keyed: Keyed<Item>[] = []
-    await slices.each(await list.items(hub, input), (item) => {
+    await slices.each(await list.items(context, input), (item) => {
       if (item === undefined || (wanted && !list.text(item).toLowerCase().includes(wanted))) return
-      const key = keyOf(item, hub)
-      keyed.push({ item, key, tie: keyOf === tieOf ? key : tieOf(item, hub) })
+      const key = keyOf(item, context)
+      keyed.push({ item, key, tie: keyOf === tieOf ? key : tieOf(item, context) })
     })
     return pageOf(keyed, input, limit, slices)
   }
@@ -147,14 +147,14 @@ export function listing<Shape extends z.ZodRawShape, Item, Sort extends string, 
     path: list.path,
     summary: list.summary,
     input: z.strictObject({ ...list.filters, ...pagingInput(sorts).shape }),
-    ...handlersOf(select, ({ item }, hub) => list.row(item, hub)),
-    across: (hub, call) => (call.input.cluster ? merged(call) : list.across?.(hub, call)),
-    async part(hub, input, sink) {
+    ...handlersOf(select, ({ item }, context) => list.row(item, context)),
+    across: (context, call) => (call.input.cluster ? merged(call) : list.across?.(context, call)),
+    async part(context, input, sink) {
       const slices = new Slices(sink.signal)
-      const { total, items } = await select(hub, (input as Input).limit ?? Infinity, slices, input)
+      const { total, items } = await select(context, (input as Input).limit ?? Infinity, slices, input)
       const lineOf = ({ item, key, tie }: Keyed<Item>): Keyed<Row & OnNode> | undefined => {
-        const row = list.row(item, hub)
-        return row && { item: { ...row, node: hub.config.name }, key, tie }
+        const row = list.row(item, context)
+        return row && { item: { ...row, node: context.config.name }, key, tie }
       }
       sink.write(total)
       await sendEach(items, lineOf, sink, slices)

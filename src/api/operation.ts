@@ -1,17 +1,17 @@
 import type { z } from 'zod'
-import type { Hub } from '../hub.js'
 import type { LineSink } from '../pacing/line-sink.js'
+import type { ApiContext } from './context.js'
 
-export interface Endpoint<Input extends z.ZodObject> {
+export interface OperationBase<Input extends z.ZodObject> {
   method: 'GET' | 'POST' | 'DELETE'
   /** `{name}` stands for that field of the input. The other fields come from the query or the JSON body. */
   path: string
   summary: string
   input: Input
   /** In a cluster: returns the handlers to use instead of `run` and `stream` when other nodes are involved. */
-  across?(hub: Hub, call: Call): Handlers | undefined | Promise<Handlers | undefined>
+  across?(context: ApiContext, call: Call): CallHandlers | undefined | Promise<CallHandlers | undefined>
   /** This node's part of a cluster-wide answer, if that differs from its ordinary answer. */
-  part?(hub: Hub, input: z.output<Input>, sink: LineSink<unknown>): Promise<void>
+  part?(context: ApiContext, input: z.output<Input>, sink: LineSink<unknown>): Promise<void>
 }
 
 /** One request for an operation. */
@@ -24,9 +24,9 @@ export interface Call {
   signal: AbortSignal
 }
 
-export interface Handlers {
-  run?(hub: Hub, input: Call['input'], signal: AbortSignal): unknown
-  stream?(hub: Hub, input: Call['input'], sink: LineSink<unknown>): Promise<void>
+export interface CallHandlers {
+  run?(context: ApiContext, input: Call['input'], signal: AbortSignal): unknown
+  stream?(context: ApiContext, input: Call['input'], sink: LineSink<unknown>): Promise<void>
 }
 
 export interface Page<Row> {
@@ -38,20 +38,20 @@ export interface Page<Row> {
   unanswered?: string[]
 }
 
-export interface ResultOperation<Input extends z.ZodObject, Result> extends Endpoint<Input> {
+export interface ResultOperation<Input extends z.ZodObject, Result> extends OperationBase<Input> {
   /** Answers without a token. */
   open?: true
   /** With this, the result is a string that is sent as it is. */
   contentType?: string
-  run(hub: Hub, input: z.output<Input>, signal: AbortSignal): Result | Promise<Result>
+  run(context: ApiContext, input: z.output<Input>, signal: AbortSignal): Result | Promise<Result>
 }
 
-export interface StreamOperation<Input extends z.ZodObject, Line> extends Endpoint<Input> {
+export interface StreamOperation<Input extends z.ZodObject, Line> extends OperationBase<Input> {
   /** The stream ends when this resolves. */
-  stream(hub: Hub, input: z.output<Input>, sink: LineSink<Line>): Promise<void>
+  stream(context: ApiContext, input: z.output<Input>, sink: LineSink<Line>): Promise<void>
 }
 
-export type Operation = Endpoint<z.ZodObject> &
+export type Operation = OperationBase<z.ZodObject> &
   Partial<ResultOperation<z.ZodObject, unknown> & StreamOperation<z.ZodObject, unknown>>
 
 /** An operation that answers once. */

@@ -1,22 +1,20 @@
-import type { z } from 'zod'
-import type { LineSink } from '../pacing/line-sink.js'
 import { noInput } from './fields.js'
 import { describeApi } from './openapi.js'
 import { type Operation, operation } from './operation.js'
 import { bridges } from './operations/bridges.js'
 import { broker } from './operations/broker.js'
-import { clients } from './operations/clients.js'
 import { cluster } from './operations/cluster.js'
 import { clusterBackup } from './operations/cluster-backup.js'
-import { deadLetters } from './operations/dead-letters.js'
 import { inspect } from './operations/inspect.js'
 import { listeners } from './operations/listeners.js'
+import { deadLetters } from './operations/messages/dead-letters.js'
+import { retained } from './operations/messages/retained.js'
+import { topics } from './operations/messages/topics.js'
 import { monitoring } from './operations/monitoring.js'
 import { plugins } from './operations/plugins.js'
-import { retained } from './operations/retained.js'
-import { sessions } from './operations/sessions.js'
-import { subscriptions } from './operations/subscriptions.js'
-import { topics } from './operations/topics.js'
+import { clients } from './operations/sessions/clients.js'
+import { sessions } from './operations/sessions/sessions.js'
+import { subscriptions } from './operations/sessions/subscriptions.js'
 import { trie } from './operations/trie.js'
 import { trieMatch } from './operations/trie-match.js'
 
@@ -47,20 +45,8 @@ export const operations = {
   }),
 } satisfies Record<string, Operation>
 
-type Operations = typeof operations
-type NamesWith<Handler extends string> = {
-  [Name in keyof Operations]: Operations[Name] extends Record<Handler, unknown> ? Name : never
-}[keyof Operations]
-
-export type CallName = NamesWith<'run'>
-export type StreamName = NamesWith<'stream'>
-export type InputOf<Name extends keyof Operations> = z.input<Operations[Name]['input']>
-export type ResultOf<Name extends CallName> = Operations[Name] extends { run(...args: never[]): infer Result }
-  ? Awaited<Result>
-  : never
-/** A line of a stream, or a row of a list. */
-export type LineOf<Name extends StreamName> = Operations[Name] extends {
-  stream(hub: never, input: never, sink: LineSink<infer Line>): unknown
+declare module './client/operation-types.js' {
+  interface OperationRegistry {
+    operations: typeof operations
+  }
 }
-  ? Line
-  : never

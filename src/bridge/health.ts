@@ -1,5 +1,6 @@
+import { bridgeAlarmId } from '../observe/monitoring/alarms.js'
 import { Cooldown } from '../pacing/cooldown.js'
-import { alarmIdOf, type BridgeHost, type BridgeStatus } from './status.js'
+import type { BridgeHost, BridgeStatus } from './status.js'
 
 /** Problems are logged at most this often, because every message can cause one. */
 const LOG_EVERY_MS = 1000
@@ -114,7 +115,7 @@ export class BridgeHealth {
     const { alarms } = this.host.monitor
     const severity = this.report.state === 'down' ? 'critical' : 'warning'
     this.report.problem = why
-    if (why === undefined) alarms.clear(alarmIdOf(this.name))
-    else alarms.raise(alarmIdOf(this.name), { severity, title: `Bridge ${this.name} ${title}`, summary: why, fix })
+    if (why === undefined) alarms.clear(bridgeAlarmId(this.name))
+    else alarms.raise(bridgeAlarmId(this.name), { severity, title: `Bridge ${this.name} ${title}`, summary: why, fix })
   }
 }

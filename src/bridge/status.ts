@@ -43,5 +43,3 @@ export const backlogOf = (session: Session | undefined): Pick<BridgeStatus, 'bac
   backlog: session ? waitingFor(session) : 0,
   backlogBytes: session?.deliveryQueue.queued.storedBytes ?? 0,
 })
-
-export const alarmIdOf = (name: string): string => `bridge/${name}`

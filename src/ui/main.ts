@@ -2,8 +2,8 @@ import { readFileSync } from 'node:fs'
 import { fileURLToPath } from 'node:url'
 import { Config, Errors, handle, run, settings } from '@oclif/core'
 import { editDistance } from '../config/schema/suggest.js'
-import { fail } from './command.js'
-import { UsageError } from './usage.js'
+import { fail } from './command/command.js'
+import { UsageError } from './command/usage.js'
 
 /** The exit code of oclif's not-found plugin. */
 const NOT_FOUND = 127

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, onTestFailed, onTestFinished, test, vi } from 'vitest'
-import { requireBroker } from '../../src/api/discovery.js'
+import { requireBroker } from '../../src/api/client/discovery.js'
 import { eventually, startHub, startServe } from '../support/hub.js'
 import { NATS_SERVERS, nodeConfig, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'

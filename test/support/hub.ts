@@ -6,7 +6,7 @@ import mqtt from 'mqtt'
 import { expect, onTestFinished, vi } from 'vitest'
 import { configFrom } from '../../src/config/load.js'
 import { Hub } from '../../src/hub.js'
-import { createLog } from '../../src/observe/log.js'
+import { createLog } from '../../src/observe/log/log.js'
 import { startHubctl, tempFolder } from './cli.js'
 
 /** Waits until the check stops throwing, and returns its result. */

@@ -1,30 +1,31 @@
 import { z } from 'zod'
 import { sessionIdOf } from '../../bridge/session/local-session.js'
 import type { BridgeStatus } from '../../bridge/status.js'
-import type { Hub } from '../../hub.js'
+import { askAll } from '../cluster/nodes.js'
+import { atSession } from '../cluster/relay.js'
+import type { ApiContext } from '../context.js'
 import { noInput } from '../fields.js'
-import { askAll } from '../nodes.js'
 import { type Operation, operation } from '../operation.js'
 import { notFound } from '../protocol.js'
-import { atSession } from '../relay.js'
 
 const oneBridge = z.strictObject({ name: z.string() })
 
-async function switchBridge(hub: Hub, name: string, on: boolean): Promise<BridgeStatus> {
-  const status = await hub.bridges.switch(name, on)
+async function switchBridge(context: ApiContext, name: string, on: boolean): Promise<BridgeStatus> {
+  const status = await context.bridges.switch(name, on)
   if (status !== undefined) return status
-  const names = hub.config.bridges.map((bridge) => bridge.name).join(', ')
+  const names = context.config.bridges.map((bridge) => bridge.name).join(', ')
   throw notFound(
     `The config has no bridge ${name}`,
     names ? `Give one of: ${names}` : 'Add it under bridges, and reload.',
   )
 }
 
-const atBridgeNode: Operation['across'] = (hub, call) => atSession(hub, call, sessionIdOf(call.input.name as string))
+const atBridgeNode: Operation['across'] = (context, call) =>
+  atSession(context, call, sessionIdOf(call.input.name as string))
 
 /** Takes each bridge's status from the node that has its session. */
-async function listCluster(hub: Hub, signal: AbortSignal): Promise<BridgeStatus[]> {
-  const { answers } = await askAll(hub, (api) => api.call('bridges.list', {}, signal) as Promise<BridgeStatus[]>)
+async function listCluster(context: ApiContext, signal: AbortSignal): Promise<BridgeStatus[]> {
+  const { answers } = await askAll(context, (api) => api.call('bridges.list', {}, signal) as Promise<BridgeStatus[]>)
   const byName = new Map<string, BridgeStatus>()
   for (const { node, answer } of answers) {
     for (const status of answer)
@@ -39,8 +40,9 @@ export const bridges = {
     path: '/v1/bridges',
     summary: 'The links to other brokers, with their state and backlog',
     input: noInput,
-    run: (hub) => hub.bridges.list(),
-    across: (hub, { signal }) => (hub.bridges.elsewhere ? { run: () => listCluster(hub, signal) } : undefined),
+    run: (context) => context.bridges.list(),
+    across: (context, { signal }) =>
+      context.bridges.elsewhere ? { run: () => listCluster(context, signal) } : undefined,
   }),
 
   'bridges.start': operation({
@@ -48,7 +50,7 @@ export const bridges = {
     path: '/v1/bridges/{name}/start',
     summary: 'Start a stopped bridge, or make one that is down reconnect now',
     input: oneBridge,
-    run: (hub, { name }) => switchBridge(hub, name, true),
+    run: (context, { name }) => switchBridge(context, name, true),
     across: atBridgeNode,
   }),
 
@@ -57,7 +59,7 @@ export const bridges = {
     path: '/v1/bridges/{name}/stop',
     summary: "Close a bridge's link; its messages keep queueing",
     input: oneBridge,
-    run: (hub, { name }) => switchBridge(hub, name, false),
+    run: (context, { name }) => switchBridge(context, name, false),
     across: atBridgeNode,
   }),
 }

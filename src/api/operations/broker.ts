@@ -1,17 +1,17 @@
 import { countPackets } from '../../broker/model/counters.js'
-import type { Hub } from '../../hub.js'
 import { PUBLISH } from '../../mqtt/packet.js'
-import type { Alarm } from '../../observe/monitor.js'
-import { unexpectedDrops } from '../../observe/monitoring/figures.js'
+import { unexpectedDrops } from '../../observe/monitoring/metrics.js'
+import type { Alarm } from '../../observe/monitoring/monitor.js'
 import { isoTime } from '../../text/phrases.js'
 import { version } from '../../version.js'
+import { totals, withNodes } from '../cluster/merge.js'
+import type { NodeAnswers } from '../cluster/nodes.js'
+import { joined } from '../cluster/relay.js'
+import type { ApiContext } from '../context.js'
 import { nodeOrCluster, noInput } from '../fields.js'
-import { totals, withNodes } from '../joins.js'
 import type { OnNode } from '../listing.js'
-import type { NodeAnswers } from '../nodes.js'
 import { operation } from '../operation.js'
 import { ApiError } from '../protocol.js'
-import { joined } from '../relay.js'
 
 const HIDDEN = '(hidden)'
 /** A plugin's options may hold secrets under any name. */
@@ -33,7 +33,7 @@ export interface BrokerIdentity {
   listeners: string[]
 }
 
-const identityOf = ({ config, listeners }: Hub): BrokerIdentity => ({
+const identityOf = ({ config, listeners }: ApiContext): BrokerIdentity => ({
   name: config.name,
   cluster: config.cluster?.name,
   pid: process.pid,
@@ -42,15 +42,15 @@ const identityOf = ({ config, listeners }: Hub): BrokerIdentity => ({
   listeners: listeners.list().flatMap(({ url, state }) => (state === 'listening' ? url : [])),
 })
 
-function statusOf(hub: Hub) {
-  const { sessions, subscriptions, retained, counters, quota, backlog, config } = hub.broker
-  const { received, sent, dropped } = hub.monitor.rates()
+function statusOf(context: ApiContext) {
+  const { sessions, subscriptions, retained, counters, quota, backlog, config } = context.broker
+  const { received, sent, dropped } = context.monitor.rates()
   return {
-    ...identityOf(hub),
+    ...identityOf(context),
     version: version(),
-    startedAt: isoTime(hub.startedAt),
-    uptimeMs: Date.now() - hub.startedAt,
-    api: hub.api.url,
+    startedAt: isoTime(context.startedAt),
+    uptimeMs: Date.now() - context.startedAt,
+    api: context.api.url,
     clients: sessions.online,
     sessions: sessions.size,
     subscriptions: subscriptions.count,
@@ -65,7 +65,7 @@ function statusOf(hub: Hub) {
     },
     rates: { received, sent, dropped },
     storage: { bytes: quota.storedBytes, max: config.storage.max, failure: quota.storeFailure },
-    alarms: hub.monitor.alarms.list() as (Alarm & OnNode)[],
+    alarms: context.monitor.alarms.list() as (Alarm & OnNode)[],
   }
 }
 
@@ -117,7 +117,7 @@ export const broker = {
     summary: 'What the broker holds and is doing',
     input: nodeOrCluster,
     across: joined(joinStatus),
-    run: (hub): Status => statusOf(hub),
+    run: (context): Status => statusOf(context),
   }),
 
   'status.runtime': operation({
@@ -125,7 +125,7 @@ export const broker = {
     path: '/v1/status/runtime',
     summary: 'The process: CPU, memory, garbage collection, event-loop lag and descriptors',
     input: noInput,
-    run: (hub) => hub.monitor.runtime(),
+    run: (context) => context.monitor.runtime(),
   }),
 
   config: operation({
@@ -142,6 +142,6 @@ export const broker = {
     path: '/v1/reload',
     summary: 'Read the config file again. A bad file changes nothing',
     input: noInput,
-    run: async (hub) => ({ file: hub.config.file, ...(await hub.reload()) }),
+    run: async (context) => ({ file: context.config.file, ...(await context.reload()) }),
   }),
 }

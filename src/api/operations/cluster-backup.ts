@@ -2,16 +2,16 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { z } from 'zod'
 import type { Broker } from '../../broker/index.js'
 import type { BackupLine } from '../../cluster/backup.js'
-import type { Hub } from '../../hub.js'
 import type { LineSink } from '../../pacing/line-sink.js'
 import { Slices } from '../../pacing/slices.js'
 import { within } from '../../pacing/within.js'
 import { UserError } from '../../text/user-error.js'
+import { askWholeCluster, clientOf, type NodeRef, requireMember } from '../cluster/nodes.js'
+import type { ApiContext } from '../context.js'
 import { noInput } from '../fields.js'
-import { askWholeCluster, clientOf, type NodeRef, requireMember } from '../nodes.js'
 import { streaming } from '../operation.js'
 import { NoAnswer } from '../protocol.js'
-import { scan } from './retained.js'
+import { scan } from './messages/retained.js'
 
 /** Shorter than the mirrors' own timeout, which reports no error. */
 const FLUSH_TIMEOUT_MS = 15_000
@@ -41,11 +41,13 @@ async function send<Line>(
  * Yields every stored session of the cluster once, then the retained messages. Sessions can move while the nodes are
  * read, so this repeats until two listings in a row show none missing.
  */
-async function* backupLines(hub: Hub, signal: AbortSignal): AsyncGenerator<BackupLine> {
+async function* backupLines(context: ApiContext, signal: AbortSignal): AsyncGenerator<BackupLine> {
   const wanted = new Set<string>()
   const done = new Set<string>()
   for (let round = 0, complete = 0, idle = 0; complete < 2; round++) {
-    const { answers, unanswered } = await askWholeCluster(hub, (api) => api.all('cluster.backup.sessions', {}, signal))
+    const { answers, unanswered } = await askWholeCluster(context, (api) =>
+      api.all('cluster.backup.sessions', {}, signal),
+    )
     if (unanswered.length > 0) throw new NoAnswer(unanswered, 'a backup would not be whole')
     const before = done.size
     let missing = false
@@ -55,7 +57,7 @@ async function* backupLines(hub: Hub, signal: AbortSignal): AsyncGenerator<Backu
       const due = answer.filter(({ clientId }) => wanted.has(clientId) && !done.has(clientId))
       missing ||= due.length > 0
       const clientIds = due.filter(({ moving }) => !moving).map(({ clientId }) => clientId)
-      for await (const line of linesFrom(hub, node, clientIds, signal)) {
+      for await (const line of linesFrom(context, node, clientIds, signal)) {
         if (line.type === 'end' && line.whole) done.add(line.clientId)
         yield line
       }
@@ -65,9 +67,9 @@ async function* backupLines(hub: Hub, signal: AbortSignal): AsyncGenerator<Backu
     if (idle > MAX_IDLE_ROUNDS) throw new UserError('Sessions keep moving between nodes', 'Try again later.')
     if (idle > 0) await sleep(ROUND_PAUSE_MS, undefined, { signal })
   }
-  await hub.broker.cluster.peers?.caughtUp()
-  requireMember(hub.cluster)
-  yield* retainedLines(hub.broker)
+  await context.broker.cluster.peers?.caughtUp()
+  requireMember(context.cluster)
+  yield* retainedLines(context.broker)
 }
 
 export function* retainedLines(broker: Broker): Generator<BackupLine> {
@@ -77,13 +79,13 @@ export function* retainedLines(broker: Broker): Generator<BackupLine> {
 }
 
 async function* linesFrom(
-  hub: Hub,
+  context: ApiContext,
   node: NodeRef,
   clientIds: string[],
   signal: AbortSignal,
 ): AsyncGenerator<BackupLine> {
   for (let at = 0; at < clientIds.length; at += IDS_PER_CALL) {
-    yield* clientOf(hub, node, 'alone').stream(
+    yield* clientOf(context, node, 'alone').stream(
       'cluster.backup.read',
       { clientIds: clientIds.slice(at, at + IDS_PER_CALL) },
       signal,
@@ -98,7 +100,8 @@ export const clusterBackup = {
     path: '/v1/cluster/backup',
     summary: 'All that the cluster stores, in the form from which `hubctl cluster backup` makes a data folder',
     input: noInput,
-    stream: (hub, _input, sink: LineSink<BackupLine>): Promise<void> => send(backupLines(hub, sink.signal), sink),
+    stream: (context, _input, sink: LineSink<BackupLine>): Promise<void> =>
+      send(backupLines(context, sink.signal), sink),
   }),
 
   'cluster.backup.sessions': streaming({

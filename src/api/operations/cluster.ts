@@ -1,14 +1,14 @@
 import { z } from 'zod'
 import type { FilterSubscribers } from '../../broker/index.js'
-import { subscriberLists } from '../../observe/audience.js'
+import { subscriberLists } from '../../observe/subscribers.js'
 import { UserError } from '../../text/user-error.js'
 import { Topic } from '../../topics/topic.js'
-import { nodeFacts } from '../cluster-doctor.js'
-import type { LeaveResult } from '../cluster-leave.js'
+import { nodeFacts } from '../cluster/doctor.js'
+import { nodeRows, requireCluster } from '../cluster/nodes.js'
 import { noInput, topicName } from '../fields.js'
 import { listing } from '../listing.js'
-import { nodeRows, requireCluster } from '../nodes.js'
 import { operation } from '../operation.js'
+import type { LeaveResult } from './cluster-leave.js'
 
 export interface ClusterRoute {
   filter: string
@@ -30,10 +30,10 @@ export const cluster = {
     path: '/v1/cluster',
     summary: 'The nodes of the cluster, as this one sees them',
     input: noInput,
-    run(hub) {
-      const joined = requireCluster(hub)
+    run(context) {
+      const joined = requireCluster(context)
       const { config, natsServer: nats, cutOff } = joined
-      return { cluster: config.name, node: hub.config.name, nats, cutOff, nodes: nodeRows(joined) }
+      return { cluster: config.name, node: context.config.name, nats, cutOff, nodes: nodeRows(joined) }
     },
   }),
 
@@ -41,16 +41,16 @@ export const cluster = {
     path: '/v1/cluster/routes',
     summary: 'Each filter, and the nodes that have subscribers to it',
     filters: { topic: topicName.optional().describe('Only the filters that match this topic.') },
-    *items(hub, { topic }) {
-      const { trie } = hub.broker.subscriptions
-      requireCluster(hub)
+    *items(context, { topic }) {
+      const { trie } = context.broker.subscriptions
+      requireCluster(context)
       for (const audience of topic === undefined ? trie.values() : trie.matching(Topic.of(topic))) {
         if (audience.subscriptions !== undefined || audience.groups !== undefined) yield audience
       }
     },
     text: ({ filter }) => filter,
     sorts: { filter: ({ filter }) => filter },
-    row: (audience, hub) => routeOf(audience, hub.config.name),
+    row: (audience, context) => routeOf(audience, context.config.name),
   }),
 
   'cluster.facts': nodeFacts,
@@ -60,7 +60,7 @@ export const cluster = {
     path: '/v1/cluster/leave',
     summary: 'Take this node out of its cluster for good, and stop it',
     input: noInput,
-    run: async (hub): Promise<LeaveResult> => (await import('../cluster-leave.js')).leaveCluster(hub),
+    run: async (context): Promise<LeaveResult> => (await import('./cluster-leave.js')).leaveCluster(context),
   }),
 
   'cluster.force-leave': operation({
@@ -68,12 +68,12 @@ export const cluster = {
     path: '/v1/cluster/nodes/{node}',
     summary: 'Take over the sessions of a node now, without waiting for its heartbeats to time out',
     input: z.strictObject({ node: z.string().describe('Its name or id.') }),
-    async run(hub, { node }) {
-      const { term, cutOff } = requireCluster(hub)
+    async run(context, { node }) {
+      const { term, cutOff } = requireCluster(context)
       if (term === undefined || cutOff !== undefined)
         throw new UserError(`This node is cut off: ${cutOff}`, 'Ask another node.')
       await term.succession.force(node)
-      return { node, takenOverBy: hub.config.name }
+      return { node, takenOverBy: context.config.name }
     },
   }),
 }

@@ -5,11 +5,11 @@ import { follow } from '../../observe/trace/follow.js'
 import type { TraceLine } from '../../observe/trace/lines.js'
 import type { LineSink } from '../../pacing/line-sink.js'
 import { Slices } from '../../pacing/slices.js'
-import { doctorAcross } from '../cluster-doctor.js'
-import { ClusterTrace } from '../cluster-trace.js'
+import { doctorAcross } from '../cluster/doctor.js'
+import { atClient } from '../cluster/relay.js'
+import { ClusterTrace } from '../cluster/trace.js'
 import { qos, topicFilter, topicName, wholeCluster } from '../fields.js'
 import { operation, streaming } from '../operation.js'
-import { atClient } from '../relay.js'
 
 const MAX_FILTERS = 100
 
@@ -32,8 +32,9 @@ export const inspect = {
       since: z.number().min(0).optional().describe('Start this many ms back, from the history.'),
       maxRate: z.int().min(1).optional().describe('Skip live lines beyond about this many a second.'),
     }),
-    across: () => ({ stream: (hub, input, sink) => new ClusterTrace(hub, input, sink).run() }),
-    stream: (hub, input, sink: LineSink<TraceLine>) => follow(hub.broker, hub.inspector.history, input, sink),
+    across: () => ({ stream: (context, input, sink) => new ClusterTrace(context, input, sink).run() }),
+    stream: (context, input, sink: LineSink<TraceLine>) =>
+      follow(context.broker, context.inspector.history, input, sink),
   }),
   'route-test': operation({
     method: 'GET',
@@ -47,7 +48,7 @@ export const inspect = {
       retain: z.boolean().optional(),
     }),
     across: atClient('client'),
-    run: (hub, input, signal) => routeTest(hub, input, new Slices(signal)),
+    run: (context, input, signal) => routeTest(context, input, new Slices(signal)),
   }),
   doctor: operation({
     method: 'GET',
@@ -58,6 +59,6 @@ export const inspect = {
       cluster: wholeCluster,
     }),
     across: doctorAcross,
-    run: (hub, { since }, signal) => diagnose(hub, hub.inspector.history, new Slices(signal), since),
+    run: (context, { since }, signal) => diagnose(context, context.inspector.history, new Slices(signal), since),
   }),
 }

@@ -1,15 +1,15 @@
 import { z } from 'zod'
 import { ending } from '../../broker/model/endings.js'
-import type { Hub } from '../../hub.js'
 import { UserError } from '../../text/user-error.js'
 import { changeEach } from '../change-each.js'
+import type { ApiContext } from '../context.js'
 import { noInput } from '../fields.js'
 import { operation } from '../operation.js'
 import { notFound } from '../protocol.js'
 
 const oneListener = z.strictObject({ listener: z.string().describe('Its URL, or its port if no other has that.') })
 
-function urlOf({ listeners }: Hub, given: string): string {
+function urlOf({ listeners }: ApiContext, given: string): string {
   const urls = listeners.list().map(({ url }) => url)
   const matching = urls.filter((url) => url === given || /:(\d+)(\/|$)/.exec(url)?.[1] === given)
   if (matching.length === 1) return matching[0]
@@ -18,11 +18,11 @@ function urlOf({ listeners }: Hub, given: string): string {
 }
 
 /** Closes the port, then its connections, a slice at a time and each with a reason. Returns its URL. */
-async function closeListener(hub: Hub, given: string, why: string): Promise<string> {
-  const url = urlOf(hub, given)
-  hub.listeners.stopAccepting(url)
-  const connections = [...hub.broker.connections].filter(({ peer }) => peer.listener === url)
-  await changeEach(hub.broker, connections.values(), (connection) => connection.close(ending('kicked', why))).catch(
+async function closeListener(context: ApiContext, given: string, why: string): Promise<string> {
+  const url = urlOf(context, given)
+  context.listeners.stopAccepting(url)
+  const connections = [...context.broker.connections].filter(({ peer }) => peer.listener === url)
+  await changeEach(context.broker, connections.values(), (connection) => connection.close(ending('kicked', why))).catch(
     (error) => {
       // A failing store must not leave the listener half stopped.
       if (!(error instanceof UserError)) throw error
@@ -37,7 +37,7 @@ export const listeners = {
     path: '/v1/listeners',
     summary: 'The ports that MQTT clients connect to',
     input: noInput,
-    run: (hub) => hub.listeners.list(),
+    run: (context) => context.listeners.list(),
   }),
 
   'listeners.stop': operation({
@@ -45,8 +45,8 @@ export const listeners = {
     path: '/v1/listeners/{listener}/stop',
     summary: 'Close a port and disconnect its clients',
     input: oneListener,
-    run: async (hub, { listener }) =>
-      hub.listeners.stopOne(await closeListener(hub, listener, 'its listener was stopped')),
+    run: async (context, { listener }) =>
+      context.listeners.stopOne(await closeListener(context, listener, 'its listener was stopped')),
   }),
 
   'listeners.restart': operation({
@@ -54,7 +54,7 @@ export const listeners = {
     path: '/v1/listeners/{listener}/restart',
     summary: "Disconnect a listener's clients and open its port again",
     input: oneListener,
-    run: async (hub, { listener }) =>
-      hub.listeners.restart(await closeListener(hub, listener, 'its listener was restarted')),
+    run: async (context, { listener }) =>
+      context.listeners.restart(await closeListener(context, listener, 'its listener was restarted')),
   }),
 }

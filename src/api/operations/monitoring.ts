@@ -1,7 +1,7 @@
+import { type AlarmsResult, joinAlarms, joinHistories } from '../cluster/merge.js'
+import { joined } from '../cluster/relay.js'
 import { nodeOrCluster, noInput } from '../fields.js'
-import { type AlarmsResult, joinAlarms, joinHistories } from '../joins.js'
 import { operation } from '../operation.js'
-import { joined } from '../relay.js'
 
 export const monitoring = {
   metrics: operation({

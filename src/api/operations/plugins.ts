@@ -1,12 +1,12 @@
 import { z } from 'zod'
-import type { Hub } from '../../hub.js'
+import type { ApiContext } from '../context.js'
 import { noInput } from '../fields.js'
 import { operation } from '../operation.js'
 import { notFound } from '../protocol.js'
 
 const pluginName = z.strictObject({ name: z.string().describe('Its name in the config') })
 
-function configured({ config }: Hub, name: string): string {
+function configured({ config }: ApiContext, name: string): string {
   const names = config.plugins.map((plugin) => plugin.name)
   if (names.includes(name)) return name
   const known = names.length > 0 ? `It names: ${names.join(', ')}. ` : ''
@@ -26,13 +26,13 @@ export const plugins = {
     path: '/v1/plugins/{name}/load',
     summary: 'Load a plugin from its file, in place of the running one if there is one',
     input: pluginName,
-    run: (hub, { name }) => hub.plugins.load(configured(hub, name)),
+    run: (context, { name }) => context.plugins.load(configured(context, name)),
   }),
   'plugins.unload': operation({
     method: 'POST',
     path: '/v1/plugins/{name}/unload',
     summary: 'Unload a plugin, and disconnect the clients that it let in',
     input: pluginName,
-    run: (hub, { name }) => hub.plugins.unload(configured(hub, name)),
+    run: (context, { name }) => context.plugins.unload(configured(context, name)),
   }),
 }

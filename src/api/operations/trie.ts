@@ -1,12 +1,12 @@
 import { z } from 'zod'
 import type { FilterSubscribers } from '../../broker/index.js'
-import type { Hub } from '../../hub.js'
 import type { QoS } from '../../mqtt/packet.js'
-import { subscriberLists } from '../../observe/audience.js'
+import { subscriberLists } from '../../observe/subscribers.js'
 import type { LineSink } from '../../pacing/line-sink.js'
 import { Slices } from '../../pacing/slices.js'
 import { Topic } from '../../topics/topic.js'
 import type { TrieNode } from '../../topics/trie.js'
+import type { ApiContext } from '../context.js'
 import { topicName } from '../fields.js'
 import { listing } from '../listing.js'
 import { streaming } from '../operation.js'
@@ -60,11 +60,11 @@ export function trieRow(node: FilterNode, named: number): TrieRow {
   }
 }
 
-const nodeAt = ({ broker: { subscriptions } }: Hub, filter: string | undefined): FilterNode | undefined =>
+const nodeAt = ({ broker: { subscriptions } }: ApiContext, filter: string | undefined): FilterNode | undefined =>
   filter === undefined ? subscriptions.trie.root : subscriptions.trie.node(filter)
 
 /** The nodes whose filters match the topic (true), and those on the way to them (false). */
-function pathsMatching({ broker: { subscriptions } }: Hub, topic: string): Map<FilterNode, boolean> {
+function pathsMatching({ broker: { subscriptions } }: ApiContext, topic: string): Map<FilterNode, boolean> {
   const paths = new Map<FilterNode, boolean>()
   for (const { filter } of subscriptions.trie.matching(Topic.of(topic))) {
     const match = subscriptions.trie.node(filter)
@@ -78,7 +78,7 @@ export const trie = {
     path: '/v1/trie/children',
     summary: 'The children of one node of the subscription trie',
     filters: { parent: z.string().optional().describe("The node's `filter`. Without it, the root.") },
-    items: (hub, { parent }) => nodeAt(hub, parent)?.children() ?? [],
+    items: (context, { parent }) => nodeAt(context, parent)?.children() ?? [],
     text: ({ level }) => level,
     sorts: { level: ({ level }) => level },
     row: (node) => trieRow(node, NAMED_SUBSCRIBERS),
@@ -94,9 +94,9 @@ export const trie = {
       depth: z.int().min(1).optional().describe('The most levels to send.'),
       breadth: z.int().min(1).optional().describe('The most children, and subscribers, to send for a node.'),
     }),
-    async stream(hub, { under, topic, depth: maxDepth = Infinity, breadth = Infinity }, sink: LineSink<TrieLine>) {
+    async stream(context, { under, topic, depth: maxDepth = Infinity, breadth = Infinity }, sink: LineSink<TrieLine>) {
       const slices = new Slices(sink.signal)
-      const paths = topic === undefined ? undefined : pathsMatching(hub, topic)
+      const paths = topic === undefined ? undefined : pathsMatching(context, topic)
       async function walk(nodes: Iterable<FilterNode>, depth: number): Promise<void> {
         const named: { node: FilterNode; level: string }[] = []
         await slices.each(nodes, (node) => {
@@ -118,7 +118,7 @@ export const trie = {
           if (!node.leaf && depth + 1 < maxDepth) await walk(node.children(), depth + 1)
         }
       }
-      const start = nodeAt(hub, under)
+      const start = nodeAt(context, under)
       if (start === undefined)
         throw notFound(`No filter begins with ${under}`, 'Give whole levels, such as plant/line1.')
       await walk(under === undefined ? start.children() : [start], 0)

@@ -1,5 +1,6 @@
 import type { Session } from '../../broker/index.js'
-import { alarmIdOf, type BridgeHost, type BridgeStatus, backlogOf } from '../status.js'
+import { bridgeAlarmId } from '../../observe/monitoring/alarms.js'
+import { type BridgeHost, type BridgeStatus, backlogOf } from '../status.js'
 import { syncSubscriptions, waitingFor } from './local-session.js'
 
 /** In a cluster, a node that has the bridge in its config takes the session well within this time. */
@@ -53,7 +54,7 @@ export class Orphans {
   private forget(session: Session): void {
     const name = session.bridge as string
     this.since.delete(session)
-    if (this.alarmed.delete(name)) this.host.monitor.alarms.clear(alarmIdOf(name))
+    if (this.alarmed.delete(name)) this.host.monitor.alarms.clear(bridgeAlarmId(name))
   }
 
   /**
@@ -82,7 +83,7 @@ export class Orphans {
   private warn({ bridge, clientId }: Session, title: string, summary: string): void {
     const name = bridge as string
     this.alarmed.add(name)
-    this.host.monitor.alarms.raise(alarmIdOf(name), {
+    this.host.monitor.alarms.raise(bridgeAlarmId(name), {
       severity: 'warning',
       title: `Bridge ${name} ${title}`,
       summary,

@@ -1,4 +1,3 @@
-import type { NatsHealth } from '../../cluster/nats.js'
 import { type ConfigDigest, isOptional } from '../../config/digest.js'
 import { type Findings, listed } from './findings.js'
 
@@ -9,7 +8,7 @@ export interface NodeFacts {
   node: string
   config: ConfigDigest
   /** Missing if the node cannot reach NATS. */
-  nats?: NatsHealth
+  nats?: { version: string; streams: { name: string; replicas: number; healthy: number }[] }
 }
 
 /** Sessions move between nodes and routes run on the publisher's node, so all nodes need the same config entries. */

@@ -1,5 +1,5 @@
+import type { HistoryEntry } from '../history/bounded-history.js'
 import { hostOf } from '../history/facts.js'
-import type { HistoryEntry } from '../history/shelf.js'
 import {
   type ClientRef,
   type Disconnected,
@@ -16,10 +16,10 @@ const TAKEOVERS_STALE_MS = 2 * 60_000
 const SMALL_BUFFER = 256
 const MIN_HANG_UPS = 2
 
-type Ended = Disconnected | Refused
+type ConnectionEnd = Disconnected | Refused
 
 const LIMIT_FIX = 'Raise the limit that the cause names, or find what is using it up with `hubctl status`.'
-const FAULTS: Partial<Record<Ended['code'], [code: FindingCode, what: string, fix: string]>> = {
+const FAULTS: Partial<Record<ConnectionEnd['code'], [code: FindingCode, what: string, fix: string]>> = {
   'wrong-transport': [
     'wrong-transport',
     'uses the wrong transport',
@@ -55,7 +55,7 @@ const FAULTS: Partial<Record<Ended['code'], [code: FindingCode, what: string, fi
   'store-failing': ['limit-reached', 'is refused', 'Free or repair the disk that holds storage.dir.'],
 }
 
-const LOGIN_FIXES: Partial<Record<Ended['code'], string>> = {
+const LOGIN_FIXES: Partial<Record<ConnectionEnd['code'], string>> = {
   'bad-credentials': 'Correct the user name and password in the client, or under principals (`hubctl hash-password`).',
   'not-authorized': 'Give the client a login that the config allows from there: see principals and anonymous.',
   'will-denied': "Give the user a pub permit for its will's topic, or change the will.",
@@ -90,7 +90,10 @@ export async function checkConnections(context: CheckContext): Promise<void> {
 }
 
 /** Whether the same client has logged in since. */
-function hasLoggedInSince({ history, broker }: CheckContext, { facts, client, lastAt }: HistoryEntry<Ended>): boolean {
+function hasLoggedInSince(
+  { history, broker }: CheckContext,
+  { facts, client, lastAt }: HistoryEntry<ConnectionEnd>,
+): boolean {
   if (facts.type !== 'refused' || facts.clientId === undefined) return false
   const live = broker.sessions.get(facts.clientId)?.connection
   if (live !== undefined && live.openedAt >= lastAt && hostOf(live.origin.address) === hostOf(facts.address))
@@ -98,11 +101,11 @@ function hasLoggedInSince({ history, broker }: CheckContext, { facts, client, la
   return history.connects.of(client).some((entry) => entry.lastAt > lastAt && entry.key === hostOf(facts.address))
 }
 
-async function checkFaults(context: CheckContext, entries: HistoryEntry<Ended>[]): Promise<void> {
+async function checkFaults(context: CheckContext, entries: HistoryEntry<ConnectionEnd>[]): Promise<void> {
   const { packetSize } = context.broker.config.limits
-  const fitsNow = ({ code, reason }: Ended): boolean =>
+  const fitsNow = ({ code, reason }: ConnectionEnd): boolean =>
     code === 'oversize-packet' && Number(/of (\d+) bytes.*message\.length\.max/.exec(reason)?.[1]) <= packetSize
-  const subjectOf = (facts: Ended, entry: HistoryEntry<Ended>): string | false =>
+  const subjectOf = (facts: ConnectionEnd, entry: HistoryEntry<ConnectionEnd>): string | false =>
     facts.code in FAULTS &&
     !fitsNow(facts) &&
     !hasLoggedInSince(context, entry) &&

@@ -1,10 +1,9 @@
-import { alarmIdOf, type BridgeStatus } from '../../bridge/status.js'
 import type { Broker } from '../../broker/index.js'
 import type { Slices } from '../../pacing/slices.js'
 import { isoTime } from '../../text/phrases.js'
 import type { CertificateSummary } from '../../transport/tls/certificate-files.js'
-import type { History } from '../history/history.js'
-import type { Alarm } from '../monitoring/alarms.js'
+import type { EventHistory } from '../history/history.js'
+import { type Alarm, bridgeAlarmId } from '../monitoring/alarms.js'
 import { DEAD_LETTERS_ALARM } from '../monitoring/dead-letter-alarms.js'
 import { checkConnections } from './connections.js'
 import { checkDeadLetters } from './dead-letters.js'
@@ -21,14 +20,14 @@ const RENEW_DAYS = 14
 interface DoctorSources {
   broker: Broker
   listeners: { certificate(): CertificateSummary | undefined }
-  bridges: { list(): BridgeStatus[] }
+  bridges: { list(): { name: string; state: string; url?: string; since: string; problem?: string; backlog: number }[] }
   monitor: { alarms: { list(): Alarm[] } }
 }
 
 /** Runs every check and returns the findings, worst first. It works in slices, so the broker keeps serving. */
 export async function diagnose(
   sources: DoctorSources,
-  history: History,
+  history: EventHistory,
   slices: Slices,
   lookBackMs = LOOK_BACK_MS,
 ): Promise<Finding[]> {
@@ -59,7 +58,7 @@ function checkAlarms({ findings }: CheckContext, { monitor, bridges }: DoctorSou
     }))
   }
   for (const { id, severity, title, summary, fix = 'See `hubctl alarms`.', since } of monitor.alarms.list()) {
-    if (id === DEAD_LETTERS_ALARM || down.some(({ name }) => alarmIdOf(name) === id)) continue
+    if (id === DEAD_LETTERS_ALARM || down.some(({ name }) => bridgeAlarmId(name) === id)) continue
     const describe = () => ({ summary: title, evidence: [summary, `alarm: ${id}`], fix })
     findings.add(severity === 'critical' ? 'critical-alarm' : 'alarm', { firstAt: Date.parse(since) }, describe)
   }

@@ -1,8 +1,8 @@
 import type { Broker } from '../../broker/index.js'
 import type { Slices } from '../../pacing/slices.js'
 import { andMore, isoTime } from '../../text/phrases.js'
-import type { History } from '../history/history.js'
-import type { HistoryEntry } from '../history/shelf.js'
+import type { HistoryEntry } from '../history/bounded-history.js'
+import type { EventHistory } from '../history/history.js'
 
 /** Worst first. */
 const SEVERITIES = {
@@ -64,7 +64,7 @@ export type FindingText = Pick<Finding, 'summary' | 'fix'> & { evidence: (string
 /** What the checks read, and where they add their findings. */
 export interface CheckContext {
   broker: Broker
-  history: History
+  history: EventHistory
   /** Wall-clock time. Earlier events are ignored. */
   since: number
   slices: Slices

@@ -4,8 +4,8 @@ import type { Origin } from '../../broker/model/origin.js'
 import { readRecord } from '../../broker/model/record.js'
 import { isoTime } from '../../text/phrases.js'
 import { Topic, topicFault } from '../../topics/topic.js'
-import { subscriberNames } from '../audience.js'
 import { type Difference, isDeliberate, type NearMiss, NearMisses } from '../route-test/near-miss.js'
+import { subscriberNames } from '../subscribers.js'
 import { type CheckContext, shellWord } from './findings.js'
 
 /** Command topics as Tasmota, Zigbee2MQTT, Homie, ESPHome and Shelly name them. */

@@ -3,7 +3,7 @@ import type { Ending } from '../../broker/model/endings.js'
 import { VERSION_NAMES } from '../../mqtt/packet.js'
 import { isoTime, withPort } from '../../text/phrases.js'
 import type { ClientRef, Connected, Disconnected, Facts, Stamp, SubscriptionFacts } from '../trace/lines.js'
-import type { HistoryEntry } from './shelf.js'
+import type { HistoryEntry } from './bounded-history.js'
 
 /** A connection that ends this soon after a message was sent may have ended because of that message. */
 const JUST_BEFORE_MS = 2000

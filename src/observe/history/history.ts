@@ -20,8 +20,8 @@ import {
   type SubscriptionFacts,
   type WillFacts,
 } from '../trace/lines.js'
+import { BoundedHistory, type HistoryEntry, MAX_ENTRIES_PER_CLIENT } from './bounded-history.js'
 import { clientOfConnection, clientOfSession, connectFacts, disconnectFacts, hostOf } from './facts.js'
-import { BoundedHistory, type HistoryEntry, MAX_ENTRIES_PER_CLIENT } from './shelf.js'
 
 /** Names and topics may be 64 KiB long. */
 const MAX_TEXT = 512
@@ -42,7 +42,7 @@ export type DeliveryDrop = DeliveryFacts & ClientRef
 export type PastFacts = ClientFacts | MessageFacts | DeliveryDrop
 
 /** Recent events, always recorded. Each kind is bounded separately, so a flood of one kind cannot evict the others. */
-export class History {
+export class EventHistory {
   /** Emits each client event as it is recorded. */
   readonly happened = new Signal<[facts: ClientFacts]>()
   readonly connects = new BoundedHistory<Connected>(4096)

@@ -20,6 +20,8 @@ export interface Alarm extends AlarmDetails {
   clearedAt?: string
 }
 
+export const bridgeAlarmId = (name: string): string => `bridge/${name}`
+
 /** Conditions that need an operator's attention for as long as they last. */
 export class Alarms {
   readonly raised = new Signal<[alarm: Alarm]>()

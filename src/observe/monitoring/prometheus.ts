@@ -1,5 +1,5 @@
 import { Counter, Gauge, Registry } from 'prom-client'
-import type { MetricDefinition } from './figures.js'
+import type { MetricDefinition } from './metrics.js'
 
 /** Prometheus uses seconds, and reserves `_count` for histograms. */
 function metricName({ name, section }: MetricDefinition): string {

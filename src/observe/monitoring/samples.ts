@@ -1,6 +1,6 @@
 import { type Counters, countPackets } from '../../broker/model/counters.js'
 import { PUBLISH } from '../../mqtt/packet.js'
-import { unexpectedDrops } from './figures.js'
+import { unexpectedDrops } from './metrics.js'
 
 const KEPT_SAMPLES = 120
 

@@ -7,10 +7,10 @@ import { Reason, returnCodeOf } from '../../mqtt/reasons.js'
 import { Cooldown } from '../../pacing/cooldown.js'
 import { Topic } from '../../topics/topic.js'
 import { version } from '../../version.js'
-import { subscriberLists } from '../audience.js'
-import type { LogLine } from '../log.js'
+import type { LogLine } from '../log/log.js'
+import { subscriberLists } from '../subscribers.js'
 import type { Alarm } from './alarms.js'
-import type { MetricValues } from './figures.js'
+import type { MetricValues } from './metrics.js'
 
 const ROOT = Topic.of('$SYS')
 const DESCRIPTION = 'hubctl MQTT broker'

@@ -1,6 +1,6 @@
 import type { Broker, Session } from '../../broker/index.js'
 import type { AlarmDetails, Alarms } from './alarms.js'
-import type { ProcessMonitor } from './runtime.js'
+import type { ProcessMonitor } from './process-monitor.js'
 import type { Samples } from './samples.js'
 
 /** An alarm is raised when `level` reaches `high`, and cleared when it falls below `low`. */

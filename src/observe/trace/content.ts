@@ -1,9 +1,9 @@
 import { isUtf8 } from 'node:buffer'
 import type { Message } from '../../broker/model/message.js'
-import type { Content } from './lines.js'
+import type { ContentView } from './lines.js'
 
 /** A payload longer than `maxBytes` is given only as a preview. */
-export function describeContent(message: Message, maxBytes = Infinity): Content {
+export function describeContent(message: Message, maxBytes = Infinity): ContentView {
   const content = describePayload(message.payload.subarray(0, maxBytes), message.payloadSize)
   if (message.propertiesStart === message.payloadStart) return content
   const { properties } = message
@@ -11,7 +11,7 @@ export function describeContent(message: Message, maxBytes = Infinity): Content 
 }
 
 /** `bytes` may be only the start of a payload of that size. */
-export function describePayload(bytes: Buffer, size: number): Content {
+export function describePayload(bytes: Buffer, size: number): ContentView {
   if (bytes.length === size) {
     return isUtf8(bytes)
       ? { size, payload: bytes.toString() }
@@ -26,7 +26,7 @@ export function describePayload(bytes: Buffer, size: number): Content {
  * Uses base64 if there are control characters: JSON needs six bytes for each, which could make a line too long to
  * import.
  */
-export function encodedForExport<Row extends Content>(row: Row): Row {
+export function encodedForExport<Row extends ContentView>(row: Row): Row {
   if (!/[^\n\r\t -\uffff]/.test(row.payload ?? '')) return row
   return { ...row, payload: Buffer.from(row.payload ?? '').toString('base64'), encoding: 'base64' }
 }

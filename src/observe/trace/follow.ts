@@ -2,15 +2,20 @@ import type { Broker } from '../../broker/index.js'
 import { sendEach } from '../../pacing/line-sink.js'
 import { Slices } from '../../pacing/slices.js'
 import { stamped } from '../history/facts.js'
-import type { History } from '../history/history.js'
+import type { EventHistory } from '../history/history.js'
 import type { TraceOptions } from './lines.js'
-import { type TraceSink, TraceWriter } from './outlet.js'
 import { pastEvents } from './past.js'
 import { TraceSelector } from './selector.js'
 import { Trace } from './trace.js'
+import { type TraceSink, TraceWriter } from './writer.js'
 
 /** Sends trace lines until the sink closes. A bad filter or condition throws a UserError before the first line. */
-export async function follow(broker: Broker, history: History, options: TraceOptions, sink: TraceSink): Promise<void> {
+export async function follow(
+  broker: Broker,
+  history: EventHistory,
+  options: TraceOptions,
+  sink: TraceSink,
+): Promise<void> {
   const node = broker.config.name
   const selector = new TraceSelector(options)
   const writer = new TraceWriter(sink, node, options.maxRate)

@@ -69,7 +69,7 @@ export interface HopView extends Cause {
   otherDeliveries?: number
 }
 
-export interface Content {
+export interface ContentView {
   size: number
   /** Never cut. `preview` replaces it for a long payload from the history, and on the copies of a huge message. */
   payload?: string
@@ -92,7 +92,7 @@ export interface Stamp {
   firstTime?: string
 }
 
-export interface MessageFacts extends HopView, Content {
+export interface MessageFacts extends HopView, ContentView {
   type: 'message'
   from: PublisherView
   /** The number of copy lines that follow directly. This and the fields below are only on the first line of a tree. */

@@ -2,7 +2,7 @@ import type { Broker, RecentTopic } from '../../broker/index.js'
 import { qosOf } from '../../mqtt/packet.js'
 import type { Slices } from '../../pacing/slices.js'
 import type { TimedEvent } from '../history/facts.js'
-import type { History } from '../history/history.js'
+import type { EventHistory } from '../history/history.js'
 import { describePayload } from './content.js'
 import { causeOf } from './describe.js'
 import type { MessageFacts } from './lines.js'
@@ -11,7 +11,7 @@ import type { TraceSelector } from './selector.js'
 /** The history's events between two times, and each recent topic's last message, oldest first. */
 export async function pastEvents(
   broker: Broker,
-  history: History,
+  history: EventHistory,
   selector: TraceSelector,
   since: number,
   until: number,

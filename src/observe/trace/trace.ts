@@ -8,12 +8,12 @@ import { BoundedCache } from '../../pacing/bounded-cache.js'
 import { isoTime } from '../../text/phrases.js'
 import type { Topic } from '../../topics/topic.js'
 import { subscriptionFacts } from '../history/facts.js'
-import type { History } from '../history/history.js'
+import type { EventHistory } from '../history/history.js'
 import { describeDelivery, describeMiss, describePlan, idOf, wasMade } from './describe.js'
 import { type ClientFacts, type DeliveryFacts, type Facts, isProblem } from './lines.js'
-import type { TraceWriter } from './outlet.js'
 import { describePacket, OutputSplitter } from './packets.js'
 import type { TraceSelector } from './selector.js'
+import type { TraceWriter } from './writer.js'
 
 /** Parsing a larger payload for `--where` would block the broker. */
 const MAX_WHERE_BYTES = 1024 * 1024
@@ -52,7 +52,7 @@ export class Trace {
     this.node = broker.config.name
   }
 
-  start(history: History): void {
+  start(history: EventHistory): void {
     const { events } = this.broker
     const cares = (topic: Topic): boolean => this.selector.wantsTopic(topic)
     this.stops.push(

@@ -2,13 +2,13 @@ import chalk from 'chalk'
 import { Box, useInput } from 'ink'
 import type { ReactNode } from 'react'
 import { printable } from '../../text/printable.js'
-import { formatDuration, plural } from '../format.js'
-import { shortCount, shortRate } from './figures.js'
+import { formatDuration, plural } from '../layout/format.js'
 import { keysOf } from './keys.js'
-import { Lines } from './panel.js'
 import type { Shell } from './shell.js'
-import { clip, columnsOf, dotted, fold, spread } from './text.js'
 import type { KeyBinding, Prompt } from './view.js'
+import { shortCount, shortRate } from './widgets/numbers.js'
+import { Lines } from './widgets/panel.js'
+import { clip, columnsOf, dotted, fold, spread } from './widgets/text.js'
 
 const SMALLEST = { columns: 60, rows: 18 }
 

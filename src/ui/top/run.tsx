@@ -1,6 +1,6 @@
 import { render } from 'ink'
 import { App } from './app.js'
-import type { BrokerConnection } from './link.js'
+import type { BrokerConnection } from './broker-connection.js'
 import { Screen } from './screen.js'
 import { Shell } from './shell.js'
 

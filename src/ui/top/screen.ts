@@ -1,5 +1,5 @@
 import { Writable } from 'node:stream'
-import { columnsOf } from './text.js'
+import { columnsOf } from './widgets/text.js'
 
 const CSI = '\u001b['
 /**

@@ -1,7 +1,7 @@
-import type { ApiClient } from '../../api/client.js'
-import type { LineOf, ResultOf } from '../../api/operations.js'
+import type { ApiClient } from '../../api/client/client.js'
+import type { ResultOf, StreamLineOf } from '../../api/client/operation-types.js'
 import { ApiError } from '../../api/protocol.js'
-import { renderTable } from '../table.js'
+import { renderTable } from '../layout/table.js'
 import { renderBridges } from '../views/bridges.js'
 import { renderCluster, withNode } from '../views/cluster.js'
 import { TOPIC_COLUMNS } from '../views/messages.js'
@@ -16,8 +16,8 @@ export interface Activity {
   /** One sample per second, oldest first. */
   history: ResultOf<'metrics.history'>
   /** Busiest first, like `topics`. */
-  clients: LineOf<'clients.list'>[]
-  topics: LineOf<'topics.list'>[]
+  clients: StreamLineOf<'clients.list'>[]
+  topics: StreamLineOf<'topics.list'>[]
   listeners: ResultOf<'listeners.list'>
   bridges: ResultOf<'bridges.list'>
   cluster?: ResultOf<'cluster.status'>

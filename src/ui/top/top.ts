@@ -1,4 +1,4 @@
-import type { BrokerConnection } from './link.js'
+import type { BrokerConnection } from './broker-connection.js'
 
 export const hasTerminal = (): boolean => process.stdin.isTTY && process.stdout.isTTY && process.env.TERM !== 'dumb'
 

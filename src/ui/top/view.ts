@@ -1,6 +1,6 @@
 import type { ReactNode } from 'react'
-import type { ApiClient } from '../../api/client.js'
-import type { ResultOf } from '../../api/operations.js'
+import type { ApiClient } from '../../api/client/client.js'
+import type { ResultOf } from '../../api/client/operation-types.js'
 
 export interface PaneSize {
   width: number

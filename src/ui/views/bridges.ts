@@ -1,8 +1,8 @@
 import chalk from 'chalk'
 import type { BridgeStatus } from '../../bridge/status.js'
 import { printable } from '../../text/printable.js'
-import { formatAge } from '../format.js'
-import { renderTable } from '../table.js'
+import { formatAge } from '../layout/format.js'
+import { renderTable } from '../layout/table.js'
 
 function paintState(text: string, { state, problem }: BridgeStatus): string {
   return chalk[state === 'down' ? 'red' : state === 'connected' && problem === undefined ? 'green' : 'yellow'](text)

@@ -1,13 +1,13 @@
 import chalk from 'chalk'
-import type { LeaveResult } from '../../api/cluster-leave.js'
+import type { ResultOf } from '../../api/client/operation-types.js'
+import type { NodeRow } from '../../api/cluster/nodes.js'
 import type { OnNode } from '../../api/listing.js'
-import type { NodeRow } from '../../api/nodes.js'
 import type { ClusterRoute } from '../../api/operations/cluster.js'
-import type { ResultOf } from '../../api/operations.js'
+import type { LeaveResult } from '../../api/operations/cluster-leave.js'
 import { printable } from '../../text/printable.js'
-import type { RestoreResult } from '../cluster-membership.js'
-import { formatAge, formatBytes, formatCount, plural } from '../format.js'
-import { type Column, renderFields, renderTable } from '../table.js'
+import { formatAge, formatBytes, formatCount, plural } from '../layout/format.js'
+import { type Column, renderFields, renderTable } from '../layout/table.js'
+import type { RestoreResult } from '../tasks/cluster-membership.js'
 
 /** Puts a NODE column first, if the rows are those of a whole cluster. */
 export function withNode<Row>(rows: Row[], columns: Column<Row>[]): Column<Row>[] {

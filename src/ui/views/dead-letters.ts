@@ -1,10 +1,10 @@
 import { Flags } from '@oclif/core'
-import type { RetryResult } from '../../api/dead-letter-retry.js'
-import type { DeadLetterGroup, DeadLetterRow } from '../../api/operations/dead-letters.js'
+import type { RetryResult } from '../../api/operations/messages/dead-letter-retry.js'
+import type { DeadLetterGroup, DeadLetterRow } from '../../api/operations/messages/dead-letters.js'
 import { describeReason } from '../../broker/model/dead-letter.js'
 import { printable } from '../../text/printable.js'
-import { formatAge, formatBytes, plural } from '../format.js'
-import type { Column } from '../table.js'
+import { formatAge, formatBytes, plural } from '../layout/format.js'
+import type { Column } from '../layout/table.js'
 import { TOPIC, VALUE } from './messages.js'
 
 export const clientFlag = Flags.string({ helpValue: 'ID', summary: 'Only dead letters addressed to this client' })

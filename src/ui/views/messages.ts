@@ -1,10 +1,10 @@
 import chalk from 'chalk'
-import type { RetainedRow } from '../../api/operations/retained.js'
-import type { TopicRow } from '../../api/operations/topics.js'
-import type { Content } from '../../observe/trace/lines.js'
+import type { RetainedRow } from '../../api/operations/messages/retained.js'
+import type { TopicRow } from '../../api/operations/messages/topics.js'
+import type { ContentView } from '../../observe/trace/lines.js'
 import { printable } from '../../text/printable.js'
-import { formatAge, formatBytes, formatCount, formatRate, plural } from '../format.js'
-import { type Column, renderFields, renderTable } from '../table.js'
+import { formatAge, formatBytes, formatCount, formatRate, plural } from '../layout/format.js'
+import { type Column, renderFields, renderTable } from '../layout/table.js'
 
 const MAX_PREVIEW_ROWS = 20
 
@@ -14,21 +14,21 @@ const nameOf = ({ kind, clientId }: MessageSource): string =>
   kind === 'client' || kind === clientId ? clientId : `${clientId} (${kind})`
 
 /** On one line: text as it is, and anything else in hex. */
-function valueText({ payload, preview, encoding }: Content): string {
+function valueText({ payload, preview, encoding }: ContentView): string {
   const known = payload ?? preview ?? ''
   return (encoding ? `0x${Buffer.from(known, encoding).toString('hex')}` : known) + (payload === undefined ? '…' : '')
 }
 
-const linesOf = (content: Content): string[] => valueText(content).split('\n')
+const linesOf = (content: ContentView): string[] => valueText(content).split('\n')
 
-export const payloadText = (content: Content): string => linesOf(content).map(printable).join('\n')
+export const payloadText = (content: ContentView): string => linesOf(content).map(printable).join('\n')
 
 export const TOPIC: Column<{ topic: string }> = {
   title: 'topic',
   value: ({ topic }) => topic,
   paint: (text) => chalk.cyan(text),
 }
-export const VALUE: Column<Content> = { title: 'value', value: valueText, cut: true }
+export const VALUE: Column<ContentView> = { title: 'value', value: valueText, cut: true }
 
 export const TOPIC_COLUMNS: Column<TopicRow>[] = [
   TOPIC,

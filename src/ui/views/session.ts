@@ -1,8 +1,8 @@
 import chalk from 'chalk'
-import type { ConnectionRow, SessionDetail } from '../../api/session-views.js'
+import type { ConnectionRow, SessionDetail } from '../../api/operations/sessions/rows.js'
 import { withPort } from '../../text/phrases.js'
-import { formatAge, formatBytes, formatCount, formatDuration, plural } from '../format.js'
-import { type Field, renderFields } from '../table.js'
+import { formatAge, formatBytes, formatCount, formatDuration, plural } from '../layout/format.js'
+import { type Field, renderFields } from '../layout/table.js'
 import { notesOf } from './sessions.js'
 
 function connectionFields({

@@ -1,8 +1,8 @@
 import chalk from 'chalk'
-import type { LineOf } from '../../api/operations.js'
-import type { SessionRow, SubscriptionRow } from '../../api/session-views.js'
-import { formatDuration, formatRate } from '../format.js'
-import type { Column } from '../table.js'
+import type { StreamLineOf } from '../../api/client/operation-types.js'
+import type { SessionRow, SubscriptionRow } from '../../api/operations/sessions/rows.js'
+import { formatDuration, formatRate } from '../layout/format.js'
+import type { Column } from '../layout/table.js'
 
 export const SESSION_SORTS = [
   'id',
@@ -30,7 +30,7 @@ const TROUBLE: Column<SessionRow>[] = [
   { title: 'dropped', value: ({ dropped }) => dropped, paint: zeroOr(chalk.red) },
 ]
 
-export function clientColumns(withRate: boolean): Column<LineOf<'clients.list'>>[] {
+export function clientColumns(withRate: boolean): Column<StreamLineOf<'clients.list'>>[] {
   return [
     ...WHO,
     { title: 'address', value: ({ address }) => address },

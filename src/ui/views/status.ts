@@ -1,8 +1,8 @@
 import chalk from 'chalk'
-import type { ResultOf } from '../../api/operations.js'
+import type { ResultOf } from '../../api/client/operation-types.js'
 import { printable } from '../../text/printable.js'
-import { formatBytes, formatCount, formatDuration, formatRate, plural } from '../format.js'
-import { type Field, renderFields, renderTable } from '../table.js'
+import { formatBytes, formatCount, formatDuration, formatRate, plural } from '../layout/format.js'
+import { type Field, renderFields, renderTable } from '../layout/table.js'
 
 type RuntimeResult = ResultOf<'status.runtime'>
 

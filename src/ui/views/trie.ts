@@ -1,8 +1,8 @@
 import chalk from 'chalk'
 import type { TrieLine } from '../../api/operations/trie.js'
 import { printable } from '../../text/printable.js'
-import { formatCount } from '../format.js'
-import { drawBranches, type TreeBranch } from '../message-tree.js'
+import { formatCount } from '../layout/format.js'
+import { drawBranches, type TreeBranch } from '../trace/message-tree.js'
 
 const UNWRAPPED = 0
 

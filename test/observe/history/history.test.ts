@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest'
-import { BoundedHistory, MAX_ENTRIES_PER_CLIENT } from '../../../src/observe/history/shelf.js'
+import { BoundedHistory, MAX_ENTRIES_PER_CLIENT } from '../../../src/observe/history/bounded-history.js'
 import { eventually, startHub } from '../../support/hub.js'
 import { attempt, connect, numbers, open } from '../../support/raw-client.js'
 import { login, PRINCIPALS, startTrace } from '../trace/support.js'

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest'
-import { renderFindings } from '../../../src/ui/findings.js'
+import { renderFindings } from '../../../src/ui/views/findings.js'
 import {
   edgeConfig,
   freePort,

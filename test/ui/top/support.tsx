@@ -1,9 +1,9 @@
 import { render } from 'ink-testing-library'
 import { expect, onTestFinished } from 'vitest'
 import { App } from '../../../src/ui/top/app.js'
-import { BrokerConnection } from '../../../src/ui/top/link.js'
+import { BrokerConnection } from '../../../src/ui/top/broker-connection.js'
 import { Shell } from '../../../src/ui/top/shell.js'
-import { plain } from '../../../src/ui/top/text.js'
+import { plain } from '../../../src/ui/top/widgets/text.js'
 import { apiOf } from '../../support/api.js'
 import { eventually } from '../../support/hub.js'
 

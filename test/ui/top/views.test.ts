@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest'
 import { BrokerGone } from '../../../src/api/protocol.js'
-import { columnsOf } from '../../../src/ui/top/text.js'
+import { columnsOf } from '../../../src/ui/top/widgets/text.js'
 import { apiOf } from '../../support/api.js'
 import { connectClient, eventually, startHub } from '../../support/hub.js'
 import { nodeConfig, startNats } from '../../support/nats.js'

@@ -1,10 +1,10 @@
 import chalk from 'chalk'
 import { gatherTree, isProblem, type MessageLine, type TraceLine } from '../../../observe/trace/lines.js'
 import { printable } from '../../../text/printable.js'
-import { plural } from '../../format.js'
-import { payloadText } from '../../message-tree.js'
-import { renderEvent, renderMessage } from '../../trace-text.js'
-import { plain } from '../text.js'
+import { plural } from '../../layout/format.js'
+import { payloadText } from '../../trace/message-tree.js'
+import { renderEvent, renderMessage } from '../../trace/trace-text.js'
+import { plain } from '../widgets/text.js'
 
 /** One row of the flow, and what `trace` would print for it. Only text is kept, so large payloads are freed. */
 export interface FlowEntry {

@@ -1,12 +1,12 @@
 import chalk from 'chalk'
 import type { ReactNode } from 'react'
-import type { ResultOf } from '../../../api/operations.js'
-import { formatBytes, formatCount, formatDuration, plural } from '../../format.js'
-import { gauge } from '../charts.js'
-import { inside, Panel } from '../panel.js'
-import { dotted, fit } from '../text.js'
+import type { ResultOf } from '../../../api/client/operation-types.js'
+import { formatBytes, formatCount, formatDuration, plural } from '../../layout/format.js'
 import type { KeyBinding, LoadRequest, PaneSize, View, ViewContext } from '../view.js'
-import { Charts, type Series } from './series.js'
+import { gauge } from '../widgets/charts.js'
+import { inside, Panel } from '../widgets/panel.js'
+import { Charts, type Series } from '../widgets/series.js'
+import { dotted, fit } from '../widgets/text.js'
 
 const KEPT_REPORTS = 240
 const FACT_ROWS = 8

@@ -1,0 +1,52 @@
+import { createAccess } from '../../auth/rules.js'
+import { sessionIdOf, syncSubscriptions } from '../../bridge/session/local-session.js'
+import { Broker, NO_PERMITS, Session } from '../../broker/index.js'
+import type { Store } from '../../broker/ports/store.js'
+import type { BridgeConfig, Config } from '../../config/config.js'
+import { findConfigFile, loadConfig } from '../../config/load.js'
+import type { RouteTestContext } from '../../observe/route-test/route-test.js'
+import { type RouteAnswer, type RouteQuestion, routeTest } from '../../observe/route-test/route-test.js'
+import { Slices } from '../../pacing/slices.js'
+import { wireToNowhere } from '../../plugins/listener.js'
+
+/** The real store may belong to a running broker. */
+const NO_STORE: Store = {
+  async *read() {},
+  commit: async () => {},
+  shortage: undefined,
+  close: async () => {},
+}
+
+/** The `route-test` operation, answered from a config file in this process. */
+export function routeTestOffline(file: string | undefined, question: RouteQuestion): Promise<RouteAnswer> {
+  return routeTest(offlineBroker(loadConfig(findConfigFile(file)).config), question, new Slices())
+}
+
+/** A broker with a config's permits, routes and bridges, but no clients, ports or files. */
+function offlineBroker(config: Config): RouteTestContext {
+  const access = createAccess(config)
+  const broker = new Broker(config, access, NO_STORE, {
+    monotonic: () => 0,
+    wall: Date.now,
+    defer: setImmediate,
+    after: setTimeout,
+  })
+  for (const bridge of config.bridges) standIn(broker, bridge)
+  return { broker, access }
+}
+
+/** A bridge's session as it is while the link is up. */
+function standIn(broker: Broker, { name, out }: BridgeConfig): void {
+  const { writer } = broker.accept(wireToNowhere(), name)
+  const identity = { kind: 'trusted' } as const
+  const session = new Session(broker, 0, {
+    clientId: sessionIdOf(name),
+    identity,
+    bridge: name,
+    createdAt: 0,
+  })
+  session.permits = broker.access.permitsOf(identity, session.clientId) ?? NO_PERMITS
+  writer.maxInflight = 1
+  session.deliveryQueue.attach(writer)
+  syncSubscriptions(broker, session, out)
+}

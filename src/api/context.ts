@@ -1,0 +1,36 @@
+import type { Duplex } from 'node:stream'
+import type { AccessRules } from '../auth/rules.js'
+import type { Bridges } from '../bridge/bridges.js'
+import type { Broker } from '../broker/index.js'
+import type { Store } from '../broker/ports/store.js'
+import type { Cluster } from '../cluster/cluster.js'
+import type { Changes } from '../config/changes.js'
+import type { Config } from '../config/config.js'
+import type { Diagnostic } from '../config/load.js'
+import type { Inspector } from '../observe/history/inspector.js'
+import type { HubLog } from '../observe/log/log.js'
+import type { Monitor } from '../observe/monitoring/monitor.js'
+import type { Plugins } from '../plugins/plugins.js'
+import type { Listeners } from '../transport/listeners.js'
+
+/** The parts of a running broker that the API uses. `Hub` implements it, and every operation is handed it. */
+export interface ApiContext {
+  readonly config: Config
+  /** On the wall clock. */
+  readonly startedAt: number
+  readonly broker: Broker
+  readonly access: AccessRules
+  readonly cluster: Cluster | undefined
+  readonly log: Pick<HubLog, 'info' | 'warn' | 'error'>
+  readonly store: Pick<Store, 'commit'>
+  readonly listeners: Pick<Listeners, 'list' | 'certificate' | 'stopAccepting' | 'stopOne' | 'restart'>
+  readonly bridges: Pick<Bridges, 'list' | 'elsewhere' | 'switch' | 'stop'>
+  readonly plugins: Pick<Plugins, 'list' | 'namesFor' | 'load' | 'unload'>
+  readonly inspector: Pick<Inspector, 'history' | 'lastDisconnect'>
+  readonly monitor: Pick<Monitor, 'alarms' | 'read' | 'rates' | 'history' | 'runtime' | 'prometheus'>
+  /** The API's own server: its HTTP URL, and a connection to it from within this process. */
+  readonly api: { readonly url: string | undefined; connect(): Duplex }
+  /** Reads the config file again. */
+  reload(): Promise<Changes & { diagnostics: Diagnostic[] }>
+  stop(): Promise<void>
+}

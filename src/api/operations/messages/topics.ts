@@ -1,0 +1,167 @@
+import { z } from 'zod'
+import type { Broker, RecentTopic } from '../../../broker/index.js'
+import { DROPS, type DropReason } from '../../../broker/model/drops.js'
+import { Origin } from '../../../broker/model/origin.js'
+import { type QoS, qosOf } from '../../../mqtt/packet.js'
+import { Reason } from '../../../mqtt/reasons.js'
+import { describePayload } from '../../../observe/trace/content.js'
+import { outcomeOf } from '../../../observe/trace/describe.js'
+import type { ContentView } from '../../../observe/trace/lines.js'
+import { isoTime } from '../../../text/phrases.js'
+import { covers } from '../../../topics/filter.js'
+import { clientId, topicFilter, wholeCluster } from '../../fields.js'
+import { listing, only } from '../../listing.js'
+import { draftOf, messageFields } from '../../message-json.js'
+import { operation } from '../../operation.js'
+import { ApiError } from '../../protocol.js'
+import { type RetainedRow, retainedRow } from './retained.js'
+
+export interface TopicRow extends ContentView {
+  topic: string
+  count: number
+  /** How many of those had no subscriber. */
+  unmatched: number
+  /** Messages a second. */
+  rate: number
+  /** This and the fields below describe the last message. */
+  time: string
+  from: ReturnType<Origin['toJSON']>
+  qos: QoS
+  /** Whether the topic has a retained message now. */
+  retained: boolean
+}
+
+/** A level of the tree of recent and retained topics. */
+interface TopicLevel {
+  level: string
+  topic: string
+  leaf: boolean
+  /** `topics`, `count` and `rate` cover the recent topics at and below this level. */
+  topics: number
+  count: number
+  rate: number
+}
+
+type FoundLevel = TopicLevel & { entry?: RecentTopic }
+
+export interface BranchRow extends TopicLevel {
+  /** Set if this exact topic was published recently. Likewise `retained`, if it has a retained message. */
+  recent?: TopicRow
+  retained?: RetainedRow
+}
+
+const rounded = (rate: number): number => Math.round(100 * rate) / 100
+
+/** Returns undefined for an evicted entry, whose cell now holds another topic's value. */
+function topicRow(entry: RecentTopic, { recentTopics, retained }: Broker): TopicRow | undefined {
+  if (recentTopics.entries[entry.cell] !== entry) return undefined
+  const payload = describePayload(recentTopics.valueOf(entry), entry.size)
+  return {
+    topic: entry.name,
+    count: entry.count,
+    unmatched: entry.unmatched,
+    rate: rounded(entry.rate),
+    time: isoTime(entry.lastAt),
+    from: entry.origin.toJSON(),
+    qos: qosOf(entry.header),
+    retained: retained.trie.get(entry.name) !== undefined,
+    ...payload,
+  }
+}
+
+function* branchesOf(
+  { recentTopics, retained }: Broker,
+  parent: string | undefined,
+): Generator<FoundLevel | undefined> {
+  const prefix = parent === undefined ? '' : `${parent}/`
+  const branches = new Map<string, FoundLevel>()
+  const branchAt = (level: string): FoundLevel =>
+    branches.get(level) ?? { level, topic: prefix + level, leaf: true, topics: 0, count: 0, rate: 0 }
+  for (const entry of recentTopics.entries) {
+    yield undefined
+    if (!entry.name.startsWith(prefix)) continue
+    const [level] = entry.name.slice(prefix.length).split('/', 1)
+    const branch = branchAt(level)
+    branches.set(level, branch)
+    branch.topics++
+    branch.count += entry.count
+    branch.rate += entry.rate
+    if (entry.name === branch.topic) branch.entry = entry
+    else branch.leaf = false
+  }
+  const node = parent === undefined ? retained.trie.root : retained.trie.node(parent)
+  for (const { level, leaf } of node?.children() ?? []) {
+    const branch = branchAt(level)
+    branches.delete(level)
+    branch.leaf &&= leaf
+    yield branch
+  }
+  yield* branches.values()
+}
+
+function refuseIfNotKept(failure: DropReason | undefined): void {
+  if (failure === undefined || DROPS[failure].reason !== Reason.quotaExceeded) return
+  throw new ApiError(507, `The message was refused: ${DROPS[failure].sentence}`, `See ${DROPS[failure].key}.`)
+}
+
+export const topics = {
+  'topics.list': listing({
+    path: '/v1/topics',
+    summary: 'Topics published recently, each with its last publisher, value, count and rate',
+    filters: {
+      cluster: wholeCluster,
+      filter: topicFilter.optional().describe('Only topics that this filter matches.'),
+    },
+    items: ({ broker }, { filter }) =>
+      only(broker.recentTopics.entries, ({ name }) => filter === undefined || covers(filter, name)),
+    text: ({ name, origin }) => `${name}\n${origin.clientId}`,
+    sorts: {
+      topic: ({ name }) => name,
+      rate: ({ rate, count }) => rate + count / 1e15,
+      count: ({ count }) => count,
+      size: ({ size }) => size,
+      newest: ({ lastAt }) => lastAt,
+    },
+    row: (entry, { broker }) => topicRow(entry, broker),
+  }),
+
+  'topics.children': listing({
+    path: '/v1/topics/children',
+    summary: 'The children of one node of the tree of recent and retained topics',
+    filters: { parent: z.string().optional().describe("The node's `topic`. Without it, the root.") },
+    items: ({ broker }, { parent }) => branchesOf(broker, parent),
+    text: ({ level }) => level,
+    sorts: { level: ({ level }) => level, rate: ({ rate }) => rate, count: ({ count }) => count },
+    row({ entry, ...branch }, { broker }): BranchRow {
+      const kept = broker.retained.trie.get(branch.topic)
+      return {
+        ...branch,
+        rate: rounded(branch.rate),
+        recent: entry && topicRow(entry, broker),
+        retained: kept && retainedRow(kept),
+      }
+    },
+  }),
+
+  publish: operation({
+    method: 'POST',
+    path: '/v1/publish',
+    summary: 'Publish a message, without checking permits. The response comes once whatever must be kept is on disk',
+    input: z.strictObject({
+      ...messageFields,
+      retain: z.boolean().default(false),
+      clientId: clientId.max(256).default('api').describe('The name that traces show as its publisher.'),
+    }),
+    async run({ broker }, input) {
+      const draft = { ...draftOf(input, broker.config.limits.packetSize), retain: input.retain }
+      const { id, deliveries, failure } = await broker.publish(draft, new Origin('api', input.clientId))
+      refuseIfNotKept(failure)
+      return {
+        id: `${broker.config.name}:${id}`,
+        outcome: outcomeOf(failure),
+        deliveries,
+        reason: failure && DROPS[failure].sentence,
+      }
+    },
+  }),
+}

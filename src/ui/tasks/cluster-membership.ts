@@ -1,0 +1,97 @@
+import { existsSync } from 'node:fs'
+import { Writable } from 'node:stream'
+import { Flags } from '@oclif/core'
+import { ApiClient } from '../../api/client/client.js'
+import { findBroker } from '../../api/client/discovery.js'
+import type { LeaveResult } from '../../api/operations/cluster-leave.js'
+import type { Table } from '../../broker/ports/store.js'
+import { withBus } from '../../cluster/direct-bus.js'
+import { awaitHandover } from '../../cluster/handover-watch.js'
+import { writeSeed } from '../../cluster/seed.js'
+import type { Config } from '../../config/config.js'
+import { findConfigFile, loadConfig } from '../../config/load.js'
+import { checkStore } from '../../store/check.js'
+import { membershipOf } from '../../store/node-folder.js'
+import { Snapshot } from '../../store/pages/snapshot.js'
+import { withReadOnlyStore } from '../../store/read-only.js'
+import { UserError } from '../../text/user-error.js'
+import { type LocalChoice, localIdentity } from '../command/local-broker.js'
+import { settingsOf } from './cluster-backup.js'
+
+export const localNodeFlags = {
+  config: Flags.string({ char: 'c', helpValue: 'FILE', summary: "The node's config (default: the running broker's)" }),
+  node: Flags.string({ helpValue: 'NAME', summary: 'Pick the running broker of this name' }),
+  json: Flags.boolean({ summary: 'Print the result as JSON' }),
+}
+
+export interface RestoreResult {
+  cluster: string
+  sessions: number
+  retained: number
+  /** False if no node is running. The first node to start then takes the sessions. */
+  takenOver: boolean
+}
+
+export async function restoreCluster(choice: LocalChoice, dir: string): Promise<RestoreResult> {
+  const { config } = loadConfig(findConfigFile(choice.config ?? (await localIdentity(choice))?.configFile))
+  if (!existsSync(dir))
+    throw new UserError(`There is no folder ${dir}`, 'Name one that `cluster backup` or `store backup` made.')
+  if (await membershipOf(dir))
+    throw new UserError(
+      `${dir} is the data folder of a node, and no backup`,
+      'Start the node on it, or name a folder from `cluster backup`.',
+    )
+  const { ok, problems, tables } = await checkStore(dir)
+  if (!ok)
+    throw new UserError(
+      `${dir} is damaged: ${problems[0]}`,
+      'Use another backup, or copy this one with `store backup --salvage`.',
+    )
+  return withBus(config, async (bus, signal) => {
+    await bus.createStreams(signal)
+    const seeded = await withReadOnlyStore(dir, async (file) => {
+      const snapshot = await Snapshot.take(file)
+      const source = { read: (table: Table) => snapshot.rows(table) }
+      return writeSeed(bus, source, { ...settingsOf(config), config: { ...config, name: 'backup' } }, signal)
+    })
+    let takenOver = true
+    for (const store of seeded.stores) takenOver &&= await awaitHandover(bus, store, signal)
+    const { sessions } = seeded
+    return { cluster: config.cluster?.name as string, sessions, retained: tables.retained.rows, takenOver }
+  })
+}
+
+export async function leave(choice: LocalChoice): Promise<LeaveResult> {
+  // Through another node, the answer could not come back.
+  if (await localIdentity(choice))
+    return ((await findBroker(choice)) as ApiClient).at(undefined).call('cluster.leave', {})
+  const { config } = loadConfig(findConfigFile(choice.config))
+  const { dir } = config.storage
+  const membership = await membershipOf(dir)
+  if (membership === undefined)
+    throw new UserError(`The broker of ${dir} is in no cluster`, "Give a node's config with --config FILE.")
+  if (config.cluster === undefined)
+    throw new UserError(
+      'The config has no cluster key, so NATS cannot be reached',
+      'Put the key back until the node has left.',
+    )
+  return leaveWhileStopped({
+    ...config,
+    listen: [],
+    api: undefined,
+    cluster: { ...config.cluster, name: membership.cluster ?? config.cluster.name },
+  })
+}
+
+/** The node runs for a moment, with no listeners, because only a member can hand over what its folder holds. */
+async function leaveWhileStopped(config: Config): Promise<LeaveResult> {
+  const [{ Hub }, { createLog }] = await Promise.all([import('../../hub.js'), import('../../observe/log/log.js')])
+  await withBus(config, async () => {})
+  const noConsole = new Writable({ write: (_line, _encoding, done) => done() })
+  const hub = await Hub.start(config, { log: createLog(config.logger, noConsole) })
+  try {
+    return await new ApiClient({ name: config.name, dial: () => hub.api.connect() }).call('cluster.leave', {})
+  } finally {
+    await hub.stop()
+  }
+}

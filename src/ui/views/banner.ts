@@ -1,0 +1,28 @@
+import { chalkStderr as chalk } from 'chalk'
+import type { Config } from '../../config/config.js'
+import { printable } from '../../text/printable.js'
+
+const NAMED_USERS = 5
+
+function whoMayLogIn({ principals, anonymous }: Config): string {
+  if (principals.length === 0 && !anonymous)
+    return 'anyone on this machine, with no password (no principals are configured)'
+  const names = principals.slice(0, NAMED_USERS).map(({ username }) => username)
+  if (principals.length > NAMED_USERS) names.push(`${principals.length - NAMED_USERS} more`)
+  if (anonymous) names.push('anonymous clients')
+  return names.join(', ')
+}
+
+/** What `serve` prints once it listens. */
+export function renderBanner(config: Config, urls: string[], version: string): string {
+  const rows = [
+    ['config', config.file ?? 'none, so the defaults (hubctl init writes one)'],
+    ...urls.map((url) => ['listening', url]),
+    ['logins', whoMayLogIn(config)],
+    ['data', config.storage.dir],
+    ...(config.logger.path === undefined ? [] : [['log', config.logger.path]]),
+    ['try', "hubctl trace '#'   hubctl top   hubctl doctor   (in another terminal)"],
+  ]
+  const lines = rows.map(([label, text]) => `  ${chalk.dim(label.padEnd(9))}  ${printable(text)}`)
+  return [`${chalk.bold(`hubctl ${version}`)} is running as ${printable(config.name)}`, ...lines].join('\n')
+}
