@@ -38,7 +38,7 @@ import { Subscriptions } from './subscription/subscriptions.js'
 
 /** How often `tick` should be called. */
 export const TICK_MS = 100
-const TIMERS_A_TURN = 1000
+const TIMERS_PER_TURN = 1000
 
 export interface PublishResult {
   id: number
@@ -48,7 +48,7 @@ export interface PublishResult {
   failure?: DropReason
 }
 
-/** The parts of the broker, and what the outside calls. It opens no socket or file and reads no clock but the given one. */
+/** Composes the core and is its entry point. It opens no socket or file, and reads only the clock that it is given. */
 export class Broker {
   readonly events = new Events()
   readonly counters = new Counters()
@@ -97,7 +97,7 @@ export class Broker {
     this.recentTopics = new RecentTopics(this.turn)
     this.router = new Router(this)
     this.journal.contributors.push(this.backlog)
-    // In a cluster, other nodes may already count on what the commit holds.
+    // No rollback in a cluster: other nodes may already rely on what a failed commit holds.
     if (config.cluster === undefined) {
       const rollback = new Rollback(this)
       this.journal.contributors.push(rollback)
@@ -144,10 +144,10 @@ export class Broker {
     return this.journal.saved()
   }
 
-  /** Runs at the end of the turn, after the reads, so that a stall of ours is not taken for a client's silence. */
+  /** Periodic work. It runs at the end of the turn, after the reads, so that a broker stall is not taken for a silent client. */
   tick(): void {
     this.turn.later(() => {
-      this.timers.fireDue(this.turn, TIMERS_A_TURN)
+      this.timers.fireDue(this.turn, TIMERS_PER_TURN)
       this.quota.evictDeadLetters()
       this.backlog.tidy()
       this.transit.tick()
@@ -167,7 +167,7 @@ export class Broker {
     return new Promise((resolve) => this.turn.inSlices(steps, resolve))
   }
 
-  /** Publishes the wills that are due, tells the clients, and resolves once all is on disk. */
+  /** Publishes the wills that are due, disconnects the clients, and resolves once everything is on disk. */
   async stop(): Promise<void> {
     const end = ending('shutdown', 'the broker is shutting down')
     this.halt()
@@ -184,7 +184,7 @@ export class Broker {
     await this.turn.run(() => {})
   }
 
-  /** Takes no more clients and reads no more from the store. Unlike `stop`, it tells nobody and saves nothing. */
+  /** Stops accepting clients and reading from the store. Unlike `stop`, it notifies nobody and saves nothing. */
   halt(): void {
     this.halted = true
   }

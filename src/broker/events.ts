@@ -14,13 +14,13 @@ import type { RetainedMessage } from './routing/retained-message.js'
 import type { Session } from './session/session.js'
 import type { Subscription } from './subscription/subscription.js'
 
-/** An event of each message. A listener that says which topics it cares about may not be told of the others. */
+/** A per-message event. A listener that says which topics it cares about may be skipped for other topics. */
 class MessageSignal<Args extends unknown[]> extends Signal<Args> {
   /** Rises with each new listener. */
   version = 1
   private interests: ((topic: Topic) => boolean)[] = []
 
-  /** `cares` always gives a topic the same answer. */
+  /** `cares` must always give the same answer for a topic, because answers are cached. */
   override on(listener: (...args: Args) => void, cares = (_topic: Topic): boolean => true): () => void {
     const stop = super.on(listener)
     this.version++
@@ -40,14 +40,14 @@ class MessageSignal<Args extends unknown[]> extends Signal<Args> {
 export type Drop = DropOf<Session>
 
 /**
- * What the broker tells. Listeners run in the middle of its work: they must not throw, keep a message or plan,
- * or change the broker other than through `context.turn.later`.
+ * The broker's events. Listeners run in the middle of its work: they must not throw, keep a message or plan,
+ * or change the broker other than through `turn.later`.
  */
 export class Events {
   readonly connected = new Signal<[connection: Connection, session: Session, resumed: boolean]>()
   /** A connection ended before CONNECT was accepted. */
   readonly refused = new Signal<[connection: Connection, ending: Ending]>()
-  /** Comes while the session still shows what waited for it. */
+  /** Emitted while the session's queue is still intact. */
   readonly disconnected = new Signal<[connection: Connection, session: Session, ending: Ending]>()
   readonly sessionCreated = new Signal<[session: Session]>()
   readonly sessionEnded = new Signal<[session: Session, why: SessionEnd]>()
@@ -61,25 +61,25 @@ export class Events {
   readonly retainedChanged = new Signal<[topic: string, entry: RetainedMessage | undefined]>()
   /** Every publish, also a refused one, once its plan has been carried out. */
   readonly routed = new MessageSignal<[plan: Plan]>()
-  /** A PUBLISH is on its way out. `waited`: from a queue or a retained replay, not straight from its plan. */
+  /** A PUBLISH is being sent. `waited` is true if it comes from a queue or a retained replay. */
   readonly sent = new MessageSignal<[session: Session, message: Message, qos: QoS, packetId: number, waited: boolean]>()
   /** PUBACK or PUBREC. */
   readonly acknowledged = new Signal<[session: Session, packetId: number, reason: number]>()
   /** Every drop but the expected ones. */
   readonly dropped = new Signal<[drop: Drop]>()
-  /** Messages were kept as dead letters or, with the reason `lost`, are gone for good. `message`: only of a single one. */
+  /** Messages became dead letters or, with the reason `lost`, are gone. `message` is set only for a single one. */
   readonly deadLettered = new Signal<[info: DeadLetterInfo, count: number, message: Message | undefined]>()
   readonly deadLetterQueueClosed = new Signal<[queue: Session]>()
   /** A whole packet, before it is checked. CONNECT holds a password. */
   readonly packetReceived = new Signal<[connection: Connection, frame: Frame]>()
-  /** Bytes as they go to the wire: whole packets, but for the payload of a large one, which follows by itself. */
+  /** Bytes as they go to the wire: whole packets, except that a large payload follows separately. */
   readonly bytesSent = new Signal<[connection: Connection, bytes: Buffer, start: number, end: number]>()
-  /** The store began to fail, or with no reason, recovered. */
+  /** The store began to fail, or recovered if `failure` is undefined. */
   readonly storeChanged = new Signal<[failure: string | undefined]>()
-  /** An error in hubctl itself, which the broker outlived. */
+  /** An error in hubctl itself, which the broker survived. */
   readonly bug = new Signal<[error: unknown]>()
 
-  /** Whether anybody has to be told that a message to the topic was routed or sent. */
+  /** Whether any listener wants `routed` or `sent` events for the topic. */
   watches(topic: Topic, recent: RecentTopic | undefined): boolean {
     const { routed, sent } = this
     if (!routed.heard && !sent.heard) return false

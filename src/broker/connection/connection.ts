@@ -20,7 +20,7 @@ import type { OutboxContext } from './outbox.js'
 import { PacketWriter } from './packet-writer.js'
 
 const CONNECT_DEADLINE = 10_000
-/** Only PUBLISH may be larger. These packets cost far more time for each byte. */
+/** Limits for packets other than PUBLISH, which cost far more time for each byte. */
 const MAX_CONTROL_BYTES = 256 * 1024
 const MAX_FILTER_LIST_BYTES = 1024 * 1024
 /** A client that does not read this many bytes of replies is not read from either. */
@@ -49,40 +49,42 @@ export interface ConnectionContext extends OutboxContext {
   readonly timers: Timers
 }
 
-/** One client's link: cuts its bytes into packets, in order, and ends it in one place. */
+/** One client's connection: splits its bytes into packets, dispatches them in order, and ends only through `close`. */
 export class Connection implements WireReader, MemoryHolder {
   readonly writer: PacketWriter
   /** Set once CONNECT is accepted. */
   session: Session | undefined = undefined
   origin: Origin = SYSTEM
-  /** What CONNECT claimed, also if it was refused. */
+  /** From CONNECT, even if it was refused. */
   clientId: string | undefined = undefined
   username: string | undefined = undefined
   cleanStart = true
   /** In seconds; 0 for none. */
   keepalive = 0
   aliases: IncomingAliases | undefined = undefined
-  /** On the monotonic clock: when `limits.rate` allows the next publish, were there no burst. */
+  /** On the monotonic clock: when `limits.rate` allows the next publish, not counting the burst allowance. */
   nextPublishAt = 0
   ending: Ending | undefined = undefined
   /** On the wall clock. */
   readonly openedAt: number
-  /** On the monotonic clock itself, not the turn's time: the process may have been stopped since the turn began. */
+  /** Read from the monotonic clock, not from the turn: the process may have been stopped since the turn began. */
   lastSeen: number
   lastHeader = 0
   bytesReceived = 0
   /** Whether CONNECT was read far enough to answer it. */
   answerable = false
   private readonly inbox: Inbox
-  private readonly timer = new Timer(() => this.checkSilence())
-  /** What it has taken from `limits.state`. */
+  private readonly timer = new Timer(() => this.checkTimeout())
+  /** Bytes charged to `limits.state`. */
   private charged = 0
   /** The size of the packet that the last read ended in the middle of, if its header was whole. */
-  private wanted = 0
+  private partialPacketSize = 0
+  /** Packets are not being handled: see `suspend`. */
   private suspended = false
+  /** The wire is not being read. */
   private paused = false
-  /** The wire closed while packets still waited their turn. */
-  private lost: string | undefined = undefined
+  /** Why the wire closed, if it did so while packets were still waiting to be handled. */
+  private lostReason: string | undefined = undefined
 
   constructor(
     private readonly context: ConnectionContext,
@@ -102,16 +104,16 @@ export class Connection implements WireReader, MemoryHolder {
     return this.wire.peer
   }
 
-  /** Nobody waits for an answer, and nothing that was sent is left to handle. */
+  /** Whether the client has gone and none of its packets is left to handle. */
   get gone(): boolean {
-    return this.ending !== undefined || (this.lost !== undefined && this.inbox.length === 0)
+    return this.ending !== undefined || (this.lostReason !== undefined && this.inbox.length === 0)
   }
 
   received(bytes: Buffer, length: number): void {
     const { inbox } = this
     for (let at = 0; this.ending === undefined; ) {
       // What follows a large packet would not fit in that packet's buffer.
-      const size = Math.min(length - at, inbox.lackOfLarge || (this.suspended ? length : MAX_READ_BYTES))
+      const size = Math.min(length - at, inbox.missingOfLargePacket || (this.suspended ? length : MAX_READ_BYTES))
       this.read(at === 0 ? bytes : bytes.subarray(at), size)
       at += size
       if (at === length) break
@@ -130,8 +132,8 @@ export class Connection implements WireReader, MemoryHolder {
   }
 
   closed(why: string): void {
-    if (this.suspended && this.ending === undefined) this.lost = why
-    // When thousands of links fall together, the other clients are served in between.
+    if (this.suspended && this.ending === undefined) this.lostReason = why
+    // When thousands of connections drop at once, spread the work so that other clients are still served.
     else if (this.context.turn.long) this.context.turn.later(() => this.close(ending('connection-lost', why)))
     else this.close(ending('connection-lost', why))
   }
@@ -141,7 +143,7 @@ export class Connection implements WireReader, MemoryHolder {
     if (bytesSent.heard) bytesSent.emit(this, bytes, start, end)
   }
 
-  /** The outbox has been written as far as it can be. */
+  /** Called once the outbox has written all that it can. */
   flushed(): void {
     const { writer } = this
     if (writer.backlog === 0) writer.replyBytes = 0
@@ -152,12 +154,12 @@ export class Connection implements WireReader, MemoryHolder {
     this.session?.deliveryQueue.scheduleDrain()
   }
 
-  /** Later packets wait, unread, until `next` has had the result. */
+  /** Stops handling packets until `waiting` has resolved and `next` has run with its result. */
   suspend<Result>(waiting: Promise<Result>, next: (result: Result) => void): void {
     const { turn } = this.context
     this.suspended = true
     waiting.then(
-      (result) => turn.later(() => this.proceed(() => next(result))),
+      (result) => turn.later(() => this.resumeWith(() => next(result))),
       (error: unknown) => turn.later(() => this.fail(error)),
     )
   }
@@ -173,7 +175,7 @@ export class Connection implements WireReader, MemoryHolder {
   accepted(session: Session): void {
     this.session = session
     this.lastSeen = this.context.turn.clock.monotonic()
-    this.checkSilence()
+    this.checkTimeout()
   }
 
   close(end: Ending): void {
@@ -185,7 +187,7 @@ export class Connection implements WireReader, MemoryHolder {
     this.inbox.noteAssembling(0)
     context.timers.clear(this.timer)
     context.connections.remove(this, end)
-    this.tell(end)
+    this.sendReason(end)
     this.writer.close()
     if (session === undefined) context.events.refused.emit(this, end)
     else context.sessions.detach(session, this, end)
@@ -200,11 +202,11 @@ export class Connection implements WireReader, MemoryHolder {
     return { input: { bytes: this.inbox.bytes, idleMs }, output }
   }
 
-  linger(): boolean {
-    return this.writer.linger()
+  pollClosing(): boolean {
+    return this.writer.pollClosing()
   }
 
-  /** A client whose output is not the trouble is still told why. */
+  /** Closes the connection to free memory. The client gets a DISCONNECT, unless its unread output is the main cause. */
   evict(why: string): void {
     const { input } = this.measure()
     this.close(ending('memory-limit', why))
@@ -217,7 +219,7 @@ export class Connection implements WireReader, MemoryHolder {
     context.counters.bytesReceived += length
     this.bytesReceived += length
     this.lastSeen = context.turn.clock.monotonic()
-    if (this.suspended || inbox.lacksAfter(length)) {
+    if (this.suspended || inbox.isIncompleteAfter(length)) {
       inbox.add(bytes, 0, length)
       if (this.suspended) this.pause()
       return
@@ -228,23 +230,23 @@ export class Connection implements WireReader, MemoryHolder {
       this.pause()
   }
 
-  private tell(end: Ending): void {
+  private sendReason(end: Ending): void {
     const { writer } = this
     const { reason } = end
     if (reason === undefined || (end.code === 'store-failing' && writer.bytesSent === 0 && this.session)) return
     const returnCode = returnCodeOf(reason)
     if (this.session !== undefined) {
-      if (writer.v5) writer.explained({ cmd: 'disconnect', reasonCode: reason }, publicWhy(end))
+      if (writer.v5) writer.controlWithReason({ cmd: 'disconnect', reasonCode: reason }, publicWhy(end))
     } else if (this.answerable && (writer.v5 || returnCode !== undefined)) {
       const reasonCode = reason === Reason.shuttingDown ? Reason.serverUnavailable : reason
-      writer.explained({ cmd: 'connack', sessionPresent: false, reasonCode, returnCode }, publicWhy(end))
+      writer.controlWithReason({ cmd: 'connack', sessionPresent: false, reasonCode, returnCode }, publicWhy(end))
     }
   }
 
   private handle({ bytes, start, end }: Span): void {
     const { router } = this.context
     let at = start
-    this.wanted = 0
+    this.partialPacketSize = 0
     try {
       while (at < end && this.ending === undefined && !this.suspended) {
         const from = at
@@ -254,7 +256,7 @@ export class Connection implements WireReader, MemoryHolder {
     } catch (error) {
       this.fail(error)
     }
-    if (at < end && this.ending === undefined) this.inbox.keep(bytes, at, end, this.wanted)
+    if (at < end && this.ending === undefined) this.inbox.keep(bytes, at, end, this.partialPacketSize)
   }
 
   /** Handles whole packets for as long as all of them, or none of them, are PUBLISH. Returns where it stopped. */
@@ -269,7 +271,7 @@ export class Connection implements WireReader, MemoryHolder {
       const size = frame.end - at
       if (size > alwaysAllowed) this.checkSize(size)
       if (frame.end > end) {
-        this.wanted = size
+        this.partialPacketSize = size
         break
       }
       at = frame.end
@@ -281,7 +283,7 @@ export class Connection implements WireReader, MemoryHolder {
     return at
   }
 
-  private proceed(next: () => void): void {
+  private resumeWith(next: () => void): void {
     if (this.ending !== undefined) return
     this.suspended = false
     try {
@@ -292,7 +294,7 @@ export class Connection implements WireReader, MemoryHolder {
     if (this.suspended || this.ending !== undefined) return
     this.handle(this.inbox.join(NO_BYTES, 0, span))
     this.context.transit.enforce()
-    if (this.lost !== undefined) this.closed(this.lost)
+    if (this.lostReason !== undefined) this.closed(this.lostReason)
     else if (this.paused) this.writer.schedule()
   }
 
@@ -317,7 +319,7 @@ export class Connection implements WireReader, MemoryHolder {
     throw new EndConnection('malformed-packet', `${PACKET_NAMES[first >> 4]}: the first packet must be a plain CONNECT`)
   }
 
-  /** For the packet in `frame`. */
+  /** Throws if the packet in `frame` is over its size limit. */
   private checkSize(size: number): void {
     const type = frame.header >> 4
     const { packetSize } = this.context.config.limits
@@ -331,7 +333,7 @@ export class Connection implements WireReader, MemoryHolder {
   }
 
   /** [MQTT-3.1.2-22] */
-  private checkSilence(): void {
+  private checkTimeout(): void {
     const { turn, timers } = this.context
     if (this.session === undefined) {
       // A login that takes long is our delay, not the client's.

@@ -2,26 +2,26 @@ import { NO_BYTES } from '../../mqtt/bytes.js'
 import { type Arena, LARGE_PACKET_BYTES } from '../runtime/arena.js'
 import type { TransitMemory } from '../runtime/transit-memory.js'
 
-/** Packets of middling size are mostly cut by a read. A new buffer for each would keep the garbage collector busy. */
+/** Medium packets usually span two reads. Their buffers are pooled, to spare the garbage collector. */
 const SPARE_BYTES = LARGE_PACKET_BYTES
 const MAX_SPARES = 32
 const spares: Buffer[] = []
 
-/** One connection's bytes that have been read but not handled: the start of a packet, or all behind a wait. */
+/** One connection's unhandled input: an incomplete packet, or everything read while the connection is suspended. */
 export class Inbox {
   private kept: Buffer = NO_BYTES
   length = 0
   /** The size of the packet that `kept` begins with, if known. */
-  private wanted = 0
+  private packetSize = 0
   /** What the transport holds, and has not handed over yet. */
   private assembling = 0
 
   constructor(
-    private readonly total: Pick<TransitMemory, 'inputBytes' | 'ample'>,
+    private readonly total: Pick<TransitMemory, 'inputBytes' | 'plentiful'>,
     private readonly arena: Arena,
   ) {}
 
-  /** What it keeps in memory. */
+  /** The memory that this input takes. */
   get bytes(): number {
     return this.kept.length + this.assembling
   }
@@ -31,14 +31,14 @@ export class Inbox {
     this.assembling = bytes
   }
 
-  /** Whether so many more bytes still would not complete the packet. */
-  lacksAfter(length: number): boolean {
-    return this.length + length < this.wanted
+  /** Whether the packet would still be incomplete after `length` more bytes. */
+  isIncompleteAfter(length: number): boolean {
+    return this.length + length < this.packetSize
   }
 
   /** How many more bytes complete the packet, if it is a large one; else 0. */
-  get lackOfLarge(): number {
-    return this.wanted > LARGE_PACKET_BYTES ? Math.max(0, this.wanted - this.length) : 0
+  get missingOfLargePacket(): number {
+    return this.packetSize > LARGE_PACKET_BYTES ? Math.max(0, this.packetSize - this.length) : 0
   }
 
   /** Growth is geometric, so a packet in many pieces costs linear time, and memory in proportion to what came. */
@@ -53,16 +53,16 @@ export class Inbox {
     this.length = length
   }
 
-  keep(bytes: Buffer, start: number, end: number, wanted: number): void {
-    this.wanted = wanted
+  keep(bytes: Buffer, start: number, end: number, packetSize: number): void {
+    this.packetSize = packetSize
     this.add(bytes, start, end)
   }
 
-  /** Empties the inbox. What it held, followed by the new bytes, is in `span`: in the arena, unless it is large. */
+  /** Empties the inbox, and points `span` at its contents plus the new bytes: in the arena, unless the packet is large. */
   join(bytes: Buffer, length: number, span: Span): Span {
     const { arena } = this
     const size = this.length + length
-    if (this.wanted > LARGE_PACKET_BYTES) {
+    if (this.packetSize > LARGE_PACKET_BYTES) {
       this.add(bytes, 0, length)
       span.start = 0
       span.bytes = this.kept
@@ -80,23 +80,23 @@ export class Inbox {
 
   clear(): void {
     this.replace(NO_BYTES)
-    this.length = this.wanted = 0
+    this.length = this.packetSize = 0
   }
 
   private allocate(length: number): Buffer {
-    const { wanted, total } = this
-    const whole = Math.max(length, wanted)
-    // A spare is held whole from the packet's first byte, so it is taken only while there is room to spare.
-    if (length > SPARE_BYTES / 8 && whole <= SPARE_BYTES && total.ample)
+    const { packetSize, total } = this
+    const whole = Math.max(length, packetSize)
+    // A pooled buffer takes its full size from the first byte, so use one only while memory is plentiful.
+    if (length > SPARE_BYTES / 8 && whole <= SPARE_BYTES && total.plentiful)
       return spares.pop() ?? Buffer.allocUnsafeSlow(SPARE_BYTES)
-    const spare = wanted > LARGE_PACKET_BYTES && total.ample ? this.arena.large.takeSpare(whole) : undefined
+    const spare = packetSize > LARGE_PACKET_BYTES && total.plentiful ? this.arena.large.takeSpare(whole) : undefined
     return spare ?? Buffer.allocUnsafe(Math.min(2 * length, whole))
   }
 
-  /** The buffer of a large packet is lent to the turn, so it is not a spare. */
+  /** Returns the old buffer to the pool, unless it held a large packet: that one is lent to the turn. */
   private replace(bytes: Buffer): void {
     const { kept } = this
-    if (kept.length === SPARE_BYTES && this.wanted <= LARGE_PACKET_BYTES && spares.length < MAX_SPARES)
+    if (kept.length === SPARE_BYTES && this.packetSize <= LARGE_PACKET_BYTES && spares.length < MAX_SPARES)
       spares.push(kept)
     this.total.inputBytes += bytes.length - kept.length
     this.kept = bytes

@@ -14,7 +14,7 @@ import { WaitingOutput } from './waiting-output.js'
 /** The most of a shared payload that a wire is given at a time. */
 const MAX_SLICE_BYTES = 256 * 1024
 
-/** The connection, as its outbox needs it. */
+/** What an outbox needs of its connection. */
 export interface OutboxOwner extends MemoryHolder {
   readonly wire: Wire
   /** Bytes are about to go to the wire. */
@@ -38,7 +38,7 @@ export interface OutboxContext {
 export class Outbox implements Waiter {
   /** Bytes added since the last flush. */
   protected size = 0
-  /** Bytes that earlier flushes left waiting, for a commit or for the wire. */
+  /** Bytes left over from earlier flushes, waiting for a commit or for the wire. */
   backlog = 0
   bytesSent = 0
   protected readonly arena: Arena
@@ -50,19 +50,20 @@ export class Outbox implements Waiter {
   /** Pairs of an offset in the output and the packet id that goes there. */
   private readonly patches: number[] = []
   private patchCount = 0
+  /** The commit that output is held for. */
   private gate = 0
   /** The last commit that this client's own acknowledgements depend on. */
   private promised = 0
   private waiting: WaitingOutput | undefined = undefined
-  /** What the wire held when it was last asked, and when that was last seen to go down. */
+  /** The wire's buffered bytes at the last check, and when that number last went down. */
   private buffered = 0
   private movedAt = 0
   private closedAt = 0
-  /** Its part of `transit.outputBytes`. */
+  /** This outbox's part of `transit.outputBytes`. */
   private counted = 0
   /** Whether a shared payload was added since the last flush. */
-  private borrows = false
-  private flushing = false
+  private addedSharedPayload = false
+  private flushScheduled = false
   private state: 'open' | 'closing' | 'closed' | 'aborted' = 'open'
 
   constructor(
@@ -72,12 +73,12 @@ export class Outbox implements Waiter {
     this.arena = context.turn.arena
   }
 
-  /** In bytes. The message that takes the last of it may be of any size. */
+  /** How many more bytes may be added. While any room is left, a message of any size is accepted. */
   get room(): number {
     return this.context.transit.allowance - this.size - this.backlog
   }
 
-  /** The payload of a larger packet is shared, so what each connection may have to copy stays near its allowance. */
+  /** A larger packet's payload is shared instead of copied, which keeps each connection near its allowance. */
   get maxCopiedBytes(): number {
     return Math.min(this.context.transit.allowance, LARGE_PACKET_BYTES)
   }
@@ -86,15 +87,18 @@ export class Outbox implements Waiter {
     return this.room > 0
   }
 
-  /** What has not been flushed yet, and all later output, leaves only after every change made so far is on disk. */
+  /** Holds unflushed and later output until every change made so far is on disk. */
   holdForCommit(): void {
     this.holdFor(this.context.journal.need())
   }
 
-  /** `holdForCommit`, or until no message routed so far is owed any more. In a cluster a commit also proves the lease. */
-  holdWhileOwed(): void {
+  /**
+   * Like `holdForCommit`, but also releases once all pending deliveries are acknowledged. Not in a cluster, where the
+   * commit also proves the lease.
+   */
+  holdWhilePending(): void {
     const { journal, cluster } = this.context
-    this.holdFor(cluster.peers === undefined ? journal.needIfOwed() : journal.need())
+    this.holdFor(cluster.peers === undefined ? journal.needIfPending() : journal.need())
   }
 
   /** Holds output for a commit that another client's message needs. If that fails, the output leaves all the same. */
@@ -123,7 +127,7 @@ export class Outbox implements Waiter {
     this.schedule()
   }
 
-  /** Closes the wire once what was added has left. */
+  /** Closes the wire once all output has been written. */
   close(): void {
     if (this.state === 'open') this.state = 'closing'
     this.closedAt = this.context.turn.now
@@ -136,7 +140,7 @@ export class Outbox implements Waiter {
     this.waiting?.dropAfter(this.context.journal.committed)
   }
 
-  /** Cuts the wire, to free all that waits for it. */
+  /** Closes the wire at once, and frees all waiting output. */
   abort(why: string): void {
     const { wire } = this.connection
     this.state = 'aborted'
@@ -154,20 +158,20 @@ export class Outbox implements Waiter {
     return { bytes: this.counted + (this.waiting?.share ?? 0), idleMs }
   }
 
-  /** Call regularly after `close`. False once no output is left in memory. */
-  linger(): boolean {
+  /** Call regularly after `close`, to finish or abort a slow close. False once no output is left in memory. */
+  pollClosing(): boolean {
     const { bytes, idleMs } = this.measure()
     const stalled = Math.min(idleMs, this.context.turn.now - this.closedAt) >= STALLED_MS
     // What the wire has copied is left to the wire's own deadline.
     if (stalled && this.waiting !== undefined) this.abort('closed by the broker')
-    // A wire that has failed does not say that it has drained.
+    // A failed wire never calls `drained`, so poll it.
     else if (this.state === 'closing') this.schedule()
     return bytes > 0
   }
 
   flush(): void {
     const { connection, context } = this
-    this.flushing = false
+    this.flushScheduled = false
     if (this.state === 'closed' || this.state === 'aborted') return this.discard()
     if (this.buffered > 0) this.recount()
     if (this.waiting !== undefined || this.held) this.flushWaiting()
@@ -179,8 +183,8 @@ export class Outbox implements Waiter {
       arena.used = used
     }
     this.recount()
-    if (this.borrows && this.waiting !== undefined) this.arena.large.forfeit()
-    this.borrows = false
+    if (this.addedSharedPayload && this.waiting !== undefined) this.arena.large.forfeit()
+    this.addedSharedPayload = false
     if (this.state === 'open') return connection.flushed()
     if (this.backlog > 0) context.transit.closing.add(connection)
     if (this.state !== 'closing' || this.backlog > this.buffered) return
@@ -188,7 +192,7 @@ export class Outbox implements Waiter {
     connection.wire.close()
   }
 
-  /** Takes note of what the wire holds now. */
+  /** Updates the memory accounting from what the wire buffers now. */
   recount(): void {
     const { transit, turn } = this.context
     const buffered = this.state === 'aborted' ? 0 : this.connection.wire.buffered
@@ -206,8 +210,8 @@ export class Outbox implements Waiter {
   }
 
   schedule(): void {
-    if (this.flushing) return
-    this.flushing = true
+    if (this.flushScheduled) return
+    this.flushScheduled = true
     this.context.turn.willFlush(this)
   }
 
@@ -233,13 +237,13 @@ export class Outbox implements Waiter {
   /** Adds the message's payload without copying it for this connection. */
   protected addSharedPayload(message: Message): void {
     const payload = this.context.transit.payloads.acquire(message)
-    this.parcelRanges()
-    this.addParcel(payload.bytes, payload)
-    this.borrows = true
+    this.moveRangesToWaiting()
+    this.addWaiting(payload.bytes, payload)
+    this.addedSharedPayload = true
     this.schedule()
   }
 
-  /** The packet id for the bytes that are added next, `offset` into them. */
+  /** Has the flush write this packet id at `offset` into the bytes that are added next. */
   patch(offset: number, packetId: number): void {
     this.patches[this.patchCount++] = this.size + offset
     this.patches[this.patchCount++] = packetId
@@ -250,7 +254,7 @@ export class Outbox implements Waiter {
     this.delayUntil(commit)
   }
 
-  /** Brings the ranges together in the arena, and returns where. */
+  /** Joins the ranges in the arena, writes the packet ids, and returns the start offset. */
   private gather(): number {
     const { ranges, patches } = this
     const start = this.rangeCount === 0 ? this.from : this.arena.reserve(this.size)
@@ -268,7 +272,7 @@ export class Outbox implements Waiter {
     return start
   }
 
-  private parcelRanges(): void {
+  private moveRangesToWaiting(): void {
     const { arena, size } = this
     if (size === 0) return
     const { used } = arena
@@ -276,10 +280,10 @@ export class Outbox implements Waiter {
     const bytes = Buffer.allocUnsafe(size)
     arena.bytes.copy(bytes, 0, start, start + size)
     arena.used = used
-    this.addParcel(bytes)
+    this.addWaiting(bytes)
   }
 
-  private addParcel(bytes: Buffer, payload?: SharedPayload): void {
+  private addWaiting(bytes: Buffer, payload?: SharedPayload): void {
     this.waiting ??= new WaitingOutput(this.context.transit.payloads)
     this.waiting.add(this.gate, bytes, payload)
     this.backlog += bytes.length
@@ -287,7 +291,7 @@ export class Outbox implements Waiter {
 
   private flushWaiting(): void {
     const { journal, transit } = this.context
-    this.parcelRanges()
+    this.moveRangesToWaiting()
     this.waiting?.writeTo(
       this.connection.wire,
       journal.committed,

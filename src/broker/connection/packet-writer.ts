@@ -12,9 +12,9 @@ import type { PacketRange } from './packet-range.js'
 
 const head = new PublishHead()
 /** The most that a packet grows for a recipient, apart from its subscription identifiers: id, lengths and alias. */
-export const GROWTH = 12
+export const MAX_GROWTH_BYTES = 12
 
-/** Words packets for one client: in its version, within its limits. */
+/** Encodes packets for one client, in its protocol version and within its limits. */
 export class PacketWriter extends Outbox implements DeliveryTarget {
   version: Version = 4
   v5 = false
@@ -24,7 +24,7 @@ export class PacketWriter extends Outbox implements DeliveryTarget {
   retries = false
   /** Bytes of replies since the wire was last clear. */
   replyBytes = 0
-  /** The last PUBLISH sent, which is often why a small client then drops its link. */
+  /** The last PUBLISH sent. Its size often explains why a small device then drops the connection. */
   lastSize = 0
   lastTopicHash = 0
   private aliases: OutgoingAliases | undefined = undefined
@@ -36,7 +36,7 @@ export class PacketWriter extends Outbox implements DeliveryTarget {
   /** [MQTT-3.1.2-24] */
   fits(message: Message, qos: QoS, options: DeliveryOptions | undefined): boolean {
     const identifiers = options === undefined ? NO_IDENTIFIERS : options.identifiers
-    if (message.end - message.start + GROWTH + 5 * identifiers.length <= this.maxPacketSize) return true
+    if (message.end - message.start + MAX_GROWTH_BYTES + 5 * identifiers.length <= this.maxPacketSize) return true
     head.reset(publishHeader(qos, false), this.v5, message.topic).identifiers = identifiers
     return head.measure(message) <= this.maxPacketSize
   }
@@ -63,7 +63,7 @@ export class PacketWriter extends Outbox implements DeliveryTarget {
     head.packetId = packetId
     head.identifiers = identifiers
     head.expiry = expiry
-    if (this.aliases !== undefined && end - start + GROWTH + 5 * identifiers.length <= this.maxPacketSize) {
+    if (this.aliases !== undefined && end - start + MAX_GROWTH_BYTES + 5 * identifiers.length <= this.maxPacketSize) {
       this.aliases.apply(head, message.topic)
     }
     this.lastSize = head.measure(message)
@@ -73,7 +73,7 @@ export class PacketWriter extends Outbox implements DeliveryTarget {
     else if (end > message.payloadStart) this.addBytes(message.bytes, message.payloadStart, end)
   }
 
-  /** Its packet ids have been given to `patch`. */
+  /** Adds a batch of encoded packets. Call `patch` with their packet ids first. */
   publishBatch({ header, count, from, to, lastSize, hashes }: PacketRange): void {
     this.context.counters.sent[header] += count
     this.lastSize = lastSize
@@ -94,9 +94,9 @@ export class PacketWriter extends Outbox implements DeliveryTarget {
   }
 
   /** CONNACK or DISCONNECT, whose Reason String is left out if it would not fit. [MQTT-3.2.2-19] */
-  explained(packet: Packet & { properties?: object }, reasonString: string | undefined): void {
-    const encoded = reasonString && this.v5 && ({ ...packet, properties: { reasonString } } as Packet)
-    this.control(encoded && encode(encoded, 5).length <= this.maxPacketSize ? encoded : packet)
+  controlWithReason(packet: Packet & { properties?: object }, reasonString: string | undefined): void {
+    const withReason = reasonString && this.v5 && ({ ...packet, properties: { reasonString } } as Packet)
+    this.control(withReason && encode(withReason, 5).length <= this.maxPacketSize ? withReason : packet)
   }
 
   control(packet: Packet): void {

@@ -12,7 +12,7 @@ export class Counters {
   readonly strayAcks = new Float64Array(16)
   readonly drops = Object.fromEntries(Object.keys(DROPS).map((reason) => [reason, 0])) as Record<DropReason, number>
   readonly endings = Object.fromEntries(ENDING_CODES.map((code) => [code, 0])) as Record<EndingCode, number>
-  /** Filters refused for want of a permit, and at `limits.subscriptions`. */
+  /** Filters refused for lack of a permit, and at `limits.subscriptions`. */
   subscriptionsDenied = 0
   subscriptionsOverLimit = 0
 }

@@ -1,7 +1,7 @@
 import type { Identity } from '../../auth/access.js'
 import type { SubscriptionOptions } from './subscription-options.js'
 
-/** Why a message was kept as a dead letter, in words that stand alone. */
+/** Why a message was kept as a dead letter. Each text makes sense without further context. */
 export const DEAD_LETTER_REASONS = {
   abandoned: 'its session had been offline for 48 hours and held a quarter of the store',
   expired: 'its session reached the default sessions.expiry',
@@ -16,7 +16,7 @@ export const DEAD_LETTER_REASONS = {
 
 export type DeadLetterReason = keyof typeof DEAD_LETTER_REASONS
 
-/** The session that messages were owed to. */
+/** The session that the messages were addressed to. */
 export interface Recipient {
   clientId: string
   identity: Identity
@@ -25,13 +25,13 @@ export interface Recipient {
 
 /** What is stored of a dead-letter queue, besides its recipient's identity and its messages. */
 export interface DeadLetterInfo {
-  /** The recipient's. */
+  /** The recipient's client id. */
   clientId: string
   bridge?: string
   reason: DeadLetterReason
-  /** The particulars of the first letter, or of the loss. */
+  /** Details of the first dead letter, or of the loss. */
   detail?: string
-  /** Of a session that has ended: what a retry needs to bring it back. */
+  /** The subscriptions of a session that has ended, so that a retry can recreate it. */
   subscriptions?: SubscriptionOptions[]
   /** For the reason `lost`, which has no letters: how many messages, as far as that is known. */
   lost?: number

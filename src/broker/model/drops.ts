@@ -2,11 +2,11 @@ import { Reason } from '../../mqtt/reasons.js'
 import type { Message } from './message.js'
 
 export interface DropKind {
-  /** Why, in words that stand alone. */
+  /** The explanation shown to users. It makes sense without further context. */
   sentence: string
   /** The config key to change. */
   key?: string
-  /** What a 5.0 publisher is told, if it is the publish as a whole that fails. */
+  /** The reason code for a 5.0 publisher, if the publish as a whole fails. */
   reason?: number
   /** MQTT or the client asked for it, so it is no problem. */
   expected?: true
@@ -46,7 +46,7 @@ const KINDS = {
   rejected: { sentence: 'its receiver refused it' },
 } satisfies Record<string, DropKind>
 
-/** Every way not to deliver. The same value feeds the reason code, the counters, the log, the trace and doctor. */
+/** Every reason for not delivering a message. The same value feeds the reason code, counters, log, trace and doctor. */
 export type DropReason = keyof typeof KINDS
 export const DROPS: Record<DropReason, DropKind> = KINDS
 
@@ -56,12 +56,12 @@ export type Fate = 'sent' | 'queued' | DropReason
 export interface DropOf<Subscriber> {
   reason: DropReason
   count: number
-  /** Not given for many at once, or for one that lay on disk. */
+  /** Absent when several are dropped at once, or when the message is only on disk. */
   message?: Message
-  /** The subscriber that does not get it. None, if nobody does. */
+  /** The subscriber that missed the message. Absent if the publish as a whole failed. */
   session?: Subscriber
-  /** The particulars, such as the permit that decided. */
+  /** Details, such as the permit that decided. */
   detail?: string
-  /** It had been queued or sent, so the plan of its message does not tell of this drop. */
+  /** The message had already been queued or sent, so its plan does not show this drop. */
   late?: true
 }

@@ -65,7 +65,7 @@ export function endingOf({ reason, message }: ProtocolFault): Ending {
   }
 }
 
-const TOLD: EndingCode[] = [
+const PUBLIC_CODES: EndingCode[] = [
   'malformed-packet',
   'oversize-packet',
   'keepalive-timeout',
@@ -73,8 +73,8 @@ const TOLD: EndingCode[] = [
   'slow-reader',
 ]
 
-/** The client's Reason String. Other sentences could tell of users, paths or other clients. */
-export const publicWhy = ({ code, why }: Ending): string | undefined => (TOLD.includes(code) ? why : undefined)
+/** The Reason String for the client. Other endings get none, as they could reveal users, paths or other clients. */
+export const publicWhy = ({ code, why }: Ending): string | undefined => (PUBLIC_CODES.includes(code) ? why : undefined)
 
 /** Why a session ended. */
 export type SessionEnd =

@@ -24,7 +24,7 @@ const head = new PublishHead()
 const place: Place = { bytes: NO_BYTES, start: 0 }
 
 /**
- * A message on its way: always a whole PUBLISH packet with its topic spelt out and no alias.
+ * A message being routed: always a whole PUBLISH packet, with its full topic and no alias.
  * The broker reuses these objects and their bytes, so a listener copies what it keeps.
  */
 export class Message extends Publish {
@@ -32,9 +32,9 @@ export class Message extends Publish {
   id = 0
   /** On the wall clock. */
   receivedAt = 0
-  /** The origin, unless `originAt` is set: then it is that of an earlier record. */
+  /** The origin. While `originAt` is set, this is still the origin of the previous record. */
   private lastOrigin = SYSTEM
-  /** Where in `bytes` the origin lies encoded, up to the packet, until somebody asks for it; else 0. */
+  /** The offset in `bytes` of the origin that is not decoded yet, or 0. It ends where the packet starts. */
   private originAt = 0
 
   /** Owns its bytes. Throws a UserError if the draft is not a valid message. */
@@ -73,13 +73,13 @@ export class Message extends Publish {
     return this.receivedAt + 1000 * this.bytes.readUInt32BE(this.expiryAt)
   }
 
-  /** What is left of its expiry interval, or -1 if that is still all of it. [MQTT-3.3.2-6] */
+  /** The seconds left of its expiry interval, or -1 if less than a second has passed. [MQTT-3.3.2-6] */
   secondsLeft(wall: number): number {
     if (wall - this.receivedAt < 1000) return -1
     return Math.max(0, Math.ceil((this.expiresAt - wall) / 1000))
   }
 
-  /** Reads the packet that starts there, whose topic has been checked before. */
+  /** Reads the packet at `start`. Its topic must have been validated already. */
   open(bytes: Buffer, start: number, v5: boolean): void {
     frame.open(bytes, start, bytes.length)
     this.readFields(frame, v5)
@@ -91,7 +91,7 @@ export class Message extends Publish {
     this.originAt = originAt
   }
 
-  /** Becomes a new packet with that content, which may be its own. False if that would be too large for MQTT. */
+  /** Re-encodes this message from `content`, which may be the message itself. False if that would be too large for MQTT. */
   compose(content: Content, topic: Topic, header: number, v5: boolean, arena?: Arena): boolean {
     const size = head.reset(header, v5, topic).measure(content)
     if (size > MAX_PACKET_BYTES) return false

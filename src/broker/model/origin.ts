@@ -3,20 +3,20 @@ export type OriginKind = 'client' | 'will' | 'route' | 'bridge' | 'api' | 'plugi
 
 const BRIEF_NAME = 128
 
-/** Through a buffer, because a piece of a string keeps all of it in memory. */
+/** Copies through a buffer, because a substring keeps the whole string in memory. */
 const shorten = (name: string): string =>
   name.length > BRIEF_NAME ? `${Buffer.from(name.slice(0, BRIEF_NAME - 1))}…` : name
 
 /** Who published a message. One object serves all messages of a connection. */
 export class Origin {
-  /** How many topics it has brought into the table of recent topics, and when it may bring the next. */
+  /** How many topics this publisher has added to `RecentTopics`, and when it may add the next. */
   topicsListed = 0
   nextListingAt = Number.NEGATIVE_INFINITY
-  /** Its encoding, as words, the last of which may overlap the one before. A small Buffer would keep a whole pool alive. */
+  /** The encoded origin as 32-bit words; the last may overlap the one before. A small Buffer would keep a whole pool alive. */
   private words: number[] | undefined = undefined
   private length = 0
-  private copier: Origin | undefined = undefined
-  /** The same, with very long names cut short, for keeping after its connection has ended. */
+  private routeOrigin: Origin | undefined = undefined
+  /** This origin with very long names shortened, for keeping after its connection has ended. */
   readonly brief: Origin
 
   constructor(
@@ -61,14 +61,14 @@ export class Origin {
     return true
   }
 
-  /** Whether it can be told no, and publish again later. */
+  /** Whether the publisher can be refused and publish again later. */
   get canRetry(): boolean {
     return this.kind !== 'will' && this.kind !== 'system'
   }
 
   get viaRoute(): Origin {
-    this.copier ??= this.kind === 'route' ? this : this.as('route')
-    return this.copier
+    this.routeOrigin ??= this.kind === 'route' ? this : this.as('route')
+    return this.routeOrigin
   }
 
   as(kind: OriginKind): Origin {
@@ -79,7 +79,7 @@ export class Origin {
     return { kind: this.kind, clientId: this.clientId, username: this.username, address: this.address }
   }
 
-  /** No name may hold U+0000, so that can part them. */
+  /** MQTT forbids U+0000 in names, so it can separate them. */
   private encode(): number[] {
     const bytes = Buffer.from([this.kind, this.clientId, this.username, this.address].join('\0'))
     return this.encodedAs(bytes, 0, bytes.length).words as number[]

@@ -4,7 +4,7 @@ import type { DeadLetterInfo } from './dead-letter.js'
 
 /** What a bridge knows of its session at the other broker. */
 export interface RemoteSession {
-  /** Its id there, unless the config gives one. */
+  /** The client id at the other broker, unless the config gives one. */
   clientId: string
   /** The id that it last connected with. */
   lastId?: string
@@ -19,11 +19,11 @@ export interface SavedSession {
   bridge?: string
   remote?: RemoteSession
   createdAt: number
-  /** None: it never expires. */
+  /** Absent if the session never expires. */
   expiry?: number
   /** The client or the config chose `expiry`. Only written where that equals the default. */
   expiryChosen?: true
-  /** None: it was online. */
+  /** Absent if the session was online. */
   offlineSince?: number
   passport?: ClusterIdentity
   deadLetters?: DeadLetterInfo
@@ -33,11 +33,11 @@ export interface SavedSession {
 export interface ClusterIdentity {
   /** Unique in the cluster. */
   uid: string
-  /** The id of the last message taken from each node, by which a repeat is known. */
+  /** The id of the last message received from each node, for detecting duplicates. */
   cursors: Record<string, number>
   /** The session lives on another node. This one stands in for it, and holds what that node has not taken yet. */
   mirror?: true
-  /** Ids of its latest moves. This copy began with all that the session held at each. */
+  /** Ids of the session's latest moves between nodes. This copy includes all that the session held at each of them. */
   moves?: string[]
   /** The move for which this copy was parked or made, until it is put to use. */
   parkedFor?: string

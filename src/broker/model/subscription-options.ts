@@ -21,7 +21,7 @@ export interface DeliveryOptions {
   /** The shared subscription, as requested. */
   group?: string
   trusted?: boolean
-  /** It came from another member of the group, so its id is older than those of messages ahead of it. */
+  /** The message was reassigned from another member of the group, so its id is older than those ahead of it. */
   handedOn?: true
 }
 

@@ -3,39 +3,39 @@ import type { Turn } from '../runtime/turn.js'
 /** The wait lasts as long as a commit takes, within these bounds. */
 const MIN_WAIT_MS = 1
 const MAX_WAIT_MS = 20
-/** Under load a turn can outlast the wait, and answers are read only in the turn after next. */
+/** Under load one turn can outlast the wait, and acknowledgements are read only two turns later. */
 const MIN_TURNS = 3
-const MAX_PAUSE = 256
+const MAX_BACKOFF = 256
 
 /** The stored deliveries that were made between two commit numbers. */
 export class CommitBatch {
   /** How many are not acknowledged yet. */
-  owed = 0
+  pending = 0
   /** A commit has taken them. */
   written = false
-  /** Once it is closed: the number that its publishers wait for, since when, and for how many turns. */
+  /** Set on closing: the commit number that its publishers wait for, since when, and for how many turns. */
   commit = 0
   closedAt = 0
   turns = 0
 }
 
 /**
- * A message that its persistent recipients have all acknowledged is owed to nobody, and need not be written. So while
- * they answer about as quickly as the disk does, its publisher's acknowledgement waits for them instead.
+ * A message that all its persistent recipients have acknowledged need not be written. So while recipients answer
+ * about as quickly as the disk does, the publisher's acknowledgement waits for them instead of for a commit.
  */
 export class DeferredCommit {
-  /** Some delivery cannot be acknowledged soon, so nothing waits. */
-  futile = false
-  /** The disk holds a delivery that is no longer owed. A crash would repeat it, but not the later ones that were left out. */
+  /** A delivery was queued for an offline session and cannot be acknowledged soon, so the commit is not deferred. */
+  hasOfflineRecipient = false
+  /** The disk holds an acknowledged delivery. After a crash it would be resent, out of order with later unwritten ones. */
   outdated = false
   private open = new CommitBatch()
   /** The oldest first. */
   private readonly closed: CommitBatch[] = []
   private waitMs = MIN_WAIT_MS
-  /** After a wait in vain, so many commits start at once. It doubles each time. */
-  private pause = 0
-  private nextPause = 1
-  private alarmSet = false
+  /** Back-off: after a wait times out, this many commits start at once. It doubles with each timeout. */
+  private backoff = 0
+  private nextBackoff = 1
+  private timerSet = false
 
   constructor(private readonly turn: Turn) {}
 
@@ -44,19 +44,19 @@ export class DeferredCommit {
   }
 
   get allSettled(): boolean {
-    return this.closed.every(({ owed }) => owed === 0)
+    return this.closed.every(({ pending }) => pending === 0)
   }
 
   /** Counts a new stored delivery. */
-  owe(): CommitBatch {
-    this.open.owed++
+  addPending(): CommitBatch {
+    this.open.pending++
     return this.open
   }
 
-  /** `batch` is what `owe` returned; none for a delivery from before a restart. */
+  /** `batch` is what `addPending` returned; none for a delivery from before a restart. */
   settle(batch: CommitBatch | undefined): void {
     if (batch === undefined || batch.written) this.outdated = true
-    else batch.owed--
+    else batch.pending--
   }
 
   close(commit: number): void {
@@ -66,12 +66,12 @@ export class DeferredCommit {
     this.open = new CommitBatch()
   }
 
-  /** The highest commit number up to which nothing is owed any more, or 0. */
+  /** Removes the oldest batches that are fully acknowledged, and returns their highest commit number, or 0. */
   takeSettled(): number {
     let commit = 0
-    while (this.closed.length > 0 && this.closed[0].owed === 0) {
+    while (this.closed.length > 0 && this.closed[0].pending === 0) {
       commit = (this.closed.shift() as CommitBatch).commit
-      this.nextPause = Math.max(1, this.nextPause >> 1)
+      this.nextBackoff = Math.max(1, this.nextBackoff >> 1)
     }
     return commit
   }
@@ -79,29 +79,29 @@ export class DeferredCommit {
   /** False once the commit has to start after all. Call once a turn, unless `allSettled`. */
   keepWaiting(): boolean {
     const { closed, turn } = this
-    if (this.futile || this.pause > 0) return false
+    if (this.hasOfflineRecipient || this.backoff > 0) return false
     for (const batch of closed) batch.turns++
     // While the disk is outdated, batches stay after they have settled.
     const latest = closed[0].closedAt + MAX_WAIT_MS
-    const oldest = turn.now < latest ? (closed.find(({ owed }) => owed > 0) as CommitBatch) : closed[0]
+    const oldest = turn.now < latest ? (closed.find(({ pending }) => pending > 0) as CommitBatch) : closed[0]
     const left = Math.min(oldest.closedAt + this.waitMs, latest) - turn.now
-    if (left > 0) this.setAlarm(left)
+    if (left > 0) this.setTimer(left)
     else if (oldest.turns <= MIN_TURNS) turn.later(() => {})
     else {
-      this.pause = this.nextPause
-      this.nextPause = Math.min(2 * this.nextPause, MAX_PAUSE)
+      this.backoff = this.nextBackoff
+      this.nextBackoff = Math.min(2 * this.nextBackoff, MAX_BACKOFF)
       return false
     }
     return true
   }
 
-  /** A commit has taken all that was owed. Returns the batches that it took. */
+  /** Call when a commit takes all pending deliveries. Returns their batches. */
   reset(): CommitBatch[] {
-    if (this.waiting && this.pause > 0) this.pause--
+    if (this.waiting && this.backoff > 0) this.backoff--
     const taken = [...this.closed.splice(0), this.open]
     for (const batch of taken) batch.written = true
     this.open = new CommitBatch()
-    this.futile = this.outdated = false
+    this.hasOfflineRecipient = this.outdated = false
     return taken
   }
 
@@ -109,14 +109,14 @@ export class DeferredCommit {
     this.waitMs = Math.min(Math.max(this.waitMs + (ms - this.waitMs) / 4, MIN_WAIT_MS), MAX_WAIT_MS)
   }
 
-  private setAlarm(ms: number): void {
-    if (this.alarmSet) return
-    this.alarmSet = true
+  private setTimer(ms: number): void {
+    if (this.timerSet) return
+    this.timerSet = true
     this.turn.clock.after(this.wake, Math.ceil(ms))
   }
 
   private readonly wake = (): void => {
-    this.alarmSet = false
+    this.timerSet = false
     this.turn.requestEnd()
   }
 }

@@ -15,7 +15,7 @@ export interface Contributor {
 
 /** Makes a commit that did not fit smaller. */
 export interface Recovery {
-  /** `batches` are the deliveries that it held. Returns the writes that are still wanted. */
+  /** `batches` are the deliveries in the failed commit. Returns the writes that are still needed. */
   shrink(failed: Write[], batches: ReadonlySet<CommitBatch>): Write[]
 }
 
@@ -27,7 +27,7 @@ export interface Waiter {
 
 /**
  * Gathers changes into numbered commits, one in flight at a time.
- * Changes that nobody waits for go with the next commit, which `requestCommit` brings on at every tick.
+ * Changes that nobody waits for go with the next commit, which `requestCommit` triggers at every tick.
  */
 export class Journal {
   /** The last commit that is on disk, or had nothing left to write. */
@@ -37,14 +37,14 @@ export class Journal {
   readonly deferredCommit: DeferredCommit
   /** Why the last attempt failed. It is tried again at each `requestCommit`. */
   failure: string | undefined
-  /** Bytes of messages and deliveries since the last commit started or was left out. */
+  /** Bytes of messages and deliveries since the last commit was started or skipped. */
   pendingBytes = 0
   readonly contributors: Contributor[] = []
   /** Without one, a commit that did not fit is tried again unchanged. */
   recovery: Recovery | undefined = undefined
   private gathering = 1
   private urgent = false
-  private wantedIfOwed = false
+  private wantedIfPending = false
   private busy = false
   private reportedFailure: string | undefined = undefined
   private failedWrites: Write[] | undefined
@@ -91,21 +91,21 @@ export class Journal {
     return this.gathering
   }
 
-  /** `need`, for a publisher's acknowledgement: the commit is left out if its deliveries are acknowledged first. */
-  needIfOwed(): number {
-    this.wantedIfOwed = true
+  /** `need`, for a publisher's acknowledgement: the commit is skipped if its deliveries are acknowledged first. */
+  needIfPending(): number {
+    this.wantedIfPending = true
     return this.gathering
   }
 
   requestCommit(): void {
-    // A wait for recipients is short, and ends in a commit if anything else has changed.
-    this.urgent ||= !this.wantedIfOwed && !this.deferredCommit.waiting
+    // Leave a deferred commit alone: it is short, and ends in a commit if anything else has changed.
+    this.urgent ||= !this.wantedIfPending && !this.deferredCommit.waiting
     if (this.failedWrites === undefined || this.busy) return
     if (this.shrunk) this.start()
     else this.write(this.failedWrites)
   }
 
-  /** Gives up on a commit that keeps failing, and on all who wait. For when the store is to be replaced. */
+  /** Abandons a commit that keeps failing, and fails its waiters. Used when the store is to be replaced. */
   abandon(why: string): void {
     this.failedWrites = this.failure = undefined
     for (const { waiter } of this.waiters.splice(0)) waiter.commitFailed(why)
@@ -126,15 +126,16 @@ export class Journal {
   /** Starts a commit, if one is wanted and none is in flight. */
   commit(): void {
     if (this.busy || this.failedWrites !== undefined) return
-    if (this.wantedIfOwed) this.deferredCommit.close(this.gathering++)
-    this.wantedIfOwed = false
+    if (this.wantedIfPending) this.deferredCommit.close(this.gathering++)
+    this.wantedIfPending = false
     if (this.urgent || (this.deferredCommit.waiting && this.reviewDeferredCommit())) this.start()
   }
 
   private start(): void {
     this.urgent = false
     const taken = this.deferredCommit.reset()
-    this.batches = this.failedWrites === undefined ? taken : this.batches.concat(taken.filter(({ owed }) => owed > 0))
+    this.batches =
+      this.failedWrites === undefined ? taken : this.batches.concat(taken.filter(({ pending }) => pending > 0))
     this.pendingBytes = 0
     this.started = this.gathering++
     const writes: Write[] = []
@@ -150,12 +151,12 @@ export class Journal {
     else this.succeed(this.started)
   }
 
-  /** Lets go those who need wait no longer. True if the rest must now be written. */
+  /** Releases the waiters whose deliveries have been acknowledged. True if a commit must start now for the others. */
   private reviewDeferredCommit(): boolean {
     const { deferredCommit, rows } = this
-    // A row may be what the acknowledgement promises, or the reason why a delivery is no longer owed.
+    // A changed row may be what an acknowledgement promises, or the reason why a delivery is no longer pending.
     for (const table of TABLES) if (rows[table].size > 0) return true
-    // A commit is due. Put off until nothing is owed, it writes no delivery that would call for the next.
+    // The disk needs an update. Wait until nothing is pending: a delivery written now would soon need another commit.
     if (deferredCommit.outdated) return deferredCommit.allSettled || !deferredCommit.keepWaiting()
     const settled = deferredCommit.takeSettled()
     if (settled > 0) {

@@ -14,8 +14,8 @@ export interface ClaimRequest {
 /** The other nodes of a cluster, as the broker needs them. Neither method rejects. */
 export interface Peers {
   /**
-   * Makes this node the one that holds the connection's client id, with any session that it has, and then calls
-   * `admit` within a turn. `needsStore`: it brings a will, or wants its session kept.
+   * Makes this node the owner of the connection's client id and of any session that it has, and then calls
+   * `admit` within a turn. `needsStore` is true if the client has a will or asks for a persistent session.
    */
   claim(
     connection: ClaimRequest,
@@ -30,6 +30,6 @@ export interface Peers {
 /** All that the core asks about a cluster. A lone broker has no peers, and always holds its lease. */
 export interface ClusterPort {
   readonly peers: Peers | undefined
-  /** Whether no other node can have taken this one over, so that it may acknowledge and send QoS 1 and 2. */
+  /** Whether this node holds its lease, so that no other can take it over. Needed to acknowledge and send QoS 1 and 2. */
   readonly leased: boolean
 }

@@ -8,7 +8,7 @@ export interface DeliveryTarget {
   readonly hasRoom: boolean
   /** How many deliveries may be unacknowledged. */
   readonly maxInflight: number
-  /** Whether they are sent again while the connection lasts. */
+  /** Whether unacknowledged deliveries are resent without waiting for a reconnect. */
   readonly retries: boolean
   fits(message: Message, qos: QoS, options: DeliveryOptions | undefined): boolean
   publish(message: Message, header: number, packetId: number, options: DeliveryOptions | undefined): void

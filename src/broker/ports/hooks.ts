@@ -16,7 +16,7 @@ export interface Interception {
   stop?: true
 }
 
-/** Where plugins may change the broker's course. Each is unset while nobody needs it, and none may throw or reject. */
+/** The points where plugins can change what the broker does. Each is unset while unused, and none may throw or reject. */
 export class Hooks {
   /** The plugins that are loaded: see `SubscriptionOptions.grantedBy`. */
   readonly grantors = new Set<string>()
@@ -26,10 +26,10 @@ export class Hooks {
   authorizePublish:
     | ((session: Pick<Session, 'clientId' | 'identity' | 'permits'>, message: Message) => Verdict | undefined)
     | undefined
-  /** In the order they happened. The last `message` goes on, unless one stopped it. */
+  /** Returns what plugins did, in order. The last `message` is routed, unless a plugin stopped it. */
   publish: ((message: Message) => Interception[] | undefined) | undefined
   /** Changes the requests in place. One that is `trusted` is exempt from permits at delivery. */
   subscribe: ((session: Session, requests: SubscribeRequest[]) => Promise<void>) | undefined
-  /** Returns as many filters; one left undefined is not unsubscribed. */
+  /** Returns one entry for each filter. An undefined entry is not unsubscribed. */
   unsubscribe: ((session: Session, filters: string[]) => Promise<(string | undefined)[]>) | undefined
 }

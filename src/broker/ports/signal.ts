@@ -1,4 +1,4 @@
-/** One kind of event. Where it happens for each message, the broker looks at `heard` first. */
+/** One kind of event. On the message path, check `heard` (whether there is a listener) before `emit`. */
 export class Signal<Args extends unknown[]> {
   heard = false
   /** A lone listener is called directly, so that the place that emits can inline it. */

@@ -29,7 +29,7 @@ export interface Store {
   commit(writes: Write[]): Promise<void>
   /** Why no new messages should be taken, such as a disk that is nearly full. Read for each stored message, so it must be cheap. */
   readonly shortage: string | undefined
-  /** What `shortage` would be once so many more bytes are written. */
+  /** What `shortage` would be after writing `bytes` more. */
   shortageAfter?(bytes: number): string | undefined
   close(): Promise<void>
 }

@@ -5,11 +5,11 @@ export interface Wire {
   readonly peer: Peer
   /** Bytes taken by `write` that have not left yet. Once they have, the transport calls `drained`. */
   readonly buffered: number
-  /** The transport has left it unread, so that other clients get a turn. */
+  /** The transport has stopped reading this wire for now, so that other clients get a turn. */
   readonly yielding?: boolean
-  /** Bytes that it has read, but cannot hand over yet. It calls `received`, if need be with no bytes, when that changes. */
+  /** Bytes read but not yet passed on, such as part of a WebSocket frame. On a change, `received` is called, even with no bytes. */
   readonly assembling?: number
-  /** Whatever cannot leave at once is copied, unless the bytes are `lasting`: those stay as they are while `buffered`. */
+  /** Copies whatever it cannot send at once, unless `lasting` says that the bytes stay unchanged while buffered. */
   write(bytes: Buffer, start: number, end: number, lasting: boolean): void
   pause(): void
   resume(): void

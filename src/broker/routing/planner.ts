@@ -19,7 +19,7 @@ const MAX_COPIES = 10_000
 const PLAN_COST = 8
 
 export interface PlannerContext {
-  readonly quota: Pick<Quota, 'ample' | 'refusalToStoreFor' | 'storeFailure'>
+  readonly quota: Pick<Quota, 'nearlyEmpty' | 'refusalToStoreFor' | 'storeFailure'>
   readonly recentTopics: RecentTopics
   readonly retained: Pick<RetainedMessages, 'refusal'>
   readonly subscriptions: Pick<Subscriptions, 'matching'>
@@ -42,7 +42,7 @@ export class Planner {
       this.match(plan, hop, index === 0 ? matches : this.matchesOf(hop.message))
       if (hop.message.retain) retains = true
     }
-    if (retains || (plan.stored && !this.context.quota.ample)) this.admit(plan)
+    if (retains || (plan.stored && !this.context.quota.nearlyEmpty)) this.admit(plan)
     if (plan.deliveryCount === 0) plan.failure ??= 'no-subscribers'
   }
 

@@ -1,6 +1,6 @@
 import { publishHeader, type QoS } from '../../mqtt/packet.js'
 import { MAX_PACKETS, PacketRange } from '../connection/packet-range.js'
-import { GROWTH, type PacketWriter } from '../connection/packet-writer.js'
+import { MAX_GROWTH_BYTES, type PacketWriter } from '../connection/packet-writer.js'
 import type { Message } from '../model/message.js'
 import { type Arena, LARGE_PACKET_BYTES } from '../runtime/arena.js'
 import type { FilterSubscribers } from '../subscription/filter-subscribers.js'
@@ -56,11 +56,14 @@ export class PublishBatch {
   private hasRoomFor({ bytes, start, end }: Message): boolean {
     const { from, to, count } = this.packets
     const follows = start === to && bytes === this.arena.bytes
-    return follows && count < this.maxCount && to - from < this.maxBytes && end - start + GROWTH <= this.maxSize
+    return (
+      follows && count < this.maxCount && to - from < this.maxBytes && end - start + MAX_GROWTH_BYTES <= this.maxSize
+    )
   }
 
   private sortRecipients(message: Message, { deliveries, deliveryCount }: Plan): void {
-    const inArena = message.bytes === this.arena.bytes && message.end - message.start + GROWTH <= LARGE_PACKET_BYTES
+    const inArena =
+      message.bytes === this.arena.bytes && message.end - message.start + MAX_GROWTH_BYTES <= LARGE_PACKET_BYTES
     this.batchedCount = this.singleCount = 0
     this.maxCount = MAX_PACKETS
     this.maxBytes = this.maxSize = LARGE_PACKET_BYTES

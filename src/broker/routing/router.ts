@@ -35,7 +35,7 @@ export interface PublishReader {
   readPackets(bytes: Buffer, start: number, end: number): number
 }
 
-/** The one way in for every message: permit, hooks, plan, deliver. Not re-entrant: see `Turn.later`. */
+/** Routes a published message: permits, hooks, plan, delivery. Not re-entrant: use `Turn.later` to publish from inside it. */
 export class Router {
   private readonly batch: PublishBatch
   private readonly planner: Planner
@@ -53,7 +53,7 @@ export class Router {
     return this.route(message, publisher, recent, subscriptions.matching(message.topic, recent))
   }
 
-  /** Has the reader pass consecutive PUBLISH packets to `receive`, and sends what they share when it returns or throws. */
+  /** Lets the reader pass consecutive PUBLISH packets to `receive`, then sends the open batch, even if the reader throws. */
   inBatch(reader: PublishReader, bytes: Buffer, start: number, end: number): number {
     try {
       return reader.readPackets(bytes, start, end)
@@ -71,7 +71,7 @@ export class Router {
     return plan
   }
 
-  /** Turns a message away unrouted. */
+  /** Drops a message without routing it. */
   refuse(message: Message, reason: DropReason, publisher?: Session): Plan {
     this.begin(message, publisher)
     return this.fail(reason)
@@ -111,28 +111,32 @@ export class Router {
     for (let index = 0; index < plan.hopCount; index++) {
       const hop = plan.hops[index]
       if (index > 0 && !this.makeCopy(hop)) continue
-      this.carryOut(hop)
-      this.remember(hop.message, hop.message === message ? recent : context.recentTopics.find(hop.message.topic), hop)
+      this.execute(hop)
+      this.recordTopic(
+        hop.message,
+        hop.message === message ? recent : context.recentTopics.find(hop.message.topic),
+        hop,
+      )
     }
     context.turn.spent += plan.deliveryCount
     if (context.events.routed.heard) context.events.routed.emit(plan)
     return plan
   }
 
-  /** Whether nothing that a plan leaves out could treat the message differently from the one before. */
+  /** Whether the last plan may be reused. Checks what a plan does not cover: quota, permits and event listeners. */
   private mayRepeat(message: Message, publisher: Session, recent: RecentTopic | undefined): boolean {
     const { quota, events } = this.context
-    if (this.plan.stored && !quota.ample) return false
+    if (this.plan.stored && !quota.nearlyEmpty) return false
     return mayPublish(publisher.permits, message, recent) && !events.watches(message.topic, recent)
   }
 
-  /** Carries the last plan out again, for the next message of its run. */
+  /** Reuses the last plan for the next message of its batch. */
   private repeat(message: Message, recent: RecentTopic | undefined): void {
     const { plan, batch } = this
     this.context.ids.assign(message)
     batch.add(message, plan)
     for (let index = 0; index < batch.singleCount; index++) this.deliver(message, batch.singles[index], undefined)
-    this.remember(message, recent, plan.hops[0])
+    this.recordTopic(message, recent, plan.hops[0])
     this.context.turn.spent += plan.deliveryCount
   }
 
@@ -191,7 +195,7 @@ export class Router {
     return false
   }
 
-  private carryOut(hop: Hop): void {
+  private execute(hop: Hop): void {
     const { message } = hop
     const { deliveries } = this.plan
     if (message.retain) this.retain(hop)
@@ -213,18 +217,18 @@ export class Router {
   ): Fate {
     const permitted = options?.trusted === true || session.permits.mayReceive(message.topic)
     const fate = permitted ? session.deliveryQueue.deliver(message, qos, retain, options) : 'not-permitted'
-    if (fate !== 'sent' && fate !== 'queued') this.missed(message, session, qos, fate)
+    if (fate !== 'sent' && fate !== 'queued') this.deliveryFailed(message, session, qos, fate)
     return fate
   }
 
   private deliver(message: Message, { subscription, qos, retain, options }: Delivery, planned: Fate | undefined): Fate {
     const { session } = subscription
     const fate = planned ?? session.deliveryQueue.deliver(message, qos, retain, options)
-    if (fate !== 'sent' && fate !== 'queued') this.missed(message, session, qos, fate)
+    if (fate !== 'sent' && fate !== 'queued') this.deliveryFailed(message, session, qos, fate)
     return fate
   }
 
-  private remember(message: Message, recent: RecentTopic | undefined, { failure }: Hop): void {
+  private recordTopic(message: Message, recent: RecentTopic | undefined, { failure }: Hop): void {
     if (message.origin.kind === 'system') return
     if (failure !== undefined) this.context.counters.drops['no-subscribers']++
     this.context.recentTopics.note(message, recent, failure !== undefined)
@@ -242,7 +246,7 @@ export class Router {
   }
 
   /** Counts a delivery that failed, and disconnects a clean session that has missed a QoS 1 or 2 message. */
-  private missed(message: Message, session: Session, qos: QoS, reason: DropReason): void {
+  private deliveryFailed(message: Message, session: Session, qos: QoS, reason: DropReason): void {
     this.context.drops.report({ reason, count: 1, message, session })
     if (reason === 'not-permitted' && this.context.deadLetters.keepIfRevoked(session, message, qos))
       this.plan.stored = true

@@ -14,7 +14,7 @@ export class Arena {
   bytes: Buffer = this.usual
   used = 0
   readonly large = new LargeBuffers()
-  /** For the one part that points into it beyond a flush: `RecentTopics`. */
+  /** Lets `RecentTopics`, the only part that points into the arena across flushes, copy its values out. */
   beforeReset: () => void = () => {}
 
   get outgrown(): boolean {
@@ -49,7 +49,7 @@ export class Arena {
 
   reset(): void {
     this.beforeReset()
-    // An outgrown buffer passed for one that never changes, so output may still point into it.
+    // Once outgrown, the old buffer was treated as immutable, and output may still point into it.
     if (this.outgrown) this.usual = Buffer.allocUnsafeSlow(CAPACITY)
     this.bytes = this.usual
     this.used = 0

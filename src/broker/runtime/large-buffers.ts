@@ -2,14 +2,14 @@ const MAX_SPARE_BYTES = 64 * 1024 * 1024
 
 /** The buffers of large packets, used again where possible: a new one for each keeps the garbage collector busy. */
 export class LargeBuffers {
-  /** The bytes of those that waiting output may point into. */
+  /** The size of the buffers that unflushed output may point into. */
   lentBytes = 0
   spareBytes = 0
   private lent: Buffer[] = []
   private spare: Buffer[] = []
   private lentSinceTrim = false
 
-  /** One of at least that size, and not far more. */
+  /** A spare buffer of one to two times that size, if there is one. */
   takeSpare(size: number): Buffer | undefined {
     const index = this.spare.findLastIndex(({ length }) => length >= size && length <= 2 * size)
     if (index < 0) return undefined
@@ -17,21 +17,21 @@ export class LargeBuffers {
     return this.spare.splice(index, 1)[0]
   }
 
-  /** A buffer of at least that size, which is lent. */
+  /** A buffer of at least that size, valid until the next flush. */
   borrow(size: number): Buffer {
     const bytes = this.takeSpare(size) ?? Buffer.allocUnsafeSlow(size)
     this.lend(bytes)
     return bytes
   }
 
-  /** It stays as it is until output has been flushed. */
+  /** Keeps the buffer unchanged until the next flush, after which it becomes a spare. */
   lend(bytes: Buffer): void {
     this.lent.push(bytes)
     this.lentBytes += bytes.length
     this.lentSinceTrim = true
   }
 
-  /** Some output outlasts the flush, so what is lent now must never change. */
+  /** Gives up reusing the buffers lent so far, because some output points into them beyond the flush. */
   forfeit(): void {
     this.lent = []
   }

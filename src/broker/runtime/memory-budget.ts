@@ -35,23 +35,23 @@ export function connectionCost({ listener }: Peer): number {
 /** A string takes two bytes a character unless all of it is Latin-1. */
 export const textBytes = (text = ''): number => (/[\u0100-\uffff]/.test(text) ? 2 : 1) * text.length
 
-/** What one kind of state holds of the budget. */
+/** The memory that one kind of state uses of the budget. */
 export class MemoryAccount {
-  /** Whoever makes or drops such a thing adds or subtracts its cost. */
+  /** The code that creates or frees an item adds or subtracts its cost here. */
   bytes = 0
 
-  /** `reservedShare` of the limit is kept from the other accounts. */
+  /** `reservedShare` is the part of the limit that other accounts cannot use. */
   constructor(
     private readonly budget: MemoryBudget,
     private readonly reservedShare: number,
   ) {}
 
-  /** What it may still take. Negative if it is over. */
+  /** Bytes still available to this account. Negative if it is over budget. */
   get room(): number {
     return this.budget.unclaimed + this.claimed - this.bytes
   }
 
-  /** How far it is past both its room and its reserve, which it may take even if the others are over the limit. */
+  /** Bytes over both its room and its reserve. An account may always fill its reserve, even if the others exceed the limit. */
   get overdraft(): number {
     return Math.min(-this.room, this.bytes - this.reservedShare * this.budget.limit)
   }
@@ -62,12 +62,12 @@ export class MemoryAccount {
 }
 
 /**
- * `limits.state`: one budget over all that the broker holds for as long as clients want it held.
+ * `limits.state`: one budget for long-lived state, such as sessions, subscriptions and retained messages.
  * Each kind has a reserve, so that a flood of one kind leaves the others working. The rest is for whichever needs it.
  */
 export class MemoryBudget {
   limit = Number.POSITIVE_INFINITY
-  /** With their clean sessions, and the ids of unacknowledged messages. */
+  /** Includes their clean sessions, and the ids of unacknowledged messages. */
   readonly connections = new MemoryAccount(this, 0.12)
   readonly sessions = new MemoryAccount(this, 0.04)
   readonly subscriptions = new MemoryAccount(this, 0.06)

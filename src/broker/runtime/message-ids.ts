@@ -1,4 +1,4 @@
-/** Ids start from the time, at a rate that no broker sustains for its whole life, so they rise across restarts. */
+/** The first id comes from the time. No broker averages IDS_PER_MS over its life, so ids keep rising across restarts. */
 const ID_EPOCH = Date.UTC(2025, 0)
 const IDS_PER_MS = 2048
 
@@ -6,7 +6,7 @@ const IDS_PER_MS = 2048
 export class MessageIds {
   private lastId: number
 
-  /** `wall` is the time of the start. */
+  /** `wall` is the broker's start time. */
   constructor(wall: number) {
     this.lastId = Math.max(0, Math.floor(wall) - ID_EPOCH) * IDS_PER_MS
   }

@@ -1,11 +1,11 @@
 import type { Message } from '../model/message.js'
 import { type Arena, LARGE_PACKET_BYTES } from './arena.js'
 
-/** A large payload that output waits with. It does not change while any outbox holds it. */
+/** A large payload in waiting output. It does not change while any outbox holds it. */
 export interface SharedPayload {
   readonly messageId: number
   readonly bytes: Buffer
-  /** The whole of what `bytes` keeps in memory. */
+  /** The buffer that `bytes` is a view of, all of which stays in memory. */
   readonly buffer: Buffer
   holders: number
 }
@@ -14,7 +14,7 @@ export interface SharedPayload {
 export class SharedPayloads {
   private total = 0
   private readonly byMessageId = new Map<number, SharedPayload>()
-  /** Those that were taken from a queue in memory, which counts them for as long as its segment has that buffer. */
+  /** Payloads sent from an in-memory queue. The queue accounts for them while its segment still has that buffer. */
   private readonly queued = new Map<SharedPayload, { bytes: Buffer | undefined }>()
 
   constructor(private readonly arena: Arena) {}
@@ -54,7 +54,7 @@ export class SharedPayloads {
 
   private add(message: Message): SharedPayload {
     let { bytes: buffer, payload: bytes } = message
-    // Only a large packet has a buffer of its own. The others are soon written over.
+    // Only a large packet has a buffer of its own. Other buffers are soon overwritten, so copy the payload.
     if (buffer === this.arena.bytes || message.end - message.start <= LARGE_PACKET_BYTES) {
       buffer = this.arena.large.borrow(bytes.length)
       bytes = buffer.subarray(0, bytes.copy(buffer))

@@ -18,7 +18,7 @@ export class Timers {
   set(timer: Timer, at: number): Timer {
     timer.at = at
     if (timer.index < 0) timer.index = this.heap.push(timer) - 1
-    this.settle(timer)
+    this.sift(timer)
     return timer
   }
 
@@ -27,7 +27,7 @@ export class Timers {
     const last = this.heap.pop() as Timer
     if (last !== timer) {
       last.index = timer.index
-      this.settle(last)
+      this.sift(last)
     }
     timer.index = -1
   }
@@ -40,7 +40,7 @@ export class Timers {
     return first
   }
 
-  /** Fires the timers that are due. With a finite `limit`, the rest wait for the next turn once this one has had its share. */
+  /** Fires the timers that are due. With a finite `limit`, any beyond it or beyond the time slice wait for the next turn. */
   fireDue(turn: Turn, limit: number): void {
     for (let fired = 0; fired < limit; fired++) {
       const timer = this.takeDue(turn.now)
@@ -53,7 +53,7 @@ export class Timers {
     turn.later(() => this.fireDue(turn, limit))
   }
 
-  private settle(timer: Timer): void {
+  private sift(timer: Timer): void {
     const { heap } = this
     let { index } = timer
     for (;;) {

@@ -3,11 +3,11 @@ import { LARGE_PACKET_BYTES } from './arena.js'
 import { SharedPayloads } from './shared-payloads.js'
 import type { Turn } from './turn.js'
 
-/** A client that takes nothing for this long may lose its connection, if it is closing or others need the memory. */
+/** A client that reads nothing for this long may lose its connection, if it is closing or others need the memory. */
 export const STALLED_MS = 5000
 /** Large messages that can wait on disk are sent while output holds less than this part of the limit. */
 const OUTPUT_SHARE = 2 / 3
-/** This part is freed beyond the excess, so that the search for the worst holder stays rare. */
+/** Eviction frees this much more than the excess, so that the search for the worst holder stays rare. */
 const SLACK = 1 / 16
 const MIN_ALLOWANCE = 16 * 1024
 const MAX_ALLOWANCE = 1024 * 1024
@@ -21,8 +21,8 @@ export interface Holding {
 export interface MemoryHolder {
   /** Brings its part of the totals up to date. */
   measure(): Record<'input' | 'output', Holding>
-  /** For one that has ended: false once its last output has left, or has been given up. */
-  linger(): boolean
+  /** For a closed connection: false once its last output has been written or abandoned. */
+  pollClosing(): boolean
   /** Ends the connection, and frees what it holds. */
   evict(why: string): void
 }
@@ -32,8 +32,8 @@ interface Waiter {
 }
 
 /**
- * The one budget, `limits.memory`, for all that is on its way: unfinished packets, output that has not left, and queues
- * in memory. Past it, the connections that have held the most for the longest are closed.
+ * `limits.memory`: one budget for data in transit, that is incomplete packets, unsent output and in-memory queues.
+ * Over the limit, the connections that have held the most for the longest are closed.
  */
 export class TransitMemory {
   limit = 0
@@ -47,7 +47,7 @@ export class TransitMemory {
   readonly closing = new Set<MemoryHolder>()
   /** The queues of ended sessions, while they are being freed over several turns. */
   readonly freeing = new Set<{ readonly memoryBytes: number }>()
-  /** With the message that each has to send, the earliest first. */
+  /** Queues that wait for memory to send a large message, the earliest first. */
   private readonly waiters = new Map<Waiter, { bytes: number; messageId: number }>()
   /** What remained over the limit when no holder was left to close. */
   private excess = 0
@@ -65,8 +65,8 @@ export class TransitMemory {
     return this.inputBytes + this.outputBytes + this.payloads.bytes + this.queues.memoryBytes
   }
 
-  /** Whether a buffer may be larger than what it has to hold. */
-  get ample(): boolean {
+  /** Whether there is enough free memory to allocate buffers larger than their contents. */
+  get plentiful(): boolean {
     return this.bytes < this.limit / 4
   }
 
@@ -82,7 +82,7 @@ export class TransitMemory {
     return cost === 0 || cost <= this.outputRoom
   }
 
-  /** `hasRoomFor`. If not, the waiter is nudged once there is. */
+  /** `hasRoomFor`. If there is no room, the waiter's drain is scheduled once there is. */
   admit(waiter: Waiter, bytes: number, messageId: number): boolean {
     const admitted = this.hasRoomFor(bytes, messageId)
     if (admitted) this.waiters.delete(waiter)
@@ -90,7 +90,7 @@ export class TransitMemory {
     return admitted
   }
 
-  /** Call after memory was taken, where connections may be closed. */
+  /** Closes connections if the limit is exceeded. Call after taking memory, at a point where closing is safe. */
   enforce(): void {
     const { large } = this.turn.arena
     if (this.bytes + large.spareBytes <= this.limit) return
@@ -98,7 +98,7 @@ export class TransitMemory {
     if (this.heldBytes <= this.limit + this.excess) return
     const holders = this.rank(({ input, output }) => [input, output])
     if (this.heldBytes <= this.limit) return
-    // Whoever holds less than this is not the cause.
+    // A connection that holds less than this is not the cause.
     const least = this.limit / (2 * holders.length)
     for (const { holder, bytes } of holders) {
       if (this.heldBytes <= this.limit * (1 - SLACK)) break
@@ -121,13 +121,13 @@ export class TransitMemory {
   tick(): void {
     this.excess = 0
     for (const queue of this.freeing) if (queue.memoryBytes === 0) this.freeing.delete(queue)
-    for (const holder of this.closing) if (!holder.linger()) this.closing.delete(holder)
+    for (const holder of this.closing) if (!holder.pollClosing()) this.closing.delete(holder)
     this.enforce()
     this.evictForWaiter()
     this.wakeWaiters()
   }
 
-  /** Without what is about to be freed, for which nobody else must be closed. */
+  /** Excludes queues that are being freed, so that no connection is closed on their account. */
   private get heldBytes(): number {
     let { bytes } = this
     for (const { memoryBytes } of this.freeing) bytes -= memoryBytes
@@ -153,7 +153,7 @@ export class TransitMemory {
     }
   }
 
-  /** Only as many as there is room for, because each then reads its message from the store. */
+  /** Wakes only as many waiters as there is room for, because each then reads its message from the store. */
   private wakeWaiters(): void {
     let room = this.outputRoom
     for (const [waiter, { bytes, messageId }] of this.waiters) {

@@ -1,16 +1,16 @@
 import type { Clock } from '../ports/clock.js'
 import { Arena } from './arena.js'
 
-/** Output may leave before the turn ends once the first has come since the last flush, and does by the second. */
+/** Output may be flushed mid-turn once EARLY_BYTES are waiting, and always is at LATEST_BYTES. */
 const EARLY_BYTES = 32 * 1024
 const LATEST_BYTES = 1024 * 1024
-/** In between it leaves once the average write is this large: the first while writes are seldom joined, else the second. */
+/** Between the two, it is flushed once the average write reaches one of these sizes: see `shouldFlush`. */
 const LONE_WRITE_BYTES = 512
 const JOINED_WRITE_BYTES = 32 * 1024
 /** The arena is emptied only past this, because each recent topic's last value then has to be copied out. */
 const RESET_BYTES = 3 * 1024 * 1024
 
-/** The clock is looked at after this much work. */
+/** `shouldYield` reads the clock only after this much work. */
 const WORK_BETWEEN_CHECKS = 1024
 /** What one step of `inSlices` counts for, where a delivery counts one. */
 const STEP_COST = 16
@@ -21,11 +21,11 @@ const LONG_TURN_MS = 40
 /** Tasks that have not run after this long wait for the next turn. */
 const TASKS_MS = 20
 
-/** Long work, which pauses at each `yield` if its time is up. With 'end-of-turn' it always does. */
+/** A long job. At each `yield` it pauses until the next turn if its time is up, and always at `yield 'end-of-turn'`. */
 export type Steps = Generator<'end-of-turn' | undefined, void>
 
 /**
- * One pass of the event loop. Work gathers during it; at its end come one commit and one write a connection.
+ * One pass of the event loop. Its changes go into one commit, and its output into one write for each connection.
  * A turn begins by itself, when something reads its time or gives it work.
  */
 export class Turn {
@@ -74,7 +74,7 @@ export class Turn {
     return this.running && this.clock.monotonic() - this.startedAt > LONG_TURN_MS
   }
 
-  /** Runs the task where nothing else is half done: at the end of this turn, or of a later one if this one is ending or full. */
+  /** Runs the task outside any other work: at the end of this turn, or of a later one if this one is ending or out of time. */
   later(task: () => void): void {
     this.begin()
     this.tasks.push(task)
@@ -98,7 +98,7 @@ export class Turn {
     return this.spent >= WORK_BETWEEN_CHECKS && this.sliceIsOver(worker)
   }
 
-  /** Runs the steps, starting now, and over as many turns as their share of each takes. */
+  /** Starts the steps now, and continues in later turns whenever they have used up their time slice. */
   inSlices(steps: Steps, done?: () => void): void {
     this.begin()
     for (let step = steps.next(); !step.done; step = steps.next()) {
@@ -108,7 +108,7 @@ export class Turn {
     done?.()
   }
 
-  /** For the journal, whose commits start at the end of a turn: makes sure that one is coming. */
+  /** Makes sure that a turn end is scheduled. The journal starts its commits there. */
   requestEnd(): void {
     this.begin()
   }
@@ -118,7 +118,10 @@ export class Turn {
     this.pending[this.pendingCount++] = outbox
   }
 
-  /** Call before each piece of work, when no message points into the arena or a lent buffer: output may leave now. */
+  /**
+   * Flushes output if enough is waiting. Call only between pieces of work, when no message points into the arena or a
+   * lent buffer.
+   */
   flushIfDue(): void {
     this.begin()
     const bytes = this.arena.used - this.flushedAt + this.arena.large.lentBytes

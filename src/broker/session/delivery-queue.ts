@@ -23,7 +23,7 @@ import type { Priorities } from './priorities.js'
 import type { Session } from './session.js'
 import { SlotQueue } from './slot-queue.js'
 
-const waiting = new Message()
+const queuedMessage = new Message()
 
 export interface ImportedDelivery {
   qos: QoS
@@ -71,13 +71,13 @@ export interface DeliveryQueueContext {
   readonly unsavedReceipts: UnsavedReceipts
 }
 
-/** Gets messages to one session: at once if nothing is ahead of them, else through its queue. */
+/** Delivers messages to one session: at once if nothing is ahead of them, otherwise through its queue. */
 export class DeliveryQueue {
   queued: SlotQueue
   readonly inflight: Inflight
   sent = 0
   dropped = 0
-  /** Whether the end of the turn will look at the queue. */
+  /** Whether the queue will be drained at the end of the turn. */
   drainScheduled = false
   private attached: DeliveryTarget | undefined = undefined
 
@@ -102,7 +102,7 @@ export class DeliveryQueue {
     this.attached = undefined
   }
 
-  /** Whether a message of that QoS could leave now, were it first in line. */
+  /** Whether a message of that QoS could be sent now if it were first in the queue. */
   canSend(qos: QoS): boolean {
     const { target } = this
     if (target === undefined || !target.hasRoom) return false
@@ -136,7 +136,7 @@ export class DeliveryQueue {
     this.send(message, qos, retain, options, kept ? this.keep(message, qos, retain, options) : 0, waited)
   }
 
-  /** Whether `deliver` would send the message now, keep nothing, and word it as for any client of that version. */
+  /** Whether `deliver` would send the message now, keep no copy, and encode it as for any client of that version. */
   takesBatches(message: Message, qos: QoS, options: DeliveryOptions | undefined): boolean {
     const writer = this.session.connection?.writer
     if (writer !== this.target || !writer?.addsNothing(options)) return false
@@ -144,7 +144,7 @@ export class DeliveryQueue {
     return this.forecast(message, qos, options) === 'sent' && (qos === 0 || !this.keepsInFlight(options))
   }
 
-  /** `sendNew` for each of them. `takesBatches` must hold, and the window and the outbox must have room. */
+  /** `sendNew` for a whole batch. `takesBatches` must hold, and `inflight` and the outbox must have room. */
   sendBatch(packets: PacketRange): void {
     const writer = this.target as PacketWriter
     const { qos, count, hashes, idOffsets } = packets
@@ -153,7 +153,7 @@ export class DeliveryQueue {
       this.inflight.markSent(packetId, this.context.turn.now, hashes[index], 0)
       writer.patch(idOffsets[index], packetId)
     }
-    // The last id belongs to this run, and all of a run's messages wait for the same commit.
+    // The last id belongs to this batch, and all messages of a batch wait for the same commit.
     this.holdForReceipt(this.context.ids.last)
     writer.publishBatch(packets)
     this.sent += count
@@ -161,9 +161,9 @@ export class DeliveryQueue {
 
   enqueue(message: Message, qos: QoS, retain: boolean, options: DeliveryOptions | undefined): void {
     const slot = this.keep(message, qos, retain, options)
-    // Another node knows a repeat only if messages reach it in order.
+    // A mirror ignores priorities: the other node detects duplicates only if messages arrive in order.
     if (!this.session.mirror) this.context.backlog.slots.markPriority(slot, this.context.priorities.of(message.topic))
-    if (this.target === undefined) this.context.journal.deferredCommit.futile = true
+    if (this.target === undefined) this.context.journal.deferredCommit.hasOfflineRecipient = true
     this.adopt(slot)
     this.context.quota.makeRoom(this)
   }
@@ -217,15 +217,15 @@ export class DeliveryQueue {
     this.scheduleDrain()
   }
 
-  /** For a session that takes over this one's key, and has nothing queued. */
-  giveQueueTo(heir: DeliveryQueue): void {
+  /** Hands the queue to a session that takes over this one's key and has nothing queued. */
+  giveQueueTo(successor: DeliveryQueue): void {
     const { queued } = this
-    this.queued = heir.queued
-    heir.queued = queued
-    this.context.messageExpiry.move(this, heir)
+    this.queued = successor.queued
+    successor.queued = queued
+    this.context.messageExpiry.move(this, successor)
   }
 
-  /** Something may have made room. */
+  /** Call when something may have made room to send. */
   scheduleDrain(): void {
     if (this.queued.length > 0 && !this.drainScheduled && this.target?.hasRoom) this.context.drainer.schedule(this)
   }
@@ -239,7 +239,7 @@ export class DeliveryQueue {
     if (!this.canSend(qos)) return false
     if (slots.packetId(slot) === 0 && messageExpiry.retainedUntil(slot) <= turn.wall)
       return this.drop(slot, 'retention')
-    const message = backlog.read(slot, waiting)
+    const message = backlog.read(slot, queuedMessage)
     if (message === undefined && backlog.isLost(slot)) return this.drop(slot, 'damaged')
     if (message === undefined) return this.hasMemoryFor(slots.size(slot)) && drainer.readAhead(this)
     const options = slots.options(slot)
@@ -259,29 +259,29 @@ export class DeliveryQueue {
     return true
   }
 
-  /** Whether a message of that size, which can wait where it is, may be sent now. If not, this is nudged once it may. */
+  /** Whether there is memory to send a queued message of that size now. If not, a drain is scheduled once there is. */
   hasMemoryFor(bytes: number, messageId = 0): boolean {
     return bytes <= LARGE_PACKET_BYTES || this.session.mirror || this.context.transit.admit(this, bytes, messageId)
   }
 
-  /** Why a message that waited may not leave after all: permits and connections change. */
+  /** Why a queued message may no longer be sent: permits or the connection may have changed since it was queued. */
   refusal(message: Message, qos: QoS, options: DeliveryOptions | undefined): DropReason | undefined {
     if (this.session.mirror) return undefined
     if (options?.trusted !== true && !this.session.permits.mayReceive(message.topic)) return 'not-permitted'
     return this.fits(message, qos, options) ? undefined : 'too-large'
   }
 
-  /** Gives up a queued slot, unless the queue is being moved to another node. */
+  /** Drops a queued slot, unless the queue is being moved to another node. */
   drop(slot: number, reason: DropReason): true {
     const { backlog } = this.context
     if (this.session.parked) return true
-    const message = backlog.read(slot, waiting)
+    const message = backlog.read(slot, queuedMessage)
     this.context.drops.report({ reason, count: 1, session: this.session, message, late: true })
     if (reason === 'damaged') this.context.deadLetters.noteLoss('messages lay in a damaged part of the store', 1)
     if (reason === 'not-permitted' && message !== undefined && this.session.stored && backlog.isStored(slot))
       this.context.deadLetters.keep(this.session, message, backlog.slots.qos(slot), backlog.slots.retain(slot), reason)
     const packetId = backlog.slots.packetId(slot)
-    // The client may hold the id of a QoS 2 message it was sent before, so that exchange is finished.
+    // The client may still hold the id of a QoS 2 message that it was sent, so complete that exchange.
     if (packetId !== 0 && backlog.slots.qos(slot) === 2) return this.release(packetId, slot)
     if (packetId !== 0) this.inflight.remove(packetId)
     this.forget(slot)
@@ -292,7 +292,7 @@ export class DeliveryQueue {
   acknowledge(type: number, packetId: number, reason: number): boolean {
     const { inflight, context } = this
     const awaits = inflight.awaits(packetId)
-    if (awaits !== type) return this.acknowledgeOddly(type, packetId, awaits)
+    if (awaits !== type) return this.handleUnexpectedAck(type, packetId, awaits)
     const slot = inflight.slot(packetId)
     if (context.events.acknowledged.heard && type !== PUBCOMP)
       context.events.acknowledged.emit(this.session, packetId, reason)
@@ -310,7 +310,7 @@ export class DeliveryQueue {
     return true
   }
 
-  /** The delivery is complete. */
+  /** Completes a delivery, and frees its packet id and slot. */
   settle(packetId: number): void {
     const slot = this.inflight.slot(packetId)
     this.inflight.remove(packetId)
@@ -318,14 +318,14 @@ export class DeliveryQueue {
     this.scheduleDrain()
   }
 
-  /** Puts what has been in flight for that long back in the queue, to go out again in order. [MQTT-4.4.0-1] */
+  /** Requeues deliveries in flight for at least `olderThan` ms, to be resent in their original order. [MQTT-4.4.0-1] */
   requeue(olderThan: number): void {
     const { inflight, queued } = this
     const { slots } = this.context.backlog
     const due = inflight.list(this.context.turn.now).filter(({ age, slot }) => age >= olderThan && slot !== 0)
     const resends = due.map(({ slot }) => slot)
     for (const { packetId } of due) inflight.markUnsent(packetId)
-    // Those that an earlier resume or resend had not got to yet may belong anywhere among them.
+    // Resends still queued from an earlier reconnect or retry must be sorted in with these.
     while (due.length > 0 && queued.first !== 0 && slots.packetId(queued.first) !== 0) {
       resends.push(queued.first)
       queued.remove(queued.first)
@@ -409,7 +409,7 @@ export class DeliveryQueue {
     if (slot === 0) return packetId
     this.context.backlog.slots.markSent(slot, packetId)
     this.context.backlog.touch(slot)
-    // Under another id after a crash, the client would take it for a second message.
+    // Store the id first: resent under another id after a crash, it would look like a second message.
     if (qos === 2 && this.session.stored) this.target?.holdForCommit()
     return packetId
   }
@@ -451,7 +451,7 @@ export class DeliveryQueue {
     writer.ack(PUBREL, packetId, Reason.success)
   }
 
-  private acknowledgeOddly(type: number, packetId: number, awaits: number): boolean {
+  private handleUnexpectedAck(type: number, packetId: number, awaits: number): boolean {
     if (type === PUBREC && awaits === PUBCOMP) return this.release(packetId, this.inflight.slot(packetId))
     if (awaits !== 0) return false
     this.context.counters.strayAcks[type]++

@@ -1,14 +1,14 @@
 import { COST, type MemoryAccount } from '../runtime/memory-budget.js'
 
 const ID = 0
-/** The type of packet that the client owes. */
+/** The type of packet expected from the client. */
 const AWAITS = 1
 const SLOT = 2
 /** Rises with each first PUBLISH and each first PUBREL. Sending either again does not change it. */
 const ORDER = 3
 const SENT_AT = 4
 const TOPIC_HASH = 5
-/** Or UNSENT, while the entry waits to be sent again. */
+/** The bytes kept in memory for the entry, or UNSENT while it waits to be sent again. */
 const MEMORY_BYTES = 6
 const UNSENT = -1
 const STRIDE = 7
@@ -24,7 +24,7 @@ export interface InflightEntry {
   topicHash: number
 }
 
-/** A session's unacknowledged deliveries. An entry's place is the low bits of its packet id. */
+/** A session's unacknowledged deliveries, in a table indexed by the low bits of the packet id. */
 export class Inflight {
   /** Entries sent on this connection, which count against Receive Maximum. */
   sentCount = 0
@@ -44,7 +44,7 @@ export class Inflight {
     return free > 0 || this.account.room <= 0 ? free : this.mask + 1 || FIRST_CAPACITY
   }
 
-  /** Gives the table back if it is empty, or with `force`, whatever it holds. */
+  /** Frees the table if it is empty, or always with `force`. */
   release(force = false): void {
     if (this.count > 0 && !force) return
     this.replace(NO_ENTRIES)
@@ -102,7 +102,7 @@ export class Inflight {
     return this.entries[(packetId & this.mask) * STRIDE + TOPIC_HASH]
   }
 
-  /** Moves the entry on to its next step, and to the end of the order. */
+  /** Sets the packet type that the entry awaits next, and makes it the last in send order. */
   await(packetId: number, awaits: number): void {
     const at = (packetId & this.mask) * STRIDE
     this.order = (this.order + 1) | 0

@@ -20,7 +20,7 @@ import type { DeliveryQueue } from './delivery-queue.js'
 import type { QueueDrainer } from './queue-drainer.js'
 import type { Session } from './session.js'
 
-/** Each message owed to a session takes a slot in memory, however much of the store is free. */
+/** Each delivery pending for a session takes a slot in memory, however much of the store is free. */
 export const MAX_WAITING = 20_000_000
 /** One session's part of the store. */
 const SESSION_SHARE = 1 / 4
@@ -28,13 +28,16 @@ const SESSION_SHARE = 1 / 4
 const SESSION_MEMORY_SHARE = 1 / 2
 /** A repeated SUBSCRIBE needs memory too, until its retained messages have been sent. */
 const REPLAY_SHARE = 1 / 4
-/** The last of `limits.state` is for the subscriptions of clean sessions, so that stored ones cannot lock them out. */
+/** This part of `limits.state` is reserved for clean sessions' subscriptions, so that stored sessions cannot lock them out. */
 const KEPT_FOR_CLEAN_SESSIONS = 1 / 32
-/** Dead letters give way once any kind of state has less room than this. It is more than the above, and less than any reserve. */
-const NEARLY_REFUSED = 1 / 26
+/**
+ * Dead letters are evicted once any account has less room than this. Must exceed KEPT_FOR_CLEAN_SESSIONS, and be below
+ * every reserve.
+ */
+const EVICTION_THRESHOLD = 1 / 26
 /** The part of `limits.memory` that stays open to short queues, however much stalled readers hold. */
-const LEAST_SHARED = 1 / 32
-/** So many dead-letter queues may exist however low `limits.sessions` is. */
+const MIN_SHARED_MEMORY = 1 / 32
+/** This many dead-letter queues may exist however low `limits.sessions` is. */
 const MIN_QUEUES = 1000
 const ABANDONED_AFTER = 48 * 3600 * 1000
 
@@ -55,6 +58,7 @@ export interface QuotaContext extends EvictionContext {
 
 /** The rules for what may wait in memory and on disk. Only `makeRoom` and `evictDeadLetters` change anything. */
 export class Quota {
+  /** How many queues hold messages in memory. */
   readonly holders = { count: 0 }
 
   readonly eviction: Eviction
@@ -83,21 +87,21 @@ export class Quota {
     return this.context.journal.failure ?? this.context.journal.shortage
   }
 
-  /** Whether so little is stored that no session can be refused anything. Other nodes' sessions may be, at any time. */
-  get ample(): boolean {
+  /** Whether the store is so empty that no quota can refuse a message. Never in a cluster, where a remote session may be full. */
+  get nearlyEmpty(): boolean {
     return (
       this.fullness < SESSION_SHARE / 2 && this.storeFailure === undefined && this.context.cluster.peers === undefined
     )
   }
 
-  /** Why nothing more can be stored, if that is so. */
+  /** Why nothing more can be stored, or undefined if there is room. */
   refusalToStore(): DropReason | undefined {
     if (this.storeFailure !== undefined) return 'store-failing'
     if (this.fullness < 1 || this.dropsOldest || this.eviction.possible) return undefined
     return this.diskFullness >= 1 ? 'store-full' : 'state-full'
   }
 
-  /** Why the session may not have that filter too, as a sentence that names the limit. */
+  /** Why the session may not add this subscription, as a sentence that names the limit. */
   refusalToSubscribe(session: Session, requested: string, parsed: RequestedFilter): string | undefined {
     const { subscriptions } = session
     const { config, memory, drainer } = this.context
@@ -136,8 +140,8 @@ export class Quota {
     if (bytes > limits.queue) return 'queue-full'
     if (this.context.backlog.memoryBytes <= limits.memory / 2) return undefined
     const left = limits.memory - this.context.transit.bytes
-    // A share of what is left, because those who stalled earlier keep their larger ones.
-    return bytes > Math.max(left, limits.memory * LEAST_SHARED) / this.holders.count ? 'memory-full' : undefined
+    // Divide what is left, not the whole limit: clients that stalled earlier still hold their larger shares.
+    return bytes > Math.max(left, limits.memory * MIN_SHARED_MEMORY) / this.holders.count ? 'memory-full' : undefined
   }
 
   /** After a message was queued: ends an abandoned session, or drops old messages if the config says to. */
@@ -154,25 +158,25 @@ export class Quota {
     }
   }
 
-  /** Dead letters give way to everything else. Each of their queues takes about the memory of a session. */
+  /** Evicts dead letters while anything else needs their space. Each of their queues takes about the memory of a session. */
   evictDeadLetters(): void {
     const { deadLetters, config } = this.context
-    const crowded = (): boolean =>
+    const needsSpace = (): boolean =>
       this.fullness >= 1 ||
       this.backlogCrowdsMemory ||
       deadLetters.queues.size > Math.max(config.limits.sessions, MIN_QUEUES)
-    while (deadLetters.queues.size > 0 && crowded() && this.eviction.evictOldest());
+    while (deadLetters.queues.size > 0 && needsSpace() && this.eviction.evictOldest());
   }
 
   get diskFullness(): number {
     return this.storedBytes / this.context.config.storage.max
   }
 
-  /** Whether the backlog holds memory beyond its reserve that another kind of state is about to be refused. */
+  /** Whether the backlog is over its reserve while another account is nearly out of room. */
   private get backlogCrowdsMemory(): boolean {
     const { accounts, backlog, limit } = this.context.memory
     if (backlog.bytes < backlog.claimed) return false
-    return Object.values(accounts).some((account) => account !== backlog && account.room < limit * NEARLY_REFUSED)
+    return Object.values(accounts).some((account) => account !== backlog && account.room < limit * EVICTION_THRESHOLD)
   }
 
   private get indexFullness(): number {

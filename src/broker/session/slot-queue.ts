@@ -1,9 +1,9 @@
 import { type Backlog, SLOT_BYTES } from '../persistence/backlog/backlog.js'
 import { Chain } from '../persistence/backlog/slots.js'
 
-/** What was sent but not acknowledged goes out again before anything of any priority. */
+/** Unacknowledged deliveries are resent before new messages of any priority. */
 const RESEND = 256
-/** PUBRELs go out again before that, because they do not wait for the window. */
+/** PUBRELs are resent before those, because Receive Maximum does not hold them back. */
 const RELEASE = 257
 const NO_LANES: Lane[] = []
 
@@ -20,7 +20,7 @@ export class SlotQueue {
   storedBytes = 0
   /** The highest priority first. */
   private lanes = NO_LANES
-  /** Where the latest `scan` goes on. */
+  /** The next slot of the latest `scan`. */
   private cursor: { slot: number } | undefined = undefined
 
   /** `holders` counts the queues that hold messages in memory. */
@@ -71,7 +71,7 @@ export class SlotQueue {
       for (let slot = chain.first; slot !== 0; slot = chain.after(slot)) target[at++] = slot
   }
 
-  /** As iterating, but any slot may come or go between two steps. A later scan ends an earlier one. */
+  /** Like iterating, but any slot may be added or removed between steps. Starting a scan ends the previous one. */
   *scan(): Generator<number> {
     const cursor = { slot: 0 }
     this.cursor = cursor

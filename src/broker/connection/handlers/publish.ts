@@ -93,7 +93,7 @@ function acknowledge(connection: Connection, session: Session, plan: Plan, qos: 
   const awaitsRelease = qos === 2 && !(writer.v5 && isFailure(reason))
   if (awaitsRelease) session.awaitingPubrel.add(packetId)
   if (awaitsRelease && session.stored) writer.holdForCommit()
-  else if (plan.stored) writer.holdWhileOwed()
+  else if (plan.stored) writer.holdWhilePending()
   writer.ack(qos === 1 ? PUBACK : PUBREC, packetId, reason)
 }
 

@@ -226,7 +226,7 @@ export class Backlog implements Contributor {
     const slot = this.slots.take(
       ledger,
       undefined,
-      segment.stored ? this.context.journal.deferredCommit.owe() : undefined,
+      segment.stored ? this.context.journal.deferredCommit.addPending() : undefined,
     )
     ledger.push(slot)
     segment.live++
