@@ -149,7 +149,7 @@ export class Broker {
     this.turn.later(() => {
       this.timers.fireDue(this.turn, TIMERS_PER_TURN)
       this.quota.evictDeadLetters()
-      this.backlog.tidy()
+      this.backlog.tick()
       this.transit.tick()
       this.turn.arena.large.trim()
       this.recentTopics.sample()

@@ -95,7 +95,7 @@ test('TopicIndex finds each topic that it holds, and no other, past its capacity
   const topics = Array.from({ length: 2 * CAPACITY }, (_, n) => Topic.of(`${'x'.repeat(n % 130)}${n.toString(36)}`))
   const owners = []
   for (const topic of topics) {
-    const [cell = owners.length] = index.rivals(topic.hash)
+    const [cell = owners.length] = index.evictionCandidates(topic.hash)
     index.put(topic, cell)
     owners[cell] = topic
   }

@@ -66,7 +66,7 @@ test('at a quarter of the store, only what is owed to that session is refused, a
   old.send(old.message('t', 'x'))
   expect(await old.closed()).toEqual([])
   expect(await fill(publisher, 'u', 5)).toBe(5)
-  expect(logged.join('')).toMatch(/owed to full.*storage\.max/)
+  expect(logged.join('')).toMatch(/queued for full.*storage\.max/)
   const back = await connect(port, persistent('full'))
   expect(numbersOf(await back.receive(taken))).toEqual(numbers(taken))
   expect(await fill(publisher, 't', 5)).toBe(5)

@@ -21,12 +21,12 @@ export interface ForwardedMessagesContext {
   readonly subscriptions: Pick<Subscriptions, 'trie'>
 }
 
-/** Delivers messages that one member has routed already: no hook or route runs again, and a repeat is passed over. */
+/** Delivers messages that another node has already routed: no hook or route runs again, and duplicates are skipped. */
 export class ForwardedMessages {
   private message = new Message()
   /** The message's id on the node that it came from. */
   private id = 0
-  /** For those who watch the flow of messages. */
+  /** Built only for listeners of the `routed` event. */
   private readonly plan = new Plan()
 
   constructor(
@@ -34,7 +34,7 @@ export class ForwardedMessages {
     private readonly from: { store: string; name: string },
   ) {}
 
-  /** The deliveries that follow are of this message. */
+  /** Sets the message for the `deliver` calls that follow. */
   begin(message: Message): void {
     this.message = message
     this.id = message.id
@@ -43,7 +43,7 @@ export class ForwardedMessages {
     if (message.origin.kind !== 'system') recentTopics.note(message, recentTopics.find(message.topic), false)
   }
 
-  /** Nothing, for a repeat. */
+  /** Returns undefined for a duplicate. */
   deliver(session: Session, qos: QoS, retain: boolean, options: DeliveryOptions | undefined): Fate | undefined {
     const { context, message } = this
     if (qos !== 0 && options?.handedOn !== true && !this.advance(session, options?.group)) return undefined
@@ -52,7 +52,7 @@ export class ForwardedMessages {
     return fate
   }
 
-  /** Call while the last message is still valid. */
+  /** Emits `routed` for the deliveries so far. Call while the last message is still valid. */
   finish(): void {
     const { plan } = this
     if (plan.deliveryCount === 0) return
@@ -61,7 +61,7 @@ export class ForwardedMessages {
     plan.deliveryCount = 0
   }
 
-  /** A session may get one message once by its own filters and once in each of its groups. */
+  /** False for a duplicate. A session may get a message once through its own filters and once in each of its groups. */
   private advance(session: Session, group: string | undefined): boolean {
     const { cursors } = session.passport as ClusterIdentity
     const key = group === undefined ? this.from.store : `${this.from.store} ${group}`
@@ -86,7 +86,7 @@ export class ForwardedMessages {
   }
 }
 
-/** For a store that is gone, and so can repeat nothing. Each start of a node has a new one. */
+/** Forgets the duplicate detection for a store that is gone and can resend nothing. Each start of a node has a new store. */
 export function forgetCursors({ sessions }: ForwardedMessagesContext, store: string): void {
   for (const session of sessions) {
     const cursors = session.passport?.cursors ?? {}

@@ -15,14 +15,14 @@ export interface GatewayContext {
   readonly turn: Turn
 }
 
-/** What the node that has a session says of it. */
+/** A session's state, as reported by the node that owns it. */
 export interface MirrorState {
   online: boolean
   /** Its backlog there is full. */
   full: boolean
 }
 
-/** The one door between the core and a cluster: the lease, the other nodes, and each change that a cluster may make. */
+/** The core's only interface to a cluster: the lease, the other nodes, and each change that a cluster may make. */
 export class ClusterGateway implements ClusterPort {
   private joined: Peers | undefined = undefined
   /** On the monotonic clock. */
@@ -76,12 +76,12 @@ export class ClusterGateway implements ClusterPort {
   }
 
   /** Makes a parked session, with no messages yet, from another node's. */
-  importSession(saved: SavedSession, subscriptions: SavedSubscription[], unreleased: number[]): Session {
+  importSession(saved: SavedSession, subscriptions: SavedSubscription[], awaitingPubrel: number[]): Session {
     const session = this.context.sessions.adopt(saved)
     this.park(session)
     for (const each of subscriptions)
-      this.context.subscriptions.add(session, each).owesRetained = each.replaying === true
-    for (const packetId of unreleased) session.awaitingPubrel.add(packetId)
+      this.context.subscriptions.add(session, each).replayPending = each.replaying === true
+    for (const packetId of awaitingPubrel) session.awaitingPubrel.add(packetId)
     return session
   }
 
@@ -128,7 +128,7 @@ export class ClusterGateway implements ClusterPort {
     this.context.sessions.setOnline(mirror, false)
   }
 
-  /** What no node has taken counts as never sent, so that a shared group's QoS 2 goes to another member. */
+  /** Deliveries that no node has accepted count as never sent, so that a shared group's QoS 2 can go to another member. */
   endMirror(mirror: Session): void {
     mirror.deliveryQueue.forgetPacketIds()
     this.context.sessions.end(mirror, 'disconnected')

@@ -15,7 +15,7 @@ export class IncomingAliases {
   private readonly topics = new Map<number, Topic>()
   private bytes = 0
 
-  /** Spells the message's topic out and takes its alias off, so that it is never forwarded. */
+  /** Replaces the message's alias with its full topic, so that the alias is never forwarded. */
   resolve(message: Message, frame: Frame, arena: Arena): void {
     const { aliasAt } = message
     const alias = message.bytes.readUInt16BE(aliasAt)
@@ -36,7 +36,7 @@ export class IncomingAliases {
   }
 }
 
-/** Gives the first topics that a client is sent an alias each. */
+/** Assigns aliases to the first topics that are sent to a client, until they run out. */
 export class OutgoingAliases {
   private readonly byHash = new Map<number, { alias: number; topic: Topic }>()
   private bytes = 0

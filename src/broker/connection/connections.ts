@@ -2,7 +2,7 @@ import { type Ending, ending } from '../model/endings.js'
 import type { Wire } from '../ports/wire.js'
 import { Connection, type ConnectionContext } from './connection.js'
 
-/** The part of `limits.state` that connections may take beyond it, so that their CONNECT can be refused with a reason. */
+/** Connections may exceed `limits.state` by this part of it, so that their CONNECT can be refused with a reason. */
 const REFUSED_SHARE = 1 / 16
 
 /** Every open connection, including those that have not logged in yet. */
@@ -35,7 +35,7 @@ export class Connections {
     this.shareMemory()
   }
 
-  /** Works out again how much output each connection may have waiting. */
+  /** Recomputes how much output each connection may have waiting. */
   shareMemory(): void {
     this.context.transit.share(this.context.config.limits, this.open.size)
   }

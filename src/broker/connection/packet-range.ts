@@ -16,7 +16,7 @@ export class PacketRange {
   from = 0
   to = 0
   lastSize = 0
-  /** For each: its topic's hash, and how far after `from` its packet id is. */
+  /** For each packet: its topic's hash, and the offset of its packet id from `from`. */
   readonly hashes = new Int32Array(MAX_PACKETS)
   readonly idOffsets = new Int32Array(MAX_PACKETS)
 
@@ -34,7 +34,7 @@ export class PacketRange {
     this.lastSize = end - start
   }
 
-  /** Adds the others, in another version or with other flags. */
+  /** Adds copies of the packets in `others`, in another protocol version or with other flags. */
   reencode(others: PacketRange, header: number, v5: boolean, arena: Arena): void {
     for (let at = others.from; at < others.to; at = source.end) {
       source.open(arena.bytes, at, others.v5)

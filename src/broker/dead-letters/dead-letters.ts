@@ -21,10 +21,10 @@ export const newQueueId = (): string => `\u0001dead-letters/${randomUUID()}`
 
 /** Stands for the recipient of retained messages, so that `--client` can pick them. */
 export const RETAINED: Recipient = { clientId: '$retained', identity: { kind: 'trusted' } }
-/** Of the records of losses. */
+/** The recipient that records of losses are filed under. */
 const NO_RECIPIENT: Recipient = { clientId: '', identity: { kind: 'trusted' } }
 
-/** Gathers what belongs to one client or bridge, and keeps the order. */
+/** Groups the items by client or bridge, and keeps their order. */
 export function byRecipient<Item>(items: Item[], recipientOf: (item: Item) => Omit<Recipient, 'identity'>): Item[][] {
   const groups = new Map<string, Item[]>()
   for (const item of items) {
@@ -136,8 +136,8 @@ export class DeadLetters {
   }
 
   /**
-   * For a message that a session's permits do not let through. In a cluster it is kept if the subscription as a whole
-   * is not allowed here, because the node that accepted the subscription may have another config. True if it was kept.
+   * For a message that a session's permits deny. In a cluster it is kept if this node denies the whole subscription,
+   * because the node that accepted the subscription may have a different config. True if it was kept.
    */
   keepIfRevoked(session: Session, message: Message, qos: QoS): boolean {
     if (qos === 0 || !session.stored || session.passport === undefined) return false
@@ -161,7 +161,7 @@ export class DeadLetters {
     events.deadLettered.emit(record.deadLetters, count, undefined)
   }
 
-  /** A letter keeps the expiry that its publisher or the config gave it. */
+  /** Drops a dead letter that has reached the expiry that its publisher or the config gave it. */
   expire(queue: Session, slot: number): void {
     if (queue.parked) return
     queue.deliveryQueue.forget(slot)
@@ -217,7 +217,7 @@ export class DeadLetters {
     return { clientId: newQueueId(), identity, createdAt: this.context.turn.wall, deadLetters }
   }
 
-  /** What was sent but not acknowledged heads the queue, and counts as never sent. What had its PUBREC has arrived. */
+  /** Marks unacknowledged deliveries, which head the queue, as never sent. Those with a PUBREC have arrived, and are freed. */
   private forgetPacketIds({ deliveryQueue, key }: Session): void {
     const { backlog } = this.context
     const { slots } = backlog

@@ -11,16 +11,16 @@ export interface EvictionContext {
   readonly sessions: { byKey(key: number): Session | undefined }
 }
 
-/** Gives the room of dead letters to live messages, the oldest first. Room comes back a segment at a time. */
+/** Evicts dead letters, the oldest first, to make room for live messages. Space is reclaimed a segment at a time. */
 export class Eviction {
-  /** How many letters have given way since the start. */
+  /** How many dead letters have been evicted since the start. */
   count = 0
   /** Segments that are about to shrink or go, with the size that they will have. */
   private readonly shrinking = new Map<Segment, number>()
 
   constructor(private readonly context: EvictionContext) {}
 
-  /** The room that has been made, but that the backlog counts until its next commit or compaction. */
+  /** Bytes already evicted, which the backlog still counts until its next commit or compaction. */
   get pendingBytes(): number {
     if (this.shrinking.size === 0) return 0
     let bytes = 0

@@ -15,13 +15,13 @@ import type { Sessions } from '../session/sessions.js'
 import type { Subscriptions } from '../subscription/subscriptions.js'
 import type { DeadLetterQueue, DeadLetters } from './dead-letters.js'
 
-/** Retain Handling: none for this subscription. */
+/** The Retain Handling value that sends no retained messages. */
 const NO_RETAINED = 2
 
-/** Why letters stay where they are. */
+/** Why dead letters cannot be retried. */
 const OBSTACLES = {
   retained:
-    'they are retained messages, which were owed to no session: export and replay them to replace the current ones',
+    'they are retained messages, which belong to no session: export and replay them to replace the current ones',
   noSession: 'the client has no session: retry once it has connected with a persistent one',
   noBridge: 'the bridge is not in the config',
   clean: 'the client has a clean session, which would not keep them: retry once it has a persistent one',
@@ -34,9 +34,9 @@ const OBSTACLES = {
 export interface RetryOutcome {
   clientId: string
   retried: number
-  /** The session had ended, and is back with its subscriptions. */
+  /** The session had ended, and was recreated with its subscriptions. */
   revived?: true
-  /** How many stay, by why. */
+  /** How many dead letters were not retried, by reason. */
   kept: Record<string, number>
 }
 
@@ -62,7 +62,7 @@ export function sessionOf(
   return [...sessions].find((other) => other.bridge === bridge)
 }
 
-/** Gives one recipient's letters back to its session, in order, as far as today's config lets that session have them. */
+/** Returns one recipient's dead letters to its session, in order, as far as the current config permits. */
 export class Retry {
   readonly outcome: RetryOutcome
   private readonly recipient: DeadLetterInfo
@@ -76,7 +76,7 @@ export class Retry {
     this.outcome = { clientId: this.recipient.clientId, retried: 0, kept: {} }
   }
 
-  /** Brings the session back if it has ended, and its user may still log in. In a cluster, hold its client id. */
+  /** Recreates the session if it has ended and its user may still log in. In a cluster, claim its client id first. */
   revive(): void {
     const { access, sessions, subscriptions, events, turn } = this.context
     const { clientId, bridge } = this.recipient
@@ -86,7 +86,7 @@ export class Retry {
     if (queue === undefined || bridge !== undefined || sessions.get(clientId) !== undefined) return
     const refusal = sessions.checkRoom(clientId, queue.identity, DEFAULT_SESSION_EXPIRY, 0)
     if (refusal !== undefined) return
-    // With the default expiry, the letters come back here if the client never does.
+    // With the default expiry, the messages become dead letters again if the client never returns.
     const session = sessions.adopt({
       clientId,
       identity: queue.identity,
@@ -110,7 +110,7 @@ export class Retry {
       if (obstacle === undefined) open.push(new QueueCursor(this.context, queue))
       else this.keep(obstacle, queue.deliveryQueue.queued.length)
     }
-    for (const next of inOrder(open)) yield next instanceof Promise ? next : this.giveBack(next, open.length > 1)
+    for (const next of inOrder(open)) yield next instanceof Promise ? next : this.requeue(next, open.length > 1)
     for (const queue of this.queues) this.context.deadLetters.closeIfEmpty(queue)
   }
 
@@ -128,10 +128,10 @@ export class Retry {
   }
 
   /**
-   * The letter leaves its queue in the commit that gives it to the session, so a crash leaves it in one place. A restart
-   * orders a queue by its place in the log, so letters that are `merged` from several queues are written again.
+   * One commit moves the letter from its queue to the session, so after a crash it is in exactly one of them. A restart
+   * orders a queue by position in the log, so letters that are `merged` from several queues are written again.
    */
-  private giveBack({ session: queue, slot: letter, message }: QueueCursor, merged: boolean): undefined {
+  private requeue({ session: queue, slot: letter, message }: QueueCursor, merged: boolean): undefined {
     const { backlog } = this.context
     const { slots } = backlog
     const obstacle = this.obstacle(queue)

@@ -43,7 +43,7 @@ async function checkMemory(context: RestoreContext, beside: RestoreContext | und
 }
 
 /**
- * Brings back all that was stored, but for the bodies of queued messages, which are read when they are due.
+ * Loads all stored state except the bodies of queued messages, which are read when they are to be sent.
  * `loaded` runs once it is safe to publish, and before the wills that a crash left.
  * `beside` is another broker in this process, whose memory counts too.
  */
@@ -59,8 +59,8 @@ export async function restore(
       await checkMemory(context, beside)
     }
   }
-  // Slots that a clean session held when the broker stopped, having taken them over in a shared group;
-  // or those of a session that had not been freed yet, or that a salvaged store has lost.
+  // Slots with no stored session: taken over from a shared group by a clean session, left by an unfinished
+  // session cleanup, or belonging to a session that a salvaged store has lost.
   const orphans: number[] = []
   const pendingWills: (() => void)[] = []
   const message = new Message()

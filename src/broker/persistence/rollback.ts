@@ -20,7 +20,7 @@ export interface RollbackContext {
 
 /**
  * Shrinks a commit that did not fit, which would otherwise block the commits that drain the backlog. Its messages were
- * never acknowledged and their publishers have been told that it failed, so they are taken out of the queues again.
+ * never acknowledged and their publishers know that they failed, so they are removed from the queues again.
  */
 export class Rollback implements Recovery, Contributor {
   /** The newest message when the last successful commit started, and when the latest one did. */
@@ -72,11 +72,11 @@ export class Rollback implements Recovery, Contributor {
     const session = sessions.byKey(slots.owner(slot))
     const packetId = slots.packetId(slot)
     if (session === undefined) return
-    // Or the publisher's second attempt would be taken for a duplicate.
+    // Otherwise the publisher's second attempt would be taken for a duplicate.
     if (slots.incoming(slot)) return void session.awaitingPubrel.delete(packetId)
     const message = backlog.read(slot, new Message())
     if (message === undefined) return
-    // Nobody would send a will again, nor a message that was acknowledged before this copy of it was made.
+    // Keep wills, and copies of messages that were acknowledged earlier: nobody would send those again.
     const unacknowledged =
       message.origin.kind !== 'will' && message.id > this.committedId && !slots.options(slot)?.handedOn
     const stillRetained = slots.retain(slot) && retained.trie.find(message.topic)?.value?.id === message.id

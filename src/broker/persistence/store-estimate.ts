@@ -32,7 +32,7 @@ const ROW_COSTS: Partial<Record<Table, (row: Row) => number>> = {
   },
 }
 
-/** How much heap a store's contents take at most, found without loading them. */
+/** An upper bound on the heap that a store's contents need, found without loading them. */
 export async function estimateHeap(store: Store): Promise<number> {
   let bytes = 0
   for (const [table, costOf] of Object.entries(ROW_COSTS)) {

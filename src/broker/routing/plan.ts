@@ -19,7 +19,7 @@ export interface Delivery {
   qos: QoS
   retain: boolean
   options: DeliveryOptions | undefined
-  /** The last tag that was made for this place in the plan, from those of overlapping filters. */
+  /** The options last merged from overlapping filters for this entry of the plan. */
   mergedOptions: MergedOptions | undefined
   /** Undefined only while the plan is being made. */
   fate: Fate | undefined
@@ -34,7 +34,7 @@ export class Hop {
   /** For a copy: its topic, which may not be valid. */
   readonly target = new Topic()
   depth = 0
-  /** Why it goes nowhere. */
+  /** Why nobody gets this hop's message. */
   failure: DropReason | undefined = undefined
   detail: string | undefined = undefined
   /** Why it was not retained, though it asked to be. */
@@ -66,9 +66,9 @@ export class Plan {
   via: { node: string; id: number } | undefined = undefined
   /** Why nobody gets anything. */
   failure: DropReason | undefined = undefined
-  /** Something goes to disk, so the acknowledgement waits at the commit gate. */
+  /** Whether something goes to disk, so that the acknowledgement waits at the commit gate. */
   stored = false
-  /** It holds for the publisher's next message too, if that has the same flags and matches the same filters. */
+  /** Whether the plan also holds for the publisher's next message, if that has the same flags and matches the same filters. */
   repeatable = true
 
   reset(message: Message, publisher: Session | undefined): Hop {

@@ -28,12 +28,12 @@ export interface PlannerContext {
 
 /** Works out who would get a message. It changes nothing, so `route-test` and real delivery share it. */
 export class Planner {
-  /** By the hash of their target, while one message's routes are gone through. */
+  /** The copies of the message being planned, by the hash of their target topic. */
   private readonly copies = new Map<number, Hop>()
 
   constructor(private readonly context: PlannerContext) {}
 
-  /** Fills in a plan whose first hop holds the message, given the audiences that its topic matches. */
+  /** Fills in a plan whose first hop holds the message. `matches` are the subscribers of the filters that its topic matches. */
   plan(plan: Plan, matches: readonly FilterSubscribers[]): void {
     let retains = false
     for (let index = 0; index < plan.hopCount; index++) {
@@ -75,14 +75,14 @@ export class Planner {
   private offer(plan: Plan, hop: Hop, subscription: Subscription, mayOverlap: boolean): void {
     const { message } = hop
     const { session } = subscription
-    // A large session's subscriptions go over several turns.
+    // A large session's subscriptions are removed over several turns after it ends.
     if (session.ended) return
     const qos = lowerQos(message.qos, subscription.qos) // [MQTT-3.8.4-8]
     const retain = message.retain && subscription.retainAsPublished // [MQTT-3.3.1-12] [MQTT-3.3.1-13]
     const fate = subscription.guarded || subscription.noLocal ? exclusion(subscription, message) : undefined
     if (subscription.guarded || fate !== undefined) plan.repeatable = false
     if (qos !== 0 && session.stored && fate === undefined) plan.stored = true
-    // A `$local` and a plain subscription share an audience, so even a lone audience can hold a session twice.
+    // A `$local` and a plain subscription share a filter, so even a single match can hold a session twice.
     if (mayOverlap || session.hasLocal) {
       const earlier = subscription.group === undefined ? earlierDelivery(plan, hop, subscription) : undefined
       if (earlier !== undefined) return fate === undefined ? merge(earlier, { subscription, qos, retain }) : undefined
@@ -91,7 +91,7 @@ export class Planner {
     plan.addDelivery(subscription, qos, retain, fate)
   }
 
-  /** One copy for each target, with the best that the routes to it offer. */
+  /** Makes one copy for each target topic, with the highest QoS and retain flag of the routes that lead to it. */
   private copy(plan: Plan, parent: Hop, routes: Route[]): void {
     const { message } = parent
     const first = plan.hopCount
@@ -99,7 +99,7 @@ export class Planner {
     for (const route of routes) {
       let hop = plan.addHop(parent, route)
       route.name(message.topic, hop.target, this.context.turn.arena)
-      if (routes.length > 1) hop = this.twinOf(hop, plan)
+      if (routes.length > 1) hop = this.deduplicate(hop, plan)
       const qos = lowerQos(message.qos, route.config.maxQos)
       if (qos > hop.qos) hop.qos = qos
       hop.retain ||= message.retain && route.config.retain
@@ -109,15 +109,15 @@ export class Planner {
     for (let index = first; index < plan.hopCount; index++) this.compose(plan.hops[index], message, index)
   }
 
-  /** The earlier copy with the same target, in which case the plan's last hop is taken back; else that hop. */
-  private twinOf(last: Hop, plan: Plan): Hop {
+  /** Returns an earlier hop with the same target, and removes `last` from the plan. If there is none, returns `last`. */
+  private deduplicate(last: Hop, plan: Plan): Hop {
     const { copies } = this
     let key = last.target.hash
     while (copies.get(key)?.target.equals(last.target) === false) key++
-    const twin = copies.get(key)
-    if (twin === undefined) copies.set(key, last)
+    const earlier = copies.get(key)
+    if (earlier === undefined) copies.set(key, last)
     else plan.hopCount--
-    return twin ?? last
+    return earlier ?? last
   }
 
   private compose(hop: Hop, source: Message, index: number): void {
@@ -138,8 +138,8 @@ export class Planner {
   }
 
   /**
-   * Checks that all that must be kept can be. If not, a publisher who can try again is refused outright,
-   * so that nobody gets the message twice; other messages go to whom they can.
+   * Checks that everything to be stored fits. If not, a publisher that can retry is refused outright,
+   * so that nobody gets the message twice. Other messages go to the recipients that have room.
    */
   private admit(plan: Plan): void {
     const { quota, retained } = this.context
@@ -159,18 +159,19 @@ export class Planner {
         const { session } = delivery.subscription
         if (delivery.qos === 0 || !session.stored || delivery.fate !== undefined) continue
         delivery.fate = quota.refusalToStoreFor(session.deliveryQueue)
-        // There is only one will a connection, so wills can wait in memory for the store to recover.
+        // A connection has at most one will, so wills can wait in memory for the store to recover.
         if (delivery.fate === 'store-failing' && origin.kind === 'will') delivery.fate = undefined
         if (delivery.fate !== undefined && canRetry) return this.refuse(plan, delivery.fate, session.clientId)
       }
     }
   }
 
-  private refuse(plan: Plan, reason: DropReason, owedTo: string | undefined): void {
+  private refuse(plan: Plan, reason: DropReason, recipient: string | undefined): void {
     const root = plan.hops[0]
     root.failure = plan.failure = reason
     root.notRetained = undefined
-    root.detail = reason === 'store-failing' ? this.context.quota.storeFailure : owedTo && `it is owed to ${owedTo}`
+    root.detail =
+      reason === 'store-failing' ? this.context.quota.storeFailure : recipient && `it would be queued for ${recipient}`
     root.end = plan.deliveryCount = 0
     plan.hopCount = 1
     plan.stored = false
@@ -182,7 +183,7 @@ function exclusion(subscription: Subscription, message: Message): DropReason | u
   return subscription.guarded && !subscription.session.permits.mayReceive(message.topic) ? 'not-permitted' : undefined
 }
 
-/** The session's index may be left from any earlier message, so it counts only if it leads back to the session. */
+/** `deliveryIndex` may be left over from an earlier message, so it counts only if that delivery is for this session. */
 function earlierDelivery(plan: Plan, hop: Hop, { session }: Subscription): Delivery | undefined {
   const index = session.deliveryIndex
   if (index < hop.first || index >= plan.deliveryCount) return undefined
@@ -204,7 +205,7 @@ function merge(
   delivery.subscription = subscription
 }
 
-/** A delivery gets a tag of its own only once, which then grows: copying it for each filter would take quadratic time. */
+/** Copies a delivery's options once and then extends them: a copy for each filter would take quadratic time. */
 function mergeOptions(delivery: Delivery, other: DeliveryOptions | undefined): DeliveryOptions | undefined {
   const { options } = delivery
   if (options === undefined || other === undefined) return options ?? other

@@ -7,9 +7,9 @@ import type { FilterSubscribers } from '../subscription/filter-subscribers.js'
 import type { Delivery, Plan } from './plan.js'
 
 /**
- * Messages that follow one another in a read and share one plan. Most recipients take them all at once, as one range
- * of the arena: the `batched`. The others, the `singles`, get each from the router.
- * Takers are sent nothing until the range breaks off or the run ends, so it must end before anything else happens.
+ * Consecutive messages of one read that share a plan. Most recipients (`batched`) get them all at once, as one range
+ * of the arena. The others (`singles`) get each message from the router.
+ * Batched recipients get nothing until the range is full or the batch ends, so end it before doing anything else.
  */
 export class PublishBatch {
   readonly singles: Delivery[] = []
@@ -19,17 +19,17 @@ export class PublishBatch {
   /** The first byte of its packets, or 0 while there is no plan to share. */
   private header = 0
   private matches: readonly FilterSubscribers[] | undefined = undefined
-  /** What the takers have not been sent yet: as it came, and in each QoS and version that one of them needs. */
+  /** The packets not yet sent to the batched recipients: as received, and in each QoS and version that one of them needs. */
   private readonly packets = new PacketRange()
   private readonly reencoded = Array.from({ length: 6 }, () => new PacketRange())
-  /** What the taker with the least room allows. */
+  /** The limits of the batched recipient with the least room. */
   private maxCount = 0
   private maxBytes = 0
   private maxSize = 0
 
   constructor(private readonly arena: Arena) {}
 
-  /** The message's plan, which has been carried out, may serve the next. */
+  /** Starts a batch: the plan just executed for this message may be reused for the next. */
   open({ header }: Message, matches: readonly FilterSubscribers[]): void {
     this.header = header
     this.matches = matches
@@ -39,7 +39,7 @@ export class PublishBatch {
     return header === this.header && matches === this.matches
   }
 
-  /** Afterwards `singles` says who still has to be given the message. */
+  /** Adds the message. The caller must still deliver it to `singles`. */
   add(message: Message, plan: Plan): void {
     if (this.packets.count === 0 || !this.hasRoomFor(message)) {
       this.send()
@@ -97,7 +97,7 @@ export class PublishBatch {
       deliveryQueue.sendBatch(this.encoded(qos, (deliveryQueue.target as PacketWriter).v5))
     }
     packets.count = 0
-    // The arena grew if, and only if, any were reworded.
+    // The arena grew if, and only if, any packets were re-encoded.
     if (this.arena.used !== used) for (const each of reencoded) each.count = 0
   }
 

@@ -9,10 +9,10 @@ import { CAPACITY, TopicIndex } from './topic-index.js'
 
 /** How much of each topic's name and last payload is kept. */
 const NAME_BYTES = 1024
-/** What all names together may have beyond their first 128 bytes. */
+/** The total that names may take beyond their first 128 bytes each. */
 const LONG_NAME_BYTES = 2 * 1024 * 1024
 export const VALUE_BYTES = 256
-/** A publisher has 50 s of credit, and pays for each new topic: 10,000 at once, or 1,000 if they push others out. */
+/** A token bucket, in ms, limits each publisher's new topics: a burst of 10,000, or of 1,000 if they evict others. */
 const CREDIT_MS = 50_000
 const LISTING_MS = 5
 const EVICTION_MS = 50
@@ -23,23 +23,23 @@ const RATE_SECONDS = 5
 const extraBytes = (size: number): number => Math.max(0, Math.min(size, NAME_BYTES) - 128)
 
 export class RecentTopic {
-  /** For `Subscriptions.matching`: who wanted an earlier message, and in which version of the trie. */
+  /** For `Subscriptions.matching`: the topic's cached matches, and the trie version that they are valid for. */
   matches: readonly FilterSubscribers[] | undefined = undefined
   matchedIn = 0
-  /** For the router: the last permits that let a message in. Permits never change; a reload makes new ones. */
+  /** For the router: the last permits that allowed a publish. Permits never change; a reload makes new ones. */
   permittedBy: Permits | undefined = undefined
   /** For `Events.watches`: the version of the listeners in which none cared about the topic. */
   unwatchedIn = 0
   count = 0
-  /** Of those, how many nobody wanted. */
+  /** How many of those messages had no subscriber. */
   unmatched = 0
-  /** Of the last message: its first byte and its payload's size. */
+  /** The last message's first byte and payload size. */
   header = 0
   size = 0
   /** Where its payload lies in the arena, until it has been copied; else -1. */
   pendingAt = -1
   countAtSample = 0
-  /** Messages a second. A field that starts as an integer would make V8 compile the fast path again. */
+  /** Messages a second. It starts as a float: a change from an integer would make V8 recompile the fast path. */
   rate = Number.MIN_VALUE
 
   constructor(
@@ -61,7 +61,7 @@ export class RecentTopic {
  * Most messages go to a topic that has been seen before, so an entry also saves checking and matching it again.
  */
 export class RecentTopics {
-  /** Messages whose topics were not listed, because their publisher brought new ones too fast, or too many long ones. */
+  /** Messages whose topics were not listed, because their publisher added new topics too fast, or too many long ones. */
   unlisted = 0
   /** By cell. */
   readonly entries: RecentTopic[] = []
@@ -80,13 +80,13 @@ export class RecentTopics {
     turn.arena.beforeReset = () => this.copyPendingValues()
   }
 
-  /** The entry of that very topic, which is therefore a valid one. A long name is never found: see `TopicIndex.holds`. */
+  /** The entry for exactly that topic, which is then known to be valid. A long name is never found: see `TopicIndex.holds`. */
   find(topic: Topic): RecentTopic | undefined {
     const cell = this.index.find(topic)
     return cell < 0 ? undefined : this.entries[cell]
   }
 
-  /** In rare cases it is another topic's. */
+  /** After a hash collision, the entry may be another topic's. */
   byHash(hash: number): RecentTopic | undefined {
     const cell = this.index.findHash(hash)
     return cell < 0 ? undefined : this.entries[cell]
@@ -98,7 +98,7 @@ export class RecentTopics {
     return this.values.subarray(entry.cell * VALUE_BYTES, entry.cell * VALUE_BYTES + Math.min(entry.size, VALUE_BYTES))
   }
 
-  /** `found` is what `find` has just said of its topic. */
+  /** Records a message. `found` is the result of `find` for its topic. */
   note(message: Message, found: RecentTopic | undefined, unmatched: boolean): void {
     const origin = message.origin.brief
     const entry = found ?? this.list(message.topic, origin)
@@ -146,7 +146,7 @@ export class RecentTopics {
     const { now } = this.turn
     const long = index.holds(topic) ? undefined : this.byHash(topic.hash)
     if (long !== undefined || origin.nextListingAt > now) return long
-    const cell = this.victim(index.rivals(topic.hash)) ?? entries.length
+    const cell = this.victim(index.evictionCandidates(topic.hash)) ?? entries.length
     const longBytes = this.longNameBytes + extraBytes(topic.size) - extraBytes(this.nameSizes[cell])
     if (longBytes > LONG_NAME_BYTES) return undefined
     this.longNameBytes = longBytes
@@ -163,7 +163,7 @@ export class RecentTopics {
     return entries[cell]
   }
 
-  /** A stale one; else one of the publisher with the most topics, so that it pushes out only its own. */
+  /** The cell to evict: a stale one, or else one of the publisher with the most topics, so that a flood evicts only its own. */
   private victim(cells: number[]): number | undefined {
     let worst: RecentTopic | undefined
     for (const cell of cells) {

@@ -15,11 +15,11 @@ export class RetainedMessage implements Saved {
   timer: Timer | undefined = undefined
 
   constructor(
-    /** One character a byte: a string is the smallest way to hold bytes, and pins no pool. */
+    /** The record as Latin-1 text: a string is the smallest way to hold bytes, and keeps no buffer pool alive. */
     readonly record: string,
     readonly id: number,
     readonly qos: QoS,
-    /** 0 for the broker's own, which are not stored. */
+    /** 0 for the broker's own `$SYS` messages, which are not stored. */
     readonly key: number,
   ) {}
 

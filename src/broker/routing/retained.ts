@@ -32,14 +32,14 @@ export interface RetainedContext {
 /** The last retained message of each topic: in memory, and written through to the store. */
 export class RetainedMessages {
   readonly trie = new Trie<RetainedMessage>()
-  /** None of these counts the broker's own, under `$SYS`. */
+  /** Neither total includes the broker's own `$SYS` messages. */
   storedBytes = 0
   count = 0
   private lastKey = 0
 
   constructor(private readonly context: RetainedContext) {}
 
-  /** What they take in memory, which `limits.retained` bounds. */
+  /** The memory that retained messages take, which `limits.retained` bounds. */
   get bytes(): number {
     return this.context.memory.retained.bytes
   }
@@ -57,7 +57,7 @@ export class RetainedMessages {
     if (growth <= 0) return undefined
     if (this.bytes + growth > config.limits.retained) return 'retained-full'
     if (growth > memory.retained.room) return 'state-full'
-    // No overflow rule drops a retained message, so there must be room without that.
+    // `drop-oldest` never drops retained messages, so they must fit in the store on their own.
     return (
       (message.origin.kind === 'will' ? undefined : quota.refusalToStore()) ??
       (this.storedBytes + growth > config.storage.max ? 'store-full' : undefined)
@@ -85,7 +85,7 @@ export class RetainedMessages {
     return this.remove(topic)
   }
 
-  /** `set`, for a message that another node has taken. It keeps its time, and gets an id of this node. */
+  /** `set`, for a message from another node. It keeps its time, and gets an id of this node. */
   replicate(message: Message): void {
     this.context.ids.assign(message)
     this.put(message)
@@ -107,7 +107,7 @@ export class RetainedMessages {
     return entry
   }
 
-  /** `delete`, for a change that every node makes by itself. */
+  /** `delete` with no event, for a change that every node makes by itself, such as expiry. */
   remove(topic: string): boolean {
     const entry = this.trie.get(topic)
     if (entry === undefined) return false

@@ -1,7 +1,7 @@
 import type { RouteConfig } from '../../config/config.js'
 import { Route } from './route.js'
 
-const PRUNES_A_TURN = 500
+const PRUNES_PER_TURN = 500
 
 /** The trie that routes share with subscriptions. */
 export interface Filters<Subscribers> {
@@ -10,7 +10,7 @@ export interface Filters<Subscribers> {
   prune(subscribers: Subscribers): void
 }
 
-/** The routes in force. Many take long to compile, so the next ones can be prepared bit by bit, and all switch at once. */
+/** The active routes. A large set is slow to compile, so the next set can be prepared gradually and then switched in at once. */
 export class RouteTable<Subscribers extends { routes: Route[] | undefined }> {
   private current = new Map<Subscribers, Route[]>()
   private next = new Map<Subscribers, Route[]>()
@@ -21,7 +21,7 @@ export class RouteTable<Subscribers extends { routes: Route[] | undefined }> {
     private readonly nextTurn: (work: () => void) => void,
   ) {}
 
-  /** Call it for the routes of the coming `set`, in their order. It changes no message's way. */
+  /** Compiles one route of the coming `set`. Call it in their order. Routing does not change until `set`. */
   prepare(config: RouteConfig): void {
     const subscribers = this.filters.ensure(config.source)
     // An empty list keeps the filter in the trie.
@@ -44,8 +44,8 @@ export class RouteTable<Subscribers extends { routes: Route[] | undefined }> {
   }
 
   private prune(unused: Subscribers[]): void {
-    for (const subscribers of unused.splice(-PRUNES_A_TURN)) {
-      // A later reload may have taken it up again, or have pruned it already.
+    for (const subscribers of unused.splice(-PRUNES_PER_TURN)) {
+      // A later reload may be using the filter again, or may have pruned it already.
       if (this.current.has(subscribers) || this.next.has(subscribers) || subscribers.routes === undefined) continue
       subscribers.routes = undefined
       this.filters.prune(subscribers)

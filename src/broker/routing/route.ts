@@ -5,15 +5,15 @@ import { MAX_TOPIC_BYTES, type Topic } from '../../topics/topic.js'
 import type { Arena } from '../runtime/arena.js'
 
 const SLASH = 0x2f
-/** A target that does not fit is cut, but to a length that is still too long. */
-const ROOM = MAX_TOPIC_BYTES + 4
+/** A target that does not fit is truncated to this length, which is still too long to be valid. */
+const MAX_TARGET_BYTES = MAX_TOPIC_BYTES + 4
 
-/** Some of a target: text, or what a wildcard of the source matched. */
+/** One piece of a target: literal text, or what a wildcard of the source matched. */
 interface Part {
   /** Whether it begins a level, and whether it is all of that level. */
   first: boolean
   alone: boolean
-  /** Of the source topic; -1 for text. */
+  /** The level of the source topic to copy; -1 for text. */
   level: number
   /** A `#`, which takes every level from there on. */
   rest: boolean
@@ -21,7 +21,7 @@ interface Part {
   view: DataView
 }
 
-/** A route of the config, ready to name the topic of a copy. */
+/** A route from the config, compiled to build the topics of its copies. */
 export class Route {
   private readonly parts: Part[]
   private readonly captures: boolean
@@ -34,14 +34,14 @@ export class Route {
   /** Makes `target` the topic of the source's copy, in the arena. Captures can make it invalid: see `fault`. */
   name(source: Topic, target: Topic, arena: Arena): Topic {
     const { parts } = this
-    const start = arena.reserve(ROOM)
+    const start = arena.reserve(MAX_TARGET_BYTES)
     const { bytes } = arena
-    const limit = start + ROOM
+    const limit = start + MAX_TARGET_BYTES
     let at = start
     let begun = false
     for (let index = 0; index < parts.length && at < limit; index++) {
       const { first, alone, level, rest, text, view } = parts[index]
-      // A `#` that matched no level takes its own level of the target with it.
+      // A `#` that matched nothing also removes its level from the target.
       const unmatched = level >= 0 && level >= source.levels
       if (first && begun && !(alone && unmatched)) bytes[at++] = SLASH
       begun ||= !(alone && unmatched)

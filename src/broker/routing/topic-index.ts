@@ -14,7 +14,7 @@ const MAX_NAME_BYTES = 4 * (STRIDE - TAIL)
 /** The bits of a hash that do not choose its set, above the cell's bits. */
 const markOf = (hash: number): number => (hash >> 15) << 16
 
-/** Finds a topic's cell from its bytes. Cells are numbered in the order they are first used, so few stay close together. */
+/** A set-associative cache index from a topic's bytes to its cell. Cells are numbered in order of first use, for locality. */
 export class TopicIndex {
   /** Sets of `WAYS` places, each 0 or a hash's mark with its cell plus one. A set fills from its start. */
   private readonly places = new Int32Array(CAPACITY)
@@ -40,15 +40,15 @@ export class TopicIndex {
 
   /** -1 if there is none. */
   findHash(hash: number): number {
-    return this.cellsBeside(hash).find((cell) => this.hashes[cell] === hash) ?? -1
+    return this.cellsInSet(hash).find((cell) => this.hashes[cell] === hash) ?? -1
   }
 
-  /** The cells of which one must give way to a topic with that hash. None, while there is room. */
-  rivals(hash: number): number[] {
-    return this.places[(hash & SET_MASK) + WAYS - 1] === 0 ? [] : this.cellsBeside(hash)
+  /** The cells of which one must be evicted for a topic with that hash. Empty while their set has room. */
+  evictionCandidates(hash: number): number[] {
+    return this.places[(hash & SET_MASK) + WAYS - 1] === 0 ? [] : this.cellsInSet(hash)
   }
 
-  /** `cell` is a new one, or one of the topic's rivals. */
+  /** `cell` is a new one, or one of `evictionCandidates`. */
   put(topic: Topic, cell: number): void {
     const { places, names } = this
     const { view, start, end, hash } = topic
@@ -74,7 +74,7 @@ export class TopicIndex {
     return differences === 0
   }
 
-  private cellsBeside(hash: number): number[] {
+  private cellsInSet(hash: number): number[] {
     const set = hash & SET_MASK
     const cells: number[] = []
     for (let at = set; at < set + WAYS && this.places[at] !== 0; at++) cells.push((this.places[at] & CELL_MASK) - 1)

@@ -1,15 +1,18 @@
 import type { Backlog } from '../persistence/backlog/backlog.js'
 import { COST, type MemoryAccount } from '../runtime/memory-budget.js'
 
-const PLACES = 64
-const PLACES_BYTES = 8 * PLACES + COST.typedArray
+const TABLE_SIZE = 64
+const TABLE_BYTES = 8 * TABLE_SIZE + COST.typedArray
 
 /** The ids of a client's QoS 2 messages that await PUBREL. A stored session's are saved, each as a slot. */
 export class AwaitingPubrel {
   size = 0
-  /** Pairs of an id and its slot, placed by the id's low bits. Clients count their ids up, so few need `others`. */
-  private placed: Int32Array | undefined = undefined
-  private others: Map<number, number> | undefined = undefined
+  /**
+   * Pairs of a packet id and its slot, indexed by the id's low bits. Ids are mostly sequential, so few collide and go
+   * to `overflow`.
+   */
+  private table: Int32Array | undefined = undefined
+  private overflow: Map<number, number> | undefined = undefined
 
   /** `owner` is 0 for a session that is not stored. */
   constructor(
@@ -20,16 +23,16 @@ export class AwaitingPubrel {
 
   /** When memory is short, a client can still have a few at a time. */
   get hasRoom(): boolean {
-    return this.size < PLACES || this.account.room > 0
+    return this.size < TABLE_SIZE || this.account.room > 0
   }
 
   get ids(): number[] {
-    const placed = this.placed?.filter((id, at) => at % 2 === 0 && id !== 0) ?? []
-    return [...placed, ...(this.others?.keys() ?? [])]
+    const table = this.table?.filter((id, at) => at % 2 === 0 && id !== 0) ?? []
+    return [...table, ...(this.overflow?.keys() ?? [])]
   }
 
   has(packetId: number): boolean {
-    return this.placed?.[placeOf(packetId)] === packetId || this.others?.has(packetId) === true
+    return this.table?.[indexOf(packetId)] === packetId || this.overflow?.has(packetId) === true
   }
 
   add(packetId: number): void {
@@ -44,39 +47,39 @@ export class AwaitingPubrel {
 
   /** The id must not be there yet. */
   restore(packetId: number, slot: number): void {
-    const at = placeOf(packetId)
-    if (this.placed === undefined) {
-      this.placed = new Int32Array(2 * PLACES)
-      this.account.bytes += PLACES_BYTES
+    const at = indexOf(packetId)
+    if (this.table === undefined) {
+      this.table = new Int32Array(2 * TABLE_SIZE)
+      this.account.bytes += TABLE_BYTES
     }
     this.size++
-    if (this.placed[at] !== 0) {
-      this.others = (this.others ?? new Map()).set(packetId, slot)
+    if (this.table[at] !== 0) {
+      this.overflow = (this.overflow ?? new Map()).set(packetId, slot)
       this.account.bytes += COST.mapEntry
     } else {
-      this.placed[at] = packetId
-      this.placed[at + 1] = slot
+      this.table[at] = packetId
+      this.table[at + 1] = slot
     }
   }
 
   delete(packetId: number): boolean {
-    const { placed, others } = this
-    const at = placeOf(packetId)
-    const isPlaced = placed !== undefined && placed[at] === packetId
-    const slot = isPlaced ? placed[at + 1] : others?.get(packetId)
+    const { table, overflow } = this
+    const at = indexOf(packetId)
+    const inTable = table !== undefined && table[at] === packetId
+    const slot = inTable ? table[at + 1] : overflow?.get(packetId)
     if (slot === undefined) return false
-    if (isPlaced) placed[at] = 0
-    else if (others?.delete(packetId)) this.account.bytes -= COST.mapEntry
-    if (--this.size === 0) this.others = undefined
+    if (inTable) table[at] = 0
+    else if (overflow?.delete(packetId)) this.account.bytes -= COST.mapEntry
+    if (--this.size === 0) this.overflow = undefined
     if (slot !== 0) this.backlog.free(slot)
     return true
   }
 
   clear(): void {
     for (const packetId of this.ids) this.delete(packetId)
-    if (this.placed !== undefined) this.account.bytes -= PLACES_BYTES
-    this.placed = undefined
+    if (this.table !== undefined) this.account.bytes -= TABLE_BYTES
+    this.table = undefined
   }
 }
 
-const placeOf = (packetId: number): number => 2 * (packetId & (PLACES - 1))
+const indexOf = (packetId: number): number => 2 * (packetId & (TABLE_SIZE - 1))

@@ -6,8 +6,8 @@ import type { Steps, Turn } from '../runtime/turn.js'
 import type { DeliveryQueue } from './delivery-queue.js'
 
 /** A sweep reads the whole queue, so a longer queue is swept less often. */
-const SLOTS_A_MS = 100
-const SHORTEST_PAUSE = 1000
+const SLOTS_PER_MS = 100
+const MIN_SWEEP_INTERVAL_MS = 1000
 
 export interface MessageExpiryContext {
   readonly backlog: Backlog
@@ -17,7 +17,7 @@ export interface MessageExpiryContext {
   readonly turn: Turn
 }
 
-/** Takes messages that are too old out of queues, without waiting for a reader. */
+/** Removes expired messages from queues, even while nobody reads them. */
 export class MessageExpiry {
   private readonly timers = new Map<DeliveryQueue, Timer>()
 
@@ -26,12 +26,12 @@ export class MessageExpiry {
   /** Call for each slot that joins a queue. */
   watch(deliveryQueue: DeliveryQueue, slot: number): void {
     const due = Math.min(this.context.backlog.slots.expiresAt(slot), this.retainedUntil(slot))
-    if (due !== Number.POSITIVE_INFINITY) this.wake(deliveryQueue, due)
+    if (due !== Number.POSITIVE_INFINITY) this.scheduleSweep(deliveryQueue, due)
   }
 
-  /** The queue has a new owner. */
+  /** Call when a queue passes to another session. */
   move(from: DeliveryQueue, to: DeliveryQueue): void {
-    if (this.timers.has(from)) this.wake(to, this.context.turn.wall)
+    if (this.timers.has(from)) this.scheduleSweep(to, this.context.turn.wall)
     this.forget(from)
   }
 
@@ -40,13 +40,13 @@ export class MessageExpiry {
     this.timers.delete(deliveryQueue)
   }
 
-  /** Also drops what waits only in memory, if the session is offline. */
+  /** Drops the expired messages and, if the session is offline, those that are only in memory. */
   sweep(deliveryQueue: DeliveryQueue): void {
     this.forget(deliveryQueue)
     this.context.turn.inSlices(this.sweepSteps(deliveryQueue))
   }
 
-  /** On the wall clock: when `cleanup.retention` takes the slot. */
+  /** On the wall clock: when the slot expires under `cleanup.retention`. */
   retainedUntil(slot: number): number {
     const { backlog, config } = this.context
     const { retention } = config.storage
@@ -71,13 +71,13 @@ export class MessageExpiry {
       else deliveryQueue.drop(slot, slots.expiresAt(slot) === due ? 'expired' : 'retention')
       yield
     }
-    if (next !== Number.POSITIVE_INFINITY && !session.ended) this.wake(deliveryQueue, next)
+    if (next !== Number.POSITIVE_INFINITY && !session.ended) this.scheduleSweep(deliveryQueue, next)
     deliveryQueue.scheduleDrain()
   }
 
-  private wake(deliveryQueue: DeliveryQueue, due: number): void {
+  private scheduleSweep(deliveryQueue: DeliveryQueue, due: number): void {
     const { turn, timers } = this.context
-    const at = turn.now + Math.max(due - turn.wall, SHORTEST_PAUSE, deliveryQueue.queued.length / SLOTS_A_MS)
+    const at = turn.now + Math.max(due - turn.wall, MIN_SWEEP_INTERVAL_MS, deliveryQueue.queued.length / SLOTS_PER_MS)
     const timer = this.timers.get(deliveryQueue)
     if (timer === undefined) this.timers.set(deliveryQueue, timers.set(new Timer(() => this.sweep(deliveryQueue)), at))
     else if (at < timer.at) timers.set(timer, at)

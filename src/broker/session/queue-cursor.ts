@@ -2,15 +2,15 @@ import { Message } from '../model/message.js'
 import type { Backlog } from '../persistence/backlog/backlog.js'
 import type { Session } from './session.js'
 
-interface Parts {
+interface QueueCursorContext {
   backlog: Backlog
   ids: { readonly last: number }
   turn: { now: number }
 }
 
 /**
- * Reads the stored messages that a session holds now, in the order in which it would get them, across turns and while
- * the session goes on. What leaves the session meanwhile is passed over, and what joins it is not seen.
+ * Reads a session's stored messages in delivery order, across turns and while the session stays in use.
+ * Messages that leave the session meanwhile are skipped, and those that arrive are not included.
  */
 export class QueueCursor {
   /** After `seek` returned true: the message of `slot`, valid until the turn ends. */
@@ -20,7 +20,7 @@ export class QueueCursor {
   private at = 0
 
   constructor(
-    private readonly context: Parts,
+    private readonly context: QueueCursorContext,
     readonly session: Session,
   ) {
     const { queued, inflight } = session.deliveryQueue
@@ -57,7 +57,10 @@ export class QueueCursor {
     this.at++
   }
 
-  /** Only slots made since the start have a batch. The ids of older ones may be from a clock that was ahead. */
+  /**
+   * Whether the slot was reused for a newer message. Slots from before a restart have no batch, and their ids may be
+   * from a clock that was ahead.
+   */
   private isReused(slot: number): boolean {
     const { backlog, ids } = this.context
     const { id } = this.message
@@ -66,8 +69,8 @@ export class QueueCursor {
 }
 
 /**
- * Goes through the messages of all the cursors, the earliest received first. It yields the cursor that stands at the
- * next one, or a promise to wait for before going on.
+ * Merges the cursors' messages, the earliest received first. Yields the cursor that is at the
+ * next message, or a promise to wait for before continuing.
  */
 export function* inOrder(cursors: QueueCursor[]): Generator<QueueCursor | Promise<void>> {
   const heads = cursors.map((cursor) => ({ cursor, receivedAt: Number.NEGATIVE_INFINITY, id: 0 }))
@@ -82,7 +85,7 @@ export function* inOrder(cursors: QueueCursor[]): Generator<QueueCursor | Promis
       continue
     }
     const { receivedAt, id } = cursor.message
-    // A head that was not known yet may belong behind another cursor's.
+    // This cursor's next message has only just been read, and another cursor's may be earlier.
     if (heads.length > 1 && (receivedAt !== head.receivedAt || id !== head.id)) Object.assign(head, { receivedAt, id })
     else {
       yield cursor

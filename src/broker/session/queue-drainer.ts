@@ -32,7 +32,7 @@ export interface QueueDrainerContext {
   readonly turn: Turn
 }
 
-/** Empties sessions' queues at the end of a turn, as fast as each one's window and wire allow. */
+/** Sends queued messages at the end of a turn, as fast as each session's inflight limit and wire allow. */
 export class QueueDrainer {
   private readonly replays = new Map<number, Replay>()
 
@@ -54,7 +54,7 @@ export class QueueDrainer {
     const segments = new Set<Segment>()
     let bytes = 0
     let usefulBytes = 0
-    // Only within the first lane, which is all but always the only one.
+    // Covers only the highest priority, which is nearly always the only one.
     for (let slot = deliveryQueue.queued.first, seen = 0; slot !== 0 && seen < READ_AHEAD_SLOTS; seen++) {
       const segment = slots.ledger(slot)?.segment
       if (segment !== undefined && segment.bytes === undefined) {
@@ -76,7 +76,7 @@ export class QueueDrainer {
     const { filter, session } = subscription
     this.stopReplay(subscription)
     if (peers === undefined && !retained.mayMatch(filter)) return
-    const slot = backlog.slots.take(undefined, undefined, undefined)
+    const slot = backlog.slots.allocate(undefined, undefined, undefined)
     backlog.slots.point(slot, 0, 0, turn.wall, Number.POSITIVE_INFINITY)
     const replay: Replay = {
       subscription,
@@ -111,7 +111,7 @@ export class QueueDrainer {
     deliveryQueue.drainScheduled = false
     do {
       turn.spent += STEP_COST
-      // A retained message is read into the arena, also one that is then skipped.
+      // Each retained message is read into the arena, even one that is then skipped.
       turn.flushIfDue()
       const slot = deliveryQueue.queued.first
       if (slot === 0 || deliveryQueue.target === undefined) return
@@ -121,7 +121,7 @@ export class QueueDrainer {
     deliveryQueue.scheduleDrain()
   }
 
-  /** False if it has to wait. */
+  /** Sends or skips the next retained message. False if it has to wait. */
   private replayOne(deliveryQueue: DeliveryQueue, replay: Replay): boolean {
     const { subscription, lastId } = replay
     if (lastId === undefined) return false

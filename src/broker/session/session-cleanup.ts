@@ -5,8 +5,8 @@ import type { Steps, Turn } from '../runtime/turn.js'
 import type { Subscriptions } from '../subscription/subscriptions.js'
 import type { Session } from './session.js'
 
-/** So that no commit has to save the changes to more slots than this. */
-const SLOTS_A_COMMIT = 8192
+/** Limits how many changed slots one commit has to save. */
+const SLOTS_PER_COMMIT = 8192
 
 export interface CleanupContext {
   backlog: Backlog
@@ -17,8 +17,8 @@ export interface CleanupContext {
 }
 
 /**
- * Frees what an ended session held, which can be millions of things, a slice at a time.
- * Its row leaves the store first: whatever a crash leaves of the rest is freed at the next start.
+ * Frees an ended session's subscriptions and slots, which can number millions, over several turns.
+ * The session's row is deleted first, so anything that a crash leaves behind is freed at the next start.
  */
 export class SessionCleanup {
   private readonly unfinished = new Set<Steps>()
@@ -35,7 +35,7 @@ export class SessionCleanup {
     this.context.turn.inSlices(steps, () => this.unfinished.delete(steps))
   }
 
-  /** For when the store is about to be replaced. */
+  /** Finishes all cleanups at once, before the store is replaced. */
   finish(): void {
     for (const steps of this.unfinished) while (!steps.next().done);
   }
@@ -50,16 +50,16 @@ export class SessionCleanup {
       else subscriptions.unsubscribe(session, requested)
       yield
     }
-    // The members of a group often leave together, and would hand the same messages from one to the next.
+    // Members of a group often leave together. Wait a turn, or the same messages would be passed from one to the next.
     if (shared && !session.mirror && deliveryQueue.queued.length > 0) yield 'end-of-turn'
     let count = 0
     for (let slot = deliveryQueue.queued.first, freed = 1; slot !== 0; slot = deliveryQueue.queued.first, freed++) {
       if (!subscriptions.handOn(slot, deliveryQueue)) {
-        // What had been sent may well have arrived.
+        // A message that was sent may have arrived, so it does not count as dropped.
         if (backlog.slots.packetId(slot) === 0) count++
         deliveryQueue.forget(slot)
       }
-      if (freed % SLOTS_A_COMMIT === 0) journal.need()
+      if (freed % SLOTS_PER_COMMIT === 0) journal.need()
       yield
     }
     if (count > 0) this.context.drops.report({ reason: 'session-ended', count, session, late: true })

@@ -40,14 +40,14 @@ export interface SessionContext extends DeliveryQueueContext {
 
 /** What the broker holds for one client id. */
 export class Session implements Saved {
-  /** Whether it is on disk. A session that outlives its connection is. */
+  /** Whether the session is on disk, as is every session that outlives its connection. */
   readonly stored: boolean
   clientId: string
   identity: Identity
   /** The name of the bridge that it queues for. */
   readonly bridge: string | undefined
   remote: RemoteSession | undefined
-  /** This node runs its bridge, and so gives it to no other. */
+  /** This node runs the session's bridge, so it does not hand the session to another node. */
   bridgeRunsHere = false
   /** On the wall clock, as is `offlineSince`. */
   readonly createdAt: number
@@ -56,32 +56,35 @@ export class Session implements Saved {
   expiry: number
   /** Whether the client or the config asked for that expiry. */
   expiryChosen: boolean
-  /** Set if this is no client's session, but a dead-letter queue. */
+  /** Set if this is a dead-letter queue instead of a client's session. */
   readonly deadLetters: DeadLetterInfo | undefined
   permits: Permits = NO_PERMITS
   connection: Connection | undefined = undefined
   /** By the filter as requested. */
   readonly subscriptions = new Map<string, Subscription>()
-  /** Roughly what they take in memory, with half of their levels in the trie. */
+  /** Roughly the memory of its subscriptions, assuming that half of their levels need new trie nodes. */
   subscriptionBytes = 0
   patterns: FilterPatterns | undefined = undefined
-  /** Where its memory is counted, and how much of that is for the session itself. */
+  /** The account that its memory is charged to, and the charge for the session itself. */
   readonly account: MemoryAccount
   readonly cost: number
   readonly deliveryQueue: DeliveryQueue
   readonly awaitingPubrel: AwaitingPubrel
   will: Will | undefined = undefined
-  /** Offline: its expiry. Online: the next resend, if there are any. */
+  /** While offline, the session's expiry. While online, the next resend, if resends are on. */
   timer: Timer | undefined = undefined
   published = 0
   online = false
-  /** In a cluster, once other nodes know of it. */
+  /** The session's identity in a cluster. Set once other nodes know of it. */
   passport: ClusterIdentity | undefined
-  /** It stands in for a session of another node, whose name that is, and which may say that its backlog is full. */
+  /**
+   * A mirror stands in for a session on another node. `node` names that node, and `fullElsewhere` says that its
+   * backlog there is full.
+   */
   readonly mirror: boolean
   node: string | undefined = undefined
   fullElsewhere = false
-  /** It is on its way to or from another node: its subscriptions match nothing, and its queue stays as it is. */
+  /** The session is moving to or from another node: its subscriptions match nothing, and its queue is frozen. */
   parked = false
   ended = false
   /** For the planner: whether it ever made a `$local` subscription, and where its delivery is in the current plan. */

@@ -19,7 +19,7 @@ import type { Wills } from './wills.js'
 
 const USER_GONE = 'its user is no longer in the config'
 const MAX_KEY = 0x7fffffff
-/** A session may come back with a will of this size however short memory is, or its backlog could not drain. */
+/** A will up to this size is accepted however short memory is. Otherwise its client could not reconnect to drain a backlog. */
 const SMALL_WILL_BYTES = 512
 
 /** Set if hubctl ends the session by its own policy, and not because a client or an operator asked. */
@@ -45,7 +45,7 @@ export interface SessionsContext extends SessionContext {
 /** Every session, from its first CONNECT to its end. */
 export class Sessions {
   online = 0
-  /** Those of bridges, mirrors included. */
+  /** The sessions of bridges, mirrors included. */
   readonly ofBridges = new Set<Session>()
   private readonly byClientId = new Map<string, Session>()
   private readonly deadLetterQueues = new Map<string, Session>()
@@ -75,12 +75,12 @@ export class Sessions {
     return this.byClientId.values()
   }
 
-  /** All that this node owns: the clients' sessions, and the dead-letter queues, which are not among those. */
+  /** The clients' sessions and the dead-letter queues. Iterating over `Sessions` gives only the former. */
   owned(): Session[] {
     return [...this, ...this.deadLetterQueues.values()]
   }
 
-  /** Those that stand in for sessions of other nodes. They are not among the others. */
+  /** The stand-ins for sessions on other nodes. Neither iteration nor `owned` includes them. */
   mirrors(): Session[] {
     return [...this.stored.values()].filter(({ mirror }) => mirror)
   }
@@ -92,7 +92,7 @@ export class Sessions {
     return ending('client-id-owned', `its client id has a session of ${old.identity.username ?? 'an anonymous client'}`)
   }
 
-  /** Why a session that lasts so long, or its will, cannot be kept. */
+  /** Why a session with that expiry, or its will, cannot be stored. */
   checkRoom(clientId: string, identity: Identity, expiry: number, willBytes: number): Ending | undefined {
     const { storeFailure } = this.context.quota
     const { failure } = this.context.journal
@@ -111,7 +111,7 @@ export class Sessions {
       : ending('session-limit', `${limit} sessions are stored (limits.sessions)`)
   }
 
-  /** Takes the session over, or starts one. `written`: CONNACK has to wait for the store. */
+  /** Resumes the client id's session, or creates one. `written` is true if CONNACK has to wait for a commit. */
   claim(
     connection: Connection,
     identity: Identity,
@@ -135,7 +135,7 @@ export class Sessions {
     session.expiry = expiry
     session.expiryChosen = connection.writer.v5 || this.context.config.sessions.expiryChosen
     session.offlineSince = undefined
-    // Until a long list has been gone through, each message is checked.
+    // `setPermits` may take several turns. Until it reaches a subscription, check each of its messages.
     for (const subscription of session.subscriptions.values()) subscription.guarded ||= !subscription.trusted
     this.context.turn.inSlices(this.setPermits(session, permits))
     this.save(session)
@@ -188,7 +188,7 @@ export class Sessions {
     if (!session.mirror) events.sessionEnded.emit(session, why)
   }
 
-  /** Forgets an offline session that lives on elsewhere: no will, no event, and its messages are not lost. */
+  /** Removes an offline session that has moved elsewhere: it publishes no will, emits no event and reports no drops. */
   discard(session: Session): void {
     if (session.ended) return
     session.ended = true
@@ -199,10 +199,10 @@ export class Sessions {
     for (const slot of session.deliveryQueue.queued) session.deliveryQueue.forget(slot)
   }
 
-  /** A stored session that starts offline: a mirror, or one that comes from another node. `key`: of one that it replaces. */
+  /** Adds a stored, offline session: a mirror, or one from another node. Pass `key` to take over another session's key. */
   adopt(saved: SavedSession, key?: number): Session {
     const session = key === undefined ? this.create(saved, true) : this.add(new Session(this.context, key, saved))
-    this.wake(session)
+    this.startOffline(session)
     this.save(session)
     return session
   }
@@ -223,10 +223,10 @@ export class Sessions {
 
   restore(key: number, row: Buffer): void {
     this.lastKey = key
-    this.wake(this.add(new Session(this.context, key, JSON.parse(row.toString()))))
+    this.startOffline(this.add(new Session(this.context, key, JSON.parse(row.toString()))))
   }
 
-  /** Keeps new sessions from taking a key that slots without a session still have. */
+  /** Keeps new sessions from taking a key that orphaned slots still use. */
   skipKey(key: number): void {
     this.lastKey = Math.max(this.lastKey, key)
   }
@@ -255,7 +255,7 @@ export class Sessions {
       yield* this.setPermits(session, permits ?? NO_PERMITS)
       yield
     }
-    // Only now, so that their wills meet the new permits of every subscriber.
+    // Close last, so that their wills are routed under every subscriber's new permits.
     for (const [connection, why] of revoked) {
       connection.close(ending('revoked', why))
       yield
@@ -280,7 +280,7 @@ export class Sessions {
     return session
   }
 
-  private wake(session: Session): void {
+  private startOffline(session: Session): void {
     session.permits = this.context.access.permitsOf(session.identity, session.clientId) ?? NO_PERMITS
     if (session.mirror) return
     if (session.offlineSince === undefined) {

@@ -23,7 +23,7 @@ export class Will implements Saved {
   constructor(
     readonly key: number,
     private readonly session: { readonly clientId: string; readonly identity: Identity },
-    /** One character a byte, as for a retained message. */
+    /** The record as Latin-1 text: see `RetainedMessage.record`. */
     private readonly record: string,
     readonly delay: number,
   ) {}

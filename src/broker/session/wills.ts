@@ -39,7 +39,7 @@ export class Wills {
     this.context.journal.need()
   }
 
-  /** Its connection has ended: publishes the will, now or after its delay. [MQTT-3.1.2-8] */
+  /** Call when the connection has ended. Publishes the will, now or after its delay. [MQTT-3.1.2-8] */
   release(session: Session, why: string): void {
     const { will } = session
     const { turn, timers, journal } = this.context
@@ -60,7 +60,7 @@ export class Wills {
     this.context.router.publish(message, session)
   }
 
-  /** Returns what publishes or schedules the will, for when all else has been restored. */
+  /** Returns a function that publishes or schedules the will. Call it once everything else has been restored. */
   restore(key: number, row: Buffer): () => void {
     const { sessions, access, turn } = this.context
     const recordAt = row.indexOf('\n') + 1

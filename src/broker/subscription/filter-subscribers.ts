@@ -4,13 +4,13 @@ import type { Subscription } from './subscription.js'
 
 export const NO_MATCHES: readonly FilterSubscribers[] = []
 
-/** All who want the messages of one filter. */
+/** The subscriptions, shared groups and routes of one filter. */
 export class FilterSubscribers {
   subscriptions: Subscription[] | undefined = undefined
   /** By the filter as requested. */
   groups: Map<string, SharedGroup> | undefined = undefined
   routes: Route[] | undefined = undefined
-  /** The last list of matches that ended with it. */
+  /** The last list of matches that ended with this filter, cached so that equal lists are one object. */
   lastList: readonly FilterSubscribers[] = NO_MATCHES
 
   constructor(public filter: string) {}

@@ -2,12 +2,12 @@ import type { QoS } from '../../mqtt/packet.js'
 import type { Topic } from '../../topics/topic.js'
 import type { Subscription } from './subscription.js'
 
-/** How many busy members are passed over in search of one that can take a message at once. */
-const MAX_PASSED = 16
+/** How many busy members are skipped in search of one that can take a message at once. */
+const MAX_SKIPPED = 16
 
 /** The subscribers to one `$share/GROUP/FILTER`, who take its messages in turn. */
 export class SharedGroup {
-  /** Those who are online come first. */
+  /** Online members come first. */
   readonly members: Subscription[] = []
   private online = 0
   private next = 0
@@ -31,13 +31,13 @@ export class SharedGroup {
   }
 
   /**
-   * A member who can take it now, else one who is online, else one who is not; else one who has no permit for it.
+   * Prefers a member that can take the message now, then an online one, then an offline one, then one with no permit.
    * With no topic, the permit is left to be checked when the message leaves the queue.
    */
   choose(topic: Topic | undefined, qos: QoS): Subscription {
     const { members, online } = this
     let busy: Subscription | undefined
-    for (let step = 0; step < online && (busy === undefined || step < MAX_PASSED); step++) {
+    for (let step = 0; step < online && (busy === undefined || step < MAX_SKIPPED); step++) {
       const member = members[(this.next + step) % online]
       if (!permitted(member, topic)) continue
       const { deliveryQueue } = member.session

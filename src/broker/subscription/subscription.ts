@@ -9,14 +9,14 @@ import { COST, textBytes } from '../runtime/memory-budget.js'
 import type { Session } from '../session/session.js'
 import type { SharedGroup } from './shared-group.js'
 
-/** The retained messages that a new subscription is still owed. It holds one place in the queue, so order is kept. */
+/** The retained messages still to be sent to a new subscription. It holds one place in the queue, so order is kept. */
 export interface Replay {
   subscription: Subscription
   slot: number
   topics: Iterator<RetainedMessage | undefined>
-  /** Found, but waiting for the window. */
+  /** The next message, while it waits for room to be sent. */
   next?: RetainedMessage
-  /** Later messages reach the subscriber live. Not known until the other nodes have heard of the subscription. */
+  /** Messages with higher ids reach the subscriber live. Unknown until the other nodes know of the subscription. */
   lastId: number | undefined
 }
 
@@ -42,11 +42,11 @@ export class Subscription implements Saved {
   /** The permits do not allow the filter at all. */
   revoked = false
   sharedGroup: SharedGroup | undefined = undefined
-  /** Its place in its audience or shared group. */
+  /** Its index in `FilterSubscribers.subscriptions`, or in its shared group. */
   index = 0
   replay: Replay | undefined = undefined
-  /** Its session is parked, and the replay is to start again afterwards. */
-  owesRetained = false
+  /** The session is parked, and the replay must start again afterwards. */
+  replayPending = false
   private cachedHandedOnOptions: DeliveryOptions | undefined = undefined
 
   /** `key` is 0 unless the session is stored. */
@@ -109,7 +109,7 @@ export class Subscription implements Saved {
     return {
       session: this.session.key,
       ...this.options,
-      replaying: this.replay !== undefined || this.owesRetained || undefined,
+      replaying: this.replay !== undefined || this.replayPending || undefined,
     }
   }
 

@@ -19,10 +19,10 @@ import { FilterSubscribers, NO_MATCHES } from './filter-subscribers.js'
 import { SharedGroup } from './shared-group.js'
 import { Subscription } from './subscription.js'
 
-/** A longer list of matches is not remembered: one for each recent topic could take any amount of memory. */
-const MAX_REMEMBERED = 64
+/** A longer list of matches is not cached: one for each recent topic could take any amount of memory. */
+const MAX_CACHED_MATCHES = 64
 
-const handed = new Message()
+const reassigned = new Message()
 const filterCost = (filter: string): number => COST.filter + textBytes(filter)
 
 export interface SubscriptionsContext {
@@ -39,7 +39,7 @@ export interface SubscriptionsContext {
 /** Subscriptions and routes, in one trie, so that one walk finds both. */
 export class Subscriptions {
   readonly trie = new Trie<FilterSubscribers>()
-  /** Of this node's sessions. */
+  /** The number of subscriptions, not counting those of mirrors. */
   count = 0
   private readonly found: FilterSubscribers[] = []
   readonly routes = new RouteTable<FilterSubscribers>(
@@ -50,12 +50,12 @@ export class Subscriptions {
 
   constructor(private readonly context: SubscriptionsContext) {}
 
-  /** Topics that match the same filters mostly get the very same list, by which a run knows its messages. */
+  /** Topics that match the same filters mostly get the same array, which `PublishBatch` compares by identity. */
   matching(topic: Topic, recent: RecentTopic | undefined): readonly FilterSubscribers[] {
     if (recent !== undefined && recent.matchedIn === this.trie.version)
       return recent.matches as readonly FilterSubscribers[]
     const matches = this.walk(topic)
-    if (recent !== undefined && matches.length <= MAX_REMEMBERED) {
+    if (recent !== undefined && matches.length <= MAX_CACHED_MATCHES) {
       recent.matches = matches
       recent.matchedIn = this.trie.version
     }
@@ -92,8 +92,8 @@ export class Subscriptions {
     const key = session.stored ? ++this.lastKey : 0
     const subscription = new Subscription(session, key, options, parsed)
     this.remove(session, options.requested)
-    this.enter(subscription)
-    if (!session.parked) this.list(subscription)
+    this.addToSession(subscription)
+    if (!session.parked) this.addToTrie(subscription)
     this.save(subscription)
     return subscription
   }
@@ -105,7 +105,7 @@ export class Subscriptions {
     this.context.drainer.stopReplay(subscription)
     session.subscriptions.delete(requested)
     this.tally(subscription, -1)
-    if (!session.parked) this.unlist(subscription)
+    if (!session.parked) this.removeFromTrie(subscription)
     if (subscription.key !== 0) this.context.journal.remove('subscriptions', subscription.key)
     return subscription
   }
@@ -115,14 +115,14 @@ export class Subscriptions {
     if (session.parked === parked) return
     session.parked = parked
     for (const subscription of session.subscriptions.values()) {
-      const owed = subscription.owesRetained || subscription.replay !== undefined
-      subscription.owesRetained = parked && owed
+      const needsReplay = subscription.replayPending || subscription.replay !== undefined
+      subscription.replayPending = parked && needsReplay
       if (parked) {
         this.context.drainer.stopReplay(subscription)
-        this.unlist(subscription)
+        this.removeFromTrie(subscription)
       } else {
-        this.list(subscription)
-        if (owed) this.context.drainer.startReplay(subscription)
+        this.addToTrie(subscription)
+        if (needsReplay) this.context.drainer.startReplay(subscription)
       }
     }
   }
@@ -139,8 +139,8 @@ export class Subscriptions {
     if (session === undefined || session.deadLetters !== undefined)
       return this.context.journal.remove('subscriptions', key)
     const subscription = new Subscription(session, key, saved, parseRequestedFilter(saved.requested) as RequestedFilter)
-    this.enter(subscription)
-    this.list(subscription)
+    this.addToSession(subscription)
+    this.addToTrie(subscription)
     if (saved.replaying) this.context.drainer.startReplay(subscription)
   }
 
@@ -153,7 +153,7 @@ export class Subscriptions {
     if (requested === undefined || (slots.qos(slot) === 2 && slots.packetId(slot) !== 0)) return false
     const group = this.trie.get((parseRequestedFilter(requested) as RequestedFilter).filter)?.groups?.get(requested)
     if (group === undefined) return false
-    const message = backlog.read(slot, handed)
+    const message = backlog.read(slot, reassigned)
     const member = group.choose(message?.topic, slots.qos(slot))
     const { deliveryQueue, key, ended } = member.session
     if (ended) return false
@@ -172,13 +172,13 @@ export class Subscriptions {
     return true
   }
 
-  /** Gives the list that was made before, if it is the same. */
+  /** Matches the topic in the trie. Reuses the previous array if the result is the same. */
   private walk(topic: Topic): readonly FilterSubscribers[] {
     const { found } = this
     const count = this.trie.match(topic, found)
     this.context.turn.spent += Trie.lastForks
     if (count === 0) return NO_MATCHES
-    if (count > MAX_REMEMBERED) return found.slice(0, count)
+    if (count > MAX_CACHED_MATCHES) return found.slice(0, count)
     const last = found[count - 1]
     let same = last.lastList.length === count
     for (let index = 0; same && index < count - 1; index++) same = last.lastList[index] === found[index]
@@ -186,7 +186,7 @@ export class Subscriptions {
     return last.lastList
   }
 
-  private enter(subscription: Subscription): void {
+  private addToSession(subscription: Subscription): void {
     subscription.session.subscriptions.set(subscription.requested, subscription)
     this.tally(subscription, 1)
   }
@@ -207,7 +207,7 @@ export class Subscriptions {
     return subscribers
   }
 
-  private list(subscription: Subscription): void {
+  private addToTrie(subscription: Subscription): void {
     const { session, requested } = subscription
     const subscribers = this.subscribersOf(subscription.filter)
     subscription.checkPermits(this.context.hooks.grantors)
@@ -223,7 +223,7 @@ export class Subscriptions {
     else subscription.index = subscribers.subscriptions.push(subscription) - 1
   }
 
-  private unlist(subscription: Subscription): void {
+  private removeFromTrie(subscription: Subscription): void {
     const { requested } = subscription
     const subscribers = this.trie.get(subscription.filter) as FilterSubscribers
     const { groups, subscriptions = [] } = subscribers
@@ -250,7 +250,7 @@ export class Subscriptions {
     this.trie.delete(subscribers.filter)
     if (this.trie.size < size)
       this.context.memory.subscriptions.bytes -= bytes - this.trie.bytes + filterCost(subscribers.filter)
-    // Old lists may still hold it, and must not keep its filter or a chain of others alive through it.
+    // Cached lists may still point to it. Clear it, so that they keep neither its filter nor other lists alive.
     subscribers.filter = ''
     subscribers.lastList = NO_MATCHES
   }

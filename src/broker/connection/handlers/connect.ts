@@ -196,7 +196,7 @@ function accept(
   const { writer } = connection
   const { sessions, limits } = context.config
   const asked = packet.keepalive ?? 0
-  // Only a 5.0 client can be told of a shorter keepalive; an older one would be cut off for keeping its word.
+  // Only a 5.0 client can be given a shorter keepalive. An older one would time out while following its own.
   const cap = writer.v5 && sessions.maxKeepalive ? Math.min(Math.ceil(sessions.maxKeepalive / 1000), 0xffff) : 0
   connection.keepalive = cap > 0 && (asked === 0 || asked > cap) ? cap : asked
   writer.maxInflight = Math.min(sessions.window, packet.properties?.receiveMaximum ?? 0xffff)

@@ -57,7 +57,7 @@ export function onPublish(context: PublishContext, connection: Connection, sessi
   if (qos !== 0) acknowledge(connection, session, plan, qos, packetId)
 }
 
-/** A QoS 2 message is routed when it first comes; until PUBREL its id only marks repeats. [MQTT-4.3.3-10] */
+/** A QoS 2 message is routed when it first arrives. Until PUBREL, its id marks duplicates. [MQTT-4.3.3-10] */
 function isNew(context: PublishContext, connection: Connection, session: Session, packetId: number): boolean {
   const { unreleased } = context.config.limits
   if (session.awaitingPubrel.has(packetId)) {
@@ -86,7 +86,7 @@ function acknowledge(connection: Connection, session: Session, plan: Plan, qos: 
   const { failure } = plan
   const reason = failure === undefined ? Reason.success : (DROPS[failure].reason ?? Reason.unspecified)
   if (failure !== undefined && reason === Reason.quotaExceeded && !writer.v5) {
-    // 3.1.1 has no way to say no, and an ack would promise what we did not keep.
+    // 3.1.1 has no negative acknowledgement, and a normal one would confirm a message that was not kept.
     const { sentence, key } = DROPS[failure]
     throw new EndConnection('publish-refused', `its publish was refused: ${sentence} (${key})`)
   }

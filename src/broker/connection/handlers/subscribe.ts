@@ -18,8 +18,8 @@ import type { Connection } from '../connection.js'
 /** What a filter counts for in a turn's work, where a delivery counts one. */
 const FILTER_COST = 100
 /** A longer list is handled in parts of this size, with other clients' packets in between. */
-const FILTERS_A_TURN = 1024
-const FILTER_BYTES_A_TURN = 32 * 1024
+const FILTERS_PER_TURN = 1024
+const FILTER_BYTES_PER_TURN = 32 * 1024
 
 export interface SubscribeContext {
   readonly cluster: ClusterPort
@@ -68,9 +68,9 @@ function handleInParts(
 ): void {
   const { writer } = connection
   const reader = new FilterReader(frame, writer.version)
-  const take = (): FilterEntry[] => reader.take(FILTERS_A_TURN, FILTER_BYTES_A_TURN)
+  const take = (): FilterEntry[] => reader.take(FILTERS_PER_TURN, FILTER_BYTES_PER_TURN)
   const first = take()
-  // The packet, and a number for each of its filters.
+  // Memory held across turns: the packet, and a reason code for each of its filters.
   const held = reader.done ? 0 : 4 * (frame.end - frame.start)
   if (held > 0) {
     if (context.memory.connections.room < held)

@@ -13,10 +13,10 @@ const SEGMENT_LEDGERS = 64
 /** What a slot costs in memory. */
 export const SLOT_BYTES = SLOT_CELL_BYTES + SLOT_HEAP_BYTES
 /** Past this, the store may have no room for a segment's old and new body at once. */
-const FULLEST_TO_REWRITE = 0.9
-/** A segment is looked at for compaction this long after one of its slots went: by then most segments are gone. */
-const SETTLE_MS = 2000
-const COMPACTIONS_A_TICK = 256
+const MAX_FULLNESS_FOR_REWRITE = 0.9
+/** A segment is considered for compaction this long after it loses a slot. By then most segments are empty and gone. */
+const COMPACTION_DELAY_MS = 2000
+const COMPACTIONS_PER_TICK = 256
 
 export interface BacklogContext extends BodiesContext {
   readonly memory: MemoryBudget
@@ -24,8 +24,8 @@ export interface BacklogContext extends BodiesContext {
 }
 
 /**
- * The one log of messages that are owed to sessions. A message is written once, and each recipient holds a slot.
- * Stored segments go to disk with each commit; loose ones, for clean sessions and QoS 0, stay in memory.
+ * The log of all messages that are pending for sessions. A message is written once, and each recipient holds a slot.
+ * Stored segments go to disk with each commit. In-memory segments, for clean sessions and QoS 0, never do.
  */
 export class Backlog implements Contributor {
   readonly slots: Slots
@@ -39,8 +39,8 @@ export class Backlog implements Contributor {
   private openInMemory: Segment | undefined = undefined
   private readonly changed = new Set<Segment>()
   /** Segments that lost a slot, and when. */
-  private readonly thinned = new Map<Segment, number>()
-  private lastThinned: Segment | undefined = undefined
+  private readonly compactionCandidates = new Map<Segment, number>()
+  private lastCandidate: Segment | undefined = undefined
   private nextId = 1
   private readonly account: MemoryAccount
   private readonly storedOptions = new OptionsTable((bytes) => {
@@ -56,7 +56,7 @@ export class Backlog implements Contributor {
     this.bodies = new Bodies(context)
   }
 
-  /** A new slot for the message. The caller addresses it. */
+  /** Returns a new slot for the message. The caller then sets its recipient with `slots.address`. */
   add(message: Message, stored: boolean): number {
     const size = recordSize(message)
     let segment = stored ? this.openStored : this.openInMemory
@@ -82,15 +82,15 @@ export class Backlog implements Contributor {
 
   free(slot: number): void {
     const ledger = this.slots.ledger(slot)
-    if (ledger === undefined) return this.slots.give(slot)
+    if (ledger === undefined) return this.slots.free(slot)
     const { segment } = ledger
     if (segment.stored) this.context.journal.deferredCommit.settle(this.slots.batch(slot))
     ledger.remove(slot)
-    this.slots.give(slot)
+    this.slots.free(slot)
     this.touchLedger(ledger)
     this.countSlots(segment, -1)
     if (--segment.live === 0 && !segment.onDisk) this.discard(segment)
-    else if (segment !== this.lastThinned) this.noteThinned(segment)
+    else if (segment !== this.lastCandidate) this.markForCompaction(segment)
   }
 
   /** Call after changing a slot, so that the change is saved. */
@@ -127,13 +127,13 @@ export class Backlog implements Contributor {
     this.changed.clear()
   }
 
-  /** Gives back the space of delivered records that share a segment with a few that still wait. */
-  tidy(): void {
-    let left = COMPACTIONS_A_TICK
-    this.lastThinned = undefined
-    for (const [segment, since] of this.thinned) {
-      if (this.context.turn.now - since < SETTLE_MS || left-- === 0) break
-      this.thinned.delete(segment)
+  /** Reclaims the space of delivered records that share a segment with a few pending ones, and retries failed reads. */
+  tick(): void {
+    let left = COMPACTIONS_PER_TICK
+    this.lastCandidate = undefined
+    for (const [segment, since] of this.compactionCandidates) {
+      if (this.context.turn.now - since < COMPACTION_DELAY_MS || left-- === 0) break
+      this.compactionCandidates.delete(segment)
       this.compact(segment)
     }
     if (this.bodies.failure !== undefined) this.regrouper.finish()
@@ -143,7 +143,7 @@ export class Backlog implements Contributor {
 
   mayRewrite(segment: Segment): boolean {
     const { quota, store } = this.context
-    if (segment === this.openStored || quota.diskFullness >= FULLEST_TO_REWRITE) return false
+    if (segment === this.openStored || quota.diskFullness >= MAX_FULLNESS_FOR_REWRITE) return false
     return (quota.storeFailure ?? store.shortageAfter?.(MAX_REWRITTEN_BYTES)) === undefined
   }
 
@@ -174,7 +174,7 @@ export class Backlog implements Contributor {
           this.addStored(segment)
           this.storedBytes += segment.size
           this.nextId = segment.id + 1
-          this.noteThinned(segment)
+          this.markForCompaction(segment)
         } else if (segment?.firstKey === key - page) {
           const ledger = segment.restoreLedger(page, value, this.storedOptions)
           this.account.bytes += COST.ledger
@@ -212,7 +212,7 @@ export class Backlog implements Contributor {
       this.addStored(segment)
       if (open !== undefined) this.bodies.cache(open)
     } else this.openInMemory = segment
-    if (open !== undefined) this.noteThinned(open)
+    if (open !== undefined) this.markForCompaction(open)
     return segment
   }
 
@@ -223,7 +223,7 @@ export class Backlog implements Contributor {
       if (segment.stored) this.account.bytes += COST.ledger
       segment.lastLedger = ledger
     }
-    const slot = this.slots.take(
+    const slot = this.slots.allocate(
       ledger,
       undefined,
       segment.stored ? this.context.journal.deferredCommit.addPending() : undefined,
@@ -264,20 +264,20 @@ export class Backlog implements Contributor {
     this.account.bytes += COST.segment
   }
 
-  private noteThinned(segment: Segment): void {
-    this.lastThinned = segment
-    if (!this.thinned.has(segment)) this.thinned.set(segment, this.context.turn.now)
+  private markForCompaction(segment: Segment): void {
+    this.lastCandidate = segment
+    if (!this.compactionCandidates.has(segment)) this.compactionCandidates.set(segment, this.context.turn.now)
   }
 
   private discard(segment: Segment): void {
     if (segment === this.openStored) this.openStored = undefined
     if (segment === this.openInMemory) this.openInMemory = undefined
-    // Light traffic ends a segment with each message, which in time would use up the keys.
+    // Reuse the id: light traffic ends a segment with each message, which in time would use up the keys.
     if (segment.stored && segment.id === this.nextId - 1) this.nextId--
     this.count(segment, -segment.size)
     this.changed.delete(segment)
     if (this.storedSegments.delete(segment)) this.account.bytes -= COST.segment + COST.ledger * segment.ledgers.length
-    this.thinned.delete(segment)
+    this.compactionCandidates.delete(segment)
     this.bodies.release(segment)
   }
 

@@ -83,14 +83,14 @@ export class Bodies {
     for (const first of this.wanted.keys()) {
       if (this.context.stopping) break
       // After a failure each is read alone, so that one damaged segment holds up no other.
-      const run = (failure ?? this.failure) === undefined ? this.runFrom(first) : [first]
+      const range = (failure ?? this.failure) === undefined ? this.rangeFrom(first) : [first]
       try {
-        loaded += await this.read(run.filter(isNeeded))
+        loaded += await this.read(range.filter(isNeeded))
       } catch (error) {
         failure = messageOf(error)
         continue
       }
-      for (const segment of run) {
+      for (const segment of range) {
         const waiters = this.wanted.get(segment) ?? []
         this.wanted.delete(segment)
         for (const waiter of waiters) waiter()
@@ -105,28 +105,28 @@ export class Bodies {
     this.context.events.storeChanged.emit(failure)
   }
 
-  /** The wanted segments that follow it in the store, which one read can bring. */
-  private runFrom(first: Segment): Segment[] {
-    const run = [first]
+  /** The segment and the wanted ones that directly follow it in the store, which one read can fetch. */
+  private rangeFrom(first: Segment): Segment[] {
+    const range = [first]
     let size = first.size
     for (const segment of this.wanted.keys()) {
       if (segment === first) continue
       size += segment.size
-      if (segment.id !== run[run.length - 1].id + 1 || size > LOAD_BYTES) break
-      run.push(segment)
+      if (segment.id !== range[range.length - 1].id + 1 || size > LOAD_BYTES) break
+      range.push(segment)
     }
-    return run
+    return range
   }
 
-  private async read(run: Segment[]): Promise<number> {
-    if (run.length === 0) return 0
-    const chunks = new Map(run.map(({ id }): [number, Buffer[]] => [id, []]))
-    const end = run[run.length - 1].firstKey + KEYS_PER_SEGMENT
-    for await (const rows of this.context.store.read('bodies', run[0].firstKey, end)) {
+  private async read(range: Segment[]): Promise<number> {
+    if (range.length === 0) return 0
+    const chunks = new Map(range.map(({ id }): [number, Buffer[]] => [id, []]))
+    const end = range[range.length - 1].firstKey + KEYS_PER_SEGMENT
+    for await (const rows of this.context.store.read('bodies', range[0].firstKey, end)) {
       for (const { key, value } of rows) chunks.get(Math.floor(key / KEYS_PER_SEGMENT))?.push(value)
     }
     let loaded = 0
-    for (const segment of run.filter(isNeeded)) {
+    for (const segment of range.filter(isNeeded)) {
       const parts = chunks.get(segment.id) ?? []
       const body = parts.length === 1 ? parts[0] : Buffer.concat(parts)
       segment.lost = body.length !== segment.size

@@ -4,10 +4,10 @@ import { COST, textBytes } from '../../runtime/memory-budget.js'
 const costOf = ({ identifiers, group }: DeliveryOptions): number =>
   COST.options + 12 * identifiers.length + textBytes(group)
 
-/** Counts the memory of the tags that slots hold. A tag may serve many slots, and outlive its subscription. */
+/** Counts the memory of the delivery options that slots hold. One object may serve many slots, and outlive its subscription. */
 export class OptionsTable {
   private readonly uses = new Map<DeliveryOptions, number>()
-  /** While the store is read: equal tags are one object again, as they were when they were saved. */
+  /** Used during restore, so that equal options share one object again, as they did when they were saved. */
   private restored = new Map<string, DeliveryOptions>()
 
   constructor(private readonly count: (bytes: number) => void) {}

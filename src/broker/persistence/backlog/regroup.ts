@@ -9,11 +9,11 @@ const MAX_SLOTS = 50_000
 /** A record that several sessions share is copied for each, which may add this much to what is stored. */
 const MAX_GROWTH = 2
 export const MAX_REWRITTEN_BYTES = MAX_GROWTH * MAX_BYTES
-/** It is worth it to a reader that would need this many of the segments, for less than this share of their bytes. */
+/** Regrouping pays if a reader needs at least MIN_SEGMENTS segments, and less than MAX_USEFUL_SHARE of their bytes. */
 const MIN_SEGMENTS = 4
 const MAX_USEFUL_SHARE = 1 / 16
 
-export interface RegroupHost {
+export interface RegrouperContext {
   readonly slots: Slots
   readonly bodies: Bodies
   /** The oldest first. */
@@ -26,71 +26,71 @@ export interface RegroupHost {
 }
 
 /**
- * Messages for many offline sessions lie in the order they came, so a session that returns would have to read nearly
- * the whole backlog for its own few. This sorts a stretch of segments by session, once, for all later readers too.
+ * Messages for many offline sessions are stored in arrival order, so a returning session would have to read nearly
+ * the whole backlog to find its own. This sorts a range of segments by session, once, which also helps later readers.
  */
 export class Regrouper {
-  private stretch: Segment[] | undefined = undefined
+  private range: Segment[] | undefined = undefined
   private readonly waiters = new Set<() => void>()
 
-  constructor(private readonly host: RegroupHost) {}
+  constructor(private readonly context: RegrouperContext) {}
 
-  /** `wanted` hold `usefulBytes` for the reader. True if it should wait for `then`, and look again. */
+  /** Starts regrouping if it pays: only `usefulBytes` of `wanted` are the reader's. True if the reader should wait for `then`. */
   consider(wanted: Segment[], usefulBytes: number, then: () => void): boolean {
     const bytes = wanted.reduce((total, { size }) => total + size, 0)
     if (wanted.length < MIN_SEGMENTS || usefulBytes > bytes * MAX_USEFUL_SHARE || wanted[0].regrouped) return false
-    if (this.host.bodies.failure !== undefined) return false
-    if (this.stretch === undefined) {
-      const stretch = this.stretchFrom(wanted[0])
-      if (!stretch.includes(wanted[MIN_SEGMENTS - 1])) return false
-      for (const segment of stretch) segment.regrouped = true
-      this.stretch = stretch
-      this.load(stretch, 3)
+    if (this.context.bodies.failure !== undefined) return false
+    if (this.range === undefined) {
+      const range = this.rangeFrom(wanted[0])
+      if (!range.includes(wanted[MIN_SEGMENTS - 1])) return false
+      for (const segment of range) segment.regrouped = true
+      this.range = range
+      this.load(range, 3)
     }
     this.waiters.add(then)
     return true
   }
 
-  /** Lets the readers go on without it, because some segment cannot be read. */
+  /** Ends the regrouping, whether it succeeded or not, and wakes the waiting readers. */
   finish(): void {
-    this.stretch = undefined
+    this.range = undefined
     for (const waiter of this.waiters) waiter()
     this.waiters.clear()
   }
 
   /** No segment in between may be left out: a session's order after a restart is that of the segments. */
-  private stretchFrom(first: Segment): Segment[] {
-    const stretch: Segment[] = []
+  private rangeFrom(first: Segment): Segment[] {
+    const range: Segment[] = []
     let bytes = 0
     let slots = 0
-    for (const segment of this.host.storedSegments) {
+    for (const segment of this.context.storedSegments) {
       if (segment.id < first.id) continue
       bytes += segment.size
       slots += segment.live
-      if (bytes > MAX_BYTES || slots > MAX_SLOTS || segment.regrouped || !this.host.mayRewrite(segment)) break
-      stretch.push(segment)
+      if (bytes > MAX_BYTES || slots > MAX_SLOTS || segment.regrouped || !this.context.mayRewrite(segment)) break
+      range.push(segment)
     }
-    return stretch
+    return range
   }
 
-  /** Other readers may push a body out of the cache before the last has come, so it takes a few `tries`. */
-  private load(stretch: Segment[], tries: number): void {
-    const segments = stretch.filter(({ live }) => live > 0)
+  /** Other readers may evict a body before the last one has loaded, so this makes several `tries`. */
+  private load(range: Segment[], tries: number): void {
+    const segments = range.filter(({ live }) => live > 0)
     const missing = segments.filter(({ bytes }) => bytes === undefined)
     if (missing.length === 0) {
-      if (segments.every((segment) => this.host.mayRewrite(segment))) this.rewrite(segments)
-      return this.host.afterCommit(() => this.stretch === stretch && this.finish())
+      if (segments.every((segment) => this.context.mayRewrite(segment))) this.rewrite(segments)
+      return this.context.afterCommit(() => this.range === range && this.finish())
     }
     if (tries === 0) return this.finish()
     let left = missing.length
     const loaded = (): void => {
-      if (--left === 0 && this.stretch === stretch) this.load(stretch, tries - 1)
+      if (--left === 0 && this.range === range) this.load(range, tries - 1)
     }
-    for (const segment of missing) this.host.bodies.load(segment, loaded)
+    for (const segment of missing) this.context.bodies.load(segment, loaded)
   }
 
   private rewrite(segments: Segment[]): void {
-    const { slots } = this.host
+    const { slots } = this.context
     const sorted = byOwner(segments, slots)
     const total = sorted.reduce((bytes, slot) => bytes + slots.size(slot), 0)
     if (total > MAX_GROWTH * segments.reduce((bytes, segment) => bytes + segment.liveBytes(), 0)) return
@@ -104,7 +104,7 @@ export class Regrouper {
       const taken = sorted.slice(first, next)
       return { segment, taken, body: gather(taken, size, slots) }
     })
-    for (const { segment, body, taken } of parts) this.host.refill(segment, body, taken)
+    for (const { segment, body, taken } of parts) this.context.refill(segment, body, taken)
   }
 }
 

@@ -9,7 +9,7 @@ export const KEYS_PER_SEGMENT = 2 ** 20
 export const LEDGER_ENTRY_BYTES = 4 * (SAVED_CELLS + 1)
 export const LEDGER_SLOTS = 256
 
-/** Who is owed which records of a segment. It is small, because it is saved whole whenever a slot changes. */
+/** Records which sessions still need which records of a segment. Kept small, because it is saved whole when a slot changes. */
 export class Ledger extends Chain {
   changed = false
   onDisk = false
@@ -23,22 +23,22 @@ export class Ledger extends Chain {
   }
 }
 
-/** A run of records, in memory or on disk. Its body only grows, a chunk with each commit, until it is compacted. */
+/** A sequence of records, in memory or on disk. Its body only grows, by a chunk with each commit, until it is compacted. */
 export class Segment {
-  /** None while the body is only on disk. */
+  /** Undefined while the body is only on disk. */
   bytes: Buffer | undefined = undefined
   size = 0
-  /** Slots, of all its ledgers. */
+  /** The number of slots in all its ledgers. */
   live = 0
   ledgers: Ledger[] = []
-  /** The one that new slots go to. */
+  /** The ledger that new slots go to. */
   lastLedger: Ledger | undefined = undefined
   nextPage = 1
   changed = false
   onDisk = false
   /** Some of its body is not in the store. */
   lost = false
-  /** Sorting it by session has been tried. */
+  /** Whether `Regrouper` has already tried to sort it by session. */
   regrouped = false
   /** The last commit that may be reading `bytes`. */
   savedIn = 0
@@ -88,7 +88,7 @@ export class Segment {
     this.replaceBody(kept)
   }
 
-  /** Takes another body, with the slots that point into it. Its old slots must all go to some segment in the same turn. */
+  /** Replaces the body and the slots that point into it. Its old slots must all be given to some segment in the same turn. */
   refill(body: Buffer, taken: number[]): void {
     for (const ledger of this.ledgers) ledger.clear()
     for (const [index, slot] of taken.entries()) {
@@ -143,7 +143,7 @@ export class Segment {
     const optionsBySlot = saved.map((options) => table.intern(options))
     for (let at = 4; at < optionsAt; at += LEDGER_ENTRY_BYTES) {
       const options = view.getInt32(at, true)
-      const slot = this.slots.take(ledger, options === 0 ? undefined : optionsBySlot[options - 1], undefined)
+      const slot = this.slots.allocate(ledger, options === 0 ? undefined : optionsBySlot[options - 1], undefined)
       this.slots.restore(slot, view, at + 4)
       ledger.push(slot)
     }

@@ -15,7 +15,7 @@ const ADDED = 8
 const EXPIRES = 9
 const STRIDE = 10
 export const SAVED_CELLS = STRIDE - OWNER
-/** A slot's cells, which lie outside the heap, and its places in the three arrays, which grow by half at a time. */
+/** A slot's memory: its cells outside the heap, and its entries in three arrays, which grow by half at a time. */
 export const SLOT_CELL_BYTES = 4 * STRIDE
 export const SLOT_HEAP_BYTES = 32
 
@@ -33,7 +33,7 @@ const NEVER = 0x7fffffff
 const FIRST_CAPACITY = 1024
 
 /**
- * One slot for each message that a session is owed, in typed arrays, so that millions cost no objects.
+ * One slot for each message pending for a session, in typed arrays, so that millions need no objects.
  * A slot is a number above 0.
  */
 export class Slots {
@@ -46,7 +46,7 @@ export class Slots {
 
   constructor(private readonly optionsTables: { stored: OptionsTable; inMemory: OptionsTable }) {}
 
-  take(ledger: Ledger | undefined, options: DeliveryOptions | undefined, batch: CommitBatch | undefined): number {
+  allocate(ledger: Ledger | undefined, options: DeliveryOptions | undefined, batch: CommitBatch | undefined): number {
     const slot = this.firstFree === 0 ? this.ledgers.length : this.firstFree
     if ((slot + 1) * STRIDE > this.cells.length) {
       const grown = new Int32Array(2 * this.cells.length)
@@ -64,7 +64,7 @@ export class Slots {
     return slot
   }
 
-  give(slot: number): void {
+  free(slot: number): void {
     if (this.optionsBySlot[slot] !== undefined) this.setOptions(slot, undefined)
     this.ledgers[slot] = this.batches[slot] = undefined
     this.cells[slot * STRIDE] = this.firstFree
@@ -72,7 +72,7 @@ export class Slots {
     this.count--
   }
 
-  /** Returns the memory of a past peak, if no slot is in use. */
+  /** Frees the memory left from a past peak, if no slot is in use. */
   shrink(): void {
     if (this.count > 0 || this.ledgers.length < 64 * FIRST_CAPACITY) return
     this.cells = new Int32Array(FIRST_CAPACITY * STRIDE)
@@ -82,7 +82,7 @@ export class Slots {
     this.firstFree = 0
   }
 
-  /** Says which record the slot stands for. Times are on the wall clock, in ms. */
+  /** Sets the record that the slot stands for. Times are on the wall clock, in ms. */
   point(slot: number, offset: number, size: number, addedAt: number, expiresAt: number): void {
     const at = slot * STRIDE
     this.cells[at + OFFSET] = offset
@@ -92,21 +92,21 @@ export class Slots {
       this.cells[at + EXPIRES] = Math.min(Math.ceil((expiresAt - EPOCH) / 1000), NEVER)
   }
 
-  /** Says who is owed the message, and how. It forgets any packet id. */
+  /** Sets the recipient and how to deliver. Clears any packet id. */
   address(slot: number, owner: number, qos: QoS, retain: boolean, options: DeliveryOptions | undefined): void {
     this.cells[slot * STRIDE + OWNER] = owner
     this.cells[slot * STRIDE + FLAGS] = (qos << QOS_SHIFT) | (retain ? RETAIN : 0)
     if (options !== this.optionsBySlot[slot]) this.setOptions(slot, options)
   }
 
-  /** None for a place in a queue that stands for no message. */
+  /** Undefined for a placeholder in a queue, such as that of a retained replay. */
   ledger(slot: number): Ledger | undefined {
     return this.ledgers[slot]
   }
   options(slot: number): DeliveryOptions | undefined {
     return this.optionsBySlot[slot]
   }
-  /** Only of a stored slot that was made since the start. */
+  /** Set only for a stored slot that was made since the broker started. */
   batch(slot: number): CommitBatch | undefined {
     return this.batches[slot]
   }
