@@ -130,7 +130,7 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('repair, with %s', { ti
     await leaveSession(b)
     await publishAll(b, ['before'])
     await publishAll(a, ['from a'])
-    await eventually(() => expect(b.broker.sessions.get('device').courier.queue.length).toBe(2))
+    await eventually(() => expect(b.broker.sessions.get('device').deliveryQueue.queued.length).toBe(2))
     await b.broker.saved()
     await nats.servers[0].kill()
     await b.hub.stop()
