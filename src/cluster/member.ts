@@ -165,7 +165,9 @@ export class Member {
       if (link !== undefined) link.peer = record
       else if (record.store !== this.store && !record.awaited) this.openLink(record)
     }
-    this.mirrors.holding = this.roster.suspects(this.generation.id).length > 0
+    const suspects = this.roster.suspects(this.generation.id)
+    this.mirrors.holding = suspects.length > 0
+    if (suspects.some(({ record }) => record.awaited)) this.mirrors.markAwaited()
     this.announcer.recheckRoom()
   }
 

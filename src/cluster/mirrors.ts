@@ -66,6 +66,8 @@ export class Mirrors {
   private readonly byLink = new Map<Link, Map<number, Mirror>>()
   /** Those that no member has, each with a token for this spell of being so. */
   private readonly adrift = new Map<Mirror, object>()
+  /** Those that were adrift while a store waited for its node. If their sessions never return, their messages are kept. */
+  private readonly awaited = new Set<Mirror>()
   private sweeping = false
   /** While a store is suspect, a mirror that no member has may be of one of its sessions, and must keep its messages. */
   holding = false
@@ -97,6 +99,11 @@ export class Mirrors {
   expect(session: SavedSession, subscriptions: SubscriptionOptions[]): void {
     const uid = session.passport?.uid as string
     if (!this.byUid.has(uid)) this.setSubscriptions(this.create(uid, session), subscriptions)
+  }
+
+  /** A store waits for its node, and may have the session of any mirror that is adrift. */
+  markAwaited(): void {
+    for (const mirror of this.adrift.keys()) this.awaited.add(mirror)
   }
 
   /** Whether a session with that client id is known, but not which member has it. */
@@ -209,8 +216,9 @@ export class Mirrors {
   }
 
   private end(mirror: Mirror): void {
+    const lost = this.awaited.has(mirror)
     this.unregister(mirror)
-    this.broker.cluster.endMirror(mirror.session)
+    this.broker.cluster.endMirror(mirror.session, lost)
   }
 
   private setSubscriptions({ session }: Mirror, wanted: SubscriptionOptions[]): void {
@@ -226,6 +234,7 @@ export class Mirrors {
   private unlink(mirror: Mirror): void {
     if (mirror.link !== undefined) this.byLink.get(mirror.link)?.delete(mirror.handle)
     this.adrift.delete(mirror)
+    this.awaited.delete(mirror)
     mirror.link = undefined
     this.broker.cluster.disconnectMirror(mirror.session)
   }

@@ -145,7 +145,7 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('repair, with %s', { ti
       sessionPresent: false,
     })
     expect(losses(a).map(({ deadLetters }) => deadLetters.detail)).toContainEqual(expect.stringContaining('forced'))
-    await eventually(() => expect(isMissing(a)).toBe(false))
+    await eventually(() => expect([isMissing(a), a.broker.deadLetters.count]).toEqual([false, 1]))
 
     await join(nats, 'b', b.folder)
     expect(texts(await device.receive(2))).toEqual(['before', 'from a'])

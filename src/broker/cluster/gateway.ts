@@ -1,6 +1,8 @@
+import type { DeadLetters } from '../dead-letters/dead-letters.js'
 import type { Message } from '../model/message.js'
 import type { SavedSession } from '../model/saved-session.js'
 import type { SavedSubscription } from '../model/subscription-options.js'
+import type { Backlog } from '../persistence/backlog/backlog.js'
 import type { ClusterPort, Peers } from '../ports/cluster.js'
 import type { DeliveryTarget } from '../ports/delivery-target.js'
 import type { Turn } from '../runtime/turn.js'
@@ -10,6 +12,8 @@ import type { Sessions } from '../session/sessions.js'
 import type { Subscriptions } from '../subscription/subscriptions.js'
 
 export interface GatewayContext {
+  readonly backlog: Pick<Backlog, 'slots'>
+  readonly deadLetters: Pick<DeadLetters, 'take'>
   readonly sessions: Sessions
   readonly subscriptions: Pick<Subscriptions, 'add' | 'setParked'>
   readonly turn: Turn
@@ -128,9 +132,18 @@ export class ClusterGateway implements ClusterPort {
     this.context.sessions.setOnline(mirror, false)
   }
 
-  /** Deliveries that no node has accepted count as never sent, so that a shared group's QoS 2 can go to another member. */
-  endMirror(mirror: Session): void {
+  /**
+   * What no node has taken counts as never sent, so that a shared group's QoS 2 goes to another member.
+   * `lost`: its session was lost, not ended, so its messages become dead letters.
+   */
+  endMirror(mirror: Session, lost: boolean): void {
+    const { deadLetters, backlog } = this.context
     mirror.deliveryQueue.forgetPacketIds()
+    if (lost) {
+      // A shared group's messages go to its other members.
+      const own = [...mirror.deliveryQueue.queued].filter((slot) => backlog.slots.options(slot)?.group === undefined)
+      deadLetters.take(mirror, own, 'session-lost')
+    }
     this.context.sessions.end(mirror, 'disconnected')
   }
 }

@@ -9,6 +9,7 @@ export const DEAD_LETTER_REASONS = {
   'not-permitted': "the config lacks its session's user or permit",
   'id-collision': 'the cluster that its broker joined had a session with the same client id',
   'retained-collision': 'the cluster that its broker joined had a retained message on the same topic',
+  'session-lost': 'its session did not come back after NATS had lost it',
   'bridge-refused': 'the far side of its bridge refused it',
   'bridge-no-rule': 'no rule of its bridge matches it any more',
   lost: 'stored data was lost',
