@@ -1,4 +1,4 @@
-// How long one client's worst can hold the others up: `npm run build && node test/bench/fairness.js [WORD]`.
+// How long one client's heaviest work can delay the others: `npm run build && node test/bench/fairness.js [WORD]`.
 // A second thread pings throughout. WORD picks the cases whose names have it.
 import { once } from 'node:events'
 import { readFileSync } from 'node:fs'
@@ -130,7 +130,7 @@ async function measure(name, { port, pid }) {
   await once(pinger, 'message')
   const before = usage(pid)
   await work()
-  // What the broker put off counts too.
+  // Work that the broker deferred counts too.
   await delay(2000)
   const [cpu, read, written] = usage(pid).map((figure, at) => figure - before[at])
   pinger.postMessage('worst')

@@ -25,7 +25,7 @@ const range = (count) => Array.from({ length: count }, (_, index) => index)
 const bytesOf = (packets) => Buffer.concat(packets.map((packet) => encode(packet, 4)))
 const publish = (topic, more) => ({ cmd: 'publish', topic, payload: '{"temp":21.5,"unit":"C"}', ...more })
 
-/** Returns what feeds it bytes. */
+/** Returns a function that feeds the connection bytes. */
 function client(clientId, filters = []) {
   const peer = { address: '127.0.0.1', port: 1, listener: 'memory', loopback: true }
   const connection = hub.broker.accept({ peer, buffered: 0, write() {}, pause() {}, resume() {}, close() {} })

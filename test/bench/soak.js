@@ -1,6 +1,6 @@
 // Whether memory and disk stay flat under churn: `npm run build && node test/bench/soak.js [MINUTES]`.
 // Each second: 5,000 QoS 1 messages to a persistent session, on ever new topics; 50 clients that come, subscribe, retain
-// and go, half of them without a word; and one message for a session that never returns.
+// and go, half of them without DISCONNECT; and one message for a session that never returns.
 import { connect } from 'node:net'
 import { setTimeout as delay } from 'node:timers/promises'
 import mqttPacket from 'mqtt-packet'

@@ -1,4 +1,4 @@
-// Time here is a count of looks at the clock, so these tests see where the broker pauses, however fast the machine is.
+// The clock advances by 1 ms each time it is read, so these tests see where the broker yields on a machine of any speed.
 
 import { describe, expect, test } from 'vitest'
 import { MAX_PATTERNS } from '../../src/broker/subscription/filter-patterns.js'
@@ -20,7 +20,7 @@ const subscribePacket = (filters, fields) => ({
   subscriptions: filters.map((topic) => ({ topic, qos: 1 })),
   ...fields,
 })
-/** The filters of so many levels that all match a/a/…/a. */
+/** All the filters with that many levels that match a/a/…/a. */
 const overlapping = (levels) =>
   Array.from({ length: 2 ** levels }, (_, bits) =>
     Array.from({ length: levels }, (_, level) => ((bits >> level) & 1 ? '+' : 'a')).join('/'),
@@ -75,7 +75,7 @@ describe('overlapping filters', () => {
     expect(logged.join('')).toContain('patterns')
   })
 
-  test('a write of many publishes that each meet them all is spread over turns', async () => {
+  test('a write of many publishes that each match all of them is spread over turns', async () => {
     const { broker } = await start()
     const [subscriber, publisher] = [await connectInMemory(broker), await connectInMemory(broker)]
     subscriber.send(subscribePacket(overlapping(10)))
@@ -87,7 +87,7 @@ describe('overlapping filters', () => {
   })
 })
 
-test('members of a shared group that leave together hand each message on once', async () => {
+test('when members of a shared group leave together, each message is reassigned only once', async () => {
   const { broker, port } = await startHub()
   const members = await Promise.all(numbers(200).map(() => connectInMemory(broker)))
   for (const member of members) await member.subscribe('$share/g/t')

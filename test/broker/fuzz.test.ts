@@ -48,7 +48,7 @@ const conversation = fc.tuple(
 function mutate(packet, edit, protocolVersion) {
   const bytes = [...mqttPacket.generate(packet, { protocolVersion })]
   if (edit !== undefined) bytes.splice(edit.at % bytes.length, edit.cut, ...edit.put)
-  // With its length mended, the packet gets past the framing.
+  // With its length corrected, the packet gets past the framing.
   if (edit?.mend && bytes.length < 130) bytes[1] = bytes.length - 2
   return Buffer.from(bytes)
 }
@@ -62,7 +62,7 @@ test(
     })
     const { broker, skip } = started
     const bystander = await connectInMemory(broker)
-    // Its parser throws on whatever the broker forwards badly.
+    // This client's parser throws if the broker forwards a malformed packet.
     await bystander.subscribe('#', 0)
     for (const [version, [options, edit], packets] of fc.sample(conversation, {
       seed: SEED,

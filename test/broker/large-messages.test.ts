@@ -21,7 +21,7 @@ async function stalled(broker, filter, qos, options = {}) {
   return client
 }
 
-/** The most that was counted, and that the arena held, whenever output was written. */
+/** The peak accounted memory and the peak arena size, sampled whenever output is written. */
 function watchPeaks({ events, transit, turn }) {
   const peaks = { bytes: 0, arena: 0 }
   events.bytesSent.on(() => {
@@ -59,7 +59,7 @@ describe('stalled subscribers, each with large messages of its own', () => {
     await expectAllFreed(broker)
   })
 
-  test('persistent ones wait on disk, and get everything', async () => {
+  test('persistent subscribers get everything, which waits on disk meanwhile', async () => {
     const { broker } = await startHub(SMALL_MACHINE)
     const publisher = await connectInMemory(broker)
     const clients = await Promise.all(numbers(6).map((topic) => stalled(broker, topic, 1, persistent(topic))))
@@ -70,7 +70,7 @@ describe('stalled subscribers, each with large messages of its own', () => {
     await expectAllFreed(broker)
   })
 
-  test('retained ones wait their turn, and not for ever behind those who do not read', async () => {
+  test('retained messages wait for memory, but stalled readers cannot block them for ever', async () => {
     const { broker, skip } = await startHub(SMALL_MACHINE)
     await retainAll(broker, numbers(3), PAYLOAD)
     const peaks = watchPeaks(broker)
@@ -89,7 +89,7 @@ describe('stalled subscribers, each with large messages of its own', () => {
   })
 })
 
-describe('one large message for many who read late is held once', () => {
+describe('one large message for many slow readers is held in memory once', () => {
   const VARIED = [
     [0, { version: 4 }],
     [1, { version: 4 }],
@@ -192,7 +192,7 @@ describe('no size is copied for each recipient', () => {
   test.each([
     ['a message from the API', { payload: Buffer.alloc(120 * KIB) }],
     ['large properties', { payload: 'x', properties: { userProperties: Array(4).fill(['a', 'v'.repeat(60 * KIB)]) } }],
-  ])('nor all at once in the arena: %s', async (_name, draft) => {
+  ])('copies do not pile up in the arena either: %s', async (_name, draft) => {
     const { broker } = await startHub({ limits: { memory: '2g' } })
     const clients = await Promise.all(numbers(200).map(() => connectInMemory(broker)))
     for (const client of clients) await client.subscribe('t', 0)
@@ -220,7 +220,7 @@ describe('a connection that ends in the middle of a large message', () => {
     await expectAllFreed(broker)
   })
 
-  test('also if it ends because a commit failed', async () => {
+  test('gets the rest even if it ends because a commit failed', async () => {
     const { hub, client } = await start()
     interceptCommits(hub).fail('the disk is gone')
     client.send(client.message('kept', 'x', { retain: true }))

@@ -21,7 +21,7 @@ describe('reload', () => {
     await client.expectNothing()
   })
 
-  test('a lost permit stops live, queued and unacknowledged messages at once; regained, it works again', async () => {
+  test('removing a permit stops live, queued and unacknowledged messages at once, and restoring it resumes delivery', async () => {
     const { port, reload } = await startHub(annMay('#'))
     const options = persistent('s', { ...as('ann'), properties: { receiveMaximum: 1 } })
     const [ann, root] = [await connect(port, options), await connect(port, as('root'))]
@@ -58,14 +58,14 @@ describe('reload', () => {
     await root.expectNothing()
   })
 
-  test("the client id of a user who left is free, but that user's messages are not", async () => {
+  test('another user can take the client id of a removed user, but gets none of its messages', async () => {
     const { port, reload } = await startHub(annMay('#'))
     await park(port, 's', 't', as('ann'))
     await (await connect(port, as('root'))).publish('t', 'for ann')
     await reload({ principals: [user('root', ['#'])] })
-    const heir = await connect(port, persistent('s', as('root')))
-    expect(heir.connack.sessionPresent).toBe(false)
-    await heir.expectNothing()
+    const successor = await connect(port, persistent('s', as('root')))
+    expect(successor.connack.sessionPresent).toBe(false)
+    await successor.expectNothing()
   })
 
   test('routes change for live sessions', async () => {
@@ -97,7 +97,7 @@ describe('reload', () => {
 })
 
 describe('shutdown', () => {
-  test('wills go out, then 5.0 clients are told why', async () => {
+  test('wills are published, then 5.0 clients get a DISCONNECT with the reason', async () => {
     const { hub, port } = await startHub()
     const watcher = await connect(port)
     await watcher.subscribe('status', 0)

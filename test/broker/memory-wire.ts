@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events'
 import { connectPacket, RawClient } from '../support/raw-client.js'
 
-/** A link with no kernel buffer: each `send` is one read, and a stalled client takes not one byte. */
+/** A wire with no kernel buffer: each `send` is one read, and a stalled client reads nothing at all. */
 class MemoryWire extends EventEmitter {
   readonly peer = { address: '127.0.0.1', port: 1, listener: 'memory', loopback: true }
   reader
@@ -56,7 +56,7 @@ class MemoryWire extends EventEmitter {
   }
 }
 
-/** A RawClient on such a link, which is its `wire`. */
+/** A RawClient on an in-memory wire, which is its `wire` property. */
 export function openInMemory(broker, version = 5) {
   const wire = new MemoryWire()
   wire.reader = broker.accept(wire)

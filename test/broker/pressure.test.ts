@@ -73,7 +73,7 @@ describe('a subscriber that stops reading', () => {
     expect(broker.counters.drops['queue-length']).toBe(2)
   })
 
-  test('many of them share limits.memory, and get it back', async () => {
+  test('many such subscribers share limits.memory, and the memory is freed when they leave', async () => {
     const { broker, port } = await startHub({ limits: { memory: '2m' } })
     const clients = await Promise.all(numbers(8).map((topic) => stalled(broker, topic, 0)))
     const publisher = await connect(port)
@@ -140,7 +140,7 @@ describe("a turn's memory", () => {
     expect(peak.bytes).toBeLessThan(16 * MIB)
   })
 
-  test('may be outgrown while a large message still points into it', async () => {
+  test('may grow past the arena while a large message still points into it', async () => {
     const { broker } = await startHub({ subscriptions: numbers(40).map((copy) => route('fill', `copy/${copy}`)) })
     const [subscriber, publisher] = [await stalled(broker, 'large', 0), await connectInMemory(broker)]
     const payload = Buffer.alloc(260 * KIB, 'large')

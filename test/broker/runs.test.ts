@@ -4,7 +4,7 @@ import { createAccess } from '../../src/auth/rules.js'
 import { Broker } from '../../src/broker/broker.js'
 import { DeliveryQueue } from '../../src/broker/session/delivery-queue.js'
 import { configFrom } from '../../src/config/load.js'
-import { startHub } from '../support/hub.js'
+import { startBareBroker } from '../support/bare-broker.js'
 import { connectPacket, numbers, persistent, texts } from '../support/raw-client.js'
 import { connectInMemory, openInMemory } from './memory-wire.js'
 import { KIB, MIB, numbersOf, padded } from './support.js'
@@ -66,7 +66,7 @@ function packetsOf(peer, { qos, messages, last, subscription }) {
   return last ? [...packets, lasts[last]] : packets
 }
 
-/** All that can be seen of a conversation. A listener to every message keeps the router from sharing plans. */
+/** Runs a conversation and returns all that is observable. `watched` adds a listener, which turns batching off. */
 async function converse(clients, reads, watched) {
   const deferred = []
   const clock = { monotonic: () => 0, wall: () => 0, defer: (task) => deferred.push(task), after() {} }
@@ -86,7 +86,7 @@ async function converse(clients, reads, watched) {
       broker.tick()
       while (deferred.length > 0) await deferred.shift()()
       for (const peer of peers) {
-        // How many come before any is answered shows the window.
+        // The number that arrive before any is acknowledged shows the inflight limit.
         const count = peer.packets.filter(({ cmd }) => cmd === 'publish').length
         if (count > 0) peer.seen.rounds.push(count)
         for (const { cmd, qos, messageId, reasonCode, bytes } of peer.packets.splice(0)) {
@@ -122,16 +122,16 @@ async function converse(clients, reads, watched) {
   }
 }
 
-test('messages that share a plan fare as they would with one each', async () => {
+test('batched messages have the same outcome as messages routed one by one', async () => {
   const sendBatch = vi.spyOn(DeliveryQueue.prototype, 'sendBatch')
   onTestFinished(() => sendBatch.mockRestore())
   const property = fc.asyncProperty(
     fc.array(client, { minLength: 1, maxLength: 4 }),
     fc.array(read, { minLength: 1, maxLength: 4 }),
     async (clients, reads) => {
-      const runs = sendBatch.mock.calls.length
+      const batches = sendBatch.mock.calls.length
       const oneByOne = await converse(clients, reads, true)
-      expect(sendBatch).toHaveBeenCalledTimes(runs)
+      expect(sendBatch).toHaveBeenCalledTimes(batches)
       expect(await converse(clients, reads, false)).toEqual(oneByOne)
     },
   )
@@ -139,8 +139,8 @@ test('messages that share a plan fare as they would with one each', async () => 
   expect(sendBatch.mock.calls.length).toBeGreaterThan(500)
 })
 
-test("a run stops at a stalled reader's allowance, and the rest follows in order", async () => {
-  const { broker } = await startHub()
+test("a batch stops at a stalled reader's allowance, and the rest follows in order", async () => {
+  const { broker } = await startBareBroker()
   const [reader, publisher] = [await connectInMemory(broker), await connectInMemory(broker)]
   await reader.subscribe('t', 0)
   reader.wire.stall()
@@ -150,8 +150,8 @@ test("a run stops at a stalled reader's allowance, and the rest follows in order
   expect(numbersOf(await reader.take(3000))).toEqual(numbers(3000))
 })
 
-test('a listener that comes later hears of a topic that nobody cared about before', async () => {
-  const { broker } = await startHub()
+test('a listener that is added later gets events for a topic that had no listener before', async () => {
+  const { broker } = await startBareBroker()
   const publisher = await connectInMemory(broker)
   const heard = []
   const listen = (topic) => {
@@ -165,12 +165,12 @@ test('a listener that comes later hears of a topic that nobody cared about befor
   expect(heard).toEqual(numbers(5))
 })
 
-test('a known topic is still judged by the permits of each publisher, and by new ones', async () => {
+test("a cached topic is still checked against each publisher's permits, and against reloaded ones", async () => {
   const permit = (...filters) => [
     { action: 'pub', permit: filters },
     { action: 'sub', permit: ['#'] },
   ]
-  const { broker, reload } = await startHub({ anonymous: { permissions: permit('t/%c') } })
+  const { broker, reload } = await startBareBroker({ anonymous: { permissions: permit('t/%c') } })
   const [owner, other] = [await connectInMemory(broker, { clientId: 'own' }), await connectInMemory(broker)]
   const reader = await connectInMemory(broker)
   await reader.subscribe('t/#', 0)

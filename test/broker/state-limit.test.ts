@@ -122,7 +122,7 @@ describe('limits.state', () => {
   })
 })
 
-test('whatever clients do, a restart counts no more than was counted, and all is given back in the end', async () => {
+test('whatever clients do, a restart charges no more memory than before, and all of it is freed in the end', async () => {
   const filter = fc.constantFrom('a/#', 'a/+', 'a/b', '$share/g/a/b', '$share/h/+/b', '#', 'x/y/z')
   const step = fc.record({
     client: fc.nat(3),

@@ -36,7 +36,7 @@ test.each([
   expect([broker.sessions.size, broker.deadLetters.count, broker.backlog.slots.count]).toEqual([0, 0, 0])
 })
 
-test('they give way oldest first, and only as far as room is needed', async () => {
+test('dead letters are evicted oldest first, and only as far as space is needed', async () => {
   const { broker, port, skip } = await startHub({ storage: { max: '1m' } })
   for (const name of ['a', 'b', 'c']) await backlog(port, name, padded(24, 10 * KIB))
   await skip(MONTH + HOUR)
@@ -50,7 +50,7 @@ test('they give way oldest first, and only as far as room is needed', async () =
   expect(broker.deadLetters.of('')[0].deadLetters).toMatchObject({ reason: 'lost', lost: 12 })
 })
 
-test('a session that expires while it is still owed retained messages leaves only its stored ones', async () => {
+test('a session that expires during a retained replay leaves only its stored messages as dead letters', async () => {
   const { broker, port, skip } = await startHub({ message: { egress: { qos1: { buffer: { size: 1 } } } } })
   const publisher = await connect(port)
   for (const name of numbers(3)) await publisher.publish(`r/${name}`, 'x', { retain: true })
@@ -63,7 +63,7 @@ test('a session that expires while it is still owed retained messages leaves onl
   expect([broker.deadLetters.count, broker.backlog.slots.count, broker.drainer.replayCount]).toEqual([2, 2, 0])
 })
 
-test('they give their memory to new sessions', async () => {
+test('dead letters are evicted to free memory for new sessions', async () => {
   const { broker, port, skip } = await startHub({ limits: { state: '4m' } })
   const names = numbers(90)
   for (const name of names) await park(port, name, 't', OLD)

@@ -7,7 +7,7 @@ import { eventually, startHub } from '../support/hub.js'
 import { persistent, texts } from '../support/raw-client.js'
 import { interceptCommits } from './commits.js'
 
-// Were it sent earlier, a crash would lose the id, and the publisher's repeat would be routed as a new message.
+// If it were sent earlier, a crash would lose the id, and the publisher's resend would be routed as a new message.
 describe("a persistent publisher's QoS 2 message leaves only once its packet id is on disk", () => {
   async function start(filter, qos, options = {}) {
     const { hub, broker } = await startHub({ subscriptions: [route('routed', 'copy')] })

@@ -9,7 +9,7 @@ const payloadOf = (number) => `${number} `.padEnd(number % 499 === 498 ? 70_000 
 /** A client that keeps its session state from one connection to the next, as the specification asks. */
 class FaithfulClient {
   link
-  /** Settles when the connection has ended, and rejects if the broker broke a promise. */
+  /** Resolves when the connection has ended, and rejects if the broker broke a delivery guarantee. */
   running
 
   constructor(readonly options) {}
@@ -114,7 +114,10 @@ export class Subscriber extends FaithfulClient {
   }
 }
 
-/** Now and then it is busy for longer than the broker waits. What it has not got to when the link ends is lost to it. */
+/**
+ * Sometimes pauses for longer than a deferred commit waits. Messages that it has not handled when the connection ends
+ * are discarded.
+ */
 export class SlowSubscriber extends Subscriber {
   private handled = 0
 

@@ -10,10 +10,10 @@ const will = { topic: 'status', payload: 'gone', qos: 1 }
 const publish = (topic, fields = {}) => ({ cmd: 'publish', topic, payload: 'x', qos: 1, messageId: 1, ...fields })
 const cmds = (packets) => packets.map(({ cmd }) => cmd)
 
-/** A hub with an offline session that wants `owed`, and whose commits the test controls. */
+/** A hub whose commits the test controls, with an offline session that is subscribed to `queued`. */
 async function start() {
-  const started = await startHub({ subscriptions: [route('routed', 'owed')] })
-  await park(started.port, 'away', 'owed')
+  const started = await startHub({ subscriptions: [route('routed', 'queued')] })
+  await park(started.port, 'away', 'queued')
   await started.broker.saved()
   return { ...started, commits: interceptCommits(started.hub) }
 }
@@ -30,10 +30,10 @@ describe('nothing leaves before its flush', () => {
   const subscribe = { cmd: 'subscribe', messageId: 1, subscriptions: [{ topic: 't', qos: 1 }] }
 
   test.each([
-    ['PUBACK of a message owed to a session', connectInMemory, publish('owed'), 'puback'],
-    ["PUBACK of a message whose route's copy is owed", connectInMemory, publish('routed'), 'puback'],
+    ['PUBACK of a message queued for a session', connectInMemory, publish('queued'), 'puback'],
+    ["PUBACK of a message whose route's copy is queued", connectInMemory, publish('routed'), 'puback'],
     ['PUBACK of a retained message', connectInMemory, publish('t', { retain: true }), 'puback'],
-    ['PUBREC of a message owed to a session', connectInMemory, publish('owed', { qos: 2 }), 'pubrec'],
+    ['PUBREC of a message queued for a session', connectInMemory, publish('queued', { qos: 2 }), 'pubrec'],
     ['PUBREC to a persistent publisher', kept, publish('t', { qos: 2 }), 'pubrec'],
     ['PUBCOMP', (broker) => kept(broker, publish('t', { qos: 2 })), { cmd: 'pubrel', messageId: 1 }, 'pubcomp'],
     ['PUBREL', (broker) => kept(broker, publish('own', { qos: 2 })), { cmd: 'pubrec', messageId: 1 }, 'pubrel'],
@@ -43,7 +43,7 @@ describe('nothing leaves before its flush', () => {
     ['CONNACK of a resume', openInMemory, connectPacket(persistent('away')), 'connack'],
     ['CONNACK of a clean start over a session', openInMemory, connectPacket({ clientId: 'away' }), 'connack'],
     ['CONNACK with a will', openInMemory, connectPacket({ will }), 'connack'],
-  ])('%s, nor what is behind it', async (_name, prepare, packet, answer) => {
+  ])('%s, nor the packets after it', async (_name, prepare, packet, answer) => {
     const { broker, commits } = await start()
     const client = await prepare(broker)
     commits.hold()
@@ -71,9 +71,9 @@ describe('nothing leaves before its flush', () => {
     const { broker, commits } = await start()
     const [first, second] = [await connectInMemory(broker), await connectInMemory(broker)]
     commits.hold()
-    first.send(publish('owed'))
+    first.send(publish('queued'))
     await commits.held()
-    const acks = second.publishAll('owed', numbers(100))
+    const acks = second.publishAll('queued', numbers(100))
     const before = commits.count()
     commits.release()
     commits.hold()
@@ -89,12 +89,12 @@ describe('nothing leaves before its flush', () => {
     const { broker, commits } = await start()
     const [flooder, other] = [await connectInMemory(broker), await connectInMemory(broker)]
     commits.hold()
-    flooder.send(publish('owed'))
+    flooder.send(publish('queued'))
     await commits.held()
     await other.subscribe('t', 2)
     await other.publish('t', 'free', { qos: 2 })
     expect(texts(await other.receive())).toEqual(['free'])
-    for (const payload of padded(200, 200 * KIB)) if (!flooder.wire.paused) flooder.send(publish('owed', { payload }))
+    for (const payload of padded(200, 200 * KIB)) if (!flooder.wire.paused) flooder.send(publish('queued', { payload }))
     expect(flooder.wire.paused).toBe(true)
     commits.release()
     await eventually(() => expect(flooder.wire.paused).toBe(false))
@@ -105,22 +105,22 @@ describe('commits that fail', () => {
   async function failing() {
     const started = await start()
     const publisher = await connect(started.port, persistent('p'))
-    await publisher.publish('owed', 'before')
+    await publisher.publish('queued', 'before')
     started.commits.fail('the disk is gone')
-    publisher.send(publish('owed', { qos: 2, payload: 'during' }))
+    publisher.send(publish('queued', { qos: 2, payload: 'during' }))
     expect(await publisher.closed()).toMatchObject([{ cmd: 'disconnect', reasonCode: 0x97 }])
     return started
   }
 
-  test('bring no ack and refuse what must be kept, while other messages flow', async () => {
+  test('give no ack and refuse what must be stored, while other messages flow', async () => {
     const { port, logged } = await failing()
     const [modern, old] = [await connect(port), await connect(port, { version: 4 })]
     await modern.subscribe('t')
-    expect((await modern.publish('owed', 'x')).reasonCode).toBe(0x97)
+    expect((await modern.publish('queued', 'x')).reasonCode).toBe(0x97)
     expect((await modern.publish('t', 'x', { retain: true })).reasonCode).toBe(0x97)
     await old.publish('t', 'flows')
     expect(texts(await modern.receive())).toEqual(['flows'])
-    old.send(publish('owed'))
+    old.send(publish('queued'))
     expect(await old.closed()).toEqual([])
     expect(logged.join('')).toContain('the disk is gone')
   })
@@ -140,8 +140,8 @@ describe('commits that fail', () => {
     commits.release()
     await eventually(() => expect(logged.join('')).toContain('the store works again'))
     const publisher = await connect(port, persistent('p'))
-    await publisher.publish('owed', 'during', { qos: 2, messageId: 1, dup: true })
-    await publisher.publish('owed', 'after')
+    await publisher.publish('queued', 'during', { qos: 2, messageId: 1, dup: true })
+    await publisher.publish('queued', 'after')
     const subscriber = await connect((await restart()).port, persistent('away'))
     expect(texts(await subscriber.receive(3))).toEqual(['before', 'during', 'after'])
   })

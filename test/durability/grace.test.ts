@@ -6,7 +6,7 @@ import { startHub } from '../support/hub.js'
 import { connect, numbers, persistent, texts } from '../support/raw-client.js'
 import { interceptCommits } from './commits.js'
 
-/** Its clock moves only when the test says so, and no tick brings a commit on. */
+/** A hub whose clock moves only when the test says so, and whose ticks start no commit. */
 async function start(...clientIds) {
   let now = 0
   const clock = { skipped: {}, monotonic: () => now, wall: Date.now, defer: setImmediate, after: setTimeout }
@@ -42,7 +42,7 @@ test('a message is acknowledged with no commit once all its recipients have ackn
   expect([commits.count(), broker.backlog.storedBytes]).toEqual([0, 0])
 })
 
-test('one that is not acknowledged in time is stored first, and outlives a restart', async () => {
+test('a message that is not acknowledged in time is stored first, and survives a restart', async () => {
   const { publisher, subscribers, commits, pass, restart } = await start('slow')
   commits.hold()
   publisher.send(publisher.message('t', 'kept'))
@@ -56,7 +56,7 @@ test('one that is not acknowledged in time is stored first, and outlives a resta
   expect(texts(await back.receive())).toEqual(['kept'])
 })
 
-test('a later message that is settled does not let an earlier one go', async () => {
+test('acknowledging a later message does not release the PUBACK of an earlier one', async () => {
   const { broker, publisher, subscribers, turns } = await start('one')
   const second = await connectInMemory(broker)
   publisher.send(publisher.message('t', 'first'))
@@ -88,7 +88,7 @@ test('a message is not acknowledged while a crash could bring back an earlier on
   expect(commits.count()).toBe(before)
 })
 
-test('a tick writes no message that is being waited for', async () => {
+test('a tick does not write a message whose commit is deferred', async () => {
   const { broker, publisher, subscribers, commits, turns } = await start('one')
   publisher.send(publisher.message('t', 'x'))
   Broker.prototype.tick.call(broker)
@@ -100,7 +100,7 @@ test('a tick writes no message that is being waited for', async () => {
 
 test.each([
   ['is retained', { retain: true }, async () => {}],
-  ['is also owed to an offline session', {}, ({ port }) => park(port, 'away', 't')],
+  ['is also queued for an offline session', {}, ({ port }) => park(port, 'away', 't')],
 ])('a message that %s waits for the disk, whoever acknowledges it', async (_name, options, prepare) => {
   const started = await start('one')
   const { publisher, subscribers, commits, turns } = started
@@ -114,7 +114,7 @@ test.each([
   expect(publisher.packets).toEqual([])
 })
 
-test('after waits in vain, commits start at once', async () => {
+test('after deferrals time out, commits start at once', async () => {
   const { publisher, commits, pass, turns } = await start('silent')
   let waits = 0
   for (const payload of numbers(40)) {

@@ -46,7 +46,7 @@ const steps = fc.oneof(
 
 const brief = (text) => `${text.slice(0, 9)} (${text.length})`
 
-/** Takes each step on a real hub and on the model. A step with an `id` needs that client online, but for `connect`. */
+/** Takes each step on a real hub and on the model. Except for `connect`, a step with an `id` needs that client online. */
 class Run {
   readonly model = new Model()
   readonly clients = new Map()

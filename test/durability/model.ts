@@ -2,7 +2,7 @@ import { matches } from '../topics/naive.js'
 
 export const WINDOW = 3
 
-/** What a broker must do, in plain lists. A session's `due` holds the packets that its client should get next. */
+/** A reference model of the broker, in plain lists. A session's `due` holds the packets that its client should get next. */
 export class Model {
   now = 0
   readonly sessions = new Map()

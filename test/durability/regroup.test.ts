@@ -6,7 +6,7 @@ import { connect, numbers, persistent } from '../support/raw-client.js'
 const DEVICES = 60
 const EACH = 40
 
-/** Every device has `EACH` messages, dealt in turn, of which every tenth is for all of them. */
+/** Queues `EACH` messages for every device, interleaved. Every tenth goes to all devices. */
 async function interleaved() {
   const first = await startHub()
   for (const name of numbers(DEVICES)) {
@@ -65,7 +65,7 @@ test('readers that all come at once get theirs in order', async () => {
   expect((await started.restart()).broker.backlog.slots.count).toBe(0)
 })
 
-test('nothing is rewritten while the disk is short', async () => {
+test('nothing is rewritten while the disk is short of space', async () => {
   const started = await interleaved()
   started.hub.store.shortageAfter = (bytes) => (bytes > 1_000_000 ? 'nearly full' : undefined)
   const { storedBytes } = started.broker.backlog

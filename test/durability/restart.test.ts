@@ -87,7 +87,7 @@ test('messages past cleanup.retention by the time of a restart are not delivered
   expect(texts(await subscriber.receive())).toEqual(['fresh'])
 })
 
-test('retained messages that a subscription was still owed come after a restart', async () => {
+test('retained messages that a subscription had not yet been sent come after a restart', async () => {
   const first = await startHub()
   const publisher = await connect(first.port)
   for (const topic of numbers(5)) await publisher.publish(topic, 'x', { retain: true })

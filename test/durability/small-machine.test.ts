@@ -18,7 +18,7 @@ const subscribePacket = (filters, properties) => ({
   subscriptions: filters.map((topic) => ({ topic, qos: 1 })),
 })
 
-/** Publishes in one write. Returns the messages that were acknowledged before the end, or the end of the link. */
+/** Publishes in one write. Returns the messages that were acknowledged, which may be fewer if the connection ends. */
 async function publishAll(client, messages) {
   const byId = new Map(messages.map((message) => [message.messageId, message]))
   const accepted = []
@@ -32,23 +32,23 @@ async function publishAll(client, messages) {
   return accepted
 }
 
-/** Each goes on until the broker refuses it, or for a bounded count. `owed` gathers what the broker has promised. */
+/** Each load runs until the broker refuses it, or for a bounded count. `acknowledged` collects what the broker has acknowledged. */
 const ABUSES = {
-  async retained(port, name, owed) {
+  async retained(port, name, acknowledged) {
     const client = await connect(port)
     for (let round = 0, taken = 1; taken > 0 && round < 400; round++) {
       const topicOf = (each) => (each < 20 ? deep(`${name}-${round}-${each}`) : `r/${name}/${round}/${each}`)
       const make = (each) => client.message(topicOf(each), Buffer.alloc(KIB, 'r'), { retain: true })
       const accepted = await publishAll(client, numbers(200).map(make))
-      owed.retained.push(...accepted.slice(-1).map(({ topic }) => topic))
+      acknowledged.retained.push(...accepted.slice(-1).map(({ topic }) => topic))
       taken = accepted.length
     }
   },
-  async sessions(port, name, owed) {
+  async sessions(port, name, acknowledged) {
     for (const index of numbers(2000)) {
       const client = await attempt(port, persistent(`${name}-${index}`))
       if (client.connack.reasonCode !== 0) return
-      owed.sessions.push(client.clientId)
+      acknowledged.sessions.push(client.clientId)
       client.send(subscribePacket(numbers(10).map((each) => deep(`s-${name}-${index}-${each}`))))
       const { granted } = await client.next('suback')
       await client.disconnect()
@@ -76,11 +76,11 @@ const ABUSES = {
       await publishAll(client, [client.message(`large/${name}/${index}`, Buffer.alloc(15 * MIB))])
     }
   },
-  async 'many large stored messages at once'(port, _name, owed) {
+  async 'many large stored messages at once'(port, _name, acknowledged) {
     const clients = await Promise.all(numbers(150).map(() => connect(port)))
     const publish = async (client) => {
       const message = client.message('ledger', `${client.clientId} `.padEnd(256 * KIB, '.'))
-      if ((await publishAll(client, [message])).length > 0) owed.messages.add(client.clientId)
+      if ((await publishAll(client, [message])).length > 0) acknowledged.messages.add(client.clientId)
     }
     await Promise.all(clients.map(publish))
   },
@@ -100,11 +100,11 @@ const ABUSES = {
 }
 
 /** Publishes throughout, as a well-behaved device would. */
-async function keepLedger(port, name, owed, running) {
+async function keepLedger(port, name, acknowledged, running) {
   const client = await connect(port)
   for (let number = 0; running.yes && !client.ended; number++) {
     const text = `${name}-${number}`
-    if ((await publishAll(client, [client.message('ledger', text)])).length > 0) owed.messages.add(text)
+    if ((await publishAll(client, [client.message('ledger', text)])).length > 0) acknowledged.messages.add(text)
     await new Promise((resolve) => setTimeout(resolve, 20))
   }
 }
@@ -118,7 +118,7 @@ describe.skipIf(!canMount)('on a 256 MB heap and a 300 MiB disk', () => {
     const serve = () => startServe({ storage: { dir: disk.data } }, { folder, env: heap(256) })
     const names = Object.keys(ABUSES)
     const orders = fc.sample(fc.shuffledSubarray(names, { minLength: names.length }), { seed: SEED, numRuns: ROUNDS })
-    const owed = { messages: new Set(), retained: [], sessions: [] }
+    const acknowledged = { messages: new Set(), retained: [], sessions: [] }
     let broker = await serve()
     const reader = await connect(broker.port, persistent('reader'))
     await reader.subscribe('ledger')
@@ -128,9 +128,9 @@ describe.skipIf(!canMount)('on a 256 MB heap and a 300 MiB disk', () => {
     for (const [round, order] of orders.entries()) {
       const { port, child, done } = broker
       const running = { yes: true }
-      const ledger = keepLedger(port, `device-${round}`, owed, running)
+      const ledger = keepLedger(port, `device-${round}`, acknowledged, running)
       const inTurn = async (abuses) => {
-        for (const name of abuses) await ABUSES[name](port, `${names.indexOf(name)}.${round}`, owed)
+        for (const name of abuses) await ABUSES[name](port, `${names.indexOf(name)}.${round}`, acknowledged)
       }
       await Promise.all([inTurn(order.slice(0, 3)), inTurn(order.slice(3))])
       await (await connect(port)).ping()
@@ -146,16 +146,16 @@ describe.skipIf(!canMount)('on a 256 MB heap and a 300 MiB disk', () => {
     expect(log).not.toContain('an error in hubctl')
 
     const { port } = broker
-    expect(owed.messages.size).toBeGreaterThan(0)
+    expect(acknowledged.messages.size).toBeGreaterThan(0)
     const back = await connect(port, persistent('reader'))
-    while (owed.messages.size > 0) owed.messages.delete((await back.receive())[0].text.split(' ')[0])
-    for (const clientId of owed.sessions) {
+    while (acknowledged.messages.size > 0) acknowledged.messages.delete((await back.receive())[0].text.split(' ')[0])
+    for (const clientId of acknowledged.sessions) {
       const client = await connect(port, persistent(clientId))
       expect(client.connack.sessionPresent).toBe(true)
       await client.disconnect({ properties: { sessionExpiryInterval: 0 } })
     }
     const probe = await connect(port)
-    for (const topic of owed.retained) {
+    for (const topic of acknowledged.retained) {
       await probe.subscribe(topic, 0)
       expect((await probe.next('publish')).topic).toBe(topic)
       await probe.unsubscribe(topic)

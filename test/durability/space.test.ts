@@ -36,7 +36,7 @@ test('space is reused while an abandoned session holds a few old messages', asyn
   expect(texts(await back.receive(180))).toEqual(numbers(180))
 })
 
-test('segments that lie on disk are compacted too', async () => {
+test('segments that are only on disk are compacted too', async () => {
   const first = await startHub()
   await park(first.port, 'rare', 'rare')
   await park(first.port, 'bulk', '+')
@@ -53,7 +53,7 @@ test('segments that lie on disk are compacted too', async () => {
   )
 })
 
-test('at a quarter of the store, only what is owed to that session is refused, and to everyone', async () => {
+test('when one session holds a quarter of the store, only messages for it are refused, and nobody else gets them', async () => {
   const { port, logged } = await startHub(SMALL)
   await park(port, 'full', 't')
   await park(port, 'other', 'u')

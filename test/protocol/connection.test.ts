@@ -94,7 +94,7 @@ describe('CONNECT', () => {
     }
   })
 
-  test('it must be whole within 10 s', async () => {
+  test('it must be complete within 10 s', async () => {
     const { broker, port, skip } = await startHub()
     const client = await open(port)
     client.send(Buffer.of(0x10, 50, 0))
@@ -135,7 +135,7 @@ describe('keepalive', () => {
     },
   )
 
-  test('any byte counts, so a packet may take longer than that', async () => {
+  test('any byte counts, so a packet may take longer than the keepalive to arrive', async () => {
     const { broker, port, skip } = await startHub()
     const client = await connect(port, { keepalive: 100, version: 4 })
     for (const byte of packet(0x32, field('t'), uint16(1))) {
@@ -233,7 +233,7 @@ describe('answers', () => {
     for (const cmd of ['suback', 'unsuback', 'pubcomp']) expect((await client.next()).cmd).toBe(cmd)
   })
 
-  test('nothing behind DISCONNECT is read', async () => {
+  test('nothing after DISCONNECT is read', async () => {
     const { port } = await startHub()
     const [subscriber, client] = [await connect(port), await connect(port)]
     await subscriber.subscribe('t')

@@ -1,7 +1,7 @@
 import { startHub } from '../support/hub.js'
 import { deliveryTests } from './delivery/all.js'
 
-// A clause is of MQTT 5.0 unless its name says otherwise.
+// Clause numbers refer to MQTT 5.0 unless marked otherwise.
 
 async function oneNode(config) {
   const { port, skip } = await startHub(config)

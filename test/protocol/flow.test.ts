@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { startHub } from '../support/hub.js'
+import { startBareBroker } from '../support/bare-broker.js'
 import { connect, numbers, persistent, texts } from '../support/raw-client.js'
 
 const windowOf = (size, rest = {}) => ({ message: { egress: { qos1: { buffer: { size }, ...rest } } } })
@@ -10,7 +10,7 @@ test.each([
 ])(
   'deliveries keep within %s, and other packets pass [MQTT-3.3.4-10] [MQTT-4.9.0-3]',
   async (_name, config, options) => {
-    const { port } = await startHub(config)
+    const { port } = await startBareBroker(config)
     const [subscriber, publisher] = [await connect(port, options), await connect(port)]
     await subscriber.subscribe('t', 2)
     for (const [index, qos] of [2, 1, 1, 1].entries()) await publisher.publish('t', `${index}`, { qos })
@@ -28,7 +28,7 @@ test.each([
 )
 
 test('a resume keeps within a smaller Receive Maximum [MQTT-4.9.0-1]', async () => {
-  const { port } = await startHub()
+  const { port } = await startBareBroker()
   const first = await connect(port, persistent('s'))
   await first.subscribe('t')
   await (await connect(port)).publishAll('t', numbers(6))
@@ -36,12 +36,12 @@ test('a resume keeps within a smaller Receive Maximum [MQTT-4.9.0-1]', async () 
   const second = await connect(port, persistent('s', { properties: { receiveMaximum: 2 } }))
   expect(texts(await second.take(2))).toEqual(numbers(2))
   await second.expectNothing()
-  // What it was sent again is still the oldest. [MQTT-4.6.0-5]
+  // The resent message is still the oldest. [MQTT-4.6.0-5]
   expect(texts(await (await connect(port, persistent('s'))).receive(6))).toEqual(numbers(6))
 })
 
 test('a publisher past our Receive Maximum is disconnected [MQTT-3.3.4-7]', async () => {
-  const client = await connect((await startHub({ limits: { unreleased: 2 } })).port)
+  const client = await connect((await startBareBroker({ limits: { unreleased: 2 } })).port)
   expect(client.connack.properties.receiveMaximum).toBe(2)
   const [one, two, three, four] = numbers(4).map((text) => client.message('t', text, { qos: 2 }))
   client.send(one, two, { ...two, dup: true }, { cmd: 'pubrel', messageId: one.messageId }, three, four)
@@ -55,7 +55,7 @@ test.each([
   ['3.1.1 without it', 4, {}, false],
   ['5.0 [MQTT-4.4.0-1]', 5, { retry: { interval: '100s' } }, false],
 ])('resending while connected: %s', async (_name, version, retry, resent) => {
-  const { port, skip } = await startHub(windowOf(9, retry))
+  const { port, skip } = await startBareBroker(windowOf(9, retry))
   const client = await connect(port, { version })
   await client.subscribe('t', 2)
   for (const qos of [1, 2]) await client.publish('t', 'x', { qos })

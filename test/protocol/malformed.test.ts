@@ -196,11 +196,11 @@ const OPENINGS = [
   ['TLS', bytes(0x16, 0x03, 0x01, 0, 0), undefined, 'speaks TLS'],
 ]
 
-/** One broker meets every row, each on a connection of its own, with a PUBLISH behind it that must go unread. */
+/** Sends each row to one broker on a connection of its own, followed by a PUBLISH that must not be read. */
 function refuses(name, rows, { version, connected, answer }) {
   test(name, async () => {
     const { hub, port, logged } = await startHub()
-    // The log folds lines that are alike, so each is read on its way in.
+    // The log deduplicates similar lines, so capture each one as it is logged.
     const warn = vi.spyOn(hub.log, 'warn')
     const bystander = await connect(port)
     await bystander.subscribe('#')

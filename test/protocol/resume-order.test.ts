@@ -4,13 +4,13 @@ import { createAccess } from '../../src/auth/rules.js'
 import { Broker } from '../../src/broker/broker.js'
 import { configFrom } from '../../src/config/load.js'
 import { openInMemory } from '../broker/memory-wire.js'
-import { startHub } from '../support/hub.js'
+import { startBareBroker } from '../support/bare-broker.js'
 import { connect, connectPacket, numbers, persistent } from '../support/raw-client.js'
 
 test.each(['a reconnect', 'a restart'])(
   'after %s, PUBRELs keep the order of their PUBRECs [MQTT-4.6.0-4]',
   async (how) => {
-    const hub = await startHub()
+    const hub = await startBareBroker()
     const [first, publisher] = [await connect(hub.port, persistent('s')), await connect(hub.port)]
     await first.subscribe('t', 2)
     for (const text of numbers(4)) await publisher.publish('t', text, { qos: 2 })
@@ -37,7 +37,7 @@ const step = fc.oneof(
   { weight: 3, arbitrary: fc.record({ receive: fc.integer({ min: 1, max: 3 }) }) },
   { weight: 1, arbitrary: fc.record({ complete: fc.integer({ min: 1, max: 3 }) }) },
   { weight: 1, arbitrary: fc.record({ wait: fc.constantFrom(4000, 7000) }) },
-  // An eager client answers what it got on the last connection before it is sent that again.
+  // An eager client acknowledges messages from its last connection before they are resent.
   { weight: 2, arbitrary: fc.record({ resume: fc.constantFrom(1, 2, 3, 100), eager: fc.nat(2) }) },
 )
 
@@ -107,7 +107,7 @@ async function converse(version, steps) {
   return [...released].map((messageId) => numberOf.get(messageId))
 }
 
-test('PUBLISH and PUBREL keep their order over any resumes, windows and resends [MQTT-4.6.0-1] [MQTT-4.6.0-4]', async () => {
+test('PUBLISH and PUBREL keep their order over any resumes, Receive Maximums and resends [MQTT-4.6.0-1] [MQTT-4.6.0-4]', async () => {
   const steps = fc.array(step, { minLength: 10, maxLength: 40, size: 'max' })
   const property = fc.asyncProperty(fc.constantFrom(4, 5), steps, async (version, steps) => {
     expect(await converse(version, steps)).toEqual(

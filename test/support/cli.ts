@@ -3,8 +3,9 @@ import { mkdtempSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { onTestFinished } from 'vitest'
+import { ROOT, requireFreshBuild } from './build.js'
 
-export const ROOT = join(import.meta.dirname, '../..')
+export { ROOT }
 
 /** A folder that is removed when the test ends. */
 export function tempFolder() {
@@ -13,8 +14,9 @@ export function tempFolder() {
   return folder
 }
 
-/** Starts a program that is killed when the test ends. */
+/** Starts a program that is killed when the test ends. If it runs built code, the build must be fresh. */
 export function startProgram(program, args, { input, env, cwd } = {}) {
+  if (args.some((arg) => /bin\/run\.js|\bdist\//.test(arg))) requireFreshBuild()
   const child = spawn(program, args, { cwd, env: { ...process.env, NO_COLOR: '1', ...env } })
   const output = { stdout: '', stderr: '' }
   for (const stream of ['stdout', 'stderr']) {

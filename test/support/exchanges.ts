@@ -22,7 +22,7 @@ export class Outgoing {
     for (const packet of this.open.values()) this.send({ ...packet, dup: packet.cmd === 'publish' })
   }
 
-  /** Returns the PUBLISH, if this answer is the broker's promise to deliver it. */
+  /** Returns the PUBLISH, if this answer means that the broker has accepted it. */
   answered({ cmd, messageId, reasonCode = 0 }) {
     const packet = this.open.get(messageId)
     const taken = (cmd === 'puback' || cmd === 'pubrec') && reasonCode < 0x80 ? packet : undefined
@@ -39,15 +39,15 @@ export class Outgoing {
 
 /** Answers the broker's PUBLISH and PUBREL. */
 export class Incoming {
-  private readonly unreleased = new Set()
+  private readonly awaitingPubrel = new Set()
 
   constructor(private readonly send) {}
 
   /** Whether it is a message for the application, which a repeat at QoS 2 is not. */
   take({ cmd, qos, messageId }) {
-    const fresh = cmd === 'publish' && (qos === 1 || !this.unreleased.has(messageId))
-    if (cmd === 'pubrel') this.unreleased.delete(messageId)
-    else if (qos === 2) this.unreleased.add(messageId)
+    const fresh = cmd === 'publish' && (qos === 1 || !this.awaitingPubrel.has(messageId))
+    if (cmd === 'pubrel') this.awaitingPubrel.delete(messageId)
+    else if (qos === 2) this.awaitingPubrel.add(messageId)
     this.send({ cmd: cmd === 'pubrel' ? 'pubcomp' : qos === 1 ? 'puback' : 'pubrec', messageId })
     return fresh
   }

@@ -3,7 +3,7 @@ import { createConnection } from 'node:net'
 import mqttPacket from 'mqtt-packet'
 import { expect, onTestFinished } from 'vitest'
 
-const PATIENCE = 20_000
+const TIMEOUT_MS = 20_000
 let clients = 0
 
 /** A client that sends only what it is told to, and answers nothing by itself. */
@@ -163,17 +163,17 @@ export class RawClient {
       const untaken = () => this.packets.slice(0, 9).map(({ cmd, reasonCode = '' }) => `${cmd} ${reasonCode}`)
       if (this.ended) throw new Error(`${this.clientId} was closed while it waited for ${what}, after [${untaken()}]`)
       await new Promise((resolve, reject) => {
-        const fail = () => reject(new Error(`${this.clientId} waited in vain for ${what}, after [${untaken()}]`))
-        const timer = setTimeout(fail, PATIENCE)
+        const fail = () => reject(new Error(`${this.clientId} timed out waiting for ${what}, after [${untaken()}]`))
+        const timer = setTimeout(fail, TIMEOUT_MS)
         this.waiters.push(() => resolve(clearTimeout(timer)))
       })
     }
   }
 }
 
-/** A socket on which nothing has been sent, closed when the test ends. Versions are 3 (3.1), 4 (3.1.1) and 5. */
+/** A connection on which nothing has been sent, to a TCP port or a bare broker's `port`. Versions are 3 (3.1), 4 (3.1.1) and 5. */
 export async function open(port, version = 5) {
-  const socket = createConnection({ host: '127.0.0.1', port, noDelay: true })
+  if (typeof port === 'object') return port.open(version); const socket = createConnection({ host: '127.0.0.1', port, noDelay: true })
   onTestFinished(() => void socket.destroy())
   await once(socket, 'connect')
   return new RawClient(socket, version)

@@ -1,8 +1,6 @@
-import { TABLES } from '../../../src/broker/ports/store.js'
+import { emptyTables, MemoryStore } from '../../support/memory-store.js'
 
-const PAGE_ROWS = 3
 
-const emptyTables = () => Object.fromEntries(TABLES.map((table) => [table, new Map()]))
 
 /** A node's data folder, which outlives its processes. */
 export class Disk {
@@ -33,29 +31,3 @@ export class Disk {
   }
 }
 
-class MemoryStore {
-  readonly shortage = undefined
-
-  constructor(
-    private readonly tables,
-    private readonly wait,
-  ) {}
-
-  async *read(table, from = 0, to = Infinity) {
-    const rows = [...this.tables[table]]
-      .filter(([key]) => key >= from && key < to)
-      .sort(([one], [other]) => one - other)
-      .map(([key, value]) => ({ key, value: Buffer.from(value) }))
-    while (rows.length > 0) yield rows.splice(0, PAGE_ROWS)
-  }
-
-  async commit(writes) {
-    await this.wait()
-    for (const { table, key, value } of writes) {
-      if (value === undefined) this.tables[table].delete(key)
-      else this.tables[table].set(key, Buffer.from(value))
-    }
-  }
-
-  async close() {}
-}

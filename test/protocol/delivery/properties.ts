@@ -28,7 +28,7 @@ export function propertyTests(start) {
     }
   })
 
-  test("a will's keep their order, less the delay [MQTT-3.1.3-10]", async () => {
+  test("a will's properties keep their order, without the Will Delay Interval [MQTT-3.1.3-10]", async () => {
     const { subscribed, asPublisher } = await scene(start)
     const subscriber = await subscribed('t')
     const userProperties = { z: ['2', '1'], a: '3' }
@@ -38,7 +38,7 @@ export function propertyTests(start) {
     expect((await subscriber.receive())[0].bytes).toEqual(packet(0x30, field('t'), sent, 'hi'))
   })
 
-  test('3.1.1 gets none, and gives an empty block [MQTT-2.2.2-1]', async () => {
+  test("a 3.1.1 subscriber gets none, and a 3.1.1 publisher's message has an empty block [MQTT-2.2.2-1]", async () => {
     const { publisher, subscribed, asPublisher } = await scene(start)
     const [old, modern] = [await subscribed('down', 0, { version: 4 }), await subscribed('up', 0)]
     publisher.send(packet(0x30, field('down'), UNCHANGED))
@@ -74,7 +74,7 @@ export function propertyTests(start) {
     const { publisher, subscribed, collect } = await scene(start)
     const small = await subscribed('t', 1, { properties: { maximumPacketSize: 100, receiveMaximum: 1 } })
     const large = await subscribed('t')
-    // The rest of the packet takes 8 bytes. The first two meet an open window, and the others wait.
+    // The rest of the packet takes 8 bytes. The first two are sent at once, and the others are queued.
     const payloads = [93, 92, 93, 92].map((size) => 'x'.repeat(size))
     await publisher.publishAll('t', payloads)
     expect((await collect(small)).map(({ bytes }) => bytes.length)).toEqual([100, 100])

@@ -50,7 +50,7 @@ export function retainedTests(start) {
     expect(await found('a/b/c/+')).toEqual([])
   })
 
-  test('the same filter again after a resume brings it again [MQTT-3.8.4-4] [MQTT-3.8.4-3 of 3.1.1]', async () => {
+  test('subscribing again after a resume sends it again [MQTT-3.8.4-4] [MQTT-3.8.4-3 of 3.1.1]', async () => {
     const { publisher, subscribed, asSubscriber, collect } = await scene(start)
     await publisher.publish('t', 'kept', RETAIN)
     const first = await subscribed('t', 1, persistent('s'))

@@ -22,7 +22,7 @@ export function routeTests(start) {
     expect(await collect(subscriber)).toMatchObject(expected.map((topic) => ({ topic, text: 'hi', properties })))
   })
 
-  test('a given QoS caps the copy and its copies; merged routes give the best', async () => {
+  test("a route's QoS caps its copy and further copies; routes to one target give the highest", async () => {
     const subscriptions = [
       route('t', 'out/kept'),
       route('t', 'out/capped', { qos: 1 }),

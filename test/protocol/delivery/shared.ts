@@ -41,7 +41,7 @@ export function sharedTests(start) {
     expect(texts(await collect(await asSubscriber(persistent('away'))))).toEqual(['waits'])
   })
 
-  test('when a session ends, its unacknowledged QoS 1 is handed on, and its QoS 2 is not [MQTT-4.8.2-5]', async () => {
+  test('when a session ends, its unacknowledged QoS 1 goes to another member, and its QoS 2 is not [MQTT-4.8.2-5]', async () => {
     const { publisher, subscribed, collect } = await scene(start)
     const leaver = await subscribed(GROUP, 2)
     for (const qos of [2, 1]) await publisher.publish('t', `at ${qos}`, { qos })
@@ -52,7 +52,7 @@ export function sharedTests(start) {
     expect(await collect(stayer)).toEqual([])
   })
 
-  test("an expired session's queue is handed on", async () => {
+  test("an expired session's queue goes to another member", async () => {
     const { publisher, subscribed, skip } = await scene(start)
     await (await subscribed(GROUP, 1, persistent('away', { properties: { sessionExpiryInterval: 100 } }))).disconnect()
     await publisher.publishAll('t', numbers(3))
