@@ -1,8 +1,8 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { openInMemory } from '../broker/memory-wire.js'
 import { route } from '../protocol/delivery/routes.js'
 import { startHub } from '../support/hub.js'
+import { openInMemory } from '../support/memory-wire.js'
 import { connectPacket } from '../support/raw-client.js'
 import { interceptCommits } from './commits.js'
 

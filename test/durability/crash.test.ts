@@ -4,7 +4,7 @@ import { expect, test } from 'vitest'
 import { route } from '../protocol/delivery/routes.js'
 import { eventually, startServe } from '../support/hub.js'
 import { connect, persistent, texts, topics } from '../support/raw-client.js'
-import { Publisher, SlowSubscriber, Subscriber } from './faithful-clients.js'
+import { Publisher, SlowSubscriber, Subscriber } from './resuming-clients.js'
 
 // For a long run: CRASH_ROUNDS=200 CRASH_SEED=7 npx vitest run test/durability/crash.test.ts
 const ROUNDS = Number(process.env.CRASH_ROUNDS ?? 3)

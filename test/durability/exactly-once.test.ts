@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest'
-import { connectInMemory } from '../broker/memory-wire.js'
 import { KIB } from '../broker/support.js'
 import { startWithPlugin } from '../plugins/support.js'
 import { route } from '../protocol/delivery/routes.js'
 import { eventually, startHub } from '../support/hub.js'
+import { connectInMemory } from '../support/memory-wire.js'
 import { persistent, texts } from '../support/raw-client.js'
 import { interceptCommits } from './commits.js'
 

@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest'
-import { connectInMemory, openInMemory } from '../broker/memory-wire.js'
 import { KIB, padded, park } from '../broker/support.js'
 import { route } from '../protocol/delivery/routes.js'
 import { eventually, startHub } from '../support/hub.js'
+import { connectInMemory, openInMemory } from '../support/memory-wire.js'
 import { attempt, connect, connectPacket, numbers, persistent, texts } from '../support/raw-client.js'
 import { interceptCommits } from './commits.js'
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { connectInMemory } from '../broker/memory-wire.js'
 import { startHub } from '../support/hub.js'
+import { connectInMemory } from '../support/memory-wire.js'
 import { Model, WINDOW } from './model.js'
 
 // For a long run: MODEL_RUNS=500 MODEL_SEED=7 npx vitest run test/durability/model.test.ts

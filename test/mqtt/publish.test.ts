@@ -5,8 +5,8 @@ import { Frame } from '../../src/mqtt/frame.js'
 import { decodeProperties, encodeProperties } from '../../src/mqtt/message-properties.js'
 import { Publish } from '../../src/mqtt/publish.js'
 import { PublishHead } from '../../src/mqtt/publish-head.js'
-import { connectInMemory } from '../broker/memory-wire.js'
 import { startHub } from '../support/hub.js'
+import { connectInMemory } from '../support/memory-wire.js'
 
 const SEEDED = { seed: 1, numRuns: 300 }
 const text = (maxLength) =>

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { DeliveryQueue } from '../../src/broker/session/delivery-queue.js'
-import { connectInMemory } from '../broker/memory-wire.js'
 import { eventually } from '../support/hub.js'
+import { connectInMemory } from '../support/memory-wire.js'
 import { numbers, texts } from '../support/raw-client.js'
 import { startWithPlugin } from './support.js'
 

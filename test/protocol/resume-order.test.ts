@@ -3,8 +3,8 @@ import { expect, test } from 'vitest'
 import { createAccess } from '../../src/auth/rules.js'
 import { Broker } from '../../src/broker/broker.js'
 import { configFrom } from '../../src/config/load.js'
-import { openInMemory } from '../broker/memory-wire.js'
 import { startBareBroker } from '../support/bare-broker.js'
+import { openInMemory } from '../support/memory-wire.js'
 import { connect, connectPacket, numbers, persistent } from '../support/raw-client.js'
 
 test.each(['a reconnect', 'a restart'])(

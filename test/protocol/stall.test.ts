@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
-import { connectInMemory, openInMemory } from '../broker/memory-wire.js'
 import { startBareBroker } from '../support/bare-broker.js'
+import { connectInMemory, openInMemory } from '../support/memory-wire.js'
 import { connectPacket } from '../support/raw-client.js'
 
 /** Simulates the process being suspended in the middle of a turn. */

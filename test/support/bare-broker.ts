@@ -3,7 +3,7 @@ import { createAccess } from '../../src/auth/rules.js'
 import { Broker, restore } from '../../src/broker/index.js'
 import { configFrom } from '../../src/config/load.js'
 import { MemoryStore } from './memory-store.js'
-import { openInMemory } from '../broker/memory-wire.js'
+import { openInMemory } from './memory-wire.js'
 
 const START = Date.UTC(2026, 0)
 

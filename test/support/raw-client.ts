@@ -173,7 +173,8 @@ export class RawClient {
 
 /** A connection on which nothing has been sent, to a TCP port or a bare broker's `port`. Versions are 3 (3.1), 4 (3.1.1) and 5. */
 export async function open(port, version = 5) {
-  if (typeof port === 'object') return port.open(version); const socket = createConnection({ host: '127.0.0.1', port, noDelay: true })
+  if (typeof port === 'object') return port.open(version)
+  const socket = createConnection({ host: '127.0.0.1', port, noDelay: true })
   onTestFinished(() => void socket.destroy())
   await once(socket, 'connect')
   return new RawClient(socket, version)

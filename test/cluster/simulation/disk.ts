@@ -1,7 +1,5 @@
 import { emptyTables, MemoryStore } from '../../support/memory-store.js'
 
-
-
 /** A node's data folder, which outlives its processes. */
 export class Disk {
   private readonly own = emptyTables()
@@ -30,4 +28,3 @@ export class Disk {
     }
   }
 }
-

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest'
 import { Broker } from '../../src/broker/broker.js'
-import { connectInMemory } from '../broker/memory-wire.js'
 import { park } from '../broker/support.js'
 import { startHub } from '../support/hub.js'
+import { connectInMemory } from '../support/memory-wire.js'
 import { connect, numbers, persistent, texts } from '../support/raw-client.js'
 import { interceptCommits } from './commits.js'
 

@@ -1,13 +1,13 @@
 import fc from 'fast-check'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { createAccess } from '../../src/auth/rules.js'
-import { Broker } from '../../src/broker/broker.js'
-import { DeliveryQueue } from '../../src/broker/session/delivery-queue.js'
-import { configFrom } from '../../src/config/load.js'
-import { startBareBroker } from '../support/bare-broker.js'
-import { connectPacket, numbers, persistent, texts } from '../support/raw-client.js'
-import { connectInMemory, openInMemory } from './memory-wire.js'
-import { KIB, MIB, numbersOf, padded } from './support.js'
+import { createAccess } from '../../../src/auth/rules.js'
+import { Broker } from '../../../src/broker/broker.js'
+import { DeliveryQueue } from '../../../src/broker/session/delivery-queue.js'
+import { configFrom } from '../../../src/config/load.js'
+import { startBareBroker } from '../../support/bare-broker.js'
+import { connectInMemory, openInMemory } from '../../support/memory-wire.js'
+import { connectPacket, numbers, persistent, texts } from '../../support/raw-client.js'
+import { KIB, MIB, numbersOf, padded } from '../support.js'
 
 const SETTINGS = {
   anonymous: {

@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events'
-import { connectPacket, RawClient } from '../support/raw-client.js'
+import { connectPacket, RawClient } from './raw-client.js'
 
 /** A wire with no kernel buffer: each `send` is one read, and a stalled client reads nothing at all. */
 class MemoryWire extends EventEmitter {

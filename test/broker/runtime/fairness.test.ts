@@ -1,11 +1,11 @@
 // The clock advances by 1 ms each time it is read, so these tests see where the broker yields on a machine of any speed.
 
 import { describe, expect, test } from 'vitest'
-import { MAX_PATTERNS } from '../../src/broker/subscription/filter-patterns.js'
-import { eventually, startHub } from '../support/hub.js'
-import { connect, numbers, persistent, texts } from '../support/raw-client.js'
-import { connectInMemory } from './memory-wire.js'
-import { MIB, park } from './support.js'
+import { MAX_PATTERNS } from '../../../src/broker/subscription/filter-patterns.js'
+import { eventually, startHub } from '../../support/hub.js'
+import { connectInMemory } from '../../support/memory-wire.js'
+import { connect, numbers, persistent, texts } from '../../support/raw-client.js'
+import { MIB, park } from '../support.js'
 
 function countingClock() {
   const skipped = { monotonic: 0, wall: 0 }

@@ -1,9 +1,9 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
-import { eventually, startHub } from '../support/hub.js'
-import { attempt, connect, numbers, persistent, texts } from '../support/raw-client.js'
-import { connectInMemory } from './memory-wire.js'
-import { codesOf, KIB, MIB, park } from './support.js'
+import { eventually, startHub } from '../../support/hub.js'
+import { connectInMemory } from '../../support/memory-wire.js'
+import { attempt, connect, numbers, persistent, texts } from '../../support/raw-client.js'
+import { codesOf, KIB, MIB, park } from '../support.js'
 
 const SMALL = { limits: { state: '1MiB', retained: '1GiB' } }
 const QUOTA = 0x97

@@ -1,12 +1,12 @@
 import fc from 'fast-check'
 import mqttPacket from 'mqtt-packet'
 import { expect, test } from 'vitest'
-import { route } from '../protocol/delivery/routes.js'
-import { startHub } from '../support/hub.js'
-import { connectPacket, persistent, texts } from '../support/raw-client.js'
-import { connectInMemory, openInMemory } from './memory-wire.js'
+import { route } from '../../protocol/delivery/routes.js'
+import { startHub } from '../../support/hub.js'
+import { connectInMemory, openInMemory } from '../../support/memory-wire.js'
+import { connectPacket, persistent, texts } from '../../support/raw-client.js'
 
-// For a long run: FUZZ_RUNS=100000 FUZZ_SEED=7 npx vitest run test/broker/fuzz.test.ts
+// For a long run: FUZZ_RUNS=100000 FUZZ_SEED=7 npx vitest run test/broker/connection/fuzz.test.ts
 const RUNS = Number(process.env.FUZZ_RUNS ?? 800)
 const SEED = Number(process.env.FUZZ_SEED ?? 1)
 

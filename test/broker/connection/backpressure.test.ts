@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest'
-import { route } from '../protocol/delivery/routes.js'
-import { eventually, startHub } from '../support/hub.js'
-import { connect, numbers, persistent, texts, topics } from '../support/raw-client.js'
-import { connectInMemory } from './memory-wire.js'
-import { codesOf, KIB, MIB, numbersOf, padded, retainAll } from './support.js'
+import { route } from '../../protocol/delivery/routes.js'
+import { eventually, startHub } from '../../support/hub.js'
+import { connectInMemory } from '../../support/memory-wire.js'
+import { connect, numbers, persistent, texts, topics } from '../../support/raw-client.js'
+import { codesOf, KIB, MIB, numbersOf, padded, retainAll } from '../support.js'
 
 async function stalled(broker, filter, qos, options = {}) {
   const client = await connectInMemory(broker, options)

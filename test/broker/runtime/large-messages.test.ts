@@ -1,14 +1,14 @@
 import { randomBytes } from 'node:crypto'
 import mqttPacket from 'mqtt-packet'
 import { describe, expect, test } from 'vitest'
-import { Origin } from '../../src/broker/model/origin.js'
-import { LARGE_PACKET_BYTES } from '../../src/broker/runtime/arena.js'
-import { STALLED_MS } from '../../src/broker/runtime/transit-memory.js'
-import { interceptCommits } from '../durability/commits.js'
-import { eventually, startHub } from '../support/hub.js'
-import { connectPacket, numbers, persistent } from '../support/raw-client.js'
-import { connectInMemory, openInMemory } from './memory-wire.js'
-import { KIB, MIB, park, retainAll } from './support.js'
+import { Origin } from '../../../src/broker/model/origin.js'
+import { LARGE_PACKET_BYTES } from '../../../src/broker/runtime/arena.js'
+import { STALLED_MS } from '../../../src/broker/runtime/transit-memory.js'
+import { interceptCommits } from '../../durability/commits.js'
+import { eventually, startHub } from '../../support/hub.js'
+import { connectInMemory, openInMemory } from '../../support/memory-wire.js'
+import { connectPacket, numbers, persistent } from '../../support/raw-client.js'
+import { KIB, MIB, park, retainAll } from '../support.js'
 
 const LIMIT = 8 * MIB
 const SMALL_MACHINE = { limits: { memory: '8m' }, message: { length: { max: '3m' } } }
