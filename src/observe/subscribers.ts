@@ -9,9 +9,9 @@ export function subscriberLists({ subscriptions = [], groups }: Partial<FilterSu
 }
 
 /** Names a filter's subscribers and routes, such as "dash, logger and 4 more". */
-export function subscriberNames(audience: FilterSubscribers): string {
-  const [subscriptions, ...groups] = subscriberLists(audience)
-  const { routes = [] } = audience
+export function subscriberNames(subscribers: FilterSubscribers): string {
+  const [subscriptions, ...groups] = subscriberLists(subscribers)
+  const { routes = [] } = subscribers
   const names = [
     ...subscriptions.slice(0, MAX_NAMED).map(subscriberName),
     ...groups.slice(0, MAX_NAMED).map(([{ group }]) => `group ${group}`),

@@ -7,7 +7,7 @@ import { startHub } from '../support/hub.js'
 const packageUrl = (name) => new URL(`../../node_modules/${name}/`, import.meta.url).href
 const BROKER = new URL('../../dist/src/broker/broker.js', import.meta.url).href
 const SESSION = new URL('../../dist/src/broker/session/session.js', import.meta.url).href
-const SLOW_TO_LOAD = [BROKER, SESSION, ...['zod', 'ink', 'lmdb', 'pino', 'ws', 'string-width'].map(packageUrl)]
+const SLOW_TO_LOAD = [BROKER, SESSION, ...['zod', 'ink', 'lmdb', 'pino', 'ws', 'string-width-8'].map(packageUrl)]
 
 /** Which of the slow modules a command loads. */
 async function slowModulesOf(line) {

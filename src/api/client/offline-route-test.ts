@@ -9,7 +9,7 @@ import { type RouteAnswer, type RouteQuestion, routeTest } from '../../observe/r
 import { Slices } from '../../pacing/slices.js'
 import { wireToNowhere } from '../../plugins/listener.js'
 
-/** The real store may belong to a running broker. */
+/** A store that keeps nothing. The real one may belong to a running broker. */
 const NO_STORE: Store = {
   async *read() {},
   commit: async () => {},

@@ -16,12 +16,12 @@ export interface ClusterRoute {
   nodes: Record<string, number>
 }
 
-function routeOf(audience: FilterSubscribers, own: string): ClusterRoute {
+function routeOf(subscribers: FilterSubscribers, own: string): ClusterRoute {
   const nodes = new Map<string, number>()
-  for (const list of subscriberLists(audience)) {
+  for (const list of subscriberLists(subscribers)) {
     for (const { session } of list) nodes.set(session.node ?? own, (nodes.get(session.node ?? own) ?? 0) + 1)
   }
-  return { filter: audience.filter, nodes: Object.fromEntries(nodes) }
+  return { filter: subscribers.filter, nodes: Object.fromEntries(nodes) }
 }
 
 export const cluster = {
@@ -44,13 +44,13 @@ export const cluster = {
     *items(context, { topic }) {
       const { trie } = context.broker.subscriptions
       requireCluster(context)
-      for (const audience of topic === undefined ? trie.values() : trie.matching(Topic.of(topic))) {
-        if (audience.subscriptions !== undefined || audience.groups !== undefined) yield audience
+      for (const subscribers of topic === undefined ? trie.values() : trie.matching(Topic.of(topic))) {
+        if (subscribers.subscriptions !== undefined || subscribers.groups !== undefined) yield subscribers
       }
     },
     text: ({ filter }) => filter,
     sorts: { filter: ({ filter }) => filter },
-    row: (audience, context) => routeOf(audience, context.config.name),
+    row: (subscribers, context) => routeOf(subscribers, context.config.name),
   }),
 
   'cluster.facts': nodeFacts,

@@ -85,11 +85,11 @@ export async function checkNearMisses(context: CheckContext): Promise<void> {
     const miss = (await search.of(entry.name, TYPO_BREADTH)).find((each) => isLikelyMistake(context, entry, each))
     if (miss === undefined) continue
     findings.add('near-miss', { count: entry.count, lastAt: entry.lastAt }, () => ({
-      summary: `The topic ${entry.name} just misses the filter ${miss.audience.filter}`,
+      summary: `The topic ${entry.name} just misses the filter ${miss.subscribers.filter}`,
       evidence: [
         ...miss.differences.map(({ words }) => words),
         `published by ${nameOf(entry.origin)}`,
-        `not delivered to ${subscriberNames(miss.audience)}`,
+        `not delivered to ${subscriberNames(miss.subscribers)}`,
       ],
       fix: `Publish to ${miss.meant}, or correct the filter.`,
     }))

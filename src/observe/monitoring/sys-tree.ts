@@ -149,9 +149,11 @@ export class SysTree {
   /** Ignores offline sessions, which would only count these messages as drops. */
   private wanted(topic: string): boolean {
     const { subscriptions, config } = this.broker
-    const listens = (audience: FilterSubscribers): boolean =>
-      audience.routes !== undefined ||
-      subscriberLists(audience).some((list) => list.some(({ session }) => session.online || config.sessions.keepQos0))
+    const listens = (subscribers: FilterSubscribers): boolean =>
+      subscribers.routes !== undefined ||
+      subscriberLists(subscribers).some((list) =>
+        list.some(({ session }) => session.online || config.sessions.keepQos0),
+      )
     return this.hasSysSubscribers && subscriptions.trie.matching(Topic.of(topic)).some(listens)
   }
 

@@ -14,7 +14,7 @@ export interface Difference {
 
 /** A filter that would match the topic but for a small mistake. */
 export interface NearMiss {
-  audience: FilterSubscribers
+  subscribers: FilterSubscribers
   differences: Difference[]
   /** The topic, corrected to match the filter. */
   meant: string
@@ -72,7 +72,7 @@ export class NearMisses {
         const { node, depth, meant, differences, cost } = state
         if (node.value && depth === levels.length && !seen.has(node)) {
           seen.add(node)
-          if (cost > 0) found.push({ audience: node.value, differences, meant: meant.join('/') })
+          if (cost > 0) found.push({ subscribers: node.value, differences, meant: meant.join('/') })
         }
         await this.step(state, levels, typoBreadth, (child, taken, written, difference) => {
           const total = cost + (difference ? COSTS[difference.kind] : 0)

@@ -146,9 +146,9 @@ async function nearestTo(broker: Broker, hops: HopView[], slices: Slices): Promi
       .filter(({ differences }) => unwanted || !differences.some(isDeliberate))
       // A filter that matches another hop is no near miss: usually it is the route that made this copy.
       .filter(({ meant }) => meant === topic || !topics.has(meant))
-    for (const { audience, differences } of misses.slice(0, MAX_NEAREST)) {
+    for (const { subscribers, differences } of misses.slice(0, MAX_NEAREST)) {
       const words = differences.map(({ kind, words }) => ({ kind, words }))
-      nearest.push({ topic, filter: audience.filter, wantedBy: subscriberNames(audience), differences: words })
+      nearest.push({ topic, filter: subscribers.filter, wantedBy: subscriberNames(subscribers), differences: words })
     }
   }
   return nearest

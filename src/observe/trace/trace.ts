@@ -25,7 +25,7 @@ interface MessageRef {
   topic: string
 }
 
-interface PendingAck extends MessageRef {
+interface AwaitedAck extends MessageRef {
   sentAt: number
 }
 
@@ -37,11 +37,11 @@ export class Trace {
   private readonly packetIds: number[] = []
   private packetIdCount = 0
   /** Bounded by the sessions' inflight windows. */
-  private readonly unacknowledged = new Map<Session, Map<number, PendingAck>>()
+  private readonly unacknowledged = new Map<Session, Map<number, AwaitedAck>>()
   /** Messages that were shown and are still queued, with the ids that they were shown under. */
   private readonly followed = new BoundedCache<number, string>()
   /** The delivery that the client just rejected. Its drop event comes next, and does not name the message. */
-  private rejected: PendingAck | undefined
+  private rejected: AwaitedAck | undefined
   private stamp = { wall: 0, time: '' }
 
   constructor(
@@ -189,7 +189,7 @@ export class Trace {
   }
 
   private awaitAck(session: Session, packetId: number, { id, topic }: MessageRef): void {
-    const waiting = this.unacknowledged.get(session) ?? new Map<number, PendingAck>()
+    const waiting = this.unacknowledged.get(session) ?? new Map<number, AwaitedAck>()
     this.unacknowledged.set(session, waiting.set(packetId, { id, topic, sentAt: this.broker.turn.now }))
   }
 

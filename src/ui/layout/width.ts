@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module'
-import { BoundedCache } from '../../pacing/bounded-cache.js'
 
 const ESCAPE = 0x1b
+const MAX_CACHED = 20_000
 /** The one-column symbols that hubctl itself draws. */
 export const OWN_SYMBOLS = '…·×›→←↑↓↳⇒⇐✓✗∅≈●○▲▾▸─│├└╭╮╰╯━┄▁▂▃▄▅▆▇█'
 /** A character with whatever attaches to it: marks, skin tones, joined emoji, Hangul vowels, the other half of a flag. */
@@ -9,8 +9,9 @@ const CLUSTER =
   /(?:\p{RI}{2}|.)(?:\u200d\p{Extended_Pictographic}|[\p{M}\p{Cf}\p{Emoji_Modifier}\u1160-\u11ff]){0,32}/suy
 
 // string-width takes 50 ms to load and microseconds for each character, so it is loaded on first use and cached.
+// It has an alias because under its own name npm would install, and each command load, three copies of oclif's version 4.
 let stringWidth: ((text: string) => number) | undefined
-const clusterWidths = new BoundedCache<string, number>()
+const clusterWidths = new Map<string, number>()
 /** By UTF-16 unit, the widths of characters that never attach to the one before. 0 for all others, and until measured. */
 const unitWidths = new Uint8Array(0x10000).fill(1, 0, 0x80)
 for (const symbol of OWN_SYMBOLS) unitWidths[symbol.charCodeAt(0)] = 1
@@ -23,10 +24,11 @@ function clusterAt(text: string, start: number): string {
 function clusterWidth(cluster: string): number {
   const known = (cluster.length === 1 && unitWidths[cluster.charCodeAt(0)]) || clusterWidths.get(cluster)
   if (known !== undefined) return known
-  stringWidth ??= createRequire(import.meta.url)('string-width').default as (text: string) => number
+  stringWidth ??= createRequire(import.meta.url)('string-width-8').default as (text: string) => number
   const width = stringWidth(cluster)
   if (cluster.length === 1 && !/\p{Surrogate}/u.test(cluster) && clusterAt(` ${cluster}`, 0) === ' ')
     unitWidths[cluster.charCodeAt(0)] = width
+  if (clusterWidths.size === MAX_CACHED) clusterWidths.clear()
   // Copied, because a slice would keep the whole text in memory.
   clusterWidths.set([...cluster].join(''), width)
   return width

@@ -62,7 +62,7 @@ export async function restoreCluster(choice: LocalChoice, dir: string): Promise<
 }
 
 export async function leave(choice: LocalChoice): Promise<LeaveResult> {
-  // Through another node, the answer could not come back.
+  // Not relayed through another node, because the leaving node could not send its answer back.
   if (await localIdentity(choice))
     return ((await findBroker(choice)) as ApiClient).at(undefined).call('cluster.leave', {})
   const { config } = loadConfig(findConfigFile(choice.config))

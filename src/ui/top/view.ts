@@ -41,7 +41,7 @@ export interface ViewContext {
   redraw(delay?: number): void
 }
 
-export interface LoadRequest {
+export interface ViewLoad {
   api: ApiClient
   /** Aborts when the view is left. */
   signal: AbortSignal
@@ -53,7 +53,7 @@ export interface LoadRequest {
 export interface View {
   readonly title: string
   /** Never runs twice at once with one signal. */
-  load(loading: LoadRequest): Promise<void>
+  load(loading: ViewLoad): Promise<void>
   bindings(): KeyBinding[]
   draw(size: PaneSize): ReactNode
 }

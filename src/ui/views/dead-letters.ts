@@ -36,7 +36,7 @@ export function renderRetry({ clients }: RetryResult): string {
   return lines.map(printable).join('\n') || 'There are no dead letters to retry.'
 }
 
-/** `replay` keeps the pace of `time`, and leaves out routes' copies by `from`. Neither suits dead letters. */
+/** Renames `time` and `from`, or `replay` would keep the original pace and skip routes' copies. */
 export function exportedLetter({ time, from, size, why, ...kept }: DeadLetterRow): object {
   return { ...kept, publishedAt: time, publisher: from }
 }

@@ -1,6 +1,6 @@
 import { Chalk } from 'chalk'
 import fc from 'fast-check'
-import stringWidth from 'string-width'
+import stringWidth from 'string-width-8'
 import { expect, test } from 'vitest'
 import { cutTo, OWN_SYMBOLS, widthOf } from '../../../src/ui/layout/width.js'
 

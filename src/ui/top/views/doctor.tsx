@@ -4,7 +4,7 @@ import type { Finding } from '../../../observe/doctor/findings.js'
 import { printable } from '../../../text/printable.js'
 import { plural } from '../../layout/format.js'
 import { findingLabel, renderFinding, renderFindings } from '../../views/findings.js'
-import type { KeyBinding, LoadRequest, PaneSize, View, ViewContext } from '../view.js'
+import type { KeyBinding, PaneSize, View, ViewContext, ViewLoad } from '../view.js'
 import { DetailPane } from '../widgets/detail-pane.js'
 import { ListCursor } from '../widgets/list-cursor.js'
 import { inside, Panel, split } from '../widgets/panel.js'
@@ -21,7 +21,7 @@ export class DoctorView implements View {
 
   constructor(private readonly context: ViewContext) {}
 
-  async load({ api, signal, refresh }: LoadRequest): Promise<void> {
+  async load({ api, signal, refresh }: ViewLoad): Promise<void> {
     if (refresh) this.findings = await api.call('doctor', { cluster: this.context.cluster }, signal)
   }
 

@@ -5,7 +5,7 @@ import { parseWhere } from '../../../observe/trace/where.js'
 import { printable } from '../../../text/printable.js'
 import { messageOf } from '../../../text/user-error.js'
 import { filterFault } from '../../../topics/filter.js'
-import type { KeyBinding, LoadRequest, PaneSize, View, ViewContext } from '../view.js'
+import type { KeyBinding, PaneSize, View, ViewContext, ViewLoad } from '../view.js'
 import { DetailPane } from '../widgets/detail-pane.js'
 import { type GridColumn, grid } from '../widgets/grid.js'
 import { ListCursor } from '../widgets/list-cursor.js'
@@ -42,7 +42,7 @@ export class FlowView implements View {
 
   constructor(private readonly context: ViewContext) {}
 
-  async load(loading: LoadRequest): Promise<void> {
+  async load(loading: ViewLoad): Promise<void> {
     const { failure } = this
     this.failure = undefined
     if (failure) throw failure
@@ -123,7 +123,7 @@ export class FlowView implements View {
     this.skipped = 0
   }
 
-  private async follow({ api, signal }: LoadRequest): Promise<void> {
+  private async follow({ api, signal }: ViewLoad): Promise<void> {
     const { filter, client, where, problems } = this.query
     const options: TraceOptions = {
       filters: filter ? [filter] : [],

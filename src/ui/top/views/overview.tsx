@@ -6,7 +6,7 @@ import { printable } from '../../../text/printable.js'
 import { formatAge, formatBytes } from '../../layout/format.js'
 import { onNode, payloadText } from '../../trace/message-tree.js'
 import { type Activity, readActivity } from '../snapshot.js'
-import type { KeyBinding, LoadRequest, PaneSize, View, ViewContext } from '../view.js'
+import type { KeyBinding, PaneSize, View, ViewContext, ViewLoad } from '../view.js'
 import { type GridColumn, grid } from '../widgets/grid.js'
 import { countCell, rateCell, shortCount, shortRate } from '../widgets/numbers.js'
 import { inside, Lines, Panel, parts } from '../widgets/panel.js'
@@ -38,7 +38,7 @@ export class Overview implements View {
 
   constructor(private readonly context: ViewContext) {}
 
-  async load({ api, signal, refresh }: LoadRequest): Promise<void> {
+  async load({ api, signal, refresh }: ViewLoad): Promise<void> {
     if (refresh)
       this.activity = await readActivity(api, Math.max(1, this.context.size.height), {
         signal,

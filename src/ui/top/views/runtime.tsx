@@ -2,7 +2,7 @@ import chalk from 'chalk'
 import type { ReactNode } from 'react'
 import type { ResultOf } from '../../../api/client/operation-types.js'
 import { formatBytes, formatCount, formatDuration, plural } from '../../layout/format.js'
-import type { KeyBinding, LoadRequest, PaneSize, View, ViewContext } from '../view.js'
+import type { KeyBinding, PaneSize, View, ViewContext, ViewLoad } from '../view.js'
 import { gauge } from '../widgets/charts.js'
 import { inside, Panel } from '../widgets/panel.js'
 import { Charts, type Series } from '../widgets/series.js'
@@ -22,7 +22,7 @@ export class RuntimeView implements View {
 
   constructor(private readonly context: ViewContext) {}
 
-  async load({ api, signal, refresh }: LoadRequest): Promise<void> {
+  async load({ api, signal, refresh }: ViewLoad): Promise<void> {
     if (!refresh) return
     const [report, history] = await Promise.all([
       api.call('status.runtime', {}, signal),

@@ -9,7 +9,7 @@ import { formatCount, plural } from '../../layout/format.js'
 import { onNode } from '../../trace/message-tree.js'
 import { renderSession } from '../../views/session.js'
 import { SESSION_SORTS } from '../../views/sessions.js'
-import { escapeTo, type KeyBinding, type LoadRequest, type PaneSize, type View, type ViewContext } from '../view.js'
+import { escapeTo, type KeyBinding, type PaneSize, type View, type ViewContext, type ViewLoad } from '../view.js'
 import { DetailPane } from '../widgets/detail-pane.js'
 import { type GridColumn, grid } from '../widgets/grid.js'
 import { ListCursor } from '../widgets/list-cursor.js'
@@ -65,7 +65,7 @@ export class SessionsView implements View {
 
   constructor(private readonly context: ViewContext) {}
 
-  async load({ api, signal, refresh }: LoadRequest): Promise<void> {
+  async load({ api, signal, refresh }: ViewLoad): Promise<void> {
     const { query, cursor } = this
     const height = Math.max(1, inside(roomIn(this.context.size).list).height - 1)
     if (refresh || this.page?.query !== query || this.visibleRows(height).includes(undefined)) {

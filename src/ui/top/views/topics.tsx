@@ -5,7 +5,7 @@ import { printable } from '../../../text/printable.js'
 import { formatAge, formatBytes, formatCount, formatRate, plural } from '../../layout/format.js'
 import { payloadText, publisherText } from '../../trace/message-tree.js'
 import { payloadText as wholePayload } from '../../views/messages.js'
-import { escapeTo, type KeyBinding, type LoadRequest, type PaneSize, type View, type ViewContext } from '../view.js'
+import { escapeTo, type KeyBinding, type PaneSize, type View, type ViewContext, type ViewLoad } from '../view.js'
 import { DetailPane } from '../widgets/detail-pane.js'
 import { branchText, FoldingTree, gapText, type TreeRow } from '../widgets/folding-tree.js'
 import { type GridColumn, grid } from '../widgets/grid.js'
@@ -25,7 +25,7 @@ export class TopicsView implements View {
 
   constructor(private readonly context: ViewContext) {}
 
-  load({ api, signal, refresh }: LoadRequest): Promise<void> {
+  load({ api, signal, refresh }: ViewLoad): Promise<void> {
     const height = inside(roomIn(this.context.size).list).height - 1
     return this.tree.load((query) => api.call('topics.children', query, signal), refresh, height)
   }

@@ -6,7 +6,7 @@ import { printable } from '../../../text/printable.js'
 import { topicFault } from '../../../topics/topic.js'
 import { formatCount, plural } from '../../layout/format.js'
 import { atLine } from '../../trace/message-tree.js'
-import { escapeTo, type KeyBinding, type LoadRequest, type PaneSize, type View, type ViewContext } from '../view.js'
+import { escapeTo, type KeyBinding, type PaneSize, type View, type ViewContext, type ViewLoad } from '../view.js'
 import { DetailPane } from '../widgets/detail-pane.js'
 import { branchText, FoldingTree, gapText, stemsOf, type TreeRow } from '../widgets/folding-tree.js'
 import { ListCursor } from '../widgets/list-cursor.js'
@@ -25,7 +25,7 @@ export class TrieView implements View {
 
   constructor(private readonly context: ViewContext) {}
 
-  async load({ api, signal, refresh }: LoadRequest): Promise<void> {
+  async load({ api, signal, refresh }: ViewLoad): Promise<void> {
     const { topic, highlight } = this
     if (topic === '') {
       const { height } = inside(roomIn(this.context.size).list)
