@@ -1,13 +1,21 @@
 import type { Broker, Session } from '../broker/index.js'
 import type { Log } from '../broker/ports/log.js'
-import type { Alarms } from '../observe/monitoring/alarms.js'
 import type { BridgeCounts } from './relay/context.js'
 import { waitingFor } from './session/local-session.js'
+
+/** What bridges need of the monitor's alarms. */
+interface BridgeAlarms {
+  raise(
+    id: string,
+    alarm: { severity: 'warning' | 'critical'; title: string; summary: string; fix?: string; clientId?: string },
+  ): void
+  clear(id: string): void
+}
 
 export interface BridgeHost {
   broker: Broker
   log: Log
-  monitor: { alarms: Alarms }
+  monitor: { alarms: BridgeAlarms }
 }
 
 export interface BridgeStatus extends BridgeCounts {

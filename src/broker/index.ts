@@ -3,6 +3,7 @@
 export { Broker, TICK_MS } from './broker.js'
 export { ForwardedMessages, forgetCursors } from './cluster/forwarded-messages.js'
 export type { Connection } from './connection/connection.js'
+export { LocalClient, localIdentity } from './connection/local-client.js'
 export {
   byRecipient,
   type DeadLetterQueue,
@@ -22,6 +23,6 @@ export { Route } from './routing/route.js'
 export { Arena } from './runtime/arena.js'
 export { Timer } from './runtime/timers.js'
 export { inOrder, QueueCursor } from './session/queue-cursor.js'
-export { NO_PERMITS, Session, sameUser } from './session/session.js'
+export { NO_PERMITS, type Session, sameUser } from './session/session.js'
 export type { FilterSubscribers } from './subscription/filter-subscribers.js'
 export type { Subscription } from './subscription/subscription.js'

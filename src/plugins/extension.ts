@@ -6,8 +6,8 @@ import { Cooldown } from '../pacing/cooldown.js'
 import { UserError } from '../text/user-error.js'
 import { covers, overlaps } from '../topics/filter.js'
 import { describeThrown, type HookSet, withTimeout } from './hook.js'
-import { isListener, Listeners } from './listener.js'
 import type { PluginPublisher } from './publisher.js'
+import { isPluginSubscriber, PluginSubscriptions } from './subscriptions.js'
 import type { Controls, HubMessage, PluginHub, Publication, PublishOutcome } from './types.js'
 import { draftOf, viewOfClient, viewOfMessage, viewOfSubscription } from './views.js'
 
@@ -28,7 +28,7 @@ export class Extension {
   errors = 0
   lastError: string | undefined
   private readonly origin: Origin
-  private readonly listeners: Listeners
+  private readonly subscriptions: PluginSubscriptions
   private readonly unloadCallbacks: (() => unknown)[] = []
   private readonly unsubscribers = new Set<() => void>()
   private readonly logging = new Cooldown(LOG_EVERY_MS)
@@ -43,11 +43,11 @@ export class Extension {
     onHooksChanged: () => void,
   ) {
     const { name } = hooks
-    const sessions = () => [...host.broker.sessions].filter((session) => !isListener(session))
+    const sessions = () => [...host.broker.sessions].filter((session) => !isPluginSubscriber(session))
     const logAt = (level: keyof Log) => (message: string, fields?: object) =>
       host.log[level]({ ...fields, plugin: name }, describeThrown(message))
     this.origin = new Origin('plugin', name)
-    this.listeners = new Listeners(host.broker, name)
+    this.subscriptions = new PluginSubscriptions(host.broker, name)
     this.hookWatchers = [
       hooks.failed.on((where, error) => this.noteFailure(where, error)),
       hooks.changed.on(() => hooks.active && onHooksChanged()),
@@ -96,7 +96,7 @@ export class Extension {
     return broker.turn.run(() => {
       if (typeof handler !== 'function') throw new UserError('The handler of a subscription must be a function')
       if (this.closed || broker.stopping) return () => {}
-      const stop = this.listeners.add(filter, (message) =>
+      const stop = this.subscriptions.add(filter, (message) =>
         this.guarded('subscription', () => handler(viewOfMessage(message))),
       )
       const unsubscribe = (): void => void (this.unsubscribers.delete(unsubscribe) && stop())

@@ -1,7 +1,7 @@
 import type { Events, Session } from '../broker/index.js'
 import { DROPS } from '../broker/model/drops.js'
 import type { Chains } from './hook.js'
-import { isListener } from './listener.js'
+import { isPluginSubscriber } from './subscriptions.js'
 import type { DeliveryInfo, HookArgument, HookName } from './types.js'
 import { viewOfClient, viewOfMessage, viewOfSubscription, whoIs } from './views.js'
 
@@ -31,7 +31,7 @@ export class Observers {
     session: Session | undefined,
     view: () => HookArgument<Name>,
   ): void {
-    if (session !== undefined && isListener(session)) return
+    if (session !== undefined && isPluginSubscriber(session)) return
     const hooks: Chains[Name] = this.chains[name]
     for (const hook of hooks) if (!hook.notify(view())) return
   }

@@ -3,6 +3,7 @@ import { join, resolve } from 'node:path'
 import fc from 'fast-check'
 import { afterEach, describe, expect, test, vi } from 'vitest'
 import { ConfigError, configFrom, loadConfig } from '../../src/config/load.js'
+import { memoryLimits, thisMachine } from '../../src/config/schema/memory-limits.js'
 import { ROOT, startProgram } from '../support/cli.js'
 import { configOf, diagnose, findings, SEEDED, TEST_HASH, writeFiles } from './support.js'
 
@@ -31,7 +32,7 @@ test('with no file, the defaults', () => {
       name: 'hubctl',
       listen: [{ url: 'tcp://127.0.0.1:1883', transport: 'tcp', host: '127.0.0.1', port: 1883, loopback: true }],
       sessions: { expiry: 30 * 86_400_000, window: 1024, keepQos0: false, maxQueuedQos0: undefined },
-      limits: { packetSize: 16 * MiB, unreleased: 32_768, retained: 1024 * MiB, queue: 64 * MiB, memory: 512 * MiB },
+      limits: { packetSize: 16 * MiB, unreleased: 32_768, ...memoryLimits({}, thisMachine()) },
       storage: { dir: '/data/hubctl/hubctl', max: 8192 * MiB, overflow: 'refuse', retention: undefined },
       logger: { console: true, level: 'info' },
       shutdown: { timeout: 10_000 },

@@ -6,7 +6,7 @@ import { numbers, texts } from '../support/raw-client.js'
 import { startWithPlugin } from './support.js'
 
 test("a plugin's subscription turns batching off only for the topics that it matches, while it lasts", async () => {
-  const sendBatch = vi.spyOn(DeliveryQueue.prototype, 'sendRun')
+  const sendBatch = vi.spyOn(DeliveryQueue.prototype, 'sendBatch')
   onTestFinished(() => sendBatch.mockRestore())
   const { broker, plugin } = await startWithPlugin((hub) => hub.subscribe('unrelated/topic', () => {}))
   const [subscriber, publisher] = [await connectInMemory(broker), await connectInMemory(broker)]

@@ -1,13 +1,12 @@
 import { createAccess } from '../../auth/rules.js'
 import { sessionIdOf, syncSubscriptions } from '../../bridge/session/local-session.js'
-import { Broker, NO_PERMITS, Session } from '../../broker/index.js'
+import { Broker, LocalClient } from '../../broker/index.js'
 import type { Store } from '../../broker/ports/store.js'
 import type { BridgeConfig, Config } from '../../config/config.js'
 import { findConfigFile, loadConfig } from '../../config/load.js'
 import type { RouteTestContext } from '../../observe/route-test/route-test.js'
 import { type RouteAnswer, type RouteQuestion, routeTest } from '../../observe/route-test/route-test.js'
 import { Slices } from '../../pacing/slices.js'
-import { wireToNowhere } from '../../plugins/listener.js'
 
 /** A store that keeps nothing. The real one may belong to a running broker. */
 const NO_STORE: Store = {
@@ -35,18 +34,8 @@ function offlineBroker(config: Config): RouteTestContext {
   return { broker, access }
 }
 
-/** A bridge's session as it is while the link is up. */
+/** Connects in the bridge's place, so that its session is online, as it is while the link is up. */
 function standIn(broker: Broker, { name, out }: BridgeConfig): void {
-  const { writer } = broker.accept(wireToNowhere(), name)
-  const identity = { kind: 'trusted' } as const
-  const session = new Session(broker, 0, {
-    clientId: sessionIdOf(name),
-    identity,
-    bridge: name,
-    createdAt: 0,
-  })
-  session.permits = broker.access.permitsOf(identity, session.clientId) ?? NO_PERMITS
-  writer.maxInflight = 1
-  session.deliveryQueue.attach(writer)
-  syncSubscriptions(broker, session, out)
+  const { session } = new LocalClient(broker, { kind: 'bridge', name, clientId: sessionIdOf(name), maxInflight: 1 })
+  if (session !== undefined) syncSubscriptions(broker, session, out)
 }

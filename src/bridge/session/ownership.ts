@@ -1,5 +1,5 @@
 import type { Identity } from '../../auth/access.js'
-import type { Broker, Session } from '../../broker/index.js'
+import { type Broker, localIdentity, type Session } from '../../broker/index.js'
 import type { Ending } from '../../broker/model/endings.js'
 import { Origin } from '../../broker/model/origin.js'
 import type { RemoteSession } from '../../broker/model/saved-session.js'
@@ -32,7 +32,7 @@ export class Ownership {
     private readonly name: string,
   ) {
     this.clientId = sessionIdOf(name)
-    this.identity = { kind: 'trusted', username: `bridge:${name}` }
+    this.identity = localIdentity({ kind: 'bridge', name })
   }
 
   /** Undefined unless this node runs the bridge. */
@@ -82,7 +82,7 @@ export class Ownership {
   }
 
   releaseSession(session: Session): void {
-    session.bridgeRunsHere = false
+    this.broker.sessions.setBridgeRunsHere(session, false)
     this.held.delete(session)
   }
 
@@ -98,7 +98,7 @@ export class Ownership {
 
   private hold(session: Session): Session {
     for (const old of this.held) if (old.ended) this.releaseSession(old)
-    session.bridgeRunsHere = true
+    this.broker.sessions.setBridgeRunsHere(session, true)
     this.held.add(session)
     return session
   }

@@ -221,6 +221,11 @@ export class Sessions {
     if (!session.ended) this.save(session)
   }
 
+  /** While a bridge runs on this node, its session is not handed to another node, even between links. */
+  setBridgeRunsHere(session: Session, runsHere: boolean): void {
+    session.bridgeRunsHere = runsHere
+  }
+
   restore(key: number, row: Buffer): void {
     this.lastKey = key
     this.startOffline(this.add(new Session(this.context, key, JSON.parse(row.toString()))))

@@ -75,7 +75,7 @@ function read(connection: Connection, frame: Frame): Connect {
   return packet
 }
 
-function checkRequest(context: ConnectContext, { writer, bridge }: Connection, packet: Connect): Ending | undefined {
+function checkRequest(context: ConnectContext, { writer }: Connection, packet: Connect): Ending | undefined {
   const { connections } = context.config.limits
   if (packet.clientId === '' && (writer.version === 3 || (writer.version === 4 && !packet.clean))) {
     return ending('invalid-client-id', 'an empty client id needs a clean session and MQTT 3.1.1 or later')
@@ -88,10 +88,10 @@ function checkRequest(context: ConnectContext, { writer, bridge }: Connection, p
   }
   if (context.stopping) return ending('unavailable', 'the broker is shutting down')
   const replaces = context.sessions.get(packet.clientId)?.connection !== undefined
-  if (context.sessions.online >= connections && !replaces && bridge === undefined) {
+  if (context.sessions.online >= connections && !replaces) {
     return ending('connection-limit', `${connections} clients are connected (limits.connections)`)
   }
-  if (context.memory.connections.overdraft > 0 && !replaces && bridge === undefined) {
+  if (context.memory.connections.overdraft > 0 && !replaces) {
     return ending('state-limit', `there is no memory for more than ${context.sessions.online} clients (limits.state)`)
   }
   return undefined
@@ -102,8 +102,7 @@ function logIn(
   connection: Connection,
   { username, password }: Connect,
 ): Login | Promise<Login> {
-  const { bridge, peer, clientId = '' } = connection
-  if (bridge !== undefined) return { identity: { kind: 'trusted', username: `bridge:${bridge}` } }
+  const { peer, clientId = '' } = connection
   const credentials: Credentials = { clientId, username, password, peer }
   const builtIn = (): Login | Promise<Login> => context.access.login(credentials, () => connection.gone)
   return context.hooks.authenticate?.(credentials, builtIn) ?? builtIn()
@@ -117,12 +116,15 @@ function loggedIn(
   access: Access,
 ): void {
   if ('refused' in login) return connection.close(ending(login.refused, login.why))
-  const { peer, bridge, clientId = '' } = connection
+  const { peer, clientId = '' } = connection
   const { peers } = context.cluster
   const { identity } = login
-  connection.origin = bridge
-    ? new Origin('bridge', bridge)
-    : new Origin('client', clientId, identity.username ?? packet.username, withPort(peer.address, peer.port))
+  connection.origin = new Origin(
+    'client',
+    clientId,
+    identity.username ?? packet.username,
+    withPort(peer.address, peer.port),
+  )
   const will = willOf(packet, connection.origin)
   const request: Request = { packet, identity, access, will, expiry: sessionExpiry(context, connection, packet) }
   if (peers === undefined) return admit(context, connection, request)
