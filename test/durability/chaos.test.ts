@@ -42,7 +42,7 @@ const steps = fc.record({
   version: any(4, 5, 5),
   clean: any(true, false, false),
   seconds: any(0, 50, 950),
-  window: any(1, 3, 50),
+  maxInflight: any(1, 3, 50),
   qos: any(0, 1, 2),
   retain: any(true, false, false),
   topic: any('a/b', 'a/c', 'd'),
@@ -71,10 +71,14 @@ const CLIENT_STEPS = {
   unstall: ({ wire }) => wire.unstall(),
 }
 
-function connect(broker, { id, version, clean, seconds, window, topic, qos, retain }) {
+function connect(broker, { id, version, clean, seconds, maxInflight, topic, qos, retain }) {
   const client = openInMemory(broker, version)
-  const will = { topic, qos, retain, payload: 'gone', properties: { willDelayInterval: 10 * window } }
-  const properties = { sessionExpiryInterval: seconds, receiveMaximum: window, maximumPacketSize: 20_000 * window }
+  const will = { topic, qos, retain, payload: 'gone', properties: { willDelayInterval: 10 * maxInflight } }
+  const properties = {
+    sessionExpiryInterval: seconds,
+    receiveMaximum: maxInflight,
+    maximumPacketSize: 20_000 * maxInflight,
+  }
   client.send(connectPacket({ clientId: id, version, clean, will: qos > 0 ? will : undefined, properties }))
   return client
 }

@@ -2,14 +2,14 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { startHub } from '../support/hub.js'
 import { connectInMemory } from '../support/memory-wire.js'
-import { Model, WINDOW } from './model.js'
+import { MAX_INFLIGHT, Model } from './model.js'
 
 // For a long run: MODEL_RUNS=500 MODEL_SEED=7 npx vitest run test/durability/model.test.ts
 const RUNS = Number(process.env.MODEL_RUNS ?? 8)
 const SEED = Number(process.env.MODEL_SEED ?? 1)
 // Time moves in steps of 100 s and deadlines fall between them, so the real time that a run takes does not count.
 const STEP = 100
-const CONFIG = { sessions: { expiry: '450s' }, message: { egress: { qos1: { buffer: { size: WINDOW } } } } }
+const CONFIG = { sessions: { expiry: '450s' }, message: { egress: { qos1: { buffer: { size: MAX_INFLIGHT } } } } }
 
 const any = fc.constantFrom
 const id = any('x', 'y', 'z')
@@ -38,7 +38,7 @@ const steps = fc.oneof(
     expiry: any(undefined, undefined, 150),
   }),
   step(4, 'release', { id, messageId: any(1, 2, 3) }),
-  step(12, 'answer', { id, index: fc.nat(WINDOW - 1) }),
+  step(12, 'answer', { id, index: fc.nat(MAX_INFLIGHT - 1) }),
   step(1, 'wait'),
   step(1, 'restart', { down: any(0, STEP) }),
   step(1, 'probe'),

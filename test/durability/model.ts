@@ -1,6 +1,6 @@
 import { matches } from '../topics/naive.js'
 
-export const WINDOW = 3
+export const MAX_INFLIGHT = 3
 
 /** A reference model of the broker, in plain lists. A session's `due` holds the packets that its client should get next. */
 export class Model {
@@ -69,7 +69,7 @@ export class Model {
   }
 
   private drainer({ online, queue, inFlight, due }) {
-    while (online && queue.length > 0 && (queue[0].qos === 0 || inFlight.length < WINDOW)) {
+    while (online && queue.length > 0 && (queue[0].qos === 0 || inFlight.length < MAX_INFLIGHT)) {
       const delivery = queue.shift()
       if (delivery.qos > 0) inFlight.push(delivery)
       due.push({ delivery, dup: false })

@@ -188,7 +188,7 @@ describe('answers', () => {
   )
 
   test.each([1, 2])(
-    'QoS %i: 5.0 is told the outcome; 3.1.1 is acknowledged and stays [MQTT-3.3.4-1] [MQTT-3.3.5-2 of 3.1.1]',
+    'QoS %i: 5.0 gets the outcome as a reason code; 3.1.1 is acknowledged and stays [MQTT-3.3.4-1] [MQTT-3.3.5-2 of 3.1.1]',
     async (qos) => {
       const { port, logged } = await startHub({ principals })
       const [modern, old, subscriber] = await Promise.all(

@@ -2,11 +2,11 @@ import { expect, test } from 'vitest'
 import { startBareBroker } from '../support/bare-broker.js'
 import { connect, numbers, persistent, texts } from '../support/raw-client.js'
 
-const windowOf = (size, rest = {}) => ({ message: { egress: { qos1: { buffer: { size }, ...rest } } } })
+const maxInflightOf = (size, rest = {}) => ({ message: { egress: { qos1: { buffer: { size }, ...rest } } } })
 
 test.each([
   ['Receive Maximum [MQTT-3.3.4-9] [MQTT-4.9.0-2]', {}, { properties: { receiveMaximum: 2 } }],
-  ['the configured window', windowOf(2), { version: 4 }],
+  ['the configured inflight limit', maxInflightOf(2), { version: 4 }],
 ])(
   'deliveries keep within %s, and other packets pass [MQTT-3.3.4-10] [MQTT-4.9.0-3]',
   async (_name, config, options) => {
@@ -55,7 +55,7 @@ test.each([
   ['3.1.1 without it', 4, {}, false],
   ['5.0 [MQTT-4.4.0-1]', 5, { retry: { interval: '100s' } }, false],
 ])('resending while connected: %s', async (_name, version, retry, resent) => {
-  const { port, skip } = await startBareBroker(windowOf(9, retry))
+  const { port, skip } = await startBareBroker(maxInflightOf(9, retry))
   const client = await connect(port, { version })
   await client.subscribe('t', 2)
   for (const qos of [1, 2]) await client.publish('t', 'x', { qos })

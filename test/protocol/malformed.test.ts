@@ -218,13 +218,13 @@ function refuses(name, rows, { version, connected, answer }) {
 }
 
 describe('a bad packet closes its connection alone, and the log says why [MQTT-4.13.1-1] [MQTT-4.8.0-1 of 3.1.1]', () => {
-  const told = (cmd) => (reasonCode) => [{ cmd, reasonCode }]
+  const answerWith = (cmd) => (reasonCode) => [{ cmd, reasonCode }]
   const silent = () => []
-  refuses('5.0', [...inEveryVersion(0), ...IN_5], { version: 5, connected: true, answer: told('disconnect') })
+  refuses('5.0', [...inEveryVersion(0), ...IN_5], { version: 5, connected: true, answer: answerWith('disconnect') })
   refuses('3.1.1', [...inEveryVersion([]), ...IN_311], { version: 4, connected: true, answer: silent })
   refuses('CONNECT of 5.0 [MQTT-3.1.4-1] [MQTT-3.1.4-6]', [...connects(5), ...CONNECTS_OF_5], {
     version: 5,
-    answer: told('connack'),
+    answer: answerWith('connack'),
   })
   refuses('CONNECT of 3.1.1 [MQTT-3.1.4-1 of 3.1.1] [MQTT-3.1.4-5 of 3.1.1]', connects(4), {
     version: 4,

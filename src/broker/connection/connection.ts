@@ -69,7 +69,7 @@ export class Connection implements WireReader, MemoryHolder {
   readonly openedAt: number
   /** Read from the monotonic clock, not from the turn: the process may have been stopped since the turn began. */
   lastSeen: number
-  lastHeader = 0
+  private lastHeader = 0
   bytesReceived = 0
   /** Whether CONNECT was read far enough to answer it. */
   answerable = false

@@ -50,11 +50,15 @@ export interface DeadLettersContext {
 /** Keeps the acknowledged messages that hubctl's own policy would destroy. Change it only within a turn. */
 export class DeadLetters {
   readonly queues = new Set<DeadLetterQueue>()
-  /** How many have been kept since the start. */
-  kept = 0
+  private keptCount = 0
   private readonly byClientId = new Map<string, DeadLetterQueue[]>()
 
   constructor(private readonly context: DeadLettersContext) {}
+
+  /** How many have been kept since the start. */
+  get kept(): number {
+    return this.keptCount
+  }
 
   get count(): number {
     let count = 0
@@ -130,7 +134,7 @@ export class DeadLetters {
     const saved = this.describe(session, { reason, subscriptions })
     const queue = sessions.adopt(saved, session.key) as DeadLetterQueue
     session.deliveryQueue.giveQueueTo(queue.deliveryQueue)
-    this.kept += count
+    this.keptCount += count
     journal.need()
     events.deadLettered.emit(queue.deadLetters, count, undefined)
   }
@@ -197,7 +201,7 @@ export class DeadLetters {
 
   private push(queue: DeadLetterQueue, slot: number): void {
     queue.deliveryQueue.adopt(slot)
-    this.kept++
+    this.keptCount++
     this.context.journal.need()
   }
 

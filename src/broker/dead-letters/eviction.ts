@@ -13,12 +13,16 @@ export interface EvictionContext {
 
 /** Evicts dead letters, the oldest first, to make room for live messages. Space is reclaimed a segment at a time. */
 export class Eviction {
-  /** How many dead letters have been evicted since the start. */
-  count = 0
+  private evictedCount = 0
   /** Segments that are about to shrink or go, with the size that they will have. */
   private readonly shrinking = new Map<Segment, number>()
 
   constructor(private readonly context: EvictionContext) {}
+
+  /** How many dead letters have been evicted since the start. */
+  get count(): number {
+    return this.evictedCount
+  }
 
   /** Bytes already evicted, which the backlog still counts until its next commit or compaction. */
   get pendingBytes(): number {
@@ -56,7 +60,7 @@ export class Eviction {
     const live = segment.liveBytes()
     if (2 * live < segment.size) this.shrinking.set(segment, live)
     for (const queue of queues) deadLetters.closeIfEmpty(queue)
-    this.count += count
+    this.evictedCount += count
     deadLetters.noteLoss(EVICTED, count)
     return true
   }

@@ -61,8 +61,7 @@ export class RecentTopic {
  * Most messages go to a topic that has been seen before, so an entry also saves checking and matching it again.
  */
 export class RecentTopics {
-  /** Messages whose topics were not listed, because their publisher added new topics too fast, or too many long ones. */
-  unlisted = 0
+  private unlistedCount = 0
   /** By cell. */
   readonly entries: RecentTopic[] = []
   private readonly index = new TopicIndex()
@@ -78,6 +77,11 @@ export class RecentTopics {
   constructor(private readonly turn: Turn) {
     this.sampledAt = turn.clock.monotonic()
     turn.arena.beforeReset = () => this.copyPendingValues()
+  }
+
+  /** Messages whose topics were not listed, because their publisher added new topics too fast, or too many long ones. */
+  get unlisted(): number {
+    return this.unlistedCount
   }
 
   /** The entry for exactly that topic, which is then known to be valid. A long name is never found: see `TopicIndex.holds`. */
@@ -102,7 +106,7 @@ export class RecentTopics {
   note(message: Message, found: RecentTopic | undefined, unmatched: boolean): void {
     const origin = message.origin.brief
     const entry = found ?? this.list(message.topic, origin)
-    if (entry === undefined) return void this.unlisted++
+    if (entry === undefined) return void this.unlistedCount++
     entry.count++
     if (unmatched) entry.unmatched++
     if (entry.origin !== origin) entry.origin = origin

@@ -34,10 +34,14 @@ export class RetainedMessages {
   readonly trie = new Trie<RetainedMessage>()
   /** Neither total includes the broker's own `$SYS` messages. */
   storedBytes = 0
-  count = 0
+  private messageCount = 0
   private lastKey = 0
 
   constructor(private readonly context: RetainedContext) {}
+
+  get count(): number {
+    return this.messageCount
+  }
 
   /** The memory that retained messages take, which `limits.retained` bounds. */
   get bytes(): number {
@@ -173,7 +177,7 @@ export class RetainedMessages {
 
   private tally({ key, record, cost }: RetainedMessage, change: 1 | -1): void {
     if (key === 0) return
-    this.count += change
+    this.messageCount += change
     this.storedBytes += change * (record.length + ROW_OVERHEAD)
     this.context.memory.retained.bytes += change * cost
   }

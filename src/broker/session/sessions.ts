@@ -44,7 +44,7 @@ export interface SessionsContext extends SessionContext {
 
 /** Every session, from its first CONNECT to its end. */
 export class Sessions {
-  online = 0
+  private onlineCount = 0
   /** The sessions of bridges, mirrors included. */
   readonly ofBridges = new Set<Session>()
   private readonly byClientId = new Map<string, Session>()
@@ -56,6 +56,10 @@ export class Sessions {
 
   constructor(private readonly context: SessionsContext) {
     this.cleanup = new SessionCleanup(context)
+  }
+
+  get online(): number {
+    return this.onlineCount
   }
 
   get size(): number {
@@ -308,7 +312,7 @@ export class Sessions {
     session.connection = connection
     if (connection === undefined) session.deliveryQueue.detach()
     else session.deliveryQueue.attach(connection.writer)
-    this.online += connection === undefined ? -1 : 1
+    this.onlineCount += connection === undefined ? -1 : 1
     this.setOnline(session, connection !== undefined)
   }
 

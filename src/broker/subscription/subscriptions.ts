@@ -39,8 +39,7 @@ export interface SubscriptionsContext {
 /** Subscriptions and routes, in one trie, so that one walk finds both. */
 export class Subscriptions {
   readonly trie = new Trie<FilterSubscribers>()
-  /** The number of subscriptions, not counting those of mirrors. */
-  count = 0
+  private subscriptionCount = 0
   private readonly found: FilterSubscribers[] = []
   readonly routes = new RouteTable<FilterSubscribers>(
     { ensure: (filter) => this.subscribersOf(filter), prune: (subscribers) => this.prune(subscribers) },
@@ -49,6 +48,11 @@ export class Subscriptions {
   private lastKey = 0
 
   constructor(private readonly context: SubscriptionsContext) {}
+
+  /** The number of subscriptions, not counting those of mirrors. */
+  get count(): number {
+    return this.subscriptionCount
+  }
 
   /** Topics that match the same filters mostly get the same array, which `PublishBatch` compares by identity. */
   matching(topic: Topic, recent: RecentTopic | undefined): readonly FilterSubscribers[] {
@@ -193,7 +197,7 @@ export class Subscriptions {
 
   private tally(subscription: Subscription, change: 1 | -1): void {
     const { session, cost, filter } = subscription
-    if (!session.mirror) this.count += change
+    if (!session.mirror) this.subscriptionCount += change
     this.context.memory.subscriptions.bytes += change * cost
     session.subscriptionBytes += change * (cost + Trie.largestGrowth(filter.split('/').length, 0) / 2)
     session.patterns?.count(subscription, change)

@@ -63,11 +63,11 @@ export function propertyTests(start) {
     const options = persistent('s', { properties: { topicAliasMaximum: 2 } })
     const first = await subscribed('+', 1, options)
     for (const topic of 'abcabc') await publisher.publish(topic, 'x')
-    const spelt = async (client) =>
+    const topicsAndAliases = async (client) =>
       (await client.take(6)).map(({ topic, properties }) => topic + (properties?.topicAlias ?? ''))
-    expect(await spelt(first)).toEqual(['a1', 'b2', 'c', '1', '2', 'c'])
+    expect(await topicsAndAliases(first)).toEqual(['a1', 'b2', 'c', '1', '2', 'c'])
     await first.hangUp()
-    expect(await spelt(await asSubscriber(options))).toEqual(['a1', 'b2', 'c', '1', '2', 'c'])
+    expect(await topicsAndAliases(await asSubscriber(options))).toEqual(['a1', 'b2', 'c', '1', '2', 'c'])
   })
 
   test('a message past Maximum Packet Size is skipped for that client alone [MQTT-3.1.2-24] [MQTT-3.1.2-25]', async () => {

@@ -21,8 +21,7 @@ export interface BodiesContext {
 
 /** Keeps some stored segments' bodies in memory, and reads others back when they are wanted. */
 export class Bodies {
-  /** Why the last read failed. It is tried again at each `retry`. */
-  failure: string | undefined = undefined
+  private readFailure: string | undefined = undefined
   /** The oldest first, with the bytes that each counts for. */
   private readonly cached = new Map<Segment, number>()
   private cachedBytes = 0
@@ -31,6 +30,11 @@ export class Bodies {
   private loading = false
 
   constructor(private readonly context: BodiesContext) {}
+
+  /** Why the last read failed. It is tried again at each `retry`. */
+  get failure(): string | undefined {
+    return this.readFailure
+  }
 
   /** A body for a new segment. */
   allocate(size: number): Buffer {
@@ -67,7 +71,7 @@ export class Bodies {
   /** Calls `then` once the body has been read, or is no longer needed. */
   load(segment: Segment, then: () => void): void {
     this.wanted.set(segment, (this.wanted.get(segment) ?? new Set<() => void>()).add(then))
-    if (this.failure === undefined) this.retry()
+    if (this.readFailure === undefined) this.retry()
   }
 
   retry(): void {
@@ -83,7 +87,7 @@ export class Bodies {
     for (const first of this.wanted.keys()) {
       if (this.context.stopping) break
       // After a failure each is read alone, so that one damaged segment holds up no other.
-      const range = (failure ?? this.failure) === undefined ? this.rangeFrom(first) : [first]
+      const range = (failure ?? this.readFailure) === undefined ? this.rangeFrom(first) : [first]
       try {
         loaded += await this.read(range.filter(isNeeded))
       } catch (error) {
@@ -100,8 +104,8 @@ export class Bodies {
       loaded = 0
     }
     this.loading = false
-    if (failure === this.failure || this.context.stopping) return
-    this.failure = failure
+    if (failure === this.readFailure || this.context.stopping) return
+    this.readFailure = failure
     this.context.events.storeChanged.emit(failure)
   }
 
