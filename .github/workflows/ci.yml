@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        node: ['20.19', '22', '24', '26']
+        node: ["20.19", "22", "24", "26"]
     # .ci/run installs Debian 12's packages, as root. The tests trace system calls and mount small file systems.
     container:
       image: node:${{ matrix.node }}-bookworm

@@ -113,6 +113,10 @@ export class LmdbStore implements Store {
     return this.space.shortageAfter(0)
   }
 
+  get compactionBytes(): number {
+    return this.space.compactionBytes
+  }
+
   shortageAfter(bytes: number): string | undefined {
     return this.space.shortageAfter(bytes)
   }

@@ -8,6 +8,9 @@ import type { Backlog } from './backlog/backlog.js'
 import type { CommitBatch } from './deferred-commit.js'
 import type { Contributor, Journal, Recovery } from './journal.js'
 
+/** So much fits in the space that the store sets free after a failed commit, and leaves most of it for the drain. */
+const MAX_SPARED_BYTES = 1024 * 1024
+
 export interface RollbackContext {
   readonly backlog: Backlog
   readonly drops: DropReporter
@@ -16,6 +19,7 @@ export interface RollbackContext {
   readonly retained: Pick<RetainedMessages, 'trie'>
   readonly sessions: Pick<Sessions, 'byKey'>
   readonly store: Store
+  readonly unsavedReceipts: { includes(messageId: number): boolean }
 }
 
 /**
@@ -29,12 +33,17 @@ export class Rollback implements Recovery, Contributor {
   /** Retained messages that did not fit. They have replaced their topics' old ones, so they wait for room. */
   private readonly postponed = new Map<number, Write>()
   private postponedBytes = 0
+  /** Whether a commit has failed since the last one that succeeded. */
+  private failedBefore = false
 
   constructor(private readonly context: RollbackContext) {}
 
   collect(writes: Write[]): void {
     const { journal, ids, store } = this.context
-    if (journal.failure === undefined) this.committedId = this.startedId
+    if (journal.failure === undefined) {
+      this.committedId = this.startedId
+      this.failedBefore = false
+    }
     this.startedId = ids.last
     if (this.postponed.size === 0) return
     for (const key of this.postponed.keys()) if (journal.hasChanged('retained', key)) this.postponed.delete(key)
@@ -44,11 +53,27 @@ export class Rollback implements Recovery, Contributor {
   }
 
   shrink(failed: Write[], batches: ReadonlySet<CommitBatch>): Write[] {
-    for (const slot of this.uncommittedSlots(batches)) this.withdraw(slot)
+    const slots = this.uncommittedSlots(batches)
+    const spared = new Set(this.failedBefore ? [] : this.exactlyOnceSlots(slots))
+    this.failedBefore = true
+    for (const slot of slots) if (!spared.has(slot)) this.withdraw(slot)
     const isRetained = ({ table, value }: Write): boolean => table === 'retained' && value !== undefined
     for (const write of failed.filter(isRetained)) this.postponed.set(write.key, write)
     this.postponedBytes = [...this.postponed.values()].reduce((sum, { value }) => sum + (value?.length ?? 0), 0)
     return failed.filter((write) => !isRetained(write))
+  }
+
+  /**
+   * The QoS 2 messages of persistent publishers, with their packet ids, if they are small enough to try again. Connected
+   * subscribers already have them, and would get them a second time if the publisher's next attempt were taken as new.
+   */
+  private exactlyOnceSlots(candidates: number[]): number[] {
+    const { backlog, unsavedReceipts } = this.context
+    const message = new Message()
+    const found = candidates.filter(
+      (slot) => backlog.slots.incoming(slot) || unsavedReceipts.includes(backlog.read(slot, message)?.id ?? 0),
+    )
+    return found.reduce((bytes, slot) => bytes + backlog.slots.size(slot), 0) <= MAX_SPARED_BYTES ? found : []
   }
 
   private uncommittedSlots(failed: ReadonlySet<CommitBatch>): number[] {

@@ -31,5 +31,7 @@ export interface Store {
   readonly shortage: string | undefined
   /** What `shortage` would be after writing `bytes` more. */
   shortageAfter?(bytes: number): string | undefined
+  /** How much may be written in order to free more than that. If not given: any amount, except during a shortage. */
+  readonly compactionBytes?: number
   close(): Promise<void>
 }

@@ -1,5 +1,5 @@
 import { lowerQos, publishHeader } from '../../mqtt/packet.js'
-import type { DropReason } from '../model/drops.js'
+import type { DropReason, Fate } from '../model/drops.js'
 import type { Message } from '../model/message.js'
 import type { DeliveryOptions } from '../model/subscription-options.js'
 import type { Turn } from '../runtime/turn.js'
@@ -19,7 +19,7 @@ const MAX_COPIES = 10_000
 const PLAN_COST = 8
 
 export interface PlannerContext {
-  readonly quota: Pick<Quota, 'nearlyEmpty' | 'refusalToStoreFor' | 'storeFailure'>
+  readonly quota: Pick<Quota, 'nearlyEmpty' | 'refusalToStore' | 'refusalToStoreFor' | 'storeFailure'>
   readonly recentTopics: RecentTopics
   readonly retained: Pick<RetainedMessages, 'refusal'>
   readonly subscriptions: Pick<Subscriptions, 'matching'>
@@ -81,7 +81,7 @@ export class Planner {
     const retain = message.retain && subscription.retainAsPublished // [MQTT-3.3.1-12] [MQTT-3.3.1-13]
     const fate = subscription.guarded || subscription.noLocal ? exclusion(subscription, message) : undefined
     if (subscription.guarded || fate !== undefined) plan.repeatable = false
-    if (qos !== 0 && session.stored && fate === undefined) plan.stored = true
+    if (qos !== 0 && session.stored && (fate === undefined || becomesDeadLetter(subscription, fate))) plan.stored = true
     // A `$local` and a plain subscription share a filter, so even a single match can hold a session twice.
     if (mayOverlap || session.hasLocal) {
       const earlier = subscription.group === undefined ? earlierDelivery(plan, hop, subscription) : undefined
@@ -157,7 +157,10 @@ export class Planner {
       for (let each = hop.first; each < hop.end; each++) {
         const delivery = plan.deliveries[each]
         const { session } = delivery.subscription
-        if (delivery.qos === 0 || !session.stored || delivery.fate !== undefined) continue
+        if (delivery.qos === 0 || !session.stored) continue
+        const noRoom = becomesDeadLetter(delivery.subscription, delivery.fate) ? quota.refusalToStore() : undefined
+        if (noRoom !== undefined && canRetry) return this.refuse(plan, noRoom, session.clientId)
+        if (delivery.fate !== undefined) continue
         delivery.fate = quota.refusalToStoreFor(session.deliveryQueue)
         // A connection has at most one will, so wills can wait in memory for the store to recover.
         if (delivery.fate === 'store-failing' && origin.kind === 'will') delivery.fate = undefined
@@ -177,6 +180,10 @@ export class Planner {
     plan.stored = false
   }
 }
+
+/** See `DeadLetters.keepIfRevoked`. */
+const becomesDeadLetter = ({ revoked, session }: Subscription, fate: Fate | undefined): boolean =>
+  fate === 'not-permitted' && revoked && session.passport !== undefined
 
 function exclusion(subscription: Subscription, message: Message): DropReason | undefined {
   if (subscription.excludes(message)) return 'no-local'

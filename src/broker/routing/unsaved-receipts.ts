@@ -32,6 +32,12 @@ export class UnsavedReceipts {
     this.ranges[this.ranges.length - 1].lastId = lastId
   }
 
+  includes(id: number): boolean {
+    return this.ranges.some(
+      ({ commit, firstId, lastId }) => commit > this.journal.committed && id >= firstId && id <= lastId,
+    )
+  }
+
   /** The commit that the message has to wait for, or 0. Nothing waits for a store that is failing. */
   commitFor(id: number): number {
     const { ranges, journal } = this

@@ -21,8 +21,11 @@ const LONG_TURN_MS = 40
 /** Tasks that have not run after this long wait for the next turn. */
 const TASKS_MS = 20
 
-/** A long job. At each `yield` it pauses until the next turn if its time is up, and always at `yield 'end-of-turn'`. */
-export type Steps = Generator<'end-of-turn' | undefined, void>
+/**
+ * A long job. At each `yield` it pauses until the next turn if its time is up, and always at `yield 'end-of-turn'`.
+ * If it yields a promise, it continues once that has settled.
+ */
+export type Steps = Generator<'end-of-turn' | Promise<unknown> | undefined, void>
 
 /**
  * One pass of the event loop. Its changes go into one commit, and its output into one write for each connection.
@@ -100,10 +103,12 @@ export class Turn {
 
   /** Starts the steps now, and continues in later turns whenever they have used up their time slice. */
   inSlices(steps: Steps, done?: () => void): void {
+    const resume = (): void => this.later(() => this.inSlices(steps, done))
     this.begin()
     for (let step = steps.next(); !step.done; step = steps.next()) {
       this.spent += STEP_COST
-      if (step.value === 'end-of-turn' || this.shouldYield(steps)) return this.later(() => this.inSlices(steps, done))
+      if (step.value instanceof Promise) return void step.value.then(resume, resume)
+      if (step.value === 'end-of-turn' || this.shouldYield(steps)) return resume()
     }
     done?.()
   }

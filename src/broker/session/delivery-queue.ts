@@ -200,16 +200,14 @@ export class DeliveryQueue {
     }
   }
 
-  /** Moves an offline session's whole queue to the front of this one, without those whose PUBREC has come. */
+  /**
+   * Moves an offline session's whole queue to the front of this one. Unfinished QoS 2 exchanges start again, because a
+   * receiver may hold a message back until a PUBREL that now never comes.
+   */
   prependQueueOf(other: DeliveryQueue): void {
     const { backlog, messageExpiry } = this.context
     for (const slot of [...other.queued].reverse()) {
-      const released = backlog.slots.released(slot)
       other.readdress(slot, this)
-      if (released) {
-        backlog.free(slot)
-        continue
-      }
       backlog.touch(slot)
       this.queued.unshift(slot)
       messageExpiry.watch(this, slot)

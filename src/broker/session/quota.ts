@@ -3,6 +3,7 @@ import type { QoS } from '../../mqtt/packet.js'
 import type { RequestedFilter } from '../../topics/filter.js'
 import { Trie } from '../../topics/trie.js'
 import { Eviction, type EvictionContext } from '../dead-letters/eviction.js'
+import type { Counters } from '../model/counters.js'
 import type { DropReason } from '../model/drops.js'
 import type { SessionEnd } from '../model/endings.js'
 import type { Message } from '../model/message.js'
@@ -39,11 +40,15 @@ const EVICTION_THRESHOLD = 1 / 26
 const MIN_SHARED_MEMORY = 1 / 32
 /** This many dead-letter queues may exist however low `limits.sessions` is. */
 const MIN_QUEUES = 1000
+/** The store measures its free space this often, so evicting faster would take more letters than is needed. */
+const DISK_CHECK_MS = 1000
+const SEGMENTS_PER_DISK_CHECK = 16
 const ABANDONED_AFTER = 48 * 3600 * 1000
 
 export interface QuotaContext extends EvictionContext {
   readonly cluster: ClusterPort
   readonly config: Config
+  readonly counters: Counters
   readonly journal: Journal
   readonly memory: MemoryBudget
   readonly drainer: Pick<QueueDrainer, 'replayCount'>
@@ -62,6 +67,8 @@ export class Quota {
   readonly holders = { count: 0 }
 
   readonly eviction: Eviction
+  /** When refusals for lack of disk space were last counted, and how many there had been. */
+  private diskChecked = { at: Number.NEGATIVE_INFINITY, refusals: 0 }
 
   constructor(private readonly context: QuotaContext) {
     this.eviction = new Eviction(context)
@@ -166,6 +173,17 @@ export class Quota {
       this.backlogCrowdsMemory ||
       deadLetters.queues.size > Math.max(config.limits.sessions, MIN_QUEUES)
     while (deadLetters.queues.size > 0 && needsSpace() && this.eviction.evictOldest());
+    this.evictForDisk()
+  }
+
+  /** A disk can be short for a while with no harm done, so letters go only while clients are being refused. */
+  private evictForDisk(): void {
+    const { counters, journal, turn } = this.context
+    if (turn.now - this.diskChecked.at < DISK_CHECK_MS) return
+    const refusals = counters.drops['store-failing'] + counters.endings['store-failing']
+    const needed = refusals > this.diskChecked.refusals && journal.shortage !== undefined
+    this.diskChecked = { at: turn.now, refusals }
+    for (let left = needed ? SEGMENTS_PER_DISK_CHECK : 0; left > 0 && this.eviction.evictOldest(); left--);
   }
 
   get diskFullness(): number {

@@ -1,12 +1,14 @@
 import type { Backlog } from '../persistence/backlog/backlog.js'
+import type { Ledger } from '../persistence/backlog/segment.js'
 import type { Journal } from '../persistence/journal.js'
 import type { DropReporter } from '../routing/drop-reporter.js'
 import type { Steps, Turn } from '../runtime/turn.js'
 import type { Subscriptions } from '../subscription/subscriptions.js'
 import type { Session } from './session.js'
 
-/** Limits how many changed slots one commit has to save. */
-const SLOTS_PER_COMMIT = 8192
+/** A ledger is rewritten whole when a slot leaves it, and the store needs free space for that even to delete. */
+const LEDGERS_PER_COMMIT = 256
+const LEDGERS_PER_COMMIT_IN_SHORTAGE = 4
 
 export interface CleanupContext {
   backlog: Backlog
@@ -22,6 +24,7 @@ export interface CleanupContext {
  */
 export class SessionCleanup {
   private readonly unfinished = new Set<Steps>()
+  private finishing = false
 
   constructor(private readonly context: CleanupContext) {}
 
@@ -37,7 +40,9 @@ export class SessionCleanup {
 
   /** Finishes all cleanups at once, before the store is replaced. */
   finish(): void {
+    this.finishing = true
     for (const steps of this.unfinished) while (!steps.next().done);
+    this.finishing = false
   }
 
   private *steps(session: Session): Steps {
@@ -53,13 +58,19 @@ export class SessionCleanup {
     // Members of a group often leave together. Wait a turn, or the same messages would be passed from one to the next.
     if (shared && !session.mirror && deliveryQueue.queued.length > 0) yield 'end-of-turn'
     let count = 0
-    for (let slot = deliveryQueue.queued.first, freed = 1; slot !== 0; slot = deliveryQueue.queued.first, freed++) {
+    const changed = new Set<Ledger | undefined>()
+    for (let slot = deliveryQueue.queued.first; slot !== 0; slot = deliveryQueue.queued.first) {
+      if (backlog.isStored(slot)) changed.add(backlog.slots.ledger(slot))
+      if (changed.size > (journal.shortage === undefined ? LEDGERS_PER_COMMIT : LEDGERS_PER_COMMIT_IN_SHORTAGE)) {
+        yield journal.saved().catch(() => {})
+        if (journal.failure === undefined || this.finishing) changed.clear()
+        continue
+      }
       if (!subscriptions.handOn(slot, deliveryQueue)) {
         // A message that was sent may have arrived, so it does not count as dropped.
         if (backlog.slots.packetId(slot) === 0) count++
         deliveryQueue.forget(slot)
       }
-      if (freed % SLOTS_PER_COMMIT === 0) journal.need()
       yield
     }
     if (count > 0) this.context.drops.report({ reason: 'session-ended', count, session, late: true })

@@ -334,12 +334,23 @@ export class Sessions {
 
   /** Shared messages go to other members of their groups, and the rest to the dead letters. */
   private keepBacklog(session: Session, reason: DeadLetterReason): void {
-    const { subscriptions, deadLetters, drainer } = this.context
-    const { deliveryQueue } = session
+    const { deadLetters, drainer, turn } = this.context
     for (const subscription of session.subscriptions.values()) drainer.stopReplay(subscription)
     if ([...session.subscriptions.values()].some(({ group }) => group !== undefined))
-      for (const slot of deliveryQueue.queued) subscriptions.handOn(slot, deliveryQueue)
+      turn.inSlices(this.handOnShared(session))
     deadLetters.takeBacklog(session, session.subscriptionOptions, reason)
+  }
+
+  /** After its first slice, the queue and the session's key belong to a dead-letter queue. */
+  private *handOnShared({ key, deliveryQueue }: Session): Steps {
+    for (const slot of deliveryQueue.queued.scan()) {
+      const owner = this.byKey(key)
+      if (owner === undefined || owner.parked) return
+      this.context.subscriptions.handOn(slot, owner.deliveryQueue)
+      yield
+    }
+    const owner = this.byKey(key)
+    if (owner?.deadLetters !== undefined) this.context.deadLetters.closeIfEmpty(owner as DeadLetterQueue)
   }
 
   private forget(session: Session): void {

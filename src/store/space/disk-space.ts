@@ -21,6 +21,7 @@ export interface StoreFile {
 export class DiskSpace {
   /** The bytes that may be written before the reserve is needed. */
   private spare = 0
+  private reserve = 0
   /** The size of the commit in flight, which a measurement may not see yet. */
   private writing = 0
   /** Describes the limit that will be reached first. */
@@ -39,6 +40,11 @@ export class DiskSpace {
       // Other programs fill and free the disk too. If a measurement fails, the next commit reports the cause.
       this.review().catch(() => {})
     }, MEASURE_EVERY_MS).unref()
+  }
+
+  /** Compaction frees more than it writes, so it may use half of the reserve. */
+  get compactionBytes(): number {
+    return this.spare + this.reserve / 2
   }
 
   shortageAfter(bytes: number): string | undefined {
@@ -96,6 +102,7 @@ export class DiskSpace {
     const reserve = Math.min(RESERVE, Math.min(disk.total, file.maxFileBytes) * RESERVE_SHARE_OF_SMALL_DISK)
     const reusable = available - writing < 2 * reserve ? await file.reusableBytes() : 0
     // Only half of the free pages count, because they are scattered and a large row needs consecutive ones.
+    this.reserve = reserve
     this.spare = available + reusable / 2 - Math.max(writing, this.writing) - reserve
     this.limit =
       belowMax < disk.available

@@ -88,7 +88,8 @@ describe('overlapping filters', () => {
 })
 
 test('when members of a shared group leave together, each message is reassigned only once', async () => {
-  const { broker, port } = await startHub()
+  // On a clock that stands still, all of them leave within one turn.
+  const { broker, port } = await startHub({}, { clock: { ...countingClock(), monotonic: () => 0 } })
   const members = await Promise.all(numbers(200).map(() => connectInMemory(broker)))
   for (const member of members) await member.subscribe('$share/g/t')
   await (await connect(port)).publishAll('t', numbers(1000))

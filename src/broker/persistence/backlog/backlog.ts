@@ -130,9 +130,12 @@ export class Backlog implements Contributor {
   /** Reclaims the space of delivered records that share a segment with a few pending ones, and retries failed reads. */
   tick(): void {
     let left = COMPACTIONS_PER_TICK
+    let rewrites = this.rewritesAllowed
     this.lastCandidate = undefined
     for (const [segment, since] of this.compactionCandidates) {
-      if (this.context.turn.now - since < COMPACTION_DELAY_MS || left-- === 0) break
+      if (this.context.turn.now - since < COMPACTION_DELAY_MS || left === 0) break
+      if (segment.stored && rewrites-- <= 0) continue
+      left--
       this.compactionCandidates.delete(segment)
       this.compact(segment)
     }
@@ -279,6 +282,14 @@ export class Backlog implements Contributor {
     if (this.storedSegments.delete(segment)) this.account.bytes -= COST.segment + COST.ledger * segment.ledgers.length
     this.compactionCandidates.delete(segment)
     this.bodies.release(segment)
+  }
+
+  /** A rewrite needs space before it frees any, and one that did not fit would block the commits of a drain. */
+  private get rewritesAllowed(): number {
+    const { journal, store } = this.context
+    if (journal.failure !== undefined) return 0
+    const bytes = store.compactionBytes ?? (store.shortage === undefined ? Number.POSITIVE_INFINITY : 0)
+    return Math.floor(bytes / SEGMENT_BYTES)
   }
 
   private compact(segment: Segment): void {
