@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, onTestFailed, onTestFinished, test, vi } from 'vitest'
 import { requireBroker } from '../../src/api/client/discovery.js'
 import { eventually, startHub, startServe } from '../support/hub.js'
-import { NATS_SERVERS, nodeConfig, startNats } from '../support/nats.js'
+import { NATS_SERVERS, nodeConfig, startAsNewGroup, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
 import { connect } from '../support/raw-client.js'
 import { Dice } from './dice.js'
@@ -60,7 +60,7 @@ function harmsTo({ servers, nodes, start }, dice) {
     await Promise.all(some.map((server) => server.kill()))
     if (wipe) for (const server of some) server.wipe()
     await sleep(downFor)
-    // Empty servers of 2.10 that start at the same moment may leave one of them out of their group.
+    if (wipe && some === servers) return startAsNewGroup(servers)
     for (const server of some) await server.start()
   }
   async function pause(signal, duration) {

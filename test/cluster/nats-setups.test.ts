@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest'
 import { createAuthority } from '../support/certificates.js'
 import { tempFolder } from '../support/cli.js'
 import { eventually, startHub } from '../support/hub.js'
-import { freePorts, NATS_SERVERS, nodeConfig, startNats } from '../support/nats.js'
+import { freePorts, NATS_SERVERS, nodeConfig, startAsNewGroup, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
 import { connect, numbers, texts } from '../support/raw-client.js'
 import {
@@ -45,7 +45,7 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('a cluster on %s', { ti
     await retain(a, { kept: 'yes' })
     if (when === 'stopped') await a.hub.stop()
     await first.kill()
-    await Promise.all(nats.servers.map((server) => server.start()))
+    await startAsNewGroup(nats.servers)
     if (when === 'stopped') a = await join(nats, 'a', a.folder)
     else await eventually(() => expect([joinings(a) > 1, a.hub.cluster.cutOff]).toEqual([true, undefined]), REJOIN_MS)
     await settled(a, 1)

@@ -2,7 +2,7 @@ import { cpSync, rmSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
 import { tempFolder } from '../support/cli.js'
 import { eventually } from '../support/hub.js'
-import { NATS_SERVERS, startNats } from '../support/nats.js'
+import { NATS_SERVERS, startAsNewGroup, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
 import { attempt, connect, numbers, persistent, texts } from '../support/raw-client.js'
 import {
@@ -38,7 +38,7 @@ function backUp({ servers: [server] }) {
 async function wipe({ servers }) {
   for (const server of servers) await server.kill()
   for (const server of servers) server.wipe()
-  await Promise.all(servers.map((server) => server.start()))
+  await startAsNewGroup(servers)
 }
 
 /** Removes the first message of a node's log. */
