@@ -40,7 +40,7 @@ module.exports = {
     {
       name: 'cluster-does-io-only-through-its-platform',
       severity: 'error',
-      from: { path: '^src/cluster/', pathNot: '^src/cluster/(clock|local-copies|nats-.*)\\.ts$' },
+      from: { path: '^src/cluster/', pathNot: '^src/cluster/(platform/(clock|local-copies)|nats/nats-.*)\\.ts$' },
       to: { path: '^(node:)?(fs|net|tls|timers|perf_hooks)|@nats-io|^src/pacing/within' },
     },
     {

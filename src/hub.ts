@@ -7,7 +7,7 @@ import type { Clock } from './broker/ports/clock.js'
 import { Signal } from './broker/ports/signal.js'
 import type { Store } from './broker/ports/store.js'
 import type { Cluster } from './cluster/cluster.js'
-import type { MemberStore } from './cluster/member-store.js'
+import type { MemberStore } from './cluster/replication/member-store.js'
 import { applyChanges, type Changes } from './config/changes.js'
 import type { ClusterConfig, Config } from './config/config.js'
 import type { Diagnostic, LoadedConfig, Overrides } from './config/load.js'
@@ -105,7 +105,7 @@ export class Hub implements ApiContext {
       throw error
     })
     // Without a cluster, nothing of it or of NATS is loaded.
-    const memberStore = config.cluster && new (await import('./cluster/member-store.js')).MemberStore()
+    const memberStore = config.cluster && new (await import('./cluster/replication/member-store.js')).MemberStore()
     const hub = new Hub(config, log, store, options, memberStore ?? store)
     try {
       await hub.startParts(memberStore)
@@ -158,7 +158,7 @@ export class Hub implements ApiContext {
 
   private async makeCluster(config: ClusterConfig, memberStore: MemberStore): Promise<void> {
     const { Cluster } = await import('./cluster/cluster.js')
-    const { systemPlatform } = await import('./cluster/platform.js')
+    const { systemPlatform } = await import('./cluster/platform/platform.js')
     const { broker, log, store, monitor, api } = this
     const host = { broker, log, store, alarms: monitor.alarms, api }
     const cluster = new Cluster(config, memberStore, host, systemPlatform(this.config))

@@ -2,14 +2,14 @@ import type { Identity } from '../auth/access.js'
 import { type Broker, TICK_MS } from '../broker/index.js'
 import { type Ending, ending } from '../broker/model/endings.js'
 import type { ClaimRequest, Peers } from '../broker/ports/cluster.js'
-import type { ClusterClock } from './clock.js'
 import type { Member } from './member.js'
-import type { RetainedReader } from './retained-stream.js'
+import type { ClusterClock } from './platform/clock.js'
+import type { RetainedReader } from './retained/retained-stream.js'
 
 /** How long a client that needs the store waits for a lease, which an election in NATS can interrupt. */
-const LEASE_PATIENCE_MS = 10_000
+const LEASE_WAIT_MS = 10_000
 /** How long a node without a lease waits for the others before it answers SUBSCRIBE. */
-const CUT_OFF_PATIENCE_MS = 1000
+const CUT_OFF_WAIT_MS = 1000
 const MOST_UNANSWERED = 16
 const CUT_OFF = ending('unavailable', 'this node has lost touch with its cluster, so it cannot keep a session or will')
 
@@ -17,7 +17,7 @@ const CUT_OFF = ending('unavailable', 'this node has lost touch with its cluster
 export class Admission implements Peers {
   /** Whether a client has been let in without a claim, since `confirm`. */
   private unclaimed = false
-  private barrier: { round: Promise<number>; done: Promise<void> } | undefined = undefined
+  private lastBarrier: { round: Promise<number>; done: Promise<void> } | undefined = undefined
   /** Rounds of `caughtUp` that are under way. */
   private unanswered = 0
 
@@ -25,7 +25,7 @@ export class Admission implements Peers {
     private readonly broker: Broker,
     private readonly clock: ClusterClock,
     /** None until the node has joined. */
-    private readonly term: () => { member: Member; reader: RetainedReader } | undefined,
+    private readonly incarnation: () => { member: Member; reader: RetainedReader } | undefined,
   ) {}
 
   async claim(
@@ -37,14 +37,10 @@ export class Admission implements Peers {
     const { broker, clock } = this
     const { clientId = '', cleanStart, origin } = connection
     const needsStore = (): boolean => wantsStore || !cleanStart || broker.sessions.get(clientId)?.stored === true
-    for (
-      const deadline = clock.monotonic() + LEASE_PATIENCE_MS;
-      needsStore() && !this.leased;
-      await clock.sleep(TICK_MS)
-    ) {
+    for (const deadline = clock.monotonic() + LEASE_WAIT_MS; needsStore() && !this.leased; await clock.sleep(TICK_MS)) {
       if (clock.monotonic() > deadline || connection.gone) return CUT_OFF
     }
-    const member = this.leased ? this.term()?.member : undefined
+    const member = this.leased ? this.incarnation()?.member : undefined
     let answered = false
     const admitOnce = (): void => {
       if (!answered && (this.leased || !needsStore())) {
@@ -53,8 +49,8 @@ export class Admission implements Peers {
       }
     }
     const claimant = { identity, cleanStart, from: `${origin.address ?? 'a bridge'} on node ${broker.config.name}` }
-    const taken = member?.taker.take(clientId, claimant, admitOnce).catch(() => CUT_OFF)
-    const refusal = taken && (await this.whileLeased(taken, needsStore() ? LEASE_PATIENCE_MS : 0))
+    const taken = member?.handoverTarget.take(clientId, claimant, admitOnce).catch(() => CUT_OFF)
+    const refusal = taken && (await this.whileLeased(taken, needsStore() ? LEASE_WAIT_MS : 0))
     if (refusal === undefined && !answered && !needsStore()) {
       await broker.turn.run(admitOnce)
       this.unclaimed = true
@@ -65,18 +61,18 @@ export class Admission implements Peers {
   }
 
   caughtUp(): Promise<void> {
-    const term = this.term()
-    if (term === undefined) return Promise.resolve()
+    const incarnation = this.incarnation()
+    if (incarnation === undefined) return Promise.resolve()
     // Each further round would stay in memory until NATS is back.
     if (this.unanswered >= MOST_UNANSWERED && !this.leased)
-      return this.clock.sleep(CUT_OFF_PATIENCE_MS).then(() => (this.leased ? this.caughtUp() : undefined))
-    const round = term.member.heard()
-    if (this.barrier?.round !== round) {
+      return this.clock.sleep(CUT_OFF_WAIT_MS).then(() => (this.leased ? this.caughtUp() : undefined))
+    const round = incarnation.member.barrier()
+    if (this.lastBarrier?.round !== round) {
       this.unanswered++
-      const reached = round.then((seq) => term.reader.reach(seq)).finally(() => this.unanswered--)
-      this.barrier = { round, done: this.whileLeased(reached, CUT_OFF_PATIENCE_MS) }
+      const reached = round.then((seq) => incarnation.reader.reach(seq)).finally(() => this.unanswered--)
+      this.lastBarrier = { round, done: this.whileLeased(reached, CUT_OFF_WAIT_MS) }
     }
-    return this.barrier.done
+    return this.lastBarrier.done
   }
 
   /** Claims the client ids of those who were let in while the node had no lease. Call it while it has one. */
@@ -84,7 +80,7 @@ export class Admission implements Peers {
     if (!this.unclaimed) return
     this.unclaimed = false
     // It fails only when the term has ended, and its sessions with it.
-    this.term()
+    this.incarnation()
       ?.member.claims.confirmAll()
       .catch(() => {})
   }

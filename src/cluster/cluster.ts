@@ -9,36 +9,36 @@ import { Reason } from '../mqtt/reasons.js'
 import type { Alarms } from '../observe/monitoring/alarms.js'
 import { messageOf, UserError } from '../text/user-error.js'
 import { Admission } from './admission.js'
-import { Bus } from './bus.js'
-import { IdleCopies } from './idle-copies.js'
-import { LossWatch } from './loss-watch.js'
-import { Member, type Surroundings } from './member.js'
-import type { MemberStore } from './member-store.js'
-import { LoginRefused } from './nats.js'
-import { NodeState } from './node-state.js'
+import { seed } from './backup/seed.js'
+import { Member, type SharedServices } from './member.js'
+import { Lease } from './membership/lease.js'
+import { HEARTBEAT_MS, isRunning, Membership, newRecord } from './membership/membership.js'
+import { Tunnels } from './membership/tunnels.js'
+import { Bus } from './nats/bus.js'
+import { LoginRefused } from './nats/nats.js'
 import { lifetime } from './pacing.js'
-import type { Platform } from './platform.js'
-import { Repair } from './repair.js'
-import { ReplicatedStore } from './replicated-store.js'
-import { RetainedReader, RetainedWriter } from './retained-stream.js'
-import { BEAT_MS, isRunning, newRecord, Roster } from './roster.js'
-import { Seat } from './seat.js'
-import { seed } from './seed.js'
-import { StoreLog } from './store-log.js'
-import { Succession } from './succession.js'
-import { Tunnels } from './tunnels.js'
-import { warnOfCutOff, warnOfMissingStores, warnOfNamesake } from './warnings.js'
+import type { Platform } from './platform/platform.js'
+import { LossWatch } from './repair/loss-watch.js'
+import { Repair } from './repair/repair.js'
+import { IdleCopies } from './replication/idle-copies.js'
+import type { MemberStore } from './replication/member-store.js'
+import { NodeState } from './replication/node-state.js'
+import { ReplicatedStore } from './replication/replicated-store.js'
+import { StoreLog } from './replication/store-log.js'
+import { RetainedReader, RetainedWriter } from './retained/retained-stream.js'
+import { FailureDetector } from './takeover/failure-detector.js'
+import { warnOfCutOff, warnOfDuplicateName, warnOfMissingStores } from './warnings.js'
 
 /** How long `start` waits to have joined. After that the node serves what it can, and joins when it can. */
-const START_PATIENCE_MS = 15_000
-const LEAVE_PATIENCE_MS = 2000
+const START_TIMEOUT_MS = 15_000
+const LEAVE_TIMEOUT_MS = 2000
 const STREAM_CHECK_BEATS = 10
 /** A node that is cut off gives up its term once it has this much to tell another, because the next term starts with nothing. */
 const STRANDED_BYTES = 32 * 1024 * 1024
 const REPLACED = 'another node has taken this one over, or NATS has lost data'
 const OVERFLOWED = 'too many clients came and went while this node was cut off from its cluster'
 
-export interface Host {
+export interface ClusterHost {
   broker: Broker
   log: Log
   /** The data folder's own store, which holds only what was stored before the broker joined a cluster. */
@@ -48,16 +48,16 @@ export interface Host {
 }
 
 /** What a node has while it is connected and has not been replaced. */
-interface Term {
+interface Incarnation {
   member: Member
   reader: RetainedReader
-  succession: Succession
+  failureDetector: FailureDetector
 }
 
 /** This broker as a node of a cluster: it joins, stays joined, and joins afresh if the others took it for dead. */
 export class Cluster {
-  roster: Roster | undefined = undefined
-  term: Term | undefined = undefined
+  membership: Membership | undefined = undefined
+  incarnation: Incarnation | undefined = undefined
   private readonly life = lifetime()
   private readonly retained: RetainedWriter
   private readonly tunnels: Tunnels
@@ -71,13 +71,13 @@ export class Cluster {
   constructor(
     readonly config: ClusterConfig,
     private readonly store: MemberStore,
-    private readonly host: Host,
+    private readonly host: ClusterHost,
     private readonly platform: Platform,
   ) {
     const { broker } = host
     this.retained = new RetainedWriter(broker, true)
     this.tunnels = new Tunnels(platform.clock, (tunnel) => host.api.accept(tunnel))
-    this.admission = new Admission(broker, platform.clock, () => this.term)
+    this.admission = new Admission(broker, platform.clock, () => this.incarnation)
     broker.cluster.join(this.admission)
   }
 
@@ -92,7 +92,7 @@ export class Cluster {
 
   /** The nodes that are running, as far as this one knows. */
   get nodeNames(): string[] {
-    const peers = [...(this.term?.member.links.values() ?? [])].map(({ peer }) => peer)
+    const peers = [...(this.incarnation?.member.links.values() ?? [])].map(({ peer }) => peer)
     return [this.host.broker.config.name, ...peers.filter(isRunning).map(({ name }) => name)].sort()
   }
 
@@ -105,20 +105,21 @@ export class Cluster {
       this.started = resolve
     })
     this.running = this.run()
-    await this.platform.clock.within(START_PATIENCE_MS, Promise.race([started, this.running]))
+    await this.platform.clock.within(START_TIMEOUT_MS, Promise.race([started, this.running]))
     this.running.catch(
       (error) => this.life.signal.aborted || this.host.log.error({ error }, 'this node has left the cluster'),
     )
     this.checkHealth()
-    this.stopWatchdog = this.platform.clock.every(BEAT_MS / 4, () => this.checkHealth())
+    this.stopWatchdog = this.platform.clock.every(HEARTBEAT_MS / 4, () => this.checkHealth())
   }
 
   /** After the broker has stopped. Another node takes over what this one holds, at once. */
   async stop(): Promise<void> {
     this.stopWatchdog()
-    const { term } = this
+    const { incarnation } = this
     // Without NATS, this node's silence has the same effect later.
-    if (term !== undefined) await this.platform.clock.within(LEAVE_PATIENCE_MS, this.leave(term)).catch(() => {})
+    if (incarnation !== undefined)
+      await this.platform.clock.within(LEAVE_TIMEOUT_MS, this.leave(incarnation)).catch(() => {})
     this.life.abort()
     await this.running.catch(() => {})
     await this.bus?.nats.close()
@@ -126,16 +127,16 @@ export class Cluster {
 
   /** A connection to the control API of the node with that store. */
   connect(store: string): Duplex {
-    const link = this.term?.member.linkTo(store)
+    const link = this.incarnation?.member.linkTo(store)
     if (link === undefined)
       throw new UserError('That node cannot be reached from this one', 'See `hubctl cluster status`.')
     return this.tunnels.connect(link)
   }
 
-  private async leave({ member, succession }: Term): Promise<void> {
-    await succession.stop()
-    await this.platform.clock.within(LEAVE_PATIENCE_MS / 2, member.heard())
-    await member.seat.vacate()
+  private async leave({ member, failureDetector }: Incarnation): Promise<void> {
+    await failureDetector.stop()
+    await this.platform.clock.within(LEAVE_TIMEOUT_MS / 2, member.barrier())
+    await member.lease.vacate()
     await member.bus.nats.flush()
   }
 
@@ -149,11 +150,11 @@ export class Cluster {
       await idle.load()
       const bus = await this.reachNats()
       state.history.layout = await bus.createStreams(signal, state.history.layout)
-      this.mendStreams(bus, state).catch(() => {})
+      this.maintainStreams(bus, state).catch(() => {})
       while (!signal.aborted) {
         await this.serve(bus, state, idle).catch(async (error: unknown) => {
           this.trouble = messageOf(error)
-          await bus.clock.sleep(BEAT_MS, signal).catch(() => {})
+          await bus.clock.sleep(HEARTBEAT_MS, signal).catch(() => {})
         })
       }
     } finally {
@@ -162,10 +163,10 @@ export class Cluster {
   }
 
   /** NATS may come back without its data, or as a cluster. With the streams there again, the node repairs them. */
-  private async mendStreams(bus: Bus, state: NodeState): Promise<void> {
+  private async maintainStreams(bus: Bus, state: NodeState): Promise<void> {
     const { signal } = this.life
     for (let beat = 1; ; beat++) {
-      await bus.clock.sleep(BEAT_MS, signal)
+      await bus.clock.sleep(HEARTBEAT_MS, signal)
       if (bus.trouble !== undefined || this.cutOff !== undefined || beat % STREAM_CHECK_BEATS === 0)
         state.history.layout = await bus.createStreams(signal, state.history.layout)
     }
@@ -183,7 +184,7 @@ export class Cluster {
         }
         this.trouble = `cannot connect: ${messageOf(error)}`
         this.started()
-        await this.platform.clock.sleep(BEAT_MS / 2, this.life.signal)
+        await this.platform.clock.sleep(HEARTBEAT_MS / 2, this.life.signal)
       }
     }
   }
@@ -197,17 +198,17 @@ export class Cluster {
     const { signal } = life
     const ended = once(signal, 'abort')
     const record = newRecord(clock, broker.config.name)
-    let succession: Succession | undefined
+    let failureDetector: FailureDetector | undefined
     try {
       const repair = await Repair.begin(bus, state, idle, signal)
       const { generation, tombstones } = repair
       record.generation = generation.id
       if (await seed(bus, this.host.store, broker, signal))
         log.info({}, 'what this broker had stored is now in the cluster')
-      const roster = new Roster(bus, tombstones, signal)
-      this.roster = roster
-      await roster.refresh()
-      const expected = roster.suspects(generation.id).length > 0 ? await idle.subscribers() : []
+      const membership = new Membership(bus, tombstones, signal)
+      this.membership = membership
+      await membership.refresh()
+      const expected = membership.suspects(generation.id).length > 0 ? await idle.subscribers() : []
       const rows = new ReplicatedStore(
         new StoreLog(bus, record.store, signal),
         await copies.open(record.runner),
@@ -216,49 +217,49 @@ export class Cluster {
       store.rows = rows
       // So that the log is never empty, which is how a lost one looks.
       await rows.log.append([])
-      const seat = (await Seat.take(bus, record, 0, signal)) as Seat
+      const lease = (await Lease.take(bus, record, 0, signal)) as Lease
       await rows.confirm()
       const reader = new RetainedReader(bus, broker, retained, state, signal)
-      const surroundings: Surroundings = {
+      const services: SharedServices = {
         bus,
-        roster,
+        membership,
         generation,
         tunnel: (args, link, bytes) => this.tunnels.receive(args, link, bytes),
       }
-      const member = new Member(surroundings, broker, seat, retained, signal)
-      succession = new Succession(member, surroundings, reader, { copies, idle, state, tombstones }, log)
-      store.tenure = { member, store: rows, retained, state, life }
-      seat.grantsLease = false
-      void seat.keep(broker).then(() => life.abort())
+      const member = new Member(services, broker, lease, retained, signal)
+      failureDetector = new FailureDetector(member, services, reader, { copies, idle, state, tombstones }, log)
+      store.binding = { member, store: rows, retained, state, life }
+      lease.grantsLease = false
+      void lease.keep(broker).then(() => life.abort())
       const watch = new LossWatch(member, rows, state, repair)
       void watch.run().then(() => life.abort())
       for (const { session, subscriptions } of expected) member.mirrors.expect(session, subscriptions)
       // It may inherit sessions as it joins, and their clients must not wait for its retained messages.
       await Promise.all([member.join().then(member.open), reader.loaded])
       if (!(await watch.joined())) return
-      this.term = { member, reader, succession }
+      this.incarnation = { member, reader, failureDetector }
       this.trouble = undefined
-      seat.grantsLease = true
-      seat.renewLease(broker)
+      lease.grantsLease = true
+      lease.renewLease(broker)
       log.info({ cluster: this.config.name, nodes: member.links.size + 1 }, 'joined the cluster')
       this.started()
       await ended
     } finally {
       life.abort()
-      await succession?.stop()
+      await failureDetector?.stop()
       const opened = store.rows !== undefined
-      await this.standDown()
+      await this.dropState()
       if (opened) await idle.add(record.runner)
     }
   }
 
   /** Whoever takes its store over has all that this node held, so the broker keeps none of it and publishes no will. */
-  private async standDown(): Promise<void> {
+  private async dropState(): Promise<void> {
     const { broker, log } = this.host
     const why = this.overflowed ? OVERFLOWED : REPLACED
-    const served = this.term !== undefined
+    const served = this.incarnation !== undefined
     const closed = this.store.close()
-    this.term = undefined
+    this.incarnation = undefined
     broker.cluster.revokeLease()
     if (served && !this.life.signal.aborted) log.error({ why }, 'joining the cluster afresh')
     await broker.turn.run(() => {
@@ -281,20 +282,20 @@ export class Cluster {
   }
 
   private get overflowed(): boolean {
-    return [...(this.term?.member.links.values() ?? [])].some(({ stranded }) => stranded > STRANDED_BYTES)
+    return [...(this.incarnation?.member.links.values() ?? [])].some(({ stranded }) => stranded > STRANDED_BYTES)
   }
 
   private checkHealth(): void {
-    const { term, roster, cutOff, host } = this
-    if (term !== undefined && roster !== undefined)
-      warnOfNamesake(host.alarms, roster, term.member.seat.record, this.platform.clock.wall())
-    const records = [...(roster?.entries.values() ?? [])].map(({ record }) => record)
+    const { incarnation, membership, cutOff, host } = this
+    if (incarnation !== undefined && membership !== undefined)
+      warnOfDuplicateName(host.alarms, membership, incarnation.member.lease.record, this.platform.clock.wall())
+    const records = [...(membership?.entries.values() ?? [])].map(({ record }) => record)
     warnOfMissingStores(
       host.alarms,
       records.filter(({ awaited }) => awaited),
     )
     warnOfCutOff(host.alarms, cutOff, this.bus !== undefined, this.bus?.remedy)
     if (cutOff === undefined) this.admission.confirm()
-    else if (this.overflowed) this.store.tenure?.life.abort()
+    else if (this.overflowed) this.store.binding?.life.abort()
   }
 }

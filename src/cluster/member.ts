@@ -1,24 +1,24 @@
 import { type Broker, forgetCursors, TICK_MS } from '../broker/index.js'
-import { Announcer } from './announcer.js'
-import type { Bus } from './bus.js'
-import { Claims } from './claims.js'
-import type { Generation } from './generation.js'
-import { Giver } from './giver.js'
-import { type Handlers, Link } from './link.js'
-import { mergeSession } from './merge.js'
-import { Mirrors } from './mirrors.js'
-import { listenerFor } from './reception.js'
-import type { RetainedWriter } from './retained-stream.js'
-import { ABSENCE_MS, isRunning, type MemberRecord, type Roster } from './roster.js'
-import type { Seat } from './seat.js'
-import { Taker } from './taker.js'
+import { Announcer } from './forwarding/announcer.js'
+import { listenerFor } from './forwarding/link-listener.js'
+import { Mirrors } from './forwarding/mirrors.js'
+import { type CallHandlers, PeerLink } from './forwarding/peer-link.js'
+import { Claims } from './handover/claims.js'
+import { HandoverSource } from './handover/handover-source.js'
+import { HandoverTarget } from './handover/handover-target.js'
+import { mergeSession } from './handover/merge.js'
+import type { Lease } from './membership/lease.js'
+import { ABSENCE_MS, isRunning, type MemberRecord, type Membership } from './membership/membership.js'
+import type { Bus } from './nats/bus.js'
+import type { Generation } from './repair/generation.js'
+import type { RetainedWriter } from './retained/retained-stream.js'
 
 /** What every member in one process shares. */
-export interface Surroundings {
+export interface SharedServices {
   bus: Bus
-  roster: Roster
+  membership: Membership
   generation: Generation
-  tunnel: Handlers['tunnel']
+  tunnel: CallHandlers['tunnel']
 }
 
 /**
@@ -27,17 +27,17 @@ export interface Surroundings {
  */
 export class Member {
   /** By runner. */
-  readonly links = new Map<string, Link>()
+  readonly links = new Map<string, PeerLink>()
   readonly bus: Bus
-  readonly roster: Roster
+  readonly membership: Membership
   readonly generation: Generation
   readonly store: string
   readonly name: string
   readonly mirrors: Mirrors
   readonly announcer: Announcer
   readonly claims: Claims
-  readonly taker = new Taker(this)
-  readonly giver = new Giver(this)
+  readonly handoverTarget = new HandoverTarget(this)
+  readonly handoverSource = new HandoverSource(this)
   /** Call it to begin answering other members' requests for sessions. */
   open: () => void = () => {}
   private readonly opened = new Promise<void>((resolve) => {
@@ -46,17 +46,17 @@ export class Member {
   private round: Promise<number> | undefined = undefined
 
   constructor(
-    private readonly surroundings: Surroundings,
+    private readonly services: SharedServices,
     readonly broker: Broker,
-    readonly seat: Seat,
+    readonly lease: Lease,
     private readonly retained: RetainedWriter,
     readonly signal: AbortSignal,
   ) {
-    this.bus = surroundings.bus
-    this.roster = surroundings.roster
-    this.generation = surroundings.generation
-    this.store = seat.record.store
-    this.name = seat.record.name
+    this.bus = services.bus
+    this.membership = services.membership
+    this.generation = services.generation
+    this.store = lease.record.store
+    this.name = lease.record.name
     this.mirrors = new Mirrors(broker, this.bus.clock)
     this.claims = new Claims(this)
     this.announcer = new Announcer(
@@ -70,22 +70,22 @@ export class Member {
 
   /** Whether its store was put back after a loss. */
   get repaired(): boolean {
-    return this.seat.record.offered !== undefined
+    return this.lease.record.offered !== undefined
   }
 
   /** Resolves once it knows its own sessions for certain, and every other member's. */
   async join(): Promise<void> {
-    const { bus, roster } = this.surroundings
+    const { bus, membership } = this.services
     this.mirrors.restore()
     await this.claims.confirmAll()
     this.signal.throwIfAborted()
-    const unsubscribe = bus.nats.subscribe(bus.subject('link', this.seat.record.runner, '*'), (subject, frame) =>
+    const unsubscribe = bus.nats.subscribe(bus.subject('link', this.lease.record.runner, '*'), (subject, frame) =>
       this.receive(subject, frame),
     )
     const stops = [
       unsubscribe,
       bus.clock.every(TICK_MS, () => this.tick()),
-      roster.refreshed.on(() => this.reconcile()),
+      membership.refreshed.on(() => this.reconcile()),
       this.broker.events.sessionEnded.on(({ clientId }) => this.claims.tidy(clientId)),
       this.broker.events.deadLetterQueueClosed.on(({ clientId }) => this.claims.tidy(clientId)),
     ]
@@ -98,10 +98,10 @@ export class Member {
 
   /** Resolves at a moment when no other node can have taken this member's place. */
   async leased(): Promise<void> {
-    while (this.bus.clock.monotonic() >= this.seat.leaseUntil) await this.pause()
+    while (this.bus.clock.monotonic() >= this.lease.leaseUntil) await this.backOff()
   }
 
-  linkTo(store: string): Link | undefined {
+  linkTo(store: string): PeerLink | undefined {
     return [...this.links.values()].find(({ peer }) => peer.store === store)
   }
 
@@ -114,12 +114,12 @@ export class Member {
   }
 
   /** A short wait before trying something again. */
-  pause(): Promise<void> {
+  backOff(): Promise<void> {
     return this.bus.clock.sleep(TICK_MS, this.signal)
   }
 
   /** Resolves once every node has heard all that was said in this turn, with their last write of a retained message. */
-  heard(): Promise<number> {
+  barrier(): Promise<number> {
     this.round ??= this.broker.turn.run(() => this.pingNodes()).then((seq) => seq)
     return this.round
   }
@@ -134,15 +134,15 @@ export class Member {
 
   /** Resolves once every session that exists has been announced to this member. */
   async sync(): Promise<void> {
-    const { roster } = this.surroundings
-    await roster.refresh()
+    const { membership } = this.services
+    await membership.refresh()
     for (;;) {
       const links = [...this.links.values()]
       // A session that moves during the first round is announced by its new member before the second.
       for (let round = 0; round < 2; round++) {
         await Promise.allSettled([this.claims.decided(), ...links.map((link) => link.call('sync', undefined))])
       }
-      await roster.refresh()
+      await membership.refresh()
       this.signal.throwIfAborted()
       if (links.length === this.links.size && !links.some(({ closed }) => closed)) return
     }
@@ -150,7 +150,7 @@ export class Member {
 
   /** Makes the links match the roster. A member that has been taken over has a new runner, and so gets a new link. */
   private reconcile(): void {
-    const { entries } = this.surroundings.roster
+    const { entries } = this.services.membership
     for (const link of this.links.values()) {
       const { store, runner } = link.peer
       const record = entries.get(store)?.record
@@ -165,15 +165,15 @@ export class Member {
       if (link !== undefined) link.peer = record
       else if (record.store !== this.store && !record.awaited) this.openLink(record)
     }
-    const suspects = this.roster.suspects(this.generation.id)
+    const suspects = this.membership.suspects(this.generation.id)
     this.mirrors.holding = suspects.length > 0
     if (suspects.some(({ record }) => record.awaited)) this.mirrors.markAwaited()
-    this.announcer.recheckRoom()
+    this.announcer.recheckFull()
   }
 
   private openLink(peer: MemberRecord): void {
-    const { bus, broker, seat, handlers } = this
-    const link = new Link(bus, broker, seat.record.runner, peer, (made) => listenerFor(this, made, handlers))
+    const { bus, broker, lease, handlers } = this
+    const link = new PeerLink(bus, broker, lease.record.runner, peer, (made) => listenerFor(this, made, handlers))
     this.links.set(peer.runner, link)
     this.announcer.introduce(link)
   }
@@ -195,16 +195,16 @@ export class Member {
     this.mirrors.sweep(() => this.sync()).catch(() => {})
   }
 
-  private readonly handlers: Handlers = {
+  private readonly handlers: CallHandlers = {
     ping: async () => {
       if (this.retained.busy) await this.broker.saved()
       return { retainedSeq: this.retained.lastSeq }
     },
     sync: () => this.claims.decided().then(() => ({})),
-    yield: (args, link) => this.opened.then(() => this.giver.offer(args, link)),
-    page: (args) => this.giver.page(args),
-    conclude: (args) => this.giver.conclude(args),
+    yield: (args, link) => this.opened.then(() => this.handoverSource.offer(args, link)),
+    page: (args) => this.handoverSource.page(args),
+    conclude: (args) => this.handoverSource.conclude(args),
     merge: (args, link) => mergeSession(this, args, link),
-    tunnel: (args, link, bytes) => this.surroundings.tunnel(args, link, bytes),
+    tunnel: (args, link, bytes) => this.services.tunnel(args, link, bytes),
   }
 }

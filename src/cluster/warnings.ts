@@ -1,25 +1,25 @@
 import type { Alarms } from '../observe/monitoring/alarms.js'
-import { BEAT_MS, isRunning, type MemberRecord, type Roster } from './roster.js'
+import { HEARTBEAT_MS, isRunning, type MemberRecord, type Membership } from './membership/membership.js'
 
 const ALARM = 'cluster_unreachable'
 const MISSING_ALARM = 'cluster_store_missing'
 const NAME_ALARM = 'cluster_name_shared'
 /** A namesake that still beats this long after the node joined is not its own earlier run. */
-const NAMESAKE_MS = 3 * BEAT_MS
+const DUPLICATE_NAME_MS = 3 * HEARTBEAT_MS
 
-export function warnOfNamesake(
+export function warnOfDuplicateName(
   alarms: Alarms,
-  roster: Roster,
+  membership: Membership,
   { name, store, startedAt }: MemberRecord,
   wall: number,
 ): void {
-  const shared = [...roster.entries.values()].some((entry) => {
+  const shared = [...membership.entries.values()].some((entry) => {
     const { record } = entry
-    const beats = isRunning(record) && roster.silence(entry) < NAMESAKE_MS - BEAT_MS
+    const beats = isRunning(record) && membership.silence(entry) < DUPLICATE_NAME_MS - HEARTBEAT_MS
     return record.name === name && record.store !== store && beats
   })
   if (!shared) return alarms.clear(NAME_ALARM)
-  if (wall - startedAt < NAMESAKE_MS) return
+  if (wall - startedAt < DUPLICATE_NAME_MS) return
   alarms.raise(NAME_ALARM, {
     severity: 'warning',
     title: 'another node has this name',

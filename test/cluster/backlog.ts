@@ -24,7 +24,7 @@ export async function join(nats, name, folder?, cluster = {}) {
 
 /** Once no takeover is under way. */
 export const settled = (node, count) =>
-  eventually(() => expect(node.hub.cluster.roster.entries.size).toBe(count), REJOIN_MS)
+  eventually(() => expect(node.hub.cluster.membership.entries.size).toBe(count), REJOIN_MS)
 
 export async function leaveSession(node, clientId = 'device') {
   const device = await connect(node.port, persistent(clientId))

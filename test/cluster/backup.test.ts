@@ -70,7 +70,7 @@ describe.skipIf(lacks('nats-server'))('backing up a cluster', () => {
     let moving = true
     const moves = ids.map(async (id) => {
       for (let turn = 0; moving; turn++)
-        await [b, a][turn % 2].hub.cluster.term.member.taker.take(id, undefined, () => {})
+        await [b, a][turn % 2].hub.cluster.incarnation.member.handoverTarget.take(id, undefined, () => {})
     })
     const folder = tempFolder()
     const backedUp = await hubctl(['cluster', 'backup', join(folder, 'data'), '--node', 'a'])

@@ -46,7 +46,7 @@ describe.skipIf(lacks('nats-server'))('dead letters in a cluster', () => {
     await watcher.subscribe('will/#', 1)
     await a.hub.stop()
     await eventually(() =>
-      expect([...b.hub.cluster.roster.entries.values()].some(({ record }) => record.handedOver)).toBe(true),
+      expect([...b.hub.cluster.membership.entries.values()].some(({ record }) => record.handedOver)).toBe(true),
     )
     await b.reload({ ...usersOf('bob'), name: 'b' })
     await b.skip(602_000)

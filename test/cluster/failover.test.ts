@@ -31,7 +31,7 @@ describe.skipIf(lacks('nats-server'))('when a part fails', () => {
     expect(await watcher.receive()).toMatchObject([{ topic: 'status/clean', text: 'gone' }])
     await after.subscribe('status/+')
     expect(await after.receive()).toMatchObject([{ text: 'gone', retain: true }])
-    await eventually(() => expect(b.hub.cluster.roster.entries.size).toBe(1))
+    await eventually(() => expect(b.hub.cluster.membership.entries.size).toBe(1))
     await Promise.all([after.expectNothing(), watcher.expectNothing()])
   })
 
@@ -85,7 +85,7 @@ describe.skipIf(lacks('nats-server'))('when a part fails', () => {
     await publisher.publishAll('churn', Array(40).fill(Buffer.alloc(1_000_000)))
     await (await connect(first.port, { clientId: 'busy' })).disconnect()
     await publisher.publishAll('old', numbers(100, 100))
-    const { manager } = (await startHub(nodeConfig(nats, 'probe'))).hub.cluster.term.member.bus.nats
+    const { manager } = (await startHub(nodeConfig(nats, 'probe'))).hub.cluster.incarnation.member.bus.nats
     await eventually(async () =>
       expect((await manager.streams.info('hubctl-test-stores')).state.bytes).toBeLessThan(1e6),
     )
@@ -112,13 +112,13 @@ describe.skipIf(lacks('nats-server'))('when a part fails', () => {
   test('a node that stands down keeps the claims of its sessions, also one that it was about to look at', async () => {
     const a = await startHub(nodeConfig(await startNats(), 'a'))
     await (await connect(a.port, persistent('device'))).subscribe('t')
-    const { claims, bus } = a.hub.cluster.term.member
+    const { claims, bus } = a.hub.cluster.incarnation.member
     const revision = claims.held.get('device')
     const remove = vi.spyOn(bus, 'remove')
     const session = a.broker.sessions.get('device')
     void claims.locks.hold('device', () => eventually(() => expect(session.ended).toBe(true)))
     claims.tidy('device')
-    a.hub.cluster.store.tenure.life.abort()
+    a.hub.cluster.store.binding.life.abort()
     await claims.locks.hold('device', async () => {})
     expect(remove).not.toHaveBeenCalledWith('claims', revision)
     expect((await connect(a.port, persistent('device'))).connack.sessionPresent).toBe(true)

@@ -1,18 +1,18 @@
 import { describe, expect, onTestFailed, onTestFinished, test, vi } from 'vitest'
-import { Claims } from '../../src/cluster/claims.js'
+import { Claims } from '../../src/cluster/handover/claims.js'
 import { eventually, startHub } from '../support/hub.js'
 import { nodeConfig } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
 import { connect, connectPacket, numbers, open, persistent, texts } from '../support/raw-client.js'
 import { startCable, startNodes } from './support.js'
 
-const memberOf = ({ hub }) => hub.cluster.term.member
+const memberOf = ({ hub }) => hub.cluster.incarnation.member
 
 /** A method that is called at that step. */
 const STEPS = {
-  'before the copy': (giver) => [memberOf(giver).giver, 'page'],
-  'before the claim': (_giver, taker) => [memberOf(taker).claims, 'write'],
-  'after the claim': (_giver, taker) => [memberOf(taker).claims, 'resume'],
+  'before the copy': (handoverSource) => [memberOf(handoverSource).handoverSource, 'page'],
+  'before the claim': (_giver, handoverTarget) => [memberOf(handoverTarget).claims, 'write'],
+  'after the claim': (_giver, handoverTarget) => [memberOf(handoverTarget).claims, 'resume'],
 }
 const CASES = Object.keys(STEPS).flatMap((step) => ['giver', 'taker', 'giver and taker'].map((who) => [who, step]))
 
@@ -26,17 +26,19 @@ describe.skipIf(lacks('nats-server'))('a session that is moving keeps one owner 
     const stale = vi.spyOn(Claims.prototype, 'read').mockResolvedValueOnce(past)
     onTestFinished(() => stale.mockRestore())
     await b.hub.stop()
-    await eventually(() => expect(a.hub.cluster.roster.entries.size).toBe(1))
+    await eventually(() => expect(a.hub.cluster.membership.entries.size).toBe(1))
     expect((await connect(a.port, persistent('device'))).connack.sessionPresent).toBe(true)
   })
 
   test.each(CASES)('with the %s lost %s', async (who, step) => {
     const { nats, c } = await startNodes(['c'])
-    const cables = { giver: await startCable(nats), taker: await startCable(nats) }
-    const [giver, taker] = await Promise.all(['giver', 'taker'].map((name) => startHub(nodeConfig(cables[name], name))))
-    onTestFailed(() => console.log([c, giver, taker].map(({ logged }) => logged.join('')).join('\n')))
+    const cables = { handoverSource: await startCable(nats), handoverTarget: await startCable(nats) }
+    const [handoverSource, handoverTarget] = await Promise.all(
+      ['giver', 'taker'].map((name) => startHub(nodeConfig(cables[name], name))),
+    )
+    onTestFailed(() => console.log([c, handoverSource, handoverTarget].map(({ logged }) => logged.join('')).join('\n')))
     const lost = who.split(' and ')
-    const first = await connect(giver.port, persistent('device'))
+    const first = await connect(handoverSource.port, persistent('device'))
     await first.subscribe('t', 2)
     await first.disconnect()
     const publisher = await connect(c.port)
@@ -44,17 +46,17 @@ describe.skipIf(lacks('nats-server'))('a session that is moving keeps one owner 
       expect(await publisher.publishAll('t', numbers(10, from))).toMatchObject(Array(10).fill({ reasonCode: 0 }))
     await publishTen(0)
 
-    const [part, method] = STEPS[step](giver, taker)
+    const [part, method] = STEPS[step](handoverSource, handoverTarget)
     const original = part[method]
     const reached = vi.spyOn(part, method).mockImplementationOnce((...args) => {
       for (const name of lost) cables[name].cut()
       return original.apply(part, args)
     })
-    const mover = await open(taker.port)
+    const mover = await open(handoverTarget.port)
     mover.send(connectPacket(persistent('device')))
     await eventually(() => expect(reached).toHaveBeenCalled())
     await publishTen(10)
-    for (const name of lost) await c.hub.cluster.term.succession.force(name)
+    for (const name of lost) await c.hub.cluster.incarnation.failureDetector.force(name)
     await publishTen(20)
 
     if (!lost.includes('taker')) expect(await mover.next('connack')).toMatchObject({ sessionPresent: true })
@@ -63,9 +65,11 @@ describe.skipIf(lacks('nats-server'))('a session that is moving keeps one owner 
     for (const name of lost) cables[name].mend()
     await eventually(() => {
       expect(c.hub.cluster.nodeNames).toEqual(['c', 'giver', 'taker'])
-      expect([giver, taker].map(({ broker, hub }) => hub.cluster.cutOff ?? broker.sessions.size)).toEqual([0, 0])
+      expect(
+        [handoverSource, handoverTarget].map(({ broker, hub }) => hub.cluster.cutOff ?? broker.sessions.size),
+      ).toEqual([0, 0])
     })
-    await (await connect(giver.port)).publish('t', 'last')
+    await (await connect(handoverSource.port)).publish('t', 'last')
     expect(texts(await last.receive())).toEqual(['last'])
   })
 })

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, test, vi } from 'vitest'
-import { ABSENCE_MS } from '../../src/cluster/roster.js'
+import { ABSENCE_MS } from '../../src/cluster/membership/membership.js'
 import { eventually, startHub } from '../support/hub.js'
 import { nodeConfig } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
@@ -42,16 +42,16 @@ describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
     const cable = await startCable(nats)
     const b = await startHub(nodeConfig(cable, 'b'))
     const stale = await connect(b.port)
-    const { seat } = b.hub.cluster.term.member
+    const { lease } = b.hub.cluster.incarnation.member
     // Its heartbeat, which would tell it that it was taken over, is slower than the write.
     let beat = () => {}
     const held = new Promise((resolve) => {
       beat = resolve
     })
-    void seat.writes.run(() => held)
+    void lease.writes.run(() => held)
     cable.cut()
     stale.send(stale.message('r', 'stale', { retain: true }))
-    await a.hub.cluster.term.succession.force('b')
+    await a.hub.cluster.incarnation.failureDetector.force('b')
     await (await connect(a.port)).publish('r', 'later', { retain: true })
     await eventually(() => expect(b.hub.cluster.cutOff).toBeDefined())
     cable.mend()
@@ -84,7 +84,7 @@ describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
     await nats.servers[0].start()
     await eventually(() => expect([joinings(a), b.hub.cluster.cutOff]).toEqual([2, undefined]), 40_000)
     const back = await connect(b.port, persistent('device'))
-    await eventually(() => expect(a.hub.cluster.term.member.claims.held.has(local.clientId)).toBe(true))
+    await eventually(() => expect(a.hub.cluster.incarnation.member.claims.held.has(local.clientId)).toBe(true))
     await (await connect(a.port)).publish('t', 'after')
     expect(texts(await back.receive(2))).toEqual(['before', 'after'])
     expect(texts(await local.receive())).toEqual(['after'])
@@ -94,7 +94,7 @@ describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
     const { nats, a, b } = await startNodes(['a', 'b'], { all: { shutdown: { timeout: '1s' } } })
     await nats.servers[0].kill()
     await eventually(() => expect(a.hub.cluster.cutOff).toBeDefined())
-    const { member } = a.hub.cluster.term
+    const { member } = a.hub.cluster.incarnation
     const [link] = member.links.values()
     const subscribing = []
     for (const topic of numbers(50)) {
@@ -111,14 +111,14 @@ describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
 
   test('nodes stay linked although a deposed leader answers for a while that there are none', async () => {
     const { a, b } = await startNodes(['a', 'b'])
-    const { bus, roster } = a.hub.cluster
+    const { bus, membership } = a.hub.cluster
     const subscriber = await connect(b.port)
     await subscriber.subscribe('before')
     const stale = vi.spyOn(bus, 'next').mockResolvedValue(null)
     await sleep(2 * ABSENCE_MS)
-    await roster.refresh()
+    await membership.refresh()
     stale.mockRestore()
-    await roster.refresh()
+    await membership.refresh()
     await subscriber.subscribe('t')
     await (await connect(a.port)).publish('t', 'hello')
     expect(texts(await subscriber.receive())).toEqual(['hello'])
@@ -136,7 +136,7 @@ describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
     a.broker.cluster.revokeLease()
     const first = await connect(a.port, { clientId: 'twin' })
     a.broker.cluster.renewLease(leaseLeft)
-    await eventually(() => expect(a.hub.cluster.term.member.claims.held.has('twin')).toBe(true))
+    await eventually(() => expect(a.hub.cluster.incarnation.member.claims.held.has('twin')).toBe(true))
     await connect(b.port, { clientId: 'twin' })
     expect(await first.closed()).toMatchObject([{ reasonCode: 0x8e }])
   })

@@ -44,7 +44,7 @@ async function wipe({ servers }) {
 /** Removes the first message of a node's log. */
 async function cutStart(nats, { hub }) {
   const { streams } = await managerOf(nats)
-  const query = { seq: 1, next_by_subj: `hubctl.test.stores.${hub.cluster.term.member.store}` }
+  const query = { seq: 1, next_by_subj: `hubctl.test.stores.${hub.cluster.incarnation.member.store}` }
   await streams.deleteMessage('hubctl-test-stores', (await streams.getMessage('hubctl-test-stores', query)).seq)
 }
 
@@ -137,7 +137,7 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('repair, with %s', { ti
     await wipe(nats)
     await eventually(() => expect([joinings(a), isMissing(a)]).toEqual([2, true]), REJOIN_MS)
     await publishAll(a, ['meanwhile'])
-    await a.hub.cluster.term.succession.force('b')
+    await a.hub.cluster.incarnation.failureDetector.force('b')
     await settled(a, 1)
     const device = await connect(a.port, persistent('device'))
     expect(device.connack).toMatchObject({

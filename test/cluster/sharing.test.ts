@@ -22,7 +22,7 @@ describe.skipIf(lacks('nats-server'))('nodes form one broker', () => {
     const [a, b, c] = await startNodes(3)
     const [one, two, publisher] = await Promise.all([b, b, a].map(({ url }) => connectClient(url)))
     await Promise.all([one, two].map((client) => client.subscribeAsync('t', { qos: 1 })))
-    const received = ({ hub }) => hub.cluster.term.member.bus.nats.connection.stats().inBytes
+    const received = ({ hub }) => hub.cluster.incarnation.member.bus.nats.connection.stats().inBytes
     const before = [received(b), received(c)]
     await publisher.publishAsync('t', Buffer.alloc(400_000), { qos: 1 })
     await eventually(() => expect([one.messages.length, two.messages.length]).toEqual([1, 1]))
@@ -154,7 +154,7 @@ describe.skipIf(lacks('nats-server'))('nodes form one broker', () => {
       await b.hub.stop()
       return nodes
     })
-    await eventually(() => expect(a.hub.cluster.roster.entries.size).toBe(1))
+    await eventually(() => expect(a.hub.cluster.membership.entries.size).toBe(1))
     const back = await connectClient(a.url, { clientId: 'old', ...KEPT })
     await back.subscribeAsync('t', { qos: 1 })
     await eventually(() => expect(payloads(back)).toEqual([...numbers(100), '49']))

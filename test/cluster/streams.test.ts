@@ -1,8 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import fc from 'fast-check'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
-import { Bus } from '../../src/cluster/bus.js'
-import { scan } from '../../src/cluster/scan.js'
+import { Bus } from '../../src/cluster/nats/bus.js'
+import { scan } from '../../src/cluster/nats/scan.js'
 import { eventually, startHub } from '../support/hub.js'
 import { NATS_SERVERS, nodeConfig, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
@@ -61,7 +61,7 @@ const retainedBy = ({ broker }) =>
 describe.skipIf(lacks('nats-server'))('what a cluster keeps', () => {
   test('deletions of retained messages leave the stream, however many there are', async () => {
     const { a } = await startNodes(['a'])
-    const { reader, member } = a.hub.cluster.term
+    const { reader, member } = a.hub.cluster.incarnation
     const publisher = await connect(a.port)
     await publisher.publish('large', Buffer.alloc(1_000_000), {
       retain: true,
@@ -93,7 +93,7 @@ describe.skipIf(lacks('nats-server'))('what a cluster keeps', () => {
   })
 
   test('a bulk read ends at a message that is lost on the way', async () => {
-    const { bus, signal } = (await startRetaining(await startNats(), 1000)).hub.cluster.term.member
+    const { bus, signal } = (await startRetaining(await startNats(), 1000)).hub.cluster.incarnation.member
     const { connection } = bus.nats
     const subscribe = connection.subscribe.bind(connection)
     let count = 0

@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
-import { Bus } from '../../src/cluster/bus.js'
+import { Bus } from '../../src/cluster/nats/bus.js'
 import { Listeners } from '../../src/plugins/listener.js'
 import { eventually, startHub, startServe } from '../support/hub.js'
 import { nodeConfig, startNats } from '../support/nats.js'
@@ -34,7 +34,7 @@ describe.skipIf(lacks('nats-server'))('a takeover', () => {
     expect(texts(await (await connect(c.port, persistent('back'))).receive(20))).toEqual(numbers(20))
     const again = await connect(c.port, persistent('watcher'))
     expect(await again.receive()).toMatchObject([{ topic: 'status/lost' }])
-    await eventually(() => expect(c.hub.cluster.roster.entries.size).toBe(1))
+    await eventually(() => expect(c.hub.cluster.membership.entries.size).toBe(1))
     await again.expectNothing()
   })
 
@@ -50,7 +50,7 @@ describe.skipIf(lacks('nats-server'))('a takeover', () => {
     for (const text of numbers(10, 20)) await publisher.publish('t', text, { qos: 2 })
     await kill(a)
 
-    await eventually(() => expect(c.hub.cluster.roster.entries.size).toBe(1), 30_000)
+    await eventually(() => expect(c.hub.cluster.membership.entries.size).toBe(1), 30_000)
     expect(texts(await (await connect(c.port, persistent('device'))).receive(30))).toEqual(numbers(30))
     expect(texts(await survivor.receive(30)).sort((x, y) => x - y)).toEqual(numbers(30))
   })
@@ -59,7 +59,7 @@ describe.skipIf(lacks('nats-server'))('a takeover', () => {
     const { a, b } = await startNodes(['a', 'b'])
     const device = await connect(b.port, persistent('device'))
     await device.subscribe('t')
-    await a.hub.cluster.term.succession.force('b')
+    await a.hub.cluster.incarnation.failureDetector.force('b')
     await (await connect(a.port)).publish('t', 'kept')
     expect(await device.closed()).toMatchObject([{ cmd: 'disconnect', reasonCode: 0x8b }])
     expect(texts(await (await connect(b.port, persistent('device'))).receive())).toEqual(['kept'])
@@ -70,7 +70,7 @@ describe.skipIf(lacks('nats-server'))('a takeover', () => {
     const heard = []
     await b.broker.turn.run(() => new Listeners(b.broker, 'probe').add('t', ({ payload }) => heard.push(`${payload}`)))
     const [before] = b.broker.sessions
-    await a.hub.cluster.term.succession.force('b')
+    await a.hub.cluster.incarnation.failureDetector.force('b')
     await eventually(() => expect(before.ended).toBe(true))
     const publisher = await connect(a.port)
     await eventually(async () => {
@@ -81,7 +81,7 @@ describe.skipIf(lacks('nats-server'))('a takeover', () => {
 
   test('by a node that is still reading retained messages does not keep a client from its session', async () => {
     const { nats, a } = await startNodes(['a'])
-    await a.hub.cluster.term.succession.stop()
+    await a.hub.cluster.incarnation.failureDetector.stop()
     const alone = await startHub({ name: 'b' })
     await (await connect(alone.port, persistent('device'))).disconnect()
     let finishReading = () => {}
@@ -90,13 +90,13 @@ describe.skipIf(lacks('nats-server'))('a takeover', () => {
     })
     const { next } = Bus.prototype
     const slow = vi.spyOn(Bus.prototype, 'next').mockImplementation(async function (stream, ...rest) {
-      if (stream === 'retained' && this !== a.hub.cluster.term.member.bus) await reading
+      if (stream === 'retained' && this !== a.hub.cluster.incarnation.member.bus) await reading
       return next.call(this, stream, ...rest)
     })
     onTestFinished(() => slow.mockRestore())
     const joining = alone.restart(nodeConfig(nats, 'b'))
-    await eventually(() => expect(a.hub.cluster.roster.entries.size).toBe(3))
-    await eventually(() => expect(a.hub.cluster.roster.entries.size).toBe(2))
+    await eventually(() => expect(a.hub.cluster.membership.entries.size).toBe(3))
+    await eventually(() => expect(a.hub.cluster.membership.entries.size).toBe(2))
     const { connack } = await connect(a.port, persistent('device')).finally(finishReading)
     expect(connack.sessionPresent).toBe(true)
     await joining

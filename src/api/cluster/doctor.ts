@@ -13,7 +13,7 @@ export const nodeFacts = operation({
   summary: "What doctor compares between nodes: hashes of this node's users and routes, and the health of NATS",
   input: noInput,
   async run({ config, cluster }: ApiContext): Promise<NodeFacts> {
-    const bus = cluster?.term?.member.bus
+    const bus = cluster?.incarnation?.member.bus
     // A node that cannot reach NATS has an alarm for that.
     return { node: config.name, config: digestOf(config), nats: await bus?.health().catch(() => undefined) }
   },

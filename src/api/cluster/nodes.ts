@@ -2,7 +2,7 @@ import type { Duplex } from 'node:stream'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Cluster } from '../../cluster/cluster.js'
 import type { Member } from '../../cluster/member.js'
-import type { MemberRecord } from '../../cluster/roster.js'
+import type { MemberRecord } from '../../cluster/membership/membership.js'
 import { isoTime } from '../../text/phrases.js'
 import { UserError } from '../../text/user-error.js'
 import { ApiClient } from '../client/client.js'
@@ -44,13 +44,13 @@ export function requireCluster({ cluster }: Pick<ApiContext, 'cluster'>): Cluste
 
 /** Throws unless this node is a working member of a cluster. */
 export function requireMember(cluster: Cluster | undefined): Member {
-  const { term, cutOff } = requireCluster({ cluster })
-  if (term === undefined || cutOff !== undefined)
+  const { incarnation, cutOff } = requireCluster({ cluster })
+  if (incarnation === undefined || cutOff !== undefined)
     throw new UserError(`This node is cut off: ${cutOff}`, 'Ask another node.')
-  return term.member
+  return incarnation.member
 }
 
-export function nodeRows({ roster, term }: Cluster): NodeRow[] {
+export function nodeRows({ membership, incarnation }: Cluster): NodeRow[] {
   const stateOf = ({ executor, vacant, awaited }: MemberRecord, silence: number): NodeRow['state'] =>
     awaited
       ? 'missing'
@@ -59,18 +59,18 @@ export function nodeRows({ roster, term }: Cluster): NodeRow[] {
         : silence > SILENT_AFTER_MS
           ? 'silent'
           : 'running'
-  const rows = [...(roster?.entries.values() ?? [])].map((entry): NodeRow => {
+  const rows = [...(membership?.entries.values() ?? [])].map((entry): NodeRow => {
     const { name, store, executor, startedAt, clients, sessions } = entry.record
     return {
       name,
       id: store,
-      state: stateOf(entry.record, roster?.silence(entry) ?? 0),
-      self: store === term?.member.store,
+      state: stateOf(entry.record, membership?.silence(entry) ?? 0),
+      self: store === incarnation?.member.store,
       takenOverBy: executor,
       startedAt: isoTime(startedAt),
       clients,
       sessions,
-      pendingBytes: term?.member.linkTo(store)?.backlog,
+      pendingBytes: incarnation?.member.linkTo(store)?.backlog,
     }
   })
   return rows.sort((one, other) => one.name.localeCompare(other.name))
@@ -153,13 +153,13 @@ export async function askWholeCluster<Answer>(
 ): Promise<NodeAnswers<Answer>> {
   const cluster = requireCluster(context)
   const leaving = (): string[] => {
-    const records = [...(cluster.roster?.entries.values() ?? [])].map(({ record }) => record)
+    const records = [...(cluster.membership?.entries.values() ?? [])].map(({ record }) => record)
     return records
       .filter(({ executor, vacant, handedOver }) => (vacant || executor) && !handedOver)
       .map(({ name }) => name)
   }
   requireMember(cluster)
-  await cluster.roster?.refresh()
+  await cluster.membership?.refresh()
   for (let waited = 0; leaving().length > 0 && waited < TAKEOVER_TIMEOUT_MS; waited += WATCH_MS) await sleep(WATCH_MS)
   const left = leaving()
   const { answers, unanswered } = await askAll(context, ask)

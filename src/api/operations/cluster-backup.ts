@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { z } from 'zod'
 import type { Broker } from '../../broker/index.js'
-import type { BackupLine } from '../../cluster/backup.js'
+import type { BackupLine } from '../../cluster/backup/backup.js'
 import type { LineSink } from '../../pacing/line-sink.js'
 import { Slices } from '../../pacing/slices.js'
 import { within } from '../../pacing/within.js'
@@ -136,7 +136,7 @@ export const clusterBackup = {
     summary: 'A step of a backup: those of these sessions that this node has, with their messages',
     input: z.strictObject({ clientIds: z.array(z.string()) }),
     async stream({ broker }, { clientIds }, sink: LineSink<BackupLine>): Promise<void> {
-      const { sessionLines } = await import('../../cluster/backup.js')
+      const { sessionLines } = await import('../../cluster/backup/backup.js')
       const slices = new Slices(sink.signal)
       for (const clientId of clientIds) {
         const session = broker.sessions.get(clientId)

@@ -69,10 +69,10 @@ export const cluster = {
     summary: 'Take over the sessions of a node now, without waiting for its heartbeats to time out',
     input: z.strictObject({ node: z.string().describe('Its name or id.') }),
     async run(context, { node }) {
-      const { term, cutOff } = requireCluster(context)
-      if (term === undefined || cutOff !== undefined)
+      const { incarnation, cutOff } = requireCluster(context)
+      if (incarnation === undefined || cutOff !== undefined)
         throw new UserError(`This node is cut off: ${cutOff}`, 'Ask another node.')
-      await term.succession.force(node)
+      await incarnation.failureDetector.force(node)
       return { node, takenOverBy: context.config.name }
     },
   }),

@@ -48,7 +48,7 @@ export const FAULTS = {
   'force-leave'({ dice, nodes }, { name }) {
     const { cluster, listening } = dice.pick(nodes.filter((node) => node.name !== name))
     // It is refused if the node is not a member just now, or has two entries.
-    if (listening) cluster.term?.succession.force(name).catch(() => {})
+    if (listening) cluster.incarnation?.failureDetector.force(name).catch(() => {})
   },
 
   async restart(world, node) {

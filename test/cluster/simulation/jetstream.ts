@@ -1,4 +1,4 @@
-import { WrongSequence } from '../../../src/cluster/nats.js'
+import { WrongSequence } from '../../../src/cluster/nats/nats.js'
 
 export function matches(filter, subject) {
   if (filter.endsWith('>')) return subject.startsWith(filter.slice(0, -1))

@@ -2,7 +2,7 @@ import { createAccess } from '../../../src/auth/rules.js'
 import { Broker, TICK_MS } from '../../../src/broker/broker.js'
 import { restore } from '../../../src/broker/persistence/restore.js'
 import { Cluster } from '../../../src/cluster/cluster.js'
-import { MemberStore } from '../../../src/cluster/member-store.js'
+import { MemberStore } from '../../../src/cluster/replication/member-store.js'
 import { configFrom } from '../../../src/config/load.js'
 import { Alarms } from '../../../src/observe/monitoring/alarms.js'
 import { Disk } from './disk.js'
@@ -46,7 +46,7 @@ export class Node {
     const cluster = new Cluster(config.cluster, memberStore, { broker, log, store, alarms: new Alarms() }, platform)
     Object.assign(this, { process, broker, cluster })
     broker.events.bug.on((error) => world.breaches.push(`an error in ${name}: ${error.stack}`))
-    broker.events.connected.on(() => cluster.roster && world.noteClient(cluster.roster))
+    broker.events.connected.on(() => cluster.membership && world.noteClient(cluster.membership))
     await restore(broker)
     process.every(TICK_MS, () => broker.tick())
     await cluster.start()
@@ -69,7 +69,7 @@ export class Node {
 
   /** No schedule writes enough to bring this on. */
   compactLog() {
-    this.process.defer(() => this.cluster.store.tenure?.store.rewrite().catch(() => {}))
+    this.process.defer(() => this.cluster.store.binding?.store.rewrite().catch(() => {}))
   }
 
   /** The client's end of a connection. */

@@ -70,19 +70,19 @@ describe('when NATS loses all', () => {
 test('a clean client that a node lets in without a lease, while it gives the id away, does not stay too', () =>
   expectPromisesKept(async (world) => {
     const { scheduler } = world
-    const [giver, taker] = world.nodes
+    const [handoverSource, handoverTarget] = world.nodes
     const connectTo = async (node, wait) => {
       world.entry = node
       world.connectRivals()
       await scheduler.sleep(wait)
     }
-    await connectTo(giver, 2000)
-    Object.assign(giver.path, { noRouteTo: taker, lostReplies: 1 })
-    await connectTo(taker, 5200)
-    await connectTo(giver, 300)
-    giver.path.lostReplies = 0
+    await connectTo(handoverSource, 2000)
+    Object.assign(handoverSource.path, { noRouteTo: handoverTarget, lostReplies: 1 })
+    await connectTo(handoverTarget, 5200)
+    await connectTo(handoverSource, 300)
+    handoverSource.path.lostReplies = 0
     await scheduler.sleep(4000)
-    giver.path.noRouteTo = undefined
+    handoverSource.path.noRouteTo = undefined
     await scheduler.sleep(5000)
   }))
 

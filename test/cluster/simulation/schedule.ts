@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import mqttPacket from 'mqtt-packet'
-import { LEASE_MS } from '../../../src/cluster/roster.js'
+import { LEASE_MS } from '../../../src/cluster/membership/membership.js'
 import { connectPacket } from '../../support/raw-client.js'
 import { Dice } from '../dice.js'
 import { lostSessions, outOfOrder, repeatedAtQos2, undelivered, wrongRetained } from '../promises.js'
@@ -215,7 +215,7 @@ export class Schedule {
     const waiting = [
       ...nodes
         .filter(
-          ({ listening, cluster }) => !listening || cluster.cutOff || cluster.roster.entries.size !== nodes.length,
+          ({ listening, cluster }) => !listening || cluster.cutOff || cluster.membership.entries.size !== nodes.length,
         )
         .map(({ name, cluster }) => `${name} is not one of ${nodes.length} members: ${cluster.cutOff}`),
       ...clients.filter(({ online }) => !online).map(({ clientId }) => `${clientId} cannot connect`),

@@ -31,7 +31,9 @@ async function retry({ broker, cluster }: ApiContext, queues: DeadLetterQueue[])
   const { deadLetters: recipient } = queues[0]
   const revive = (): void => attempt.revive()
   if (sessionOf(broker, recipient) === undefined && queues.some(({ deadLetters }) => deadLetters.subscriptions))
-    await (cluster ? requireMember(cluster).taker.take(recipient.clientId, undefined, revive) : broker.turn.run(revive))
+    await (cluster
+      ? requireMember(cluster).handoverTarget.take(recipient.clientId, undefined, revive)
+      : broker.turn.run(revive))
   await changeEach(broker, attempt.steps(), (loading) => loading)
   return attempt.outcome
 }
@@ -57,7 +59,7 @@ export const retryOnNode = operation({
   }),
   /** Returns an outcome for each recipient, or null for one that was skipped. */
   async run(context, { recipients, withoutSession }): Promise<(RetryOutcome | null)[]> {
-    const { claims, taker, store: own } = requireMember(context.cluster)
+    const { claims, handoverTarget, store: own } = requireMember(context.cluster)
     const outcomes: (RetryOutcome | null)[] = []
     // A queue can move only once it has a claim.
     await claims.confirmAll()
@@ -66,7 +68,7 @@ export const retryOnNode = operation({
         outcomes.push(null)
         continue
       }
-      for (const { id, store } of held) if (store !== own) await taker.inherit(id, store)
+      for (const { id, store } of held) if (store !== own) await handoverTarget.inherit(id, store)
       const queues = held.flatMap(({ id }) => (context.broker.sessions.get(id) as DeadLetterQueue | undefined) ?? [])
       // If some queues were missing, the others' messages would be delivered out of order.
       if (queues.length < held.length)

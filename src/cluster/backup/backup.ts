@@ -1,0 +1,63 @@
+import { type Broker, newQueueId, QueueCursor, type Session } from '../../broker/index.js'
+import { Message } from '../../broker/model/message.js'
+import { encodeRecord, readRecord } from '../../broker/model/record.js'
+import type { Write } from '../../broker/ports/store.js'
+import { BatchWriter } from '../forwarding/batch.js'
+import type { SessionSnapshot } from '../forwarding/protocol.js'
+import { importPage, importSnapshot, snapshotOf, writeSlot } from '../handover/session-transfer.js'
+import { type BrokerSettings, buildRows } from './row-builder.js'
+
+// A backup of a cluster is the store of one broker that has all its sessions and retained messages.
+
+const PAGE_BYTES = 256 * 1024
+
+/** Bytes are in base64. A session's pages follow it, and its `end` follows those. */
+export type BackupLine =
+  | { type: 'session'; dossier: SessionSnapshot; will?: { record: string; delay: number; dueAt: number } }
+  | { type: 'page'; bytes: string }
+  /** `whole` is false if the session moved or ended while it was read. */
+  | { type: 'end'; clientId: string; whole: boolean }
+  | { type: 'retained'; record: string }
+
+/** A stored session as it is now, while it goes on. A connected client's will is left out, because it is not due. */
+export async function* sessionLines(broker: Broker, session: Session): AsyncGenerator<BackupLine> {
+  const { will, clientId } = session
+  const cursor = new QueueCursor(broker, session)
+  const due = will?.dueAt && {
+    record: encodeRecord(will.toMessage()).toString('base64'),
+    delay: will.delay,
+    dueAt: will.dueAt,
+  }
+  yield { type: 'session', dossier: snapshotOf(session), will: due || undefined }
+  const writer = new BatchWriter()
+  while (cursor.slot !== 0) {
+    if (cursor.seek()) {
+      writeSlot(writer, broker.backlog.slots, cursor.slot, cursor.message)
+      cursor.advance()
+    } else if (cursor.slot !== 0) await cursor.load()
+    if (writer.size >= PAGE_BYTES || cursor.slot === 0) yield { type: 'page', bytes: writer.take().toString('base64') }
+  }
+  yield { type: 'end', clientId, whole: !session.ended }
+}
+
+/** The rows of a store that holds what the lines say. */
+export function rowsOf(settings: BrokerSettings, lines: AsyncIterable<BackupLine>): AsyncGenerator<Write[]> {
+  const messageOf = (record: string): Message => readRecord(Buffer.from(record, 'base64'), 0, new Message())
+  let session: Session
+  return buildRows(settings, lines, (broker, line) => {
+    if (line.type === 'retained') broker.retained.replicate(messageOf(line.record))
+    else if (line.type === 'page') importPage(broker, session, Buffer.from(line.bytes, 'base64'))
+    else if (line.type === 'session') {
+      session = importSnapshot(broker, withoutClusterIds(line.dossier))
+      if (line.will === undefined) return
+      broker.wills.set(session, messageOf(line.will.record), line.will.delay)
+      Object.assign(session.will ?? {}, { dueAt: line.will.dueAt })
+    } else if (!line.whole) broker.sessions.discard(session)
+  })
+}
+
+/** Or a restore would take the copy for the very session that the cluster still has. */
+function withoutClusterIds({ session, ...rest }: SessionSnapshot): SessionSnapshot {
+  const clientId = session.deadLetters === undefined ? session.clientId : newQueueId()
+  return { ...rest, session: { ...session, clientId, passport: undefined } }
+}

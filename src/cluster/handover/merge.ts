@@ -1,0 +1,106 @@
+import { crc32 } from 'node:zlib'
+import { type Broker, type Session, sameUser } from '../../broker/index.js'
+import { Message } from '../../broker/model/message.js'
+import { qosOf } from '../../mqtt/packet.js'
+import { readBatch } from '../forwarding/batch.js'
+import { LinkFailure, type PeerLink } from '../forwarding/peer-link.js'
+import type { CallArgs, CallResult } from '../forwarding/protocol.js'
+import type { Member } from '../member.js'
+import { addsNothing } from './move-history.js'
+import { RELEASED } from './session-transfer.js'
+
+/** The same on every node, which a message's id is not. */
+const fingerprintOf = ({ receivedAt, topic, bytes, payloadStart, end }: Message): string =>
+  `${receivedAt} ${crc32(topic.toString())} ${end - payloadStart} ${crc32(bytes.subarray(payloadStart, end))}`
+
+/**
+ * One try to settle a session that was put back after a loss, and whose client id another member has by now.
+ * Either of the two may be the later, so that member's session gets whatever it lacks.
+ */
+export async function resolveCollision(member: Member, session: Session): Promise<void> {
+  const { broker, claims, handoverSource } = member
+  const { clientId } = session
+  const { store = member.store, revision } = await claims.read(clientId)
+  const link = member.linkTo(store)
+  if (link === undefined && store !== member.store && (await member.isMember(store))) return
+  try {
+    const { outcome = 'absent' } =
+      (session.ended ? undefined : link && (await handoverSource.merge(session, link))) ?? {}
+    if (outcome === 'absent') {
+      if (!(await claims.locks.hold(clientId, async () => session.ended || claims.write(clientId, revision, session))))
+        return
+    } else {
+      await broker.turn.run(() => {
+        if (outcome === 'refused') broker.deadLetters.takeBacklog(session, session.subscriptionOptions, 'id-collision')
+        broker.sessions.discard(session)
+      })
+      await claims.confirmAll()
+    }
+    claims.collided.delete(session)
+  } catch (error) {
+    if (!(error instanceof LinkFailure)) throw error
+  }
+}
+
+/** Answers `merge`: the session here gets the messages that it does not hold already. */
+export function mergeSession(
+  member: Member,
+  { dossier }: CallArgs<'merge'>,
+  link: PeerLink,
+): Promise<CallResult<'merge'>> {
+  const { broker, claims } = member
+  const { clientId, identity, passport } = dossier.session
+  return claims.locks.hold(clientId, async () => {
+    const session = broker.sessions.get(clientId)
+    if (session === undefined || !claims.held.has(clientId)) return { outcome: 'absent' }
+    if (!session.stored || !sameUser(session.identity, identity)) return { outcome: 'refused' }
+    if (addsNothing(passport, session.passport)) return { outcome: 'merged' }
+    const held = await countMessages(broker, session)
+    for (;;) {
+      const { done, bytes } = await link.call('page', { clientId })
+      if (bytes !== undefined) await broker.turn.run(() => session.ended || addMissing(broker, session, held, bytes))
+      await broker.saved()
+      if (done) break
+    }
+    await broker.turn.run(() => {
+      // Of the same session, the one here has the client's latest word.
+      if (session.ended || session.passport?.uid === passport?.uid) return
+      for (const saved of dossier.subscriptions)
+        if (!session.subscriptions.has(saved.requested)) broker.subscriptions.add(session, saved)
+      member.announcer.announce(session)
+    })
+    await broker.saved()
+    return { outcome: 'merged' }
+  })
+}
+
+/** By fingerprint. */
+async function countMessages({ backlog }: Broker, session: Session): Promise<Map<string, number>> {
+  const counts = new Map<string, number>()
+  const message = new Message()
+  for (const slot of [...session.deliveryQueue.queued]) {
+    const waiting = (): boolean =>
+      backlog.slots.queued(slot) && backlog.slots.owner(slot) === session.key && !backlog.isLost(slot)
+    while (waiting() && backlog.read(slot, message) === undefined) await backlog.load(slot)
+    if (!waiting()) continue
+    const fingerprint = fingerprintOf(message)
+    counts.set(fingerprint, (counts.get(fingerprint) ?? 0) + 1)
+  }
+  return counts
+}
+
+function addMissing({ ids }: Broker, session: Session, held: Map<string, number>, page: Buffer): void {
+  let current = new Message()
+  readBatch(page, {
+    message(message) {
+      current = message
+      ids.assign(message)
+    },
+    delivery(handle, header, _packetId, options) {
+      const fingerprint = fingerprintOf(current)
+      const count = held.get(fingerprint) ?? 0
+      if (count > 0) held.set(fingerprint, count - 1)
+      else if (handle !== RELEASED) session.deliveryQueue.deliver(current, qosOf(header), (header & 1) === 1, options)
+    },
+  })
+}

@@ -1,0 +1,97 @@
+import type { Broker, ForwardedMessages, Session, Slots } from '../../broker/index.js'
+import { Message } from '../../broker/model/message.js'
+import { publishHeader, qosOf } from '../../mqtt/packet.js'
+import { BatchWriter, readBatch } from '../forwarding/batch.js'
+import type { SessionSnapshot } from '../forwarding/protocol.js'
+
+// How a stored session and its messages are packed on one node and unpacked on another.
+
+const PAGE_BYTES = 1024 * 1024
+const DRAIN_STEPS = 4096
+/** In a page, a delivery's handle says only whether its PUBREC has come. */
+export const RELEASED = 1
+
+export function snapshotOf(session: Session): SessionSnapshot {
+  const subscriptions = [...session.subscriptions.values()].map(({ saved }) => saved)
+  return { session: session.saved, subscriptions, unreleased: session.awaitingPubrel.ids }
+}
+
+/** A parked session's queue, a batch at a time. It stops early if the session ends. */
+export async function* pagesOf({ backlog }: Broker, session: Session): AsyncGenerator<Buffer> {
+  const writer = new BatchWriter()
+  const message = new Message()
+  for (const slot of session.deliveryQueue.queued) {
+    while (!session.ended && !backlog.isLost(slot) && backlog.read(slot, message) === undefined)
+      await backlog.load(slot)
+    if (session.ended) return
+    if (backlog.isLost(slot)) continue
+    writeSlot(writer, backlog.slots, slot, message)
+    if (writer.size >= PAGE_BYTES) yield writer.take()
+    if (session.ended) return
+  }
+  yield writer.take()
+}
+
+/** Adds a delivery to a page. */
+export function writeSlot(writer: BatchWriter, slots: Slots, slot: number, message: Message): void {
+  const header = publishHeader(slots.qos(slot), slots.retain(slot))
+  writer.delivery(message, slots.released(slot) ? RELEASED : 0, header, slots.packetId(slot), slots.options(slot))
+}
+
+/** Makes a parked session with no messages yet. */
+export function importSnapshot(broker: Broker, dossier: SessionSnapshot): Session {
+  return broker.cluster.importSession(dossier.session, dossier.subscriptions, dossier.unreleased)
+}
+
+export function importPage({ cluster, ids }: Broker, session: Session, page: Buffer): void {
+  let current = new Message()
+  readBatch(page, {
+    message(message) {
+      current = message
+      ids.assign(message)
+    },
+    delivery(handle, header, packetId, options) {
+      const delivery = {
+        qos: qosOf(header),
+        retain: (header & 1) === 1,
+        options,
+        packetId,
+        released: handle === RELEASED,
+      }
+      cluster.importDelivery(session, current, delivery)
+    },
+  })
+}
+
+/** Moves what a session's mirror holds into the session itself, and calls `done` in the turn in which the mirror is empty. */
+export async function drainMirror(
+  broker: Broker,
+  mirror: Session,
+  session: Session,
+  arrivals: ForwardedMessages,
+  done: () => void,
+): Promise<void> {
+  const { backlog, turn } = broker
+  const { slots } = backlog
+  const message = new Message()
+  /** Returns the slot to go on from, or 0 when it is done. */
+  const step = (): number => {
+    for (let steps = 0; mirror.deliveryQueue.queued.length > 0 && !session.ended; steps++) {
+      const slot = mirror.deliveryQueue.queued.first
+      if (steps === DRAIN_STEPS || backlog.read(slot, message) === undefined) return slot
+      arrivals.begin(message)
+      arrivals.deliver(session, slots.qos(slot), slots.retain(slot), slots.options(slot))
+      arrivals.finish()
+      mirror.deliveryQueue.forget(slot)
+    }
+    done()
+    return 0
+  }
+  let loading: Promise<void> | undefined
+  const stepAndLoad = (): boolean => {
+    const slot = step()
+    loading = slot === 0 ? undefined : backlog.load(slot)
+    return slot !== 0
+  }
+  while (await turn.run(stepAndLoad)) await loading
+}

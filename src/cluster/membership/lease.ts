@@ -1,0 +1,93 @@
+import type { Broker } from '../../broker/index.js'
+import { Serial } from '../../pacing/serial.js'
+import type { Bus } from '../nats/bus.js'
+import { coalesced } from '../pacing.js'
+import { Fenced } from '../replication/store-log.js'
+import { HEARTBEAT_MS, LEASE_MS, type MemberRecord } from './membership.js'
+
+const VACATE_TIMEOUT_MS = 1000
+
+/** The right to run one store. It is kept by rewriting the member's record, each time on top of our own last write. */
+export class Lease {
+  /** False while the member is not fit to serve yet. */
+  grantsLease = true
+  /** On the cluster's monotonic clock. */
+  leaseUntil = 0
+  private readonly writes = new Serial()
+  private vacated = false
+
+  private constructor(
+    private readonly bus: Bus,
+    public record: MemberRecord,
+    public revision: number,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  /** Nothing, if the record is no longer at that revision. A new member's is 0. */
+  static async take(bus: Bus, record: MemberRecord, revision: number, signal: AbortSignal): Promise<Lease | undefined> {
+    const lease = new Lease(bus, record, revision, signal)
+    if (!(await lease.write({}))) return undefined
+    bus.announceChange('members')
+    return lease
+  }
+
+  /** Resolves after a heartbeat that began after the call. Rejects if the seat is lost. */
+  readonly verify = coalesced(async () => {
+    if (this.vacated || !(await this.write({}))) throw new Fenced()
+  })
+
+  /** Beats until the seat is lost or the signal is aborted. */
+  async keep(broker: Broker): Promise<void> {
+    const { sessions, ids } = broker
+    const beat = async (): Promise<boolean> => {
+      if (this.vacated) return true
+      const figures = {
+        lastId: ids.last,
+        clients: sessions.online,
+        sessions: sessions.size,
+      }
+      if (!(await this.write(figures))) return false
+      this.renewLease(broker)
+      return true
+    }
+    try {
+      while (await beat()) await this.bus.clock.sleep(HEARTBEAT_MS, this.signal)
+    } catch (error) {
+      if (!this.signal.aborted) throw error
+    }
+  }
+
+  renewLease(broker: Broker): void {
+    if (!this.grantsLease || this.signal.aborted) return
+    broker.cluster.renewLease(this.leaseUntil - this.bus.clock.monotonic())
+  }
+
+  /** Leaves the store to whoever takes it over. If NATS does not answer, silence has the same effect later. */
+  async vacate(change: Partial<MemberRecord> = {}): Promise<void> {
+    if (this.vacated) return
+    this.vacated = true
+    await this.bus.clock.within(VACATE_TIMEOUT_MS, this.write({ ...change, vacant: true })).catch(() => {})
+    this.bus.announceChange('members')
+  }
+
+  /** For a store that is empty and erased. */
+  async removeRecord(): Promise<void> {
+    this.vacated = true
+    await this.writes.idle()
+    await this.bus.remove('members', this.revision)
+    this.bus.announceChange('members')
+  }
+
+  private write(change: Partial<MemberRecord>): Promise<boolean> {
+    return this.writes.run(async () => {
+      const sentAt = this.bus.clock.monotonic()
+      this.record = { ...this.record, ...change }
+      const data = Buffer.from(JSON.stringify(this.record))
+      const revision = await this.bus.appendIf('members', this.record.store, data, this.revision, this.signal)
+      if (revision === undefined) return false
+      this.revision = revision
+      this.leaseUntil = sentAt + LEASE_MS
+      return true
+    })
+  }
+}

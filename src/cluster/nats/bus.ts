@@ -1,0 +1,146 @@
+import { createHash } from 'node:crypto'
+import type { ClusterConfig } from '../../config/config.js'
+import { messageOf } from '../../text/user-error.js'
+import type { ClusterClock } from '../platform/clock.js'
+import { Misconfigured, type Nats, type NatsHealth, type StreamMessage, WrongSequence } from './nats.js'
+import { type StreamLayout, setUpStream } from './streams.js'
+
+/** Each is a JetStream stream. All but `stores` keep only the last message of each subject. */
+const STREAMS = ['members', 'claims', 'retained', 'stores'] as const
+export type StreamKind = (typeof STREAMS)[number]
+
+const RETRY_MS = 100
+/** A stream that answers from the past so often has lost its last writes. */
+const ANSWERS_FROM_THE_PAST = 50
+const MAX_PART_BYTES = 512 * 1024
+/** Room in a NATS message for headers, ours included. */
+const HEADER_BYTES = 512
+
+/** Client ids and topics may hold anything, so they enter a subject only as a hash. */
+export const tokenOf = (text: string): string => createHash('sha256').update(text).digest('base64url').slice(0, 27)
+
+/** The cluster's subjects and streams, and requests that are tried until their outcome is certain. */
+export class Bus {
+  /** Why the last request failed, until one succeeds. */
+  trouble: string | undefined = undefined
+  /** What an operator has to do about that, if it will not pass by itself. */
+  remedy: string | undefined = undefined
+  private readonly name: string
+
+  constructor(
+    private readonly config: ClusterConfig,
+    readonly nats: Nats,
+    readonly clock: ClusterClock,
+  ) {
+    this.name = config.name.replace(/[^A-Za-z0-9-]/g, (character) => `_${character.charCodeAt(0).toString(16)}`)
+  }
+
+  /** The most of our bytes that go in one NATS message. */
+  get partBytes(): number {
+    return Math.min(MAX_PART_BYTES, this.nats.maxPayload - HEADER_BYTES)
+  }
+
+  subject(...tokens: (string | number)[]): string {
+    return ['hubctl', this.name, ...tokens].join('.')
+  }
+
+  streamName(stream: StreamKind): string {
+    return `hubctl-${this.name}-${stream}`
+  }
+
+  /** Asks every node to read the stream again now. If this is lost, they do at their next heartbeat. */
+  announceChange(stream: StreamKind): void {
+    this.nats.publish(this.subject('changed', stream))
+  }
+
+  onChange(stream: StreamKind, signal: AbortSignal, callback: () => void): void {
+    signal.addEventListener('abort', this.nats.subscribe(this.subject('changed', stream), callback))
+  }
+
+  /** Makes those that are missing. `last`: what they were when this node last looked. */
+  async createStreams(signal: AbortSignal, last?: StreamLayout): Promise<StreamLayout> {
+    const layouts: StreamLayout[] = []
+    for (const stream of STREAMS)
+      layouts.push(await this.retry(signal, () => setUpStream(this, stream, this.config.replicas, !!last?.standalone)))
+    return {
+      replicas: Math.max(...layouts.map(({ replicas }) => replicas)),
+      standalone: layouts.some(({ standalone }) => standalone),
+    }
+  }
+
+  /** One attempt. */
+  health(): Promise<NatsHealth> {
+    return this.nats.health(STREAMS.map((stream) => this.streamName(stream)))
+  }
+
+  /** Tries until it works. Rejects only once the signal is aborted. */
+  async retry<Result>(signal: AbortSignal, attempt: () => Promise<Result>): Promise<Result> {
+    for (;;) {
+      signal.throwIfAborted()
+      try {
+        const result = await attempt()
+        this.trouble = this.remedy = undefined
+        return result
+      } catch (error) {
+        this.trouble = messageOf(error)
+        this.remedy = error instanceof Misconfigured ? error.remedy : undefined
+        await this.clock.sleep(RETRY_MS, signal)
+      }
+    }
+  }
+
+  /** Returns the message's sequence number. It may be stored twice. Each try waits for `allowed`. */
+  append(
+    stream: StreamKind,
+    key: string,
+    data: Buffer,
+    signal: AbortSignal,
+    allowed?: () => Promise<void>,
+  ): Promise<number> {
+    return this.retry(signal, async () => {
+      await allowed?.()
+      return this.nats.append(this.subject(stream, key), data)
+    })
+  }
+
+  /**
+   * Appends only if the key's last message has that sequence number, or for 0, if it has none.
+   * Returns the new number, or nothing if the key is no longer at that one. A lost answer is never taken for either.
+   */
+  appendIf(
+    stream: StreamKind,
+    key: string,
+    data: Buffer,
+    expected: number,
+    signal: AbortSignal,
+  ): Promise<number | undefined> {
+    const writeId = this.clock.uuid()
+    let fromThePast = 0
+    return this.retry(signal, async () => {
+      try {
+        return await this.nats.append(this.subject(stream, key), data, { expected, writeId })
+      } catch (error) {
+        if (!(error instanceof WrongSequence)) throw error
+        const last = await this.last(stream, key, signal)
+        // A new leader may refuse before it has caught up with its own log.
+        if ((last?.seq ?? 0) === expected) throw error
+        if (last !== null && last.seq < expected && ++fromThePast < ANSWERS_FROM_THE_PAST) throw error
+        return last?.writeId === writeId ? last.seq : undefined
+      }
+    })
+  }
+
+  last(stream: StreamKind, key: string, signal: AbortSignal): Promise<StreamMessage | null> {
+    return this.retry(signal, () => this.nats.last(this.streamName(stream), this.subject(stream, key)))
+  }
+
+  /** The first message at or after that sequence number. */
+  next(stream: StreamKind, key: string, seq: number, signal: AbortSignal): Promise<StreamMessage | null> {
+    return this.retry(signal, () => this.nats.next(this.streamName(stream), this.subject(stream, key), seq))
+  }
+
+  /** Tidying, so it is tried once: the message may be gone already, and if it stays it does no harm. */
+  async remove(stream: StreamKind, seq: number): Promise<void> {
+    await this.nats.remove(this.streamName(stream), seq).catch(() => {})
+  }
+}

@@ -1,0 +1,41 @@
+import { JetStreamApiCodes, JetStreamApiError } from '@nats-io/jetstream'
+import { AuthorizationError, PermissionViolationError } from '@nats-io/transport-node'
+import { messageOf } from '../../text/user-error.js'
+import { LoginRefused, Misconfigured, NotClustered, StreamExists, WrongSequence } from './nats.js'
+
+const NAME_IN_USE = 10_058
+const NOT_CLUSTERED = 10_074
+/** For JetStream's codes of refusals that last. */
+const REMEDIES: Record<number, string> = {
+  10005:
+    'Run as many NATS servers as there are replicas. If they all run, restart the one that `nats server report jetstream` leaves out.',
+  10027: 'Let the NATS account have four more streams.',
+  10039: 'Enable JetStream for the NATS account.',
+  10065: 'Another stream takes subjects under `hubctl.`. Change that stream, or use another NATS account.',
+  10113:
+    'hubctl sets no limit on its streams. Turn max_bytes_required off for the NATS account, and limit max_file instead.',
+}
+
+export function codeOf(error: unknown): number | undefined {
+  return error instanceof JetStreamApiError ? error.code : undefined
+}
+
+/** Throws an error of nats.js in the terms of `Nats`. */
+export function translate(error: unknown): never {
+  const { name, cause } = error as Error
+  const code = codeOf(error) ?? 0
+  const message = messageOf(error)
+  if (error instanceof AuthorizationError) throw new LoginRefused(message)
+  if (code === JetStreamApiCodes.StreamWrongLastSequence) throw new WrongSequence(message)
+  if (code === NAME_IN_USE) throw new StreamExists(message)
+  if (code === NOT_CLUSTERED) throw new NotClustered(message, 'Remove cluster.replicas, or run NATS as a cluster.')
+  if (code in REMEDIES) throw new Misconfigured(message, REMEDIES[code])
+  if (error instanceof PermissionViolationError || cause instanceof PermissionViolationError) {
+    throw new Misconfigured(
+      message,
+      'Let the NATS user publish to `hubctl.>` and `$JS.API.>`, and subscribe to `hubctl.>` and `_INBOX.>`. Then restart the node.',
+    )
+  }
+  // The client gives this name to any request that no server answers for.
+  throw name === 'JetStreamNotEnabled' ? new Error('JetStream is off, or has no leader') : error
+}

@@ -1,0 +1,103 @@
+import type { Broker } from '../../broker/index.js'
+import type { Member } from '../member.js'
+import { HEARTBEAT_MS } from '../membership/membership.js'
+import type { NodeState } from '../replication/node-state.js'
+import type { ReplicatedStore } from '../replication/replicated-store.js'
+import { Fenced } from '../replication/store-log.js'
+import { establishGeneration, readGeneration } from './generation.js'
+import type { Repair } from './repair.js'
+
+/** Every so many beats it checks what takes a write or a large read. */
+const THOROUGH_BEATS = 10
+
+/** Raises an alarm that lasts until an operator deletes its record. */
+export function noteLoss(broker: Broker, what: string): Promise<void> {
+  return broker.turn.run(() => broker.deadLetters.noteLoss(what))
+}
+
+/** Keeps a running node's disk ready for a repair, and looks out for signs that NATS has lost data. */
+export class LossWatch {
+  /** The stores of format 1 in the roster. */
+  private oldMembers = 0
+
+  constructor(
+    private readonly member: Member,
+    private readonly rows: ReplicatedStore,
+    private readonly state: NodeState,
+    private readonly repair: Repair,
+  ) {}
+
+  /** Resolves when the node has to join again. */
+  async run(): Promise<void> {
+    const { bus, membership, lease, signal } = this.member
+    // Apart from the loop, which waits while NATS is away.
+    const stop = bus.clock.every(HEARTBEAT_MS, () => this.rows.confirm().catch(() => {}))
+    const stopNoting = membership.refreshed.on(() => this.notePeers().catch(() => {}))
+    signal.addEventListener('abort', () => {
+      stop()
+      stopNoting()
+      this.state.positions.members = lease.revision
+    })
+    for (let beat = 1; !signal.aborted; beat++) {
+      try {
+        await this.repair.reviewCopies()
+        if (!(await this.check(beat % THOROUGH_BEATS === 0))) return
+        await bus.clock.sleep(HEARTBEAT_MS, signal)
+      } catch (error) {
+        if (error instanceof Fenced) return
+        // The disk has failed, which the node's commits report.
+        await bus.clock.sleep(HEARTBEAT_MS, signal).catch(() => {})
+      }
+    }
+  }
+
+  /** Call once the node has read the members and the retained messages. False if NATS has lost data meanwhile. */
+  async joined(): Promise<boolean> {
+    const { broker, bus, generation, name } = this.member
+    const { state } = this
+    if (!(await this.isCurrent(false))) return false
+    if (this.repair.afterLoss) {
+      const when = new Date(bus.clock.wall()).toISOString()
+      await noteLoss(broker, `NATS lost data of the cluster. At ${when} node ${name} repaired it from its own copy`)
+      await broker.saved()
+    }
+    state.retained.prune()
+    state.history.generation = generation.id
+    await this.notePeers()
+    return true
+  }
+
+  /** Whether NATS is still in the node's generation. */
+  private async isCurrent(thorough: boolean): Promise<boolean> {
+    const { bus, generation, lease, signal } = this.member
+    if (!thorough && (await readGeneration(bus, signal))?.id === generation.id) return true
+    const witness = { ...this.state.positions, members: lease.revision, stores: this.rows.log.lastSeq }
+    return (await establishGeneration(bus, [witness], signal)).id === generation.id
+  }
+
+  /** Remembers who the other members are, so that their sessions are missed if NATS forgets them. */
+  private async notePeers(): Promise<void> {
+    const { membership, store: own } = this.member
+    const { peers } = this.state.history
+    for (const { record } of membership.entries.values()) if (record.store !== own) peers[record.store] = record.name
+    for (const store of Object.keys(peers)) {
+      if (membership.entries.has(store)) continue
+      await this.repair.tombstones.cover(store, 0)
+      delete peers[store]
+    }
+    await this.state.save()
+  }
+
+  private async check(thorough: boolean): Promise<boolean> {
+    const { broker, membership, name } = this.member
+    const { rows } = this
+    if (!(await this.isCurrent(thorough))) return false
+    // What such a node has purged, a replica may later purge from every log.
+    const { oldMembers } = this
+    this.oldMembers = [...membership.entries.values()].filter(({ record }) => record.generation === undefined).length
+    if (this.oldMembers < oldMembers) await rows.rewrite()
+    if (thorough && (await rows.repairLog()))
+      await noteLoss(broker, `NATS lost the start of the log of node ${name}, which wrote it again from its own copy`)
+    return true
+  }
+}

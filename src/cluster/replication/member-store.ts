@@ -1,0 +1,77 @@
+import type { Row, Store, Table, Write } from '../../broker/ports/store.js'
+import type { Member } from '../member.js'
+import type { RetainedWriter } from '../retained/retained-stream.js'
+import type { NodeState } from './node-state.js'
+import type { ReplicatedStore } from './replicated-store.js'
+import { Fenced } from './store-log.js'
+
+/** Longer than NATS takes to elect a leader, so that an election only delays acknowledgements. */
+const COMMIT_TIMEOUT_MS = 12_000
+/** About what a session or subscription takes in the store. */
+const ROW_BYTES = 256
+
+interface StoreBinding {
+  member: Member
+  store: ReplicatedStore
+  retained: RetainedWriter
+  state: NodeState
+  /** Aborted when another node turns out to have taken the store. */
+  life: AbortController
+}
+
+/**
+ * A cluster member's store, as its broker sees it. With no tenure it keeps nothing:
+ * the broker then has no lease, so it takes nothing that would have to be kept.
+ */
+export class MemberStore implements Store {
+  /** To read from, also before the tenure begins. */
+  rows: Store | undefined = undefined
+  binding: StoreBinding | undefined = undefined
+  private current: { writes: Write[]; done: Promise<true> } | undefined = undefined
+
+  get shortage(): string | undefined {
+    return this.rows?.shortage
+  }
+
+  shortageAfter(bytes: number): string | undefined {
+    return this.rows?.shortageAfter?.(bytes)
+  }
+
+  async *read(table: Table, from?: number, to?: number): AsyncIterable<Row[]> {
+    yield* this.rows?.read(table, from, to) ?? []
+  }
+
+  /** One that NATS has not answered in time fails, but goes on, and the broker's next try waits for it again. */
+  async commit(writes: Write[]): Promise<void> {
+    const { binding } = this
+    if (binding === undefined) return
+    if (this.current?.writes !== writes) this.current = { writes, done: this.write(binding, writes) }
+    if (await binding.member.bus.clock.within(COMMIT_TIMEOUT_MS, this.current.done)) return
+    throw new Error(`NATS does not answer: ${binding.member.bus.trouble ?? 'no reason given'}`)
+  }
+
+  async close(): Promise<void> {
+    const { rows } = this
+    this.binding = this.rows = undefined
+    await rows?.close()
+  }
+
+  private async write({ member, store, retained, state, life }: StoreBinding, writes: Write[]): Promise<true> {
+    try {
+      await retained.write(member.bus, state, member.signal, () => member.leased())
+      await store.commit(writes)
+    } catch (error) {
+      this.current = undefined
+      if (error instanceof Fenced) life.abort()
+      throw error
+    }
+    // If it fails, the next commit tries again.
+    store.compact(liveBytes(member)).catch(() => {})
+    return true
+  }
+}
+
+function liveBytes({ broker, mirrors }: Member): number {
+  const { backlog, sessions, subscriptions } = broker
+  return backlog.storedBytes + ROW_BYTES * (sessions.size + mirrors.byUid.size + subscriptions.count)
+}

@@ -1,0 +1,151 @@
+import { type Row, type Store, TABLES, type Table, type Write } from '../../broker/ports/store.js'
+import { Serial } from '../../pacing/serial.js'
+import type { MemberRecord } from '../membership/membership.js'
+import { NO_BASE } from './log-format.js'
+import { type CopyLabel, labelWrite } from './store-copy.js'
+import type { StoreLog } from './store-log.js'
+
+/** The log is rewritten once it is twice the live rows, and this much more. */
+const SLACK_BYTES = 16 * 1024 * 1024
+/** A replay gathers about this many writes or bytes for one local commit. */
+const REPLAY_WRITES = 20_000
+const REPLAY_BYTES = 16 * 1024 * 1024
+
+/** Retained messages belong to the whole cluster, not to one node's store. */
+const NODE_TABLES: Table[] = TABLES.filter((table) => table !== 'retained')
+
+/** A node's store: a log in JetStream, for other nodes to take over, and a local copy that serves reads and can repair the log. */
+export class ReplicatedStore implements Store {
+  private readonly steps = new Serial()
+  private rewriting = false
+  private sizeAfterRewrite = 0
+  private label: CopyLabel | undefined = undefined
+
+  constructor(
+    readonly log: StoreLog,
+    private readonly copy: Store,
+    private readonly record: MemberRecord,
+  ) {}
+
+  get shortage(): string | undefined {
+    return this.copy.shortage
+  }
+
+  shortageAfter(bytes: number): string | undefined {
+    return this.copy.shortageAfter?.(bytes)
+  }
+
+  /** Fills an empty copy from the fenced log. */
+  async loadFromLog(): Promise<void> {
+    const { log, copy } = this
+    let gathered: Write[] = []
+    let since = 0
+    await log.replay(async (writes) => {
+      for (const write of writes) gathered.push(write)
+      if (gathered.length < REPLAY_WRITES && log.size - since < REPLAY_BYTES) return
+      await copy.commit(gathered)
+      gathered = []
+      since = log.size
+    })
+    await log.succeed(log.commits)
+    await this.writeCopy(gathered, log.commits)
+  }
+
+  /** Writes the fenced log afresh from the copy, which has so many commits. */
+  async loadFromCopy(commits: number): Promise<void> {
+    const { log } = this
+    // The copy's rows on top of a log that differs are no state that the store ever had.
+    if (log.commits !== commits) await log.append([], { base: NO_BASE })
+    const base = log.lastSeq
+    await this.appendAllRows()
+    await log.succeed(commits, base)
+    await this.writeCopy([], log.commits)
+    // What is left goes when the log is erased.
+    log.trim(0).catch(() => {})
+  }
+
+  async *read(table: Table, from?: number, to?: number): AsyncIterable<Row[]> {
+    if (table !== 'retained') yield* this.copy.read(table, from, to)
+  }
+
+  commit(all: Write[]): Promise<void> {
+    const writes = all.filter(({ table }) => table !== 'retained')
+    if (writes.length === 0) return Promise.resolve()
+    return this.steps.run(async () => {
+      const commits = this.log.commits + 1
+      const results = await Promise.allSettled([this.writeCopy(writes, commits), this.log.append(writes, { commits })])
+      for (const result of results) if (result.status === 'rejected') throw result.reason
+    })
+  }
+
+  /** Has the label say that NATS took the last commit, which the commit itself could not know. */
+  confirm(): Promise<void> {
+    return this.steps.run(async () => {
+      const { commits } = this.log
+      if (this.label?.confirmed !== commits && (this.label?.commits ?? commits) === commits)
+        await this.writeCopy([], commits)
+    })
+  }
+
+  async compact(liveBytes: number): Promise<void> {
+    if (this.log.size >= Math.max(2 * liveBytes, this.sizeAfterRewrite) + SLACK_BYTES) await this.rewrite()
+  }
+
+  /** Writes every row again, between commits, so that the log's past is no longer needed. */
+  async rewrite(): Promise<void> {
+    const { log } = this
+    if (this.rewriting) return
+    this.rewriting = true
+    try {
+      const { base, size } = await this.steps.run(async () => ({ base: log.lastSeq, size: log.size }))
+      await this.appendAllRows()
+      await this.steps.run(() => log.append([], { base }))
+      this.sizeAfterRewrite = log.size - size
+      await log.trim(size)
+    } finally {
+      this.rewriting = false
+    }
+  }
+
+  /** Rewrites the log if NATS has lost its start, and then returns true. */
+  async repairLog(): Promise<boolean> {
+    const { base } = this.log
+    if (this.rewriting || (await this.log.hasStart())) return false
+    // A server that is behind may have answered. Once it has taken a write, the leader is known to be up to date.
+    await this.steps.run(() => this.log.append([]))
+    if ((await this.log.hasStart()) || this.rewriting || this.log.base !== base) return false
+    await this.rewrite()
+    return true
+  }
+
+  /** The copy stays on disk. */
+  async close(): Promise<void> {
+    // Without this the label is one commit short, as after a crash.
+    if (this.label !== undefined) await this.confirm().catch(() => {})
+    await this.steps.idle()
+    await this.copy.close()
+  }
+
+  private async writeCopy(writes: Write[], commits: number): Promise<void> {
+    const { store, runner, name, generation = 0 } = this.record
+    const label = { store, runner, name, generation, commits, confirmed: this.log.commits, seq: this.log.lastSeq }
+    await this.copy.commit([...writes, labelWrite(label)])
+    this.label = label
+  }
+
+  private async appendAllRows(): Promise<void> {
+    for (const table of NODE_TABLES) {
+      let from: number | undefined = 0
+      while (from !== undefined) from = await this.steps.run(() => this.appendPage(table, from))
+    }
+  }
+
+  /** Returns the key to go on from. */
+  private async appendPage(table: Table, from: number | undefined): Promise<number | undefined> {
+    for await (const rows of this.copy.read(table, from)) {
+      await this.log.append(rows.map((row) => ({ table, ...row })))
+      return rows.length === 0 ? undefined : rows[rows.length - 1].key + 1
+    }
+    return undefined
+  }
+}

@@ -1,0 +1,109 @@
+import { crc32 } from 'node:zlib'
+import { Message } from '../../broker/model/message.js'
+import { readRecord } from '../../broker/model/record.js'
+import type { Store, Write } from '../../broker/ports/store.js'
+import type { RetainedEntry } from './retained-format.js'
+
+/** So many of the latest deletions are remembered, to be made again if NATS forgets them. */
+const KEPT_DELETIONS = 10_000
+/** A row is the time (a double), whether it is a deletion (1 byte), and then the topic or the record. */
+const DELETED = 8
+const BODY = 9
+
+interface Known {
+  key: number
+  /** Of the row, to tell whether it has changed. */
+  checksum: number
+  /** Where this term has found it in the stream, or 0. */
+  seq: number
+}
+
+export const rowOf = ({ topic, record, time }: RetainedEntry): Buffer => {
+  const header = Buffer.alloc(BODY)
+  header.writeDoubleLE(time)
+  header[DELETED] = record === undefined ? 1 : 0
+  return Buffer.concat([header, record ?? Buffer.from(topic)])
+}
+
+/** This node's own copy of the cluster's retained messages, from which it can repair their stream. */
+export class RetainedCopy {
+  /** The size of the rows that `takeWrites` would give. */
+  pendingBytes = 0
+  private readonly known = new Map<string, Known>()
+  /** Topics, the oldest first. */
+  private readonly deletions = new Set<string>()
+  private readonly pending = new Map<number, Buffer | undefined>()
+  private lastKey = 0
+
+  constructor(private readonly store: Store) {}
+
+  async load(): Promise<void> {
+    const deletions: RetainedEntry[] = []
+    for await (const page of this.pages()) {
+      for (const entry of page) {
+        this.known.set(entry.topic, { key: entry.key, checksum: entry.checksum, seq: 0 })
+        this.lastKey = entry.key
+        if (entry.record === undefined) deletions.push(entry)
+      }
+    }
+    for (const { topic } of deletions.sort((one, other) => one.time - other.time)) this.deletions.add(topic)
+  }
+
+  /** What has been flushed. */
+  async *pages(): AsyncGenerator<(RetainedEntry & { key: number; checksum: number })[]> {
+    const message = new Message()
+    for await (const rows of this.store.read('retained')) {
+      yield rows.map(({ key, value }) => {
+        const body = value.subarray(BODY)
+        const record = value[DELETED] === 1 ? undefined : body
+        const topic = String(record === undefined ? body : readRecord(record, 0, message).topic)
+        return { key, checksum: crc32(value), topic, record, time: value.readDoubleLE() }
+      })
+    }
+  }
+
+  /** For a term that is about to read the stream from its start. */
+  rewind(): void {
+    for (const known of this.known.values()) known.seq = 0
+  }
+
+  /** The stream has that entry, at that sequence number. */
+  note(entry: RetainedEntry, seq: number): void {
+    const { topic } = entry
+    const old = this.known.get(topic)
+    if (old !== undefined && old.seq >= seq) return
+    const row = rowOf(entry)
+    const known = { key: old?.key ?? ++this.lastKey, checksum: crc32(row), seq }
+    this.known.set(topic, known)
+    if (known.checksum === old?.checksum) return
+    this.pending.set(known.key, row)
+    this.pendingBytes += row.length
+    this.deletions.delete(topic)
+    if (entry.record === undefined) this.deletions.add(topic)
+    if (this.deletions.size > KEPT_DELETIONS) this.forget(this.deletions.values().next().value as string)
+  }
+
+  /** Forgets the messages that the whole stream was found not to have. */
+  prune(): void {
+    for (const [topic, { seq }] of this.known) if (seq === 0) this.forgetMessage(topic)
+  }
+
+  /** A deletion stays. */
+  forgetMessage(topic: string): void {
+    if (!this.deletions.has(topic)) this.forget(topic)
+  }
+
+  private forget(topic: string): void {
+    const known = this.known.get(topic)
+    if (known !== undefined) this.pending.set(known.key, undefined)
+    this.known.delete(topic)
+    this.deletions.delete(topic)
+  }
+
+  takeWrites(): Write[] {
+    const writes = [...this.pending].map(([key, value]): Write => ({ table: 'retained', key, value }))
+    this.pending.clear()
+    this.pendingBytes = 0
+    return writes
+  }
+}

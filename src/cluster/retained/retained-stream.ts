@@ -1,0 +1,183 @@
+import type { Broker, Contributor, RetainedMessage } from '../../broker/index.js'
+import { Message } from '../../broker/model/message.js'
+import { readRecord } from '../../broker/model/record.js'
+import type { Write } from '../../broker/ports/store.js'
+import { inParallel } from '../../pacing/in-parallel.js'
+import { type Bus, tokenOf } from '../nats/bus.js'
+import { removeAll } from '../nats/scan.js'
+import { coalesced } from '../pacing.js'
+import type { NodeState } from '../replication/node-state.js'
+import { packDeletion, packRetained, RetainedCursor, type StreamEntry } from './retained-format.js'
+
+const WIDTH = 256
+const REMOVED_AT_ONCE = 16
+/** A deletion stays in the stream for this long, for every node to see it. */
+const DELETION_MS = 60_000
+/** The reader waits for the node's copy to be flushed whenever this much is pending. */
+const PENDING_BYTES = 8 * 1024 * 1024
+
+interface Change {
+  entry: RetainedMessage | undefined
+  /** Once it is in the stream. */
+  seq?: number
+  /** What the reader found for the topic before that. */
+  passed?: () => void
+}
+
+/** Takes one broker's changes of retained messages to the stream, with its commits. */
+export class RetainedWriter implements Contributor {
+  lastSeq = 0
+  /** The last change of each topic, until the stream is known to have come back round to it. */
+  readonly own = new Map<string, Change>()
+  private readonly message = new Message()
+  private unsent = new Map<string, Change>()
+  private writing = 0
+  /** The stream has changes of ours that the node's copy has not flushed. */
+  private unsaved = false
+
+  /** `followed`: a RetainedReader keeps this broker up to date. */
+  constructor(broker: Broker, followed: boolean) {
+    broker.journal.contributors.push(this)
+    broker.events.retainedChanged.on((topic, entry) => {
+      const change = { entry }
+      this.unsent.set(topic, change)
+      if (followed) this.own.set(topic, change)
+    })
+  }
+
+  get busy(): boolean {
+    return this.unsent.size > 0 || this.writing > 0
+  }
+
+  /** The journal calls the store only if it has something to write. */
+  collect(writes: Write[]): void {
+    if (this.unsent.size > 0) writes.push({ table: 'retained', key: 0 })
+  }
+
+  forget(): void {
+    this.unsent.clear()
+    this.own.clear()
+    this.lastSeq = 0
+  }
+
+  /** `allowed` resolves when this node is sure to be a member still: nothing else shuts an old writer out. */
+  async write(bus: Bus, state: NodeState, signal: AbortSignal, allowed: () => Promise<void>): Promise<void> {
+    const changes = this.unsent
+    if (changes.size === 0 && !this.unsaved) return
+    this.unsent = new Map()
+    this.writing++
+    try {
+      await inParallel(changes, WIDTH, async ([topic, change]) => {
+        const record = change.entry?.encode()
+        const data = await (record ? packRetained(bus, record, signal) : packDeletion(bus, topic, signal))
+        change.seq = await bus.append('retained', tokenOf(topic), data, signal, allowed)
+        this.lastSeq = Math.max(this.lastSeq, change.seq)
+        const time = record ? readRecord(record, 0, this.message).receivedAt : bus.clock.wall()
+        state.noteRetained({ topic, record, time }, change.seq)
+        change.passed?.()
+      })
+      bus.announceChange('retained')
+      this.unsaved = true
+      await state.save()
+      this.unsaved = false
+    } finally {
+      this.writing--
+    }
+  }
+}
+
+/** Keeps a broker's retained messages the same as the stream's, whose order decides between two nodes' writes. */
+export class RetainedReader {
+  /** Resolves once the broker holds what the stream did at the start, and nothing else. */
+  readonly loaded: Promise<void>
+  private readonly message = new Message()
+  private readonly cursor: RetainedCursor
+  /** It may be past the cursor, if the last message has left the stream. */
+  private reached = 0
+  private readonly catchUp = coalesced(() => this.cursor.read((entry) => this.found(entry)))
+  private readonly partsOfTopic = new Map<string, string>()
+  /** Deletions and messages with an expiry, and when each can leave the stream, on the wall clock. */
+  private readonly perishable = new Map<string, { seq: number; at: number }>()
+
+  constructor(
+    private readonly bus: Bus,
+    private readonly broker: Broker,
+    private readonly writer: RetainedWriter,
+    private readonly state: NodeState,
+    private readonly signal: AbortSignal,
+  ) {
+    const lastId = broker.ids.last
+    this.cursor = new RetainedCursor(bus, signal)
+    state.retained.rewind()
+    bus.onChange('retained', signal, () => this.poll())
+    this.loaded = this.catchUp().then(() => {
+      for (const entry of [...broker.retained.trie.values()].filter(({ id, key }) => id <= lastId && key !== 0)) {
+        const topic = entry.toMessage().topic.toString()
+        if (!writer.own.has(topic)) broker.retained.remove(topic)
+      }
+    })
+  }
+
+  poll(): void {
+    this.catchUp().catch(() => {})
+  }
+
+  /** Resolves once the broker has what was written up to that sequence number, or the reader has stopped. */
+  async reach(seq: number): Promise<void> {
+    if (seq <= Math.max(this.cursor.position, this.reached)) return
+    await this.catchUp().catch(() => {})
+    this.reached = Math.max(this.reached, seq)
+  }
+
+  /** `removes`: this is the one node that takes them out of the stream. */
+  async tidy(removes: boolean): Promise<void> {
+    const now = this.bus.clock.wall()
+    const due = [...this.perishable].filter(([, { at }]) => at <= now)
+    for (const [topic] of due) {
+      this.perishable.delete(topic)
+      this.state.retained.forgetMessage(topic)
+      this.removeParts(topic)
+    }
+    if (removes) await inParallel(due, REMOVED_AT_ONCE, ([topic, { seq }]) => this.remove(topic, seq))
+  }
+
+  /** If NATS has lost data meanwhile, another message has that sequence number. */
+  private async remove(topic: string, seq: number): Promise<void> {
+    const last = await this.bus.last('retained', tokenOf(topic), this.signal)
+    if (last?.seq === seq) await this.bus.remove('retained', seq)
+  }
+
+  private removeParts(topic: string): void {
+    const id = this.partsOfTopic.get(topic)
+    this.partsOfTopic.delete(topic)
+    if (id !== undefined) removeAll(this.bus, 'retained', `parts.${id}.*`, this.signal).catch(() => {})
+  }
+
+  private found(entry: StreamEntry): Promise<void> | undefined {
+    const { topic, seq, partsId, expiresAt } = entry
+    const { state } = this
+    this.removeParts(topic)
+    if (partsId !== undefined) this.partsOfTopic.set(topic, partsId)
+    const at = Math.max(expiresAt, this.bus.clock.wall()) + DELETION_MS
+    if (Number.isFinite(at)) this.perishable.set(topic, { seq, at })
+    else this.perishable.delete(topic)
+    this.apply(entry)
+    state.noteRetained(entry, seq)
+    // A disk that fails shows in the node's commits.
+    return state.retained.pendingBytes > PENDING_BYTES ? state.save().catch(() => {}) : undefined
+  }
+
+  private apply(entry: StreamEntry): void {
+    const { topic, seq, record } = entry
+    const { broker, writer } = this
+    const own = writer.own.get(topic)
+    if (own !== undefined) {
+      if (own.seq === undefined) own.passed = () => this.apply(entry)
+      if (own.seq === undefined || seq < own.seq) return
+      writer.own.delete(topic)
+      if (seq === own.seq) return
+    }
+    if (record === undefined) broker.retained.remove(topic)
+    else broker.retained.replicate(readRecord(record, 0, this.message))
+  }
+}
