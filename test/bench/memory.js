@@ -69,7 +69,7 @@ async function serve(dir) {
   )
   const { broker } = hub
   // The history has a fixed size, and is not part of the budget.
-  broker.recentTopics.note = hub.inspector.history.note = () => {}
+  broker.recentTopics.note = hub.inspector.history.record = () => {}
   process.send(Number(new URL(hub.listeners.list()[0].url).port))
   process.on('message', async () => {
     await broker.saved()
