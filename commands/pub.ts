@@ -66,15 +66,15 @@ export default class Pub extends ClientCommand {
       ? linePayloads(file)
       : [{ payload: payload ?? (await wholePayload(file, retain)), label: 'the message' }]
     const client = await MqttClient.open(target, { clientId: flags['client-id'] })
-    const feed = new BulkPublisher(client)
+    const publisher = new BulkPublisher(client)
     try {
       for await (const { payload, label } of payloads)
-        await feed.send({ topic, payload, qos, retain, properties }, label)
-      const fed = await feed.finish()
-      if (flags.json) this.printJson(fed)
-      else if (fed.unheard > 0 && fed.unheard === fed.published && !retain)
+        await publisher.send({ topic, payload, qos, retain, properties }, label)
+      const totals = await publisher.finish()
+      if (flags.json) this.printJson(totals)
+      else if (totals.unheard > 0 && totals.unheard === totals.published && !retain)
         this.printStatus('Published, but it reached no subscriber.')
-      throwIfRefused(fed)
+      throwIfRefused(totals)
     } finally {
       await client.close()
     }

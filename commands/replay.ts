@@ -44,14 +44,15 @@ export default class Replay extends ClientCommand {
     const recording = new Recording(args.file, flags.include ?? [])
     if (flags['dry-run'] || (await isRereadable(args.file))) await recording.check()
     const target = flags['dry-run'] ? undefined : await this.target(flags)
-    const fed = target && (await this.play(recording, speed, target, flags['client-id']))
+    const totals = target && (await this.play(recording, speed, target, flags['client-id']))
     const { stats } = recording
     for (const note of recordingNotes(stats, (target?.version ?? 5) === 5)) this.printStatus(note)
     if (stats.messages === 0)
       throw new UserError('It holds no message to publish', 'Record one with `hubctl trace --json`.')
-    if (flags.json) this.printJson({ ...stats, ...fed })
-    else this.print(`${fed ? 'Published' : 'Would publish'} ${plural(fed?.published ?? stats.messages, 'message')}`)
-    if (fed) throwIfRefused(fed)
+    if (flags.json) this.printJson({ ...stats, ...totals })
+    else
+      this.print(`${totals ? 'Published' : 'Would publish'} ${plural(totals?.published ?? stats.messages, 'message')}`)
+    if (totals) throwIfRefused(totals)
   }
 
   private async play(
@@ -61,13 +62,13 @@ export default class Replay extends ClientCommand {
     clientId?: string,
   ): Promise<BulkPublisher['totals']> {
     const client = await MqttClient.open(target, { clientId })
-    const feed = new BulkPublisher(client)
+    const publisher = new BulkPublisher(client)
     try {
-      await withProgress((show) => recording.play(feed, speed, (sent) => show(`Sent ${plural(sent, 'message')}`)))
-      return await feed.finish()
+      await withProgress((show) => recording.play(publisher, speed, (sent) => show(`Sent ${plural(sent, 'message')}`)))
+      return await publisher.finish()
     } catch (error) {
-      await feed.finish().catch(() => {})
-      this.printStatus(`Stopped after ${plural(feed.totals.published, 'message')}.`)
+      await publisher.finish().catch(() => {})
+      this.printStatus(`Stopped after ${plural(publisher.totals.published, 'message')}.`)
       throw error
     } finally {
       await client.close()

@@ -122,7 +122,7 @@ export class Broker {
     return this.halted
   }
 
-  /** `bridge` names the bridge whose local end the wire is. It needs no login and no permits. */
+  /** Only a `LocalClient` passes `bridge`: the name of the bridge that it acts for. */
   accept(wire: Wire, bridge?: string): Connection {
     return this.connections.accept(wire, bridge)
   }

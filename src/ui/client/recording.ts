@@ -62,7 +62,7 @@ export class Recording {
   }
 
   /** `speed` multiplies the recorded pace. */
-  async play(feed: BulkPublisher, speed: number, onProgress: (sent: number) => void): Promise<void> {
+  async play(publisher: BulkPublisher, speed: number, onProgress: (sent: number) => void): Promise<void> {
     let last: number | undefined
     let due = 0
     for await (const { line, draft, time = last } of this.read()) {
@@ -72,7 +72,7 @@ export class Recording {
       last = time
       const wait = due - performance.now()
       if (wait >= 1) await delay(Math.min(wait, LONGEST_TIMER_MS))
-      await feed.send(draft, this.place(line)).catch((error: UserError) => {
+      await publisher.send(draft, this.place(line)).catch((error: UserError) => {
         throw new UserError(`${this.place(line)}: ${error.message}`, error.fix)
       })
       onProgress(this.stats.messages)
