@@ -7,6 +7,7 @@ import { Claims } from './handover/claims.js'
 import { HandoverSource } from './handover/handover-source.js'
 import { HandoverTarget } from './handover/handover-target.js'
 import { mergeSession } from './handover/merge.js'
+import type { MemberContext } from './member-context.js'
 import type { Lease } from './membership/lease.js'
 import { ABSENCE_MS, isRunning, type MemberRecord, type Membership } from './membership/membership.js'
 import type { Bus } from './nats/bus.js'
@@ -25,7 +26,7 @@ export interface SharedServices {
  * A broker's part in the cluster: a link to each other member, and the parts that speak over them.
  * A node is one member, and runs another for each dead node that it is winding up.
  */
-export class Member {
+export class Member implements MemberContext {
   /** By runner. */
   readonly links = new Map<string, PeerLink>()
   readonly bus: Bus
@@ -68,7 +69,6 @@ export class Member {
     )
   }
 
-  /** Whether its store was put back after a loss. */
   get repaired(): boolean {
     return this.lease.record.offered !== undefined
   }
@@ -105,7 +105,7 @@ export class Member {
     return [...this.links.values()].find(({ peer }) => peer.store === store)
   }
 
-  /** Asks JetStream, because the roster may be a second behind; and twice, because one absence proves nothing. */
+  /** Asks JetStream, because the membership list may be a second behind. Asks twice, because one read may be stale. */
   async isMember(store: string): Promise<boolean> {
     const { bus, signal } = this
     if ((await bus.last('members', store, signal)) !== null) return true
@@ -113,12 +113,10 @@ export class Member {
     return (await bus.last('members', store, signal)) !== null
   }
 
-  /** A short wait before trying something again. */
   backOff(): Promise<void> {
     return this.bus.clock.sleep(TICK_MS, this.signal)
   }
 
-  /** Resolves once every node has heard all that was said in this turn, with their last write of a retained message. */
   barrier(): Promise<number> {
     this.round ??= this.broker.turn.run(() => this.pingNodes()).then((seq) => seq)
     return this.round
@@ -132,7 +130,6 @@ export class Member {
     return Math.max(0, ...answers.map((answer) => answer?.retainedSeq ?? 0))
   }
 
-  /** Resolves once every session that exists has been announced to this member. */
   async sync(): Promise<void> {
     const { membership } = this.services
     await membership.refresh()

@@ -8,13 +8,13 @@ import { startCable, startNodes } from './support.js'
 
 const memberOf = ({ hub }) => hub.cluster.incarnation.member
 
-/** A method that is called at that step. */
+/** For each step of a move, a method that is called at that step. */
 const STEPS = {
-  'before the copy': (handoverSource) => [memberOf(handoverSource).handoverSource, 'page'],
-  'before the claim': (_giver, handoverTarget) => [memberOf(handoverTarget).claims, 'write'],
-  'after the claim': (_giver, handoverTarget) => [memberOf(handoverTarget).claims, 'resume'],
+  'before the copy': (source) => [memberOf(source).handoverSource, 'page'],
+  'before the claim': (_source, target) => [memberOf(target).claims, 'write'],
+  'after the claim': (_source, target) => [memberOf(target).claims, 'resume'],
 }
-const CASES = Object.keys(STEPS).flatMap((step) => ['giver', 'taker', 'giver and taker'].map((who) => [who, step]))
+const CASES = Object.keys(STEPS).flatMap((step) => ['source', 'target', 'source and target'].map((who) => [who, step]))
 
 describe.skipIf(lacks('nats-server'))('a session that is moving keeps one owner and all its messages', () => {
   test('when a deposed leader of NATS answers with a claim from before the move', async () => {
@@ -32,13 +32,13 @@ describe.skipIf(lacks('nats-server'))('a session that is moving keeps one owner 
 
   test.each(CASES)('with the %s lost %s', async (who, step) => {
     const { nats, c } = await startNodes(['c'])
-    const cables = { handoverSource: await startCable(nats), handoverTarget: await startCable(nats) }
-    const [handoverSource, handoverTarget] = await Promise.all(
-      ['giver', 'taker'].map((name) => startHub(nodeConfig(cables[name], name))),
+    const cables = { source: await startCable(nats), target: await startCable(nats) }
+    const [source, target] = await Promise.all(
+      ['source', 'target'].map((name) => startHub(nodeConfig(cables[name], name))),
     )
-    onTestFailed(() => console.log([c, handoverSource, handoverTarget].map(({ logged }) => logged.join('')).join('\n')))
+    onTestFailed(() => console.log([c, source, target].map(({ logged }) => logged.join('')).join('\n')))
     const lost = who.split(' and ')
-    const first = await connect(handoverSource.port, persistent('device'))
+    const first = await connect(source.port, persistent('device'))
     await first.subscribe('t', 2)
     await first.disconnect()
     const publisher = await connect(c.port)
@@ -46,30 +46,28 @@ describe.skipIf(lacks('nats-server'))('a session that is moving keeps one owner 
       expect(await publisher.publishAll('t', numbers(10, from))).toMatchObject(Array(10).fill({ reasonCode: 0 }))
     await publishTen(0)
 
-    const [part, method] = STEPS[step](handoverSource, handoverTarget)
+    const [part, method] = STEPS[step](source, target)
     const original = part[method]
     const reached = vi.spyOn(part, method).mockImplementationOnce((...args) => {
       for (const name of lost) cables[name].cut()
       return original.apply(part, args)
     })
-    const mover = await open(handoverTarget.port)
+    const mover = await open(target.port)
     mover.send(connectPacket(persistent('device')))
     await eventually(() => expect(reached).toHaveBeenCalled())
     await publishTen(10)
     for (const name of lost) await c.hub.cluster.incarnation.failureDetector.force(name)
     await publishTen(20)
 
-    if (!lost.includes('taker')) expect(await mover.next('connack')).toMatchObject({ sessionPresent: true })
+    if (!lost.includes('target')) expect(await mover.next('connack')).toMatchObject({ sessionPresent: true })
     const last = await connect(c.port, persistent('device'))
     expect(texts(await last.receive(30))).toEqual(numbers(30))
     for (const name of lost) cables[name].mend()
     await eventually(() => {
-      expect(c.hub.cluster.nodeNames).toEqual(['c', 'giver', 'taker'])
-      expect(
-        [handoverSource, handoverTarget].map(({ broker, hub }) => hub.cluster.cutOff ?? broker.sessions.size),
-      ).toEqual([0, 0])
+      expect(c.hub.cluster.nodeNames).toEqual(['c', 'source', 'target'])
+      expect([source, target].map(({ broker, hub }) => hub.cluster.cutOff ?? broker.sessions.size)).toEqual([0, 0])
     })
-    await (await connect(handoverSource.port)).publish('t', 'last')
+    await (await connect(source.port)).publish('t', 'last')
     expect(texts(await last.receive())).toEqual(['last'])
   })
 })

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, test, vi } from 'vitest'
 import { ABSENCE_MS } from '../../src/cluster/membership/membership.js'
 import { eventually, startHub } from '../support/hub.js'
@@ -7,12 +6,10 @@ import { lacks } from '../support/programs.js'
 import { connect, numbers, persistent, texts } from '../support/raw-client.js'
 import { startCable, startNodes } from './support.js'
 
-/** Long enough for a node to reconnect, and try a write again. */
-const RETRIED_MS = 3000
-const joinings = ({ logged }) => logged.filter((line) => line.includes('joined the cluster')).length
+const joinCount = ({ logged }) => logged.filter((line) => line.includes('joined the cluster')).length
 
 describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
-  test('a node that alone is cut off loses its sessions, and comes back with its bridge', async () => {
+  test('a single cut-off node loses its sessions to the others, and rejoins with its bridge', async () => {
     const cloud = await startHub({ name: 'cloud' })
     const reader = await connect(cloud.port)
     await reader.subscribe('up')
@@ -32,7 +29,7 @@ describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
     const fresh = await connect(a.port, persistent('device'))
     cable.mend()
     expect((await stale.closed()).filter(({ cmd }) => cmd === 'pubrec')).toEqual([])
-    await eventually(() => expect(joinings(b)).toBe(2))
+    await eventually(() => expect(joinCount(b)).toBe(2))
     await publisher.publish('up', 'after')
     for (const client of [fresh, reader]) expect(texts(await client.receive(2))).toEqual(['meanwhile', 'after'])
   })
@@ -42,33 +39,36 @@ describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
     const cable = await startCable(nats)
     const b = await startHub(nodeConfig(cable, 'b'))
     const stale = await connect(b.port)
-    const { lease } = b.hub.cluster.incarnation.member
-    // Its heartbeat, which would tell it that it was taken over, is slower than the write.
+    const { member } = b.hub.cluster.incarnation
+    const waitsForLease = vi.spyOn(member, 'backOff')
+    // Hold back the heartbeat that would show b the takeover, so that only the lease can stop the write.
     let beat = () => {}
     const held = new Promise((resolve) => {
       beat = resolve
     })
-    void lease.writes.run(() => held)
+    void member.lease.writes.run(() => held)
     cable.cut()
     stale.send(stale.message('r', 'stale', { retain: true }))
     await a.hub.cluster.incarnation.failureDetector.force('b')
     await (await connect(a.port)).publish('r', 'later', { retain: true })
     await eventually(() => expect(b.hub.cluster.cutOff).toBeDefined())
+    await eventually(() => expect(waitsForLease).toHaveBeenCalled())
     cable.mend()
-    await sleep(RETRIED_MS)
+    // Resolves once b reaches NATS again, and rejects if b has already found that it was taken over.
+    await member.membership.refresh().catch(() => {})
     beat()
-    await eventually(() => expect(joinings(b)).toBe(2))
+    await eventually(() => expect(joinCount(b)).toBe(2))
     expect(b.broker.retained.trie.get('r').toMessage().payload.toString()).toBe('later')
   })
 
-  test('a node with too much to tell the others joins afresh, and loses no stored session', async () => {
+  test('a node with too many unsent session events rejoins, and loses no stored session', async () => {
     const { nats, a, b } = await startNodes(['a', 'b'], { all: { shutdown: { timeout: '1s' } } })
     const device = await connect(a.port, persistent('device'))
     await device.subscribe('t')
     await device.disconnect()
     await (await connect(b.port)).publish('t', 'before')
-    const restless = await connect(a.port)
-    await restless.subscribe('other', 0)
+    const bystander = await connect(a.port)
+    await bystander.subscribe('other', 0)
     await nats.servers[0].kill()
     await eventually(() => expect(a.hub.cluster.cutOff).toBeDefined())
     const subscriptions = numbers(10).map((number) => ({ topic: number.repeat(50_000), qos: 0 }))
@@ -76,13 +76,13 @@ describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
       const client = await connect(a.port, { clientId })
       client.send({ cmd: 'subscribe', messageId: 1, subscriptions })
     }
-    expect(await restless.closed()).toMatchObject([{ cmd: 'disconnect', reasonCode: 0x8b }])
+    expect(await bystander.closed()).toMatchObject([{ cmd: 'disconnect', reasonCode: 0x8b }])
     expect(a.logged.join('')).toContain('too many clients came and went')
 
     const local = await connect(a.port)
     await local.subscribe('t', 0)
     await nats.servers[0].start()
-    await eventually(() => expect([joinings(a), b.hub.cluster.cutOff]).toEqual([2, undefined]), 40_000)
+    await eventually(() => expect([joinCount(a), b.hub.cluster.cutOff]).toEqual([2, undefined]), 40_000)
     const back = await connect(b.port, persistent('device'))
     await eventually(() => expect(a.hub.cluster.incarnation.member.claims.held.has(local.clientId)).toBe(true))
     await (await connect(a.port)).publish('t', 'after')
@@ -90,7 +90,7 @@ describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
     expect(texts(await local.receive())).toEqual(['after'])
   })
 
-  test('a cut-off node answers each SUBSCRIBE without asking ever more of the others', async () => {
+  test('a cut-off node answers each SUBSCRIBE without piling up calls to the others', async () => {
     const { nats, a, b } = await startNodes(['a', 'b'], { all: { shutdown: { timeout: '1s' } } })
     await nats.servers[0].kill()
     await eventually(() => expect(a.hub.cluster.cutOff).toBeDefined())
@@ -109,13 +109,14 @@ describe.skipIf(lacks('nats-server'))('when NATS fails', () => {
     expect(texts(await last.receive())).toEqual(['hello'])
   })
 
-  test('nodes stay linked although a deposed leader answers for a while that there are none', async () => {
+  test('nodes stay linked although a deposed leader reports for a while that there are no members', async () => {
     const { a, b } = await startNodes(['a', 'b'])
     const { bus, membership } = a.hub.cluster
     const subscriber = await connect(b.port)
     await subscriber.subscribe('before')
     const stale = vi.spyOn(bus, 'next').mockResolvedValue(null)
-    await sleep(2 * ABSENCE_MS)
+    const entry = membership.entries.get(b.hub.cluster.incarnation.member.store)
+    await eventually(() => expect(bus.clock.monotonic() - entry.missedAt).toBeGreaterThan(ABSENCE_MS))
     await membership.refresh()
     stale.mockRestore()
     await membership.refresh()

@@ -1,22 +1,26 @@
 import type { DeadLetters } from '../dead-letters/dead-letters.js'
 import type { Message } from '../model/message.js'
-import type { SavedSession } from '../model/saved-session.js'
+import type { ClusterIdentity, SavedSession } from '../model/saved-session.js'
 import type { SavedSubscription } from '../model/subscription-options.js'
 import type { Backlog } from '../persistence/backlog/backlog.js'
+import type { Contributor, Journal } from '../persistence/journal.js'
 import type { ClusterPort, Peers } from '../ports/cluster.js'
 import type { DeliveryTarget } from '../ports/delivery-target.js'
 import type { Turn } from '../runtime/turn.js'
 import type { ImportedDelivery } from '../session/delivery-queue.js'
 import type { Session } from '../session/session.js'
 import type { Sessions } from '../session/sessions.js'
+import type { Wills } from '../session/wills.js'
 import type { Subscriptions } from '../subscription/subscriptions.js'
 
 export interface GatewayContext {
   readonly backlog: Pick<Backlog, 'slots'>
   readonly deadLetters: Pick<DeadLetters, 'take'>
+  readonly journal: Pick<Journal, 'contributors'>
   readonly sessions: Sessions
   readonly subscriptions: Pick<Subscriptions, 'add' | 'setParked'>
   readonly turn: Turn
+  readonly wills: Pick<Wills, 'set'>
 }
 
 /** A session's state, as reported by the node that owns it. */
@@ -53,6 +57,11 @@ export class ClusterGateway implements ClusterPort {
     this.revokeLease()
   }
 
+  /** Has each commit ask the contributor for its writes. */
+  joinCommits(contributor: Contributor): void {
+    this.context.journal.contributors.push(contributor)
+  }
+
   renewLease(forMs: number): void {
     const { turn, sessions } = this.context
     const hadLapsed = !this.leased
@@ -75,6 +84,13 @@ export class ClusterGateway implements ClusterPort {
     this.context.subscriptions.setParked(session, true)
   }
 
+  /** Stores the progress of a move with the session. */
+  markMove(session: Session, marks: Pick<ClusterIdentity, 'moves' | 'parkedFor'>): void {
+    if (session.ended || session.passport === undefined) return
+    Object.assign(session.passport, marks)
+    this.context.sessions.save(session)
+  }
+
   unpark(session: Session): void {
     this.context.subscriptions.setParked(session, false)
   }
@@ -92,6 +108,12 @@ export class ClusterGateway implements ClusterPort {
   /** Adds a delivery to an imported session's queue. */
   importDelivery(session: Session, message: Message, delivery: ImportedDelivery): void {
     session.deliveryQueue.import(message, delivery)
+  }
+
+  /** Gives an imported session a will whose delay is already running. `dueAt` is on the wall clock. */
+  importWill(session: Session, message: Message, delay: number, dueAt: number): void {
+    this.context.wills.set(session, message, delay)
+    if (session.will !== undefined) session.will.dueAt = dueAt
   }
 
   /** Makes the stand-in for a session of another node. */

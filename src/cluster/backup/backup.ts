@@ -50,8 +50,7 @@ export function rowsOf(settings: BrokerSettings, lines: AsyncIterable<BackupLine
     else if (line.type === 'session') {
       session = importSnapshot(broker, withoutClusterIds(line.dossier))
       if (line.will === undefined) return
-      broker.wills.set(session, messageOf(line.will.record), line.will.delay)
-      Object.assign(session.will ?? {}, { dueAt: line.will.dueAt })
+      broker.cluster.importWill(session, messageOf(line.will.record), line.will.delay, line.will.dueAt)
     } else if (!line.whole) broker.sessions.discard(session)
   })
 }

@@ -1,11 +1,18 @@
-import { ForwardedMessages } from '../../broker/index.js'
+import { type Broker, ForwardedMessages } from '../../broker/index.js'
 import { qosOf } from '../../mqtt/packet.js'
-import type { Member } from '../member.js'
+import type { Announcer } from './announcer.js'
+import type { Mirrors } from './mirrors.js'
 import type { CallHandlers, LinkListener, PeerLink } from './peer-link.js'
+
+export interface ListenerContext {
+  readonly announcer: Pick<Announcer, 'byHandle' | 'checkFull'>
+  readonly broker: Broker
+  readonly mirrors: Pick<Mirrors, 'applyEvent' | 'opened'>
+}
 
 /** What a member does with all that comes over one link. */
 export function listenerFor(
-  { broker, announcer, mirrors }: Member,
+  { broker, announcer, mirrors }: ListenerContext,
   link: PeerLink,
   handlers: CallHandlers,
 ): LinkListener {

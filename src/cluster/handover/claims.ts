@@ -1,13 +1,24 @@
 import { ForwardedMessages, type Session } from '../../broker/index.js'
 import { ending } from '../../broker/model/endings.js'
 import { inParallel } from '../../pacing/in-parallel.js'
-import type { Member } from '../member.js'
+import type { Announcer } from '../forwarding/announcer.js'
+import type { Mirrors } from '../forwarding/mirrors.js'
+import type { MemberContext } from '../member-context.js'
 import { tokenOf } from '../nats/bus.js'
 import { Locks } from '../pacing.js'
 import { endMove } from './move-history.js'
 import { drainMirror } from './session-transfer.js'
 
 const CONFIRMED_AT_ONCE = 128
+
+export interface ClaimsContext
+  extends Pick<
+    MemberContext,
+    'broker' | 'bus' | 'generation' | 'isMember' | 'lease' | 'name' | 'repaired' | 'signal' | 'store'
+  > {
+  readonly announcer: Pick<Announcer, 'announce' | 'withdraw'>
+  readonly mirrors: Pick<Mirrors, 'discard' | 'of' | 'pin' | 'unpin'>
+}
 
 export interface Claim {
   /** 0 if there is none. */
@@ -33,7 +44,7 @@ export class Claims {
   readonly collided = new Set<Session>()
   private readonly deciding = new Set<Promise<unknown>>()
 
-  constructor(private readonly member: Member) {}
+  constructor(private readonly member: ClaimsContext) {}
 
   async read(clientId: string): Promise<Claim> {
     const last = await this.member.bus.last('claims', tokenOf(clientId), this.member.signal)

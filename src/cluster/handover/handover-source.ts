@@ -1,10 +1,19 @@
 import { type Session, sameUser } from '../../broker/index.js'
 import { type Ending, ending } from '../../broker/model/endings.js'
+import type { Announcer } from '../forwarding/announcer.js'
+import type { Mirrors } from '../forwarding/mirrors.js'
 import type { PeerLink } from '../forwarding/peer-link.js'
 import type { CallArgs, CallResult, Claimant } from '../forwarding/protocol.js'
-import type { Member } from '../member.js'
+import type { MemberContext } from '../member-context.js'
+import type { Claims } from './claims.js'
 import { beginMove } from './move-history.js'
 import { pagesOf, snapshotOf } from './session-transfer.js'
+
+export interface HandoverSourceContext extends Pick<MemberContext, 'barrier' | 'broker' | 'bus' | 'name'> {
+  readonly announcer: Pick<Announcer, 'ensureUid' | 'pause'>
+  readonly claims: Pick<Claims, 'confirm' | 'held' | 'locks'>
+  readonly mirrors: Pick<Mirrors, 'flushed' | 'pinForMove'>
+}
 
 /** A session that another member has asked for, and may yet not get. */
 interface Offer {
@@ -17,7 +26,7 @@ interface Offer {
 export class HandoverSource {
   private readonly offers = new Map<string, Offer>()
 
-  constructor(private readonly member: Member) {}
+  constructor(private readonly member: HandoverSourceContext) {}
 
   /** Answers `yield`. The lock is held past the answer, until the other member concludes or is gone. */
   offer({ clientId, claimant }: CallArgs<'yield'>, link: PeerLink): Promise<CallResult<'yield'>> {

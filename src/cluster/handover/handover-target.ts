@@ -1,12 +1,13 @@
 import type { Session } from '../../broker/index.js'
 import { type Ending, ending } from '../../broker/model/endings.js'
+import type { Mirrors } from '../forwarding/mirrors.js'
 import { LinkFailure, type PeerLink } from '../forwarding/peer-link.js'
 import type { Claimant, SessionSnapshot } from '../forwarding/protocol.js'
-import type { Member } from '../member.js'
+import type { MemberContext } from '../member-context.js'
 import { Lease } from '../membership/lease.js'
 import { FAILURE_TIMEOUT_MS, type MembershipEntry } from '../membership/membership.js'
 import { coalesced } from '../pacing.js'
-import type { Claim } from './claims.js'
+import type { Claim, Claims } from './claims.js'
 import { setMoves } from './move-history.js'
 import { importPage, importSnapshot } from './session-transfer.js'
 
@@ -14,9 +15,14 @@ import { importPage, importSnapshot } from './session-transfer.js'
 const PENDING_BYTES = 16 * 1024 * 1024
 const MISSING = ending('unavailable', 'NATS has lost its session, and the node that has a copy is away')
 
+export interface HandoverTargetContext extends Omit<MemberContext, 'name' | 'repaired'> {
+  readonly claims: Pick<Claims, 'held' | 'locks' | 'lose' | 'read' | 'tidy' | 'write'>
+  readonly mirrors: Pick<Mirrors, 'holding' | 'misses'>
+}
+
 /** Brings client ids to this member, with their sessions. `Claims` has the steps of a move. */
 export class HandoverTarget {
-  constructor(private readonly member: Member) {}
+  constructor(private readonly member: HandoverTargetContext) {}
 
   /**
    * Unless it is refused, `admit` runs before any other member can ask for the id.

@@ -2,12 +2,21 @@ import { crc32 } from 'node:zlib'
 import { type Broker, type Session, sameUser } from '../../broker/index.js'
 import { Message } from '../../broker/model/message.js'
 import { qosOf } from '../../mqtt/packet.js'
+import type { Announcer } from '../forwarding/announcer.js'
 import { readBatch } from '../forwarding/batch.js'
 import { LinkFailure, type PeerLink } from '../forwarding/peer-link.js'
 import type { CallArgs, CallResult } from '../forwarding/protocol.js'
-import type { Member } from '../member.js'
+import type { MemberContext } from '../member-context.js'
+import type { Claims } from './claims.js'
+import type { HandoverSource } from './handover-source.js'
 import { addsNothing } from './move-history.js'
 import { RELEASED } from './session-transfer.js'
+
+export interface MergeContext extends Pick<MemberContext, 'broker' | 'isMember' | 'linkTo' | 'store'> {
+  readonly announcer: Pick<Announcer, 'announce'>
+  readonly claims: Claims
+  readonly handoverSource: Pick<HandoverSource, 'merge'>
+}
 
 /** The same on every node, which a message's id is not. */
 const fingerprintOf = ({ receivedAt, topic, bytes, payloadStart, end }: Message): string =>
@@ -17,7 +26,7 @@ const fingerprintOf = ({ receivedAt, topic, bytes, payloadStart, end }: Message)
  * One try to settle a session that was put back after a loss, and whose client id another member has by now.
  * Either of the two may be the later, so that member's session gets whatever it lacks.
  */
-export async function resolveCollision(member: Member, session: Session): Promise<void> {
+export async function resolveCollision(member: MergeContext, session: Session): Promise<void> {
   const { broker, claims, handoverSource } = member
   const { clientId } = session
   const { store = member.store, revision } = await claims.read(clientId)
@@ -44,7 +53,7 @@ export async function resolveCollision(member: Member, session: Session): Promis
 
 /** Answers `merge`: the session here gets the messages that it does not hold already. */
 export function mergeSession(
-  member: Member,
+  member: MergeContext,
   { dossier }: CallArgs<'merge'>,
   link: PeerLink,
 ): Promise<CallResult<'merge'>> {

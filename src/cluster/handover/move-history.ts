@@ -8,25 +8,22 @@ const KEPT_MOVES = 3
 /** The marks are written with each change of the session, so they are short. */
 const ID_LENGTH = 10
 
-function mark({ sessions }: Broker, session: Session, change: Partial<ClusterIdentity>): void {
-  if (session.ended || session.passport === undefined) return
-  Object.assign(session.passport, change)
-  sessions.save(session)
-}
-
 /** For the giver's copy, as it is parked. */
 export function beginMove(broker: Broker, session: Session, uuid: string): void {
   const move = uuid.slice(-ID_LENGTH)
-  mark(broker, session, { parkedFor: move, moves: [...(session.passport?.moves ?? []), move].slice(-KEPT_MOVES) })
+  broker.cluster.markMove(session, {
+    parkedFor: move,
+    moves: [...(session.passport?.moves ?? []), move].slice(-KEPT_MOVES),
+  })
 }
 
 /** The taker's copy has none until it has all the messages. */
 export function setMoves(broker: Broker, session: Session, moves: string[] | undefined): void {
-  mark(broker, session, { moves })
+  broker.cluster.markMove(session, { moves })
 }
 
 export function endMove(broker: Broker, session: Session): void {
-  if (session.passport?.parkedFor !== undefined) mark(broker, session, { parkedFor: undefined })
+  if (session.passport?.parkedFor !== undefined) broker.cluster.markMove(session, { parkedFor: undefined })
 }
 
 export function addsNothing(copy: ClusterIdentity | undefined, to: ClusterIdentity | undefined): boolean {

@@ -60,8 +60,16 @@ export class Bus {
   /** Makes those that are missing. `last`: what they were when this node last looked. */
   async createStreams(signal: AbortSignal, last?: StreamLayout): Promise<StreamLayout> {
     const layouts: StreamLayout[] = []
-    for (const stream of STREAMS)
-      layouts.push(await this.retry(signal, () => setUpStream(this, stream, this.config.replicas, !!last?.standalone)))
+    for (const stream of STREAMS) {
+      const settings = {
+        name: this.streamName(stream),
+        subjects: this.subject(stream, '>'),
+        lastOnly: stream !== 'stores',
+      }
+      layouts.push(
+        await this.retry(signal, () => setUpStream(this.nats, settings, this.config.replicas, !!last?.standalone)),
+      )
+    }
     return {
       replicas: Math.max(...layouts.map(({ replicas }) => replicas)),
       standalone: layouts.some(({ standalone }) => standalone),

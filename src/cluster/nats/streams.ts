@@ -1,5 +1,4 @@
-import type { Bus, StreamKind } from './bus.js'
-import { NotClustered, StreamExists, type StreamInfo } from './nats.js'
+import { type Nats, NotClustered, StreamExists, type StreamInfo, type StreamSettings } from './nats.js'
 
 const DEFAULT_REPLICAS = 3
 
@@ -18,16 +17,15 @@ export interface StreamLayout {
  * stream is deleted, which removes the files, and is made once more; the nodes then fill it from their copies.
  */
 export async function setUpStream(
-  bus: Bus,
-  stream: StreamKind,
+  nats: Nats,
+  settings: Pick<StreamSettings, 'name' | 'subjects' | 'lastOnly'>,
   configured: number | undefined,
   wasStandalone: boolean,
 ): Promise<StreamLayout> {
-  const { nats } = bus
-  const name = bus.streamName(stream)
+  const { name } = settings
   const wanted = configured ?? DEFAULT_REPLICAS
   const add = (replicas: number, remade = false): Promise<StreamInfo> =>
-    nats.addStream({ name, subjects: bus.subject(stream, '>'), lastOnly: stream !== 'stores', replicas, remade })
+    nats.addStream({ ...settings, replicas, remade })
   const create = (remade: boolean): Promise<StreamInfo> =>
     add(wanted, remade).catch((error: unknown) => {
       if (!(error instanceof NotClustered) || configured !== undefined) throw error

@@ -37,7 +37,7 @@ export class RetainedWriter implements Contributor {
 
   /** `followed`: a RetainedReader keeps this broker up to date. */
   constructor(broker: Broker, followed: boolean) {
-    broker.journal.contributors.push(this)
+    broker.cluster.joinCommits(this)
     broker.events.retainedChanged.on((topic, entry) => {
       const change = { entry }
       this.unsent.set(topic, change)
