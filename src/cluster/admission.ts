@@ -6,16 +6,16 @@ import type { Member } from './member.js'
 import type { ClusterClock } from './platform/clock.js'
 import type { RetainedReader } from './retained/retained-stream.js'
 
-/** How long a client that needs the store waits for a lease, which an election in NATS can interrupt. */
+/** How long a client that needs the store waits for a lease. A leader election in NATS can interrupt the lease. */
 const LEASE_WAIT_MS = 10_000
 /** How long a node without a lease waits for the others before it answers SUBSCRIBE. */
 const CUT_OFF_WAIT_MS = 1000
-const MOST_UNANSWERED = 16
+const MAX_UNANSWERED = 16
 const CUT_OFF = ending('unavailable', 'this node has lost touch with its cluster, so it cannot keep a session or will')
 
-/** What CONNECT and SUBSCRIBE wait for. A node that is cut off still serves clean sessions, among themselves. */
+/** Makes CONNECT and SUBSCRIBE wait for the other nodes. A cut-off node still serves clean sessions locally. */
 export class Admission implements Peers {
-  /** Whether a client has been let in without a claim, since `confirm`. */
+  /** Whether a client has been admitted without a claim since the last `confirm`. */
   private unclaimed = false
   private lastBarrier: { round: Promise<number>; done: Promise<void> } | undefined = undefined
   /** Rounds of `caughtUp` that are under way. */
@@ -24,7 +24,7 @@ export class Admission implements Peers {
   constructor(
     private readonly broker: Broker,
     private readonly clock: ClusterClock,
-    /** None until the node has joined. */
+    /** Returns undefined until the node has joined. */
     private readonly incarnation: () => { member: Member; reader: RetainedReader } | undefined,
   ) {}
 
@@ -64,7 +64,7 @@ export class Admission implements Peers {
     const incarnation = this.incarnation()
     if (incarnation === undefined) return Promise.resolve()
     // Each further round would stay in memory until NATS is back.
-    if (this.unanswered >= MOST_UNANSWERED && !this.leased)
+    if (this.unanswered >= MAX_UNANSWERED && !this.leased)
       return this.clock.sleep(CUT_OFF_WAIT_MS).then(() => (this.leased ? this.caughtUp() : undefined))
     const round = incarnation.member.barrier()
     if (this.lastBarrier?.round !== round) {
@@ -75,11 +75,11 @@ export class Admission implements Peers {
     return this.lastBarrier.done
   }
 
-  /** Claims the client ids of those who were let in while the node had no lease. Call it while it has one. */
+  /** Claims the ids of the clients that were admitted while the node had no lease. Call it only with a lease. */
   confirm(): void {
     if (!this.unclaimed) return
     this.unclaimed = false
-    // It fails only when the term has ended, and its sessions with it.
+    // This fails only if the node has left the cluster, which also ends these sessions.
     this.incarnation()
       ?.member.claims.confirmAll()
       .catch(() => {})
@@ -89,10 +89,10 @@ export class Admission implements Peers {
     return this.broker.cluster.leased
   }
 
-  /** The result, or nothing once the node has been without a lease for that long. */
-  private async whileLeased<Result>(promise: Promise<Result>, patience: number): Promise<Result | undefined> {
+  /** The promise's result, or undefined once the node has had no lease for `timeoutMs`. */
+  private async whileLeased<Result>(promise: Promise<Result>, timeoutMs: number): Promise<Result | undefined> {
     const boxed = promise.then((result) => ({ result }))
-    for (let without = 0; without <= patience; without = this.leased ? 0 : without + TICK_MS) {
+    for (let unleasedMs = 0; unleasedMs <= timeoutMs; unleasedMs = this.leased ? 0 : unleasedMs + TICK_MS) {
       const settled = await this.clock.within(TICK_MS, boxed)
       if (settled !== undefined) return settled.result
     }

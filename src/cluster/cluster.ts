@@ -29,12 +29,12 @@ import { RetainedReader, RetainedWriter } from './retained/retained-stream.js'
 import { FailureDetector } from './takeover/failure-detector.js'
 import { warnOfCutOff, warnOfDuplicateName, warnOfMissingStores } from './warnings.js'
 
-/** How long `start` waits to have joined. After that the node serves what it can, and joins when it can. */
+/** How long `start` waits for the join. After that the node runs as if cut off, and keeps trying to join. */
 const START_TIMEOUT_MS = 15_000
 const LEAVE_TIMEOUT_MS = 2000
-const STREAM_CHECK_BEATS = 10
-/** A node that is cut off gives up its term once it has this much to tell another, because the next term starts with nothing. */
-const STRANDED_BYTES = 32 * 1024 * 1024
+const STREAM_CHECK_HEARTBEATS = 10
+/** A cut-off node that has this much unsent for one peer ends its incarnation, which frees that memory. */
+const MAX_UNLEASED_BYTES = 32 * 1024 * 1024
 const REPLACED = 'another node has taken this one over, or NATS has lost data'
 const OVERFLOWED = 'too many clients came and went while this node was cut off from its cluster'
 
@@ -47,14 +47,14 @@ export interface ClusterHost {
   api: { accept(stream: Duplex): void }
 }
 
-/** What a node has while it is connected and has not been replaced. */
+/** The parts of a node that last from one join until it stops or has to rejoin. */
 interface Incarnation {
   member: Member
   reader: RetainedReader
   failureDetector: FailureDetector
 }
 
-/** This broker as a node of a cluster: it joins, stays joined, and joins afresh if the others took it for dead. */
+/** This broker as a cluster node. It joins, and rejoins with a new store if the other nodes have taken it over. */
 export class Cluster {
   membership: Membership | undefined = undefined
   incarnation: Incarnation | undefined = undefined
@@ -81,7 +81,7 @@ export class Cluster {
     broker.cluster.join(this.admission)
   }
 
-  /** Why the node is not a working member, if it is not. */
+  /** Why the node is not a working member, or undefined if it is one. */
   get cutOff(): string | undefined {
     const { broker } = this.host
     if (broker.cluster.leased) return undefined
@@ -113,11 +113,11 @@ export class Cluster {
     this.stopWatchdog = this.platform.clock.every(HEARTBEAT_MS / 4, () => this.checkHealth())
   }
 
-  /** After the broker has stopped. Another node takes over what this one holds, at once. */
+  /** Call after the broker has stopped. Another node then takes over this node's sessions at once. */
   async stop(): Promise<void> {
     this.stopWatchdog()
     const { incarnation } = this
-    // Without NATS, this node's silence has the same effect later.
+    // If NATS does not answer, the other nodes take over when they miss the heartbeats.
     if (incarnation !== undefined)
       await this.platform.clock.within(LEAVE_TIMEOUT_MS, this.leave(incarnation)).catch(() => {})
     this.life.abort()
@@ -145,10 +145,10 @@ export class Cluster {
     const { copies } = this.platform
     const state = await NodeState.open(copies, this.config.name, this.host.broker.config.name)
     try {
-      // We hold the data folder's lock, so none of their runners can still be running.
+      // We hold the data folder's lock, so no process that wrote these copies can still be running.
       const idle = new IdleCopies(copies, this.host.log)
       await idle.load()
-      const bus = await this.reachNats()
+      const bus = await this.connectToNats()
       state.history.layout = await bus.createStreams(signal, state.history.layout)
       this.maintainStreams(bus, state).catch(() => {})
       while (!signal.aborted) {
@@ -162,17 +162,17 @@ export class Cluster {
     }
   }
 
-  /** NATS may come back without its data, or as a cluster. With the streams there again, the node repairs them. */
+  /** Recreates the streams if NATS comes back empty, or as a cluster. The repair then fills them. */
   private async maintainStreams(bus: Bus, state: NodeState): Promise<void> {
     const { signal } = this.life
     for (let beat = 1; ; beat++) {
       await bus.clock.sleep(HEARTBEAT_MS, signal)
-      if (bus.trouble !== undefined || this.cutOff !== undefined || beat % STREAM_CHECK_BEATS === 0)
+      if (bus.trouble !== undefined || this.cutOff !== undefined || beat % STREAM_CHECK_HEARTBEATS === 0)
         state.history.layout = await bus.createStreams(signal, state.history.layout)
     }
   }
 
-  private async reachNats(): Promise<Bus> {
+  private async connectToNats(): Promise<Bus> {
     for (let attempt = 0; ; attempt++) {
       try {
         this.bus = new Bus(this.config, await this.platform.connect(this.config), this.platform.clock)
@@ -189,7 +189,7 @@ export class Cluster {
     }
   }
 
-  /** One term: it ends when the node stops, or finds that it has been replaced or that NATS has lost data. */
+  /** Runs one incarnation, until the node stops or finds that it was taken over or that NATS has lost data. */
   private async serve(bus: Bus, state: NodeState, idle: IdleCopies): Promise<void> {
     const { broker, log } = this.host
     const { store, retained } = this
@@ -215,7 +215,7 @@ export class Cluster {
         record,
       )
       store.rows = rows
-      // So that the log is never empty, which is how a lost one looks.
+      // An empty log would look like one that NATS has lost.
       await rows.log.append([])
       const lease = (await Lease.take(bus, record, 0, signal)) as Lease
       await rows.confirm()
@@ -234,7 +234,7 @@ export class Cluster {
       const watch = new LossWatch(member, rows, state, repair)
       void watch.run().then(() => life.abort())
       for (const { session, subscriptions } of expected) member.mirrors.expect(session, subscriptions)
-      // It may inherit sessions as it joins, and their clients must not wait for its retained messages.
+      // The node may take over sessions as it joins, and their clients must not wait for the retained messages to load.
       await Promise.all([member.join().then(member.open), reader.loaded])
       if (!(await watch.joined())) return
       this.incarnation = { member, reader, failureDetector }
@@ -253,7 +253,7 @@ export class Cluster {
     }
   }
 
-  /** Whoever takes its store over has all that this node held, so the broker keeps none of it and publishes no will. */
+  /** Drops all sessions, and publishes no will: the node that takes this store over has them all. */
   private async dropState(): Promise<void> {
     const { broker, log } = this.host
     const why = this.overflowed ? OVERFLOWED : REPLACED
@@ -266,7 +266,7 @@ export class Cluster {
       broker.journal.abandon(why)
       if (served) this.retained.forget()
       broker.sessions.cleanup.finish()
-      // Clean sessions that began before it had joined may stay.
+      // If the node never finished joining, its clean sessions can stay.
       for (const session of broker.sessions.owned().filter(({ stored }) => served || stored)) {
         broker.wills.cancel(session)
         // DISCONNECT has no code for a server that is unavailable.
@@ -282,7 +282,9 @@ export class Cluster {
   }
 
   private get overflowed(): boolean {
-    return [...(this.incarnation?.member.links.values() ?? [])].some(({ stranded }) => stranded > STRANDED_BYTES)
+    return [...(this.incarnation?.member.links.values() ?? [])].some(
+      ({ unleasedBytes }) => unleasedBytes > MAX_UNLEASED_BYTES,
+    )
   }
 
   private checkHealth(): void {

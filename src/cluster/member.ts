@@ -14,7 +14,7 @@ import type { Bus } from './nats/bus.js'
 import type { Generation } from './repair/generation.js'
 import type { RetainedWriter } from './retained/retained-stream.js'
 
-/** What every member in one process shares. */
+/** Shared by all the members in one process. */
 export interface SharedServices {
   bus: Bus
   membership: Membership
@@ -23,8 +23,8 @@ export interface SharedServices {
 }
 
 /**
- * A broker's part in the cluster: a link to each other member, and the parts that speak over them.
- * A node is one member, and runs another for each dead node that it is winding up.
+ * One broker's role in the cluster: a link to each other member, and the parts that use those links.
+ * A node is one member, and runs one more for each node that it is taking over.
  */
 export class Member implements MemberContext {
   /** By runner. */
@@ -73,7 +73,7 @@ export class Member implements MemberContext {
     return this.lease.record.offered !== undefined
   }
 
-  /** Resolves once it knows its own sessions for certain, and every other member's. */
+  /** Resolves once this member has confirmed its own sessions, and knows those of every other member. */
   async join(): Promise<void> {
     const { bus, membership } = this.services
     this.mirrors.restore()
@@ -96,7 +96,7 @@ export class Member implements MemberContext {
     await this.sync()
   }
 
-  /** Resolves at a moment when no other node can have taken this member's place. */
+  /** Resolves once the lease is valid, which means that no other node can have taken this member over by timeout. */
   async leased(): Promise<void> {
     while (this.bus.clock.monotonic() >= this.lease.leaseUntil) await this.backOff()
   }
@@ -124,7 +124,7 @@ export class Member implements MemberContext {
 
   private async pingNodes(): Promise<number> {
     this.round = undefined
-    // A member that is being wound up has no clients, so nobody has to wait for it.
+    // A member that is being taken over has no clients, so there is no need to wait for it.
     const nodes = [...this.links.values()].filter(({ peer }) => isRunning(peer))
     const answers = await Promise.all(nodes.map((link) => link.call('ping', undefined).catch(() => undefined)))
     return Math.max(0, ...answers.map((answer) => answer?.retainedSeq ?? 0))
@@ -145,7 +145,7 @@ export class Member implements MemberContext {
     }
   }
 
-  /** Makes the links match the roster. A member that has been taken over has a new runner, and so gets a new link. */
+  /** Matches the links to the membership list. A member that was taken over has a new runner, so it gets a new link. */
   private reconcile(): void {
     const { entries } = this.services.membership
     for (const link of this.links.values()) {
@@ -172,10 +172,10 @@ export class Member implements MemberContext {
     const { bus, broker, lease, handlers } = this
     const link = new PeerLink(bus, broker, lease.record.runner, peer, (made) => listenerFor(this, made, handlers))
     this.links.set(peer.runner, link)
-    this.announcer.introduce(link)
+    this.announcer.announceAll(link)
   }
 
-  /** Frames of a member that the roster does not show yet come again. */
+  /** Frames from a member that is not listed yet are dropped, and their sender retransmits them. */
   private receive(subject: string, frame: Buffer): void {
     try {
       const link = this.links.get(subject.slice(subject.lastIndexOf('.') + 1))
@@ -188,7 +188,7 @@ export class Member implements MemberContext {
 
   private tick(): void {
     for (const link of this.links.values()) link.tick()
-    // It fails only when this member has ended.
+    // This fails only if the member has ended.
     this.mirrors.sweep(() => this.sync()).catch(() => {})
   }
 

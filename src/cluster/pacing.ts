@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events'
 
-/** Ends when it is aborted, or when a parent is. Any number of things may wait on it. */
+/** An AbortController that also aborts when any parent does. Its signal has no limit on listeners. */
 export function lifetime(...parents: AbortSignal[]): AbortController {
   const controller = new AbortController()
   setMaxListeners(0, controller.signal)

@@ -4,7 +4,7 @@ import { HEARTBEAT_MS, isRunning, type MemberRecord, type Membership } from './m
 const ALARM = 'cluster_unreachable'
 const MISSING_ALARM = 'cluster_store_missing'
 const NAME_ALARM = 'cluster_name_shared'
-/** A namesake that still beats this long after the node joined is not its own earlier run. */
+/** A member with this node's name that still sends heartbeats this long after the join is not an earlier run. */
 const DUPLICATE_NAME_MS = 3 * HEARTBEAT_MS
 
 export function warnOfDuplicateName(
@@ -28,7 +28,7 @@ export function warnOfDuplicateName(
   })
 }
 
-/** `awaited`: the stores that NATS has lost, and that no node has put back. */
+/** `awaited` lists the stores that NATS has lost, and that no node has restored. */
 export function warnOfMissingStores(alarms: Alarms, awaited: MemberRecord[]): void {
   const names = [...new Set(awaited.filter(({ offered }) => offered === undefined).map(({ name }) => name))].sort()
   if (names.length === 0) return alarms.clear(MISSING_ALARM)
@@ -40,7 +40,7 @@ export function warnOfMissingStores(alarms: Alarms, awaited: MemberRecord[]): vo
   })
 }
 
-/** With no `why`, the node is in touch. */
+/** Clears the alarm if `why` is undefined. */
 export function warnOfCutOff(
   alarms: Alarms,
   why: string | undefined,
@@ -51,11 +51,11 @@ export function warnOfCutOff(
   alarms.raise(ALARM, {
     severity: 'critical',
     title: 'cut off from the cluster',
-    summary: `This node is out of touch with NATS (${why}). It refuses QoS 1 and 2, wills and persistent sessions.`,
+    summary: `This node cannot use NATS (${why}). It refuses QoS 1 and 2, wills and persistent sessions.`,
     fix:
       remedy ??
       (hasConnected
-        ? 'Check that the servers in cluster.nats run with JetStream and have a quorum. The node heals by itself.'
+        ? 'Check that the servers in cluster.nats run with JetStream and have a quorum. The node recovers by itself.'
         : 'Check cluster.nats, any cluster.certificate or credentials, and that NATS runs. The node keeps trying.'),
   })
 }

@@ -7,11 +7,11 @@ import type { SessionSnapshot } from '../forwarding/protocol.js'
 import { importPage, importSnapshot, snapshotOf, writeSlot } from '../handover/session-transfer.js'
 import { type BrokerSettings, buildRows } from './row-builder.js'
 
-// A backup of a cluster is the store of one broker that has all its sessions and retained messages.
+// A cluster backup is a single broker's store that holds all of the cluster's sessions and retained messages.
 
 const PAGE_BYTES = 256 * 1024
 
-/** Bytes are in base64. A session's pages follow it, and its `end` follows those. */
+/** Bytes are in base64. Each session is a `session` line, its `page` lines, and an `end` line. */
 export type BackupLine =
   | { type: 'session'; dossier: SessionSnapshot; will?: { record: string; delay: number; dueAt: number } }
   | { type: 'page'; bytes: string }
@@ -19,7 +19,7 @@ export type BackupLine =
   | { type: 'end'; clientId: string; whole: boolean }
   | { type: 'retained'; record: string }
 
-/** A stored session as it is now, while it goes on. A connected client's will is left out, because it is not due. */
+/** A snapshot of a stored session that stays in use. A connected client's will is left out, because it is not due. */
 export async function* sessionLines(broker: Broker, session: Session): AsyncGenerator<BackupLine> {
   const { will, clientId } = session
   const cursor = new QueueCursor(broker, session)
@@ -40,7 +40,7 @@ export async function* sessionLines(broker: Broker, session: Session): AsyncGene
   yield { type: 'end', clientId, whole: !session.ended }
 }
 
-/** The rows of a store that holds what the lines say. */
+/** Converts backup lines to the rows of a store. */
 export function rowsOf(settings: BrokerSettings, lines: AsyncIterable<BackupLine>): AsyncGenerator<Write[]> {
   const messageOf = (record: string): Message => readRecord(Buffer.from(record, 'base64'), 0, new Message())
   let session: Session
@@ -55,7 +55,7 @@ export function rowsOf(settings: BrokerSettings, lines: AsyncIterable<BackupLine
   })
 }
 
-/** Or a restore would take the copy for the very session that the cluster still has. */
+/** With its ids, a restore would mistake the copy for the session that the cluster still has. */
 function withoutClusterIds({ session, ...rest }: SessionSnapshot): SessionSnapshot {
   const clientId = session.deadLetters === undefined ? session.clientId : newQueueId()
   return { ...rest, session: { ...session, clientId, passport: undefined } }

@@ -2,8 +2,8 @@ import type { SavedSession } from '../../broker/model/saved-session.js'
 import type { Row } from '../../broker/ports/store.js'
 
 /**
- * For a row of a joining broker's sessions. A bridge's session gets an id that cannot collide with that of the cluster's
- * own bridge. The node that runs the bridge then renames or merges it: see `Ownership` in src/bridge.
+ * Rewrites a session row of a joining broker, so that a bridge's session cannot collide with the cluster's bridge of
+ * the same name. The node that runs the bridge then renames or merges the session: see `Ownership` in src/bridge.
  */
 export function withOwnBridgeId(row: Row, node: string): Row {
   const saved: SavedSession = JSON.parse(row.value.toString())

@@ -4,7 +4,7 @@ import type { Store, Write } from '../../broker/ports/store.js'
 const BATCH_BYTES = 4 * 1024 * 1024
 const BATCH_CHANGES = 2000
 
-/** What a broker that only makes rows is set up from. */
+/** The settings for the temporary broker that builds the rows. */
 export interface BrokerSettings extends Pick<Broker, 'config' | 'access'> {
   turn: Pick<Broker['turn'], 'clock'>
 }

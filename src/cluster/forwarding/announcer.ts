@@ -9,9 +9,9 @@ interface Announced {
   epoch: number
 }
 
-/** Tells the other members of this node's sessions. One that never subscribed to anything is no concern of theirs. */
+/** Announces this node's sessions to the other members, except for sessions that never subscribed to anything. */
 export class Announcer {
-  /** Those that take deliveries now. */
+  /** The sessions that accept deliveries now. */
   readonly byHandle = new Map<number, Session>()
   private readonly announced = new Map<Session, Announced>()
   private readonly full = new Set<Session>()
@@ -28,12 +28,12 @@ export class Announcer {
     const stops = [
       events.subscribed.on((subscription) => this.subscribed(subscription)),
       events.unsubscribed.on(({ session, requested, local }) => {
-        if (!local && !session.ended) this.tell(session, (handle) => ({ kind: 'unsubscribed', handle, requested }))
+        if (!local && !session.ended) this.broadcast(session, (handle) => ({ kind: 'unsubscribed', handle, requested }))
       }),
-      // A bridge's session is announced even with no subscription, so that other nodes know who has it.
+      // A bridge's session is announced even with no subscription, so that other nodes know where it runs.
       events.sessionCreated.on((session) => session.bridge !== undefined && this.announce(session)),
-      events.connected.on((_connection, session) => this.tellState(session)),
-      events.disconnected.on((_connection, session) => broker.turn.later(() => this.tellState(session))),
+      events.connected.on((_connection, session) => this.broadcastState(session)),
+      events.disconnected.on((_connection, session) => broker.turn.later(() => this.broadcastState(session))),
       events.sessionEnded.on((session) => this.withdraw(session, 'ended')),
     ]
     signal.addEventListener('abort', () => {
@@ -41,7 +41,7 @@ export class Announcer {
     })
   }
 
-  /** Under a new handle, so that whatever was sent to an earlier one is sent again. */
+  /** Announces the session under a new handle, so that unsettled deliveries to its old handle are sent again. */
   announce(session: Session): void {
     if (session.deadLetters !== undefined) return
     if (session.passport === undefined && session.bridge === undefined && sharedSubscriptions(session).length === 0)
@@ -52,10 +52,10 @@ export class Announcer {
     while (this.byHandle.has(this.lastHandle))
     this.announced.set(session, { handle: this.lastHandle, epoch: this.epochOf(session.clientId) })
     this.byHandle.set(this.lastHandle, session)
-    this.tell(session, () => this.describe(session))
+    this.broadcast(session, () => this.describe(session))
   }
 
-  /** Returns the session's id in the cluster. */
+  /** Returns the session's cluster-wide id, and assigns one if it has none. */
   ensureUid(session: Session): string {
     const uid = session.passport?.uid ?? this.clock.uuid()
     if (session.passport === undefined) this.broker.cluster.identify(session, uid)
@@ -65,30 +65,32 @@ export class Announcer {
   /** Call once the session is parked. */
   pause(session: Session): void {
     this.byHandle.delete(this.announced.get(session)?.handle ?? 0)
-    this.tellState(session)
+    this.broadcastState(session)
   }
 
   withdraw(session: Session, kind: 'ended' | 'moved'): void {
-    // Or the other node would hand on to a shared group what this one has taken, and hands on itself.
+    // Settlements go first. Otherwise both nodes would pass the same messages to another member of a shared group.
     if (kind === 'ended' && session.stored) for (const link of this.links.values()) link.settleFirst()
-    this.tell(session, (handle) => ({ kind, handle }))
+    this.broadcast(session, (handle) => ({ kind, handle }))
     this.byHandle.delete(this.announced.get(session)?.handle ?? 0)
     this.announced.delete(session)
     this.full.delete(session)
   }
 
-  /** Tells a new member of every session. */
-  introduce(link: PeerLink): void {
-    for (const session of this.announced.keys()) link.tell(this.describe(session))
+  /** Announces every session to a new member. */
+  announceAll(link: PeerLink): void {
+    for (const session of this.announced.keys()) link.sendEvent(this.describe(session))
   }
 
-  /** What another node has acknowledged cannot be refused here, so that node is told to refuse further publishes. */
+  /**
+   * This node cannot refuse what another has acknowledged, so it asks the others to refuse while the backlog is full.
+   */
   checkFull(session: Session): void {
     const full = this.broker.quota.refusalToStoreFor(session.deliveryQueue) !== undefined
     if (full === this.full.has(session)) return
     if (full) this.full.add(session)
     else this.full.delete(session)
-    this.tellState(session)
+    this.broadcastState(session)
   }
 
   recheckFull(): void {
@@ -98,7 +100,7 @@ export class Announcer {
   private subscribed({ session, options, local }: Subscription): void {
     if (local) return
     if (!this.announced.has(session) && !session.parked) this.announce(session)
-    else this.tell(session, (handle) => ({ kind: 'subscribed', handle, subscription: options }))
+    else this.broadcast(session, (handle) => ({ kind: 'subscribed', handle, subscription: options }))
   }
 
   private stateOf(session: Session): AnnouncedState {
@@ -123,14 +125,14 @@ export class Announcer {
     }
   }
 
-  private tellState(session: Session): void {
-    this.tell(session, (handle) => ({ kind: 'state', handle, ...this.stateOf(session) }))
+  private broadcastState(session: Session): void {
+    this.broadcast(session, (handle) => ({ kind: 'state', handle, ...this.stateOf(session) }))
   }
 
-  private tell(session: Session, newsFor: (handle: number) => SessionEvent): void {
+  private broadcast(session: Session, eventFor: (handle: number) => SessionEvent): void {
     const announced = this.announced.get(session)
     if (announced === undefined || this.links.size === 0) return
-    const news = newsFor(announced.handle)
-    for (const link of this.links.values()) link.tell(news)
+    const event = eventFor(announced.handle)
+    for (const link of this.links.values()) link.sendEvent(event)
   }
 }

@@ -11,17 +11,17 @@ const NOTE = 4
 const FIRST_CAPACITY = 64 * 1024
 
 export interface BatchReader {
-  /** The deliveries that follow are of this message. It is a view of the batch. */
+  /** Sets the message for the deliveries that follow. The message is a view of the batch's bytes. */
   message(message: Message): void
   /** `header` is the first byte of a PUBLISH. */
   delivery(handle: number, header: number, packetId: number, options: DeliveryOptions | undefined): void
-  /** No delivery follows directly. */
+  /** Called after the last delivery of a message. */
   messageEnd?(): void
   settlement?(handle: number, packetId: number): void
   note?(note: unknown, bytes: Buffer): void
 }
 
-/** What one member tells another in a turn. A message is written once, however many of its sessions get it. */
+/** Encodes what one member sends to another in a turn. A message is written once, however many sessions get it. */
 export class BatchWriter {
   size = 0
   private bytes: Buffer = NO_BYTES

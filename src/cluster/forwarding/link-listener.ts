@@ -10,29 +10,29 @@ export interface ListenerContext {
   readonly mirrors: Pick<Mirrors, 'applyEvent' | 'opened'>
 }
 
-/** What a member does with all that comes over one link. */
+/** Handles all that arrives over one link. */
 export function listenerFor(
   { broker, announcer, mirrors }: ListenerContext,
   link: PeerLink,
   handlers: CallHandlers,
 ): LinkListener {
-  const arrivals = new ForwardedMessages(broker, link.peer)
+  const forwarded = new ForwardedMessages(broker, link.peer)
   const byHandle = mirrors.opened(link)
   return {
     reader: {
-      message: (message) => arrivals.begin(message),
+      message: (message) => forwarded.begin(message),
       delivery: (handle, header, packetId, options) => {
-        // With no answer, the sender keeps it until the session is announced again, or has ended.
+        // Without a settlement, the sender keeps the delivery until the session is announced again or ends.
         const session = announcer.byHandle.get(handle)
         if (session === undefined) return
-        const fate = arrivals.deliver(session, qosOf(header), (header & 1) === 1, options)
+        const outcome = forwarded.deliver(session, qosOf(header), (header & 1) === 1, options)
         if (packetId !== 0) link.settle(handle, packetId, session.stored)
-        if (fate === 'queued' && session.stored) announcer.checkFull(session)
+        if (outcome === 'queued' && session.stored) announcer.checkFull(session)
       },
-      messageEnd: () => arrivals.finish(),
+      messageEnd: () => forwarded.finish(),
       settlement: (handle, packetId) => byHandle.get(handle)?.settle(packetId),
     },
-    news: (news) => mirrors.applyEvent(link, news),
+    sessionEvent: (event) => mirrors.applyEvent(link, event),
     drained: () => {
       for (const { session } of byHandle.values()) session.deliveryQueue.scheduleDrain()
     },

@@ -8,10 +8,11 @@ import { type BatchReader, BatchWriter, readBatch } from './batch.js'
 import type { CallArgs, CallResult, Calls, SessionEvent } from './protocol.js'
 import { ReliableChannel } from './reliable-channel.js'
 
-/** Past this much unsent or unacknowledged, messages wait in their mirrors' queues. */
-const ROOM_BYTES = 8 * 1024 * 1024
+/** Once this much is unsent or unacknowledged, messages wait in their mirrors' queues. */
+const HIGH_WATER_BYTES = 8 * 1024 * 1024
 
-type Note =
+/** Travels as a JSON note in a batch. */
+type ControlMessage =
   | { news: SessionEvent }
   | { call: number; name: keyof Calls; args: unknown }
   | { answer: number; result?: object; error?: string }
@@ -29,17 +30,17 @@ export type CallHandlers = {
 
 export interface LinkListener {
   reader: Omit<BatchReader, 'note'>
-  news(news: SessionEvent): void
-  /** There is room again. */
+  sessionEvent(event: SessionEvent): void
+  /** Called when a full link accepts messages again. */
   drained(): void
   handlers: CallHandlers
 }
 
-/** All traffic with one other member: batched by turn, and behind the commit gate where that matters. */
+/** All traffic with one other member. It is batched by turn, and waits for the commit gate where necessary. */
 export class PeerLink implements Waiter {
   closed = false
-  /** Bytes of notes that were written without a lease, since the other end was last heard. Unlike messages, they cannot wait elsewhere. */
-  stranded = 0
+  /** Bytes of control messages written without a lease since the peer's last frame. They have no queue to wait in. */
+  unleasedBytes = 0
   private readonly onClose = new Set<() => void>()
   private readonly channel: ReliableChannel
   private readonly writer = new BatchWriter()
@@ -48,7 +49,7 @@ export class PeerLink implements Waiter {
   private gate = 0
   private readonly held: { commit: number; batch: Buffer }[] = []
   private heldBytes = 0
-  /** Pairs of handle and packet id. They need no order, so they hold nothing else up. */
+  /** Pairs of handle and packet id that wait for a commit. Their order is irrelevant, so they delay nothing else. */
   private readonly settlements: { commit: number; pairs: number[] }[] = []
   private readonly calls = new Map<number, { resolve(answer: object): void; reject(error: Error): void }>()
   private lastCall = 0
@@ -66,7 +67,7 @@ export class PeerLink implements Waiter {
       readBatch(batch, this.reader),
     )
     this.listener = listen(this)
-    this.reader = { ...this.listener.reader, note: (note, bytes) => this.read(note as Note, bytes) }
+    this.reader = { ...this.listener.reader, note: (note, bytes) => this.read(note as ControlMessage, bytes) }
   }
 
   get backlog(): number {
@@ -74,7 +75,7 @@ export class PeerLink implements Waiter {
   }
 
   get hasRoom(): boolean {
-    this.wasFull ||= this.backlog >= ROOM_BYTES
+    this.wasFull ||= this.backlog >= HIGH_WATER_BYTES
     return !this.wasFull
   }
 
@@ -89,7 +90,7 @@ export class PeerLink implements Waiter {
     this.schedule()
   }
 
-  /** Tells the sender that it may forget the delivery: at once, or when it has been stored here. */
+  /** Acknowledges a delivery to its sender: at once, or after the next commit if the session is `stored`. */
   settle(handle: number, packetId: number, stored: boolean): void {
     if (!stored) {
       this.writer.settlement(handle, packetId)
@@ -103,7 +104,7 @@ export class PeerLink implements Waiter {
     this.settlements[this.settlements.length - 1].pairs.push(handle, packetId)
   }
 
-  /** Whatever is told next comes after the settlements that still wait for a commit. */
+  /** Makes whatever is sent next follow the settlements that still wait for a commit. */
   settleFirst(): void {
     if (this.settlements.length === 0) return
     this.holdForCommit()
@@ -116,11 +117,11 @@ export class PeerLink implements Waiter {
     this.gate = commit
   }
 
-  tell(news: SessionEvent): void {
-    this.write({ news })
+  sendEvent(event: SessionEvent): void {
+    this.write({ news: event })
   }
 
-  /** Rejects with a LinkFailure. It has no deadline: a member that does not answer is soon taken over. */
+  /** Rejects with a LinkFailure. There is no timeout, because a member that does not answer is soon taken over. */
   call<Name extends keyof Calls>(name: Name, args: CallArgs<Name>, bytes?: Buffer): Promise<CallResult<Name>> {
     if (this.closed) return Promise.reject(this.failure())
     this.write({ call: ++this.lastCall, name, args }, bytes)
@@ -129,7 +130,7 @@ export class PeerLink implements Waiter {
 
   receive(frame: Buffer): void {
     this.broker.turn.flushIfDue()
-    this.stranded = 0
+    this.unleasedBytes = 0
     this.channel.receive(frame)
     this.schedule()
   }
@@ -142,7 +143,7 @@ export class PeerLink implements Waiter {
     this.schedule()
   }
 
-  /** The commit is tried again, and what waits for it is still owed. */
+  /** The journal retries the commit, so keep waiting for it. */
   commitFailed(): void {
     if (!this.closed) this.broker.journal.wait(this.broker.journal.need(), this)
   }
@@ -163,7 +164,7 @@ export class PeerLink implements Waiter {
       this.channel.send(batch)
     }
     this.channel.flush()
-    if (!this.wasFull || this.backlog > ROOM_BYTES / 2) return
+    if (!this.wasFull || this.backlog > HIGH_WATER_BYTES / 2) return
     this.wasFull = false
     this.listener.drained()
   }
@@ -194,11 +195,11 @@ export class PeerLink implements Waiter {
     return new LinkFailure(`node ${this.peer.name} did not answer: ${why}`)
   }
 
-  private write(note: Note, bytes?: Buffer): void {
+  private write(note: ControlMessage, bytes?: Buffer): void {
     const { size } = this.writer
     this.writer.note(note, bytes)
     this.schedule()
-    if (!this.broker.cluster.leased) this.stranded += this.writer.size - size
+    if (!this.broker.cluster.leased) this.unleasedBytes += this.writer.size - size
   }
 
   private schedule(): void {
@@ -207,8 +208,8 @@ export class PeerLink implements Waiter {
     this.broker.turn.willFlush(this)
   }
 
-  private read(note: Note, bytes: Buffer): void {
-    if ('news' in note) return this.listener.news(note.news)
+  private read(note: ControlMessage, bytes: Buffer): void {
+    if ('news' in note) return this.listener.sessionEvent(note.news)
     if ('call' in note) return void this.answer(note.call, note.name, note.args, bytes)
     const call = this.calls.get(note.answer)
     this.calls.delete(note.answer)

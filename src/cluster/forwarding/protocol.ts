@@ -3,22 +3,22 @@ import type { Ending } from '../../broker/model/endings.js'
 import type { RemoteSession, SavedSession } from '../../broker/model/saved-session.js'
 import type { SavedSubscription, SubscriptionOptions } from '../../broker/model/subscription-options.js'
 
-// What members say to each other, besides messages.
+// The control messages between members. Their keys and call names are the wire format.
 
 export interface AnnouncedState {
   online: boolean
-  /** Nothing more can be stored for it. */
+  /** The session's backlog is full. */
   full: boolean
-  /** It is being moved, and takes nothing under this handle. */
+  /** The session is being moved, and accepts no deliveries under this handle. */
   paused: boolean
 }
 
-/** What a member tells all others of its sessions. A handle names a session until that is paused or gone. */
+/** What a member broadcasts about its sessions. A handle identifies a session until it is paused or gone. */
 export type SessionEvent = { handle: number } & (
   | ({
       kind: 'session'
       uid: string
-      /** The revision of its claim. Of two members that announce one session, the higher is right. */
+      /** The revision of the session's claim. If two members announce one session, the higher epoch wins. */
       epoch: number
       clientId: string
       identity: Identity
@@ -30,46 +30,49 @@ export type SessionEvent = { handle: number } & (
   | { kind: 'subscribed'; subscription: SubscriptionOptions }
   | { kind: 'unsubscribed'; requested: string }
   | { kind: 'ended' }
-  /** Another member has it now, and announces it. */
+  /** Another member owns the session now, and will announce it. */
   | { kind: 'moved' }
 )
 
-/** The client for whom a session is wanted. */
+/** The connecting client for which a session is requested. */
 export interface Claimant {
   identity: Identity
   cleanStart: boolean
-  /** For the log of the node that loses it. */
+  /** Where the client connected from, for the log of the node that gives the session up. */
   from: string
 }
 
-/** All of a stored session but its messages. */
+/** A stored session without its messages. */
 export interface SessionSnapshot {
   session: SavedSession
   subscriptions: SavedSubscription[]
+  /** The ids of incoming QoS 2 packets that await PUBREL. */
   unreleased: number[]
 }
 
 export interface Calls {
-  /** Answered after all that was said before, with the member's last write of a retained message. */
+  /**
+   * Answered after all earlier traffic, with the sequence number of the last retained message that the member wrote.
+   */
   ping(): { retainedSeq: number }
-  /** As `ping`, and answered only when it is certain which sessions the member has. */
+  /** Like `ping`, but answered only once the member's claims in progress are decided. */
   sync(): object
   /**
-   * Asks for a client id. `revision` is that of the member's claim, which it may have written again since it was read.
-   * With a dossier the member waits, holding the session, for `page` and `conclude`.
+   * Asks for a client id. `revision` is that of the member's claim, which may be newer than the one the caller read.
+   * If the reply has a snapshot (`dossier`), the member keeps the session parked for `page` and `conclude`.
    */
   yield(args: { clientId: string; claimant?: Claimant }): {
     refusal?: Ending
     revision?: number
     dossier?: SessionSnapshot
   }
-  /** The next of the session's messages, attached as a batch. `failed`: the session has ended meanwhile. */
+  /** The session's next messages, attached as a batch. `failed` means that the session has ended meanwhile. */
   page(args: { clientId: string }): { done: boolean; failed?: true }
-  /** The claim has been decided, one way or the other. */
+  /** Ends a move, whether or not the caller won the claim. */
   conclude(args: { clientId: string }): object
-  /** Has the member add a session's messages to its own session with that client id. It asks for them with `page`. */
+  /** Asks the member to fetch a session's messages with `page`, and add them to its session with the same client id. */
   merge(args: { dossier: SessionSnapshot }): { outcome: 'merged' | 'absent' | 'refused' }
-  /** A piece of a connection to the member's control API, attached. */
+  /** Carries the attached bytes of a connection to the member's control API. */
   tunnel(args: { id: string; step?: 'open' | 'end' }): object
 }
 

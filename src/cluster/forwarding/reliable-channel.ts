@@ -1,30 +1,33 @@
 import type { Bus } from '../nats/bus.js'
 
-// A frame: its number (0 for a bare ack), the last number received in order, and whether it ends a batch.
+// A frame's header: its number (0 for a bare ack), the last number received in order, and whether it ends a batch.
 const NUMBER = 0
 const ACK = 6
 const ENDS_BATCH = 12
 const HEADER = 13
-/** Well under what makes NATS cut off a slow consumer, also with several senders. */
+/** Well below the size at which NATS disconnects a slow consumer, even with several senders. */
 const WINDOW_BYTES = 4 * 1024 * 1024
 const MIN_RETRANSMIT_MS = 300
 const MAX_RETRANSMIT_MS = 2000
 
-/** Batches of any size to one other member, whole, once and in order. Plain NATS may drop messages, so frames are acknowledged. */
+/**
+ * Sends batches of any size to one other member, exactly once and in order.
+ * Plain NATS may drop messages, so frames are acknowledged and retransmitted.
+ */
 export class ReliableChannel {
   /** Bytes that the other end has not acknowledged. */
   size = 0
   private readonly frames: Buffer[] = []
-  /** How many of `frames` are on their way, and their bytes. */
+  /** The count and total size of the `frames` that are in flight. */
   private sentCount = 0
   private sentBytes = 0
-  private numbered = 0
+  private lastNumber = 0
   private acknowledged = 0
   private received = 0
-  private ackOwed = false
+  private ackPending = false
   private parts: Buffer[] = []
   private progressAt = 0
-  private patience = MIN_RETRANSMIT_MS
+  private retransmitMs = MIN_RETRANSMIT_MS
 
   constructor(
     private readonly bus: Bus,
@@ -37,7 +40,7 @@ export class ReliableChannel {
     for (let at = 0; at < batch.length; at += partBytes) {
       const end = Math.min(at + partBytes, batch.length)
       const frame = Buffer.allocUnsafe(HEADER + end - at)
-      frame.writeUIntLE(++this.numbered, NUMBER, 6)
+      frame.writeUIntLE(++this.lastNumber, NUMBER, 6)
       frame[ENDS_BATCH] = end === batch.length ? 1 : 0
       batch.copy(frame, HEADER, at, end)
       this.frames.push(frame)
@@ -45,7 +48,7 @@ export class ReliableChannel {
     }
   }
 
-  /** Sends what the window allows, or else an ack that is owed. */
+  /** Sends the frames that fit in the window, or else a pending ack. */
   flush(): void {
     if (this.sentCount === 0) this.progressAt = this.bus.clock.monotonic()
     while (this.sentCount < this.frames.length && this.sentBytes < WINDOW_BYTES) {
@@ -53,7 +56,7 @@ export class ReliableChannel {
       this.sentBytes += frame.length
       this.transmit(frame)
     }
-    if (this.ackOwed) this.transmit(Buffer.alloc(HEADER))
+    if (this.ackPending) this.transmit(Buffer.alloc(HEADER))
   }
 
   /** Call `flush` afterwards. */
@@ -61,7 +64,7 @@ export class ReliableChannel {
     const count = frame.readUIntLE(ACK, 6) - this.acknowledged
     if (count > 0) this.release(count)
     const number = frame.readUIntLE(NUMBER, 6)
-    this.ackOwed ||= number !== 0
+    this.ackPending ||= number !== 0
     if (number !== this.received + 1) return
     this.received = number
     this.parts.push(frame.subarray(HEADER))
@@ -71,10 +74,10 @@ export class ReliableChannel {
     this.onBatch(parts.length === 1 ? parts[0] : Buffer.concat(parts))
   }
 
-  /** Sends again what has gone unanswered for too long. */
+  /** Retransmits the frames in flight if no ack has come in time. */
   checkProgress(): void {
-    if (this.sentCount === 0 || this.bus.clock.monotonic() - this.progressAt < this.patience) return
-    this.patience = Math.min(2 * this.patience, MAX_RETRANSMIT_MS)
+    if (this.sentCount === 0 || this.bus.clock.monotonic() - this.progressAt < this.retransmitMs) return
+    this.retransmitMs = Math.min(2 * this.retransmitMs, MAX_RETRANSMIT_MS)
     this.sentCount = this.sentBytes = 0
     this.flush()
   }
@@ -87,12 +90,12 @@ export class ReliableChannel {
     }
     this.sentCount = Math.max(0, this.sentCount - count)
     this.progressAt = this.bus.clock.monotonic()
-    this.patience = MIN_RETRANSMIT_MS
+    this.retransmitMs = MIN_RETRANSMIT_MS
   }
 
   private transmit(frame: Buffer): void {
     frame.writeUIntLE(this.received, ACK, 6)
-    this.ackOwed = false
+    this.ackPending = false
     this.bus.nats.publish(this.subject, frame)
   }
 }

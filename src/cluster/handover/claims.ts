@@ -21,26 +21,26 @@ export interface ClaimsContext
 }
 
 export interface Claim {
-  /** 0 if there is none. */
+  /** 0 if the client id has no claim. */
   revision: number
   store?: string
 }
 
 /**
- * Which member has each client id. JetStream decides: a claim names a store, and is replaced only on top of the
- * revision that was read. A session moves in four steps, so that a crash between any two leaves one owner:
+ * Records which member owns each client id. A claim names a store, and is replaced by compare-and-set in JetStream. A
+ * session moves in four steps, so that a crash between any two leaves one owner:
  *
- * 1. The `HandoverSource` parks it. From then on its messages wait in mirrors, the giver's own included.
- * 2. The `HandoverTarget` copies it, and stores the copy.
- * 3. The taker writes the claim. This is the move; then it announces the session, and the mirrors send what they hold.
- * 4. The giver confirms its own copy against the claim, and keeps or drops it. So does whoever takes either of them over.
+ * 1. `HandoverSource` parks the session. From then on its messages wait in mirrors, including one on the source.
+ * 2. `HandoverTarget` copies the session, and stores the copy.
+ * 3. The target writes the claim and so becomes the owner. It announces the session, and the mirrors send to it.
+ * 4. The source checks the claim, and keeps or drops its copy. So does a node that takes over either of the two.
  */
 export class Claims {
   /** The revisions of this member's claims. */
   readonly held = new Map<string, number>()
-  /** By client id. Whoever changes a claim, or moves its session, holds its lock. */
+  /** By client id. Held while a claim is changed or its session is moved. */
   readonly locks = new Locks()
-  /** Sessions of a store that was put back after a loss, whose client ids other members have. They are parked. */
+  /** Parked sessions of a repaired store, whose client ids belong to other members. */
   readonly collided = new Set<Session>()
   private readonly deciding = new Set<Promise<unknown>>()
 
@@ -52,13 +52,13 @@ export class Claims {
     return { revision, store: revision > this.member.generation.claimsFrom ? last?.data.toString() : undefined }
   }
 
-  /** False if another member wrote first. With a session, that is put to use. */
+  /** Returns false if another member wrote first. Otherwise `session`, if given, is resumed. */
   write(clientId: string, revision: number, session?: Session): Promise<boolean> {
     const { bus, store, signal } = this.member
     const decide = async (): Promise<boolean> => {
       let written = await bus.appendIf('claims', tokenOf(clientId), Buffer.from(store), revision, signal)
       if (written === undefined) {
-        // Our write may have landed unanswered, and then been written again by `isCurrent`.
+        // Our write may have succeeded with its reply lost, and then been rewritten by another member's `isCurrent`.
         const now = await this.read(clientId)
         if (now.store !== store || now.revision <= revision) return false
         written = now.revision
@@ -72,51 +72,52 @@ export class Claims {
     return decision.finally(() => this.deciding.delete(decision))
   }
 
-  /** Resolves once no claim that is being written now can still turn out to be ours. */
+  /** Resolves once the outcome of every claim that is being written now is known. */
   async decided(): Promise<void> {
     await Promise.allSettled([...this.deciding])
   }
 
   /**
-   * Finds out whether a session here is still ours. Writing the claim again beats any member that is about to.
-   * `ours`: the revision of our last claim to it, if that is known.
+   * Checks whether this member still owns a local session, and resumes or drops it. The claim is written again, so that
+   * any member that is about to claim it fails.
+   * `ours` is the revision of our last claim to the session, if known.
    */
   async confirm(session: Session, ours = Number.POSITIVE_INFINITY): Promise<void> {
     const { member } = this
     const { clientId } = session
     for (;;) {
       const { store = member.store, revision } = await this.read(clientId)
-      // The claim has gone back, so NATS may have lost data. If so, the session stays parked until the repair.
+      // An older revision means that NATS may have lost data. If so, the session stays parked until the repair.
       if (Number.isFinite(ours) && revision < ours) await member.lease.verify()
       // A clean session that began while this node was cut off is newer than the claim of a member that is gone.
-      // And after a loss, a claim is no proof that its member has all that this session holds.
+      // After a loss, a claim does not prove that its member has all of this session's messages.
       const repaired = member.repaired && ours === Number.POSITIVE_INFINITY
       const foreign = store !== member.store && ((session.stored && !repaired) || (await member.isMember(store)))
       if (!foreign) {
         if (await this.write(clientId, revision, session)) return
-      } else if (repaired) return member.broker.turn.run(() => this.setAside(session))
+      } else if (repaired) return member.broker.turn.run(() => this.parkCollided(session))
       else if (!session.stored || revision > ours || (await this.isCurrent(clientId, store, revision))) {
         return member.broker.turn.run(() => this.lose(session))
       }
     }
   }
 
-  /** Confirms every session that has no claim: those of a store just taken over, and those that began while cut off. */
+  /** Confirms each session with no known claim: it comes from a store just taken over, or began while cut off. */
   confirmAll(): Promise<void> {
-    const inDoubt = (session: Session): boolean =>
+    const isUnconfirmed = (session: Session): boolean =>
       !session.ended && !this.held.has(session.clientId) && !this.collided.has(session)
-    return inParallel(this.member.broker.sessions.owned().filter(inDoubt), CONFIRMED_AT_ONCE, (session) =>
+    return inParallel(this.member.broker.sessions.owned().filter(isUnconfirmed), CONFIRMED_AT_ONCE, (session) =>
       this.locks.hold(session.clientId, async () => {
-        if (inDoubt(session)) await this.confirm(session)
+        if (isUnconfirmed(session)) await this.confirm(session)
       }),
     )
   }
 
-  /** Drops a session whose client id is another member's. */
+  /** Drops a session whose client id belongs to another member. */
   lose(session: Session): void {
     const { announcer, mirrors, broker } = this.member
     session.connection?.close(ending('taken-over', 'its client id is in use on another node'))
-    // A session that moved has a passport. One without is no copy of the other member's: it came with a join or a restore.
+    // Only a session with a cluster identity can have moved. Any other came with a join or restore, so it is no copy.
     if (session.stored && session.passport === undefined && session.deadLetters === undefined) {
       broker.wills.cancel(session)
       return broker.sessions.end(session, 'id-collision')
@@ -127,15 +128,15 @@ export class Claims {
     if (mirror !== undefined) mirrors.unpin(mirror)
   }
 
-  /** Gives the claim up, if it has no session. */
+  /** Releases the claim if the client id has no session here. */
   tidy(clientId: string): void {
     const { broker, bus, signal } = this.member
     const tidied = this.locks.hold(clientId, async () => {
       const revision = this.held.get(clientId)
       if (revision === undefined || broker.sessions.get(clientId) !== undefined) return
-      // While the session is still in the store, its claim is what tells a successor that it is not stale.
+      // Wait for the commit: while the session is in the store, a takeover needs the claim to see that it is not stale.
       await broker.saved()
-      // A member that has stood down forgets its sessions only in memory, and its successor needs their claims.
+      // A member that has ended drops its sessions only from memory, and its takeover needs their claims.
       signal.throwIfAborted()
       this.held.delete(clientId)
       await bus.remove('claims', revision)
@@ -143,20 +144,20 @@ export class Claims {
     tidied.catch(() => {})
   }
 
-  private setAside(session: Session): void {
+  private parkCollided(session: Session): void {
     const { wills, cluster } = this.member.broker
     wills.cancel(session)
     cluster.park(session)
     this.collided.add(session)
   }
 
-  /** A deposed leader of the stream may answer a read from the past, but cannot take a write. */
+  /** Checks by rewriting the claim: a deposed stream leader may serve a stale read, but cannot accept a write. */
   private async isCurrent(clientId: string, store: string, revision: number): Promise<boolean> {
     const { bus, signal } = this.member
     return (await bus.appendIf('claims', tokenOf(clientId), Buffer.from(store), revision, signal)) !== undefined
   }
 
-  /** Gives the session what this member's mirror held for it, and then unparks and announces it. */
+  /** Moves the messages of the session's local mirror into the session, then unparks and announces it. */
   private async resume(session: Session, epoch: number): Promise<void> {
     const { broker, mirrors, announcer } = this.member
     const mirror = mirrors.of(session)

@@ -15,20 +15,20 @@ export interface HandoverSourceContext extends Pick<MemberContext, 'barrier' | '
   readonly mirrors: Pick<Mirrors, 'flushed' | 'pinForMove'>
 }
 
-/** A session that another member has asked for, and may yet not get. */
+/** A session that another member has asked for, while the move is undecided. */
 interface Offer {
   session: Session
   pages: AsyncGenerator<Buffer>
   conclude(): void
 }
 
-/** Answers the members that ask for this one's client ids. `Claims` has the steps of a move. */
+/** The side of a move that gives a session up. `Claims` describes the steps. */
 export class HandoverSource {
   private readonly offers = new Map<string, Offer>()
 
   constructor(private readonly member: HandoverSourceContext) {}
 
-  /** Answers `yield`. The lock is held past the answer, until the other member concludes or is gone. */
+  /** Handles `yield`. The lock stays held after the reply, until the other member calls `conclude` or is gone. */
   offer({ clientId, claimant }: CallArgs<'yield'>, link: PeerLink): Promise<CallResult<'yield'>> {
     const { member } = this
     const { broker, claims, mirrors } = member
@@ -38,7 +38,7 @@ export class HandoverSource {
         if (refusal !== undefined) return answer({ refusal })
         // What the client published here, and its will, must not be overtaken by what it publishes there.
         await Promise.all([broker.saved(), mirrors.flushed(), claimant && member.barrier()])
-        // Without a lease, a clean client may have been let in meanwhile.
+        // If the lease has lapsed, a clean client may have been admitted meanwhile.
         const late =
           broker.sessions.get(clientId)?.connection &&
           (await broker.turn.run(() => this.disconnect(clientId, claimant)))
@@ -48,7 +48,7 @@ export class HandoverSource {
         const session = await broker.turn.run(() => this.park(clientId, revision ?? 0))
         answer({ revision, dossier: session && snapshotOf(session) })
         if (session === undefined) return
-        await this.conclusion(session, link)
+        await this.awaitConclude(session, link)
         await claims.confirm(session, revision)
       })
       offered.catch(reject)
@@ -62,7 +62,7 @@ export class HandoverSource {
     return { done: next.done === true, bytes: next.value }
   }
 
-  /** Has the member that holds a parked session's client id take its messages. */
+  /** Asks the member that owns a parked session's client id to merge in that session's messages. */
   async merge(session: Session, link: PeerLink): Promise<CallResult<'merge'>> {
     this.offers.set(session.clientId, { session, pages: pagesOf(this.member.broker, session), conclude: () => {} })
     return link.call('merge', { dossier: snapshotOf(session) }).finally(() => this.offers.delete(session.clientId))
@@ -73,7 +73,7 @@ export class HandoverSource {
     return {}
   }
 
-  /** Closes the client's connection here, or says why not. */
+  /** Closes the client's connection to this node, or returns the reason for refusing. */
   private disconnect(clientId: string, claimant: Claimant | undefined): Ending | undefined {
     const { sessions } = this.member.broker
     const session = sessions.get(clientId)
@@ -92,7 +92,7 @@ export class HandoverSource {
   private park(clientId: string, epoch: number): Session | undefined {
     const { announcer, mirrors, broker } = this.member
     const session = broker.sessions.get(clientId)
-    // One that is connected began while this node was cut off, and has no claim to give.
+    // A session that is still connected began while this node was cut off, so it has no claim to hand over.
     if (session === undefined || session.connection !== undefined) return undefined
     mirrors.pinForMove(session, announcer.ensureUid(session), epoch)
     broker.cluster.park(session)
@@ -101,13 +101,13 @@ export class HandoverSource {
     return session
   }
 
-  private async conclusion(session: Session, link: PeerLink): Promise<void> {
-    let forget = (): void => {}
+  private async awaitConclude(session: Session, link: PeerLink): Promise<void> {
+    let stopListening = (): void => {}
     await new Promise<void>((conclude) => {
       this.offers.set(session.clientId, { session, pages: pagesOf(this.member.broker, session), conclude })
-      forget = link.whenClosed(conclude)
+      stopListening = link.whenClosed(conclude)
     })
-    forget()
+    stopListening()
     this.offers.delete(session.clientId)
   }
 }

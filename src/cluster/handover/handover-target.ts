@@ -11,7 +11,7 @@ import type { Claim, Claims } from './claims.js'
 import { setMoves } from './move-history.js'
 import { importPage, importSnapshot } from './session-transfer.js'
 
-/** A copy waits for its commit whenever this much is pending. */
+/** Copying waits for a commit whenever this much is pending. */
 const PENDING_BYTES = 16 * 1024 * 1024
 const MISSING = ending('unavailable', 'NATS has lost its session, and the node that has a copy is away')
 
@@ -20,13 +20,13 @@ export interface HandoverTargetContext extends Omit<MemberContext, 'name' | 'rep
   readonly mirrors: Pick<Mirrors, 'holding' | 'misses'>
 }
 
-/** Brings client ids to this member, with their sessions. `Claims` has the steps of a move. */
+/** The side of a move that claims a client id and fetches its session. `Claims` describes the steps. */
 export class HandoverTarget {
   constructor(private readonly member: HandoverTargetContext) {}
 
   /**
-   * Unless it is refused, `admit` runs before any other member can ask for the id.
-   * With no claimant, a client that is connected elsewhere keeps it.
+   * Claims the client id, or returns a refusal. `admit` runs before any other member can ask for the id.
+   * With no `claimant`, a client that is connected to another node keeps its id.
    */
   take(clientId: string, claimant: Claimant | undefined, admit: () => void): Promise<Ending | undefined> {
     const { claims, broker } = this.member
@@ -34,9 +34,9 @@ export class HandoverTarget {
       while (!claims.held.has(clientId)) {
         let claim = await claims.read(clientId)
         if (!claimant?.cleanStart && this.awaitsRepair(claim)) {
-          const allPutBack = await this.requestRepair().then(() => this.offeredStores().length === 0)
+          const allRepaired = await this.requestRepair().then(() => this.offeredStores().length === 0)
           claim = await claims.read(clientId)
-          if (this.isMissing(clientId, claim, allPutBack)) return MISSING
+          if (this.isMissing(clientId, claim, allRepaired)) return MISSING
         }
         const refusal = await this.attempt(clientId, claim, claimant)
         if (refusal !== undefined) return refusal
@@ -47,7 +47,7 @@ export class HandoverTarget {
     })
   }
 
-  /** Brings an offline session here, if that store still has it. */
+  /** Moves an offline session to this member, if `store` still owns it. */
   inherit(clientId: string, store: string): Promise<void> {
     const { claims } = this.member
     return claims.locks.hold(clientId, async () => {
@@ -57,18 +57,18 @@ export class HandoverTarget {
     })
   }
 
-  /** Whether the client may have a session in a store that has not been put back yet. */
+  /** Whether the client may have a session in a store that has not been repaired yet. */
   private awaitsRepair({ store }: Claim): boolean {
     const { membership, mirrors } = this.member
     if (store !== undefined) return membership.entries.get(store)?.record.awaited === true
     return mirrors.holding || [...membership.entries.values()].some(({ record }) => record.offered !== undefined)
   }
 
-  /** Of the sessions of a node that is away, only those with a mirror here are known. */
-  private isMissing(clientId: string, claim: Claim, allPutBack: boolean): boolean {
+  /** Whether the client's session is in a store that cannot be repaired yet. Only sessions with a mirror are known. */
+  private isMissing(clientId: string, claim: Claim, allRepaired: boolean): boolean {
     const { mirrors } = this.member
     if (claim.store !== undefined) return this.awaitsRepair(claim)
-    return !allPutBack || (mirrors.holding && mirrors.misses(clientId))
+    return !allRepaired || (mirrors.holding && mirrors.misses(clientId))
   }
 
   private offeredStores(): MembershipEntry[] {
@@ -76,7 +76,7 @@ export class HandoverTarget {
     return membership.suspects(generation.id).filter(({ record }) => record.offered !== undefined)
   }
 
-  /** Has the copies that are on offer put back now, without waiting for nodes that may have later ones. */
+  /** Asks for a repair from the copies offered so far, without waiting for nodes that may have newer ones. */
   private readonly requestRepair = coalesced(async () => {
     const { member } = this
     const { bus, signal } = member
@@ -87,20 +87,20 @@ export class HandoverTarget {
     await member.sync()
   })
 
-  /** It may end with neither a refusal nor the claim: another member was quicker, or the holder has changed hands. */
+  /** May end with neither a refusal nor the claim, if another member was quicker or the owner was taken over. */
   private async attempt(clientId: string, claim: Claim, claimant: Claimant | undefined): Promise<Ending | undefined> {
     const { member } = this
     try {
-      const link = await this.linkToHolder(claim)
+      const link = await this.linkToOwner(claim)
       const { refusal, dossier, revision = claim.revision } = (await link?.call('yield', { clientId, claimant })) ?? {}
       if (refusal !== undefined) return refusal
       if (link === undefined || dossier === undefined) {
-        // A claim that NATS has lost looks like no session. A heartbeat shows the loss.
+        // A lost claim looks the same as no session. A heartbeat fails if NATS has lost data.
         if (!claimant?.cleanStart) await member.lease.verify()
         await member.claims.write(clientId, revision)
       } else {
         await this.move(dossier, revision, link)
-        // Until the other nodes know where it is, they would send its QoS 0 messages nowhere.
+        // Until the other nodes know where the session is, they drop its QoS 0 messages.
         if (claimant !== undefined) await member.barrier()
       }
     } catch (error) {
@@ -110,8 +110,8 @@ export class HandoverTarget {
     return undefined
   }
 
-  /** None if there is no other member to ask. */
-  private async linkToHolder({ store }: Claim): Promise<PeerLink | undefined> {
+  /** Undefined if no other member owns the client id, or the owner's store awaits repair. */
+  private async linkToOwner({ store }: Claim): Promise<PeerLink | undefined> {
     if (store === undefined || store === this.member.store) return undefined
     if (this.member.membership.entries.get(store)?.record.awaited) return undefined
     const link = this.member.linkTo(store)
@@ -139,7 +139,7 @@ export class HandoverTarget {
     }
   }
 
-  /** Resolves once they are stored here. False if the session has ended. */
+  /** Resolves once the messages are stored here. False if the session has ended. */
   private async copyMessages(session: Session, link: PeerLink, moves: string[] | undefined): Promise<boolean> {
     const { broker } = this.member
     for (;;) {

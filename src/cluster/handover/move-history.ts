@@ -1,14 +1,14 @@
 import type { Broker, Session } from '../../broker/index.js'
 import type { ClusterIdentity } from '../../broker/model/saved-session.js'
 
-// While a session moves, two stores have it, and its claim says which counts. If NATS loses the claim, these marks
-// show that one copy has nothing to add to the other, so that its messages are not delivered a second time.
+// While a session moves, two stores have it, and its claim decides which copy is valid. If NATS loses the claim,
+// these marks show that one copy has nothing to add to the other, so its messages are not delivered twice.
 
 const KEPT_MOVES = 3
 /** The marks are written with each change of the session, so they are short. */
 const ID_LENGTH = 10
 
-/** For the giver's copy, as it is parked. */
+/** Marks the source's copy as it is parked. */
 export function beginMove(broker: Broker, session: Session, uuid: string): void {
   const move = uuid.slice(-ID_LENGTH)
   broker.cluster.markMove(session, {
@@ -17,7 +17,7 @@ export function beginMove(broker: Broker, session: Session, uuid: string): void 
   })
 }
 
-/** The taker's copy has none until it has all the messages. */
+/** The target's copy gets its list of moves only once it has all the messages. */
 export function setMoves(broker: Broker, session: Session, moves: string[] | undefined): void {
   broker.cluster.markMove(session, { moves })
 }

@@ -4,11 +4,11 @@ import { publishHeader, qosOf } from '../../mqtt/packet.js'
 import { BatchWriter, readBatch } from '../forwarding/batch.js'
 import type { SessionSnapshot } from '../forwarding/protocol.js'
 
-// How a stored session and its messages are packed on one node and unpacked on another.
+// Encodes a stored session and its messages on one node, and decodes them on another.
 
 const PAGE_BYTES = 1024 * 1024
 const DRAIN_STEPS = 4096
-/** In a page, a delivery's handle says only whether its PUBREC has come. */
+/** In a page, a delivery's `handle` field is this value if its PUBREC has arrived, and otherwise 0. */
 export const RELEASED = 1
 
 export function snapshotOf(session: Session): SessionSnapshot {
@@ -16,7 +16,7 @@ export function snapshotOf(session: Session): SessionSnapshot {
   return { session: session.saved, subscriptions, unreleased: session.awaitingPubrel.ids }
 }
 
-/** A parked session's queue, a batch at a time. It stops early if the session ends. */
+/** A parked session's queue, one batch at a time. Stops early if the session ends. */
 export async function* pagesOf({ backlog }: Broker, session: Session): AsyncGenerator<Buffer> {
   const writer = new BatchWriter()
   const message = new Message()
@@ -39,8 +39,8 @@ export function writeSlot(writer: BatchWriter, slots: Slots, slot: number, messa
 }
 
 /** Makes a parked session with no messages yet. */
-export function importSnapshot(broker: Broker, dossier: SessionSnapshot): Session {
-  return broker.cluster.importSession(dossier.session, dossier.subscriptions, dossier.unreleased)
+export function importSnapshot(broker: Broker, snapshot: SessionSnapshot): Session {
+  return broker.cluster.importSession(snapshot.session, snapshot.subscriptions, snapshot.unreleased)
 }
 
 export function importPage({ cluster, ids }: Broker, session: Session, page: Buffer): void {
@@ -63,25 +63,25 @@ export function importPage({ cluster, ids }: Broker, session: Session, page: Buf
   })
 }
 
-/** Moves what a session's mirror holds into the session itself, and calls `done` in the turn in which the mirror is empty. */
+/** Moves a mirror's messages into its session, and calls `done` in the same turn that empties the mirror. */
 export async function drainMirror(
   broker: Broker,
   mirror: Session,
   session: Session,
-  arrivals: ForwardedMessages,
+  forwarded: ForwardedMessages,
   done: () => void,
 ): Promise<void> {
   const { backlog, turn } = broker
   const { slots } = backlog
   const message = new Message()
-  /** Returns the slot to go on from, or 0 when it is done. */
+  /** Returns the next slot to move, or 0 at the end. */
   const step = (): number => {
     for (let steps = 0; mirror.deliveryQueue.queued.length > 0 && !session.ended; steps++) {
       const slot = mirror.deliveryQueue.queued.first
       if (steps === DRAIN_STEPS || backlog.read(slot, message) === undefined) return slot
-      arrivals.begin(message)
-      arrivals.deliver(session, slots.qos(slot), slots.retain(slot), slots.options(slot))
-      arrivals.finish()
+      forwarded.begin(message)
+      forwarded.deliver(session, slots.qos(slot), slots.retain(slot), slots.options(slot))
+      forwarded.finish()
       mirror.deliveryQueue.forget(slot)
     }
     done()

@@ -7,9 +7,9 @@ import { HEARTBEAT_MS, LEASE_MS, type MemberRecord } from './membership.js'
 
 const VACATE_TIMEOUT_MS = 1000
 
-/** The right to run one store. It is kept by rewriting the member's record, each time on top of our own last write. */
+/** The right to run one store. Each heartbeat renews it, by a compare-and-set of the member's record. */
 export class Lease {
-  /** False while the member is not fit to serve yet. */
+  /** Whether heartbeats also renew the broker's lease. False until the member is ready to serve. */
   grantsLease = true
   /** On the cluster's monotonic clock. */
   leaseUntil = 0
@@ -23,7 +23,7 @@ export class Lease {
     private readonly signal: AbortSignal,
   ) {}
 
-  /** Nothing, if the record is no longer at that revision. A new member's is 0. */
+  /** Undefined if the record is no longer at `revision`. For a new member, `revision` is 0. */
   static async take(bus: Bus, record: MemberRecord, revision: number, signal: AbortSignal): Promise<Lease | undefined> {
     const lease = new Lease(bus, record, revision, signal)
     if (!(await lease.write({}))) return undefined
@@ -31,15 +31,15 @@ export class Lease {
     return lease
   }
 
-  /** Resolves after a heartbeat that began after the call. Rejects if the seat is lost. */
+  /** Resolves after a heartbeat that began after the call. Rejects if the lease is lost. */
   readonly verify = coalesced(async () => {
     if (this.vacated || !(await this.write({}))) throw new Fenced()
   })
 
-  /** Beats until the seat is lost or the signal is aborted. */
+  /** Sends heartbeats until the lease is lost or the signal is aborted. */
   async keep(broker: Broker): Promise<void> {
     const { sessions, ids } = broker
-    const beat = async (): Promise<boolean> => {
+    const heartbeat = async (): Promise<boolean> => {
       if (this.vacated) return true
       const figures = {
         lastId: ids.last,
@@ -51,7 +51,7 @@ export class Lease {
       return true
     }
     try {
-      while (await beat()) await this.bus.clock.sleep(HEARTBEAT_MS, this.signal)
+      while (await heartbeat()) await this.bus.clock.sleep(HEARTBEAT_MS, this.signal)
     } catch (error) {
       if (!this.signal.aborted) throw error
     }
@@ -62,7 +62,7 @@ export class Lease {
     broker.cluster.renewLease(this.leaseUntil - this.bus.clock.monotonic())
   }
 
-  /** Leaves the store to whoever takes it over. If NATS does not answer, silence has the same effect later. */
+  /** Lets any node take the store over at once. If NATS does not answer, that happens after the failure timeout. */
   async vacate(change: Partial<MemberRecord> = {}): Promise<void> {
     if (this.vacated) return
     this.vacated = true
@@ -70,7 +70,7 @@ export class Lease {
     this.bus.announceChange('members')
   }
 
-  /** For a store that is empty and erased. */
+  /** Call once the store is empty and its log is erased. */
   async removeRecord(): Promise<void> {
     this.vacated = true
     await this.writes.idle()

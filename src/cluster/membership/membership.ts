@@ -6,39 +6,39 @@ import type { ClusterClock } from '../platform/clock.js'
 import type { Tombstones } from '../repair/tombstones.js'
 
 export const HEARTBEAT_MS = 1000
-/** A heartbeat lets its node act alone for this long, which must be well short of `FAILURE_TIMEOUT_MS`. */
+/** A heartbeat renews the node's lease for this long. It must be well below `FAILURE_TIMEOUT_MS`. */
 export const LEASE_MS = 5000
 /** A member that is silent for this long is taken over. */
 export const FAILURE_TIMEOUT_MS = 7000
-/** A new leader of the stream may answer from the past for a moment, so one absence proves nothing. */
+/** A new stream leader may serve stale reads for a moment, so a record must be absent for at least this long. */
 export const ABSENCE_MS = 1000
-/** Longer than a leader that has lost its quorum goes on answering. */
+/** Longer than a leader keeps serving reads after it has lost its quorum. */
 const UNEXPLAINED_ABSENCE_MS = 30_000
 
-/** A store of sessions, and who runs it. It is written at each heartbeat. */
+/** A store of sessions, and the process that runs it. Written as JSON at each heartbeat. */
 export interface MemberRecord {
-  /** New at each start of a node. */
+  /** The store's id. A node starts a new store each time it joins. */
   store: string
-  /** The address of whoever runs the store now. It changes when another node takes it over. */
+  /** The address of the member that runs the store now. It changes when another node takes the store over. */
   runner: string
   name: string
-  /** The node that has taken it over, and is winding it up. */
+  /** The name of the node that is taking the store over. */
   executor?: string
-  /** Its runner has stopped, so anyone may take it over at once. */
+  /** The runner has stopped, so any node may take the store over at once. */
   vacant?: true
-  /** Its takeover has moved all that it held, but for sessions that wait for a will's delay. */
+  /** The takeover has moved everything, except for sessions with a delayed will. */
   handedOver?: true
-  /** The one in which its log is to be trusted. Format 1 and seeds have none, and are trusted in all. */
+  /** The generation in which the log is trusted. Format 1 and seeded stores have none, and are always trusted. */
   generation?: number
-  /** Nobody runs it, because NATS lacks some of its log. It waits for a node that has a copy. */
+  /** NATS lacks part of the log, so the store has no runner, and waits for a node that has a copy. */
   awaited?: true
   /** The confirmed commits of the best copy that a node has offered in place of the log. */
   offered?: number
-  /** A client waits, so the copy is to be used although a better one may yet turn up. */
+  /** A client is waiting, so the offered copy should be used now, although a newer one may still be offered. */
   wanted?: true
   /** On the wall clock. */
   startedAt: number
-  /** Above any message id that it had used. */
+  /** The highest message id that the broker had used. */
   lastId: number
   clients: number
   sessions: number
@@ -49,10 +49,10 @@ export function newRecord(clock: ClusterClock, name: string): MemberRecord {
   return { store: id, runner: id, name, startedAt: clock.wall(), lastId: 0, clients: 0, sessions: 0 }
 }
 
-/** Whether it is a node that serves clients, or was when last heard of. */
+/** Whether the member is a node that served clients at its last heartbeat. */
 export const isRunning = ({ executor, vacant }: MemberRecord): boolean => executor === undefined && !vacant
 
-/** Whether its log may lack commits, so that only a node's copy can be taken over. */
+/** Whether the store's log may lack commits, so that a takeover must use a node's copy. */
 export const isSuspect = (record: MemberRecord, generation: number): boolean =>
   record.awaited === true || (record.generation ?? generation) < generation
 
@@ -67,18 +67,19 @@ export interface StoredRecord {
 }
 
 export interface MembershipEntry extends StoredRecord {
-  /** On the monotonic clock: since when we have been watching this revision, and since when no reading has found it. */
+  /** When this revision was first seen, on the monotonic clock. */
   since: number
+  /** Since when reads have not found the record, on the monotonic clock. */
   missedAt?: number
 }
 
-/** The members of the cluster, read from JetStream at each heartbeat and whenever one of them says that it changed. */
+/** The cluster's members, read from JetStream at each heartbeat and whenever a member announces a change. */
 export class Membership {
   /** By store. */
   readonly entries = new Map<string, MembershipEntry>()
   readonly refreshed = new Signal<[]>()
   private readAt = Number.NEGATIVE_INFINITY
-  /** Resolves after a reading that began after the call. */
+  /** Resolves after a read that began after the call. */
   readonly refresh = coalesced(() => this.read())
 
   constructor(
@@ -86,16 +87,16 @@ export class Membership {
     private readonly tombstones: Pick<Tombstones, 'cover'>,
     private readonly signal: AbortSignal,
   ) {
-    const look = (): void => void this.refresh().catch(() => {})
-    bus.onChange('members', signal, look)
-    signal.addEventListener('abort', bus.clock.every(HEARTBEAT_MS, look))
+    const poll = (): void => void this.refresh().catch(() => {})
+    bus.onChange('members', signal, poll)
+    signal.addEventListener('abort', bus.clock.every(HEARTBEAT_MS, poll))
   }
 
   suspects(generation: number): MembershipEntry[] {
     return [...this.entries.values()].filter(({ record }) => isSuspect(record, generation))
   }
 
-  /** Counts only time in which we could have seen a heartbeat. */
+  /** The time since the member's last heartbeat, counting only time in which this node could read the stream. */
   silence({ since }: MembershipEntry): number {
     return this.readAt - since
   }
@@ -108,25 +109,25 @@ export class Membership {
       found.set(record.store, { record, revision: message.seq })
     }
     const now = this.bus.clock.monotonic()
-    const wasBlind = now - this.readAt > 2.5 * HEARTBEAT_MS
+    const missedReads = now - this.readAt > 2.5 * HEARTBEAT_MS
     this.readAt = startedAt
     for (const [store, { record, revision }] of found) {
       const known = this.entries.get(store)
       if (known === undefined || known.revision < revision) this.entries.set(store, { record, revision, since: now })
     }
     for (const [store, entry] of this.entries) {
-      if (wasBlind) entry.since = now
-      entry.missedAt = found.has(store) ? undefined : wasBlind ? now : (entry.missedAt ?? now)
+      if (missedReads) entry.since = now
+      entry.missedAt = found.has(store) ? undefined : missedReads ? now : (entry.missedAt ?? now)
     }
     for (const { record, missedAt } of [...this.entries.values()])
       if (missedAt !== undefined && (await this.isGone(record, startedAt - missedAt))) this.entries.delete(record.store)
     this.refreshed.emit()
   }
 
-  /** It must be certain, because a link that one end has closed cannot be opened again. */
+  /** Must never be wrongly true, because a link that one end has closed cannot be reopened. */
   private async isGone({ store, executor, generation, offered = 0 }: MemberRecord, absence: number): Promise<boolean> {
     // A takeover by a node of format 1 leaves no tombstone.
-    const patience = executor !== undefined && generation === undefined ? ABSENCE_MS : UNEXPLAINED_ABSENCE_MS
-    return absence > patience || (absence > ABSENCE_MS && (await this.tombstones.cover(store, offered)))
+    const timeoutMs = executor !== undefined && generation === undefined ? ABSENCE_MS : UNEXPLAINED_ABSENCE_MS
+    return absence > timeoutMs || (absence > ABSENCE_MS && (await this.tombstones.cover(store, offered)))
   }
 }

@@ -5,7 +5,7 @@ import type { ClusterClock } from '../platform/clock.js'
 
 /** One end of a byte stream between two nodes. A write is done when the other end has room for it. */
 class Tunnel extends Duplex {
-  private wantsMore: (() => void) | undefined = undefined
+  private resumeSender: (() => void) | undefined = undefined
 
   constructor(
     private readonly link: PeerLink,
@@ -16,15 +16,15 @@ class Tunnel extends Duplex {
     this.once('close', forget)
   }
 
-  arrive(bytes: Buffer, end: boolean): Promise<void> | undefined {
+  receive(bytes: Buffer, end: boolean): Promise<void> | undefined {
     if (this.push(end ? null : bytes) || end) return undefined
     return new Promise((resolve) => {
-      this.wantsMore = resolve
+      this.resumeSender = resolve
     })
   }
 
   override _read(): void {
-    this.wantsMore?.()
+    this.resumeSender?.()
   }
 
   override _writev(chunks: { chunk: Buffer }[], done: (error?: Error) => void): void {
@@ -38,7 +38,7 @@ class Tunnel extends Duplex {
   }
 
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
-    this.wantsMore?.()
+    this.resumeSender?.()
     this.sendEnd()
     done(error)
   }
@@ -52,7 +52,7 @@ class Tunnel extends Duplex {
 export class Tunnels {
   private readonly open = new Map<string, Tunnel>()
 
-  /** `accept` hands a connection to this node's own. */
+  /** `accept` passes an incoming connection to this node's control API. */
   constructor(
     private readonly clock: ClusterClock,
     private readonly accept: (tunnel: Duplex) => void,
@@ -66,8 +66,8 @@ export class Tunnels {
 
   async receive({ id, step }: CallArgs<'tunnel'>, link: PeerLink, bytes: Buffer): Promise<object> {
     if (step === 'open') this.accept(this.add(link, id))
-    else if (step === 'end') this.open.get(id)?.arrive(bytes, true)
-    else if (this.open.has(id)) await this.open.get(id)?.arrive(bytes, false)
+    else if (step === 'end') this.open.get(id)?.receive(bytes, true)
+    else if (this.open.has(id)) await this.open.get(id)?.receive(bytes, false)
     else throw new Error('the connection is closed')
     if (step === 'end') this.open.delete(id)
     return {}

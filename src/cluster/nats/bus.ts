@@ -10,20 +10,20 @@ const STREAMS = ['members', 'claims', 'retained', 'stores'] as const
 export type StreamKind = (typeof STREAMS)[number]
 
 const RETRY_MS = 100
-/** A stream that answers from the past so often has lost its last writes. */
-const ANSWERS_FROM_THE_PAST = 50
+/** After this many stale reads, the stream is assumed to have lost its last writes. */
+const MAX_STALE_READS = 50
 const MAX_PART_BYTES = 512 * 1024
 /** Room in a NATS message for headers, ours included. */
 const HEADER_BYTES = 512
 
-/** Client ids and topics may hold anything, so they enter a subject only as a hash. */
+/** Client ids and topics may contain any character, so a subject holds only their hash. */
 export const tokenOf = (text: string): string => createHash('sha256').update(text).digest('base64url').slice(0, 27)
 
-/** The cluster's subjects and streams, and requests that are tried until their outcome is certain. */
+/** Names the cluster's subjects and streams, and retries each request until its outcome is certain. */
 export class Bus {
-  /** Why the last request failed, until one succeeds. */
+  /** Why the last request failed. Cleared when a request succeeds. */
   trouble: string | undefined = undefined
-  /** What an operator has to do about that, if it will not pass by itself. */
+  /** What an operator must do about `trouble`, if it is not transient. */
   remedy: string | undefined = undefined
   private readonly name: string
 
@@ -35,7 +35,7 @@ export class Bus {
     this.name = config.name.replace(/[^A-Za-z0-9-]/g, (character) => `_${character.charCodeAt(0).toString(16)}`)
   }
 
-  /** The most of our bytes that go in one NATS message. */
+  /** The largest payload that hubctl puts in one NATS message. */
   get partBytes(): number {
     return Math.min(MAX_PART_BYTES, this.nats.maxPayload - HEADER_BYTES)
   }
@@ -48,7 +48,7 @@ export class Bus {
     return `hubctl-${this.name}-${stream}`
   }
 
-  /** Asks every node to read the stream again now. If this is lost, they do at their next heartbeat. */
+  /** Asks every node to read the stream again now. If the notice is lost, they read it at their next heartbeat. */
   announceChange(stream: StreamKind): void {
     this.nats.publish(this.subject('changed', stream))
   }
@@ -57,7 +57,7 @@ export class Bus {
     signal.addEventListener('abort', this.nats.subscribe(this.subject('changed', stream), callback))
   }
 
-  /** Makes those that are missing. `last`: what they were when this node last looked. */
+  /** Creates the missing streams. `last` is the layout that this node saw last time. */
   async createStreams(signal: AbortSignal, last?: StreamLayout): Promise<StreamLayout> {
     const layouts: StreamLayout[] = []
     for (const stream of STREAMS) {
@@ -76,12 +76,12 @@ export class Bus {
     }
   }
 
-  /** One attempt. */
+  /** Not retried. */
   health(): Promise<NatsHealth> {
     return this.nats.health(STREAMS.map((stream) => this.streamName(stream)))
   }
 
-  /** Tries until it works. Rejects only once the signal is aborted. */
+  /** Retries until an attempt succeeds. Rejects only once the signal is aborted. */
   async retry<Result>(signal: AbortSignal, attempt: () => Promise<Result>): Promise<Result> {
     for (;;) {
       signal.throwIfAborted()
@@ -97,7 +97,7 @@ export class Bus {
     }
   }
 
-  /** Returns the message's sequence number. It may be stored twice. Each try waits for `allowed`. */
+  /** Returns the message's sequence number. A retry may store the message twice. Each attempt waits for `allowed`. */
   append(
     stream: StreamKind,
     key: string,
@@ -112,8 +112,8 @@ export class Bus {
   }
 
   /**
-   * Appends only if the key's last message has that sequence number, or for 0, if it has none.
-   * Returns the new number, or nothing if the key is no longer at that one. A lost answer is never taken for either.
+   * Compare-and-set: appends only if the key's last message has the sequence number `expected` (0: it has none).
+   * Returns the new number, or undefined if the key has changed. If a reply is lost, the write id shows which it was.
    */
   appendIf(
     stream: StreamKind,
@@ -123,7 +123,7 @@ export class Bus {
     signal: AbortSignal,
   ): Promise<number | undefined> {
     const writeId = this.clock.uuid()
-    let fromThePast = 0
+    let staleReads = 0
     return this.retry(signal, async () => {
       try {
         return await this.nats.append(this.subject(stream, key), data, { expected, writeId })
@@ -132,7 +132,7 @@ export class Bus {
         const last = await this.last(stream, key, signal)
         // A new leader may refuse before it has caught up with its own log.
         if ((last?.seq ?? 0) === expected) throw error
-        if (last !== null && last.seq < expected && ++fromThePast < ANSWERS_FROM_THE_PAST) throw error
+        if (last !== null && last.seq < expected && ++staleReads < MAX_STALE_READS) throw error
         return last?.writeId === writeId ? last.seq : undefined
       }
     })
@@ -142,12 +142,12 @@ export class Bus {
     return this.retry(signal, () => this.nats.last(this.streamName(stream), this.subject(stream, key)))
   }
 
-  /** The first message at or after that sequence number. */
+  /** The first message at or after `seq`. */
   next(stream: StreamKind, key: string, seq: number, signal: AbortSignal): Promise<StreamMessage | null> {
     return this.retry(signal, () => this.nats.next(this.streamName(stream), this.subject(stream, key), seq))
   }
 
-  /** Tidying, so it is tried once: the message may be gone already, and if it stays it does no harm. */
+  /** Best effort, with no retry: the message may be gone already, and does no harm if it stays. */
   async remove(stream: StreamKind, seq: number): Promise<void> {
     await this.nats.remove(this.streamName(stream), seq).catch(() => {})
   }

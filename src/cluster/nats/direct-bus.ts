@@ -5,10 +5,10 @@ import { lifetime } from '../pacing.js'
 import { systemPlatform } from '../platform/platform.js'
 import { Bus } from './bus.js'
 
-/** Longer than an election. */
-const FAILING_BEATS = 20
+/** Longer than a leader election in NATS. */
+const FAILING_HEARTBEATS = 20
 
-/** Runs a command's work on a connection of its own. Unlike a node, it gives up once NATS keeps failing. */
+/** Runs a command's work on its own NATS connection. Unlike a node, a command gives up if NATS keeps failing. */
 export async function withBus<Result>(
   config: Config,
   work: (bus: Bus, signal: AbortSignal) => Promise<Result>,
@@ -26,7 +26,7 @@ export async function withBus<Result>(
   let failing = 0
   const stopWatching = clock.every(HEARTBEAT_MS, () => {
     failing = bus.trouble === undefined ? 0 : failing + 1
-    if (failing > FAILING_BEATS) life.abort()
+    if (failing > FAILING_HEARTBEATS) life.abort()
   })
   try {
     return await work(bus, life.signal)

@@ -1,10 +1,10 @@
 import { AckPolicy, type ConsumerInfo, type JetStreamManager, type JsMsg } from '@nats-io/jetstream'
 import { nanos } from '@nats-io/transport-node'
 
-/** A scan reads this many in about the time that it takes to make a consumer. */
-const FEW_MESSAGES = 500
-/** NATS puts each consumer on a replica of its own choice. */
-const PLACEMENTS = 20
+/** A scan reads this many messages in about the time that it takes to create a consumer. */
+const MIN_BULK_MESSAGES = 500
+/** NATS chooses a consumer's replica, so it can take several attempts to get one on the leader. */
+const MAX_PLACEMENT_ATTEMPTS = 20
 /**
  * At most 32 MiB. A window in bytes would stall: NATS 2.9 does not hand back the bytes that a pull has left over, so
  * nats.js asks only for as many as it has just read, and a large message never fits.
@@ -31,22 +31,26 @@ export async function* bulkRead(manager: JetStreamManager, stream: string, signa
       stall.refresh()
     }
   } catch {
-    // The scan meets the same trouble, and waits it out.
+    // The caller continues with a scan, which retries until NATS recovers.
   } finally {
     clearTimeout(stall)
     messages.stop()
-    dismiss(manager, consumer)
+    deleteConsumer(manager, consumer)
   }
 }
 
-/** Another replica may be far behind, and still hold what was deleted long ago. */
+/** Only the leader will do: another replica may be far behind, and still hold deleted messages. */
 async function consumerOnLeader(
   manager: JetStreamManager,
   stream: string,
   signal: AbortSignal,
 ): Promise<ConsumerInfo | undefined> {
   const { state, cluster } = await manager.streams.info(stream)
-  for (let tries = 0; tries < PLACEMENTS && state.messages > FEW_MESSAGES && !signal.aborted; tries++) {
+  for (
+    let tries = 0;
+    tries < MAX_PLACEMENT_ATTEMPTS && state.messages > MIN_BULK_MESSAGES && !signal.aborted;
+    tries++
+  ) {
     const consumer = await manager.consumers.add(stream, {
       ack_policy: AckPolicy.None,
       mem_storage: true,
@@ -54,12 +58,12 @@ async function consumerOnLeader(
       inactive_threshold: nanos(2 * STALL_MS),
     })
     if (cluster?.replicas === undefined || consumer.cluster?.leader === cluster.leader) return consumer
-    dismiss(manager, consumer)
+    deleteConsumer(manager, consumer)
   }
   return undefined
 }
 
-/** If this fails, NATS removes it once it has been idle. */
-function dismiss(manager: JetStreamManager, { stream_name, name }: ConsumerInfo): void {
+/** If this fails, NATS removes the consumer once it has been idle. */
+function deleteConsumer(manager: JetStreamManager, { stream_name, name }: ConsumerInfo): void {
   manager.consumers.delete(stream_name, name).catch(() => {})
 }

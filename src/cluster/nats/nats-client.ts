@@ -15,7 +15,7 @@ import { bulkRead } from './nats-bulk-read.js'
 import { codeOf, translate } from './nats-errors.js'
 
 const REQUEST_MS = 2000
-/** Under load a follower is often a write behind, so only one that is also silent for this long is unhealthy. */
+/** Under load a follower is often one write behind, so it is unhealthy only if it is also silent for this long. */
 const LAGGING_NS = 2e9
 const WRITE_HEADER = 'Hubctl-Write'
 const EXPECTED_HEADER = 'Nats-Expected-Last-Subject-Sequence'
@@ -77,7 +77,7 @@ export class NatsClient implements Nats {
     return this.lastMaxPayload
   }
 
-  /** nats.js throws for a message that was cut to the size of another server's limit. It counts as lost on the way. */
+  /** Drops a message that was sized for another server's larger limit, as if lost in transit. nats.js would throw. */
   publish(subject: string, data?: Buffer): void {
     if (!this.connection.isClosed() && (data?.length ?? 0) <= this.maxPayload) this.connection.publish(subject, data)
   }
@@ -173,12 +173,12 @@ function infoOf({ config }: JetStreamInfo): StreamInfo {
   return { replicas: config.num_replicas, remade: config.description === REMADE }
 }
 
-/** The client's parser takes only bare lines that each end in LF. */
+/** The parser of nats.js accepts only unindented lines that each end in LF. */
 function readCredentials(file: string): Buffer {
   return Buffer.from(`${readTextFile(file)}\n`.replace(/\s*\n\s*/g, '\n'))
 }
 
-/** The client has a server that was given by its address checked as `localhost`. Any of ours may be meant. */
+/** nats.js checks a server that was given by IP address as `localhost`, so accept any of the configured hosts then. */
 function identityCheck(urls: string[]): (host: string, certificate: PeerCertificate) => Error | undefined {
   const ours = urls.map((url) => new URL(url).hostname.replace(/^\[|]$/g, ''))
   return (host, certificate) => {

@@ -5,7 +5,7 @@ import { LoginRefused, Misconfigured, NotClustered, StreamExists, WrongSequence 
 
 const NAME_IN_USE = 10_058
 const NOT_CLUSTERED = 10_074
-/** For JetStream's codes of refusals that last. */
+/** By JetStream error code, for the errors that a retry cannot fix. */
 const REMEDIES: Record<number, string> = {
   10005:
     'Run as many NATS servers as there are replicas. If they all run, restart the one that `nats server report jetstream` leaves out.',
@@ -20,7 +20,7 @@ export function codeOf(error: unknown): number | undefined {
   return error instanceof JetStreamApiError ? error.code : undefined
 }
 
-/** Throws an error of nats.js in the terms of `Nats`. */
+/** Rethrows an error of nats.js as one of the error classes in nats.ts. */
 export function translate(error: unknown): never {
   const { name, cause } = error as Error
   const code = codeOf(error) ?? 0
@@ -36,6 +36,6 @@ export function translate(error: unknown): never {
       'Let the NATS user publish to `hubctl.>` and `$JS.API.>`, and subscribe to `hubctl.>` and `_INBOX.>`. Then restart the node.',
     )
   }
-  // The client gives this name to any request that no server answers for.
+  // nats.js uses this name for any request that has no responder.
   throw name === 'JetStreamNotEnabled' ? new Error('JetStream is off, or has no leader') : error
 }

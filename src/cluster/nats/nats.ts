@@ -2,9 +2,9 @@ export interface StreamMessage {
   seq: number
   subject: string
   data: Buffer
-  /** When NATS took it, on the wall clock. */
+  /** When NATS stored the message, on the wall clock. */
   time: number
-  /** These two are of the condition that it was appended with. A bulk read leaves them out. */
+  /** `expected` and `writeId` are the condition that the message was appended with. A bulk read omits them. */
   expected?: number
   writeId?: string
 }
@@ -15,7 +15,7 @@ export interface StreamSettings {
   replicas: number
   /** Keeps only the last message of each subject. */
   lastOnly: boolean
-  /** A mark that is kept with the stream: it was made again when a single server grew into a cluster. */
+  /** Stored with the stream: it was recreated when a single server grew into a cluster. */
   remade: boolean
 }
 
@@ -29,7 +29,7 @@ export interface Condition {
 }
 
 export interface NatsHealth {
-  /** Of the server in use. */
+  /** The version of the server in use. */
   version: string
   /** `healthy` counts the replicas that are online and have caught up. */
   streams: { name: string; replicas: number; healthy: number }[]
@@ -51,21 +51,21 @@ export class Misconfigured extends Error {
 /** A stream cannot have several replicas, because JetStream runs on one server alone. */
 export class NotClustered extends Misconfigured {}
 
-/** There is a stream with that name, and other settings. */
+/** A stream with that name exists, with other settings. */
 export class StreamExists extends Error {}
 
 export class LoginRefused extends Error {}
 
 /**
- * All that the cluster asks of NATS. Each request is one attempt, and one that rejects may have taken effect all the same.
+ * The NATS operations that the cluster uses. Each request is one attempt, and may have taken effect even if it rejects.
  * `Bus` adds the retries.
  */
 export interface Nats {
   /** The address of the server in use. */
   readonly server: string
-  /** The server's limit on a message, or while reconnecting, the last server's. */
+  /** The server's limit on message size. While reconnecting, the last server's. */
   readonly maxPayload: number
-  /** Plain NATS: it arrives at most once. */
+  /** Plain NATS: the message arrives at most once. */
   publish(subject: string, data?: Buffer): void
   /** Returns the function that unsubscribes. */
   subscribe(subject: string, receive: (subject: string, data: Buffer) => void): () => void
@@ -73,10 +73,10 @@ export interface Nats {
   flush(): Promise<void>
   close(): Promise<void>
 
-  /** Nothing, if there is no such stream. */
+  /** Undefined if the stream does not exist. */
   streamInfo(stream: string): Promise<StreamInfo | undefined>
   addStream(settings: StreamSettings): Promise<StreamInfo>
-  /** A single server takes any number, and then cannot load the stream when it restarts. */
+  /** Only for clustered NATS: a single server accepts any number, and then cannot load the stream when it restarts. */
   setReplicas(stream: string, replicas: number): Promise<StreamInfo>
   deleteStream(stream: string): Promise<void>
   /** For doctor. */
@@ -84,12 +84,12 @@ export interface Nats {
   /** Returns the message's sequence number. */
   append(subject: string, data: Buffer, condition?: Condition): Promise<number>
   last(stream: string, subject: string): Promise<StreamMessage | null>
-  /** The first message at or after that sequence number. */
+  /** The first message at or after `seq`. */
   next(stream: string, subject: string, seq: number): Promise<StreamMessage | null>
   remove(stream: string, seq: number): Promise<void>
   /**
-   * The start of a large stream, in order and with no gap, many times quicker than `scan`.
-   * It ends at the first trouble, perhaps with nothing read, so a scan has to go on from its last message.
+   * Reads a large stream from its start, in order and with no gap, many times faster than `scan`.
+   * It stops at the first error, perhaps with nothing read, so a scan must continue from its last message.
    */
   bulkRead(stream: string, signal: AbortSignal): AsyncIterable<StreamMessage>
 }

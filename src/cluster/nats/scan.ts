@@ -8,15 +8,16 @@ const REMOVED_AT_ONCE = 32
 
 interface Stripe {
   messages: StreamMessage[]
-  /** `cut`: it has more than were read. `end`: the stream has no more. */
+  /** `cut`: the stripe has more messages than were read. `end`: the stream has no more. */
   stop?: 'cut' | 'end'
 }
 
 /**
- * The messages of some subjects, in order, from a sequence number to the end of the stream.
+ * Reads the messages of some subjects in order, from a sequence number to the end of the stream.
  *
- * It asks the stream's leader for each. A consumer is quicker (see `Nats.bulkRead`), but NATS may put one on a replica that
- * is behind, and cannot make one while it elects a leader. So that round trips overlap, several stretches are read at once.
+ * Each message is requested from the stream's leader. A consumer is faster (see `Nats.bulkRead`), but NATS may put it
+ * on a replica that is behind, and cannot create one during an election. Several ranges of sequence numbers, called
+ * stripes, are read at once so that the round trips overlap.
  */
 export async function* scan(
   bus: Bus,
@@ -50,7 +51,7 @@ export async function* scan(
     for (const { messages, stop } of stripes) {
       yield* messages
       found += messages.length
-      // A key may have left an earlier stripe after a later one found the end, so only the first can tell.
+      // A key may be rewritten after a later stripe has found the end, so only the first stripe can end the scan.
       if (stop === 'end' && from === starts[0]) return
       if (stop === undefined) from += width
       else {

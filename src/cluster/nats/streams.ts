@@ -2,7 +2,7 @@ import { type Nats, NotClustered, StreamExists, type StreamInfo, type StreamSett
 
 const DEFAULT_REPLICAS = 3
 
-/** What the cluster's streams were found to be. */
+/** How the cluster's streams are replicated. */
 export interface StreamLayout {
   replicas: number
   /** JetStream runs on one server alone. */
@@ -10,11 +10,11 @@ export interface StreamLayout {
 }
 
 /**
- * Makes a stream if it is missing, and gives it the replicas that it should have. One attempt.
+ * Creates a stream if it is missing, and raises its replicas to the wanted number. One attempt.
  *
- * `wasStandalone`: a server that ran alone still has the stream's old files after it has joined a NATS cluster, and
- * takes them for its replica of a new stream with that name. That replica differs from the others for ever. So the
- * stream is deleted, which removes the files, and is made once more; the nodes then fill it from their copies.
+ * `wasStandalone`: a server that ran alone still has the stream's old files after it joins a NATS cluster, and uses
+ * them as its replica of a new stream with that name. That replica would never match the others. So the stream is
+ * deleted, which removes the files, and created again. The nodes then fill it from their copies.
  */
 export async function setUpStream(
   nats: Nats,
@@ -31,7 +31,7 @@ export async function setUpStream(
       if (!(error instanceof NotClustered) || configured !== undefined) throw error
       return add(1, remade)
     })
-  // Only JetStream's refusal says whether it is clustered: a single server that is a leaf node names a cluster too.
+  // Only a refusal of several replicas shows that JetStream is standalone: a single leaf node also names a cluster.
   const isStandalone = (): Promise<boolean> =>
     add(DEFAULT_REPLICAS, wasStandalone).then(
       () => false,
@@ -47,7 +47,7 @@ export async function setUpStream(
     info = await create(true)
   }
   const standalone = info.replicas === 1 && (await isStandalone())
-  // With too few servers it goes on as it is, which doctor reports.
+  // With too few servers the stream keeps its replicas, and doctor reports that.
   if (!standalone && info.replicas < wanted) info = await nats.setReplicas(name, wanted).catch(() => info)
   return { replicas: info.replicas, standalone }
 }

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { within } from '../../pacing/within.js'
 
-/** All time and chance in the cluster come from here, so that a simulation can replay a run exactly. */
+/** The cluster's only source of time and randomness, so that a simulation can replay a run exactly. */
 export interface ClusterClock {
   /** Milliseconds that never jump. */
   monotonic(): number
@@ -10,9 +10,9 @@ export interface ClusterClock {
   wall(): number
   /** Rejects once the signal is aborted. */
   sleep(ms: number, signal?: AbortSignal): Promise<void>
-  /** Returns the function that stops it. */
+  /** Returns a function that stops the timer. */
   every(ms: number, task: () => void): () => void
-  /** The work's result, or nothing once the time is up. The work itself goes on. */
+  /** The work's result, or undefined after `ms`. The work is not cancelled. */
   within<Result>(ms: number, work: Promise<Result>): Promise<Result | undefined>
   uuid(): string
 }

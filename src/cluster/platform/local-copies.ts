@@ -6,7 +6,7 @@ import { openStore } from '../../store/lmdb-store.js'
 /** Where a node keeps its copy of each store that it runs, by runner. */
 export interface LocalCopies {
   list(): Promise<string[]>
-  /** Makes it if need be. */
+  /** Creates the copy if it does not exist. */
   open(runner: string): Promise<Store>
   remove(runner: string): Promise<void>
 }

@@ -5,11 +5,11 @@ import { NatsClient } from '../nats/nats-client.js'
 import { type ClusterClock, SYSTEM_CLOCK } from './clock.js'
 import { copiesIn, type LocalCopies } from './local-copies.js'
 
-/** The cluster's only ways to time, the network and the disk. A simulation hands in its own. */
+/** The cluster's only access to time, the network and the disk. A simulation supplies its own. */
 export interface Platform {
   clock: ClusterClock
   copies: LocalCopies
-  /** One attempt. Once it has succeeded, the connection mends itself. */
+  /** One attempt. Once connected, the client reconnects by itself. */
   connect(config: ClusterConfig): Promise<Nats>
 }
 

@@ -5,20 +5,20 @@ const KEY = noteKey('generation')
 const PROBE = noteKey('probe')
 
 /**
- * A stretch of the cluster's history in which NATS has lost nothing, as far as any node knows. Whoever notices a loss
- * begins the next. The logs and claims of an earlier one are not trusted.
- * It is noted in the `retained` stream, so that it goes missing if the start of that does.
+ * A period in which NATS has lost no data, as far as any node knows. A node that notices a loss begins the next
+ * generation. The logs and claims of an earlier one are not trusted.
+ * It is recorded in a note in the `retained` stream, so it disappears if that stream loses its start.
  */
 export interface Generation {
   /** When it began, on the wall clock. A later one has a higher id. */
   id: number
   /** Claims up to this revision are void. */
   claimsFrom: number
-  /** That of its note. */
+  /** The sequence number of its note. */
   seq: number
 }
 
-/** How far a node knows some streams to have come, in one generation. */
+/** The highest sequence numbers that a node has seen in some streams, during one generation. */
 export type SeenPositions = { generation: number } & Partial<Record<StreamKind, number>>
 
 export async function readGeneration(bus: Bus, signal: AbortSignal): Promise<Generation | undefined> {
@@ -26,20 +26,20 @@ export async function readGeneration(bus: Bus, signal: AbortSignal): Promise<Gen
   return note === null ? undefined : { ...unpackNote<Generation>(note), seq: note.seq }
 }
 
-/** Returns the current generation, which is a new one if NATS lacks anything that the witnesses have seen. */
+/** Returns the current generation, and begins a new one if any stream is behind a position that was seen. */
 export async function establishGeneration(
   bus: Bus,
-  witnesses: SeenPositions[],
+  positions: SeenPositions[],
   signal: AbortSignal,
 ): Promise<Generation> {
-  const known = Math.max(0, ...witnesses.map(({ generation }) => generation))
+  const known = Math.max(0, ...positions.map(({ generation }) => generation))
   for (;;) {
     const current = await readGeneration(bus, signal)
     if (current !== undefined && current.id >= known) {
-      const seen = witnesses.filter(({ generation }) => generation === current.id)
-      if (!(await hasGoneBack(bus, seen, signal))) return current
+      const seen = positions.filter(({ generation }) => generation === current.id)
+      if (!(await isBehind(bus, seen, signal))) return current
     }
-    // A node that knows no generation knows of no loss: the cluster is new, or of format 1, and its claims hold.
+    // With no known generation there is no known loss: the cluster is new or of format 1, so its claims are valid.
     const claimsFrom = known === 0 ? 0 : await probe(bus, 'claims', signal)
     const id = Math.max(Math.floor(bus.clock.wall()), known + 1)
     const seq = await bus.appendIf('retained', KEY, packNote({ id, claimsFrom }), current?.seq ?? 0, signal)
@@ -47,17 +47,17 @@ export async function establishGeneration(
   }
 }
 
-async function hasGoneBack(bus: Bus, witnesses: SeenPositions[], signal: AbortSignal): Promise<boolean> {
+async function isBehind(bus: Bus, positions: SeenPositions[], signal: AbortSignal): Promise<boolean> {
   const behind = (['members', 'retained', 'stores'] as const).map(async (stream) => {
-    const reached = Math.max(0, ...witnesses.map((witness) => witness[stream] ?? 0))
-    // A probe moves the stream on, which could hide a loss from another node. So it is only for doubt.
+    const reached = Math.max(0, ...positions.map((position) => position[stream] ?? 0))
+    // A probe advances the stream, which could hide a loss from another node. So probe only if the read finds nothing.
     if (reached === 0 || (await bus.next(stream, '>', reached, signal)) !== null) return false
     return (await probe(bus, stream, signal)) <= reached
   })
   return (await Promise.all(behind)).includes(true)
 }
 
-/** The stream's next sequence number. It takes a write, because a server that is behind may answer a read. */
+/** Finds the stream's next sequence number by a write, because a read may be stale. */
 async function probe(bus: Bus, stream: StreamKind, signal: AbortSignal): Promise<number> {
   const seq = await bus.append(stream, PROBE, packNote({}), signal)
   await bus.remove(stream, seq)

@@ -7,18 +7,18 @@ import { Fenced } from '../replication/store-log.js'
 import { establishGeneration, readGeneration } from './generation.js'
 import type { Repair } from './repair.js'
 
-/** Every so many beats it checks what takes a write or a large read. */
-const THOROUGH_BEATS = 10
+/** The checks that need a write or a large read run once in this many heartbeats. */
+const THOROUGH_HEARTBEATS = 10
 
 /** Raises an alarm that lasts until an operator deletes its record. */
 export function noteLoss(broker: Broker, what: string): Promise<void> {
   return broker.turn.run(() => broker.deadLetters.noteLoss(what))
 }
 
-/** Keeps a running node's disk ready for a repair, and looks out for signs that NATS has lost data. */
+/** Watches for signs that NATS has lost data, and keeps the node's local state ready for a repair. */
 export class LossWatch {
-  /** The stores of format 1 in the roster. */
-  private oldMembers = 0
+  /** How many members were of format 1 at the last check. */
+  private format1Members = 0
 
   constructor(
     private readonly member: Member,
@@ -30,7 +30,7 @@ export class LossWatch {
   /** Resolves when the node has to join again. */
   async run(): Promise<void> {
     const { bus, membership, lease, signal } = this.member
-    // Apart from the loop, which waits while NATS is away.
+    // On its own timer, because the loop below blocks while NATS is unreachable.
     const stop = bus.clock.every(HEARTBEAT_MS, () => this.rows.confirm().catch(() => {}))
     const stopNoting = membership.refreshed.on(() => this.notePeers().catch(() => {}))
     signal.addEventListener('abort', () => {
@@ -41,7 +41,7 @@ export class LossWatch {
     for (let beat = 1; !signal.aborted; beat++) {
       try {
         await this.repair.reviewCopies()
-        if (!(await this.check(beat % THOROUGH_BEATS === 0))) return
+        if (!(await this.check(beat % THOROUGH_HEARTBEATS === 0))) return
         await bus.clock.sleep(HEARTBEAT_MS, signal)
       } catch (error) {
         if (error instanceof Fenced) return
@@ -71,11 +71,11 @@ export class LossWatch {
   private async isCurrent(thorough: boolean): Promise<boolean> {
     const { bus, generation, lease, signal } = this.member
     if (!thorough && (await readGeneration(bus, signal))?.id === generation.id) return true
-    const witness = { ...this.state.positions, members: lease.revision, stores: this.rows.log.lastSeq }
-    return (await establishGeneration(bus, [witness], signal)).id === generation.id
+    const positions = { ...this.state.positions, members: lease.revision, stores: this.rows.log.lastSeq }
+    return (await establishGeneration(bus, [positions], signal)).id === generation.id
   }
 
-  /** Remembers who the other members are, so that their sessions are missed if NATS forgets them. */
+  /** Saves the list of other members, so that their stores are known to be missing if NATS loses them. */
   private async notePeers(): Promise<void> {
     const { membership, store: own } = this.member
     const { peers } = this.state.history
@@ -92,10 +92,12 @@ export class LossWatch {
     const { broker, membership, name } = this.member
     const { rows } = this
     if (!(await this.isCurrent(thorough))) return false
-    // What such a node has purged, a replica may later purge from every log.
-    const { oldMembers } = this
-    this.oldMembers = [...membership.entries.values()].filter(({ record }) => record.generation === undefined).length
-    if (this.oldMembers < oldMembers) await rows.rewrite()
+    // A format 1 node purges logs, and a replica may replay a purge against every log. So rewrite ours once it is gone.
+    const { format1Members } = this
+    this.format1Members = [...membership.entries.values()].filter(
+      ({ record }) => record.generation === undefined,
+    ).length
+    if (this.format1Members < format1Members) await rows.rewrite()
     if (thorough && (await rows.repairLog()))
       await noteLoss(broker, `NATS lost the start of the log of node ${name}, which wrote it again from its own copy`)
     return true

@@ -9,11 +9,11 @@ import { RetainedRepair } from './retained-repair.js'
 import { Tombstones } from './tombstones.js'
 
 /**
- * Compares NATS with what this node has on disk, and tells the cluster what it can put back.
+ * Compares NATS with this node's disk, and tells the cluster what the node can restore.
  *
- * After a loss every store of the old generation is *suspect*: its log may lack commits. Each node lists the stores that
- * it knew of, says which of them were wound up, and *offers* its copies. `FailureDetector` then takes each store over from
- * the best copy on offer.
+ * After a loss every store of the old generation is *suspect*: its log may lack commits. Each node lists the stores
+ * that it knew of, says which of them were taken over, and *offers* its copies. `FailureDetector` then takes each store
+ * over from the best copy that was offered.
  */
 export class Repair {
   readonly tombstones: Tombstones
@@ -30,7 +30,7 @@ export class Repair {
     this.tombstones = new Tombstones(bus, state, signal)
   }
 
-  /** Before a node joins. */
+  /** Call before the node joins. */
   static async begin(bus: Bus, state: NodeState, copies: IdleCopies, signal: AbortSignal): Promise<Repair> {
     const { generation: last } = state.history
     const logs = copies.all.map(({ generation, seq }): SeenPositions => ({ generation, stores: seq }))
@@ -49,17 +49,19 @@ export class Repair {
     return repair
   }
 
-  /** Removes the copies that are no longer needed, and offers those that NATS cannot do without. */
+  /** Removes the copies that are no longer needed, and offers those of suspect stores. */
   async reviewCopies(): Promise<void> {
     for (const copy of this.copies.all) {
       if (await this.isNeeded(copy)) continue
-      // If NATS loses the tombstone, this node must still be able to answer for the store.
+      // Save the tombstone locally first, so that this node can write it again if NATS loses it.
       await this.state.save()
       await this.copies.remove(copy)
     }
   }
 
-  /** The stores come first. Otherwise another node could take its own copy for the last, between the two steps. */
+  /**
+   * Lists the stores before it restores the tombstones. Otherwise another node could mistake its copy for the newest.
+   */
   private async restoreHistory(): Promise<void> {
     const { peers } = this.state.history
     const own = this.copies.all.filter(({ generation }) => generation !== 0).map(({ store, name }) => [store, name])
@@ -75,17 +77,17 @@ export class Repair {
     if (await tombstones.cover(store, confirmed)) return false
     const entry = await readMember(bus, store, signal)
     if (entry === undefined) {
-      // With no label it is incomplete or of format 1, which left no tombstones.
+      // A copy with no label is incomplete or of format 1, which wrote no tombstones.
       if (copy.generation === 0 || (await tombstones.coverVerified(store, confirmed))) return false
     } else if (!isSuspect(entry.record, this.generation.id) || (entry.record.offered ?? -1) >= confirmed) return true
-    // It has been taken into use meanwhile.
+    // A takeover has started to use the copy meanwhile.
     if (this.copies.of(store)?.folder !== folder) return true
     const record = { ...(entry?.record ?? this.lost(store, name)), offered: confirmed }
     await Lease.take(bus, record, entry?.revision ?? 0, signal)
     return true
   }
 
-  /** The record of a store that NATS has forgotten. */
+  /** A member record for a store that NATS has lost. */
   private lost(store: string, name: string): MemberRecord {
     return { ...newRecord(this.bus.clock, name), store, generation: 0, vacant: true }
   }

@@ -17,14 +17,14 @@ import {
 import type { Generation } from './generation.js'
 
 const KEY = noteKey('repaired')
-const WIDTH = 128
+const WRITES_AT_ONCE = 128
 /** Longer than it takes a retained message to reach every node's copy, plus any difference of their clocks. */
 const MARGIN_MS = 60_000
 
-/** Written once a node has been through the stream in that generation. */
+/** Written once a node has finished repairing the stream in that generation. */
 interface Progress {
   generation: number
-  /** The time of the latest change in the copies that were put back. */
+  /** The time of the latest change in the copies that have been restored. */
   through: number
 }
 
@@ -42,18 +42,18 @@ export class RetainedRepair {
     this.cursor = new RetainedCursor(bus, signal)
   }
 
-  /** `copy`: that of a node that comes from an earlier generation. */
+  /** `copy` is given if this node comes from an earlier generation. */
   async run(copy: RetainedCopy | undefined, replicated: boolean): Promise<void> {
     const { bus, signal } = this
     const before = await this.progress()
     if (before.through !== undefined && copy === undefined) return
-    if (before.through === undefined && replicated) await this.renewAll()
+    if (before.through === undefined && replicated) await this.rewriteAll()
     if (copy !== undefined) await this.catchUp()
     let through = 0
     for await (const page of copy?.pages() ?? []) {
-      // A later copy has been put back. If that lacked an old message, it had been deleted.
+      // If a newer copy has been restored and lacked an old message, that message had been deleted.
       const recent = page.filter(({ time }) => time >= (before.through ?? 0) - MARGIN_MS)
-      await inParallel(recent, WIDTH, (entry) => this.putBack(entry, entry.checksum))
+      await inParallel(recent, WRITES_AT_ONCE, (entry) => this.restore(entry, entry.checksum))
       for (const { time } of page) through = Math.max(through, time)
     }
     for (let written: number | undefined; written === undefined; ) {
@@ -79,24 +79,24 @@ export class RetainedRepair {
    * Writes the messages from before the generation's note again after it. Format 1 purged this stream, and a replica
    * before NATS 2.9.18 that replays a purge drops everything older.
    */
-  private async renewAll(): Promise<void> {
+  private async rewriteAll(): Promise<void> {
     const old: StreamEntry[] = []
-    const renewOld = (): Promise<void> => inParallel(old.splice(0), WIDTH, (entry) => this.renew(entry))
+    const rewriteOld = (): Promise<void> => inParallel(old.splice(0), WRITES_AT_ONCE, (entry) => this.rewrite(entry))
     await this.cursor.read((entry) => {
       this.note(entry)
       if (entry.record !== undefined && entry.seq < this.generation.seq) old.push(entry)
-      return old.length >= WIDTH ? renewOld() : undefined
+      return old.length >= WRITES_AT_ONCE ? rewriteOld() : undefined
     })
-    await renewOld()
+    await rewriteOld()
   }
 
-  private async renew(entry: StreamEntry): Promise<void> {
+  private async rewrite(entry: StreamEntry): Promise<void> {
     const { bus, signal } = this
     if ((await this.write(entry, entry.seq)) && entry.partsId !== undefined)
       await removeAll(bus, 'retained', `parts.${entry.partsId}.*`, signal)
   }
 
-  private async putBack(entry: RetainedEntry, checksum: number): Promise<void> {
+  private async restore(entry: RetainedEntry, checksum: number): Promise<void> {
     for (;;) {
       const found = this.inStream.get(entry.topic)
       // A deletion is written even if the topic is absent, because another copy may still have the message.
@@ -105,13 +105,13 @@ export class RetainedRepair {
       if (await this.write(entry, found?.seq ?? 0)) return
       const last = await this.bus.last('retained', tokenOf(entry.topic), this.signal)
       await this.catchUp()
-      // It has been removed, or cannot be read because its parts are missing.
+      // The topic's message has been removed, or cannot be read because its parts are missing.
       if (last === null || last.seq > (this.inStream.get(entry.topic)?.seq ?? 0))
         this.inStream.set(entry.topic, { seq: last?.seq ?? 0, time: 0, checksum: 0 })
     }
   }
 
-  /** False if the topic is no longer at that sequence number. */
+  /** False if the topic's sequence number is no longer `expected`. */
   private async write({ topic, record, time }: RetainedEntry, expected: number): Promise<boolean> {
     const { bus, signal } = this
     const data = await (record ? packRetained(bus, record, signal) : packDeletion(bus, topic, signal, time))

@@ -7,8 +7,8 @@ const WRITTEN_AT_ONCE = 64
 const NONE = -1
 
 /**
- * Which stores have been wound up, and how many of their commits that covered. Without one, a store that NATS lacks
- * has been lost. Every node remembers those that it learns of.
+ * Records each store whose takeover has finished, and how many commits it covered. If NATS has neither a store nor its
+ * tombstone, the store has been lost. Every node also saves the tombstones that it reads.
  */
 export class Tombstones {
   constructor(
@@ -17,14 +17,14 @@ export class Tombstones {
     private readonly signal: AbortSignal,
   ) {}
 
-  /** Whether the store was wound up with at least so many commits. A server that is behind may wrongly say no. */
+  /** Whether the store's takeover covered at least `commits`. A stale read may wrongly give false. */
   async cover(store: string, commits: number): Promise<boolean> {
     const known = (): boolean => this.state.history.ended[store] >= commits
     if (!known()) await this.read(store)
     return known()
   }
 
-  /** `cover`, proved by a write. */
+  /** Like `cover`, but a false result is verified by a write. */
   async coverVerified(store: string, commits: number): Promise<boolean> {
     while (!(await this.cover(store, commits))) {
       const found = await this.read(store)
@@ -41,7 +41,7 @@ export class Tombstones {
     this.state.noteEnded(store, commits)
   }
 
-  /** Writes all that this node remembers. */
+  /** Writes every tombstone that this node has saved. */
   restore(): Promise<void> {
     const { ended } = this.state.history
     return inParallel(Object.entries(ended), WRITTEN_AT_ONCE, ([store, commits]) => this.write(store, commits))

@@ -12,7 +12,7 @@ export interface SavedSubscriber {
   subscriptions: SubscriptionOptions[]
 }
 
-/** The copies of the stores that this node used to run. Each stays until its store is known to have been wound up. */
+/** Local copies of the stores that this node used to run. Each is kept until its store's takeover has finished. */
 export class IdleCopies {
   /** Runners that are known to have stopped. */
   readonly stopped = new Set<string>()
@@ -23,7 +23,7 @@ export class IdleCopies {
     private readonly log: Log,
   ) {}
 
-  /** At the start, when none is in use. */
+  /** Call at start-up, before any copy is in use. */
   async load(): Promise<void> {
     for (const folder of await this.copies.list()) if (folder !== NODE_STATE) await this.add(folder)
   }
@@ -32,12 +32,12 @@ export class IdleCopies {
     return [...this.byFolder.values()]
   }
 
-  /** The one with the most commits. */
+  /** The store's copy with the most commits. */
   of(store: string): IdleCopy | undefined {
     return this.all.filter((copy) => copy.store === store).sort((one, other) => other.commits - one.commits)[0]
   }
 
-  /** For one that has been closed. One that cannot be read is left on disk, and not used. */
+  /** Adds a copy that has been closed. An unreadable copy is left on disk, and not used. */
   async add(folder: string): Promise<void> {
     this.stopped.add(folder)
     try {
@@ -51,7 +51,7 @@ export class IdleCopies {
     }
   }
 
-  /** It is no longer idle, until it is added again. */
+  /** Marks the copy as in use, until it is added again. */
   take({ folder }: IdleCopy): void {
     this.byFolder.delete(folder)
   }
@@ -62,7 +62,7 @@ export class IdleCopies {
     await this.copies.remove(copy.folder)
   }
 
-  /** Their sessions and mirrors that other nodes would know of, the latest copy's first. */
+  /** The copies' sessions and mirrors that have cluster-wide subscriptions, newest copy first. */
   async subscribers(): Promise<SavedSubscriber[]> {
     const latestFirst = this.all.sort((one, other) => other.generation - one.generation || other.seq - one.seq)
     return (await Promise.all(latestFirst.map((copy) => this.subscribersOf(copy)))).flat()

@@ -12,10 +12,10 @@ const HEADER = 20
 const WRITE_HEADER = 13
 const DELETED = -1
 
-/** The base of a log that is known not to hold its whole store. */
+/** The `base` of a log that is known to be incomplete. */
 export const NO_BASE = 2 ** 48 - 1
 
-/** Where a log stands after one of its messages. */
+/** The state of a log after one of its messages. */
 export interface LogState {
   /** The messages after this sequence number hold the whole store. */
   base: number
@@ -28,9 +28,9 @@ export interface LogEntry {
   first: boolean
   last: boolean
   body: Buffer
-  /** The sequence number of the message before it. The fence of a format 1 takeover has none. */
+  /** The sequence number of the previous message. Undefined in the fence that a format 1 takeover wrote. */
   previous: number | undefined
-  /** None in format 1. */
+  /** Undefined in format 1. */
   state: LogState | undefined
 }
 

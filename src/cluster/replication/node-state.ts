@@ -6,24 +6,24 @@ import type { LocalCopies } from '../platform/local-copies.js'
 import { RetainedCopy } from '../retained/retained-copy.js'
 import type { RetainedEntry } from '../retained/retained-format.js'
 
-/** Its name among the local copies. */
+/** The name of the node state's folder among the local copies. */
 export const NODE_STATE = 'node'
-/** So many of the latest tombstones are remembered, to be written again if NATS forgets them. */
+/** This many of the latest tombstones are kept, to be written again if NATS loses them. */
 const KEPT_TOMBSTONES = 1000
-// Its rows in the table `sessions`.
+// The keys of the node state's rows in the table `sessions`.
 const HISTORY = 0
 const POSITIONS = 1
 
 interface ClusterHistory {
   cluster: string
   node: string
-  /** The last that this node has joined. */
+  /** The last generation that this node joined. */
   generation?: number
-  /** What the streams were when it last looked. */
+  /** The streams' layout at the last check. */
   layout?: StreamLayout
   /** The names of the members that it last knew of, by store. */
   peers: Record<string, string>
-  /** The stores that have been wound up, with the number of commits that was taken over. */
+  /** The stores whose takeover has finished, each with the number of commits that it covered. */
   ended: Record<string, number>
 }
 
@@ -34,7 +34,7 @@ export interface Positions {
   retained: number
 }
 
-/** What a node keeps of its cluster from one start to the next, besides the copies of stores. */
+/** What a node stores about its cluster between starts, besides the copies of stores. */
 export class NodeState {
   readonly retained: RetainedCopy
   positions: Positions = { generation: 0, members: 0, retained: 0 }
@@ -100,7 +100,7 @@ export class NodeState {
   private async write(always: boolean): Promise<void> {
     const row = (key: number, text: string): Write => ({ table: 'sessions', key, value: Buffer.from(text) })
     const history = JSON.stringify(this.history)
-    // They stay here if the commit fails.
+    // Kept for the next attempt if the commit fails.
     this.unsaved = this.unsaved.concat(this.retained.takeWrites())
     const writes = history === this.savedHistory ? this.unsaved : [...this.unsaved, row(HISTORY, history)]
     if (writes.length === 0 && !always) return

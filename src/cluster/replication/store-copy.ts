@@ -1,24 +1,24 @@
 import type { Store, Write } from '../../broker/ports/store.js'
 
-/** What a local copy says of itself. It is written with each commit. */
+/** The metadata of a local copy, written with each commit. */
 export interface CopyLabel {
   store: string
-  /** The last to write the copy. */
+  /** The runner that last wrote the copy. */
   runner: string
-  /** The node whose store it was at first. */
+  /** The name of the node that created the store. */
   name: string
   generation: number
   /** How many of the store's commits the copy has. */
   commits: number
-  /** How many of those NATS is known to have taken. It may have taken one more. */
+  /** How many of those commits NATS has acknowledged. NATS may have stored one more. */
   confirmed: number
-  /** The sequence number of the last message that NATS is known to have taken. */
+  /** The sequence number of the last message that NATS has acknowledged. */
   seq: number
 }
 
-/** A copy in the data folder that nobody is writing. */
+/** A copy in the data folder that is not in use. */
 export interface IdleCopy extends CopyLabel {
-  /** Its name for `LocalCopies`. */
+  /** The copy's name in `LocalCopies`. */
   folder: string
 }
 
@@ -29,7 +29,7 @@ export const labelWrite = (label: CopyLabel): Write => ({
   value: Buffer.from(JSON.stringify(label)),
 })
 
-/** None if the copy was never completed, or is of cluster format 1. */
+/** Undefined if the copy was never completed, or is of cluster format 1. */
 export async function readLabel(copy: Store): Promise<CopyLabel | undefined> {
   for await (const [row] of copy.read('retained', 0, 1)) return JSON.parse(row.value.toString())
   return undefined

@@ -6,7 +6,7 @@ import { decodeEntry, decodeWrites, encodeEntry, encodeWrites, type LogState, NO
 
 /** Reading a message back takes as long as reading this many bytes. */
 const MESSAGE_COST = 4096
-/** A takeover counts as this many commits, which puts it past the one that the old writer may have had under way. */
+/** A takeover adds this much to the commit count, to pass a commit that the old writer may have had in progress. */
 const TAKEOVER_COMMITS = 2
 
 /** Another node has taken the store over, or NATS has lost the end of its log. */
@@ -23,8 +23,8 @@ export class IncompleteLog extends Error {
 }
 
 /**
- * One node's commits, in JetStream. Each message names the one before it, so once another node has added one, the old
- * writer can add no more; and a reader notices any that is missing.
+ * One node's commits, in JetStream. Each message names the previous one. So once another node has appended, the old
+ * writer's appends fail, and a reader notices any missing message.
  */
 export class StoreLog implements LogState {
   /** What a takeover would have to read, in bytes. */
@@ -39,7 +39,7 @@ export class StoreLog implements LogState {
     private readonly signal: AbortSignal,
   ) {}
 
-  /** A commit counts only once its last part is there. `change` takes effect with it. */
+  /** A commit is valid only once its last part is stored. `change` takes effect at the same moment. */
   async append(writes: Write[], change: Partial<LogState> = {}): Promise<void> {
     const bytes = encodeWrites(writes)
     const { partBytes } = this.bus
@@ -55,7 +55,7 @@ export class StoreLog implements LogState {
     Object.assign(this, after)
   }
 
-  /** Shuts the last writer out. */
+  /** Appends an empty commit, after which the previous writer's appends fail. */
   async fence(): Promise<void> {
     for (;;) {
       const last = await this.bus.last('stores', this.storeId, this.signal)
@@ -90,7 +90,7 @@ export class StoreLog implements LogState {
     if (!whole) throw new IncompleteLog()
   }
 
-  /** After `fence`: makes this writer's commits count above those of any earlier one, whose store had so many. */
+  /** After `fence`: raises the commit count above any that an earlier writer can have reached from `commits`. */
   succeed(commits: number, base = this.base): Promise<void> {
     return this.append([], { commits: commits + TAKEOVER_COMMITS, base })
   }
@@ -101,7 +101,7 @@ export class StoreLog implements LogState {
     return first !== null && decodeEntry(first).previous === this.base
   }
 
-  /** Removes the messages up to the base, which took so many bytes. */
+  /** Removes the messages up to the base. `bytes` is their size. */
   async trim(bytes: number): Promise<void> {
     this.size -= bytes
     await removeAll(this.bus, 'stores', this.storeId, this.signal, this.base)
@@ -114,7 +114,7 @@ export class StoreLog implements LogState {
   private async stateAfter(last: StreamMessage | null): Promise<LogState> {
     if (last === null) return { base: NO_BASE, commits: 0 }
     let { state, previous } = decodeEntry(last)
-    // A node that knows only format 1 has put its fence here, and may then have found that it cannot read the log.
+    // A format 1 node has written its fence here, perhaps before it found that it cannot read the log.
     if (previous === undefined) {
       for await (const message of scan(this.bus, 'stores', this.storeId, 1, this.signal))
         state = decodeEntry(message).state ?? state

@@ -4,17 +4,17 @@ import { readRecord } from '../../broker/model/record.js'
 import type { Store, Write } from '../../broker/ports/store.js'
 import type { RetainedEntry } from './retained-format.js'
 
-/** So many of the latest deletions are remembered, to be made again if NATS forgets them. */
+/** This many of the latest deletions are kept, to be written again if NATS loses them. */
 const KEPT_DELETIONS = 10_000
 /** A row is the time (a double), whether it is a deletion (1 byte), and then the topic or the record. */
 const DELETED = 8
 const BODY = 9
 
-interface Known {
+interface IndexEntry {
   key: number
-  /** Of the row, to tell whether it has changed. */
+  /** The row's checksum, to detect a change. */
   checksum: number
-  /** Where this term has found it in the stream, or 0. */
+  /** Its sequence number in the stream, or 0 if it has not been read there since `rewind`. */
   seq: number
 }
 
@@ -29,7 +29,7 @@ export const rowOf = ({ topic, record, time }: RetainedEntry): Buffer => {
 export class RetainedCopy {
   /** The size of the rows that `takeWrites` would give. */
   pendingBytes = 0
-  private readonly known = new Map<string, Known>()
+  private readonly known = new Map<string, IndexEntry>()
   /** Topics, the oldest first. */
   private readonly deletions = new Set<string>()
   private readonly pending = new Map<number, Buffer | undefined>()
@@ -49,7 +49,7 @@ export class RetainedCopy {
     for (const { topic } of deletions.sort((one, other) => one.time - other.time)) this.deletions.add(topic)
   }
 
-  /** What has been flushed. */
+  /** The entries that are on disk. */
   async *pages(): AsyncGenerator<(RetainedEntry & { key: number; checksum: number })[]> {
     const message = new Message()
     for await (const rows of this.store.read('retained')) {
@@ -62,12 +62,12 @@ export class RetainedCopy {
     }
   }
 
-  /** For a term that is about to read the stream from its start. */
+  /** Call before reading the stream from its start. */
   rewind(): void {
     for (const known of this.known.values()) known.seq = 0
   }
 
-  /** The stream has that entry, at that sequence number. */
+  /** Records that the stream has the entry at `seq`. */
   note(entry: RetainedEntry, seq: number): void {
     const { topic } = entry
     const old = this.known.get(topic)
@@ -83,12 +83,12 @@ export class RetainedCopy {
     if (this.deletions.size > KEPT_DELETIONS) this.forget(this.deletions.values().next().value as string)
   }
 
-  /** Forgets the messages that the whole stream was found not to have. */
+  /** Call after reading the whole stream: forgets the messages that were not in it. */
   prune(): void {
     for (const [topic, { seq }] of this.known) if (seq === 0) this.forgetMessage(topic)
   }
 
-  /** A deletion stays. */
+  /** Forgets the topic, unless its entry is a deletion. */
   forgetMessage(topic: string): void {
     if (!this.deletions.has(topic)) this.forget(topic)
   }

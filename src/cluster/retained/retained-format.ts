@@ -12,10 +12,10 @@ const WHOLE = 1
 const IN_PARTS = 2
 const PART = 3
 
-/** What the stream says of one topic. */
+/** The stream's entry for one topic. */
 export interface RetainedEntry {
   topic: string
-  /** None for a deletion. */
+  /** Undefined for a deletion. */
   record: Buffer | undefined
   /** On the wall clock: when the message came, or the topic was deleted. */
   time: number
@@ -28,12 +28,12 @@ export interface StreamEntry extends RetainedEntry {
   expiresAt: number
 }
 
-/** What the stream keeps under a record's topic. A large one's parts are written now. */
+/** Encodes a retained message for the stream. If it is too large for one NATS message, this writes its parts. */
 export function packRetained(bus: Bus, record: Buffer, signal: AbortSignal): Promise<Buffer> {
   return pack(bus, WHOLE, record, signal)
 }
 
-/** `time` is for a deletion that is written again later. */
+/** `time` is the original time of a deletion that is being restored. */
 export function packDeletion(bus: Bus, topic: string, signal: AbortSignal, time?: number): Promise<Buffer> {
   return pack(bus, DELETED, Buffer.from(time === undefined ? topic : `${topic}\0${time}`), signal)
 }
@@ -53,11 +53,11 @@ async function pack(bus: Bus, kind: number, body: Buffer, signal: AbortSignal): 
 
 export const isDeletion = ({ data }: StreamMessage): boolean =>
   data[0] === DELETED || (data[0] === IN_PARTS && JSON.parse(data.toString('utf8', 1)).deleted === true)
-/** Nothing for a deletion, or a record in parts. */
+/** Undefined for a deletion, and for a record in parts. */
 export const wholeRecord = ({ data }: StreamMessage): Buffer | undefined =>
   data[0] === WHOLE ? data.subarray(1) : undefined
 
-/** A note is JSON about the stream itself. It is kept as a part of no message, so readers of every version pass over it. */
+/** A note is JSON about the stream itself. It is stored as a part that no message uses, so old versions skip it. */
 export const noteKey = (name: string): string => `parts.${name}.0`
 export const packNote = (note: object): Buffer => Buffer.concat([Buffer.of(PART), Buffer.from(JSON.stringify(note))])
 export const unpackNote = <Note>({ data }: StreamMessage): Note => JSON.parse(data.toString('utf8', 1))
@@ -74,7 +74,7 @@ export class RetainedCursor {
     private readonly signal: AbortSignal,
   ) {}
 
-  /** It goes on once the promise that `visit` may return has resolved. */
+  /** If `visit` returns a promise, reading waits for it. */
   async read(visit: (entry: StreamEntry) => Promise<void> | undefined): Promise<void> {
     const { bus, signal } = this
     const readAll = async (messages: AsyncIterable<StreamMessage>): Promise<void> => {
@@ -103,7 +103,7 @@ export class RetainedCursor {
     const { id, count, deleted } = JSON.parse(body.toString())
     const parts = this.parts.get(id)?.filter(Boolean)
     this.parts.delete(id)
-    // Parts go once a later message has replaced theirs, and that one is still to come.
+    // Parts are missing only if a later message has replaced this one, and the cursor will reach that message.
     return parts?.length === count ? this.entryOf(message, deleted, Buffer.concat(parts as Buffer[]), id) : undefined
   }
 

@@ -9,28 +9,28 @@ import { coalesced } from '../pacing.js'
 import type { NodeState } from '../replication/node-state.js'
 import { packDeletion, packRetained, RetainedCursor, type StreamEntry } from './retained-format.js'
 
-const WIDTH = 256
+const WRITES_AT_ONCE = 256
 const REMOVED_AT_ONCE = 16
 /** A deletion stays in the stream for this long, for every node to see it. */
 const DELETION_MS = 60_000
 /** The reader waits for the node's copy to be flushed whenever this much is pending. */
 const PENDING_BYTES = 8 * 1024 * 1024
 
-interface Change {
+interface RetainedChange {
   entry: RetainedMessage | undefined
-  /** Once it is in the stream. */
+  /** Set once the change is in the stream. */
   seq?: number
-  /** What the reader found for the topic before that. */
-  passed?: () => void
+  /** Applies an entry for the topic that the reader had to skip while `seq` was unknown. */
+  applySkipped?: () => void
 }
 
-/** Takes one broker's changes of retained messages to the stream, with its commits. */
+/** Writes one broker's changes to retained messages to the stream, as part of the broker's commits. */
 export class RetainedWriter implements Contributor {
   lastSeq = 0
-  /** The last change of each topic, until the stream is known to have come back round to it. */
-  readonly own = new Map<string, Change>()
+  /** This broker's last change to each topic, until the reader has reached that change in the stream. */
+  readonly own = new Map<string, RetainedChange>()
   private readonly message = new Message()
-  private unsent = new Map<string, Change>()
+  private unsent = new Map<string, RetainedChange>()
   private writing = 0
   /** The stream has changes of ours that the node's copy has not flushed. */
   private unsaved = false
@@ -60,21 +60,21 @@ export class RetainedWriter implements Contributor {
     this.lastSeq = 0
   }
 
-  /** `allowed` resolves when this node is sure to be a member still: nothing else shuts an old writer out. */
+  /** `allowed` must wait for a valid lease, because nothing else stops a node that was taken over from writing. */
   async write(bus: Bus, state: NodeState, signal: AbortSignal, allowed: () => Promise<void>): Promise<void> {
     const changes = this.unsent
     if (changes.size === 0 && !this.unsaved) return
     this.unsent = new Map()
     this.writing++
     try {
-      await inParallel(changes, WIDTH, async ([topic, change]) => {
+      await inParallel(changes, WRITES_AT_ONCE, async ([topic, change]) => {
         const record = change.entry?.encode()
         const data = await (record ? packRetained(bus, record, signal) : packDeletion(bus, topic, signal))
         change.seq = await bus.append('retained', tokenOf(topic), data, signal, allowed)
         this.lastSeq = Math.max(this.lastSeq, change.seq)
         const time = record ? readRecord(record, 0, this.message).receivedAt : bus.clock.wall()
         state.noteRetained({ topic, record, time }, change.seq)
-        change.passed?.()
+        change.applySkipped?.()
       })
       bus.announceChange('retained')
       this.unsaved = true
@@ -86,18 +86,18 @@ export class RetainedWriter implements Contributor {
   }
 }
 
-/** Keeps a broker's retained messages the same as the stream's, whose order decides between two nodes' writes. */
+/** Keeps a broker's retained messages equal to the stream's. The stream's order decides between two nodes' writes. */
 export class RetainedReader {
-  /** Resolves once the broker holds what the stream did at the start, and nothing else. */
+  /** Resolves once the broker has loaded the stream, and dropped the retained messages that the stream lacks. */
   readonly loaded: Promise<void>
   private readonly message = new Message()
   private readonly cursor: RetainedCursor
-  /** It may be past the cursor, if the last message has left the stream. */
+  /** The highest `seq` that `reach` has waited for. It is past the cursor if that message has left the stream. */
   private reached = 0
-  private readonly catchUp = coalesced(() => this.cursor.read((entry) => this.found(entry)))
+  private readonly catchUp = coalesced(() => this.cursor.read((entry) => this.onEntry(entry)))
   private readonly partsOfTopic = new Map<string, string>()
   /** Deletions and messages with an expiry, and when each can leave the stream, on the wall clock. */
-  private readonly perishable = new Map<string, { seq: number; at: number }>()
+  private readonly expiring = new Map<string, { seq: number; at: number }>()
 
   constructor(
     private readonly bus: Bus,
@@ -122,26 +122,26 @@ export class RetainedReader {
     this.catchUp().catch(() => {})
   }
 
-  /** Resolves once the broker has what was written up to that sequence number, or the reader has stopped. */
+  /** Resolves once the broker has all that was written up to `seq`, or the reader has stopped. */
   async reach(seq: number): Promise<void> {
     if (seq <= Math.max(this.cursor.position, this.reached)) return
     await this.catchUp().catch(() => {})
     this.reached = Math.max(this.reached, seq)
   }
 
-  /** `removes`: this is the one node that takes them out of the stream. */
+  /** Forgets old deletions and expired messages. With `removes`, set on one node only, they also leave the stream. */
   async tidy(removes: boolean): Promise<void> {
     const now = this.bus.clock.wall()
-    const due = [...this.perishable].filter(([, { at }]) => at <= now)
+    const due = [...this.expiring].filter(([, { at }]) => at <= now)
     for (const [topic] of due) {
-      this.perishable.delete(topic)
+      this.expiring.delete(topic)
       this.state.retained.forgetMessage(topic)
       this.removeParts(topic)
     }
     if (removes) await inParallel(due, REMOVED_AT_ONCE, ([topic, { seq }]) => this.remove(topic, seq))
   }
 
-  /** If NATS has lost data meanwhile, another message has that sequence number. */
+  /** Checks first, because after a loss in NATS another message may have that sequence number. */
   private async remove(topic: string, seq: number): Promise<void> {
     const last = await this.bus.last('retained', tokenOf(topic), this.signal)
     if (last?.seq === seq) await this.bus.remove('retained', seq)
@@ -153,17 +153,17 @@ export class RetainedReader {
     if (id !== undefined) removeAll(this.bus, 'retained', `parts.${id}.*`, this.signal).catch(() => {})
   }
 
-  private found(entry: StreamEntry): Promise<void> | undefined {
+  private onEntry(entry: StreamEntry): Promise<void> | undefined {
     const { topic, seq, partsId, expiresAt } = entry
     const { state } = this
     this.removeParts(topic)
     if (partsId !== undefined) this.partsOfTopic.set(topic, partsId)
     const at = Math.max(expiresAt, this.bus.clock.wall()) + DELETION_MS
-    if (Number.isFinite(at)) this.perishable.set(topic, { seq, at })
-    else this.perishable.delete(topic)
+    if (Number.isFinite(at)) this.expiring.set(topic, { seq, at })
+    else this.expiring.delete(topic)
     this.apply(entry)
     state.noteRetained(entry, seq)
-    // A disk that fails shows in the node's commits.
+    // A disk failure is reported by the node's commits.
     return state.retained.pendingBytes > PENDING_BYTES ? state.save().catch(() => {}) : undefined
   }
 
@@ -172,7 +172,7 @@ export class RetainedReader {
     const { broker, writer } = this
     const own = writer.own.get(topic)
     if (own !== undefined) {
-      if (own.seq === undefined) own.passed = () => this.apply(entry)
+      if (own.seq === undefined) own.applySkipped = () => this.apply(entry)
       if (own.seq === undefined || seq < own.seq) return
       writer.own.delete(topic)
       if (seq === own.seq) return

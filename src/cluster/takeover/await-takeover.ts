@@ -2,16 +2,16 @@ import { FAILURE_TIMEOUT_MS, HEARTBEAT_MS, isRunning, type MemberRecord } from '
 import type { Bus } from '../nats/bus.js'
 import { scan } from '../nats/scan.js'
 
-/** Long enough for a running node to notice a vacant store, and for another to replace that node if it dies. */
-const NOBODY_MS = 2 * FAILURE_TIMEOUT_MS
+/** Long enough for a running node to notice a vacant store, and for another node to take over if the first dies. */
+const NO_PROGRESS_TIMEOUT_MS = 2 * FAILURE_TIMEOUT_MS
 
-/** Waits until the running nodes have taken all that a vacant store holds. False if none is doing so. */
+/** Waits until the running nodes have taken over a vacant store. False if no node is doing so. */
 export async function awaitHandover(bus: Bus, store: string, signal: AbortSignal): Promise<boolean> {
   const { clock } = bus
   let lastSeq = 0
   for (
     let changedAt = clock.monotonic();
-    clock.monotonic() - changedAt < NOBODY_MS;
+    clock.monotonic() - changedAt < NO_PROGRESS_TIMEOUT_MS;
     await clock.sleep(HEARTBEAT_MS / 10, signal)
   ) {
     const records: (MemberRecord & { seq: number })[] = []
@@ -20,7 +20,7 @@ export async function awaitHandover(bus: Bus, store: string, signal: AbortSignal
     const own = records.find((record) => record.store === store)
     if (own === undefined ? await isGone(bus, store, signal) : own.handedOver) return true
     if (!records.some(isRunning)) return false
-    // Whoever takes it over writes its record at each heartbeat.
+    // The node that takes the store over rewrites its record at each heartbeat.
     if (own !== undefined && own.seq !== lastSeq && !own.vacant) changedAt = clock.monotonic()
     lastSeq = own?.seq ?? 0
   }

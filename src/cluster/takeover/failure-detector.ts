@@ -19,10 +19,10 @@ const TIDY_MS = 10_000
 
 const isTakenOver = ({ record }: MembershipEntry): boolean => record.executor !== undefined
 
-/** Watches the other members, and winds up those that have gone. Every node does; JetStream lets only one win each. */
+/** Takes over members that have stopped or gone silent. Every node runs one, and JetStream lets only one win. */
 export class FailureDetector {
-  /** By store. */
-  private readonly winding = new Map<string, Promise<unknown>>()
+  /** The takeovers in progress, by store. */
+  private readonly takeovers = new Map<string, Promise<unknown>>()
   private readonly stopWatching: () => void
   private readonly stopping = new AbortController()
   private tidiedAt: number
@@ -35,10 +35,10 @@ export class FailureDetector {
     private readonly log: Log,
   ) {
     this.tidiedAt = member.bus.clock.monotonic()
-    this.stopWatching = services.membership.refreshed.on(() => this.look())
+    this.stopWatching = services.membership.refreshed.on(() => this.check())
   }
 
-  /** Takes a node over now, without waiting for its silence, or for its copy if NATS has lost its log. */
+  /** Takes a node over now, without waiting for the failure timeout, or for a copy of a log that NATS has lost. */
   async force(name: string): Promise<void> {
     const { membership, generation } = this.services
     await membership.refresh()
@@ -52,13 +52,13 @@ export class FailureDetector {
     if (missing.length === 0 && others.length > 1)
       throw new UserError(`${others.length} nodes are named ${name}`, 'Give the id from `hubctl cluster status`.')
     for (const { store } of (missing.length > 0 ? missing : others).map(({ record }) => record)) {
-      // It loses the race to a heartbeat at most now and then.
+      // A heartbeat of the node may win the race for its record, so try again.
       for (
         let entry = membership.entries.get(store);
         entry && !isTakenOver(entry);
         entry = membership.entries.get(store)
       ) {
-        const source = isSuspect(entry.record, generation.id) ? 'whatever is left' : 'best'
+        const source = isSuspect(entry.record, generation.id) ? 'forced' : 'best'
         await new Promise<void>((taken) =>
           this.begin(entry, source, 'an operator forced it to leave', taken).finally(taken),
         )
@@ -67,43 +67,45 @@ export class FailureDetector {
     }
   }
 
-  /** Leaves what it was winding up to other nodes. */
+  /** Abandons the takeovers in progress, which other nodes then finish. */
   async stop(): Promise<void> {
     this.stopWatching()
     this.stopping.abort()
-    await Promise.allSettled(this.winding.values())
+    await Promise.allSettled(this.takeovers.values())
   }
 
-  private look(): void {
+  private check(): void {
     const { membership, generation } = this.services
     const entries = [...membership.entries.values()]
     const suspects = membership.suspects(generation.id)
     for (const entry of entries) {
-      const { store, runner, vacant, generation: its = 0 } = entry.record
-      if (store === this.member.store || this.member.broker.stopping || its > generation.id) continue
-      if (suspects.includes(entry)) this.lookAtSuspect(entry, suspects)
+      const { store, runner, vacant, generation: recordGeneration = 0 } = entry.record
+      if (store === this.member.store || this.member.broker.stopping || recordGeneration > generation.id) continue
+      if (suspects.includes(entry)) this.checkSuspect(entry, suspects)
       else if (vacant || this.disk.idle.stopped.has(runner)) void this.begin(entry, 'best', 'it stopped')
       else if (membership.silence(entry) > FAILURE_TIMEOUT_MS)
         void this.begin(entry, 'best', `it was silent for ${FAILURE_TIMEOUT_MS / 1000} s`)
     }
     this.reader.poll()
     const now = this.member.bus.clock.monotonic()
-    // A node that is away may put back a retained message that only a deletion in the stream shows to be old.
+    // Keep deletions while a store is suspect: without them, a returning node could restore a deleted retained message.
     if (now - this.tidiedAt < TIDY_MS || suspects.length > 0) return
     this.tidiedAt = now
     const removes = entries.every(({ record }) => !isRunning(record) || record.store >= this.member.store)
     this.reader.tidy(removes).catch(() => {})
   }
 
-  private lookAtSuspect(entry: MembershipEntry, suspects: MembershipEntry[]): void {
+  private checkSuspect(entry: MembershipEntry, suspects: MembershipEntry[]): void {
     const { bus, membership, generation } = this.services
     const { idle, state } = this.disk
     const { record, revision } = entry
     const { store, offered, awaited, wanted } = record
-    // A node that has not been heard since the loss may have taken this store over, and so have its sessions' later state.
-    const allHeard = suspects.every(({ record }) => record.offered !== undefined || record.generation === generation.id)
+    // A node that has not reported since the loss may have taken this store over, and so have newer sessions.
+    const allReported = suspects.every(
+      ({ record }) => record.offered !== undefined || record.generation === generation.id,
+    )
     if (state.history.ended[store] >= (offered ?? 0)) void this.begin(entry, 'best', 'it had been taken over before')
-    else if (offered !== undefined && (idle.of(store)?.confirmed ?? -1) >= offered && (allHeard || wanted))
+    else if (offered !== undefined && (idle.of(store)?.confirmed ?? -1) >= offered && (allReported || wanted))
       void this.begin(entry, 'copy', 'NATS has lost its log, and this node has a copy')
     else {
       this.disk.tombstones.cover(store, offered ?? 0).catch(() => {})
@@ -119,8 +121,8 @@ export class FailureDetector {
       this.log.warn({ node, why }, 'taking over a node')
       taken?.()
     }
-    const wound =
-      this.winding.get(store) ??
+    const takeover =
+      this.takeovers.get(store) ??
       takeOver(entry, source, this.member, this.services, this.disk, this.stopping.signal, started)
         .then((won) => won && this.log.info({ node }, 'took over all that the node held'))
         .catch((error: unknown) => {
@@ -130,8 +132,8 @@ export class FailureDetector {
             void noteLoss(this.member.broker, `NATS lost a part of the log of node ${node}`)
           return this.member.bus.clock.sleep(HEARTBEAT_MS)
         })
-        .finally(() => this.winding.delete(store))
-    this.winding.set(store, wound)
-    return wound
+        .finally(() => this.takeovers.delete(store))
+    this.takeovers.set(store, takeover)
+    return takeover
   }
 }

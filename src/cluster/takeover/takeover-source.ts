@@ -4,20 +4,23 @@ import type { IdleCopies } from '../replication/idle-copies.js'
 import { ReplicatedStore } from '../replication/replicated-store.js'
 import { IncompleteLog, type StoreLog } from '../replication/store-log.js'
 
-/** What may be taken over: this node's copy alone; the better of that and the log; or the same, even if it is behind. */
-export type TakeoverSource = 'copy' | 'best' | 'whatever is left'
+/**
+ * Where a takeover may load the store from. `copy`: only this node's copy. `best`: the newer of that copy and the log.
+ * `forced`: as `best`, even if another node has offered a newer copy.
+ */
+export type TakeoverSource = 'copy' | 'best' | 'forced'
 
 export interface TakenStore {
   rows: ReplicatedStore
-  /** Its name for `LocalCopies`. */
+  /** The name of its local copy. */
   folder: string
-  /** How many commits it had. */
+  /** The store's commit count before the takeover. */
   commits: number
   /** The copy had commits that NATS had confirmed, and then lost. */
   repaired: boolean
 }
 
-/** Shuts a store's last writer out, and loads the store. Throws IncompleteLog if there is no source that will do. */
+/** Fences the store's last writer, and loads the store. Throws IncompleteLog if no allowed source is complete. */
 export async function takeStore(
   log: StoreLog,
   lease: Lease,
@@ -28,9 +31,9 @@ export async function takeStore(
   const { store, runner, offered = 0 } = lease.record
   await log.fence()
   const copy = idle.of(store)
-  // One with no generation has no label, so nothing says how far it had come.
-  const fits = copy !== undefined && copy.generation !== 0 && copy.commits >= Math.max(log.commits, offered)
-  const used = source === 'copy' || fits ? copy : undefined
+  // A copy with no generation has no label, so its commit count is unknown.
+  const isUpToDate = copy !== undefined && copy.generation !== 0 && copy.commits >= Math.max(log.commits, offered)
+  const used = source === 'copy' || isUpToDate ? copy : undefined
   if (used === undefined && (source === 'copy' || (source === 'best' && log.commits < offered)))
     throw new IncompleteLog()
   const { commits } = used ?? log

@@ -16,11 +16,11 @@ import { IncompleteLog, StoreLog } from '../replication/store-log.js'
 import { RetainedWriter } from '../retained/retained-stream.js'
 import { type TakenStore, type TakeoverSource, takeStore } from './takeover-source.js'
 
-/** More ids than a node can use between two heartbeats. */
+/** More message ids than a node can use between two heartbeats. */
 const ID_MARGIN = 1e9
 const MOVES_AT_ONCE = 128
 
-/** The node's disk, as a takeover needs it. */
+/** The local state that a takeover needs. */
 export interface NodeDisk {
   copies: LocalCopies
   idle: IdleCopies
@@ -29,10 +29,12 @@ export interface NodeDisk {
 }
 
 /**
- * Winds up a member that died or left. Its store is started as a broker of its own, with no listeners, just as after a
- * restart: so its wills are published and what it owed to other nodes is sent. Its sessions move to `successor`, unless their
- * clients ask for them elsewhere first. False if another node took it on instead.
- * Throws IncompleteLog if the source will not do, and leaves the store to a node that has a copy.
+ * Takes over a member that died or left. Its store is started as a temporary broker with no listeners, just as after a
+ * restart, so its wills are published and its pending messages are forwarded. Its sessions move to `successor`, unless
+ * their clients connect to another node first.
+ *
+ * Returns false if another node won the takeover. Throws IncompleteLog if `source` allows no complete version of the
+ * store, which is then left to a node that has a copy.
  */
 export async function takeOver(
   entry: StoredRecord,
@@ -45,8 +47,8 @@ export async function takeOver(
 ): Promise<boolean> {
   const { bus, generation } = services
   const { idle, copies, state, tombstones } = disk
-  const seated = lifetime(successor.signal)
-  const life = lifetime(seated.signal, stop)
+  const leaseLife = lifetime(successor.signal)
+  const life = lifetime(leaseLife.signal, stop)
   const { signal } = life
   const { awaited: _awaited, wanted: _wanted, vacant: _vacant, ...old } = entry.record
   const lastId = old.lastId + ID_MARGIN
@@ -61,9 +63,9 @@ export async function takeOver(
     lastId,
   }
   const store = new MemberStore()
-  const lease = await Lease.take(bus, record, entry.revision, seated.signal)
+  const lease = await Lease.take(bus, record, entry.revision, leaseLife.signal)
   if (lease === undefined) {
-    seated.abort()
+    leaseLife.abort()
     return false
   }
   started()
@@ -75,13 +77,13 @@ export async function takeOver(
   try {
     void lease.keep(broker).then(() => life.abort())
     const log = new StoreLog(bus, record.store, signal)
-    // If it has been wound up before, or is given up, an empty broker takes leave of the other members.
+    // If the store was already taken over, or is abandoned, an empty broker runs, so that the links end properly.
     if (!(await tombstones.cover(record.store, record.offered ?? 0))) {
       taken = await takeStore(log, lease, source, idle, copies).catch((error: unknown) => {
-        if (!(error instanceof IncompleteLog && source === 'whatever is left')) throw error
+        if (!(error instanceof IncompleteLog && source === 'forced')) throw error
         return undefined
       })
-      if (source === 'whatever is left')
+      if (source === 'forced')
         await noteLoss(
           successor.broker,
           `Node ${record.name} was forced to leave, and NATS had lost some or all of its store`,
@@ -102,7 +104,7 @@ export async function takeOver(
     await releaseClaims(member)
     await Promise.all([broker.saved(), member.barrier()])
     const commits = taken?.commits ?? 0
-    // All that it held is in other stores now, and flushed on their nodes.
+    // The store's whole content is now in other stores, and flushed on their nodes.
     state.noteEnded(record.store, commits)
     await state.save()
     await store.close()
@@ -120,13 +122,13 @@ export async function takeOver(
     broker.halt()
     life.abort()
     await lease.vacate(left)
-    seated.abort()
+    leaseLife.abort()
     await store.close()
     if (taken !== undefined) await idle.add(taken.folder)
   }
 }
 
-/** Its wills pass the heir's hooks, and show in the heir's log and history. */
+/** The temporary broker. Its wills pass through the successor's hooks, and show in the successor's log and history. */
 function createTakeoverBroker(successor: Broker, store: MemberStore, lastId: number): Broker {
   const broker = new Broker(successor.config, successor.access, store, successor.turn.clock, successor.hooks)
   const { events } = broker
@@ -140,7 +142,7 @@ function createTakeoverBroker(successor: Broker, store: MemberStore, lastId: num
   return broker
 }
 
-/** The stand-in follows the heir's reloads, and no timer fires until it has: a removed user's will must not be published. */
+/** Applies the successor's config reloads before any timer fires, so that a removed user's will is not published. */
 function tickerOf(broker: Broker, successor: Broker): () => void {
   let reloading = 0
   return () => {
@@ -161,7 +163,7 @@ async function moveSessions(member: Member, successor: Member): Promise<void> {
     // Dead-letter queues that began here have no claim yet.
     await member.claims.confirmAll()
     await inParallel(member.claims.collided, MOVES_AT_ONCE, (session) => resolveCollision(member, session))
-    // A session whose will is still to come stays until then.
+    // A session with a delayed will stays here until the will is published.
     const due = member.broker.sessions.owned().filter(({ will }) => will === undefined)
     const movable = due.filter(({ parked }) => !parked)
     member.lease.record.handedOver = (due.length === 0 && !member.mirrors.hasPending) || undefined
@@ -170,7 +172,7 @@ async function moveSessions(member: Member, successor: Member): Promise<void> {
   }
 }
 
-/** Those of its clean sessions, which the store does not list. */
+/** Removes the store's remaining claims. They belong to clean sessions, which the store does not list. */
 async function releaseClaims({ bus, store, signal }: Member): Promise<void> {
   const revisions: number[] = []
   for await (const claim of scan(bus, 'claims', '*', 1, signal))
