@@ -2,7 +2,6 @@
 
 import { describe, expect, test } from 'vitest'
 import { MAX_PATTERNS } from '../../../src/broker/subscription/filter-patterns.js'
-import { startBareBroker } from '../../support/bare-broker.js'
 import { eventually, startHub } from '../../support/hub.js'
 import { connectInMemory } from '../../support/memory-wire.js'
 import { connect, numbers, persistent, texts } from '../../support/raw-client.js'
