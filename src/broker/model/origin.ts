@@ -1,7 +1,8 @@
 /** `route` is a route's copy of the named client's message; `system` is the broker's own `$SYS`. */
 export type OriginKind = 'client' | 'will' | 'route' | 'bridge' | 'api' | 'plugin' | 'system'
 
-const BRIEF_NAME = 128
+/** As long as the history keeps a name. */
+const BRIEF_NAME = 512
 
 /** Copies through a buffer, because a substring keeps the whole string in memory. */
 const shorten = (name: string): string =>
