@@ -9,7 +9,7 @@ import { clientFlag } from '../../src/ui/views/dead-letters.js'
 export default class DeadLettersDelete extends BrokerCommand {
   static override summary = 'Delete dead letters for good'
   static override description =
-    'Without --client it deletes them all, and the records of losses too. On a terminal it asks first.'
+    'Without --client it deletes them all, and the records of losses too. It asks first, so a script needs --yes.'
   static override examples = [
     '<%= config.bin %> <%= command.id %> --client gateway-7',
     '<%= config.bin %> <%= command.id %> --losses',
@@ -24,10 +24,11 @@ export default class DeadLettersDelete extends BrokerCommand {
     const { flags } = await this.parse(DeadLettersDelete)
     const { client, losses } = flags
     const api = await this.connect(flags)
-    if (process.stdin.isTTY && !flags.yes && !losses) {
+    if (!flags.yes && !losses) {
       const { groups } = await api.call('dead-letters.summary', { client })
       const count = groups.reduce((total, group) => total + group.count, 0)
-      if (count > 0) await confirm(`Delete ${plural(count, 'dead letter')}?`, 'Nothing was deleted')
+      // It asks even at 0, because the count leaves out loss records and dead letters that are moving between nodes.
+      await confirm(`Delete ${plural(count, 'dead letter')}?`, 'Nothing was deleted')
     }
     const { unanswered = [], moving, ...result } = await api.call('dead-letters.delete', { client, losses })
     const records = result.losses > 0 ? ` and ${plural(result.losses, 'loss record')}` : ''

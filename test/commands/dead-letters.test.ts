@@ -102,8 +102,9 @@ test('replay publishes an export byte for byte, and delete ends the alarm', asyn
   const payloads = [Buffer.from([0, 255, 1]), Buffer.from('x'.repeat(100 * KIB))]
   const started = await expired(payloads)
   const { stdout } = await hubctl(['dead-letters', 'export', '--client', 's'])
-  expect((await hubctl(['dead-letters', 'delete', '--client', 'other'])).stdout).toContain('Deleted 0')
-  expect((await hubctl(['dead-letters', 'delete'])).stdout).toContain('Deleted 4 dead letters')
+  expect(await hubctl(['dead-letters', 'delete'])).toMatchObject({ code: 1, stderr: expect.stringContaining('--yes') })
+  expect((await hubctl(['dead-letters', 'delete', '--client', 'other', '--yes'])).stdout).toContain('Deleted 0')
+  expect((await hubctl(['dead-letters', 'delete', '--yes'])).stdout).toContain('Deleted 4 dead letters')
   await eventually(() => expect(alarmsOf(started)).toEqual([]))
   expect(started.broker.backlog.slots.count).toBe(0)
 
