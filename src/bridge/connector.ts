@@ -1,4 +1,5 @@
 import type { Broker, Session } from '../broker/index.js'
+import type { RemoteSession } from '../broker/model/saved-session.js'
 import { ConnectionError, type DisconnectCause } from '../client/connection-error.js'
 import type { BridgeConfig, BridgeRule } from '../config/config.js'
 import { Reason } from '../mqtt/reasons.js'
@@ -112,17 +113,13 @@ export class Connector {
     const { broker, config, reports } = this
     const known = remoteSessionOf(broker, session, config)
     const current = distinct(config.in)
-    if (!sessionPresent && session.remote?.rules.length && !config.cleanSession) {
-      reports.note(
-        'the other broker has no session of ours any more, so the messages that it had queued for us are lost',
-      )
-    }
+    const lastId = config.clientId ?? known.clientId
+    if (!sessionPresent && !config.cleanSession) await this.reportLostSession(session.remote, lastId)
     // Messages that the other broker queued under a removed rule are still received under that rule.
     const retired = sessionPresent ? known.rules.filter((old) => !current.some(({ topic }) => topic === old.topic)) : []
     const rules = [...current, ...retired]
-    const lastId = config.clientId ?? known.clientId
     const echoes = !noLocal || (sessionPresent && known.echoes && known.lastId === lastId) || undefined
-    const state = { clientId: known.clientId, lastId, rules, echoes }
+    const state = { clientId: known.clientId, lastId, rules, echoes, clean: config.cleanSession || undefined }
     await saveRemoteSession(broker, session, state)
     let refusedFilter: string | undefined
     // On 3.1.1, each SUBSCRIBE brings all retained messages again.
@@ -148,6 +145,18 @@ export class Connector {
         .catch(() => {})
     }
     return relay
+  }
+
+  /** `previous` describes the last link, and `clientId` is that of the new one, which found no session. */
+  private async reportLostSession(previous: RemoteSession | undefined, clientId: string): Promise<void> {
+    if (!previous?.rules.length || previous.clean || (previous.lastId ?? clientId) !== clientId) return
+    const { broker, config } = this
+    this.reports.note(
+      'the other broker has no session of ours any more, so the messages that it had queued for us are lost',
+    )
+    if (previous.rules.every(({ qos }) => qos === 0)) return
+    const loss = `The other broker lost the session of bridge ${config.name}, with any incoming messages that it had queued`
+    await broker.turn.run(() => broker.deadLetters.noteLoss(loss))
   }
 
   private relayContextOf(session: Session, inRules: BridgeRule[], noLocal: boolean): RelayContext {

@@ -203,6 +203,20 @@ describe('an incoming message', () => {
     }
   })
 
+  it.each([
+    [{}, 1],
+    [{ cleanSession: true }, 0],
+    [{ in: [{ topic: 't/#', qos: 0 }] }, 0],
+  ])('that the other broker may have lost with the session raises an alarm, with %j: %i', async (keys, losses) => {
+    const remote = await startScripted()
+    const edge = await startEdge(remote.url, { ...IN, ...keys })
+    expect(edge.broker.deadLetters.queues.size).toBe(0)
+    remote.link.socket.destroy()
+    await reaches(edge, { connects: 2 })
+    expect(edge.broker.deadLetters.queues.size).toBe(losses)
+    await eventually(() => expect(edge.hub.monitor.alarms.has('messages_lost')).toBe(losses > 0))
+  })
+
   it('that is missed because of a refused filter raises an alarm, while messages still leave', async () => {
     const edge = await startEdge((await startScripted({ granted: 0x87 })).url, { ...IN, ...OUT })
     await (await connect(edge.port)).publish('t', '1')

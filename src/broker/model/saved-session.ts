@@ -11,6 +11,8 @@ export interface RemoteSession {
   /** The `in` rules whose filters the session of that id may have, and whether they lack No Local. */
   rules: BridgeRule[]
   echoes?: boolean
+  /** It last connected with a clean session, so the other broker has kept nothing. */
+  clean?: true
 }
 
 export interface SavedSession {
