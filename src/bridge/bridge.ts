@@ -148,7 +148,9 @@ export class Bridge {
       if (session === undefined) return
       await unlessAborted(mergeBacklog(broker, former, session), stop)
     }
-    if (hasOwnInbound(broker, former, config)) {
+    const current = ownership.session
+    if (current === undefined) return
+    if (hasOwnInbound(broker, former, current, config)) {
       // Remove the former session's remote subscriptions only once the bridge's own are in place.
       if (this.health.report.state !== 'connected') return
       await drainInbound(broker, former, config, this.shared, stop)

@@ -1,6 +1,7 @@
+import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
 import { publishAll, reaches, statusOf } from '../bridge/support.js'
-import { hubctl } from '../support/cli.js'
+import { hubctl, tempFolder } from '../support/cli.js'
 import { eventually, startHub, startServe } from '../support/hub.js'
 import { nodeConfig, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
@@ -144,6 +145,19 @@ describe.skipIf(lacks('nats-server'))('a bridge in a cluster', () => {
     expect(await keptAt(a)).toBe('old')
     expect(bridgeIdsAt(cloud)).toEqual([remoteClientId])
     expect(sessionIdsOf(a, joined)).toEqual(['$bridge/cloud', '$bridge/cloud'])
+  })
+
+  it('opens no second link for its own session from a backup', async () => {
+    const { cloud } = await startCloud()
+    const a = await startServe(nodeConfig(await startNats(), 'a', bridgeTo(cloud)))
+    const json = async (...args) => JSON.parse((await hubctl([...args, '--config', a.file, '--json'])).stdout)
+    await eventually(() => expect(bridgeIdsAt(cloud)).toHaveLength(1))
+    const dir = join(tempFolder(), 'backup')
+    await json('cluster', 'backup', dir)
+    expect(await json('cluster', 'restore', dir)).toMatchObject({ sessions: 1 })
+    await eventually(async () => expect(await json('sessions', 'list')).toMatchObject([{ clientId: '$bridge/cloud' }]))
+    expect(await json('bridges', 'list')).toMatchObject([{ state: 'connected', connects: 1 }])
+    expect(bridgeIdsAt(cloud)).toHaveLength(1)
   })
 
   it.each([{}, { clientId: 'site' }])(

@@ -18,10 +18,13 @@ export async function mergeBacklog(broker: Broker, former: Session, session: Ses
   await broker.saved()
 }
 
-/** Whether the former session has its own session at the other broker, where messages may be queued. */
-export function hasOwnInbound(broker: Broker, former: Session, config: BridgeConfig): boolean {
-  const { rules, lastId } = remoteSessionOf(broker, former, config)
-  return rules.length > 0 && lastId !== config.clientId
+/**
+ * Whether the former session has its own session at the other broker, where messages may be queued. One from a backup
+ * may have the same client id there as `current`.
+ */
+export function hasOwnInbound(broker: Broker, former: Session, current: Session, config: BridgeConfig): boolean {
+  const { rules, clientId, lastId = clientId } = remoteSessionOf(broker, former, config)
+  return rules.length > 0 && lastId !== (config.clientId ?? remoteSessionOf(broker, current, config).clientId)
 }
 
 /**
