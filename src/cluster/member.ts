@@ -1,4 +1,4 @@
-import { type Broker, forgetCursors, TICK_MS } from '../broker/index.js'
+import { type Broker, forgetCursors, type Session, TICK_MS } from '../broker/index.js'
 import { Announcer } from './forwarding/announcer.js'
 import { listenerFor } from './forwarding/link-listener.js'
 import { Mirrors } from './forwarding/mirrors.js'
@@ -7,6 +7,7 @@ import { Claims } from './handover/claims.js'
 import { HandoverSource } from './handover/handover-source.js'
 import { HandoverTarget } from './handover/handover-target.js'
 import { mergeSession } from './handover/merge.js'
+import { isParkedForMove } from './handover/move-history.js'
 import type { MemberContext } from './member-context.js'
 import type { Lease } from './membership/lease.js'
 import { ABSENCE_MS, isRunning, type MemberRecord, type Membership } from './membership/membership.js'
@@ -58,7 +59,7 @@ export class Member implements MemberContext {
     this.generation = services.generation
     this.store = lease.record.store
     this.name = lease.record.name
-    this.mirrors = new Mirrors(broker, this.bus.clock)
+    this.mirrors = new Mirrors(broker, this.bus.clock, signal)
     this.claims = new Claims(this)
     this.announcer = new Announcer(
       broker,
@@ -77,7 +78,9 @@ export class Member implements MemberContext {
   async join(): Promise<void> {
     const { bus, membership } = this.services
     this.mirrors.restore()
-    await this.claims.confirmAll()
+    // After a loss no claim says which copy of a moving session counts, so a copy that was in use gets the first chance.
+    const wasParked = (session: Session): boolean => this.repaired && isParkedForMove(session)
+    await this.claims.confirmAll(wasParked)
     this.signal.throwIfAborted()
     const unsubscribe = bus.nats.subscribe(bus.subject('link', this.lease.record.runner, '*'), (subject, frame) =>
       this.receive(subject, frame),
@@ -93,6 +96,9 @@ export class Member implements MemberContext {
       for (const stop of stops) stop()
       for (const link of this.links.values()) link.close()
     })
+    // A member answers only once it has come this far.
+    if (this.broker.sessions.owned().some(wasParked))
+      await this.claims.confirmAllAfter(this.askAll((links) => callEach(links, 'ping')))
     await this.sync()
   }
 
@@ -130,15 +136,20 @@ export class Member implements MemberContext {
     return Math.max(0, ...answers.map((answer) => answer?.retainedSeq ?? 0))
   }
 
-  async sync(): Promise<void> {
+  sync(): Promise<void> {
+    return this.askAll(async (links) => {
+      // A session that moves during the first round is announced by its new member before the second.
+      for (let round = 0; round < 2; round++) await Promise.all([this.claims.decided(), callEach(links, 'sync')])
+    })
+  }
+
+  /** Repeats `ask` until the members were the same before and after it. */
+  private async askAll(ask: (links: PeerLink[]) => Promise<unknown>): Promise<void> {
     const { membership } = this.services
     await membership.refresh()
     for (;;) {
       const links = [...this.links.values()]
-      // A session that moves during the first round is announced by its new member before the second.
-      for (let round = 0; round < 2; round++) {
-        await Promise.allSettled([this.claims.decided(), ...links.map((link) => link.call('sync', undefined))])
-      }
+      await ask(links)
       await membership.refresh()
       this.signal.throwIfAborted()
       if (links.length === this.links.size && !links.some(({ closed }) => closed)) return
@@ -204,4 +215,8 @@ export class Member implements MemberContext {
     merge: (args, link) => mergeSession(this, args, link),
     tunnel: (args, link, bytes) => this.services.tunnel(args, link, bytes),
   }
+}
+
+function callEach(links: PeerLink[], name: 'ping' | 'sync'): Promise<unknown> {
+  return Promise.allSettled(links.map((link) => link.call(name, undefined)))
 }

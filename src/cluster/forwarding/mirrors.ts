@@ -3,12 +3,13 @@ import type { Message } from '../../broker/model/message.js'
 import type { SavedSession } from '../../broker/model/saved-session.js'
 import type { DeliveryOptions, SubscriptionOptions } from '../../broker/model/subscription-options.js'
 import type { DeliveryTarget } from '../../broker/ports/delivery-target.js'
+import { isRunning } from '../membership/membership.js'
 import { coalesced } from '../pacing.js'
 import type { ClusterClock } from '../platform/clock.js'
 import type { PeerLink } from './peer-link.js'
 import type { AnnouncedState, SessionEvent } from './protocol.js'
 
-/** Enough for the node that has a session to be taken over. */
+/** How long `flushed` waits for a running node that takes nothing. */
 const FLUSH_TIMEOUT_MS = 20_000
 const FLUSH_POLL_MS = 5
 
@@ -72,22 +73,16 @@ export class Mirrors {
   /** While a store is suspect, a mirror that no member has may be of one of its sessions, and must keep its messages. */
   holding = false
 
-  /** Resolves once other nodes have taken all that the mirrors held at the call, or that has taken too long. */
+  /** Resolves once other nodes have taken all that the mirrors held at the call, except from mirrors that are stuck. */
   readonly flushed = coalesced(async () => {
-    const { clock } = this
-    const deadline = clock.monotonic() + FLUSH_TIMEOUT_MS
-    const busy = [...this.byUid.values()].filter(
-      (mirror) => mirror.pending > 0 && !(this.holding && this.orphans.has(mirror)),
-    )
-    for (const { mirror, target } of busy.map((mirror) => ({ mirror, target: mirror.settled + mirror.pending }))) {
-      while (mirror.pending > 0 && mirror.settled < target && clock.monotonic() < deadline)
-        await clock.sleep(FLUSH_POLL_MS)
-    }
+    const busy = [...this.byUid.values()].filter(({ pending }) => pending > 0)
+    await this.awaitSettled(new Map(busy.map((mirror) => [mirror, mirror.settled + mirror.pending])))
   })
 
   constructor(
     private readonly broker: Broker,
     private readonly clock: ClusterClock,
+    private readonly signal: AbortSignal,
   ) {}
 
   /** Takes charge of those that the broker's store held. */
@@ -184,6 +179,23 @@ export class Mirrors {
     }
     await this.broker.turn.run(() => {})
     this.sweeping = false
+  }
+
+  /** `targets`: the value that each mirror's `settled` has to reach. */
+  private async awaitSettled(targets: Map<Mirror, number>): Promise<void> {
+    const { broker, clock } = this
+    let stuckSince = clock.monotonic()
+    for (const [mirror, target] of targets) {
+      // An orphan that is being held may wait for a node that never returns.
+      while (mirror.pending > 0 && mirror.settled < target && !(this.holding && this.orphans.has(mirror))) {
+        const { link, settled } = mirror
+        // An outage of NATS and a takeover end by themselves, however long they take, so their time does not count.
+        const canDeliver = broker.cluster.leased && link !== undefined && isRunning(link.peer)
+        if (canDeliver && clock.monotonic() - stuckSince > FLUSH_TIMEOUT_MS) break
+        await clock.sleep(FLUSH_POLL_MS, this.signal)
+        if (!canDeliver || !broker.cluster.leased || mirror.settled > settled) stuckSince = clock.monotonic()
+      }
+    }
   }
 
   private announced(link: PeerLink, news: SessionEvent & { kind: 'session' }): void {

@@ -6,7 +6,7 @@ import type { Mirrors } from '../forwarding/mirrors.js'
 import type { MemberContext } from '../member-context.js'
 import { tokenOf } from '../nats/bus.js'
 import { Locks } from '../pacing.js'
-import { endMove } from './move-history.js'
+import { endMove, isPartialCopy } from './move-history.js'
 import { drainMirror } from './session-transfer.js'
 
 const CONFIRMED_AT_ONCE = 128
@@ -67,9 +67,7 @@ export class Claims {
       if (session !== undefined) await this.resume(session, written)
       return true
     }
-    const decision = decide()
-    this.deciding.add(decision)
-    return decision.finally(() => this.deciding.delete(decision))
+    return this.track(decide())
   }
 
   /** Resolves once the outcome of every claim that is being written now is known. */
@@ -85,6 +83,8 @@ export class Claims {
   async confirm(session: Session, ours = Number.POSITIVE_INFINITY): Promise<void> {
     const { member } = this
     const { clientId } = session
+    // The move never ended, so its source has the whole session.
+    if (isPartialCopy(session)) return member.broker.turn.run(() => this.lose(session))
     for (;;) {
       const { store = member.store, revision } = await this.read(clientId)
       // An older revision means that NATS may have lost data. If so, the session stays parked until the repair.
@@ -103,14 +103,19 @@ export class Claims {
   }
 
   /** Confirms each session with no known claim: it comes from a store just taken over, or began while cut off. */
-  confirmAll(): Promise<void> {
+  confirmAll(except?: (session: Session) => boolean): Promise<void> {
     const isUnconfirmed = (session: Session): boolean =>
-      !session.ended && !this.held.has(session.clientId) && !this.collided.has(session)
+      !session.ended && !this.held.has(session.clientId) && !this.collided.has(session) && !except?.(session)
     return inParallel(this.member.broker.sessions.owned().filter(isUnconfirmed), CONFIRMED_AT_ONCE, (session) =>
       this.locks.hold(session.clientId, async () => {
         if (isUnconfirmed(session)) await this.confirm(session)
       }),
     )
+  }
+
+  /** `confirmAll` once `ready` has resolved. `decided` waits for both. */
+  confirmAllAfter(ready: Promise<void>): Promise<void> {
+    return this.track(ready.then(() => this.confirmAll()))
   }
 
   /** Drops a session whose client id belongs to another member. */
@@ -149,6 +154,11 @@ export class Claims {
     wills.cancel(session)
     cluster.park(session)
     this.collided.add(session)
+  }
+
+  private track<Result>(decision: Promise<Result>): Promise<Result> {
+    this.deciding.add(decision)
+    return decision.finally(() => this.deciding.delete(decision))
   }
 
   /** Checks by rewriting the claim: a deposed stream leader may serve a stale read, but cannot accept a write. */

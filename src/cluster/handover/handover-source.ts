@@ -58,6 +58,8 @@ export class HandoverSource {
   async page({ clientId }: CallArgs<'page'>): Promise<CallResult<'page'>> {
     const offer = this.offers.get(clientId)
     const next = await offer?.pages.next()
+    // If NATS loses the claim, only the mark that `beginMove` stored shows that this copy may be out of date.
+    if (next?.done) await this.member.broker.saved()
     if (next === undefined || offer?.session.ended) return { done: true, failed: true }
     return { done: next.done === true, bytes: next.value }
   }

@@ -23,8 +23,14 @@ export function setMoves(broker: Broker, session: Session, moves: string[] | und
 }
 
 export function endMove(broker: Broker, session: Session): void {
-  if (session.passport?.parkedFor !== undefined) broker.cluster.markMove(session, { parkedFor: undefined })
+  if (isParkedForMove(session)) broker.cluster.markMove(session, { parkedFor: undefined })
 }
+
+export const isParkedForMove = ({ passport }: Session): boolean => passport?.parkedFor !== undefined
+
+/** Whether it is the target's copy, and lacks some of the messages. */
+export const isPartialCopy = (session: Session): boolean =>
+  isParkedForMove(session) && session.passport?.moves === undefined
 
 export function addsNothing(copy: ClusterIdentity | undefined, to: ClusterIdentity | undefined): boolean {
   return copy?.parkedFor !== undefined && copy.uid === to?.uid && to.moves?.includes(copy.parkedFor) === true
