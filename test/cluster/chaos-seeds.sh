@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 copy=$(mktemp -d)
-cp -r bin dist src test package.json oclif.manifest.json tsconfig.json vitest.config.js "$copy"
+cp -a bin commands dist src test package.json oclif.manifest.json tsconfig.json vitest.config.js "$copy"
 ln -s "$PWD/node_modules" "$copy"
 cd "$copy"
 echo "The log of each run is in $copy"
