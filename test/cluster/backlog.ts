@@ -5,13 +5,13 @@ import { eventually, startHub } from '../support/hub.js'
 import { nodeConfig } from '../support/nats.js'
 import { connect, persistent, texts } from '../support/raw-client.js'
 
-// For tests that store sessions and retained messages, do something to NATS, and look for them again.
+// For tests that store sessions and retained messages, damage NATS, and check that the data survives.
 
 export const REJOIN_MS = 60_000
 // A restarted server ends before the nodes do.
 const QUICK_STOP = { shutdown: { timeout: '1s' } }
 
-export const joinings = ({ logged }) => logged.filter((line) => line.includes('joined the cluster')).length
+export const joinCount = ({ logged }) => logged.filter((line) => line.includes('joined the cluster')).length
 export const losses = ({ broker }) =>
   [...broker.deadLetters.queues].filter(({ deadLetters }) => deadLetters.reason === 'lost')
 export const isMissing = ({ hub }) => hub.monitor.alarms.has('cluster_store_missing')
@@ -22,7 +22,7 @@ export async function join(nats, name, folder?, cluster = {}) {
   return node
 }
 
-/** Once no takeover is under way. */
+/** Resolves once no takeover is in progress. */
 export const settled = (node, count) =>
   eventually(() => expect(node.hub.cluster.membership.entries.size).toBe(count), REJOIN_MS)
 
@@ -38,7 +38,7 @@ export async function publishAll(node, payloads) {
   await publisher.disconnect()
 }
 
-/** The session is there, and has those messages and no others. */
+/** Expects the session to exist, with exactly those messages. */
 export async function expectBacklog(node, payloads, clientId = 'device') {
   const device = await connect(node.port, persistent(clientId))
   expect(device.connack.sessionPresent).toBe(true)

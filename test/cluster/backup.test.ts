@@ -94,7 +94,7 @@ describe.skipIf(lacks('nats-server'))('backing up a cluster', () => {
 })
 
 describe.skipIf(lacks('nats-server'))('joining and leaving', () => {
-  it("keeps a retained message that loses to the cluster's at a join", async () => {
+  it("keeps a joining broker's retained message as a dead letter if the cluster has the topic", async () => {
     const { nats, a } = await startNodes(['a'])
     const alone = await startHub({ name: 'b' })
     for (const topic of ['same', 'taken', 'deleted']) await retain(a, topic, 'theirs')
@@ -146,7 +146,7 @@ describe.skipIf(lacks('nats-server'))('joining and leaving', () => {
     await expectData(await startServe(nodeConfig(nats, 'a'), { folder }))
   })
 
-  it('takes a stopped node out without taking anything from those that run', async () => {
+  it('removes a stopped node, and leaves the running nodes their data', async () => {
     const nats = await startNats()
     const leaves = await startWithData(nodeConfig(nats, 'b'))
     await stop(leaves)

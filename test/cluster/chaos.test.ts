@@ -11,13 +11,13 @@ import { RoamingPublisher, RoamingSubscriber } from './roaming.js'
 import { socketNetwork } from './socket-network.js'
 
 const SEED = Number(process.env.CLUSTER_SEED ?? 1)
-/** Each round does each kind of harm once. */
+/** Each round causes each kind of fault once. */
 const ROUNDS = Number(process.env.CLUSTER_ROUNDS ?? 1)
-/** Longer than the others wait before they take a node over. */
+/** Longer than the failure timeout. */
 const LONG_MS = 9000
 const RECOVERY_MS = 90_000
 const TOPICS = ['load/up/0', 'load/up/1']
-/** An address of this run's own, so that no other run takes a port while its server is down. */
+/** A loopback address for this run only, so that no other run takes a port while its server is down. */
 const NATS_HOST = `127.${1 + (process.pid >> 16)}.${(process.pid >> 8) & 255}.${process.pid & 255}`
 
 /** Three nodes on three NATS servers, each a process, with a bridge to `cloud`. `runs` also has those that have ended. */
@@ -39,7 +39,7 @@ async function startCluster(program, cloud) {
   return { servers: nats.servers, nodes, runs, start }
 }
 
-/** The number of the node on which the bridge is connected, as that node tells it. */
+/** The number of the node that reports the bridge as connected. */
 function bridgeNode({ file }) {
   const ask = async () => {
     const [bridge] = await (await requireBroker({ config: file })).call('bridges.list', {})
@@ -49,8 +49,8 @@ function bridgeNode({ file }) {
   return vi.waitFor(ask, { timeout: RECOVERY_MS, interval: 500 })
 }
 
-/** Each is given the number of a node or server, and resolves once all are running again. */
-function harmsTo({ servers, nodes, start }, dice) {
+/** Each fault takes the number of a node or server, and resolves once all are running again. */
+function faultsOf({ servers, nodes, start }, dice) {
   async function endNode(index, signal, downFor) {
     nodes[index].child.kill(signal)
     await sleep(downFor)
@@ -101,7 +101,7 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('three nodes on three o
   test('lose nothing acknowledged while nodes and servers are killed, paused, wiped and restarted', {
     timeout: 900_000 * ROUNDS,
   }, async () => {
-    // The clients have their own dice, so that the harms depend on the seed alone.
+    // The clients have their own random generator, so that the faults depend only on the seed.
     const [dice, clientDice] = [new Dice(SEED), new Dice(-SEED)]
     const cloud = await startHub({ name: 'cloud' })
     const cluster = await startCluster(program, cloud)
@@ -141,11 +141,11 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('three nodes on three o
       await eventually(() => expect(stuck().map(({ clientId }) => clientId)).toEqual([]), RECOVERY_MS)
     }
     for (let round = 0; round < ROUNDS; round++) {
-      for (const [name, harm] of dice.shuffled(Object.entries(harmsTo(cluster, dice)))) {
+      for (const [name, fault] of dice.shuffled(Object.entries(faultsOf(cluster, dice)))) {
         await expectProgress()
         const index = dice.below(3)
         deeds.push(`${new Date().toISOString()} (${Math.round(network.now())} ms) ${name}: ${index}`)
-        await harm(index)
+        await fault(index)
       }
     }
     await expectProgress()

@@ -23,7 +23,7 @@ describe.skipIf(lacks('nats-server'))('commands in a cluster', () => {
     await eventually(() => expect(a.broker.sessions.get('away')?.subscriptions.size).toBe(1))
   })
 
-  it('passes any operation on to a named node, for those with a token', async () => {
+  it('passes any operation on to a named node, for callers with a token', async () => {
     const tokens = [await hashPassword('open-sesame', 'sha256')]
     const { a } = await startNodes(['a', 'b'], { a: { api: { listen: 'http://127.0.0.1:0', tokens } } })
     const { url } = a.hub.api
@@ -103,7 +103,7 @@ describe.skipIf(lacks('nats-server'))('commands in a cluster', () => {
     expect(await fights(c, true)).toMatchObject([{ count: 4, nodes: ['a', 'b'] }])
   })
 
-  it('keeps the retained $SYS/brokers up to date while nobody listens', async () => {
+  it('keeps the retained $SYS/brokers up to date while nobody subscribes', async () => {
     const { a, b } = await startNodes(['a', 'b'])
     await eventually(async () => {
       const kept = await apiOf(a).call('retained.show', { topic: '$SYS/brokers' })

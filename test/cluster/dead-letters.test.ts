@@ -13,7 +13,7 @@ const login = (username) => ({ username, password: username })
 const payloadsAt = async (node) => (await apiOf(node).all('dead-letters.list', {})).map(({ payload }) => payload)
 
 describe.skipIf(lacks('nats-server'))('dead letters in a cluster', () => {
-  it('keeps what a node that lacks the user would drop, through its loss, and gathers it in order', async () => {
+  it('keeps the messages of a user that a node lacks, even if that node dies, and collects them in order', async () => {
     const { nats, a, b } = await startNodes(['a', 'b'], { a: usersOf('ann', 'bob'), b: usersOf('bob') })
     await park(a.port, 's', 't', login('ann'))
     await a.hub.stop()

@@ -11,7 +11,7 @@ async function twoNodes(config) {
     for (const { broker } of nodes) await broker.cluster.peers.caughtUp()
     for (const { clock } of nodes) clock.skipped.wall += ms
     for (const { clock } of nodes) clock.skipped.monotonic += ms
-    // Only the brokers' clocks jump, not the heartbeats, so the leases move with them.
+    // Only the brokers' clocks jump, not the heartbeats, so the leases must be extended by the same amount.
     for (const { broker } of nodes) broker.cluster.renewLease(broker.cluster.leaseLeft + ms)
     for (const node of nodes) await node.skip(0)
   }

@@ -1,4 +1,4 @@
-/** Seeded chance: a 32-bit counter through an integer hash. */
+/** A seeded random number generator: a 32-bit counter through an integer hash. */
 export class Dice {
   private state
 

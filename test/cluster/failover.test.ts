@@ -4,7 +4,7 @@ import { nodeConfig, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
 import { connect, numbers, persistent, texts } from '../support/raw-client.js'
 
-/** Node a is a process of its own, to kill or pause. */
+/** Node a runs in its own process, so that it can be killed or paused. */
 async function startPair() {
   const nats = await startNats()
   return { nats, a: await startServe(nodeConfig(nats, 'a')), b: await startHub(nodeConfig(nats, 'b')) }
@@ -12,8 +12,8 @@ async function startPair() {
 
 const will = (topic) => ({ will: { topic, payload: 'gone', qos: 1, retain: true } })
 
-describe.skipIf(lacks('nats-server'))('when a part fails', () => {
-  test("a dead node's sessions resume elsewhere, with what came meanwhile, and its wills are published", async () => {
+describe.skipIf(lacks('nats-server'))('when a node or NATS fails', () => {
+  test("a dead node's sessions resume elsewhere, with the messages published meanwhile, and its wills are published", async () => {
     const { a, b } = await startPair()
     const [publisher, watcher] = [await connect(b.port), await connect(b.port)]
     await watcher.subscribe('status/+')
@@ -35,7 +35,7 @@ describe.skipIf(lacks('nats-server'))('when a part fails', () => {
     await Promise.all([after.expectNothing(), watcher.expectNothing()])
   })
 
-  test('a node that was paused past its lease acknowledges nothing, drops its clients and joins afresh', async () => {
+  test('a node that was paused past its lease acknowledges nothing, drops its clients and rejoins', async () => {
     const { a, b } = await startPair()
     const stale = await connect(a.port, persistent('device'))
     await stale.subscribe('t')
@@ -51,7 +51,7 @@ describe.skipIf(lacks('nats-server'))('when a part fails', () => {
     await fresh.expectNothing()
   })
 
-  test('without NATS a node raises an alarm, keeps local QoS 0 flowing, promises nothing, and heals', async () => {
+  test('without NATS a node raises an alarm, keeps local QoS 0 flowing, acknowledges nothing, and recovers', async () => {
     const nats = await startNats()
     const [a, b] = [await startHub(nodeConfig(nats, 'a')), await startHub(nodeConfig(nats, 'b'))]
     const remote = await connect(b.port, persistent('remote'))
@@ -109,7 +109,7 @@ describe.skipIf(lacks('nats-server'))('when a part fails', () => {
     expect(texts(await early.receive())).toEqual(['hello'])
   })
 
-  test('a node that stands down keeps the claims of its sessions, also one that it was about to look at', async () => {
+  test('a node that has to rejoin keeps the claims of its sessions, even one that it was about to release', async () => {
     const a = await startHub(nodeConfig(await startNats(), 'a'))
     await (await connect(a.port, persistent('device'))).subscribe('t')
     const { claims, bus } = a.hub.cluster.incarnation.member

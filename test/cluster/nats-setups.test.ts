@@ -11,7 +11,7 @@ import {
   expectBacklog,
   expectThreeReplicas,
   join,
-  joinings,
+  joinCount,
   leaveSession,
   losses,
   managerOf,
@@ -47,12 +47,12 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('a cluster on %s', { ti
     await first.kill()
     await startAsNewGroup(nats.servers)
     if (when === 'stopped') a = await join(nats, 'a', a.folder)
-    else await eventually(() => expect([joinings(a) > 1, a.hub.cluster.cutOff]).toEqual([true, undefined]), REJOIN_MS)
+    else await eventually(() => expect([joinCount(a) > 1, a.hub.cluster.cutOff]).toEqual([true, undefined]), REJOIN_MS)
     await settled(a, 1)
     await expectThreeReplicas(nats)
     await a.hub.stop()
 
-    // The first server's replicas must be like the others.
+    // The first server's replicas must match those of the new servers.
     const { streams } = await managerOf(nats)
     for (const { config } of await streams.list().next()) {
       await eventually(async () => {

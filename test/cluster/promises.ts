@@ -1,6 +1,7 @@
-// The promises of docs/cluster.md, held against what roaming clients saw. Each function returns the breaches, in words.
+// Checks the guarantees of docs/cluster.md against what roaming clients saw. Each function returns a list of
+// violations.
 
-/** `members` is one subscriber, or all of a shared group. They are owed what was published after a SUBACK. */
+/** `members` is one subscriber, or a whole shared group. They must get all that was published after their SUBACK. */
 export function undelivered(publishers, members) {
   const since = Math.min(...members.map(({ subscribedAt }) => subscribedAt))
   const received = new Set(members.flatMap(({ received }) => received))

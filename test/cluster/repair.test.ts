@@ -10,7 +10,7 @@ import {
   expectThreeReplicas,
   isMissing,
   join,
-  joinings,
+  joinCount,
   leaveSession,
   losses,
   managerOf,
@@ -21,7 +21,7 @@ import {
   settled,
 } from './backlog.js'
 
-/** Returns the function that takes the server back to what it holds now. */
+/** Returns a function that restores the server to its current data. */
 function backUp({ servers: [server] }) {
   const backup = tempFolder()
   server.signal('SIGSTOP')
@@ -68,7 +68,7 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('repair, with %s', { ti
       if (when === 'stopped') for (const { hub } of [a, b]) await hub.stop()
       await lose()
       if (when === 'stopped') [a, b] = await Promise.all([join(nats, 'a', a.folder), join(nats, 'b', b.folder)])
-      else await eventually(() => expect([a, b].map(joinings)).toEqual([2, 2]), REJOIN_MS)
+      else await eventually(() => expect([a, b].map(joinCount)).toEqual([2, 2]), REJOIN_MS)
       await expectBacklog(a, numbers(20))
       expect((await connect(b.port, persistent('ended'))).connack.sessionPresent).toBe(false)
       const c = await join(nats, 'c')
@@ -135,7 +135,7 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('repair, with %s', { ti
     await nats.servers[0].kill()
     await b.hub.stop()
     await wipe(nats)
-    await eventually(() => expect([joinings(a), isMissing(a)]).toEqual([2, true]), REJOIN_MS)
+    await eventually(() => expect([joinCount(a), isMissing(a)]).toEqual([2, true]), REJOIN_MS)
     await publishAll(a, ['meanwhile'])
     await a.hub.cluster.incarnation.failureDetector.force('b')
     await settled(a, 1)
@@ -191,7 +191,7 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('repair, with %s', { ti
     await cutStart(nats, a)
     await eventually(() => expect(losses(a)).toHaveLength(1), REJOIN_MS)
     await (await managerOf(nats)).streams.purge('hubctl-test-retained')
-    await eventually(() => expect(joinings(a)).toBe(2), REJOIN_MS)
+    await eventually(() => expect(joinCount(a)).toBe(2), REJOIN_MS)
     await settled(a, 1)
     await a.hub.stop()
     rmSync(a.folder, { recursive: true })
@@ -214,13 +214,13 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('repair, with %s', { ti
     }
     await eventually(() => expect(a.hub.cluster.cutOff).toBeUndefined(), REJOIN_MS)
     await a.hub.stop()
-    // With a new folder, all must come from NATS.
+    // The node has a new data folder, so everything must come from NATS.
     const c = await join(nats, 'c')
     await settled(c, 1)
     expect([c.broker.sessions.get('device').deliveryQueue.queued.length, losses(c)]).toEqual([100, []])
 
     await wipe(nats)
-    await eventually(() => expect(joinings(c)).toBe(2), REJOIN_MS)
+    await eventually(() => expect(joinCount(c)).toBe(2), REJOIN_MS)
     await expectBacklog(c, numbers(100))
     await expectThreeReplicas(nats)
   })

@@ -10,7 +10,7 @@ import { connectPacket, persistent } from '../support/raw-client.js'
 const RECONNECT_MS = 300
 const WINDOW = 20
 
-/** A persistent client that goes to another node whenever it loses one, and keeps its protocol state as MQTT demands. */
+/** A persistent client that reconnects to any node when it loses one, and keeps its protocol state as MQTT requires. */
 class Roamer {
   online = false
   lostSession = false
@@ -37,7 +37,7 @@ class Roamer {
     this.send(connectPacket(persistent(this.clientId)))
   }
 
-  /** Stays away until it roams again. */
+  /** Disconnects until the next `roam`. */
   leave() {
     this.link?.destroy()
     this.link = undefined
@@ -75,7 +75,7 @@ export class RoamingPublisher extends Roamer {
     return this.online && this.pending.size < WINDOW
   }
 
-  /** Unless `fields` has a payload, that names the publisher and the message's number. */
+  /** The default payload is the publisher's id and the message's number. */
   publish(fields) {
     this.pending.publish((number) => {
       const message = { payload: `${this.clientId} ${number}`, qos: this.qos, ...fields }
@@ -102,7 +102,7 @@ export class RoamingSubscriber extends Roamer {
   readonly received = []
   private readonly incoming = new Incoming((packet) => this.send(packet))
 
-  /** The filter ends in a whole topic, or else matches all that is published. */
+  /** The filter must end in an exact topic, or match every published topic. */
   constructor(
     clientId,
     network,

@@ -77,7 +77,7 @@ describe.skipIf(lacks('nats-server'))('nodes form one broker', () => {
     for (const member of members) expect(member.messages.length).toBeGreaterThan(10)
   })
 
-  test('writes to one retained topic on two nodes end the same on all, and so does a deletion', async () => {
+  test('writes to one retained topic on two nodes converge on all nodes, and so does a deletion', async () => {
     const nodes = await startNodes(3)
     const writers = await Promise.all(nodes.slice(0, 2).map(({ url }) => connectClient(url)))
     const values = () => nodes.map(({ broker }) => broker.retained.trie.get('r')?.toMessage().payload.toString())

@@ -2,11 +2,11 @@ import { connect } from 'node:net'
 import { onTestFinished } from 'vitest'
 
 const PINGREQ = Buffer.of(0xc0, 0)
-/** A client leaves a node that has been silent for this long, before and after CONNACK. */
-const CONNECT_PATIENCE_MS = 16_000
-const FAILURE_TIMEOUT_MS = 3000
+/** A client gives up on a node that has been silent for this long, before and after CONNACK. */
+const CONNECT_TIMEOUT_MS = 16_000
+const SILENCE_TIMEOUT_MS = 3000
 
-/** The `network` of roaming clients, on real sockets. It falls silent when the test ends. */
+/** The `network` for roaming clients, on real sockets. It stops when the test ends. */
 export function socketNetwork(pickPort) {
   const sockets = new Set()
   let ended = false
@@ -22,7 +22,7 @@ export function socketNetwork(pickPort) {
       let heardAt = performance.now()
       const watch = setInterval(() => {
         const answered = socket.bytesRead > 0
-        if (performance.now() - heardAt > (answered ? FAILURE_TIMEOUT_MS : CONNECT_PATIENCE_MS)) socket.destroy()
+        if (performance.now() - heardAt > (answered ? SILENCE_TIMEOUT_MS : CONNECT_TIMEOUT_MS)) socket.destroy()
         else if (answered) socket.write(PINGREQ)
       }, 1000)
       sockets.add(socket)

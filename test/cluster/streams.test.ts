@@ -42,7 +42,7 @@ async function startRetaining(nats, count) {
     await publisher.ping()
     await node.broker.saved()
   }
-  // The large one lies early in the stream, but after a consumer's first pull.
+  // The large message is early in the stream, but after a consumer's first pull.
   await retainAll(numbers(count + 1).slice(0, 200))
   await publisher.publish('1', 'large'.repeat(200_000), { retain: true })
   await retainAll(numbers(count + 1).slice(200))
@@ -75,7 +75,7 @@ describe.skipIf(lacks('nats-server'))('what a cluster keeps', () => {
     vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 120_000 })
     await reader.tidy(true)
     const stream = member.bus.streamName('retained')
-    // The one that is kept, and the stream's two notes.
+    // The one retained message that remains, and the stream's two notes.
     await eventually(async () => expect((await member.bus.nats.manager.streams.info(stream)).state.messages).toBe(3))
   })
 
@@ -105,7 +105,7 @@ describe.skipIf(lacks('nats-server'))('what a cluster keeps', () => {
     expect(read).toHaveLength(99)
   })
 
-  test('a full backlog refuses publishes on other nodes, loses none that it took, and opens again', async () => {
+  test('a full backlog refuses publishes on other nodes, loses none that it accepted, and accepts them again once drained', async () => {
     const { a, b } = await startNodes(['a', 'b'], { all: { storage: { max: '4MB' } } })
     const away = await connect(a.port, persistent('device'))
     await away.subscribe('t')

@@ -4,7 +4,7 @@ import { expect, onTestFinished } from 'vitest'
 import { connectClient, eventually, startHub } from '../support/hub.js'
 import { nodeConfig, startNats } from '../support/nats.js'
 
-/** Nodes in this process, by name, once each knows all the others. `inputs` has config keys by name, and for `all`. */
+/** Starts nodes in this process, and waits until each knows the others. `inputs` has config keys by node, or `all`. */
 export async function startNodes(names, inputs = {}) {
   const nats = await startNats()
   const nodes = {}
@@ -27,7 +27,7 @@ export async function subscribeAndLeave(node, clientId, filters) {
   await eventually(() => expect(node.broker.sessions.get(clientId).online).toBe(false))
 }
 
-/** A way to the first NATS server that can be cut, as a cable can: nothing is closed, and nothing gets through. */
+/** A proxy to the first NATS server. While it is cut, connections stay open but no data gets through. */
 export async function startCable({ urls }) {
   const sockets = new Set()
   let cut = false

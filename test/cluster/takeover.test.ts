@@ -17,7 +17,7 @@ async function kill(...nodes) {
 }
 
 describe.skipIf(lacks('nats-server'))('a takeover', () => {
-  test('goes on when the node that began it dies too, and keeps delayed wills', async () => {
+  test('continues when the node that began it dies too, and keeps delayed wills', async () => {
     const nats = await startNats()
     const [a, b] = await Promise.all(['a', 'b'].map((name) => startServe(nodeConfig(nats, name))))
     const watcher = await connect(b.port, persistent('watcher'))
@@ -38,7 +38,7 @@ describe.skipIf(lacks('nats-server'))('a takeover', () => {
     await again.expectNothing()
   })
 
-  test('of two nodes at once delivers what they owed each other, and hands on the share of a group', async () => {
+  test('of two nodes at once delivers their pending messages to each other, and reassigns the messages of a shared group', async () => {
     const { nats, c } = await startNodes(['c'])
     const [a, b] = await Promise.all(['a', 'b'].map((name) => startServe(nodeConfig(nats, name))))
     await (await connect(b.port, persistent('device'))).subscribe('t', 2)
@@ -55,7 +55,7 @@ describe.skipIf(lacks('nats-server'))('a takeover', () => {
     expect(texts(await survivor.receive(30)).sort((x, y) => x - y)).toEqual(numbers(30))
   })
 
-  test('that is forced on a running node has it disconnect its clients, and loses no session', async () => {
+  test('that is forced on a running node makes it disconnect its clients, and loses no session', async () => {
     const { a, b } = await startNodes(['a', 'b'])
     const device = await connect(b.port, persistent('device'))
     await device.subscribe('t')

@@ -13,7 +13,7 @@ const COPYING = { all: { subscriptions: [route('t', 'copy')] } }
 const fates = (lines) => lines.map(({ clientId, node, outcome }) => `${clientId}@${node} ${outcome}`)
 
 describe.skipIf(lacks('nats-server'))('across nodes', () => {
-  it('trace shows one tree, and then what became of it on each node', async () => {
+  it('trace shows one tree, and then the outcome on each node', async () => {
     const { a, b, c } = await startNodes(['a', 'b', 'c'], COPYING)
     await Promise.all([subscribed(b, 'dash', ['t', 'copy']), subscribed(a, 'near', 't')])
     await subscribeAndLeave(c, 'away', 't')
@@ -53,7 +53,7 @@ describe.skipIf(lacks('nats-server'))('across nodes', () => {
     await eventually(() => expect(dash.messages.map(({ payload }) => payload)).toEqual([...payloads, ...payloads]))
   })
 
-  it('trace follows nodes as they come and go, and lets go of them', async () => {
+  it('trace follows nodes as they come and go, and releases them', async () => {
     const { nats, a } = await startNodes(['a'])
     const trace = await startTrace(a, { filters: ['t'] })
     const b = await startHub(nodeConfig(nats, 'b'))
@@ -67,7 +67,7 @@ describe.skipIf(lacks('nats-server'))('across nodes', () => {
     await eventually(() => expect([a, again].map(({ broker }) => broker.events.routed.heard)).toEqual([false, false]))
   })
 
-  it("trace tells a problem and a topic's last message once", async () => {
+  it("trace reports a problem and a topic's last message once", async () => {
     const { a, b } = await startNodes(['a', 'b'])
     await subscribeAndLeave(b, 'away', 't')
     const problems = await startTrace(a, { problems: true })
