@@ -6,7 +6,7 @@ import { eventually, startHub, startServe } from '../support/hub.js'
 import { nodeConfig, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
 import { connect, persistent } from '../support/raw-client.js'
-import { startCable, startNodes, subscribed } from './support.js'
+import { startCable, startNodes, subscribed } from './support/nodes.js'
 
 const bridgeTo = ({ url }, keys) => ({
   bridges: [{ name: 'cloud', url, out: [{ topic: 'up' }], in: [{ topic: 'down' }], ...keys }],

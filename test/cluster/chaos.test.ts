@@ -5,10 +5,10 @@ import { eventually, startHub, startServe } from '../support/hub.js'
 import { NATS_SERVERS, nodeConfig, startAsNewGroup, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
 import { connect } from '../support/raw-client.js'
-import { Dice } from './dice.js'
-import { lostSessions, outOfOrder, repeatedAtQos2, undelivered, wrongRetained } from './promises.js'
-import { RoamingPublisher, RoamingSubscriber } from './roaming.js'
-import { socketNetwork } from './socket-network.js'
+import { Dice } from './support/dice.js'
+import { lostSessions, outOfOrder, repeatedAtQos2, undelivered, wrongRetained } from './support/promises.js'
+import { RoamingPublisher, RoamingSubscriber } from './support/roaming.js'
+import { socketNetwork } from './support/socket-network.js'
 
 const SEED = Number(process.env.CLUSTER_SEED ?? 1)
 /** Each round causes each kind of fault once. */

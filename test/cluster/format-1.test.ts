@@ -6,7 +6,7 @@ import { eventually } from '../support/hub.js'
 import { NATS_SERVERS, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
 import { numbers } from '../support/raw-client.js'
-import { expectBacklog, isMissing, join, losses, managerOf, retained, settled } from './backlog.js'
+import { expectBacklog, isMissing, join, losses, managerOf, retained, settled } from './support/backlog.js'
 
 /**
  * What a cluster of format 1 left when its nodes a and b were killed: the store of NATS 2.9.10, and b's data folder.

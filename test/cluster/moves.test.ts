@@ -4,7 +4,7 @@ import { eventually, startHub } from '../support/hub.js'
 import { nodeConfig } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
 import { connect, connectPacket, numbers, open, persistent, texts } from '../support/raw-client.js'
-import { startCable, startNodes } from './support.js'
+import { startCable, startNodes } from './support/nodes.js'
 
 const memberOf = ({ hub }) => hub.cluster.incarnation.member
 

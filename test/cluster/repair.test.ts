@@ -19,7 +19,7 @@ import {
   retain,
   retained,
   settled,
-} from './backlog.js'
+} from './support/backlog.js'
 
 /** Returns a function that restores the server to its current data. */
 function backUp({ servers: [server] }) {

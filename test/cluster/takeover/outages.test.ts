@@ -1,10 +1,10 @@
 import { describe, expect, test, vi } from 'vitest'
-import { ABSENCE_MS } from '../../src/cluster/membership/membership.js'
-import { eventually, startHub } from '../support/hub.js'
-import { nodeConfig } from '../support/nats.js'
-import { lacks } from '../support/programs.js'
-import { connect, numbers, persistent, texts } from '../support/raw-client.js'
-import { startCable, startNodes } from './support.js'
+import { ABSENCE_MS } from '../../../src/cluster/membership/membership.js'
+import { eventually, startHub } from '../../support/hub.js'
+import { nodeConfig } from '../../support/nats.js'
+import { lacks } from '../../support/programs.js'
+import { connect, numbers, persistent, texts } from '../../support/raw-client.js'
+import { startCable, startNodes } from '../support/nodes.js'
 
 const joinCount = ({ logged }) => logged.filter((line) => line.includes('joined the cluster')).length
 

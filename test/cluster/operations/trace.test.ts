@@ -1,13 +1,13 @@
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
-import { route, startTrace } from '../observe/trace/support.js'
-import { apiOf } from '../support/api.js'
-import { hubctl, tempFolder } from '../support/cli.js'
-import { connectClient, eventually, startHub } from '../support/hub.js'
-import { nodeConfig } from '../support/nats.js'
-import { lacks } from '../support/programs.js'
-import { startNodes, subscribeAndLeave, subscribed } from './support.js'
+import { route, startTrace } from '../../observe/trace/support.js'
+import { apiOf } from '../../support/api.js'
+import { hubctl, tempFolder } from '../../support/cli.js'
+import { connectClient, eventually, startHub } from '../../support/hub.js'
+import { nodeConfig } from '../../support/nats.js'
+import { lacks } from '../../support/programs.js'
+import { startNodes, subscribeAndLeave, subscribed } from '../support/nodes.js'
 
 const COPYING = { all: { subscriptions: [route('t', 'copy')] } }
 const fates = (lines) => lines.map(({ clientId, node, outcome }) => `${clientId}@${node} ${outcome}`)

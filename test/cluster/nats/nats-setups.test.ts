@@ -1,12 +1,12 @@
 import { execFileSync } from 'node:child_process'
 import { writeFileSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
-import { createAuthority } from '../support/certificates.js'
-import { tempFolder } from '../support/cli.js'
-import { eventually, startHub } from '../support/hub.js'
-import { freePorts, NATS_SERVERS, nodeConfig, startAsNewGroup, startNats } from '../support/nats.js'
-import { lacks } from '../support/programs.js'
-import { connect, numbers, texts } from '../support/raw-client.js'
+import { createAuthority } from '../../support/certificates.js'
+import { tempFolder } from '../../support/cli.js'
+import { eventually, startHub } from '../../support/hub.js'
+import { freePorts, NATS_SERVERS, nodeConfig, startAsNewGroup, startNats } from '../../support/nats.js'
+import { lacks } from '../../support/programs.js'
+import { connect, numbers, texts } from '../../support/raw-client.js'
 import {
   expectBacklog,
   expectThreeReplicas,
@@ -20,7 +20,7 @@ import {
   retain,
   retained,
   settled,
-} from './backlog.js'
+} from '../support/backlog.js'
 
 const LOGIN = { username: 'u', password: 'p' }
 const userWith = (publish, subscribe) =>

@@ -1,13 +1,13 @@
 import { writeFileSync } from 'node:fs'
 import { describe, expect, it } from 'vitest'
-import { apiOf } from '../support/api.js'
-import { createAuthority } from '../support/certificates.js'
-import { tempFolder } from '../support/cli.js'
-import { eventually, startHub } from '../support/hub.js'
-import { nodeConfig, startNats } from '../support/nats.js'
-import { lacks } from '../support/programs.js'
-import { createOperator } from './operator.js'
-import { startNodes } from './support.js'
+import { apiOf } from '../../support/api.js'
+import { createAuthority } from '../../support/certificates.js'
+import { tempFolder } from '../../support/cli.js'
+import { eventually, startHub } from '../../support/hub.js'
+import { nodeConfig, startNats } from '../../support/nats.js'
+import { lacks } from '../../support/programs.js'
+import { startNodes } from '../support/nodes.js'
+import { createOperator } from '../support/operator.js'
 
 const join = (nats, cluster) => startHub(nodeConfig(nats, 'a', { cluster }))
 

@@ -1,9 +1,9 @@
 import { jetstreamManager } from '@nats-io/jetstream'
 import { connect as connectNats } from '@nats-io/transport-node'
 import { expect, onTestFinished } from 'vitest'
-import { eventually, startHub } from '../support/hub.js'
-import { nodeConfig } from '../support/nats.js'
-import { connect, persistent, texts } from '../support/raw-client.js'
+import { eventually, startHub } from '../../support/hub.js'
+import { nodeConfig } from '../../support/nats.js'
+import { connect, persistent, texts } from '../../support/raw-client.js'
 
 // For tests that store sessions and retained messages, damage NATS, and check that the data survives.
 

@@ -1,8 +1,8 @@
 import { describe, expect, test, vi } from 'vitest'
-import { eventually, startHub, startServe } from '../support/hub.js'
-import { nodeConfig, startNats } from '../support/nats.js'
-import { lacks } from '../support/programs.js'
-import { connect, numbers, persistent, texts } from '../support/raw-client.js'
+import { eventually, startHub, startServe } from '../../support/hub.js'
+import { nodeConfig, startNats } from '../../support/nats.js'
+import { lacks } from '../../support/programs.js'
+import { connect, numbers, persistent, texts } from '../../support/raw-client.js'
 
 /** Node a runs in its own process, so that it can be killed or paused. */
 async function startPair() {

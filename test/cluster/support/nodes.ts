@@ -1,8 +1,8 @@
 import { once } from 'node:events'
 import { connect, createServer } from 'node:net'
 import { expect, onTestFinished } from 'vitest'
-import { connectClient, eventually, startHub } from '../support/hub.js'
-import { nodeConfig, startNats } from '../support/nats.js'
+import { connectClient, eventually, startHub } from '../../support/hub.js'
+import { nodeConfig, startNats } from '../../support/nats.js'
 
 /** Starts nodes in this process, and waits until each knows the others. `inputs` has config keys by node, or `all`. */
 export async function startNodes(names, inputs = {}) {

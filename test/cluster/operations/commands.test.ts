@@ -1,12 +1,12 @@
 import { describe, expect, it } from 'vitest'
-import { hashPassword } from '../../src/auth/password.js'
-import { apiOf } from '../support/api.js'
-import { hubctl } from '../support/cli.js'
-import { connectClient, eventually, startHub, startServe } from '../support/hub.js'
-import { nodeConfig } from '../support/nats.js'
-import { lacks } from '../support/programs.js'
-import { openTop } from '../ui/top/support.js'
-import { startNodes, subscribeAndLeave, subscribed } from './support.js'
+import { hashPassword } from '../../../src/auth/password.js'
+import { apiOf } from '../../support/api.js'
+import { hubctl } from '../../support/cli.js'
+import { connectClient, eventually, startHub, startServe } from '../../support/hub.js'
+import { nodeConfig } from '../../support/nats.js'
+import { lacks } from '../../support/programs.js'
+import { openTop } from '../../ui/top/support.js'
+import { startNodes, subscribeAndLeave, subscribed } from '../support/nodes.js'
 
 const json = async (...args) => JSON.parse((await hubctl([...args, '--json'])).stdout)
 const placed = (rows) => rows.map(({ clientId, node }) => `${clientId}@${node}`)

@@ -1,13 +1,13 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import fc from 'fast-check'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
-import { Bus } from '../../src/cluster/nats/bus.js'
-import { scan } from '../../src/cluster/nats/scan.js'
-import { eventually, startHub } from '../support/hub.js'
-import { NATS_SERVERS, nodeConfig, startNats } from '../support/nats.js'
-import { lacks } from '../support/programs.js'
-import { connect, numbers, persistent } from '../support/raw-client.js'
-import { startNodes } from './support.js'
+import { Bus } from '../../../src/cluster/nats/bus.js'
+import { scan } from '../../../src/cluster/nats/scan.js'
+import { eventually, startHub } from '../../support/hub.js'
+import { NATS_SERVERS, nodeConfig, startNats } from '../../support/nats.js'
+import { lacks } from '../../support/programs.js'
+import { connect, numbers, persistent } from '../../support/raw-client.js'
+import { startNodes } from '../support/nodes.js'
 
 test('a scan misses no key that is rewritten meanwhile', async () => {
   const keys = numbers(10)

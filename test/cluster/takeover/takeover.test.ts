@@ -1,11 +1,11 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
-import { Bus } from '../../src/cluster/nats/bus.js'
+import { Bus } from '../../../src/cluster/nats/bus.js'
 import { Listeners } from '../../src/plugins/listener.js'
-import { eventually, startHub, startServe } from '../support/hub.js'
-import { nodeConfig, startNats } from '../support/nats.js'
-import { lacks } from '../support/programs.js'
-import { connect, numbers, persistent, texts } from '../support/raw-client.js'
-import { startNodes } from './support.js'
+import { eventually, startHub, startServe } from '../../support/hub.js'
+import { nodeConfig, startNats } from '../../support/nats.js'
+import { lacks } from '../../support/programs.js'
+import { connect, numbers, persistent, texts } from '../../support/raw-client.js'
+import { startNodes } from '../support/nodes.js'
 
 const delayedWill = (topic, willDelayInterval) => ({
   will: { topic, payload: 'gone', qos: 1, properties: { willDelayInterval } },

@@ -1,11 +1,11 @@
 import { describe, expect, it } from 'vitest'
-import { park } from '../broker/support.js'
-import { apiOf } from '../support/api.js'
-import { eventually, startHub } from '../support/hub.js'
-import { nodeConfig } from '../support/nats.js'
-import { lacks } from '../support/programs.js'
-import { connect, numbers, persistent, texts } from '../support/raw-client.js'
-import { startNodes } from './support.js'
+import { park } from '../../broker/support.js'
+import { apiOf } from '../../support/api.js'
+import { eventually, startHub } from '../../support/hub.js'
+import { nodeConfig } from '../../support/nats.js'
+import { lacks } from '../../support/programs.js'
+import { connect, numbers, persistent, texts } from '../../support/raw-client.js'
+import { startNodes } from '../support/nodes.js'
 
 const permissions = ['pub', 'sub'].map((action) => ({ action, permit: ['#'] }))
 const usersOf = (...names) => ({ principals: names.map((username) => ({ username, password: username, permissions })) })

@@ -1,14 +1,14 @@
 import { mkdirSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
-import { KIB, numbersOf, padded, park } from '../broker/support.js'
-import { apiOf } from '../support/api.js'
-import { hubctl, tempFolder } from '../support/cli.js'
-import { eventually, startHub, startServe } from '../support/hub.js'
-import { nodeConfig, startNats } from '../support/nats.js'
-import { lacks } from '../support/programs.js'
-import { connect, numbers, persistent, texts } from '../support/raw-client.js'
-import { startNodes } from './support.js'
+import { KIB, numbersOf, padded, park } from '../../broker/support.js'
+import { apiOf } from '../../support/api.js'
+import { hubctl, tempFolder } from '../../support/cli.js'
+import { eventually, startHub, startServe } from '../../support/hub.js'
+import { nodeConfig, startNats } from '../../support/nats.js'
+import { lacks } from '../../support/programs.js'
+import { connect, numbers, persistent, texts } from '../../support/raw-client.js'
+import { startNodes } from '../support/nodes.js'
 
 const retain = (node, topic, payload) => apiOf(node).call('publish', { topic, payload, qos: 1, retain: true })
 const retainedAt = async (node, topic) => (await apiOf(node).call('retained.show', { topic })).payload

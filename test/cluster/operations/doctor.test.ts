@@ -1,9 +1,9 @@
 import { describe, expect, it } from 'vitest'
-import { apiOf } from '../support/api.js'
-import { eventually, startHub } from '../support/hub.js'
-import { NATS_SERVERS, nodeConfig, startNats } from '../support/nats.js'
-import { lacks } from '../support/programs.js'
-import { startNodes } from './support.js'
+import { apiOf } from '../../support/api.js'
+import { eventually, startHub } from '../../support/hub.js'
+import { NATS_SERVERS, nodeConfig, startNats } from '../../support/nats.js'
+import { lacks } from '../../support/programs.js'
+import { startNodes } from '../support/nodes.js'
 
 const user = (username, permit, password = username) => ({
   username,

@@ -1,6 +1,6 @@
 import mqttPacket from 'mqtt-packet'
-import { Incoming, Outgoing } from '../support/exchanges.js'
-import { connectPacket, persistent } from '../support/raw-client.js'
+import { Incoming, Outgoing } from '../../support/exchanges.js'
+import { connectPacket, persistent } from '../../support/raw-client.js'
 
 // Clients for the chaos test and the simulation. Each is handed a `network`:
 //   dial(received, closed)   connects to some node, and returns { write(bytes), destroy() }

@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { nkeys } from '@nats-io/transport-node'
-import { tempFolder } from '../support/cli.js'
+import { tempFolder } from '../../support/cli.js'
 
 const encode = (value) => Buffer.from(JSON.stringify(value)).toString('base64url')
 
