@@ -14,19 +14,19 @@ const FLUSH_TIMEOUT_MS = 20_000
 const FLUSH_POLL_MS = 5
 
 /**
- * A session of another node, as this node sees it: its subscriptions are in our trie, and what matches them
- * is stored here until that node has taken it.
+ * The local proxy of another node's session. Its subscriptions are in our trie, and matching messages are stored here
+ * until that node has settled them.
  */
 export class Mirror implements DeliveryTarget {
   readonly maxInflight = 32_768
   readonly retries = false
-  /** None while no member says that it has the session. */
+  /** Undefined while no member has announced the session. */
   link: PeerLink | undefined = undefined
   handle = 0
   epoch = 0
-  /** The session is moving to or from this node, which will know what becomes of it. */
+  /** The session is moving to or from this node, so the move decides when the mirror ends. */
   pinned = false
-  /** How many deliveries that node has taken. */
+  /** How many deliveries the session's node has settled. */
   settled = 0
 
   constructor(readonly session: Session) {}
@@ -35,7 +35,7 @@ export class Mirror implements DeliveryTarget {
     return (this.link as PeerLink).hasRoom
   }
 
-  /** How many deliveries that node has yet to take. */
+  /** How many deliveries the session's node has yet to settle. */
   get pending(): number {
     const { ended, deliveryQueue } = this.session
     return ended ? 0 : deliveryQueue.queued.length + deliveryQueue.inflight.sentCount
@@ -65,15 +65,15 @@ export class Mirror implements DeliveryTarget {
 export class Mirrors {
   readonly byUid = new Map<string, Mirror>()
   private readonly byLink = new Map<PeerLink, Map<number, Mirror>>()
-  /** Those that no member has, each with a token for this spell of being so. */
+  /** Mirrors whose session no member has announced. Each gets a new token whenever it becomes an orphan. */
   private readonly orphans = new Map<Mirror, object>()
-  /** Those that were adrift while a store waited for its node. If their sessions never return, their messages are kept. */
+  /** Orphans from a time when a store awaited its node. If one ends, its messages become dead letters. */
   private readonly awaited = new Set<Mirror>()
   private sweeping = false
-  /** While a store is suspect, a mirror that no member has may be of one of its sessions, and must keep its messages. */
+  /** Set while a store is suspect. An orphan may belong to that store, so it must keep its messages. */
   holding = false
 
-  /** Resolves once other nodes have taken all that the mirrors held at the call, except from mirrors that are stuck. */
+  /** Resolves once other nodes have settled all that the mirrors held at the call, or after a timeout. */
   readonly flushed = coalesced(async () => {
     const busy = [...this.byUid.values()].filter(({ pending }) => pending > 0)
     await this.awaitSettled(new Map(busy.map((mirror) => [mirror, mirror.settled + mirror.pending])))
@@ -85,34 +85,34 @@ export class Mirrors {
     private readonly signal: AbortSignal,
   ) {}
 
-  /** Takes charge of those that the broker's store held. */
+  /** Registers the mirrors that the broker restored from its store. */
   restore(): void {
     for (const session of this.broker.sessions.mirrors()) this.markOrphan(this.of(session) ?? this.register(session))
   }
 
-  /** For a session that no member may be able to announce yet, so that what is published for it is kept. */
+  /** Creates a mirror for a session that may not be announced until a repair, so that its messages are kept. */
   expect(session: SavedSession, subscriptions: SubscriptionOptions[]): void {
     const uid = session.passport?.uid as string
     if (!this.byUid.has(uid)) this.setSubscriptions(this.create(uid, session), subscriptions)
   }
 
-  /** A store waits for its node, and may have the session of any mirror that is adrift. */
+  /** Call while a store awaits its node, because that store may have the session of any orphan. */
   markAwaited(): void {
     for (const mirror of this.orphans.keys()) this.awaited.add(mirror)
   }
 
-  /** Whether a session with that client id is known, but not which member has it. */
+  /** Whether an orphan has that client id. */
   misses(clientId: string): boolean {
     for (const { session } of this.orphans.keys()) if (session.clientId === clientId) return true
     return false
   }
 
-  /** The one that stands in for a session that is here too, because it is moving. */
+  /** The mirror of a local session, which has one only while it is moving. */
   of({ passport }: Session): Mirror | undefined {
     return passport && this.byUid.get(passport.uid)
   }
 
-  /** Whether any holds messages that another member has yet to take. */
+  /** Whether any mirror holds messages that another member has yet to settle. */
   get hasPending(): boolean {
     return [...this.byUid.values()].some(({ pending }) => pending > 0)
   }
@@ -129,19 +129,19 @@ export class Mirrors {
     this.byLink.delete(link)
   }
 
-  applyEvent(link: PeerLink, news: SessionEvent): void {
-    if (news.kind === 'session') return this.announced(link, news)
-    const mirror = this.byLink.get(link)?.get(news.handle)
+  applyEvent(link: PeerLink, event: SessionEvent): void {
+    if (event.kind === 'session') return this.announced(link, event)
+    const mirror = this.byLink.get(link)?.get(event.handle)
     const { subscriptions } = this.broker
     if (mirror === undefined) return
-    if (news.kind === 'state') this.setState(mirror, news)
-    else if (news.kind === 'subscribed') subscriptions.add(mirror.session, news.subscription)
-    else if (news.kind === 'unsubscribed') subscriptions.remove(mirror.session, news.requested)
-    else if (news.kind === 'moved') this.markOrphan(mirror)
+    if (event.kind === 'state') this.setState(mirror, event)
+    else if (event.kind === 'subscribed') subscriptions.add(mirror.session, event.subscription)
+    else if (event.kind === 'unsubscribed') subscriptions.remove(mirror.session, event.requested)
+    else if (event.kind === 'moved') this.markOrphan(mirror)
     else this.end(mirror)
   }
 
-  /** A mirror for a session of this node that is about to leave, to hold what is published meanwhile. */
+  /** Pins a mirror for a local session that is about to move, to hold what is published meanwhile. */
   pinForMove(session: Session, uid: string, epoch: number): Mirror {
     const mirror = this.byUid.get(uid) ?? this.create(uid, session)
     mirror.epoch = epoch
@@ -156,7 +156,7 @@ export class Mirrors {
     if (mirror.link === undefined && !mirror.session.ended) this.markOrphan(mirror)
   }
 
-  /** The session is this node's now, so nothing more goes out to another. */
+  /** This node owns the session now, so the mirror stops sending to any other. */
   pin(mirror: Mirror, epoch: number): void {
     this.unlink(mirror)
     mirror.epoch = epoch
@@ -168,14 +168,14 @@ export class Mirrors {
     this.broker.sessions.discard(mirror.session)
   }
 
-  /** Ends those that are still adrift once every member has said what it has. */
+  /** Ends the mirrors that are still orphans after every member has announced its sessions. */
   async sweep(sync: () => Promise<void>): Promise<void> {
     if (this.sweeping || this.holding || this.orphans.size === 0) return
     this.sweeping = true
-    const spells = [...this.orphans]
+    const orphans = [...this.orphans]
     await sync()
-    for (const [mirror, spell] of spells) {
-      this.broker.turn.later(() => !this.holding && this.orphans.get(mirror) === spell && this.end(mirror))
+    for (const [mirror, token] of orphans) {
+      this.broker.turn.later(() => !this.holding && this.orphans.get(mirror) === token && this.end(mirror))
     }
     await this.broker.turn.run(() => {})
     this.sweeping = false
@@ -198,18 +198,18 @@ export class Mirrors {
     }
   }
 
-  private announced(link: PeerLink, news: SessionEvent & { kind: 'session' }): void {
-    const local = this.broker.sessions.get(news.clientId)
-    const known = this.byUid.get(news.uid)
-    if ((local?.passport?.uid === news.uid && !local.parked) || (known !== undefined && known.epoch > news.epoch))
+  private announced(link: PeerLink, event: SessionEvent & { kind: 'session' }): void {
+    const local = this.broker.sessions.get(event.clientId)
+    const known = this.byUid.get(event.uid)
+    if ((local?.passport?.uid === event.uid && !local.parked) || (known !== undefined && known.epoch > event.epoch))
       return
-    const mirror = known ?? this.create(news.uid, news)
+    const mirror = known ?? this.create(event.uid, event)
     this.unlink(mirror)
-    Object.assign(mirror, { link, handle: news.handle, epoch: news.epoch })
-    this.broker.cluster.locateMirror(mirror.session, link.peer.name, news.clientId)
-    this.byLink.get(link)?.set(news.handle, mirror)
-    this.setSubscriptions(mirror, news.subscriptions)
-    this.setState(mirror, news)
+    Object.assign(mirror, { link, handle: event.handle, epoch: event.epoch })
+    this.broker.cluster.locateMirror(mirror.session, link.peer.name, event.clientId)
+    this.byLink.get(link)?.set(event.handle, mirror)
+    this.setSubscriptions(mirror, event.subscriptions)
+    this.setState(mirror, event)
   }
 
   private create(uid: string, session: Pick<SavedSession, 'clientId' | 'identity' | 'bridge'>): Mirror {
@@ -257,7 +257,7 @@ export class Mirrors {
   }
 }
 
-/** Those that other nodes should know: all but `$local` ones. */
+/** The subscriptions that other nodes must know: all but `$local` ones. */
 export function sharedSubscriptions(session: Session): SubscriptionOptions[] {
   return [...session.subscriptions.values()].filter(({ local }) => !local).map(({ options }) => options)
 }
