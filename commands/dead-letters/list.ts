@@ -27,7 +27,7 @@ export default class DeadLettersList extends ListCommand {
     const { client, json, limit = json ? undefined : TABLE_ROWS } = flags
     const api = await this.connect(flags)
     await this.printRows(
-      { json, cluster: true },
+      { json },
       api.batches('dead-letters.list', { client, limit }),
       DEAD_LETTER_COLUMNS,
       'dead letters',

@@ -3,7 +3,7 @@ import type { LineSink } from '../pacing/line-sink.js'
 import { sendEach } from '../pacing/line-sink.js'
 import { Slices } from '../pacing/slices.js'
 import type { StreamName } from './client/operation-types.js'
-import { askAll } from './cluster/nodes.js'
+import { askAll, askWholeCluster } from './cluster/nodes.js'
 import type { ApiContext } from './context.js'
 import type { Call, CallHandlers, Operation, Page, ResultOperation, StreamOperation } from './operation.js'
 import { NoAnswer } from './protocol.js'
@@ -102,11 +102,11 @@ function handlersOf<Item, Row>(
 }
 
 /** Each node sorts its own rows, and sends only as many as could appear in the merged page. */
-function merged({ name, given, signal }: Call): CallHandlers {
+function mergedBy(ask: typeof askAll, { name, given, signal }: Call): CallHandlers {
   return handlersOf(
     async (context, limit, slices, input) => {
       const first = { ...given, offset: 0, limit: Number.isFinite(limit) ? input.offset + limit : undefined }
-      const { answers, unanswered } = await askAll(context, (api) => api.all(name as StreamName, first, signal))
+      const { answers, unanswered } = await ask(context, (api) => api.all(name as StreamName, first, signal))
       const parts = answers.map(({ answer }) => answer as unknown as NodeRows<object>)
       const page = await pageOf(
         parts.flatMap(([, ...rows]) => rows),
@@ -119,6 +119,12 @@ function merged({ name, given, signal }: Call): CallHandlers {
     ({ item }) => item,
   )
 }
+
+/** A stream waits for takeovers, so that it has every row. A page does not, because `top` polls for pages. */
+const merged = (call: Call): CallHandlers => ({
+  run: mergedBy(askAll, call).run,
+  stream: mergedBy(askWholeCluster, call).stream,
+})
 
 /** A list that is filtered and sorted in slices. Called, it gives one page; streamed, every row. */
 export function listing<Shape extends z.ZodRawShape, Item, Sort extends string, Row extends object>(

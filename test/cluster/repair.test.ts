@@ -1,5 +1,6 @@
 import { cpSync, rmSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
+import { apiOf } from '../support/api.js'
 import { tempFolder } from '../support/cli.js'
 import { eventually } from '../support/hub.js'
 import { NATS_SERVERS, startAsNewGroup, startNats } from '../support/nats.js'
@@ -97,6 +98,13 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('repair, with %s', { ti
 
     const first = await join(nats, 'a', a.folder)
     await eventually(() => expect(isMissing(first)).toBe(true))
+    const api = apiOf(first)
+    const answers = [
+      api.all('sessions.list', { cluster: true }),
+      api.all('retained.list', {}),
+      api.all('cluster.backup', {}),
+    ]
+    await Promise.all(answers.map((answer) => expect(answer).rejects.toThrow('No answer from node b, so')))
     await publishAll(first, ['meanwhile'])
     const second = await join(nats, 'b', b.folder)
     await settled(first, 2)

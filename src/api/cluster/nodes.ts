@@ -3,11 +3,12 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import type { Cluster } from '../../cluster/cluster.js'
 import type { Member } from '../../cluster/member.js'
 import type { MemberRecord } from '../../cluster/membership/membership.js'
+import { within } from '../../pacing/within.js'
 import { isoTime } from '../../text/phrases.js'
 import { UserError } from '../../text/user-error.js'
 import { ApiClient } from '../client/client.js'
 import type { ApiContext } from '../context.js'
-import { BrokerGone, notFound, type Scope } from '../protocol.js'
+import { ApiError, BrokerGone, NO_ANSWER, NoAnswer, notFound, type Scope } from '../protocol.js'
 
 /** Three missed heartbeats. */
 const SILENT_AFTER_MS = 3000
@@ -46,8 +47,29 @@ export function requireCluster({ cluster }: Pick<ApiContext, 'cluster'>): Cluste
 export function requireMember(cluster: Cluster | undefined): Member {
   const { incarnation, cutOff } = requireCluster({ cluster })
   if (incarnation === undefined || cutOff !== undefined)
-    throw new UserError(`This node is cut off: ${cutOff}`, 'Ask another node.')
+    throw new ApiError(NO_ANSWER, `This node is cut off: ${cutOff}`, 'Ask another node.')
   return incarnation.member
+}
+
+/** Throws unless this node's copy of what all nodes share, such as the retained messages, is known to be complete. */
+export function requireCompleteCopy(context: ApiContext): void {
+  requireMember(context.cluster)
+  const missing = missingNodes(context)
+  if (missing.length > 0) throw new NoAnswer(missing)
+}
+
+const missingNodes = (context: ApiContext): string[] => namesOfAbsent(context, ({ awaited }) => awaited === true)
+
+/**
+ * Names the nodes of some stores that cannot be asked. A running node's store from before it last joined is named only
+ * if there is no other, because it usually waits for the others.
+ */
+function namesOfAbsent(context: ApiContext, isAbsent: (record: MemberRecord) => boolean): string[] {
+  const records = [...(context.cluster?.membership?.entries.values() ?? [])].map(({ record }) => record)
+  const names = [...new Set(records.filter(isAbsent).map(({ name }) => name))].sort()
+  const running = nodesOf(context).map(({ name }) => name)
+  const away = names.filter((name) => !running.includes(name))
+  return away.length > 0 ? away : names.map((name) => `${name} (its store from before it last joined)`)
 }
 
 export function nodeRows({ membership, incarnation }: Cluster): NodeRow[] {
@@ -139,7 +161,7 @@ export async function askAll<Answer>(
   })
   return {
     answers: nodes.filter((node) => received.has(node)).map((node) => ({ node, answer: received.get(node) as Answer })),
-    unanswered: nodes.filter((node) => !received.has(node)).map(({ name }) => name),
+    unanswered: [...nodes.filter((node) => !received.has(node)).map(({ name }) => name), ...missingNodes(context)],
   }
 }
 
@@ -152,16 +174,14 @@ export async function askWholeCluster<Answer>(
   ask: (api: ApiClient) => Promise<Answer>,
 ): Promise<NodeAnswers<Answer>> {
   const cluster = requireCluster(context)
-  const leaving = (): string[] => {
-    const records = [...(cluster.membership?.entries.values() ?? [])].map(({ record }) => record)
-    return records
-      .filter(({ executor, vacant, handedOver }) => (vacant || executor) && !handedOver)
-      .map(({ name }) => name)
-  }
+  const leaving = (): string[] =>
+    namesOfAbsent(context, ({ executor, vacant, handedOver }) => Boolean(vacant || executor) && !handedOver)
   requireMember(cluster)
-  await cluster.membership?.refresh()
+  await within(TAKEOVER_TIMEOUT_MS, cluster.membership?.refresh(), () => {
+    throw new ApiError(NO_ANSWER, 'NATS does not answer, so the nodes are not known', 'See `hubctl cluster status`.')
+  })
   for (let waited = 0; leaving().length > 0 && waited < TAKEOVER_TIMEOUT_MS; waited += WATCH_MS) await sleep(WATCH_MS)
   const left = leaving()
   const { answers, unanswered } = await askAll(context, ask)
-  return { answers, unanswered: [...unanswered, ...left] }
+  return { answers, unanswered: [...new Set([...unanswered, ...left])] }
 }

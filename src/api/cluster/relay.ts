@@ -3,7 +3,16 @@ import type { CallName, StreamName } from '../client/operation-types.js'
 import type { ApiContext } from '../context.js'
 import type { Call, CallHandlers, Operation } from '../operation.js'
 import { ApiError, BrokerGone, NO_ANSWER, NoAnswer, type Scope } from '../protocol.js'
-import { askAll, clientOf, type NodeAnswers, type NodeRef, nodeNamed, requireCluster } from './nodes.js'
+import {
+  askAll,
+  clientOf,
+  type NodeAnswers,
+  type NodeRef,
+  nodeNamed,
+  nodesOf,
+  requireCompleteCopy,
+  requireMember,
+} from './nodes.js'
 
 /** Chooses who answers a call: the node that it names, the nodes that the operation concerns, or this broker. */
 export async function handlersOf(context: ApiContext, call: Call, { node, reach }: Scope): Promise<CallHandlers> {
@@ -12,7 +21,8 @@ export async function handlersOf(context: ApiContext, call: Call, { node, reach 
   if (named?.self === false) return relayTo(named, call, reach)
   if (reach === 'part' && operation.part) return { stream: operation.part }
   if (reach !== undefined) return operation
-  if (call.input.cluster) requireCluster(context)
+  // A node that is cut off names the others as unanswered, but one that has not joined knows of none.
+  if (call.input.cluster && nodesOf(context).length === 1) requireMember(context.cluster)
   return (context.cluster && (await operation.across?.(context, call))) ?? operation
 }
 
@@ -33,6 +43,7 @@ export async function atSession(context: ApiContext, call: Call, clientId: strin
   )
   const holder = answers.find(({ answer }) => answer.held)
   if (holder === undefined && unanswered.length > 0) throw new NoAnswer(unanswered, `${clientId} may be there`)
+  if (holder === undefined) requireMember(context.cluster)
   const byLastSeen = answers.sort((a, b) => (b.answer.leftAt ?? '').localeCompare(a.answer.leftAt ?? ''))
   const { node } = holder ?? byLastSeen[0]
   return node.self ? undefined : relayTo(node, call, 'alone')
@@ -45,6 +56,28 @@ export const joined =
     const ask = (api: ApiClient) => api.call(name as CallName, given, signal) as Promise<Result>
     return input.cluster ? { run: () => askAll(context, ask).then(join) } : undefined
   }
+
+/**
+ * For `across` of an operation that reads this node's copy of what all nodes share. If the copy may be incomplete, a
+ * stream sends what there is and then fails, and a call fails at once. Each node has its own `$SYS`.
+ */
+export const fromSharedCopy: Operation['across'] = (_context, { operation: { run, stream }, input }) => {
+  if (String(input.filter).startsWith('$SYS/')) return undefined
+  return {
+    run:
+      run &&
+      ((context, input, signal) => {
+        requireCompleteCopy(context)
+        return run(context, input, signal)
+      }),
+    stream:
+      stream &&
+      (async (context, input, sink) => {
+        await stream(context, input, sink)
+        requireCompleteCopy(context)
+      }),
+  }
+}
 
 function relayTo(node: NodeRef, { name, operation, given }: Call, reach: Scope['reach']): CallHandlers {
   const explain = (error: unknown): never => {

@@ -5,6 +5,7 @@ import { UserError } from '../../text/user-error.js'
 import { Topic } from '../../topics/topic.js'
 import { nodeFacts } from '../cluster/doctor.js'
 import { nodeRows, requireCluster } from '../cluster/nodes.js'
+import { fromSharedCopy } from '../cluster/relay.js'
 import { noInput, topicName } from '../fields.js'
 import { listing } from '../listing.js'
 import { operation } from '../operation.js'
@@ -41,6 +42,7 @@ export const cluster = {
     path: '/v1/cluster/routes',
     summary: 'Each filter, and the nodes that have subscribers to it',
     filters: { topic: topicName.optional().describe('Only the filters that match this topic.') },
+    across: fromSharedCopy,
     *items(context, { topic }) {
       const { trie } = context.broker.subscriptions
       requireCluster(context)

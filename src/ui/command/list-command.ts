@@ -42,18 +42,22 @@ export abstract class ListCommand extends BrokerCommand {
   }
 
   protected async printRows<Row>(
-    flags: { json?: boolean; cluster?: boolean },
+    flags: { json?: boolean },
     batches: AsyncIterable<Row[]>,
     columns: Column<Row>[],
     noun: string,
   ): Promise<void> {
     let noAnswer: ApiError | undefined
-    // Prints the rows of the nodes that answered before reporting the node that did not.
+    // The known rows are printed before the error. With none, only the error is, so that nothing looks complete.
     async function* read(): AsyncGenerator<Row[]> {
+      let count = 0
       try {
-        yield* batches
+        for await (const rows of batches) {
+          count += rows.length
+          yield rows
+        }
       } catch (error) {
-        if (!(flags.cluster && error instanceof ApiError && error.status === NO_ANSWER)) throw error
+        if (!(count > 0 && error instanceof ApiError && error.status === NO_ANSWER)) throw error
         noAnswer = error
       }
     }

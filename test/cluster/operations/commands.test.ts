@@ -3,7 +3,7 @@ import { hashPassword } from '../../../src/auth/password.js'
 import { apiOf } from '../../support/api.js'
 import { hubctl } from '../../support/cli.js'
 import { connectClient, eventually, startHub, startServe } from '../../support/hub.js'
-import { nodeConfig } from '../../support/nats.js'
+import { freePorts, nodeConfig } from '../../support/nats.js'
 import { lacks } from '../../support/programs.js'
 import { openTop } from '../../ui/top/support.js'
 import { startNodes, subscribeAndLeave, subscribed } from '../support/nodes.js'
@@ -92,6 +92,24 @@ describe.skipIf(lacks('nats-server'))('commands in a cluster', () => {
     expect(list.stderr).toContain('No answer from node b')
     expect(list.code).toBe(1)
     expect(lost).toMatchObject({ status: 504, message: 'No answer from node b, so far may be there' })
+  })
+
+  it('gives no empty list as the whole answer on a node that has not joined', async () => {
+    const [port] = await freePorts(1)
+    await startHub(nodeConfig({ urls: [`nats://127.0.0.1:${port}`] }, 'a'))
+    const commands = [
+      'sessions list --cluster',
+      'sessions show s',
+      'retained list',
+      'retained export',
+      'cluster routes',
+    ]
+    for (const command of commands) {
+      const { code, stdout, stderr } = await hubctl([...command.split(' '), '--node', 'a'])
+      expect({ command, code, stdout }).toEqual({ command, code: 1, stdout: '' })
+      expect(stderr).toContain('This node is cut off')
+      expect(stderr).not.toContain('found')
+    }
   })
 
   it('finds a client id that two nodes fight over', async () => {

@@ -12,6 +12,8 @@ import { Slices } from '../../../pacing/slices.js'
 import { isoTime } from '../../../text/phrases.js'
 import { UserError } from '../../../text/user-error.js'
 import { changeEach } from '../../change-each.js'
+import { requireCompleteCopy } from '../../cluster/nodes.js'
+import { fromSharedCopy } from '../../cluster/relay.js'
 import { describeIssues, outsideSys, topicFilter, topicName } from '../../fields.js'
 import { listing } from '../../listing.js'
 import { draftOf, messageFields } from '../../message-json.js'
@@ -110,6 +112,7 @@ export const retained = {
     path: '/v1/retained',
     summary: 'Retained messages, each with its writer, age, replays and the start of its payload',
     filters: { filter },
+    across: fromSharedCopy,
     items: ({ broker }, input) => summaries(scan(broker, input.filter)),
     text: ({ topic, writer }) => `${topic}\n${writer}`,
     sorts: {
@@ -126,9 +129,10 @@ export const retained = {
     path: '/v1/retained/message',
     summary: 'One retained message, with its whole payload',
     input: z.strictObject({ topic: topicName }),
-    run({ broker }, { topic }) {
-      const entry = broker.retained.trie.get(topic)
+    run(context, { topic }) {
+      const entry = context.broker.retained.trie.get(topic)
       if (entry) return retainedRow(entry, Infinity)
+      if (context.cluster) requireCompleteCopy(context)
       throw notFound(`No message is retained on ${topic}`, '`hubctl retained list` shows the topics that have one.')
     },
   }),
@@ -157,6 +161,7 @@ export const retained = {
     path: '/v1/retained/export',
     summary: 'Retained messages with their whole payloads and their properties',
     input: z.strictObject({ filter }),
+    across: fromSharedCopy,
     stream: ({ broker }, input, sink: LineSink<RetainedRow>) =>
       sendEach(scan(broker, input.filter), (entry) => entry && exportedRow(entry), sink, new Slices(sink.signal)),
   }),
