@@ -1,5 +1,6 @@
 import mqttPacket from 'mqtt-packet'
 import { describe, expect, it } from 'vitest'
+import { apiOf } from '../support/api.js'
 import { eventually, startHub } from '../support/hub.js'
 import { connect, numbers, persistent, texts } from '../support/raw-client.js'
 import { deadLettersOf, publishAll, reaches, startEdge, startScripted, statusOf } from './support.js'
@@ -71,6 +72,23 @@ describe('a message that the other broker', () => {
       lastError: expect.stringMatching(/^t did not leave.*not authorized/),
     })
     expect(deadLettersOf(edge)).toEqual({ 'bridge-refused': ['b'] })
+  })
+
+  it('refused goes ahead of later ones, if the bridge is stopped for the fix and the retry', async () => {
+    const taken = []
+    let permitted = false
+    const onPublish = (packet, link) => link.ack(packet, permitted && taken.push(`${packet.payload}`) ? 0 : 0x87)
+    const edge = await withBacklog(await startScripted({ onPublish }), numbers(20))
+    const api = apiOf(edge)
+    await reaches(edge, { deadLettered: 20, backlog: 0 })
+    await eventually(() => expect(edge.hub.monitor.alarms.list()[0].fix).toMatch(/stop cloud.*retry.*start cloud/))
+    await api.call('bridges.stop', { name: 'cloud' })
+    permitted = true
+    await publishAll(edge, 't', numbers(2, 20))
+    await api.call('dead-letters.retry', { client: '$bridge/cloud' })
+    await api.call('bridges.start', { name: 'cloud' })
+    await reaches(edge, { sent: 22, backlog: 0 })
+    expect(taken).toEqual(numbers(22))
   })
 
   it.each([1, 2])('has no room for at QoS %i waits, and keeps its place', async (qos) => {

@@ -67,6 +67,8 @@ export class Retry {
   readonly outcome: RetryOutcome
   private readonly recipient: DeadLetterInfo
   private session: Session | undefined = undefined
+  /** For a bridge: the requeued slots, in order. */
+  private readonly requeued: number[] = []
 
   constructor(
     private readonly context: RetryContext,
@@ -104,6 +106,7 @@ export class Retry {
   /** Take each step within a turn, and wait for any promise that it yields. */
   *steps(): Generator<Promise<void> | undefined> {
     this.session = sessionOf(this.context, this.recipient)
+    const sentBefore = this.session?.deliveryQueue.sent
     const open: QueueCursor[] = []
     for (const queue of this.queues) {
       const obstacle = this.obstacle(queue)
@@ -111,7 +114,20 @@ export class Retry {
       else this.keep(obstacle, queue.deliveryQueue.queued.length)
     }
     for (const next of inOrder(open)) yield next instanceof Promise ? next : this.requeue(next, open.length > 1)
+    // Once a message has been sent, its slot may have been reused for a newer one.
+    if (this.session !== undefined && this.session.deliveryQueue.sent === sentBefore) this.moveToFront(this.session)
     for (const queue of this.queues) this.context.deadLetters.closeIfEmpty(queue)
+  }
+
+  /** A bridge's dead letters are older than its backlog, and the other broker should end on the latest value. */
+  private moveToFront({ deliveryQueue: { queued }, key, parked, ended }: Session): void {
+    if (parked || ended) return
+    const { slots } = this.context.backlog
+    for (const slot of this.requeued.reverse()) {
+      if (!slots.queued(slot) || slots.owner(slot) !== key) continue
+      queued.remove(slot)
+      queued.unshift(slot)
+    }
   }
 
   private obstacle(queue: Session): string | undefined {
@@ -146,6 +162,7 @@ export class Retry {
     slots.markPriority(slot, this.context.priorities.of(message.topic))
     backlog.touch(slot)
     session.deliveryQueue.adopt(slot)
+    if (session.bridge !== undefined) this.requeued.push(slot)
     if (merged) backlog.free(letter)
     this.outcome.retried++
     return undefined
