@@ -1,5 +1,5 @@
 import { Slices } from '../pacing/slices.js'
-import type { Config } from './config.js'
+import type { BridgeConfig, Config } from './config.js'
 
 export interface Changes {
   /** A description of each change that has taken effect. */
@@ -43,7 +43,7 @@ export async function applyChanges(running: Config, wanted: Config): Promise<Cha
   const changed = [
     ...(await listChanges(running.principals, config.principals, ({ username }) => `user ${username}`)),
     ...(await listChanges(running.routes, config.routes, ({ source, target }) => `route ${source} -> ${target}`)),
-    ...(await listChanges(running.bridges, config.bridges, (bridge) => `bridge ${bridge.name}`)),
+    ...(await listChanges(running.bridges, config.bridges, (bridge) => `bridge ${bridge.name}`, lostOutFilters)),
     ...(await listChanges(running.plugins, config.plugins, (plugin) => `plugin ${plugin.name}`)),
     ...SECTIONS.filter((key) => differ(running[key], config[key])).map((key) => `${key} changed`),
     ...(running.statusInterval === config.statusInterval ? [] : ['status logging changed']),
@@ -51,10 +51,18 @@ export async function applyChanges(running: Config, wanted: Config): Promise<Cha
   return { config, changed, needsRestart }
 }
 
+function lostOutFilters(old: BridgeConfig, { out }: BridgeConfig): string {
+  const lost = new Set(old.out.map(({ topic }) => topic))
+  for (const { topic } of out) lost.delete(topic)
+  if (lost.size === 0) return ''
+  return `: it no longer has an out rule for ${[...lost].join(', ')}. Messages that match no rule are not queued`
+}
+
 async function listChanges<Entry>(
   before: Entry[],
   after: Entry[],
   nameOf: (entry: Entry) => string,
+  detailOf: (old: Entry, entry: Entry) => string = () => '',
 ): Promise<string[]> {
   const slices = new Slices()
   const left = new Map<string, Entry>()
@@ -65,7 +73,7 @@ async function listChanges<Entry>(
     const old = left.get(name)
     left.delete(name)
     if (old === undefined) changes.push(`${name} added`)
-    else if (differ(old, entry)) changes.push(`${name} changed`)
+    else if (differ(old, entry)) changes.push(`${name} changed${detailOf(old, entry)}`)
   })
   await slices.each(left.keys(), (name) => changes.push(`${name} removed`))
   return changes

@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest'
 import { apiOf } from '../support/api.js'
 import { eventually, startHub } from '../support/hub.js'
 import { connect, numbers, persistent, texts } from '../support/raw-client.js'
-import { deadLettersOf, publishAll, reaches, startEdge, startScripted, statusOf } from './support.js'
+import { deadLettersOf, edgeConfig, publishAll, reaches, startEdge, startScripted, statusOf } from './support.js'
 
 const OUT = { out: [{ topic: '#', qos: 2 }] }
 
@@ -122,6 +122,13 @@ describe('a message that the other broker', () => {
     const edge = await withBacklog(await startScripted({ onPublish }), ['a', 'b'], { protocol: '3.1.1' })
     await reaches(edge, { backlog: 0, sent: 2, dropped: 0 })
   })
+})
+
+it('a reload names the out filters that a bridge no longer has', async () => {
+  const { url } = await startScripted()
+  const edge = await startEdge(url, { out: [{ topic: 'plant/#' }, { topic: 'kept' }] })
+  const { changed } = await edge.reload(edgeConfig(url, { out: [{ topic: 'plnat/#' }, { topic: 'kept' }] }))
+  expect(changed).toEqual([expect.stringContaining('bridge cloud changed: it no longer has an out rule for plant/#.')])
 })
 
 describe('a link that falls silent', () => {
