@@ -4,6 +4,7 @@ import { UserError } from '../../src/text/user-error.js'
 import { BrokerCommand } from '../../src/ui/command/broker-command.js'
 import { confirm } from '../../src/ui/command/confirm.js'
 import { plural } from '../../src/ui/layout/format.js'
+import { otherRecipients } from '../../src/ui/tasks/dead-letter-recipients.js'
 import { clientFlag } from '../../src/ui/views/dead-letters.js'
 
 export default class DeadLettersDelete extends BrokerCommand {
@@ -24,6 +25,8 @@ export default class DeadLettersDelete extends BrokerCommand {
     const { flags } = await this.parse(DeadLettersDelete)
     const { client, losses } = flags
     const api = await this.connect(flags)
+    const others = await otherRecipients(api, client)
+    if (others) throw new UserError(others)
     if (!flags.yes && !losses) {
       const { groups } = await api.call('dead-letters.summary', { client })
       const count = groups.reduce((total, group) => total + group.count, 0)

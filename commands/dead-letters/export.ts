@@ -1,6 +1,7 @@
 import { BrokerCommand } from '../../src/ui/command/broker-command.js'
 import { jsonLine } from '../../src/ui/command/command.js'
 import { plural } from '../../src/ui/layout/format.js'
+import { otherRecipients } from '../../src/ui/tasks/dead-letter-recipients.js'
 import { clientFlag, exportedLetter } from '../../src/ui/views/dead-letters.js'
 
 export default class DeadLettersExport extends BrokerCommand {
@@ -22,5 +23,7 @@ export default class DeadLettersExport extends BrokerCommand {
       count += rows.length
     }
     this.printStatus(`Exported ${plural(count, 'dead letter')}`)
+    const others = await otherRecipients(api, flags.client)
+    if (others) this.printStatus(others)
   }
 }

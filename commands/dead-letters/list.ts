@@ -1,5 +1,6 @@
 import { Flags } from '@oclif/core'
 import { ListCommand } from '../../src/ui/command/list-command.js'
+import { otherRecipients } from '../../src/ui/tasks/dead-letter-recipients.js'
 import { clientFlag, DEAD_LETTER_COLUMNS, describeGroup } from '../../src/ui/views/dead-letters.js'
 
 const TABLE_ROWS = 100
@@ -32,6 +33,8 @@ export default class DeadLettersList extends ListCommand {
       DEAD_LETTER_COLUMNS,
       'dead letters',
     )
+    const others = await otherRecipients(api, client)
+    if (others) this.printStatus(others)
     if (json) return
     const { groups } = await api.call('dead-letters.summary', { client })
     for (const group of groups.slice(0, MAX_GROUPS_SHOWN)) this.printStatus(describeGroup(group))

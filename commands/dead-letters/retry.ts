@@ -1,4 +1,6 @@
+import { UserError } from '../../src/text/user-error.js'
 import { BrokerCommand } from '../../src/ui/command/broker-command.js'
+import { otherRecipients } from '../../src/ui/tasks/dead-letter-recipients.js'
 import { clientFlag, renderRetry } from '../../src/ui/views/dead-letters.js'
 
 export default class DeadLettersRetry extends BrokerCommand {
@@ -16,6 +18,8 @@ export default class DeadLettersRetry extends BrokerCommand {
     const { flags } = await this.parse(DeadLettersRetry)
     const api = await this.connect(flags)
     const result = await api.call('dead-letters.retry', { client: flags.client })
+    const others = result.clients.length === 0 && (await otherRecipients(api, flags.client))
+    if (others) throw new UserError(others)
     this.report(flags, result, renderRetry)
     if (result.kept > 0) process.exitCode = 1
   }

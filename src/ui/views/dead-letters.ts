@@ -26,11 +26,12 @@ export function describeGroup({ clientId, reason, detail, count, bytes, lost, si
 }
 
 export function renderRetry({ clients }: RetryResult): string {
-  const lines = clients.flatMap(({ clientId, retried, revived, kept }) => {
+  const lines = clients.flatMap(({ clientId, retried, revived, kept, node }) => {
     const back = revived ? ', whose session is back with its subscriptions' : ''
+    const whose = node === undefined ? clientId : `${clientId} on node ${node}`
     return [
       ...(retried > 0 || revived ? [`Queued ${plural(retried, 'message')} for ${clientId}${back}`] : []),
-      ...Object.entries(kept).map(([why, count]) => `Kept ${plural(count, 'dead letter')} of ${clientId}: ${why}`),
+      ...Object.entries(kept).map(([why, count]) => `Kept ${plural(count, 'dead letter')} of ${whose}: ${why}`),
     ]
   })
   return lines.map(printable).join('\n') || 'There are no dead letters to retry.'

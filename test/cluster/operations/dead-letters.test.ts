@@ -27,7 +27,11 @@ describe.skipIf(lacks('nats-server'))('dead letters in a cluster', () => {
     await b.hub.stop()
     expect(await payloadsAt(c)).toEqual(numbers(5))
     await eventually(() => expect(c.hub.monitor.alarms.has('dead_letters')).toBe(true))
-    expect(await apiOf(c).call('dead-letters.retry', {})).toMatchObject({ retried: 0, kept: 5 })
+    expect(await apiOf(c).call('dead-letters.retry', {})).toMatchObject({
+      retried: 0,
+      kept: 5,
+      clients: [{ node: 'c' }],
+    })
 
     const d = await startHub(nodeConfig(nats, 'd', usersOf('ann')))
     const back = await connect(d.port, persistent('s', login('ann')))

@@ -14,7 +14,8 @@ export interface RetryResult {
   retried: number
   /** How many remain dead letters. `clients` says for whom and why. */
   kept: number
-  clients: RetryOutcome[]
+  /** In a cluster, `node` is the one that made the retry, under its own config. */
+  clients: (RetryOutcome & { node?: string })[]
 }
 
 const heldQueue = z.object({ id: z.string(), clientId: z.string(), bridge: z.string().optional(), store: z.string() })
@@ -98,7 +99,7 @@ export async function retryAcross(
     .filter(({ reason }) => reason !== 'lost')
     .sort((one, other) => one.since.localeCompare(other.since))
   let left: HeldQueue[][] = byRecipient(letters, (group) => group)
-  const outcomes: RetryOutcome[] = []
+  const outcomes: RetryResult['clients'] = []
   for (const withoutSession of [false, true]) {
     for (const { node } of answers) {
       const asked = left.filter(([{ store }]) => !withoutSession || store === node.id)
@@ -107,7 +108,7 @@ export async function retryAcross(
         const answer = await step(node, asked.slice(at, at + RECIPIENTS_PER_CALL), withoutSession)
         for (const [index, outcome] of answer.entries()) {
           if (outcome === null) continue
-          outcomes.push(outcome)
+          outcomes.push({ ...outcome, node: node.name })
           done.add(asked[at + index])
         }
       }
