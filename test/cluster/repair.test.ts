@@ -1,7 +1,7 @@
 import { cpSync, rmSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
 import { apiOf } from '../support/api.js'
-import { tempFolder } from '../support/cli.js'
+import { hubctl, tempFolder } from '../support/cli.js'
 import { eventually } from '../support/hub.js'
 import { NATS_SERVERS, startAsNewGroup, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
@@ -98,13 +98,6 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('repair, with %s', { ti
 
     const first = await join(nats, 'a', a.folder)
     await eventually(() => expect(isMissing(first)).toBe(true))
-    const api = apiOf(first)
-    const answers = [
-      api.all('sessions.list', { cluster: true }),
-      api.all('retained.list', {}),
-      api.all('cluster.backup', {}),
-    ]
-    await Promise.all(answers.map((answer) => expect(answer).rejects.toThrow('No answer from node b, so')))
     await publishAll(first, ['meanwhile'])
     const second = await join(nats, 'b', b.folder)
     await settled(first, 2)
@@ -124,6 +117,19 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('repair, with %s', { ti
     await wipe(nats)
 
     const first = await join(nats, 'a', a.folder)
+    const missingRows = async () =>
+      (await apiOf(first).call('cluster.status', {})).nodes.filter(({ state }) => state === 'missing')
+    await eventually(async () => expect(await missingRows()).toHaveLength(2), REJOIN_MS)
+    const api = apiOf(first)
+    const answers = [
+      api.all('sessions.list', { cluster: true }),
+      api.all('retained.list', {}),
+      api.all('cluster.backup', {}),
+    ]
+    await Promise.all(answers.map((answer) => expect(answer).rejects.toThrow('No answer from node b, so')))
+    const { stdout } = await hubctl(['cluster', 'status', '--node', 'a'])
+    expect(stdout).toMatch(/a is running. Its missing row.*NATS lost the store of b/s)
+    expect(losses(first)[0].deadLetters.detail).toMatch(/NATS lost data.*restored it.*may still be missing/)
     await publishAll(first, ['meanwhile'])
     await expectBacklog(first, ['before', 'meanwhile'])
     expect((await attempt(first.port, persistent('other'))).connack.reasonCode).toBe(0x88)

@@ -12,7 +12,7 @@ import { isDeletion, packRetained, wholeRecord } from '../retained/retained-form
 import { withOwnBridgeId } from './joining-bridge.js'
 import { type BrokerSettings, buildRows } from './row-builder.js'
 
-const RETAINED_AT_ONCE = 128
+const REQUESTS_AT_ONCE = 128
 
 export interface Seeded {
   /** The ids of the stores that running nodes will take over. */
@@ -71,7 +71,7 @@ export async function writeSeed(
   async function* collisions(): AsyncGenerator<Message> {
     for await (const rows of source.read('retained')) {
       const losers: Message[] = []
-      await inParallel(rows, RETAINED_AT_ONCE, async ({ value }) => {
+      await inParallel(rows, REQUESTS_AT_ONCE, async ({ value }) => {
         if (!(await retainIfAbsent(bus, value, signal))) losers.push(messageOf(value))
       })
       retainedCollisions += losers.length
@@ -89,6 +89,19 @@ export async function writeSeed(
   ]
   bus.announceChange('retained')
   return { stores: stores.filter((store) => store !== undefined), sessions, retainedCollisions }
+}
+
+/** Counts the sessions whose client id the cluster has claimed. A bridge's session is merged, and so does not collide. */
+export async function countIdCollisions(bus: Bus, source: Pick<Store, 'read'>, signal: AbortSignal): Promise<number> {
+  let count = 0
+  for await (const rows of source.read('sessions')) {
+    await inParallel(rows, REQUESTS_AT_ONCE, async ({ value }) => {
+      const { clientId, bridge, deadLetters }: SavedSession = JSON.parse(value.toString())
+      if (bridge === undefined && !deadLetters && (await bus.last('claims', tokenOf(clientId), signal))?.data.length)
+        count++
+    })
+  }
+  return count
 }
 
 /** Returns its id, or nothing if there were no rows. */

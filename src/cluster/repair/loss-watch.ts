@@ -58,7 +58,10 @@ export class LossWatch {
     if (!(await this.isCurrent(false))) return false
     if (this.repair.afterLoss) {
       const when = new Date(bus.clock.wall()).toISOString()
-      await noteLoss(broker, `NATS lost data of the cluster. At ${when} node ${name} repaired it from its own copy`)
+      await noteLoss(
+        broker,
+        `NATS lost data, and the nodes restored it from their own copies (node ${name} at ${when}). Only what a node that has not come back, or has lost its data folder, held may still be missing: see \`hubctl cluster status\``,
+      )
       await broker.saved()
     }
     state.retained.prune()

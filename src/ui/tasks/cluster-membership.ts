@@ -5,7 +5,7 @@ import { ApiClient } from '../../api/client/client.js'
 import { findBroker } from '../../api/client/discovery.js'
 import type { LeaveResult } from '../../api/operations/cluster-leave.js'
 import type { Table } from '../../broker/ports/store.js'
-import { writeSeed } from '../../cluster/backup/seed.js'
+import { countIdCollisions, writeSeed } from '../../cluster/backup/seed.js'
 import { withBus } from '../../cluster/nats/direct-bus.js'
 import { awaitHandover } from '../../cluster/takeover/await-takeover.js'
 import type { Config } from '../../config/config.js'
@@ -28,6 +28,8 @@ export interface RestoreResult {
   cluster: string
   sessions: number
   retained: number
+  /** How many of its client ids and retained topics the cluster already had. */
+  collisions: number
   /** False if no node is running. The first node to start then takes the sessions. */
   takenOver: boolean
 }
@@ -52,12 +54,15 @@ export async function restoreCluster(choice: LocalChoice, dir: string): Promise<
     const seeded = await withReadOnlyStore(dir, async (file) => {
       const snapshot = await Snapshot.take(file)
       const source = { read: (table: Table) => snapshot.rows(table) }
-      return writeSeed(bus, source, { ...settingsOf(config), config: { ...config, name: 'backup' } }, signal)
+      const idCollisions = await countIdCollisions(bus, source, signal)
+      const settings = { ...settingsOf(config), config: { ...config, name: 'backup' } }
+      return { ...(await writeSeed(bus, source, settings, signal)), idCollisions }
     })
     let takenOver = true
     for (const store of seeded.stores) takenOver &&= await awaitHandover(bus, store, signal)
     const { sessions } = seeded
-    return { cluster: config.cluster?.name as string, sessions, retained: tables.retained.rows, takenOver }
+    const collisions = seeded.idCollisions + seeded.retainedCollisions
+    return { cluster: config.cluster?.name as string, sessions, retained: tables.retained.rows, collisions, takenOver }
   })
 }
 

@@ -51,7 +51,21 @@ export function renderCluster({ cluster, node, nats, cutOff, nodes }: ResultOf<'
     ['node', cutOff === undefined ? node : `${node}, cut off: ${cutOff}`, cutOff === undefined ? undefined : chalk.red],
     ['NATS', nats || 'not connected'],
   ])
-  return nodes.length === 0 ? fields : `${fields}\n\n${renderTable(nodes, NODE_COLUMNS)}`
+  if (nodes.length === 0) return fields
+  return [fields, renderTable(nodes, NODE_COLUMNS), ...explainMissing(nodes)].join('\n\n')
+}
+
+function explainMissing(nodes: NodeRow[]): string[] {
+  const namesIn = (wanted: NodeRow['state']): string[] =>
+    nodes.filter(({ state }) => state === wanted).map(({ name }) => name)
+  const running = namesIn('running')
+  return [...new Set(namesIn('missing'))].map((name) =>
+    printable(
+      running.includes(name)
+        ? `${name} is running. Its missing row is its store from before it last joined, which NATS lost. A copy is put back once the other missing nodes return, or a client needs it.`
+        : `NATS lost the store of ${name}. Start that node so that it puts its copy back, or see \`hubctl cluster force-leave\`.`,
+    ),
+  )
 }
 
 export function renderLeaveResult({ cluster, node, remaining, sessions }: LeaveResult): string {
@@ -63,11 +77,15 @@ export function renderLeaveResult({ cluster, node, remaining, sessions }: LeaveR
   return [`${node} has left the cluster ${cluster}, and has stopped.`, where, next].map(printable).join('\n')
 }
 
-export function renderRestored({ cluster, sessions, retained, takenOver }: RestoreResult): string {
+export function renderRestored({ cluster, sessions, retained, collisions, takenOver }: RestoreResult): string {
   const what = `${plural(sessions, 'session')} and ${plural(retained, 'retained message')}`
   return [
     printable(`Added ${what} to the cluster ${cluster}.`),
     ...(takenOver ? [] : ['No node is running: the first to start takes them.']),
-    'Messages whose client id or topic already existed in the cluster are in `hubctl dead-letters list`.',
+    ...(collisions > 0
+      ? [
+          `The cluster already had ${formatCount(collisions)} of the client ids or topics. The backup's messages for those are in \`hubctl dead-letters list\`.`,
+        ]
+      : []),
   ].join('\n')
 }

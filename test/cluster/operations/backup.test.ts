@@ -55,11 +55,13 @@ describe.skipIf(lacks('nats-server'))('backing up a cluster', () => {
     expect(JSON.parse(backedUp.stdout)).toMatchObject({ sessions: 2, retained: 1 })
 
     const fresh = await startServe(nodeConfig(await startNats(), 'c'))
-    expect(await hubctl(['cluster', 'restore', dir, '--config', fresh.file])).toMatchObject({ code: 0, stderr: '' })
+    const restore = () => hubctl(['cluster', 'restore', dir, '--config', fresh.file])
+    expect(await restore()).toMatchObject({ code: 0, stderr: '', stdout: expect.not.stringContaining('dead-letters') })
     for (const id of ['offline', 'online']) expect(numbersOf(await backlogOf(fresh, id, 60))).toEqual(numbers(60))
     expect((await hubctl(['retained', 'show', 'kept', '--node', 'c'])).stdout).toContain('value')
     const letters = JSON.parse((await hubctl(['dead-letters', 'list', '--json', '--node', 'c'])).stdout)
     expect(letters).toMatchObject([{ clientId: 'old', payload: 'letter' }])
+    expect((await restore()).stdout).toContain('already had 2 of the client ids')
   })
 
   it('misses no session that moves meanwhile, and a broker can run on the backup alone', async () => {
