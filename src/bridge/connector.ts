@@ -193,7 +193,12 @@ export class Connector {
     this.reports.note(`${topic} did not leave, and is kept as a dead letter: ${failure.why}`)
     broker.turn.later(() => {
       if (inflight.awaits(packetId) !== 0)
-        broker.deadLetters.take(session, [inflight.slot(packetId)], reason, failure.why)
+        broker.deadLetters.take(
+          session,
+          [inflight.slot(packetId)],
+          reason,
+          failure === NO_RULE ? undefined : failure.why,
+        )
     })
   }
 }

@@ -82,6 +82,7 @@ describe('a message that the other broker', () => {
     const api = apiOf(edge)
     await reaches(edge, { deadLettered: 20, backlog: 0 })
     await eventually(() => expect(edge.hub.monitor.alarms.list()[0].fix).toMatch(/stop cloud.*retry.*start cloud/))
+    expect(await api.call('bridges.list', {})).toMatchObject([{ deadLetters: 20 }])
     await api.call('bridges.stop', { name: 'cloud' })
     permitted = true
     await publishAll(edge, 't', numbers(2, 20))
@@ -89,6 +90,7 @@ describe('a message that the other broker', () => {
     await api.call('bridges.start', { name: 'cloud' })
     await reaches(edge, { sent: 22, backlog: 0 })
     expect(taken).toEqual(numbers(22))
+    expect(await api.call('bridges.list', {})).toMatchObject([{ deadLetters: 0, deadLettered: 20 }])
   })
 
   it.each([1, 2])('has no room for at QoS %i waits, and keeps its place', async (qos) => {
@@ -124,11 +126,16 @@ describe('a message that the other broker', () => {
   })
 })
 
-it('a reload names the out filters that a bridge no longer has', async () => {
+it('a reload names the out filters that a bridge no longer has, and their backlog becomes dead letters', async () => {
   const { url } = await startScripted()
   const edge = await startEdge(url, { out: [{ topic: 'plant/#' }, { topic: 'kept' }] })
+  await edge.hub.bridges.switch('cloud', false)
+  await publishAll(edge, 'plant/a', ['1'])
   const { changed } = await edge.reload(edgeConfig(url, { out: [{ topic: 'plnat/#' }, { topic: 'kept' }] }))
   expect(changed).toEqual([expect.stringContaining('bridge cloud changed: it no longer has an out rule for plant/#.')])
+  await edge.hub.bridges.switch('cloud', true)
+  const logged = () => edge.logged.find((line) => line.includes('bridge-no-rule'))
+  await eventually(() => expect(logged().match(/matches it any more/g)).toHaveLength(1))
 })
 
 describe('a link that falls silent', () => {

@@ -48,7 +48,7 @@ describe.skipIf(lacks('nats-server'))('a bridge in a cluster', () => {
     await publishAll(b, 'up', ['2'])
     await reaches(a, { state: 'stopped', backlog: 1 })
     const { stdout } = await hubctl(['bridges', 'list', '--json', '--node', 'c'])
-    expect(JSON.parse(stdout)).toMatchObject([{ state: 'stopped', node: 'a', backlog: 1 }])
+    expect(JSON.parse(stdout)).toMatchObject([{ state: 'stopped', node: 'a', backlog: 1, deadLetters: 0 }])
     await hubctl(['bridges', 'start', 'cloud', '--node', 'c'])
     await hears(up, ['1', '2'])
     expect([up.messages.length, bridgeIdsAt(cloud).length]).toEqual([2, 1])

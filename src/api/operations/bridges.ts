@@ -7,6 +7,12 @@ import type { ApiContext } from '../context.js'
 import { noInput } from '../fields.js'
 import { type Operation, operation } from '../operation.js'
 import { notFound } from '../protocol.js'
+import type { DeadLetterSummary } from './messages/dead-letters.js'
+
+export interface BridgeRow extends BridgeStatus {
+  /** How many are kept now. Unset if a node of the cluster did not answer. */
+  deadLetters?: number
+}
 
 const oneBridge = z.strictObject({ name: z.string() })
 
@@ -34,15 +40,45 @@ async function listCluster(context: ApiContext, signal: AbortSignal): Promise<Br
   return [...byName.values()]
 }
 
+function withDeadLetters(statuses: BridgeStatus[], groups: { bridge?: string; count: number }[]): BridgeRow[] {
+  return statuses.map((status) => ({
+    ...status,
+    deadLetters: groups.reduce((total, { bridge, count }) => total + (bridge === status.name ? count : 0), 0),
+  }))
+}
+
+function listHere({ bridges, broker }: ApiContext): BridgeRow[] {
+  const groups = [...broker.deadLetters.queues].map(({ deadLetters, deliveryQueue }) => ({
+    bridge: deadLetters.bridge,
+    count: deliveryQueue.queued.length,
+  }))
+  return withDeadLetters(bridges.list(), groups)
+}
+
+/** A bridge's dead letters may be on any node. */
+async function listAcross(context: ApiContext, signal: AbortSignal): Promise<BridgeRow[]> {
+  const statuses = context.bridges.elsewhere ? await listCluster(context, signal) : context.bridges.list()
+  if (statuses.length === 0) return []
+  const { answers, unanswered } = await askAll(
+    context,
+    (api): Promise<DeadLetterSummary> => api.call('dead-letters.summary', {}, signal),
+  )
+  if (unanswered.length > 0 || context.cluster?.cutOff !== undefined)
+    return statuses.map((status) => ({ ...status, deadLetters: undefined }))
+  return withDeadLetters(
+    statuses,
+    answers.flatMap(({ answer }) => answer.groups),
+  )
+}
+
 export const bridges = {
   'bridges.list': operation({
     method: 'GET',
     path: '/v1/bridges',
     summary: 'The links to other brokers, with their state and backlog',
     input: noInput,
-    run: (context) => context.bridges.list(),
-    across: (context, { signal }) =>
-      context.bridges.elsewhere ? { run: () => listCluster(context, signal) } : undefined,
+    run: listHere,
+    across: (context, { signal }) => ({ run: () => listAcross(context, signal) }),
   }),
 
   'bridges.start': operation({

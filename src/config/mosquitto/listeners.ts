@@ -24,15 +24,18 @@ export interface ImportedListener {
 }
 
 const ADD_BY_HAND = 'Add it to listen yourself, if the users in the new config may all use it.'
+const NOT_MQTT = "Do not add it to listen, which would serve MQTT on that port. hubctl's own HTTP API is api.listen."
 
 /** The listeners that can be imported without granting anyone more access. They all have the same policy. */
 export function carryListeners(all: Options[], file: string, findings: Diagnostic[]): ImportedListener[] {
-  const leave = ({ at, url }: Pick<ImportedListener, 'at' | 'url'>, why: string): [] => {
-    findings.push(notCarried(at, `the listener ${url} is not carried over: ${why}`, ADD_BY_HAND))
+  const leave = ({ at, url }: Pick<ImportedListener, 'at' | 'url'>, why: string, fix = ADD_BY_HAND): [] => {
+    findings.push(notCarried(at, `the listener ${url} is not carried over: ${why}`, fix))
     return []
   }
   const possible = all.flatMap((options) => {
     const listener = listenerOf(options, file)
+    if (!/^(mqtt|websockets)$/.test(wordOf(options, 'protocol') ?? 'mqtt'))
+      return leave(listener, 'its protocol is not mqtt or websockets', NOT_MQTT)
     const why = obstacle(options, listener.url)
     return why ? leave(listener, why) : listener
   })
@@ -59,8 +62,6 @@ function wordOf(options: Options, name: string): string | undefined {
 /** Why a hubctl listener at that URL would grant more access than Mosquitto's did, if it would. */
 function obstacle(options: Options, url: string): string | undefined {
   if (url.startsWith('unix:')) return 'hubctl has no Unix sockets'
-  if (!/^(mqtt|websockets)$/.test(wordOf(options, 'protocol') ?? 'mqtt'))
-    return 'its protocol is not mqtt or websockets'
   const unmatched = UNMATCHED.find((name) => options.has(name))
   if (unmatched) return `hubctl has nothing like ${unmatched}`
   const versions = options.get('accept_protocol_versions')?.value.split(/ *, */)

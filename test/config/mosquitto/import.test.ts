@@ -19,7 +19,7 @@ const HASH = /\$6.*/.exec(SAMPLE.passwords)[0]
 function carry(files) {
   const { text, findings: notCarried } = importMosquitto(writeFiles({ ...SAMPLE, ...files })('mosquitto.conf'))
   const config = configOf(text)
-  const left = notCarried.map(({ message }) => message).join('\n')
+  const left = notCarried.map(({ message, fix = '' }) => `${message} ${fix}`).join('\n')
   return { text, config, left, access: createAccess(config), urls: config.listen.map(({ url }) => url) }
 }
 const carryConf = (...lines) => carry({ 'mosquitto.conf': lines.join('\n') })
@@ -84,6 +84,7 @@ test.each(['listener 9883 127.0.0.1', 'listener 9883'])("the dashboard's %s is n
   expect(urls).toEqual(['tcp://127.0.0.1:1883'])
   expect([await outcomeOf(access), await outcomeOf(access, 'bob', 'bob-pw')]).toEqual(['not-authorized', 'bob'])
   expect(left).toContain(':9883 is not carried over: its protocol')
+  expect(left).toContain('Do not add it to listen')
 })
 
 test.each([
