@@ -85,16 +85,18 @@ export class Connector {
     const disconnect = (): void => remote.disconnect('the bridge was stopped')
     if (stop.aborted) disconnect()
     stop.addEventListener('abort', disconnect)
-    // Disconnect when the lease is lost, because another node may be about to run the bridge.
-    const leaseCheck =
-      broker.cluster.peers && setInterval(() => holdsLease(broker) || remote.disconnect(CUT_OFF), LEASE_CHECK_MS)
+    const currentId = (): string => config.clientId ?? remoteSessionOf(broker, session, config).clientId
+    const clientId = currentId()
+    const checkCluster = (): void => {
+      // Without the lease, another node may be about to run the bridge.
+      if (!holdsLease(broker)) remote.disconnect(CUT_OFF)
+      else if (currentId() !== clientId) remote.disconnect('a repair of the cluster gave it its earlier client id back')
+    }
+    const leaseCheck = broker.cluster.peers && setInterval(checkCluster, LEASE_CHECK_MS)
     let loggedIn = false
     let relay: Relay | undefined
     try {
-      const sessionPresent = await remote.logIn(
-        config.clientId ?? remoteSessionOf(broker, session, config).clientId,
-        bridgeMode,
-      )
+      const sessionPresent = await remote.logIn(clientId, bridgeMode)
       loggedIn = true
       relay = await this.begin(remote, session, sessionPresent, remote.v5 || bridgeMode)
     } catch (error) {

@@ -73,6 +73,13 @@ export async function startAsNewGroup(servers) {
   }
 }
 
+/** Restarts all servers without their data. */
+export async function wipe({ servers }) {
+  for (const server of servers) await server.kill()
+  for (const server of servers) server.wipe()
+  await startAsNewGroup(servers)
+}
+
 /** Only the group's leader knows which servers are in it. */
 async function expectWholeGroup(servers) {
   const reports = await Promise.all(servers.map(async ({ monitorUrl }) => (await fetch(`${monitorUrl}/jsz`)).json()))

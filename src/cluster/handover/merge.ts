@@ -58,7 +58,7 @@ export function mergeSession(
   link: PeerLink,
 ): Promise<CallResult<'merge'>> {
   const { broker, claims } = member
-  const { clientId, identity, passport } = dossier.session
+  const { clientId, identity, passport, remote, createdAt } = dossier.session
   return claims.locks.hold(clientId, async () => {
     const session = broker.sessions.get(clientId)
     if (session === undefined || !claims.held.has(clientId)) return { outcome: 'absent' }
@@ -76,6 +76,8 @@ export function mergeSession(
       if (session.ended || session.passport?.uid === passport?.uid) return
       for (const saved of dossier.subscriptions)
         if (!session.subscriptions.has(saved.requested)) broker.subscriptions.add(session, saved)
+      // The other broker has been queueing messages under the id of the bridge's older session.
+      if (remote !== undefined && createdAt < session.createdAt) broker.sessions.setRemote(session, remote)
       member.announcer.announce(session)
     })
     await broker.saved()
@@ -98,7 +100,7 @@ async function countMessages({ backlog }: Broker, session: Session): Promise<Map
   return counts
 }
 
-function addMissing({ ids }: Broker, session: Session, held: Map<string, number>, page: Buffer): void {
+function addMissing({ cluster, ids }: Broker, session: Session, held: Map<string, number>, page: Buffer): void {
   let current = new Message()
   readBatch(page, {
     message(message) {
@@ -108,8 +110,11 @@ function addMissing({ ids }: Broker, session: Session, held: Map<string, number>
     delivery(handle, header, _packetId, options) {
       const fingerprint = fingerprintOf(current)
       const count = held.get(fingerprint) ?? 0
-      if (count > 0) held.set(fingerprint, count - 1)
-      else if (handle !== RELEASED) session.deliveryQueue.deliver(current, qosOf(header), (header & 1) === 1, options)
+      if (count > 0) return void held.set(fingerprint, count - 1)
+      if (handle === RELEASED) return
+      // Queued as never sent, so that the session's permits are checked when it is sent.
+      const delivery = { qos: qosOf(header), retain: (header & 1) === 1, options, packetId: 0, released: false }
+      cluster.importDelivery(session, current, delivery)
     },
   })
 }
