@@ -26,6 +26,7 @@ import { NodeState } from './replication/node-state.js'
 import { ReplicatedStore } from './replication/replicated-store.js'
 import { StoreLog } from './replication/store-log.js'
 import { RetainedReader, RetainedWriter } from './retained/retained-stream.js'
+import { awaitHandover } from './takeover/await-takeover.js'
 import { FailureDetector } from './takeover/failure-detector.js'
 import { warnOfCutOff, warnOfDuplicateName, warnOfMissingStores } from './warnings.js'
 
@@ -36,6 +37,7 @@ const STREAM_CHECK_HEARTBEATS = 10
 /** A cut-off node that has this much unsent for one peer ends its incarnation, which frees that memory. */
 const MAX_UNLEASED_BYTES = 32 * 1024 * 1024
 const REPLACED = 'another node has taken this one over, or NATS has lost data'
+const DISK_FAILED = 'this node cannot write to its disk, so another takes over its sessions'
 const OVERFLOWED = 'too many clients came and went while this node was cut off from its cluster'
 
 export interface ClusterHost {
@@ -203,17 +205,19 @@ export class Cluster {
       const repair = await Repair.begin(bus, state, idle, signal)
       const { generation, tombstones } = repair
       record.generation = generation.id
-      if (await seed(bus, this.host.store, broker, signal))
+      if (await seed(bus, this.host.store, broker, { copies, idle, state, generation: generation.id }, signal))
         log.info({}, 'what this broker had stored is now in the cluster')
       const membership = new Membership(bus, tombstones, signal)
       this.membership = membership
       await membership.refresh()
       const expected = membership.suspects(generation.id).length > 0 ? await idle.subscribers() : []
-      const rows = new ReplicatedStore(
-        new StoreLog(bus, record.store, signal),
-        await copies.open(record.runner),
-        record,
-      )
+      const copy = await copies.open(record.runner).catch(async (error: unknown) => {
+        // The disk may be full, and the copies of stores that have been taken over are what this node can free.
+        await copies.remove(record.runner)
+        await repair.reviewCopies()
+        throw error
+      })
+      const rows = new ReplicatedStore(new StoreLog(bus, record.store, signal), copy, record)
       store.rows = rows
       // An empty log would look like one that NATS has lost.
       await rows.log.append([])
@@ -248,15 +252,21 @@ export class Cluster {
       life.abort()
       await failureDetector?.stop()
       const opened = store.rows !== undefined
+      const { gaveUp } = store
       await this.dropState()
       if (opened) await idle.add(record.runner)
+      // If it joined again at once, this node would be the first to take its own store over.
+      if (gaveUp) {
+        this.trouble = DISK_FAILED
+        await awaitHandover(bus, record.store, this.life.signal)
+      }
     }
   }
 
   /** Drops all sessions, and publishes no will: the node that takes this store over has them all. */
   private async dropState(): Promise<void> {
     const { broker, log } = this.host
-    const why = this.overflowed ? OVERFLOWED : REPLACED
+    const why = this.store.gaveUp ? DISK_FAILED : this.overflowed ? OVERFLOWED : REPLACED
     const served = this.incarnation !== undefined
     const closed = this.store.close()
     this.incarnation = undefined

@@ -7,6 +7,10 @@ import { inParallel } from '../../pacing/in-parallel.js'
 import { Lease } from '../membership/lease.js'
 import { type MemberRecord, newRecord } from '../membership/membership.js'
 import { type Bus, tokenOf } from '../nats/bus.js'
+import type { LocalCopies } from '../platform/local-copies.js'
+import type { IdleCopies } from '../replication/idle-copies.js'
+import type { NodeState } from '../replication/node-state.js'
+import { labelWrite, type SeedPart } from '../replication/store-copy.js'
 import { StoreLog } from '../replication/store-log.js'
 import { isDeletion, packRetained, wholeRecord } from '../retained/retained-format.js'
 import { withOwnBridgeId } from './joining-bridge.js'
@@ -23,27 +27,34 @@ export interface Seeded {
 
 const messageOf = (record: Buffer): Message => readRecord(record, 0, new Message())
 
-/** Brings what a broker stored while it ran alone into the cluster, and then empties the local store. False if it was empty. */
+/** Where a joining node keeps its own copy of the seed, from which it can repair NATS. */
+interface LocalSeed {
+  copies: LocalCopies
+  idle: IdleCopies
+  state: NodeState
+  generation: number
+}
+
+/**
+ * Brings what a broker stored while it ran alone into the cluster. The lone store is emptied only once the node has
+ * flushed its own copy of all that, in the form that a repair uses. False if it was empty.
+ */
 export async function seed(
   bus: Bus,
-  local: Store,
+  loneStore: Store,
   broker: BrokerSettings & { events: Events },
+  local: LocalSeed,
   signal: AbortSignal,
 ): Promise<boolean> {
   const deletions: Write[] = []
-  const source: Pick<Store, 'read'> = {
-    async *read(table) {
-      for await (const rows of local.read(table)) {
-        for (const { key } of rows) deletions.push({ table, key })
-        yield rows
-      }
-    },
-  }
-  const { retainedCollisions: count } = await writeSeed(bus, source, broker, signal)
+  for (const table of TABLES)
+    for await (const rows of loneStore.read(table)) for (const { key } of rows) deletions.push({ table, key })
+  if (deletions.length === 0) return false
+  const { retainedCollisions: count } = await writeSeed(bus, loneStore, broker, signal, local)
   if (count > 0)
     broker.events.deadLettered.emit({ clientId: RETAINED.clientId, reason: 'retained-collision' }, count, undefined)
-  if (deletions.length > 0) await local.commit(deletions)
-  return deletions.length > 0
+  await loneStore.commit(deletions)
+  return true
 }
 
 /**
@@ -55,6 +66,7 @@ export async function writeSeed(
   source: Pick<Store, 'read'>,
   settings: BrokerSettings,
   signal: AbortSignal,
+  local?: LocalSeed,
 ): Promise<Seeded> {
   const { name } = settings.config
   let sessions = 0
@@ -72,8 +84,13 @@ export async function writeSeed(
     for await (const rows of source.read('retained')) {
       const losers: Message[] = []
       await inParallel(rows, REQUESTS_AT_ONCE, async ({ value }) => {
-        if (!(await retainIfAbsent(bus, value, signal))) losers.push(messageOf(value))
+        const seq = await retainIfAbsent(bus, value, signal)
+        const message = messageOf(value)
+        if (seq === undefined) losers.push(message)
+        // The cluster gets it only now. A repair would take an old message that other copies lack for a deleted one.
+        else local?.state.noteRetained({ topic: `${message.topic}`, record: value, time: bus.clock.wall() }, seq)
       })
+      await local?.state.save()
       retainedCollisions += losers.length
       yield* losers
     }
@@ -82,10 +99,9 @@ export async function writeSeed(
     ids.assign(message)
     deadLetters.keep(RETAINED, message, message.qos, true, 'retained-collision')
   })
-  // Two stores, because each has keys of its own.
   const stores = [
-    await addVacantStore(bus, name, letterRows, signal),
-    await addVacantStore(bus, name, sessionRows(), signal),
+    await addVacantStore(bus, name, 'dead letters', letterRows, signal, local),
+    await addVacantStore(bus, name, 'sessions', sessionRows(), signal, local),
   ]
   bus.announceChange('retained')
   return { stores: stores.filter((store) => store !== undefined), sessions, retainedCollisions }
@@ -108,34 +124,55 @@ export async function countIdCollisions(bus: Bus, source: Pick<Store, 'read'>, s
 async function addVacantStore(
   bus: Bus,
   name: string,
+  part: SeedPart,
   batches: AsyncIterable<Write[]>,
   signal: AbortSignal,
+  local: LocalSeed | undefined,
 ): Promise<string | undefined> {
-  const record: MemberRecord = { ...newRecord(bus.clock, name), vacant: true }
-  const log = new StoreLog(bus, record.store, signal)
-  let empty = true
-  for await (const writes of batches) {
-    if (writes.length === 0) continue
-    await log.append(writes)
-    empty = false
+  // An earlier try made it. If NATS lacks it, the node offers that copy.
+  const earlier = local?.idle.all.find(({ seed }) => seed === part)
+  if (earlier !== undefined) return earlier.store
+  const record: MemberRecord = { ...newRecord(bus.clock, name), vacant: true, generation: local?.generation }
+  const { store, runner, generation = 0 } = record
+  const log = new StoreLog(bus, store, signal)
+  let copy: Store | undefined
+  try {
+    for await (const writes of batches) {
+      if (writes.length === 0) continue
+      copy ??= await local?.copies.open(runner)
+      await copy?.commit(writes)
+      await log.append(writes, { commits: log.commits + 1 })
+    }
+    const { commits, lastSeq: seq } = log
+    if (commits === 0) return undefined
+    // The label comes last, because a copy without one is never used.
+    await copy?.commit([labelWrite({ store, runner, name, generation, commits, confirmed: commits, seq, seed: part })])
+    await copy?.close()
+  } catch (error) {
+    // The node tries again every second, so a try must leave nothing behind.
+    await copy?.close()
+    await local?.copies.remove(runner)
+    await log.erase()
+    throw error
   }
-  if (empty) return undefined
+  await local?.idle.add(runner)
   await Lease.take(bus, record, 0, signal)
-  return record.store
+  return store
 }
 
-/** False if the cluster has another payload on the topic. */
-async function retainIfAbsent(bus: Bus, record: Buffer, signal: AbortSignal): Promise<boolean> {
+/** Returns the message's sequence number, or nothing if the cluster has another payload on the topic. */
+async function retainIfAbsent(bus: Bus, record: Buffer, signal: AbortSignal): Promise<number | undefined> {
   const { topic, payload } = messageOf(record)
   const key = tokenOf(topic.toString())
   const data = await packRetained(bus, record, signal)
-  for (let expected = 0; (await bus.appendIf('retained', key, data, expected, signal)) === undefined; ) {
+  for (let expected = 0; ; ) {
+    const seq = await bus.appendIf('retained', key, data, expected, signal)
+    if (seq !== undefined) return seq
     const last = await bus.last('retained', key, signal)
     if (last !== null && !isDeletion(last)) {
       const theirs = wholeRecord(last)
-      return theirs !== undefined && messageOf(theirs).payload.equals(payload)
+      return theirs !== undefined && messageOf(theirs).payload.equals(payload) ? last.seq : undefined
     }
     expected = last?.seq ?? 0
   }
-  return true
 }

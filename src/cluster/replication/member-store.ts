@@ -1,5 +1,6 @@
 import type { Row, Store, Table, Write } from '../../broker/ports/store.js'
 import type { Member } from '../member.js'
+import { isRunning } from '../membership/membership.js'
 import type { RetainedWriter } from '../retained/retained-stream.js'
 import type { NodeState } from './node-state.js'
 import type { ReplicatedStore } from './replicated-store.js'
@@ -7,6 +8,8 @@ import { Fenced } from './store-log.js'
 
 /** Longer than NATS takes to elect a leader, so that an election only delays acknowledgements. */
 const COMMIT_TIMEOUT_MS = 12_000
+/** A store whose disk has failed every commit for this long is left to another node. */
+const DISK_FAILURE_MS = 10_000
 /** About what a session or subscription takes in the store. */
 const ROW_BYTES = 256
 
@@ -15,7 +18,7 @@ interface StoreBinding {
   store: ReplicatedStore
   retained: RetainedWriter
   state: NodeState
-  /** Aborted when another node turns out to have taken the store. */
+  /** Aborted when another node turns out to have taken the store, or should take it. */
   life: AbortController
 }
 
@@ -27,6 +30,9 @@ export class MemberStore implements Store {
   /** To read from, also before the tenure begins. */
   rows: Store | undefined = undefined
   binding: StoreBinding | undefined = undefined
+  /** Whether the binding was ended because the disk kept failing. */
+  gaveUp = false
+  private failingSince: number | undefined = undefined
   private current: { writes: Write[]; done: Promise<true> } | undefined = undefined
 
   get shortage(): string | undefined {
@@ -52,7 +58,8 @@ export class MemberStore implements Store {
 
   async close(): Promise<void> {
     const { rows } = this
-    this.binding = this.rows = undefined
+    this.binding = this.rows = this.failingSince = undefined
+    this.gaveUp = false
     await rows?.close()
   }
 
@@ -62,12 +69,22 @@ export class MemberStore implements Store {
       await store.commit(writes)
     } catch (error) {
       this.current = undefined
+      // Requests to NATS are retried until the binding ends, so any other error is the disk's.
       if (error instanceof Fenced) life.abort()
+      else if (!life.signal.aborted) this.noteDiskFailure(member, life)
       throw error
     }
+    this.failingSince = undefined
     // If it fails, the next commit tries again.
     store.compact(liveBytes(member)).catch(() => {})
     return true
+  }
+
+  private noteDiskFailure({ bus, links }: Member, life: AbortController): void {
+    const now = bus.clock.monotonic()
+    this.failingSince ??= now
+    this.gaveUp = now - this.failingSince > DISK_FAILURE_MS && [...links.values()].some(({ peer }) => isRunning(peer))
+    if (this.gaveUp) life.abort()
   }
 }
 

@@ -18,6 +18,8 @@ const NODE_TABLES: Table[] = TABLES.filter((table) => table !== 'retained')
 export class ReplicatedStore implements Store {
   private readonly steps = new Serial()
   private rewriting = false
+  /** The last commit may be in the log, but is not in the copy. */
+  private copyIsBehind = false
   private sizeAfterRewrite = 0
   private label: CopyLabel | undefined = undefined
 
@@ -73,7 +75,11 @@ export class ReplicatedStore implements Store {
     if (writes.length === 0) return Promise.resolve()
     return this.steps.run(async () => {
       const commits = this.log.commits + 1
-      const results = await Promise.allSettled([this.writeCopy(writes, commits), this.log.append(writes, { commits })])
+      const copied = this.writeCopy(writes, commits)
+      // The broker retries for as long as the disk fails, and the log must not grow with each try.
+      if (this.copyIsBehind) await copied
+      const results = await Promise.allSettled([copied, this.log.append(writes, { commits })])
+      this.copyIsBehind = results[0].status === 'rejected'
       for (const result of results) if (result.status === 'rejected') throw result.reason
     })
   }
@@ -142,6 +148,7 @@ export class ReplicatedStore implements Store {
 
   /** Returns the key to go on from. */
   private async appendPage(table: Table, from: number | undefined): Promise<number | undefined> {
+    if (this.copyIsBehind) throw new Error('the local copy lacks the last commit')
     for await (const rows of this.copy.read(table, from)) {
       await this.log.append(rows.map((row) => ({ table, ...row })))
       return rows.length === 0 ? undefined : rows[rows.length - 1].key + 1

@@ -1,5 +1,8 @@
 import type { Store, Write } from '../../broker/ports/store.js'
 
+/** A seed is two stores, because each has keys of its own. */
+export type SeedPart = 'sessions' | 'dead letters'
+
 /** The metadata of a local copy, written with each commit. */
 export interface CopyLabel {
   store: string
@@ -14,6 +17,8 @@ export interface CopyLabel {
   confirmed: number
   /** The sequence number of the last message that NATS has acknowledged. */
   seq: number
+  /** Set if the copy was made of what the broker stored while it ran alone, until the store is taken over. */
+  seed?: SeedPart
 }
 
 /** A copy in the data folder that is not in use. */

@@ -29,6 +29,13 @@ export const FAULTS = {
     world.nats.electing = false
   },
 
+  /** Longer than any timeout of the cluster's. */
+  async 'long outage'({ nats, scheduler, dice }) {
+    nats.electing = true
+    await scheduler.sleep(20_000 + dice.below(10_000))
+    nats.electing = false
+  },
+
   /** A leader has been deposed, and does not know it. */
   'stale reads'(world, node) {
     world.nats.deposed = world.nats.jetStream.snapshot()

@@ -53,6 +53,18 @@ export class Node {
     this.listening = !broker.stopping
   }
 
+  /** Runs the broker with no cluster, on the data folder's own store. */
+  async startAlone() {
+    const { world, name } = this
+    const process = new Process(world.scheduler, name, world.lateness)
+    const config = { ...CONFIG, name, cluster: undefined }
+    const broker = new Broker(config, createAccess(config), this.disk.mount(process).store, process)
+    Object.assign(this, { process, broker, cluster: undefined })
+    await restore(broker)
+    process.every(TICK_MS, () => broker.tick())
+    this.listening = true
+  }
+
   async stop() {
     const { process, broker, cluster } = this
     this.listening = false

@@ -22,7 +22,158 @@ async function queueMessage(world) {
   return { subscriber, publisher }
 }
 
+/** Calls `hook` with the subject of each write to JetStream. If it returns an error, the write fails with it. */
+function interceptWrites({ nats: { jetStream } }, hook) {
+  const append = jetStream.append.bind(jetStream)
+  jetStream.append = (subject, ...rest) => hook(subject) ?? append(subject, ...rest)
+}
+
+async function until({ scheduler }, condition) {
+  const deadline = scheduler.now + 60_000
+  while (!condition() && scheduler.now < deadline) await scheduler.sleep(0.5)
+  expect(condition()).toBe(true)
+}
+
+test.each([
+  ['NATS is down for long', 25_000, 12_000],
+  ["the takeover of its subscriber's node is slow", 0, 35_000],
+])('a publisher that changes nodes does not overtake itself if %s', (_when, outage, takeover) =>
+  expectPromisesKept(async (world) => {
+    const { nats, nodes, scheduler } = world
+    if (nodes.length < 3) await world.addNode().start()
+    const [a, b, c] = nodes
+    world.entry = a
+    world.addSubscriber('load/#')
+    world.entry = b
+    const publisher = world.addPublisher(1)
+    await scheduler.sleep(2000)
+    const logOfA = `.stores.${a.cluster.incarnation.member.store}`
+    const readableAt = scheduler.now + outage + takeover
+    interceptWrites(world, (subject) =>
+      subject.endsWith(logOfA) && scheduler.now < readableAt ? new Error('timeout') : undefined,
+    )
+    a.kill()
+    publisher.publish({ topic: 'load/0' })
+    await scheduler.sleep(100)
+    world.entry = c
+    publisher.roam()
+    await scheduler.sleep(100)
+    nats.electing = true
+    await scheduler.sleep(outage)
+    nats.electing = false
+    await scheduler.sleep(takeover - 1000)
+    if (publisher.ready) publisher.publish({ topic: 'load/0' })
+    b.path.delay = 300
+    await scheduler.sleep(5000)
+    b.path.delay = 0
+    await a.start()
+  }),
+)
+
+describe('a node whose disk is full', () => {
+  async function fillDisk(world) {
+    const clients = await queueMessage(world)
+    world.nodes[0].disk.full = true
+    world.entry = world.nodes[1]
+    const publisher = world.addPublisher(1)
+    await until(world, () => publisher.ready)
+    publisher.publish({ topic: 'load/0' })
+    return clients
+  }
+
+  test('does not append a commit to its log again at each try', () =>
+    expectPromisesKept(async (world) => {
+      const [{ disk, broker, cluster }] = world.nodes
+      await fillDisk(world)
+      await until(world, () => broker.journal.failure !== undefined)
+      const { log } = cluster.store.binding.store
+      const { size } = log
+      await world.scheduler.sleep(5000)
+      expect(log.size).toBe(size)
+      disk.full = false
+    }))
+
+  test('leaves its sessions to another node, and joins again once it has room', () =>
+    expectPromisesKept(async (world) => {
+      const { nats, nodes, scheduler } = world
+      const { subscriber } = await fillDisk(world)
+      await scheduler.sleep(30_000)
+      subscriber.roam()
+      await scheduler.sleep(1000)
+      expect(subscriber.received).toEqual(['pub2 0', 'pub1 0'])
+      await scheduler.sleep(5000)
+      const leftovers = () => [nats.jetStream.stream('hubctl-test-stores').lastSeq, nodes[0].disk.copies.size < 4]
+      const [lastSeq] = leftovers()
+      await scheduler.sleep(10_000)
+      expect(leftovers()).toEqual([lastSeq, true])
+      nodes[0].disk.full = false
+    }))
+})
+
+describe('a broker that ran alone', () => {
+  /** Returns once it has begun to join, with a message for a session that is away and a retained one. */
+  async function startJoining(world) {
+    const { scheduler } = world
+    const node = world.addNode()
+    await node.startAlone()
+    world.entry = node
+    const [subscriber, publisher] = [world.addSubscriber('load/#'), world.addPublisher(2)]
+    await scheduler.sleep(100)
+    subscriber.leave()
+    publisher.publish({ topic: 'load/1', retain: true })
+    await scheduler.sleep(2000)
+    expect(publisher.acknowledged).toBe(1)
+    publisher.leave()
+    node.kill()
+    void node.start()
+    return node
+  }
+
+  const deadLettersOf = ({ nodes }) => nodes.reduce((sum, { broker }) => sum + broker.deadLetters.count, 0)
+
+  test('loses nothing if NATS loses all just after taking its data', () =>
+    expectPromisesKept(async (world) => {
+      // No other node gets to take the data over.
+      for (const { process } of world.nodes) process.pause()
+      const node = await startJoining(world)
+      await until(world, () => node.disk.own.sessions.size === 0)
+      world.nats.jetStream = new JetStream()
+      for (const { process } of world.nodes) process.resume()
+      await world.scheduler.sleep(20_000)
+    }))
+
+  test('does not bring its data twice if it crashes before it has emptied its store', () =>
+    expectPromisesKept(async (world) => {
+      const { nats, scheduler } = world
+      const node = await startJoining(world)
+      const records = () => nats.jetStream.stream('hubctl-test-members').messages.map(({ data }) => JSON.parse(data))
+      await until(world, () => records().some(({ name }) => name === node.name))
+      node.kill()
+      await scheduler.sleep(3000)
+      await node.start()
+      await scheduler.sleep(5000)
+      expect([deadLettersOf(world), node.disk.own.sessions.size]).toEqual([0, 0])
+    }))
+})
+
 describe('when NATS loses all', () => {
+  test('a session that has just moved goes on from where its new node was', () =>
+    expectPromisesKept(async (world) => {
+      const { nats, nodes, scheduler } = world
+      const [source, target] = nodes
+      const { subscriber } = await queueMessage(world)
+      interceptWrites(world, (subject) => void (subject.includes('.claims.') && source.kill()))
+      world.entry = target
+      subscriber.roam()
+      await until(world, () => source.process.dead)
+      // Its node answers once it knows that the other one is dead.
+      await scheduler.sleep(1000)
+      target.kill()
+      subscriber.leave()
+      nats.jetStream = new JetStream()
+      await Promise.all([source.start(), target.start()])
+    }))
+
   test('a session that was moving gets its messages once', () =>
     expectPromisesKept(async (world) => {
       const { nats, nodes, scheduler } = world

@@ -172,6 +172,12 @@ export class Schedule {
     }
   }
 
+  /** It has not been started. */
+  addNode() {
+    this.nodes.push(new Node(this, 'abcd'[this.nodes.length]))
+    return this.nodes.at(-1)
+  }
+
   addPublisher(qos) {
     const publisher = new RoamingPublisher(`pub${qos}`, this.network, qos)
     this.publishers.push(publisher)
