@@ -25,6 +25,8 @@ export class Bus {
   trouble: string | undefined = undefined
   /** What an operator must do about `trouble`, if it is not transient. */
   remedy: string | undefined = undefined
+  /** The highest sequence number of this node's conditional writes to each stream, since it last began to join. */
+  written: Partial<Record<StreamKind, number>> = {}
   private readonly name: string
 
   constructor(
@@ -115,7 +117,7 @@ export class Bus {
    * Compare-and-set: appends only if the key's last message has the sequence number `expected` (0: it has none).
    * Returns the new number, or undefined if the key has changed. If a reply is lost, the write id shows which it was.
    */
-  appendIf(
+  async appendIf(
     stream: StreamKind,
     key: string,
     data: Buffer,
@@ -124,7 +126,7 @@ export class Bus {
   ): Promise<number | undefined> {
     const writeId = this.clock.uuid()
     let staleReads = 0
-    return this.retry(signal, async () => {
+    const seq = await this.retry(signal, async () => {
       try {
         return await this.nats.append(this.subject(stream, key), data, { expected, writeId })
       } catch (error) {
@@ -136,6 +138,8 @@ export class Bus {
         return last?.writeId === writeId ? last.seq : undefined
       }
     })
+    if (seq !== undefined) this.written[stream] = Math.max(seq, this.written[stream] ?? 0)
+    return seq
   }
 
   last(stream: StreamKind, key: string, signal: AbortSignal): Promise<StreamMessage | null> {

@@ -48,7 +48,7 @@ export async function establishGeneration(
 }
 
 async function isBehind(bus: Bus, positions: SeenPositions[], signal: AbortSignal): Promise<boolean> {
-  const behind = (['members', 'retained', 'stores'] as const).map(async (stream) => {
+  const behind = (['members', 'claims', 'retained', 'stores'] as const).map(async (stream) => {
     const reached = Math.max(0, ...positions.map((position) => position[stream] ?? 0))
     // A probe advances the stream, which could hide a loss from another node. So probe only if the read finds nothing.
     if (reached === 0 || (await bus.next(stream, '>', reached, signal)) !== null) return false

@@ -74,7 +74,12 @@ export class LossWatch {
   private async isCurrent(thorough: boolean): Promise<boolean> {
     const { bus, generation, lease, signal } = this.member
     if (!thorough && (await readGeneration(bus, signal))?.id === generation.id) return true
-    const positions = { ...this.state.positions, members: lease.revision, stores: this.rows.log.lastSeq }
+    const positions = {
+      ...this.state.positions,
+      members: lease.revision,
+      claims: bus.written.claims,
+      stores: this.rows.log.lastSeq,
+    }
     return (await establishGeneration(bus, [positions], signal)).id === generation.id
   }
 

@@ -33,8 +33,11 @@ export class Repair {
   /** Call before the node joins. */
   static async begin(bus: Bus, state: NodeState, copies: IdleCopies, signal: AbortSignal): Promise<Repair> {
     const { generation: last } = state.history
-    const logs = copies.all.map(({ generation, seq }): SeenPositions => ({ generation, stores: seq }))
+    const logs = copies.all.map(
+      ({ generation, seq, members, claims }): SeenPositions => ({ generation, stores: seq, members, claims }),
+    )
     const generation = await establishGeneration(bus, [{ generation: last ?? 0 }, state.positions, ...logs], signal)
+    bus.written = {}
     const repair = new Repair(bus, state, copies, generation, last !== undefined && last !== generation.id, signal)
     if (repair.afterLoss) await repair.restoreHistory()
     await new RetainedRepair(bus, generation, signal).run(

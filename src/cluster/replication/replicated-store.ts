@@ -134,7 +134,9 @@ export class ReplicatedStore implements Store {
 
   private async writeCopy(writes: Write[], commits: number): Promise<void> {
     const { store, runner, name, generation = 0 } = this.record
-    const label = { store, runner, name, generation, commits, confirmed: this.log.commits, seq: this.log.lastSeq }
+    const { commits: confirmed, lastSeq: seq, bus } = this.log
+    const { members, claims } = bus.written
+    const label = { store, runner, name, generation, commits, confirmed, seq, members, claims }
     await this.copy.commit([...writes, labelWrite(label)])
     this.label = label
   }

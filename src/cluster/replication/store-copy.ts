@@ -17,6 +17,9 @@ export interface CopyLabel {
   confirmed: number
   /** The sequence number of the last message that NATS has acknowledged. */
   seq: number
+  /** The sequence numbers of the node's last writes to these streams. They show a loss that spared the log. */
+  members?: number
+  claims?: number
   /** Set if the copy was made of what the broker stored while it ran alone, until the store is taken over. */
   seed?: SeedPart
 }

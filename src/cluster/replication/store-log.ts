@@ -34,7 +34,7 @@ export class StoreLog implements LogState {
   commits = 0
 
   constructor(
-    private readonly bus: Bus,
+    readonly bus: Bus,
     private readonly storeId: string,
     private readonly signal: AbortSignal,
   ) {}

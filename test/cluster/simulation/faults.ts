@@ -79,9 +79,6 @@ export const LOSSES = {
     if (sharesHeartbeat(older, nats.jetStream)) return
     for (const [name, stream] of nats.jetStream.streams)
       if (!name.endsWith('members') && dice.chance(0.3)) older.streams.set(name, stream)
-    // A node that starts may not notice a loss of claims that spared the logs, and then drops a session that had just moved.
-    if (older.stream('hubctl-test-stores') === nats.jetStream.stream('hubctl-test-stores'))
-      older.streams.set('hubctl-test-claims', nats.jetStream.stream('hubctl-test-claims'))
     await restartNats(world, older)
   },
 }
