@@ -6,7 +6,7 @@ import { eventually, startHub } from '../support/hub.js'
 import { nodeConfig, wipe } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
 import { connect, persistent } from '../support/raw-client.js'
-import { startNodes, subscribed } from './support.js'
+import { startNodes, subscribed } from './support/nodes.js'
 
 const ANN = { username: 'ann', password: 'ann' }
 const annMay = (...actions) => ({

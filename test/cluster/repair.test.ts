@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest'
 import { apiOf } from '../support/api.js'
 import { hubctl, tempFolder } from '../support/cli.js'
 import { eventually } from '../support/hub.js'
-import { NATS_SERVERS, startAsNewGroup, startNats } from '../support/nats.js'
+import { NATS_SERVERS, startNats, wipe } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
 import { attempt, connect, numbers, persistent, texts } from '../support/raw-client.js'
 import {
@@ -34,12 +34,6 @@ function backUp({ servers: [server] }) {
     cpSync(backup, server.store, { recursive: true })
     await server.start()
   }
-}
-
-async function wipe({ servers }) {
-  for (const server of servers) await server.kill()
-  for (const server of servers) server.wipe()
-  await startAsNewGroup(servers)
 }
 
 /** Removes the first message of a node's log. */
