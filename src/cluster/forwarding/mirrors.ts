@@ -73,7 +73,7 @@ export class Mirrors {
   /** Set while a store is suspect. An orphan may belong to that store, so it must keep its messages. */
   holding = false
 
-  /** Resolves once other nodes have settled all that the mirrors held at the call, or after a timeout. */
+  /** Resolves once other nodes have settled all that the mirrors held at the call, except for stuck mirrors. */
   readonly flushed = coalesced(async () => {
     const busy = [...this.byUid.values()].filter(({ pending }) => pending > 0)
     await this.awaitSettled(new Map(busy.map((mirror) => [mirror, mirror.settled + mirror.pending])))
