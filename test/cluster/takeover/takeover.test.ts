@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { Bus } from '../../../src/cluster/nats/bus.js'
-import { Listeners } from '../../src/plugins/listener.js'
+import { PluginSubscriptions } from '../../../src/plugins/subscriptions.js'
 import { eventually, startHub, startServe } from '../../support/hub.js'
 import { nodeConfig, startNats } from '../../support/nats.js'
 import { lacks } from '../../support/programs.js'
@@ -68,7 +68,9 @@ describe.skipIf(lacks('nats-server'))('a takeover', () => {
   test("leaves the node's plugins subscribed once it has joined again", async () => {
     const { a, b } = await startNodes(['a', 'b'])
     const heard = []
-    await b.broker.turn.run(() => new Listeners(b.broker, 'probe').add('t', ({ payload }) => heard.push(`${payload}`)))
+    await b.broker.turn.run(() =>
+      new PluginSubscriptions(b.broker, 'probe').add('t', ({ payload }) => heard.push(`${payload}`)),
+    )
     const [before] = b.broker.sessions
     await a.hub.cluster.incarnation.failureDetector.force('b')
     await eventually(() => expect(before.ended).toBe(true))
