@@ -36,8 +36,8 @@ interface LocalSeed {
 }
 
 /**
- * Brings what a broker stored while it ran alone into the cluster. The lone store is emptied only once the node has
- * flushed its own copy of all that, in the form that a repair uses. False if it was empty.
+ * Moves what a standalone broker stored into the cluster. Its local store is emptied only once the node has flushed its
+ * own copy of that data, in the form that a repair uses. False if the store was empty.
  */
 export async function seed(
   bus: Bus,
@@ -58,8 +58,9 @@ export async function seed(
 }
 
 /**
- * Adds a store to the cluster, as a member that has left. Nothing that the cluster has is replaced: a retained message
- * whose topic is taken becomes a dead letter here, and the backlog of a session whose id is taken does at the takeover.
+ * Adds a store to the cluster as a vacant member, for a running node to take over. Nothing in the cluster is replaced:
+ * a retained message whose topic is taken becomes a dead letter now, and the backlog of a session whose client id is
+ * taken becomes dead letters during the takeover.
  */
 export async function writeSeed(
   bus: Bus,
@@ -120,7 +121,7 @@ export async function countIdCollisions(bus: Bus, source: Pick<Store, 'read'>, s
   return count
 }
 
-/** Returns its id, or nothing if there were no rows. */
+/** Returns the store's id, or undefined if there were no rows. */
 async function addVacantStore(
   bus: Bus,
   name: string,

@@ -18,13 +18,13 @@ export interface MergeContext extends Pick<MemberContext, 'broker' | 'isMember' 
   readonly handoverSource: Pick<HandoverSource, 'merge'>
 }
 
-/** The same on every node, which a message's id is not. */
+/** Identifies a message on every node, which its id does not. */
 const fingerprintOf = ({ receivedAt, topic, bytes, payloadStart, end }: Message): string =>
   `${receivedAt} ${crc32(topic.toString())} ${end - payloadStart} ${crc32(bytes.subarray(payloadStart, end))}`
 
 /**
- * One try to settle a session that was put back after a loss, and whose client id another member has by now.
- * Either of the two may be the later, so that member's session gets whatever it lacks.
+ * One attempt to resolve a repaired session whose client id now belongs to another member.
+ * Either session may be the newer, so that member's session gets the messages that it lacks.
  */
 export async function resolveCollision(member: MergeContext, session: Session): Promise<void> {
   const { broker, claims, handoverSource } = member
@@ -51,7 +51,7 @@ export async function resolveCollision(member: MergeContext, session: Session): 
   }
 }
 
-/** Answers `merge`: the session here gets the messages that it does not hold already. */
+/** Handles `merge`: adds to the local session the messages that it does not hold already. */
 export function mergeSession(
   member: MergeContext,
   { dossier }: CallArgs<'merge'>,
@@ -72,7 +72,7 @@ export function mergeSession(
       if (done) break
     }
     await broker.turn.run(() => {
-      // Of the same session, the one here has the client's latest word.
+      // If both are copies of one session, the local one has the client's latest subscriptions.
       if (session.ended || session.passport?.uid === passport?.uid) return
       for (const saved of dossier.subscriptions)
         if (!session.subscriptions.has(saved.requested)) broker.subscriptions.add(session, saved)
@@ -85,7 +85,7 @@ export function mergeSession(
   })
 }
 
-/** By fingerprint. */
+/** Counts the session's queued messages by fingerprint. */
 async function countMessages({ backlog }: Broker, session: Session): Promise<Map<string, number>> {
   const counts = new Map<string, number>()
   const message = new Message()

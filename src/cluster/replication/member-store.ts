@@ -23,11 +23,11 @@ interface StoreBinding {
 }
 
 /**
- * A cluster member's store, as its broker sees it. With no tenure it keeps nothing:
- * the broker then has no lease, so it takes nothing that would have to be kept.
+ * A cluster member's store, as its broker sees it. With no `binding` it discards commits. That is safe because the
+ * broker then has no lease, and so accepts nothing that must be stored.
  */
 export class MemberStore implements Store {
-  /** To read from, also before the tenure begins. */
+  /** Serves reads. It is set before `binding`. */
   rows: Store | undefined = undefined
   binding: StoreBinding | undefined = undefined
   /** Whether the binding was ended because the disk kept failing. */
@@ -47,7 +47,7 @@ export class MemberStore implements Store {
     yield* this.rows?.read(table, from, to) ?? []
   }
 
-  /** One that NATS has not answered in time fails, but goes on, and the broker's next try waits for it again. */
+  /** A commit that times out rejects, but stays in progress, and the broker's retry waits for the same write. */
   async commit(writes: Write[]): Promise<void> {
     const { binding } = this
     if (binding === undefined) return
@@ -75,7 +75,7 @@ export class MemberStore implements Store {
       throw error
     }
     this.failingSince = undefined
-    // If it fails, the next commit tries again.
+    // If compaction fails, the next commit tries again.
     store.compact(liveBytes(member)).catch(() => {})
     return true
   }

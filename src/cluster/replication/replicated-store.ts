@@ -5,7 +5,7 @@ import { NO_BASE } from './log-format.js'
 import { type CopyLabel, labelWrite } from './store-copy.js'
 import type { StoreLog } from './store-log.js'
 
-/** The log is rewritten once it is twice the live rows, and this much more. */
+/** The log is rewritten once it exceeds twice the size of the live rows by this much. */
 const SLACK_BYTES = 16 * 1024 * 1024
 /** A replay gathers about this many writes or bytes for one local commit. */
 const REPLAY_WRITES = 20_000
@@ -53,16 +53,16 @@ export class ReplicatedStore implements Store {
     await this.writeCopy(gathered, log.commits)
   }
 
-  /** Writes the fenced log afresh from the copy, which has so many commits. */
+  /** Rewrites the fenced log from the local copy, whose commit count is `commits`. */
   async loadFromCopy(commits: number): Promise<void> {
     const { log } = this
-    // The copy's rows on top of a log that differs are no state that the store ever had.
+    // Mark the log incomplete first: the copy's rows on top of a different log are a state that the store never had.
     if (log.commits !== commits) await log.append([], { base: NO_BASE })
     const base = log.lastSeq
     await this.appendAllRows()
     await log.succeed(commits, base)
     await this.writeCopy([], log.commits)
-    // What is left goes when the log is erased.
+    // If this fails, the old messages are removed when the log is erased.
     log.trim(0).catch(() => {})
   }
 
@@ -84,7 +84,9 @@ export class ReplicatedStore implements Store {
     })
   }
 
-  /** Has the label say that NATS took the last commit, which the commit itself could not know. */
+  /**
+   * Records in the copy's label that NATS has acknowledged the last commit, which was not known when it was written.
+   */
   confirm(): Promise<void> {
     return this.steps.run(async () => {
       const { commits } = this.log
@@ -97,7 +99,7 @@ export class ReplicatedStore implements Store {
     if (this.log.size >= Math.max(2 * liveBytes, this.sizeAfterRewrite) + SLACK_BYTES) await this.rewrite()
   }
 
-  /** Writes every row again, between commits, so that the log's past is no longer needed. */
+  /** Writes every row again, between commits, so that the log's earlier messages are no longer needed. */
   async rewrite(): Promise<void> {
     const { log } = this
     if (this.rewriting) return
@@ -117,7 +119,7 @@ export class ReplicatedStore implements Store {
   async repairLog(): Promise<boolean> {
     const { base } = this.log
     if (this.rewriting || (await this.log.hasStart())) return false
-    // A server that is behind may have answered. Once it has taken a write, the leader is known to be up to date.
+    // The read may have been stale. After a successful write, the leader is known to be up to date.
     await this.steps.run(() => this.log.append([]))
     if ((await this.log.hasStart()) || this.rewriting || this.log.base !== base) return false
     await this.rewrite()
@@ -148,7 +150,7 @@ export class ReplicatedStore implements Store {
     }
   }
 
-  /** Returns the key to go on from. */
+  /** Returns the key to continue from, or undefined at the end. */
   private async appendPage(table: Table, from: number | undefined): Promise<number | undefined> {
     if (this.copyIsBehind) throw new Error('the local copy lacks the last commit')
     for await (const rows of this.copy.read(table, from)) {

@@ -1,20 +1,20 @@
 import { JetStream } from './jetstream.js'
-import { soundPath } from './network.js'
+import { healthyPath } from './network.js'
 
-/** Up to twice as long as the others wait before they take a node over. */
-const someTime = ({ scheduler, dice }) =>
+/** Waits for a random time, up to twice the failure timeout. */
+const randomWait = ({ scheduler, dice }) =>
   scheduler.sleep(dice.chance(0.25) ? 5000 + dice.below(9000) : dice.duration(5, 4000))
 
 async function impair(world, nodes, change) {
   for (const { path } of nodes) Object.assign(path, change)
-  await someTime(world)
-  for (const { path } of nodes) for (const key of Object.keys(change)) path[key] = soundPath()[key]
+  await randomWait(world)
+  for (const { path } of nodes) for (const key of Object.keys(change)) path[key] = healthyPath()[key]
 }
 
 const lossOf = (rate) => ({ lostRequests: rate, lostReplies: rate, lostMessages: rate })
 const oneOrAll = ({ dice, nodes }, node) => (dice.chance(0.5) ? [node] : nodes)
 
-/** Each does its harm for a while, and resolves once it has ended. They overlap, so any may meet a node that is down. */
+/** Each fault lasts for a while, and resolves when it ends. Faults overlap, so any may hit a node that is down. */
 export const FAULTS = {
   loss: (world, node) => impair(world, oneOrAll(world, node), lossOf(world.dice.duration(0.02, 0.4))),
   'lost replies': (world, node) => impair(world, [node], { lostReplies: world.dice.pick([0.3, 1]) }),
@@ -25,7 +25,7 @@ export const FAULTS = {
 
   async election(world) {
     world.nats.electing = true
-    await someTime(world)
+    await randomWait(world)
     world.nats.electing = false
   },
 
@@ -45,7 +45,7 @@ export const FAULTS = {
 
   async pause(world, { process }) {
     process.pause()
-    await someTime(world)
+    await randomWait(world)
     process.resume()
   },
 
@@ -75,7 +75,7 @@ export const LOSSES = {
     const { nats, dice, scheduler } = world
     const older = nats.jetStream.snapshot()
     await scheduler.sleep(dice.duration(1100, 4000))
-    // A node learns of such a loss from its heartbeat, so one that is younger than that can go unnoticed.
+    // A node detects this loss by its heartbeat, so a loss since the last heartbeat can go unnoticed.
     if (sharesHeartbeat(older, nats.jetStream)) return
     for (const [name, stream] of nats.jetStream.streams)
       if (!name.endsWith('members') && dice.chance(0.3)) older.streams.set(name, stream)
@@ -100,6 +100,6 @@ function crash(world, nodes) {
 }
 
 async function startLater(world, node, ended) {
-  await someTime(world)
+  await randomWait(world)
   if (node.process === ended) void node.start()
 }

@@ -6,11 +6,11 @@ export function matches(filter, subject) {
   return subject.startsWith(filter.slice(0, -1)) && !subject.includes('.', filter.length - 1)
 }
 
-/** What JetStream holds, with the requests of `Nats` as it answers them when nothing goes wrong. */
+/** An in-memory JetStream, which answers the requests of `Nats` with no faults. */
 export class JetStream {
   constructor(readonly streams = new Map()) {}
 
-  /** As it is now, for stale reads and for a return with older data. */
+  /** A copy of the current state, for stale reads and for a restart with older data. */
   snapshot() {
     const copies = [...this.streams].map(([name, stream]) => [name, { ...stream, messages: [...stream.messages] }])
     return new JetStream(new Map(copies))

@@ -21,8 +21,8 @@ export class Pipe {
   }
 }
 
-/** What lies between one node and NATS. The numbers are probabilities, but for `delay`, which is the most in ms. */
-export const soundPath = () => ({
+/** The faults between one node and NATS. The numbers are probabilities, except `delay`, which is a maximum in ms. */
+export const healthyPath = () => ({
   lostRequests: 0,
   lostReplies: 0,
   lostMessages: 0,
@@ -31,10 +31,10 @@ export const soundPath = () => ({
   noRouteTo: undefined,
 })
 
-/** The NATS servers, as one. */
+/** All the NATS servers, modelled as one. */
 export class NatsServers {
   jetStream = new JetStream()
-  /** What a deposed leader still answers reads from. */
+  /** The stale state from which a deposed leader serves reads. */
   deposed = undefined
   electing = false
   readonly subscriptions = new Set()
@@ -113,7 +113,7 @@ export class NatsConnection {
     return this.request('remove', [stream, seq])
   }
 
-  /** It may end anywhere. */
+  /** Stops after a random number of messages, as the real one may. */
   async *bulkRead(stream) {
     const { messages } = await this.request('stream', [stream]).catch(() => ({ messages: [] }))
     yield* messages.slice(0, this.world.dice.below(messages.length + 1))

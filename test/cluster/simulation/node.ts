@@ -6,7 +6,7 @@ import { MemberStore } from '../../../src/cluster/replication/member-store.js'
 import { configFrom } from '../../../src/config/load.js'
 import { Alarms } from '../../../src/observe/monitoring/alarms.js'
 import { Disk } from './disk.js'
-import { NatsConnection, Pipe, soundPath } from './network.js'
+import { healthyPath, NatsConnection, Pipe } from './network.js'
 import { Process } from './scheduler.js'
 
 const CONFIG = configFrom({ listen: ['tcp://127.0.0.1:0'], cluster: { name: 'test', nats: ['nats://127.0.0.1'] } })
@@ -14,7 +14,7 @@ const PEER = { address: '127.0.0.1', port: 1, listener: 'memory', loopback: true
 
 /** A machine that runs the real `Broker` and `Cluster`, started and stopped as `Hub` does it. */
 export class Node {
-  readonly path = soundPath()
+  readonly path = healthyPath()
   readonly disk
   process
   broker
@@ -79,7 +79,7 @@ export class Node {
     for (const hangUp of this.hangUps) hangUp()
   }
 
-  /** No schedule writes enough to bring this on. */
+  /** Forces a rewrite of the log, because no schedule writes enough to cause one. */
   compactLog() {
     this.process.defer(() => this.cluster.store.binding?.store.rewrite().catch(() => {}))
   }
@@ -97,7 +97,7 @@ export class Node {
         world.trace?.(name, `to ${clientId}`, copy)
         down.send(() => received(copy))
       },
-      // What comes meanwhile waits in the connection's inbox.
+      // Data that arrives during a pause waits in the connection's inbox.
       pause() {},
       resume() {},
       close: hangUp,

@@ -1,8 +1,8 @@
 const LARGE_BYTES = 2048
 
 /**
- * Runs the task with large arrays that earlier tasks have finished with. Each broker reserves about 20 MB,
- * and collecting that garbage would take most of a schedule's time.
+ * Runs the task with large arrays reused from earlier tasks. Each broker reserves about 20 MB, and collecting that
+ * garbage would take most of a schedule's time.
  */
 export async function withRecycledMemory(task) {
   const real = { allocUnsafeSlow: Buffer.allocUnsafeSlow, Int32Array, Float64Array }

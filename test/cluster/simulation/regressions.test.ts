@@ -188,7 +188,7 @@ describe('when NATS loses all', () => {
       await LOSSES['NATS loses all'](world)
     }))
 
-  test('a node that has not noticed yet takes no missing claim for a new client', () =>
+  test('a node that has not noticed yet does not mistake a lost claim for a new client', () =>
     expectPromisesKept(async (world) => {
       const { nats, nodes, scheduler } = world
       const older = nats.jetStream.snapshot()
@@ -218,7 +218,7 @@ describe('when NATS loses all', () => {
     }))
 })
 
-test('a clean client that a node lets in without a lease, while it gives the id away, does not stay too', () =>
+test('a clean client that is admitted without a lease while its id is handed over is disconnected', () =>
   expectPromisesKept(async (world) => {
     const { scheduler } = world
     const [handoverSource, handoverTarget] = world.nodes
@@ -237,7 +237,7 @@ test('a clean client that a node lets in without a lease, while it gives the id 
     await scheduler.sleep(5000)
   }))
 
-test('a node joins although the answer to its first heartbeat is lost, and a deposed leader denies the record', () =>
+test('a node joins although the answer to its first heartbeat is lost, and a deposed leader does not have the record', () =>
   expectPromisesKept(async ({ nats, nodes: [node], scheduler }) => {
     await node.stop()
     await scheduler.sleep(5000)

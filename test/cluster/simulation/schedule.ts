@@ -18,7 +18,9 @@ const TOPICS = ['load/0', 'load/1']
 /** How long the cluster may take to keep its promises, once the faults have ended. */
 const RECOVERY_MS = 90_000
 
-/** One seed's run: a cluster starts, clients use it while faults strike, and then all is mended and checked. */
+/**
+ * One seed's run: a cluster starts, clients use it during faults, and then the faults end and the result is checked.
+ */
 export class Schedule {
   readonly scheduler = new Scheduler()
   readonly dice
@@ -35,11 +37,11 @@ export class Schedule {
   private readonly subscribers = []
   private readonly group = []
   readonly trace
-  /** The node that clients connect to, if not any. */
+  /** The node that clients connect to. If undefined, they pick one at random. */
   entry = undefined
-  private mended = false
+  private faultsEnded = false
 
-  /** `lines` gets all that happens. */
+  /** If `lines` is given, a trace of every event is appended to it. */
   constructor(
     seed,
     private readonly faults = { ...FAULTS, ...LOSSES },
@@ -88,7 +90,7 @@ export class Schedule {
     }
     await this.until(() => this.clients.filter(({ online }) => !online))
 
-    void this.useNowAndThen()
+    void this.runClients()
     const faults = []
     for (let count = 1 + dice.below(3); count > 0; count--) {
       await this.burst()
@@ -105,15 +107,15 @@ export class Schedule {
   }
 
   private async checkPromises() {
-    this.mended = true
+    this.faultsEnded = true
     this.trace?.('MENDED')
 
     for (const client of this.clients) if (client.link === undefined) client.roam()
     await this.until(() => this.unsettled())
-    // One more from each shows that the subscriptions still work, and brings out any repeat that is still queued.
+    // One more message from each publisher shows that the subscriptions work, and flushes out any queued duplicate.
     for (const publisher of this.publishers) if (publisher.ready) publisher.publish({ topic: TOPICS[0] })
     if (this.breaches.length === 0) await this.until(() => this.unsettled())
-    this.breaches.push(...this.harmDone())
+    this.breaches.push(...this.permanentViolations())
   }
 
   /** NATS loses data at most once in a schedule. */
@@ -122,23 +124,23 @@ export class Schedule {
     return this.dice.pick(Object.keys(this.faults).filter((name) => !(hasLost && name in LOSSES)))
   }
 
-  private async useNowAndThen() {
-    while (!this.mended) {
+  private async runClients() {
+    while (!this.faultsEnded) {
       await this.burst()
       await this.scheduler.sleep(this.dice.below(3000))
     }
   }
 
-  /** A few things that clients do, close enough together to be under way at once. */
+  /** A few client actions, close enough together to overlap. */
   private async burst() {
     const { dice } = this
-    for (let count = 1 + dice.below(4); count > 0 && !this.mended; count--) {
+    for (let count = 1 + dice.below(4); count > 0 && !this.faultsEnded; count--) {
       dice.pick(this.actions)()
       await this.scheduler.sleep(dice.duration(0.5, 100))
     }
   }
 
-  /** Some are listed twice or more, to happen more often. */
+  /** An action that is listed several times happens more often. */
   private readonly actions = [
     ...Array(9).fill(() => this.publish(this.dice.pick(this.publishers))),
     ...Array(3).fill(() => this.publishAndRoam(this.dice.pick(this.publishers))),
@@ -149,13 +151,13 @@ export class Schedule {
     () => this.dice.pick(this.nodes).compactLog(),
   ]
 
-  /** What it publishes on the next node must not overtake what the last one still holds. */
+  /** Checks that messages published on the next node do not overtake those that the previous node still holds. */
   private async publishAndRoam(publisher) {
     this.publish(publisher)
     await this.scheduler.sleep(this.dice.duration(1, 30))
-    if (!this.mended) publisher.roam()
+    if (!this.faultsEnded) publisher.roam()
     await this.scheduler.sleep(this.dice.duration(20, 300))
-    if (!this.mended) this.publish(publisher)
+    if (!this.faultsEnded) this.publish(publisher)
   }
 
   /** Two clean clients with one id, who stay until they are disconnected. */
@@ -190,13 +192,13 @@ export class Schedule {
     return subscriber
   }
 
-  /** Every node must know of a subscription by its SUBACK. On a new topic, nothing else makes one hold a message. */
+  /** Every node must know a subscription by its SUBACK. The topic is new, so no other subscription can hide a miss. */
   private async subscribeAndPublish() {
     const topic = `load/new/${this.subscribers.length}`
     const subscriber = this.addSubscriber(topic)
     for (let wait = 5; !subscriber.subscribed; wait = Math.min(2 * wait, 300)) await this.scheduler.sleep(wait)
     await this.scheduler.sleep(0.1)
-    for (const publisher of this.publishers) if (publisher.ready && !this.mended) publisher.publish({ topic })
+    for (const publisher of this.publishers) if (publisher.ready && !this.faultsEnded) publisher.publish({ topic })
   }
 
   private readonly network = {
@@ -205,17 +207,17 @@ export class Schedule {
     after: (ms, task) => this.scheduler.after(ms, task),
   }
 
-  /** Waits until nothing is amiss. What still is after the time for recovery is a breach. */
-  private async until(amiss) {
+  /** Waits until `problems` returns none. Any that remain after `RECOVERY_MS` are violations. */
+  private async until(problems) {
     const { scheduler } = this
     const deadline = scheduler.now + RECOVERY_MS
-    for (let wait = 20; amiss().length > 0; wait = Math.min(1.5 * wait, 1000)) {
-      if (scheduler.now > deadline) return void this.breaches.push(...amiss())
+    for (let wait = 20; problems().length > 0; wait = Math.min(1.5 * wait, 1000)) {
+      if (scheduler.now > deadline) return void this.breaches.push(...problems())
       await scheduler.sleep(wait)
     }
   }
 
-  /** What must come right in time. */
+  /** The problems that must clear up in time. */
   private unsettled() {
     const { nodes, publishers, clients } = this
     const waiting = [
@@ -241,9 +243,9 @@ export class Schedule {
     ]
   }
 
-  /** What no wait can undo. */
-  private harmDone() {
-    // Without a store, the cluster may not know all its sessions, and what it held is overtaken.
+  /** The violations that waiting cannot undo. */
+  private permanentViolations() {
+    // While a store is missing, the cluster may not know all its sessions, and its messages can be overtaken.
     const { missedStore } = this
     const publishers = this.publishers.filter(({ lostSession }) => !(missedStore && lostSession))
     const repeats = this.recipients.flatMap((members) => repeatedAtQos2(publishers, members))
@@ -251,7 +253,7 @@ export class Schedule {
     return missedStore ? repeats : [...lostSessions(this.clients), ...repeats, ...late]
   }
 
-  /** A node that was forced to leave acknowledges until its lease ends, and hears of no new subscription. */
+  /** A node that was forced to leave acknowledges until its lease ends, but learns of no new subscription. */
   private allowForForcedNodes() {
     for (const subscriber of this.recipients.flat()) {
       for (const time of this.forcedAt)

@@ -3,7 +3,7 @@ const EPOCH = Date.UTC(2030, 0, 1)
 /** Virtual time. Events run one at a time, in an order that depends on nothing but the seed. */
 export class Scheduler {
   now = 0
-  /** The next one last. */
+  /** Sorted by time, with the earliest event last. */
   private readonly events = []
 
   at(time, process, task) {
@@ -30,7 +30,7 @@ export class Scheduler {
       settled = true
     })
     return new Promise((_resolve, reject) => {
-      // A tick that is asked for in a microtask runs after all microtasks, so each event's promises settle before the next.
+      // A nextTick from a microtask runs after all microtasks, so each event's promises settle before the next event.
       const drain = () => process.nextTick(step)
       const step = () => {
         if (settled) return
@@ -63,7 +63,7 @@ const SETTLED = Promise.resolve()
 /** One run of a program, which can be paused or killed. It is also the program's `Clock` and `ClusterClock`. */
 export class Process {
   dead = false
-  /** While it is paused: the events that have come due. */
+  /** The events that came due during a pause. */
   held = undefined
   private ids = 0
 
