@@ -70,7 +70,7 @@ module.exports = {
     {
       name: 'no-cycles-of-types',
       severity: 'error',
-      from: { path: '^src/broker/', pathNot: realCycles.flat().map((file) => `^src/${file}\\.ts$`) },
+      from: { pathNot: realCycles.flat().map((file) => `^src/${file}\\.ts$`) },
       to: { circular: true },
     },
   ],
