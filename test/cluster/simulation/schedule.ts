@@ -11,6 +11,7 @@ import { Node } from './node.js'
 import { withRecycledMemory } from './recycling.js'
 import { Scheduler } from './scheduler.js'
 import { traceLine } from './trace.js'
+import { withCountedUuids } from './uuids.js'
 
 const RIVAL = 'rival'
 const ignore = () => {}
@@ -60,7 +61,7 @@ export class Schedule {
   async run(script = () => this.playAtRandom()) {
     const crashed = (error) => this.breaches.push(`a node would have crashed: ${error.stack}`)
     process.on('unhandledRejection', crashed)
-    await withRecycledMemory(() => this.scheduler.run(this.play(script))).catch(crashed)
+    await withCountedUuids(() => withRecycledMemory(() => this.scheduler.run(this.play(script)))).catch(crashed)
     await nextTurn()
     process.off('unhandledRejection', crashed)
     return this.breaches
