@@ -12,6 +12,7 @@ import type { Accept } from '../broker/ports/wire.js'
 import { BaseWire, keep, TURN_BYTES } from './base-wire.js'
 import type { Connections } from './connections.js'
 import { codeOf } from './fault.js'
+import { PerTurnLimit } from './per-turn-limit.js'
 
 export interface TcpHandle {
   /** Negative on Windows. */
@@ -49,6 +50,8 @@ export function socketUnder(secured: TLSSocket): Socket {
   return (secured as unknown as { _parent: Socket })._parent
 }
 
+/** Wrapping a handle takes time, so when thousands of clients leave at once the others are served in between. */
+const ends = new PerTurnLimit(128)
 const readBuffer = Buffer.allocUnsafeSlow(TURN_BYTES)
 
 /** One function for every handle, since a closure each would cost memory. */
@@ -136,8 +139,17 @@ export class TcpWire extends BaseWire {
       return
     }
     // End of stream, or an error. Only Node's own `onread`, which `wrap` installs, can tell which.
+    if (!ends.admit(() => this.readEndAgain())) return this.setReading(false)
     this.wrap()
     this.handle.onread()
+  }
+
+  /** The end of a stream can be read a second time. After an error, libuv refuses to read again. */
+  private readEndAgain(): void {
+    this.wrap()
+    if (this.destroyed || this.handle.reading) return
+    this.handle.reading = true
+    if (this.handle.readStart() !== 0) this.abort('connection reset by the client')
   }
 
   private onRead(length: number): void {

@@ -9,6 +9,9 @@ import type { Session } from './session.js'
 /** A ledger is rewritten whole when a slot leaves it, and the store needs free space for that even to delete. */
 const LEDGERS_PER_COMMIT = 256
 const LEDGERS_PER_COMMIT_IN_SHORTAGE = 4
+/** A member's messages go to the rest of its group once no other has left for so many turns, or after this long. */
+const QUIET_TURNS = 4
+const MAX_WAIT_FOR_MEMBERS_MS = 2000
 
 export interface CleanupContext {
   backlog: Backlog
@@ -25,6 +28,8 @@ export interface CleanupContext {
 export class SessionCleanup {
   private readonly unfinished = new Set<Steps>()
   private finishing = false
+  /** How many members of shared groups have left with messages, since the start. */
+  private membersLeft = 0
 
   constructor(private readonly context: CleanupContext) {}
 
@@ -45,6 +50,17 @@ export class SessionCleanup {
     this.finishing = false
   }
 
+  /** Members of a group often leave together, and would pass the same messages from one to the next. */
+  private *waitForOtherMembers(): Steps {
+    const { turn } = this.context
+    const deadline = turn.now + MAX_WAIT_FOR_MEMBERS_MS
+    let seen = ++this.membersLeft
+    for (let quietTurns = 0; quietTurns < QUIET_TURNS && turn.now < deadline; seen = this.membersLeft) {
+      yield 'end-of-turn'
+      quietTurns = this.membersLeft === seen ? quietTurns + 1 : 0
+    }
+  }
+
   private *steps(session: Session): Steps {
     const { backlog, journal, subscriptions } = this.context
     const { deliveryQueue } = session
@@ -55,8 +71,7 @@ export class SessionCleanup {
       else subscriptions.unsubscribe(session, requested)
       yield
     }
-    // Members of a group often leave together. Wait a turn, or the same messages would be passed from one to the next.
-    if (shared && !session.mirror && deliveryQueue.queued.length > 0) yield 'end-of-turn'
+    if (shared && !session.mirror && deliveryQueue.queued.length > 0) yield* this.waitForOtherMembers()
     let count = 0
     const changed = new Set<Ledger | undefined>()
     for (let slot = deliveryQueue.queued.first; slot !== 0; slot = deliveryQueue.queued.first) {

@@ -155,3 +155,15 @@ describe('a large session', () => {
     expect([step < 2000, await reloaded]).toEqual([true, 10_000])
   })
 })
+
+test('of hundreds of links that end at once, each is noticed, with its cause', async () => {
+  const { broker, port } = await startHub()
+  const causes = []
+  broker.events.disconnected.on((_connection, _session, { why }) => causes.push(why))
+  const clients = []
+  for (const _ of numbers(400)) clients.push(await connect(port))
+  for (const [index, { socket }] of clients.entries()) index % 2 ? socket.destroy() : socket.resetAndDestroy()
+  await eventually(() => expect(broker.connections.size).toBe(0))
+  expect(causes.filter((why) => why.includes('reset'))).toHaveLength(200)
+  expect(causes.filter((why) => why.includes('closed by the client'))).toHaveLength(200)
+})

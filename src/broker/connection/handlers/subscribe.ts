@@ -18,7 +18,7 @@ import type { Connection } from '../connection.js'
 /** What a filter counts for in a turn's work, where a delivery counts one. */
 const FILTER_COST = 100
 /** A longer list is handled in parts of this size, with other clients' packets in between. */
-const FILTERS_PER_TURN = 1024
+const FILTERS_PER_TURN = 512
 const FILTER_BYTES_PER_TURN = 32 * 1024
 
 export interface SubscribeContext {

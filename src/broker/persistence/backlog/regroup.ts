@@ -3,9 +3,9 @@ import type { Bodies } from './bodies.js'
 import type { Segment } from './segment.js'
 import type { Slots } from './slots.js'
 
-/** The most that is rewritten at once. It is half of the body cache, and takes about 20 ms to sort. */
-const MAX_BYTES = 8 * 1024 * 1024
-const MAX_SLOTS = 50_000
+/** The most that is rewritten at once. Sorting and committing it holds the event loop for some tens of ms. */
+const MAX_BYTES = 4 * 1024 * 1024
+const MAX_SLOTS = 25_000
 /** A record that several sessions share is copied for each, which may add this much to what is stored. */
 const MAX_GROWTH = 2
 export const MAX_REWRITTEN_BYTES = MAX_GROWTH * MAX_BYTES
