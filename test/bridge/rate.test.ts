@@ -78,9 +78,9 @@ it.each([1, 7, 100, 5000])('a rate of %i is not exceeded in any second, however 
 it('a broker that is only slow to acknowledge gets more time', () => {
   const slowed = []
   const limit = new RateLimit(undefined, (rate) => slowed.push(rate))
-  const before = limit.graceMs
+  const before = limit.ackTimeoutMs
   limit.discarded()
-  expect([limit.graceMs, limit.perSecond, slowed]).toEqual([2 * before, undefined, []])
+  expect([limit.ackTimeoutMs, limit.perSecond, slowed]).toEqual([2 * before, undefined, []])
 })
 
 it('a message that is never answered becomes a dead letter once others pass', async () => {
@@ -88,7 +88,7 @@ it('a message that is never answered becomes a dead letter once others pass', as
     onPublish: (packet, link) => `${packet.payload}` === 'ignored' || link.ack(packet),
   })
   const edge = await startEdge(remote.url, OUT)
-  edge.hub.bridges.bridges.get('cloud').connector.rate.graceMs = 10
+  edge.hub.bridges.bridges.get('cloud').connector.rate.ackTimeoutMs = 10
   await publishAll(edge, 't', ['ignored', 'next'])
   await eventually(() => expect(deadLettersOf(edge)).toEqual({ 'bridge-refused': ['ignored'] }))
   await reaches(edge, { backlog: 0, sent: 1 })

@@ -5,8 +5,8 @@ const SECOND_MS = 1000 + 2 * CATCH_UP_MS
 const FIRST_FLOOR = 10
 const FIRST_SLOWDOWN_MS = 60_000
 const LONGEST_SLOWDOWN_MS = 3_600_000
-const FIRST_GRACE_MS = 2000
-const LONGEST_GRACE_MS = 60_000
+const FIRST_ACK_TIMEOUT_MS = 2000
+const LONGEST_ACK_TIMEOUT_MS = 60_000
 
 /**
  * How many messages may be sent a second: the configured rate or, for a while after the other broker discarded some,
@@ -14,7 +14,7 @@ const LONGEST_GRACE_MS = 60_000
  */
 export class RateLimit {
   /** How long the other broker may take to acknowledge a message that it has read. */
-  graceMs = FIRST_GRACE_MS
+  ackTimeoutMs = FIRST_ACK_TIMEOUT_MS
   private learnt: number | undefined = undefined
   private slowdownMs = FIRST_SLOWDOWN_MS
   private timer: NodeJS.Timeout | undefined = undefined
@@ -56,7 +56,7 @@ export class RateLimit {
     const { peak, learnt, perSecond = Number.POSITIVE_INFINITY } = this
     this.peak = this.secondEnd = 0
     // If it acknowledged nothing at all, it may only be slow.
-    this.graceMs = peak === 0 ? Math.min(2 * this.graceMs, LONGEST_GRACE_MS) : this.graceMs
+    this.ackTimeoutMs = peak === 0 ? Math.min(2 * this.ackTimeoutMs, LONGEST_ACK_TIMEOUT_MS) : this.ackTimeoutMs
     if (peak === 0) return
     const floor = Math.min(FIRST_FLOOR, perSecond / 2)
     this.learnt = Math.max(1, Math.floor(Math.max(floor, 0.9 * Math.min(peak, perSecond))))
@@ -70,7 +70,7 @@ export class RateLimit {
   lift(): void {
     clearTimeout(this.timer)
     this.learnt = undefined
-    this.graceMs = FIRST_GRACE_MS
+    this.ackTimeoutMs = FIRST_ACK_TIMEOUT_MS
     this.onSlowed(undefined)
   }
 }

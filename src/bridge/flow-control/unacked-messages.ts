@@ -32,10 +32,10 @@ export class UnackedMessages {
 
   /**
    * Resolves once the other broker has evidently discarded messages: it answered a ping sent after them, and another
-   * after `graceMs`, but acknowledged none of them. A slow link would delay the pings too. Rejects when `signal`
+   * after `ackTimeoutMs`, but acknowledged none of them. A slow link would delay the pings too. Rejects when `signal`
    * aborts.
    */
-  async discarded(ping: () => Promise<void>, graceMs: () => number, signal: AbortSignal): Promise<void> {
+  async discarded(ping: () => Promise<void>, ackTimeoutMs: () => number, signal: AbortSignal): Promise<void> {
     for (;;) {
       if (this.older === 0) {
         this.round ^= 1
@@ -45,7 +45,7 @@ export class UnackedMessages {
       await delay(CHECK_MS, undefined, { signal })
       if (before === 0 || this.older < before) continue
       await ping()
-      await delay(graceMs(), undefined, { signal })
+      await delay(ackTimeoutMs(), undefined, { signal })
       await ping()
       if (this.older === before) return
     }

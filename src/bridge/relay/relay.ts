@@ -121,7 +121,7 @@ export class Relay implements Uplink {
     const { remote, outbound, context } = this
     await outbound.unacked.discarded(
       () => remote.client.ping(),
-      () => context.rate.graceMs,
+      () => context.rate.ackTimeoutMs,
       this.closed.signal,
     )
     context.rate.discarded()

@@ -155,7 +155,7 @@ export class ClusterGateway implements ClusterPort {
   }
 
   /**
-   * What no node has taken counts as never sent, so that a shared group's QoS 2 goes to another member.
+   * Messages that no node accepted count as never sent, so that a shared group can give its QoS 2 to another member.
    * `lost`: its session was lost, not ended, so its messages become dead letters.
    */
   endMirror(mirror: Session, lost: boolean): void {

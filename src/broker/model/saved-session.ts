@@ -27,6 +27,7 @@ export interface SavedSession {
   expiryChosen?: true
   /** Absent if the session was online. */
   offlineSince?: number
+  /** Its id and history in a cluster. The name is that of the stored key. */
   passport?: ClusterIdentity
   deadLetters?: DeadLetterInfo
 }

@@ -81,7 +81,7 @@ export class DeferredCommit {
     const { closed, turn } = this
     if (this.hasOfflineRecipient || this.backoff > 0) return false
     for (const batch of closed) batch.turns++
-    // While the disk is outdated, batches stay after they have settled.
+    // While the disk holds a delivery that has since been acknowledged, no commit is skipped, so finished batches stay listed.
     const latest = closed[0].closedAt + MAX_WAIT_MS
     const oldest = turn.now < latest ? (closed.find(({ pending }) => pending > 0) as CommitBatch) : closed[0]
     const left = Math.min(oldest.closedAt + this.waitMs, latest) - turn.now

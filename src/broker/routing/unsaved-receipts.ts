@@ -1,6 +1,6 @@
 import type { Journal } from '../persistence/journal.js'
 
-/** The ids of the messages whose receipts one commit holds. Other messages may lie between them. */
+/** The first and last of the QoS 2 messages whose packet ids one commit saves. Other messages may lie between them. */
 interface Range {
   commit: number
   firstId: number

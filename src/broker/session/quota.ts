@@ -32,8 +32,8 @@ const REPLAY_SHARE = 1 / 4
 /** This part of `limits.state` is reserved for clean sessions' subscriptions, so that stored sessions cannot lock them out. */
 const KEPT_FOR_CLEAN_SESSIONS = 1 / 32
 /**
- * Dead letters are evicted once any account has less room than this. Must exceed KEPT_FOR_CLEAN_SESSIONS, and be below
- * every reserve.
+ * Dead letters are evicted when another MemoryAccount has less than this part of `limits.state` free. Keep it above
+ * KEPT_FOR_CLEAN_SESSIONS, and below each account's reserved share.
  */
 const EVICTION_THRESHOLD = 1 / 26
 /** The part of `limits.memory` that stays open to short queues, however much stalled readers hold. */

@@ -54,11 +54,11 @@ export async function resolveCollision(member: MergeContext, session: Session): 
 /** Handles `merge`: adds to the local session the messages that it does not hold already. */
 export function mergeSession(
   member: MergeContext,
-  { dossier }: CallArgs<'merge'>,
+  { dossier: snapshot }: CallArgs<'merge'>,
   link: PeerLink,
 ): Promise<CallResult<'merge'>> {
   const { broker, claims } = member
-  const { clientId, identity, passport, remote, createdAt } = dossier.session
+  const { clientId, identity, passport, remote, createdAt } = snapshot.session
   return claims.locks.hold(clientId, async () => {
     const session = broker.sessions.get(clientId)
     if (session === undefined || !claims.held.has(clientId)) return { outcome: 'absent' }
@@ -74,7 +74,7 @@ export function mergeSession(
     await broker.turn.run(() => {
       // If both are copies of one session, the local one has the client's latest subscriptions.
       if (session.ended || session.passport?.uid === passport?.uid) return
-      for (const saved of dossier.subscriptions)
+      for (const saved of snapshot.subscriptions)
         if (!session.subscriptions.has(saved.requested)) broker.subscriptions.add(session, saved)
       // The other broker has been queueing messages under the id of the bridge's older session.
       if (remote !== undefined && createdAt < session.createdAt) broker.sessions.setRemote(session, remote)

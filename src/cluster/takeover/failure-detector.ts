@@ -91,8 +91,8 @@ export class FailureDetector {
     // Keep deletions while a store is suspect: without them, a returning node could restore a deleted retained message.
     if (now - this.tidiedAt < TIDY_MS || suspects.length > 0) return
     this.tidiedAt = now
-    const removes = entries.every(({ record }) => !isRunning(record) || record.store >= this.member.store)
-    this.reader.tidy(removes).catch(() => {})
+    const hasLowestStoreId = entries.every(({ record }) => !isRunning(record) || record.store >= this.member.store)
+    this.reader.tidy(hasLowestStoreId).catch(() => {})
   }
 
   private checkSuspect(entry: MembershipEntry, suspects: MembershipEntry[]): void {
