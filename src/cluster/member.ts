@@ -59,7 +59,7 @@ export class Member implements MemberContext {
     this.generation = services.generation
     this.store = lease.record.store
     this.name = lease.record.name
-    this.mirrors = new Mirrors(broker, this.bus.clock, signal)
+    this.mirrors = new Mirrors(broker, this.bus.clock, signal, lease.record.executor ? 'takenOver' : 'running')
     this.claims = new Claims(this)
     this.announcer = new Announcer(
       broker,

@@ -11,6 +11,11 @@ import type { AnnouncedState, SessionEvent } from './protocol.js'
 
 /** How long `flushed` waits for a running node that takes nothing. */
 const FLUSH_TIMEOUT_MS = 20_000
+/**
+ * How long it waits for a takeover that takes nothing, which may be waiting for the very session that is moving.
+ * Two takeovers often have copies of one session, so a member that is itself being taken over gives up sooner.
+ */
+const TAKEOVER_TIMEOUT_MS = { running: 120_000, takenOver: 20_000 }
 const FLUSH_POLL_MS = 5
 
 /**
@@ -83,6 +88,7 @@ export class Mirrors {
     private readonly broker: Broker,
     private readonly clock: ClusterClock,
     private readonly signal: AbortSignal,
+    private readonly state: keyof typeof TAKEOVER_TIMEOUT_MS,
   ) {}
 
   /** Registers the mirrors that the broker restored from its store. */
@@ -185,15 +191,19 @@ export class Mirrors {
   private async awaitSettled(targets: Map<Mirror, number>): Promise<void> {
     const { broker, clock } = this
     let stuckSince = clock.monotonic()
+    let lastProgressAt = stuckSince
     for (const [mirror, target] of targets) {
       // An orphan that is being held may wait for a node that never returns.
       while (mirror.pending > 0 && mirror.settled < target && !(this.holding && this.orphans.has(mirror))) {
         const { link, settled } = mirror
-        // An outage of NATS and a takeover end by themselves, however long they take, so their time does not count.
+        // The time of an outage of NATS counts towards neither limit, and that of a takeover only towards the second.
         const canDeliver = broker.cluster.leased && link !== undefined && isRunning(link.peer)
         if (canDeliver && clock.monotonic() - stuckSince > FLUSH_TIMEOUT_MS) break
+        if (clock.monotonic() - lastProgressAt > TAKEOVER_TIMEOUT_MS[this.state]) break
         await clock.sleep(FLUSH_POLL_MS, this.signal)
-        if (!canDeliver || !broker.cluster.leased || mirror.settled > settled) stuckSince = clock.monotonic()
+        const restarts = !broker.cluster.leased || mirror.settled > settled
+        if (restarts) lastProgressAt = clock.monotonic()
+        if (restarts || !canDeliver) stuckSince = clock.monotonic()
       }
     }
   }
