@@ -11,7 +11,10 @@ const ROOT = join(import.meta.dirname, '..')
 const DOCS = join(ROOT, 'docs')
 const MARK = '<!-- The rest is written by bin/write-config-reference.js. -->'
 
-const formOf = (schema) => (schema instanceof z.ZodEffects ? FORMS.get(schema.innerType()) : undefined)
+function formOf(schema) {
+  if (schema instanceof z.ZodUnion) return formOf(schema.options[0])
+  return schema instanceof z.ZodEffects ? FORMS.get(schema.innerType()) : undefined
+}
 
 function defaultOf(schema) {
   const value = schema instanceof z.ZodDefault ? schema._def.defaultValue() : undefined
@@ -25,6 +28,7 @@ function jsonSchemaOf(schema) {
 
 function jsonTypeOf(schema) {
   if (schema instanceof z.ZodRecord) return { type: 'object' }
+  if (schema instanceof z.ZodUnion) return { anyOf: schema.options.map(jsonSchemaOf) }
   if (schema instanceof z.ZodArray) {
     return { type: 'array', items: jsonSchemaOf(schema.element), minItems: schema._def.minLength?.value }
   }
@@ -43,6 +47,7 @@ function jsonTypeOf(schema) {
 function* keysOf(schema, path) {
   const inner = unwrap(schema)
   if (inner instanceof z.ZodArray) yield* keysOf(inner.element, `${path}[]`)
+  if (inner instanceof z.ZodUnion) yield* keysOf(inner.options[1], path)
   for (const [key, value] of Object.entries(inner.shape ?? {})) {
     const child = path ? `${path}.${key}` : key
     if (value.description) yield [child, value]

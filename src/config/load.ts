@@ -89,7 +89,7 @@ function check(input: unknown, report: Report, { listen }: Overrides): LoadedCon
   const settings = readSettings(input, report)
   if (listen?.length) settings.listen = overrideListeners(listen, report)
   const config = normalise(settings, report.locate)
-  checkListeners(settings, report)
+  checkListeners(settings, config, report)
   checkFiles(settings, config, report)
   checkPrincipals(settings, config, report)
   checkRoutes(config, report)

@@ -221,3 +221,13 @@ test('the JSON Schema and the key reference are current', async () => {
   const check = startProgram(process.execPath, [join(ROOT, 'bin/write-config-reference.js'), '--check'])
   expect(await check.done).toMatchObject({ code: 0, stderr: '' })
 })
+
+test('an item of listen is a URL, or keys with a url', () => {
+  expect(configOf("listen: [{url: 'ws://127.0.0.1:81'}]").listen).toEqual(
+    configOf('listen: [ws://127.0.0.1:81]').listen,
+  )
+  expect(findings({ listen: [{ url: 'x', port: 1 }] })).toEqual([
+    'error listen[0].url: is not a URL',
+    'error listen[0].port: is not a known key',
+  ])
+})

@@ -13,7 +13,7 @@ const EXPIRY_NOTICE_MS = 30 * 86_400_000
 /** The files and folders that the config names. */
 export function checkFiles(settings: Settings, config: Config, report: Report): void {
   const { certificate, bridges, cluster, plugins, logger } = config
-  if (certificate && boundPorts(settings).some(({ encrypted }) => encrypted)) {
+  if (certificate && boundPorts(settings, config).some(({ encrypted }) => encrypted)) {
     checkCertificates(certificate, ['certificate'], report)
   }
   bridges.forEach((bridge, index) => {

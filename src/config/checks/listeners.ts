@@ -1,4 +1,5 @@
 import { isIPv4 } from 'node:net'
+import type { Config } from '../config.js'
 import type { KeyPath, Report } from '../diagnostic.js'
 import { type Endpoint, isEncrypted } from '../formats/urls.js'
 import type { Settings } from '../schema/schema.js'
@@ -9,18 +10,18 @@ interface BoundPort extends Omit<Endpoint, 'scheme'> {
 }
 
 /** Every port that the broker will open, the API's too. */
-export function boundPorts({ listen, api }: Settings): BoundPort[] {
+export function boundPorts({ api }: Settings, { listen }: Config): BoundPort[] {
   const ports = listen.flatMap((one, index) => ({ ...one, path: ['listen', index], encrypted: isEncrypted(one) }))
   return api ? [...ports, { ...api.listen, path: ['api', 'listen'], encrypted: api.listen.scheme === 'https' }] : ports
 }
 
-export function checkListeners(settings: Settings, report: Report): void {
+export function checkListeners(settings: Settings, config: Config, report: Report): void {
   const { listen, api, certificate } = settings
   if (listen.length === 0 && !report.failed('listen')) {
     report.warning(['listen'], 'is empty, so no client can connect', 'Add a URL such as tcp://127.0.0.1:1883.')
   }
   const byPort = new Map<number, BoundPort[]>()
-  for (const bound of boundPorts(settings)) {
+  for (const bound of boundPorts(settings, config)) {
     const others = byPort.get(bound.port) ?? []
     const other = bound.port === 0 ? undefined : others.find(({ host }) => shareAnAddress(host, bound.host))
     if (other) {
@@ -34,7 +35,7 @@ export function checkListeners(settings: Settings, report: Report): void {
   if (api?.listen.scheme === 'http' && !api.listen.loopback) {
     report.warning(['api', 'listen'], 'tokens will cross the network unencrypted', 'Use https, or a loopback address.')
   }
-  checkLoginPossible(settings, report)
+  checkLoginPossible(config, report)
 }
 
 function shareAnAddress(...hosts: [string, string]): boolean {
@@ -44,7 +45,7 @@ function shareAnAddress(...hosts: [string, string]): boolean {
   return includes(one, other) || includes(other, one)
 }
 
-function checkLoginPossible({ listen, principals, anonymous, plugins }: Settings, report: Report): void {
+function checkLoginPossible({ listen, principals, anonymous, plugins }: Config, report: Report): void {
   if (principals.length > 0 || anonymous || report.failed('principals') || report.failed('anonymous')) return
   listen.forEach(({ url, loopback }, index) => {
     if (loopback) return

@@ -2,7 +2,7 @@ import { homedir } from 'node:os'
 import { join, parse, resolve } from 'node:path'
 import type { PermitRule, PrincipalConfig } from '../../auth/principals.js'
 import type { QoS } from '../../mqtt/packet.js'
-import type { BridgeConfig, Config, PluginConfig, RouteConfig } from '../config.js'
+import type { BridgeConfig, Config, ListenerConfig, PluginConfig, RouteConfig } from '../config.js'
 import { DEFAULT_SESSION_EXPIRY } from '../config.js'
 import type { KeyPath, Locate } from '../diagnostic.js'
 import { memoryLimits, thisMachine } from './memory-limits.js'
@@ -23,7 +23,7 @@ export function normalise(settings: Settings, locate: Locate): Config {
   const statusInterval = status.logging.enable ? status.logging.interval : metrics.report.interval
   return {
     name,
-    listen: settings.listen,
+    listen: settings.listen.map(listenerOf),
     certificate: certificate && { ca: certificate.ca, cert: certificate.cert, key: certificate.key },
     origins: settings.origins,
     principals: settings.principals.map((principal, index) => principalOf(principal, ['principals', index], lineOf)),
@@ -67,6 +67,12 @@ export function normalise(settings: Settings, locate: Locate): Config {
     statusInterval: statusInterval === 0 ? DEFAULTS.status : statusInterval,
     shutdown: { timeout: settings.shutdown.timeout || DEFAULTS.shutdown },
   }
+}
+
+function listenerOf(written: Settings['listen'][number]): ListenerConfig {
+  if ('transport' in written) return written
+  const { url, ...options } = written
+  return { ...url, ...options }
 }
 
 export interface WrittenRule {

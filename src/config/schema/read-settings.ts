@@ -46,6 +46,8 @@ function read<Schema extends z.ZodTypeAny>(
   report: Report,
 ): z.output<Schema> | undefined {
   const inner = unwrap(schema)
+  // A union is a single value, or the keys that spell it out.
+  if (inner instanceof z.ZodUnion) return read(inner.options[isMapping(value) ? 1 : 0], value, path, report)
   // The root and lists, which may be long, are always read part by part, so that no item is parsed more than twice.
   if (inner instanceof z.ZodArray && Array.isArray(value) && value.length > 0) {
     const items: unknown[] = []

@@ -66,6 +66,11 @@ const principal = keys({
   permissions,
 })
 
+/** The long form of an item of `listen`. The short form is its URL alone. */
+const listener = keys({
+  url: value.listener.describe('Where to listen. An item with no other key can be the URL alone.'),
+})
+
 const route = keys({
   source: keys({
     topic: value.filter.describe('The messages to copy.'),
@@ -240,7 +245,7 @@ const statusInterval = duration({ ...TIMER, ...UNSET })
 export const configSchema = keys({
   name: value.name.default('hubctl').describe("The broker's name in `$SYS`, in a cluster and for its data folder."),
   listen: z
-    .array(value.listener)
+    .array(z.union([value.listener, listener]))
     .default(['tcp://127.0.0.1:1883'])
     .describe('Where to listen: `tcp` or `mqtt`; `ssl`, `tls` or `mqtts`; `ws`; `wss`. No host means every interface.'),
   certificate: keys({
