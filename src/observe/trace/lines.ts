@@ -196,11 +196,30 @@ export interface PacketFacts extends ClientRef {
   fields: Record<string, unknown>
 }
 
+/** A broker or proxy began to record. `clean` is false if the run before it did not stop in order. */
+export interface BrokerStarted {
+  type: 'broker-started'
+  clientId?: undefined
+  clean: boolean
+  version?: string
+}
+
+/** What a source does not have, from the line's `time` to `until`. It names the sender of the messages, if known. */
+export interface GapFacts extends ClientRef {
+  type: 'gap'
+  until: string
+  /** Such as `thinned`, `excluded`, `overwritten` or `down`. */
+  reason: string
+  /** How many messages are missing, if known. */
+  count?: number
+}
+
 export type ClientFacts =
   Connected | Disconnected | Refused | SubscriptionFacts | WillFacts | SessionEnded | DeadLettered
-export type Facts = MessageFacts | DeliveryFacts | ClientFacts | PacketFacts
+export type Facts = MessageFacts | DeliveryFacts | ClientFacts | PacketFacts | BrokerStarted | GapFacts
 
 export type MessageLine = MessageFacts & Stamp
+export type Gap = GapFacts & Stamp
 
 /** Adds a line to the tree being read. If that completes the tree, returns it and empties `partial`. */
 export const gatherTree = (partial: MessageLine[], line: MessageLine): MessageLine[] | undefined =>

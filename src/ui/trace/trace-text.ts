@@ -161,6 +161,10 @@ function eventBranch(facts: Exclude<Facts, { type: 'message' }>): TreeBranch {
       return { text: `${chalk.dim('○')} the session of ${who} ended: ${SESSION_ENDS[facts.code]}` }
     case 'packet':
       return { text: packetText(facts) }
+    case 'broker-started':
+      return { text: facts.clean ? chalk.dim('the broker started') : chalk.red('the broker started after a crash') }
+    case 'gap':
+      return { text: chalk.yellow(printable(`… not recorded until ${clock(facts.until)}: ${facts.reason}`)) }
   }
 }
 

@@ -1,0 +1,69 @@
+import type { Cause, ClientRef, Stamp, TraceLine, TraceOptions } from '../trace/lines.js'
+import type { TraceSelector } from '../trace/selector.js'
+import type { TraceWriter } from '../trace/writer.js'
+
+/** What a source may be unable to know. */
+export type BlindSpot =
+  /** Who published a message. */
+  | 'senders'
+  /** Who was sent it. */
+  | 'recipients'
+  /** Connects, disconnects, refusals and subscriptions. */
+  | 'clients'
+  /** The rule that allowed or denied something. */
+  | 'permits'
+  /** What waits in a session. */
+  | 'queues'
+  /** Clients that reach the broker by another way. */
+  | 'other-clients'
+
+export interface SourceInfo {
+  /** `folder` is a stopped broker's data folder, and `file` a bundle or a saved trace. */
+  kind: 'broker' | 'proxy' | 'subscriber' | 'folder' | 'file'
+  /** The `node` of its lines. */
+  name: string
+  blindSpots: readonly BlindSpot[]
+}
+
+/** Both ends are on the wall clock, and included. */
+export interface TimeRange {
+  since: number
+  until: number
+}
+
+export interface PastQuery extends TimeRange, Pick<TraceOptions, 'filters' | 'client' | 'user' | 'problems' | 'where'> {
+  /** Only about this many messages, the newest. A gap with the reason `limit` stands for the earlier ones. */
+  limit?: number
+}
+
+/**
+ * Repeated drops of one kind, from `firstTime` to `time`. They are counted apart from the messages, so that doctor
+ * knows of them however few messages are kept.
+ */
+export interface DropCount extends ClientRef, Cause {
+  type: 'drops'
+  /** Whether the client is the publisher of messages that reached nobody, or a recipient that missed them. */
+  side: 'publisher' | 'recipient'
+  count: number
+  topic?: string
+  /** Set if other topics are counted here too. */
+  manyTopics?: true
+  bridge?: string
+  boundFor?: string
+}
+
+export type SummaryLine = TraceLine | (DropCount & Stamp)
+
+/**
+ * Where readers get their events: a broker, a proxy, a subscriber or a file. Lines come in batches, oldest first, with
+ * a `gap` line for whatever is missing. Reading never blocks the event loop for long.
+ */
+export interface EventSource {
+  readonly info: SourceInfo
+  /** The lines that a live trace with these options would have shown. A batch never splits a message's tree. */
+  past(query: PastQuery, signal?: AbortSignal): AsyncIterable<TraceLine[]>
+  /** Everything but messages, deliveries and packets, and with the drop counts. It is quick, as it reads no messages. */
+  summary(query: TimeRange & { client?: string }, signal?: AbortSignal): AsyncIterable<SummaryLine[]>
+  /** Sends events as they happen, until the returned function is called. A file has none. */
+  live?(selector: TraceSelector, writer: TraceWriter): () => void
+}
