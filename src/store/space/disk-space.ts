@@ -8,6 +8,8 @@ const RESERVE = 64 * MIB
 const RESERVE_SHARE_OF_SMALL_DISK = 1 / 4
 const FULL_BELOW = 64 * 1024
 const MEASURE_EVERY_MS = 1000
+/** A row can take twice its size in pages, so the disk is measured again after writing this share of the spare space. */
+const SHARE_BETWEEN_MEASUREMENTS = 1 / 4
 /** A quota cannot be measured, so after a write exceeds one, new messages are refused for this many measurements. */
 const MEASUREMENTS_AFTER_QUOTA = 10
 
@@ -21,6 +23,7 @@ export interface StoreFile {
 export class DiskSpace {
   /** The bytes that may be written before the reserve is needed. */
   private spare = 0
+  private measureBelow = 0
   private reserve = 0
   /** The size of the commit in flight, which a measurement may not see yet. */
   private writing = 0
@@ -58,7 +61,7 @@ export class DiskSpace {
   take(bytes: number): Promise<void> | undefined {
     this.writing = bytes
     this.spare -= bytes
-    if (this.spare >= 0) return undefined
+    if (this.spare >= this.measureBelow) return undefined
     return this.measure().then(async (room) => {
       if (room >= bytes) return
       await this.recover()
@@ -104,6 +107,7 @@ export class DiskSpace {
     // Only half of the free pages count, because they are scattered and a large row needs consecutive ones.
     this.reserve = reserve
     this.spare = available + reusable / 2 - Math.max(writing, this.writing) - reserve
+    this.measureBelow = Math.max(0, this.spare * (1 - SHARE_BETWEEN_MEASUREMENTS))
     this.limit =
       belowMax < disk.available
         ? `the store in ${folder.dir} is near ${file.maxFileBytes / MIB} MiB, the most that a 32-bit system can map`

@@ -1,11 +1,11 @@
 import { chmodSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { describe, expect, onTestFinished, test } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { openStore } from '../../../src/store/lmdb-store.js'
 import { startProgram, tempFolder } from '../../support/cli.js'
 import { eventually } from '../../support/hub.js'
-import { canMount } from '../../support/small-disk.js'
-import { dataFolder, put, storeFile, TENANT } from '../support.js'
+import { canMount, smallDisk } from '../../support/small-disk.js'
+import { dataFolder, open, put, storeFile, TENANT } from '../support.js'
 
 /** What a scenario says, after the shell has prepared the folder `$1`. */
 async function run(scenario, prepare, launcher = []) {
@@ -43,6 +43,20 @@ describe.skipIf(!canMount)('on a small disk', () => {
   test('shortage comes while commits still succeed, and goes once the backlog has drained', async () => {
     expect(await onDisk('drain')).toEqual(['open', nearlyFull, 'recovered'])
   })
+
+  test.each([100, 2100, 4200, 10_300])(
+    'rows of %i bytes leave room to compact, however fast they come',
+    async (size) => {
+      // With the timer stopped, the store learns of the disk only as it writes.
+      vi.useFakeTimers({ toFake: ['setInterval'] })
+      onTestFinished(() => void vi.useRealTimers())
+      const store = await open((await smallDisk(16 << 20)).data)
+      for (let key = 0; !store.shortage; ) {
+        await store.commit(Array.from({ length: 20_000 / size }, () => put('bodies', key++, Buffer.alloc(size))))
+      }
+      expect(store.compactionBytes).toBeGreaterThan(1 << 20)
+    },
+  )
 
   test('a commit that does not fit fails whole, and a delete still succeeds', async () => {
     expect(await onDisk('overrun')).toEqual(['open', full, 'whole true'])
