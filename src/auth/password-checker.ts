@@ -1,4 +1,5 @@
 import { createHmac, randomBytes } from 'node:crypto'
+import { spareThreads } from './hashes/hash-threads.js'
 import { matches, type StoredPassword } from './password.js'
 
 export const MAX_WAITING = 16_384
@@ -16,8 +17,8 @@ interface Check {
 }
 
 /**
- * Checks passwords and tokens for a server. Slow hashes run one at a time, which leaves the rest of the thread pool for
- * disk I/O. Addresses are served round-robin, identical checks share one run, and a password that matched is cached.
+ * Checks passwords and tokens for a server. Slow hashes run on the spare cores. Addresses are served round-robin,
+ * identical checks share one run, and a password that matched is cached.
  */
 export class PasswordChecker {
   private readonly secret = randomBytes(32)
@@ -27,7 +28,9 @@ export class PasswordChecker {
   /** The waiting checks of each address. The first address is served next. */
   private readonly queues = new Map<string, Check[]>()
   private waiting = 0
-  private running = false
+  private running = 0
+
+  constructor(private readonly threads = spareThreads()) {}
 
   /** `abandoned` returns true once the caller no longer needs the answer. */
   check(
@@ -44,7 +47,7 @@ export class PasswordChecker {
     if (!check) return 'busy'
     this.waiting++
     const result = new Promise<CheckResult>((resolve) => check.waiters.push({ abandoned, resolve }))
-    if (!this.running) void this.drain()
+    if (this.running < this.threads) void this.drain()
     return result
   }
 
@@ -60,19 +63,24 @@ export class PasswordChecker {
   }
 
   private async drain(): Promise<void> {
-    this.running = true
-    // A Map's iterator also visits entries added during the loop, so an address that is put back is served again.
-    for (const [address, queue] of this.queues) {
-      const [check] = queue
+    this.running++
+    for (let check = this.next(); check !== undefined; check = this.next()) {
       const result = check.waiters.every(({ abandoned }) => abandoned()) ? 'busy' : await this.run(check)
-      queue.shift()
-      this.queues.delete(address)
-      if (queue.length > 0) this.queues.set(address, queue)
       this.pending.delete(check.key)
       this.waiting -= check.waiters.length
       for (const { resolve } of check.waiters) resolve(result)
     }
-    this.running = false
+    this.running--
+  }
+
+  /** Takes a check from the first address, and sends that address to the back. */
+  private next(): Check | undefined {
+    for (const [address, queue] of this.queues) {
+      this.queues.delete(address)
+      if (queue.length > 1) this.queues.set(address, queue)
+      return queue.shift()
+    }
+    return undefined
   }
 
   private async run({ key, stored, password }: Check): Promise<CheckResult> {

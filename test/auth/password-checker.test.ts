@@ -4,7 +4,7 @@ import { MAX_CHECKS_PER_ADDRESS, MAX_WAITING, PasswordChecker } from '../../src/
 import { FORGET_AFTER_MS, FREE_FAILURES, LoginThrottle, MAX_DELAY_MS } from '../../src/auth/throttle.js'
 
 /** A checker of a slow hash that only `good` matches, and a record of its runs. */
-function slowHash() {
+function slowHash(threads = 1) {
   const record = { runs: [], running: 0, mostAtOnce: 0 }
   const derive = async (password) => {
     record.runs.push(String(password))
@@ -15,7 +15,7 @@ function slowHash() {
     return Buffer.from([Number(String(password) === 'good')])
   }
   const stored = { text: 'hash', cost: 1, expected: Buffer.from([1]), derive }
-  const checker = new PasswordChecker()
+  const checker = new PasswordChecker(threads)
   const check = (password, address = 'a', abandoned = () => false) =>
     checker.check(stored, Buffer.from(password), address, abandoned)
   return { record, check }
@@ -30,10 +30,11 @@ test('5,000 devices with one password cost one run, and later ones none', async 
   expect(record.runs).toEqual(['good', 'bad'])
 })
 
-test('one hash runs at a time, and addresses take turns', async () => {
-  const { record, check } = slowHash()
-  await Promise.all([check('1'), check('2'), check('3'), check('good', 'b')])
-  expect(record).toMatchObject({ runs: ['1', 'good', '2', '3'], mostAtOnce: 1 })
+test.each([1, 3])('%i hashes run at a time, and addresses take turns', async (threads) => {
+  const { record, check } = slowHash(threads)
+  await Promise.all([...['1', '2', '3', '4', '5', '6'].map((guess) => check(guess)), check('good', 'b')])
+  expect(record.mostAtOnce).toBe(threads)
+  expect(record.runs.indexOf('good')).toBe(threads + 1)
 })
 
 test('nothing runs for a client that left, and a run that fails lets nobody in', async () => {
@@ -48,7 +49,7 @@ test('nothing runs for a client that left, and a run that fails lets nobody in',
 
 test('the queue is bounded for each address and in total', async () => {
   const { check } = slowHash()
-  const waiting = Array.from({ length: MAX_CHECKS_PER_ADDRESS }, (_, n) => check(`guess ${n}`))
+  const waiting = Array.from({ length: 1 + MAX_CHECKS_PER_ADDRESS }, (_, n) => check(`guess ${n}`))
   expect(check('one more')).toBe('busy')
   while (waiting.length < MAX_WAITING) waiting.push(check('good', 'b'))
   expect(check('good', 'c')).toBe('busy')

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { hashPassword, parsePassword } from '../../src/auth/password.js'
+import { fastHash, generatePassword, hashPassword, parsePassword } from '../../src/auth/password.js'
 import { UserError } from '../../src/text/user-error.js'
 import { SEEDED, TEST_HASH } from '../config/support.js'
 import { ROOT, tempFolder } from '../support/cli.js'
@@ -12,6 +12,39 @@ import { verifyPassword } from './support.js'
 
 const SCRYPT = await hashPassword('test')
 const MOSQUITTO = readFileSync(join(ROOT, 'fixtures/mosquitto/passwords'), 'utf8').match(/\$.*/g)
+/** Of `pä ss:$`, made by the reference `argon2` tool, Apache's `htpasswd` and Python's hashlib. */
+const FOREIGN = {
+  'Argon2id with the costs of Mosquitto 2.1':
+    '$argon2id$v=19$m=47104,t=1,p=1$c3Nzc3Nzc3Nzc3Nzc3Nzc3Nzc3Nzc3Nzc3Nzc3Nzc3Nzc3Nzc3Nzc3Nzc3Nzc3Nzc3Nzc3Nzc3Nzc3Nzc3Nzcw$Kb+jbqXmEDms/MQp2N94HR8QMyvqjnX0EfZzII62ct3YaCec3zCFFCkJVsdIZxK7GJsCnWkfZ9WqvXh8IH6tPw',
+  'Argon2id with the costs of mosquitto-go-auth':
+    '$argon2id$v=19$m=4096,t=3,p=2$MDEyMzQ1Njc4OWFiY2RlZg$AFr3LxgEz5dULW4K08zySnWVWkFcV3C2JBP8hiiG9N4',
+  'bcrypt $2y$': '$2y$05$jYk.BhsmSpq5CQl52gscKuEfe4lhGfqxYzeg3dFTQ36jYtS0gfoha',
+  'bcrypt $2a$': '$2a$05$jYk.BhsmSpq5CQl52gscKuEfe4lhGfqxYzeg3dFTQ36jYtS0gfoha',
+  'the PBKDF2 of mosquitto-go-auth':
+    'PBKDF2$sha512$1000$MDEyMzQ1Njc4OWFiY2RlZg==$czBb6Ir0gJzb8SFW2h3MlUGpe8k1OC+4sMjiJ2P4Uzs=',
+}
+
+test.each(Object.entries(FOREIGN))('%s', async (_, hash) => {
+  const answers = []
+  for (const password of ['pä ss:$', 'pa ss:$', '']) answers.push(await verifyPassword(password, hash))
+  expect(answers).toEqual([true, false, false])
+})
+
+test('bcrypt uses the first 72 bytes of a longer password', async () => {
+  const hash = '$2y$04$0w.tp/pkeQzdpVPI8d78xe7rjpj0sXdOHPFy/7Ectcom6Wx/s7f0u'
+  expect([await verifyPassword('x'.repeat(80), hash), await verifyPassword('x'.repeat(71), hash)]).toEqual([
+    true,
+    false,
+  ])
+})
+
+test('the fast hash of a generated password is salted, and checked at once', async () => {
+  const password = generatePassword()
+  const hash = fastHash(password)
+  expect(fastHash(password)).not.toBe(hash)
+  expect(parsePassword(hash).cost).toBe(0)
+  expect([await verifyPassword(password, hash), await verifyPassword(generatePassword(), hash)]).toEqual([true, false])
+})
 
 test('scrypt is salted, and SHA-256 is the OpenEdge form', async () => {
   expect(await hashPassword('test')).not.toBe(SCRYPT)
@@ -61,6 +94,8 @@ test.each([
   '$2b$10$abcdefghijklmnopqrstuv',
   '$argon2id$v=19$m=1',
   `sha256:${TEST_HASH}`,
+  FOREIGN['bcrypt $2y$'].replace('$05$', '$31$'),
+  '$argon2id$v=19$m=4000000,t=1,p=1$c29tZXNhbHRzb21l$c29tZXNhbHRzb21lc29tZXNhbHRzb21l',
   '=15,r=8,p=1+abc',
   SCRYPT.replace('ln=15', 'ln=40'),
   SCRYPT.replace('r=8', 'r=0'),
@@ -71,7 +106,7 @@ test.each([
 
 test('a hash with a typo in it is never taken for plain text', () => {
   const slip = fc.tuple(
-    fc.constantFrom(SCRYPT, TEST_HASH, ...MOSQUITTO),
+    fc.constantFrom(SCRYPT, TEST_HASH, fastHash('test'), ...MOSQUITTO, ...Object.values(FOREIGN)),
     fc.nat(),
     fc.nat(6),
     fc.constantFrom('', ' ', '\n', 'x', '$', '0'),
