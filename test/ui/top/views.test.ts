@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest'
 import { BrokerGone } from '../../../src/api/protocol.js'
-import { columnsOf } from '../../../src/ui/top/widgets/text.js'
+import { columnsOf, plain } from '../../../src/ui/top/widgets/text.js'
 import { apiOf } from '../../support/api.js'
 import { connectClient, eventually, startHub } from '../../support/hub.js'
 import { nodeConfig, startNats } from '../../support/nats.js'
@@ -122,7 +122,7 @@ describe('the trie', () => {
   })
 })
 
-test('the topic tree has last values and retained marks, and searches a level', async () => {
+test('the topic tree has last values and retained marks, and a search narrows it', async () => {
   const started = await startHub()
   const sensor = await connectClient(started.url, { clientId: 'sensor' })
   await sensor.publishAsync('plant/state', 'running', { qos: 1, retain: true })
@@ -138,6 +138,25 @@ test('the topic tree has last values and retained marks, and searches a level', 
   await top.loses('22.5')
   top.press(ESCAPE)
   await top.sees('22.5')
+})
+
+test('a search finds topics at any depth, and long topics keep their ends in every view', async () => {
+  const started = await startHub()
+  const node = await connectClient(started.url, { clientId: 'node' })
+  const prefix = 'spBv1.0/Plant Hamburg/DDATA/packaging line 12'
+  await apiOf(started).call('retained.import', { messages: [{ topic: `${prefix}/old/motor-0`, payload: 'kept' }] })
+  for (const name of ['motor-1', 'motor-2', 'valve']) await node.publishAsync(`${prefix}/${name}`, '1', { qos: 1 })
+  const top = await openTop(started)
+  await top.sees(/spBv.*….*\/motor-1 /, /spBv.*….*\/motor-2 /)
+  top.press('4', '/MOTOR\r')
+  expect(await top.sees(/….*old\/motor-0 .* R kept/, /….*\/motor-1 /, /….*\/motor-2 /)).not.toContain('valve')
+  top.press('/s\r')
+  await top.sees('No topic contains that text')
+  top.press('5')
+  await eventually(async () => {
+    await node.publishAsync(`${prefix}/motor-3`, '1')
+    expect(plain(top.frames.at(-1))).toMatch(/spBv.*….*\/motor-3 /)
+  })
 })
 
 describe('the flow', () => {
@@ -201,7 +220,7 @@ test.each([
     top.press(view)
     await eventually(async () => {
       await client.publishAsync(`cmnd/${name}`, '\u001b]0;title\u0007\u001b[2J\u009b', { retain: true, qos: 1 })
-      expect(top.frames.at(-1)).toMatch(view === '6' ? 'retained-command' : '温度計')
+      expect(top.frames.at(-1)).toMatch(view === '6' ? 'retained-command' : /温度計|…長/)
     })
     const lines = (await top.sees(`${['Overview', 'Sessions', 'Trie', 'Topics', 'Flow', 'Doctor'][view - 1]}`)).split(
       '\n',

@@ -14,7 +14,7 @@ import { listing, only } from '../../listing.js'
 import { draftOf, messageFields } from '../../message-json.js'
 import { operation } from '../../operation.js'
 import { ApiError } from '../../protocol.js'
-import { type RetainedRow, retainedRow } from './retained.js'
+import { type RetainedRow, retainedRow, scan } from './retained.js'
 
 export interface TopicRow extends ContentView {
   topic: string
@@ -99,6 +99,33 @@ function* branchesOf(
   yield* branches.values()
 }
 
+/** Every recent or retained topic once, as a leaf whose level is its whole name. */
+function* wholeTopics(broker: Broker): Generator<FoundLevel | undefined> {
+  const recent = new Set<string>()
+  for (const entry of broker.recentTopics.entries) {
+    const { name, count, rate } = entry
+    recent.add(name)
+    yield { level: name, topic: name, leaf: true, topics: 1, count, rate, entry }
+  }
+  for (const filter of [undefined, '$SYS/#']) {
+    for (const kept of scan(broker, filter)) {
+      const topic = kept?.toMessage().topic.toString()
+      const known = topic === undefined || recent.has(topic)
+      yield known ? undefined : { level: topic, topic, leaf: true, topics: 0, count: 0, rate: 0 }
+    }
+  }
+}
+
+function branchRow({ entry, ...branch }: FoundLevel, broker: Broker): BranchRow {
+  const kept = broker.retained.trie.get(branch.topic)
+  return {
+    ...branch,
+    rate: rounded(branch.rate),
+    recent: entry && topicRow(entry, broker),
+    retained: kept && retainedRow(kept),
+  }
+}
+
 function refuseIfNotKept(failure: DropReason | undefined): void {
   if (failure === undefined || DROPS[failure].reason !== Reason.quotaExceeded) return
   throw new ApiError(507, `The message was refused: ${DROPS[failure].sentence}`, `See ${DROPS[failure].key}.`)
@@ -132,15 +159,17 @@ export const topics = {
     items: ({ broker }, { parent }) => branchesOf(broker, parent),
     text: ({ level }) => level,
     sorts: { level: ({ level }) => level, rate: ({ rate }) => rate, count: ({ count }) => count },
-    row({ entry, ...branch }, { broker }): BranchRow {
-      const kept = broker.retained.trie.get(branch.topic)
-      return {
-        ...branch,
-        rate: rounded(branch.rate),
-        recent: entry && topicRow(entry, broker),
-        retained: kept && retainedRow(kept),
-      }
-    },
+    row: (branch, { broker }) => branchRow(branch, broker),
+  }),
+
+  'topics.search': listing({
+    path: '/v1/topics/search',
+    summary: 'Recent and retained topics together, from every level of their tree',
+    filters: {},
+    items: ({ broker }) => wholeTopics(broker),
+    text: ({ topic }) => topic,
+    sorts: { topic: ({ topic }) => topic, rate: ({ rate }) => rate, count: ({ count }) => count },
+    row: (branch, { broker }) => branchRow(branch, broker),
   }),
 
   publish: operation({

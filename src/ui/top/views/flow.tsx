@@ -22,8 +22,8 @@ const PAST_PROBLEMS_MS = 15 * 60_000
 
 const COLUMNS: GridColumn<FlowEntry>[] = [
   { title: 'time', width: 8, text: ({ time }) => chalk.dim(time) },
-  { title: 'topic', share: 5, text: ({ cells }) => cells?.topic ?? '' },
-  { title: 'from', share: 2.5, text: ({ cells }) => cells?.from ?? '' },
+  { title: 'topic', share: 5, keepEnd: true, text: ({ cells }) => cells?.topic ?? '' },
+  { title: 'from', share: 2.5, keepEnd: true, text: ({ cells }) => cells?.from ?? '' },
   { title: 'outcome', width: 11, text: ({ cells }) => cells?.outcome ?? '' },
   { title: 'payload', share: 4, text: ({ cells }) => cells?.payload ?? '' },
 ]

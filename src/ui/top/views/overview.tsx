@@ -18,7 +18,7 @@ import { type HealthList, healthLists } from './health-lists.js'
 const TALL = 34
 
 const CLIENT_COLUMNS: GridColumn<Activity['clients'][number]>[] = [
-  { title: 'client', share: 2, text: ({ clientId, node }) => printable(clientId) + onNode(node) },
+  { title: 'client', share: 2, keepEnd: true, text: ({ clientId, node }) => printable(clientId) + onNode(node) },
   { title: 'user', needs: 56, text: ({ username }) => chalk.dim(printable(username ?? '-')) },
   { title: 'rate', width: 8, right: true, text: ({ rate }) => rateCell(rate) },
   { title: 'in', width: 6, right: true, text: ({ published }) => countCell(published) },
@@ -27,7 +27,7 @@ const CLIENT_COLUMNS: GridColumn<Activity['clients'][number]>[] = [
 ]
 
 const TOPIC_COLUMNS: GridColumn<Activity['topics'][number]>[] = [
-  { title: 'topic', text: ({ topic, node }) => chalk.cyan(printable(topic)) + onNode(node) },
+  { title: 'topic', keepEnd: true, text: ({ topic, node }) => chalk.cyan(printable(topic)) + onNode(node) },
   { title: 'rate', width: 8, right: true, text: ({ rate }) => rateCell(rate) },
   { title: ' last value', needs: 64, text: (row) => ` ${payloadText(row, Infinity)}` },
 ]

@@ -34,6 +34,7 @@ const COLUMNS: (GridColumn<SessionRow & OnNode> & { sort: Sort })[] = [
     title: 'client',
     sort: 'id',
     share: 2,
+    keepEnd: true,
     text: ({ clientId, online, node }) =>
       (online ? `${chalk.green('●')} ${printable(clientId)}` : chalk.yellow(`○ ${printable(clientId)}`)) + onNode(node),
   },

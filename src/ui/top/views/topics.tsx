@@ -18,23 +18,27 @@ type TopicTreeRow = TreeRow<BranchRow>
 /** Recent and retained topics as a tree, with their last values. */
 export class TopicsView implements View {
   readonly title = 'Topics'
-  private readonly tree = new FoldingTree<BranchRow>(() => this.context.redraw())
+  private readonly branches = new FoldingTree<BranchRow>(() => this.context.redraw())
+  /** What a search finds, as one level of whole topics. The tree keeps its folds meanwhile. */
+  private readonly found = new FoldingTree<BranchRow>(() => this.context.redraw())
   private readonly detail = new DetailPane()
-  /** The level that a search has narrowed. */
-  private narrowed: { path: string | undefined } | undefined
+  private searched = ''
 
   constructor(private readonly context: ViewContext) {}
 
   load({ api, signal, refresh }: ViewLoad): Promise<void> {
     const height = inside(roomIn(this.context.size).list).height - 1
-    return this.tree.load((query) => api.call('topics.children', query, signal), refresh, height)
+    const name = this.searched ? 'topics.search' : 'topics.children'
+    return this.tree.load((query) => api.call(name, query, signal), refresh, height)
   }
 
   bindings(): KeyBinding[] {
+    const ask = (): void =>
+      this.context.ask({ label: 'search', value: this.searched, live: true, set: (text) => this.search(text) })
     return this.detail.bindings([
       ...this.tree.bindings(),
-      { keys: ['/'], hint: ['/', 'search level'], run: () => this.search() },
-      ...escapeTo('clear', this.searched, () => this.narrow(undefined, '')),
+      { keys: ['/'], hint: ['/', 'search'], run: ask },
+      ...escapeTo('clear', this.searched, () => this.search('')),
     ])
   }
 
@@ -48,7 +52,8 @@ export class TopicsView implements View {
     const lines = grid(shown, columnsWith(nameWidth), width - 1).map((line, at) =>
       listRow(line, width, at > 0 && cursor.top + at - 1 === cursor.index),
     )
-    if (rows.length === 0 && loaded && !this.searched) lines.push(chalk.dim(' Nothing has been published yet.'))
+    if (rows.length === 0 && loaded)
+      lines.push(chalk.dim(this.searched ? ' No topic contains that text.' : ' Nothing has been published yet.'))
     const note = dotted(
       this.searched && chalk.yellow(`"${printable(this.searched)}"`),
       `${chalk.yellow('R')} ${chalk.dim(`${formatCount(this.context.status.retained)} retained`)}`,
@@ -57,28 +62,17 @@ export class TopicsView implements View {
     const list = <Panel {...room.list} list title="Topics" note={note} lines={lines} />
     const node = selected?.node
     return this.detail.draw(size, room, list, printable(node?.topic ?? 'Topic'), (columns) =>
-      node
-        ? detailLines(node).flatMap((line) => fold(line, columns))
-        : [chalk.dim(selected ? '→ shows them, and / searches them.' : '')],
+      node ? detailLines(node).flatMap((line) => fold(line, columns)) : [chalk.dim(selected ? '→ shows them.' : '')],
     )
   }
 
-  private get searched(): string {
-    return this.narrowed ? this.tree.searchIn(this.narrowed.path) : ''
+  private get tree(): FoldingTree<BranchRow> {
+    return this.searched ? this.found : this.branches
   }
 
-  /** Searches the children of the selected node if it is open, and otherwise its siblings. */
-  private search(): void {
-    const { selected } = this.tree
-    const path = selected?.open ? selected.path : selected?.parent
-    const label = path === undefined ? 'search' : `search ${printable(path.slice(-24))}/`
-    this.context.ask({ label, value: this.tree.searchIn(path), live: true, set: (text) => this.narrow(path, text) })
-  }
-
-  private narrow(path: string | undefined, text: string): void {
-    if (this.narrowed && this.searched) this.tree.narrow(this.narrowed.path, '')
-    this.narrowed = text ? { path } : undefined
-    if (text) this.tree.narrow(path, text)
+  private search(text: string): void {
+    this.searched = text
+    this.found.search(text)
   }
 }
 
@@ -88,7 +82,7 @@ const nameText = (row: TopicTreeRow): string =>
   row.node ? branchText(row, (row.node.leaf ? chalk.cyan : String)(printable(row.node.level))) : gapText(row)
 
 const columnsWith = (nameWidth: number): GridColumn<TopicTreeRow>[] => [
-  { title: 'topic', width: nameWidth, text: nameText },
+  { title: 'topic', width: nameWidth, keepEnd: true, text: nameText },
   { title: 'rate', width: 8, right: true, text: ({ node }) => (node?.count ? rateCell(node.rate) : '') },
   { title: 'count', width: 6, right: true, text: ({ node }) => (node?.count ? countCell(node.count) : '') },
   { title: '', width: 2, right: true, text: ({ node }) => (node?.retained ? chalk.yellow('R') : '') },

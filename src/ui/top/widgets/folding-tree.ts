@@ -76,14 +76,10 @@ export class FoldingTree<Node extends TreeNode> {
     return this.states.get(undefined)?.page !== undefined
   }
 
-  searchIn(path: string | undefined): string {
-    return this.states.get(path)?.search ?? ''
-  }
-
-  /** Shows only the children that contain this text. */
-  narrow(path: string | undefined, search: string): void {
+  /** Fetches the top level again from its start, with this search. */
+  search(search: string): void {
     this.touched = true
-    this.states.set(path, { ...this.states.get(path), open: true, offset: 0, search: search || undefined })
+    this.states.set(undefined, { ...this.states.get(undefined), open: true, offset: 0, search })
   }
 
   async load(fetch: (query: ChildQuery) => Promise<Page<Node>>, refresh: boolean, height: number): Promise<void> {

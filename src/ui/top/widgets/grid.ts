@@ -1,5 +1,5 @@
 import chalk from 'chalk'
-import { fit } from './text.js'
+import { clipMiddle, fit } from './text.js'
 
 export interface GridColumn<Row> {
   title: string
@@ -8,6 +8,8 @@ export interface GridColumn<Row> {
   /** The column's weight in sharing that space; 1 by default. */
   share?: number
   right?: boolean
+  /** Text that is too long loses its middle, not its end. */
+  keepEnd?: boolean
   /** Left out of a grid that is narrower than this. */
   needs?: number
   /** Must be printable, and may be coloured. */
@@ -21,9 +23,10 @@ export function grid<Row>(rows: Row[], columns: GridColumn<Row>[], width: number
   const shares = shown.reduce((sum, column) => sum + (column.width ? 0 : (column.share ?? 1)), 0)
   const line = (textOf: (column: GridColumn<Row>) => string): string =>
     shown
-      .map((column) =>
-        fit(textOf(column), column.width ?? Math.floor((spare * (column.share ?? 1)) / shares), column.right),
-      )
+      .map((column) => {
+        const room = column.width ?? Math.floor((spare * (column.share ?? 1)) / shares)
+        return fit(column.keepEnd ? clipMiddle(textOf(column), room) : textOf(column), room, column.right)
+      })
       .join(' ')
   return [chalk.dim(line(({ title }) => title.toUpperCase())), ...rows.map((row) => line(({ text }) => text(row)))]
 }

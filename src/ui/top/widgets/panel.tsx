@@ -2,7 +2,7 @@ import chalk from 'chalk'
 import { Box, Transform } from 'ink'
 import type { ReactNode } from 'react'
 import type { PaneSize } from '../view.js'
-import { clip, columnsOf, fit } from './text.js'
+import { clip, clipMiddle, columnsOf, fit } from './text.js'
 
 /** The room inside a panel's border. Its first column is a margin, where a list draws its cursor. */
 export const inside = ({ width, height }: PaneSize): PaneSize => ({ width: width - 3, height: Math.max(0, height - 2) })
@@ -30,7 +30,7 @@ interface PanelProps extends PaneSize {
 
 export function Panel({ title, note = '', lines, list, ...size }: PanelProps): ReactNode {
   const { width, height } = inside(size)
-  const name = ` ${clip(chalk.bold(title), width - 3)} `
+  const name = ` ${clipMiddle(chalk.bold(title), width - 3)} `
   const aside = note && clip(` ${note} `, width - 2 - columnsOf(name))
   const rule = '─'.repeat(Math.max(0, width - 1 - columnsOf(name) - columnsOf(aside)))
   const edge = chalk.dim('│')

@@ -40,6 +40,18 @@ export function clip(text: string, width: number): string {
   return columnsOf(text) <= width ? withoutJoiners(text) : `${slice(withoutJoiners(text), 0, width - 1)}…`
 }
 
+/** For topics and client ids, which mostly differ at the end: keeps the first third and the last two. */
+export function clipMiddle(text: string, width: number): string {
+  const columns = columnsOf(text)
+  if (columns <= width || width < 2) return clip(text, width)
+  const whole = withoutJoiners(text)
+  const start = slice(whole, 0, Math.floor((width - 1) / 3))
+  const from = columns - (width - 1 - columnsOf(start))
+  const end = slice(whole, from, columns)
+  // A wide character may lie across the cut.
+  return `${start}…${columnsOf(end) > columns - from ? slice(whole, from + 1, columns) : end}`
+}
+
 /** Exactly `width` columns. */
 export function fit(text: string, width: number, right = false): string {
   const clipped = clip(text, width)

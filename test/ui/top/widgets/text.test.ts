@@ -3,7 +3,7 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { chart } from '../../../../src/ui/top/widgets/charts.js'
 import { shortCount } from '../../../../src/ui/top/widgets/numbers.js'
-import { columnsOf, fit, fold, plain } from '../../../../src/ui/top/widgets/text.js'
+import { clipMiddle, columnsOf, fit, fold, plain } from '../../../../src/ui/top/widgets/text.js'
 
 const chalk = new Chalk({ level: 1 })
 const word = fc.string({ unit: fc.constantFrom('a', ' ', '温', '👍', 'e\u0301', '/'), maxLength: 25 })
@@ -15,6 +15,19 @@ test('fit gives exactly the width', () => {
     { seed: 1 },
   )
   expect(fit(chalk.red('温度計'), 4)).toBe(`${chalk.red('温')}… `)
+})
+
+test('clipMiddle keeps a start and an end, within the width', () => {
+  fc.assert(
+    fc.property(painted, fc.integer({ min: 2, max: 60 }), (text, width) => {
+      const clipped = clipMiddle(text, width)
+      const [start, end = ''] = plain(clipped).split('…')
+      expect(columnsOf(clipped)).toBeLessThanOrEqual(width)
+      expect(columnsOf(clipped)).toBeGreaterThanOrEqual(Math.min(columnsOf(text), width - 1))
+      expect(plain(text).startsWith(start) && plain(text).endsWith(end)).toBe(true)
+    }),
+    { seed: 1 },
+  )
 })
 
 test('fold keeps within the width, and loses only spaces', () => {
