@@ -6,8 +6,9 @@ import type { MessageProperties } from '../src/mqtt/message-properties.js'
 import { printable } from '../src/text/printable.js'
 import { MAX_TOPIC_BYTES, topicFault } from '../src/topics/topic.js'
 import { throwIfRefused } from '../src/ui/client/client-text.js'
-import { ClientCommand, clientIdFlag, qosFlag } from '../src/ui/command/client-command.js'
+import { ClientCommand, qosFlag } from '../src/ui/command/client-command.js'
 import { durationFlag } from '../src/ui/command/duration-flag.js'
+import { connectOptionsOf, sessionFlags } from '../src/ui/command/session-flags.js'
 
 const helpGroup = 'MQTT 5.0 PROPERTY'
 const MAX_EXPIRY_SECONDS = 0xffffffff
@@ -34,7 +35,7 @@ export default class Pub extends ClientCommand {
       char: 'r',
       summary: 'Retain it for later subscribers; an empty payload deletes the retained message',
     }),
-    'client-id': clientIdFlag,
+    ...sessionFlags,
     json: Flags.boolean({ summary: 'Print the counts as JSON' }),
     property: Flags.string({
       helpGroup,
@@ -60,12 +61,13 @@ export default class Pub extends ClientCommand {
     if (payload === undefined && file === '-' && !lines && process.stdin.isTTY) {
       this.error("Give a PAYLOAD ('' for an empty one), --file or --lines")
     }
+    const connect = connectOptionsOf(flags)
     const target = await this.target(flags)
     const properties = this.propertiesOf(flags, target.version === 5)
     const payloads = lines
       ? linePayloads(file)
       : [{ payload: payload ?? (await wholePayload(file, retain)), label: 'the message' }]
-    const client = await MqttClient.open(target, { clientId: flags['client-id'] })
+    const client = await MqttClient.open(target, connect, false)
     const publisher = new BulkPublisher(client)
     try {
       for await (const { payload, label } of payloads)

@@ -12,8 +12,9 @@ export class Keepalive {
 
   constructor(private readonly client: { ping(): void; onSilence(): void; isPaused(): boolean }) {}
 
+  /** An interval of 0 turns it off. */
   start(interval: number): void {
-    this.timer = setInterval(() => this.check(interval), interval / CHECKS_PER_INTERVAL)
+    if (interval > 0) this.timer = setInterval(() => this.check(interval), interval / CHECKS_PER_INTERVAL)
   }
 
   stop(): void {

@@ -1,11 +1,11 @@
-import { randomBytes } from 'node:crypto'
+import { randomBytes, randomInt } from 'node:crypto'
 import type { Duplex } from 'node:stream'
 import mqttPacket, { type IConnackPacket, type IConnectPacket, type Packet } from 'mqtt-packet'
 import { Message } from '../broker/model/message.js'
 import { copyBytes } from '../mqtt/bytes.js'
 import { encode } from '../mqtt/control.js'
 import type { Frame } from '../mqtt/frame.js'
-import { MAX_PACKET_BYTES, PUBACK, PUBCOMP, PUBLISH, PUBREC, PUBREL, type QoS } from '../mqtt/packet.js'
+import { DUP, MAX_PACKET_BYTES, PUBACK, PUBCOMP, PUBLISH, PUBREC, PUBREL, type QoS } from '../mqtt/packet.js'
 import { type Content, PublishHead } from '../mqtt/publish-head.js'
 import { isFailure, Reason } from '../mqtt/reasons.js'
 import { messageOf, UserError } from '../text/user-error.js'
@@ -56,6 +56,10 @@ export class MqttClient {
   onAck: (packetId: number, reason: number) => void = () => {}
   /** Called after a read has been handled, and when the socket has room again. */
   onProgress: () => void = () => {}
+  /** While false, messages are neither passed on nor acknowledged, so a persistent session keeps them. */
+  receiving = true
+  /** The ids of received QoS 2 messages that await their PUBREL. Set it to recognise repeats in a resumed session. */
+  unreleased: Set<number> | undefined = undefined
   unacknowledged = 0
   limits: NonNullable<IConnackPacket['properties']> = {}
   readonly v5: boolean
@@ -92,9 +96,13 @@ export class MqttClient {
     )
   }
 
-  static async open(target: Target, options: ConnectOptions = {}): Promise<MqttClient> {
+  /** With `receiving` false, the messages that wait in a resumed session stay there. */
+  static async open(target: Target, options: ConnectOptions = {}, receiving = true): Promise<MqttClient> {
     const client = new MqttClient(target, await dial(target))
-    await client.logIn(options)
+    client.receiving = receiving
+    const resumed = await client.logIn(options)
+    // The broker may still hold a QoS 2 id of an earlier run, and would take a message with that id for a repeat.
+    if (resumed) client.lastId = randomInt(MAX_PACKET_ID)
     return client
   }
 
@@ -270,14 +278,22 @@ export class MqttClient {
   private handleMessageFlow(frame: Frame): void {
     const type = frame.header >> 4
     if (type !== PUBLISH) return this.acknowledged(type, frame.packetId(), reasonOf(frame))
+    if (!this.receiving) return
     message.read(frame, this.v5)
-    if (message.qos !== 0) this.output.ack(message.qos === 1 ? PUBACK : PUBREC, message.packetId)
+    const { qos, packetId } = message
+    if (qos !== 0) this.output.ack(qos === 1 ? PUBACK : PUBREC, packetId)
+    if (qos === 2) {
+      if (this.unreleased?.has(packetId) && message.header & DUP) return
+      this.unreleased?.add(packetId)
+    }
     this.onMessage(message)
   }
 
   private acknowledged(type: number, packetId: number, reason: number): void {
-    if (type === PUBREL) this.output.ack(PUBCOMP, packetId)
-    else if (type === PUBREC && !isFailure(reason)) this.output.ack(PUBREL, packetId)
+    if (type === PUBREL) {
+      this.unreleased?.delete(packetId)
+      this.output.ack(PUBCOMP, packetId)
+    } else if (type === PUBREC && !isFailure(reason)) this.output.ack(PUBREL, packetId)
     else {
       this.unacknowledged--
       this.onAck(packetId, type === PUBCOMP ? Reason.success : reason)

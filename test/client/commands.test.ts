@@ -1,6 +1,8 @@
-import { writeFileSync } from 'node:fs'
+import { once } from 'node:events'
+import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { describe, expect, it } from 'vitest'
+import { createServer } from 'node:tls'
+import { describe, expect, it, onTestFinished } from 'vitest'
 import { SYSTEM } from '../../src/broker/model/origin.js'
 import { freePort, subscriber } from '../bridge/support.js'
 import { serverCertificate } from '../support/certificates.js'
@@ -91,7 +93,11 @@ describe('sub', () => {
     const run = startHubctl(['sub', 'a', 'b', '--count', '2'])
     await eventually(() => expect(run.output.stderr).toContain('Subscribed'))
     for (const payload of [BINARY, 'one too many']) await broker.publish({ topic: 'b', payload }, SYSTEM)
-    expect(await run.done).toMatchObject({ code: 0, stdout: 'a  x\\n\\u001b[2J  (retained)\nb  0xff000a0d\n' })
+    const { code, stdout } = await run.done
+    expect([code, stdout.replace(/^\d\d:\d\d:\d\d\.\d{3} /gm, 'TIME ')]).toEqual([
+      0,
+      'TIME  a  x\\n\\u001b[2J  (retained)\nTIME  b  0xff000a0d\n',
+    ])
     expect((await hubctl(['sub', 'a', '--count', '1', '--raw'])).stdout).toBe('x\n\x1b[2J')
   })
 
@@ -100,10 +106,57 @@ describe('sub', () => {
     expect(await hubctl(['sub', 'a', '--count', '1', '--timeout', '10ms'])).toMatchObject(failure('after 0 of 1'))
     await reload({ anonymous: { permissions: [{ action: 'sub', permit: ['a'] }] } })
     expect(await hubctl(['sub', 'a', 'b', '--url', url])).toMatchObject(failure('refused the filter b'))
-    const run = startHubctl(['sub', 'a'])
+    const run = startHubctl(['sub', 'a', '--no-reconnect'])
     await eventually(() => expect(run.output.stderr).toContain('Subscribed'))
     await hub.stop()
     expect(await run.done).toMatchObject(failure('shutting down'))
+  })
+
+  it('reconnects and subscribes again, but yields to a client that takes its id', async () => {
+    const { hub, broker, url, port } = await startHub()
+    const run = startHubctl(['sub', 'a', '--url', url, '-i', 'me', '--where', 'n > 1', '--raw'])
+    await eventually(() => expect(run.output.stderr).toContain('Subscribed'))
+    await hub.listeners.restart(url)
+    await eventually(() => expect(run.output.stderr).toMatch(/Lost the connection.*\n.*Reconnected after.*missing/))
+    for (const n of [1, 2]) await broker.publish({ topic: 'a', payload: `{"n":${n}}` }, SYSTEM)
+    await connect(port, { clientId: 'me' })
+    expect(await run.done).toMatchObject({ ...failure('another connection took'), stdout: '{"n":2}\n' })
+  })
+
+  it('leaves in a persistent session what it did not print, as pub does', async () => {
+    const { broker } = await startHub()
+    const session = ['-i', 'me', '--session-expiry', '1h']
+    await hubctl(['sub', 'a', '--timeout', '1ms', ...session])
+    for (const payload of ['1', '2', '3']) await broker.publish({ topic: 'a', payload, qos: 2 }, SYSTEM)
+    expect(await hubctl(['pub', 'b', '', ...session])).toMatchObject({ code: 0 })
+    expect((await hubctl(['sub', 'a', '--raw', '--count', '1', ...session])).stdout).toBe('1')
+    expect((await hubctl(['sub', 'a', '--raw', '--count', '2', ...session])).stdout).toBe('2\n3\n')
+  })
+
+  it('sets a keepalive, and a will that is published when it is killed', async () => {
+    const started = await startHub()
+    const reader = await subscriber(started, 'gone', 2)
+    const will = ['--will-topic', 'gone', '--will-payload', 'bye', '--will-qos', '1']
+    const run = startHubctl(['sub', 'a', '-i', 'me', '--keepalive', '2m', ...will])
+    await eventually(() => expect(run.output.stderr).toContain('Subscribed'))
+    expect(started.broker.sessions.get('me').connection.keepalive).toBe(120)
+    run.child.kill('SIGKILL')
+    expect(await reader.receive()).toMatchObject([{ text: 'bye', qos: 1 }])
+  })
+
+  it('offers the ALPN name', async () => {
+    const { certificate, authority } = serverCertificate()
+    const [cert, key] = [certificate.cert, certificate.key].map((file) => readFileSync(file))
+    const offered = []
+    const server = createServer({ cert, key, ALPNProtocols: ['x-mqtt'] }, (socket) => {
+      offered.push(socket.alpnProtocol)
+      socket.destroy()
+    })
+    await once(server.listen(0, '127.0.0.1'), 'listening')
+    onTestFinished(() => server.close())
+    const url = `mqtts://127.0.0.1:${server.address().port}`
+    await hubctl(['sub', 'a', '--url', url, '--ca', authority.cert, '--alpn', 'x-mqtt'])
+    expect(offered).toEqual(['x-mqtt'])
   })
 })
 

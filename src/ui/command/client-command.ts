@@ -1,13 +1,12 @@
 import { Flags, type Interfaces } from '@oclif/core'
 import { findBroker, requireBroker } from '../../api/client/discovery.js'
 import { localUrlOf } from '../../client/local-url.js'
-import { DEFAULT_URL, type Target, targetOf } from '../../client/target.js'
-import type { QoS, Version } from '../../mqtt/packet.js'
+import { DEFAULT_URL, type Target } from '../../client/target.js'
+import type { QoS } from '../../mqtt/packet.js'
 import { HubCommand } from './command.js'
 import { type LocalChoice, localIdentity } from './local-broker.js'
-import { checkUsage } from './usage.js'
+import { loginFlags, loginTarget } from './login-flags.js'
 
-const VERSIONS: Record<string, Version> = { '5.0': 5, '5': 5, '3.1.1': 4, '3.1': 3 }
 const helpGroup = 'BROKER'
 
 export const qosFlag = Flags.custom<QoS>({
@@ -20,7 +19,7 @@ export const clientIdFlag = Flags.string({
   helpGroup,
   char: 'i',
   helpValue: 'ID',
-  summary: 'The client id (default: random). Any session with this id is ended',
+  summary: 'The client id (default: random). A client that has this id is disconnected',
 })
 
 /** The base of a command that is an MQTT client of any broker. */
@@ -39,36 +38,11 @@ export abstract class ClientCommand extends HubCommand {
       summary: 'Pick the hubctl that serves this config',
     }),
     node: Flags.string({ helpGroup, helpValue: 'NAME', summary: 'Pick the hubctl of this name' }),
-    username: Flags.string({ helpGroup, char: 'u', helpValue: 'NAME', summary: 'Or set HUBCTL_USERNAME' }),
-    password: Flags.string({
-      helpGroup,
-      char: 'P',
-      helpValue: 'TEXT',
-      summary: 'Prefer HUBCTL_PASSWORD, which other users cannot see',
-    }),
-    ca: Flags.string({
-      helpGroup,
-      helpValue: 'FILE',
-      summary: "Certificate authorities to trust, instead of Node's own list",
-    }),
-    cert: Flags.string({ helpGroup, helpValue: 'FILE', summary: 'A client certificate', dependsOn: ['key'] }),
-    key: Flags.string({
-      helpGroup,
-      helpValue: 'FILE',
-      summary: "The client certificate's private key",
-      dependsOn: ['cert'],
-    }),
-    protocol: Flags.string({ helpGroup, options: Object.keys(VERSIONS), default: '5.0', summary: 'The MQTT version' }),
+    ...loginFlags,
   }
 
   protected async target(flags: Interfaces.InferredFlags<typeof ClientCommand.baseFlags>): Promise<Target> {
-    const { ca, cert, key, protocol } = flags
-    const url = flags.url ?? (await ownBrokerUrl(flags))
-    const target = checkUsage(() => targetOf(url, { version: VERSIONS[protocol], certificate: { ca, cert, key } }))
-    const { HUBCTL_USERNAME, HUBCTL_PASSWORD } = process.env
-    target.username = flags.username ?? target.username ?? (HUBCTL_USERNAME || undefined)
-    target.password = flags.password ?? target.password ?? (HUBCTL_PASSWORD || undefined)
-    return target
+    return loginTarget(flags.url ?? (await ownBrokerUrl(flags)), flags)
   }
 
   /** Aborts at the first Ctrl-C; a second ends the process. */

@@ -58,7 +58,7 @@ const twoDigits = (number: number): string => String(number).padStart(2, '0')
 const latest = { time: '', clock: '' }
 
 /** In local time. */
-function clock(time: string): string {
+export function clock(time: string): string {
   if (time !== latest.time) {
     const at = new Date(time)
     latest.time = time
