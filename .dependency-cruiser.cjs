@@ -1,6 +1,7 @@
 // Lowest first: a folder imports only from its own layer and those above it in this list.
 const layers = [
   ['src/mqtt', 'src/topics', 'src/text', 'src/pacing'],
+  ['src/payload'],
   ['src/config', 'src/auth'],
   ['src/broker'],
   ['src/store', 'src/transport', 'src/observe', 'src/plugins', 'src/bridge', 'src/cluster', 'src/client'],

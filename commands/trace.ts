@@ -1,13 +1,16 @@
 import { Args, Flags } from '@oclif/core'
 import { chalkStderr } from 'chalk'
+import { optionsForSource, PayloadStage } from '../src/observe/payloads/payload-stage.js'
 import type { TraceOptions } from '../src/observe/trace/lines.js'
 import { TraceSelector } from '../src/observe/trace/selector.js'
 import { LONGEST_TIMER_MS } from '../src/pacing/within.js'
 import { printable } from '../src/text/printable.js'
 import { UserError } from '../src/text/user-error.js'
 import { BrokerCommand } from '../src/ui/command/broker-command.js'
+import { decodeFlags, decoderOptions } from '../src/ui/command/decode-flags.js'
 import { durationFlag } from '../src/ui/command/duration-flag.js'
 import { checkUsage } from '../src/ui/command/usage.js'
+import { SearchNotes } from '../src/ui/trace/search-notes.js'
 import { TracePrinter } from '../src/ui/trace/trace-printer.js'
 
 export default class Trace extends BrokerCommand {
@@ -30,7 +33,7 @@ export default class Trace extends BrokerCommand {
     user: Flags.string({ helpValue: 'NAME', summary: 'Only what this user sends or is sent' }),
     problems: Flags.boolean({ summary: 'Only what is refused, dropped, unmatched or disconnected' }),
     packets: Flags.boolean({ summary: 'Also every packet, both ways, with credentials hidden' }),
-    where: Flags.string({ helpValue: 'EXPR', summary: "Only JSON payloads for which this holds, such as 'temp > 30'" }),
+    where: Flags.string({ helpValue: 'EXPR', summary: "Only payloads for which this holds, such as 'temp > 30'" }),
     since: durationFlag({ summary: "Start this far back, from the history and each topic's last message" }),
     count: Flags.integer({
       min: 1,
@@ -38,20 +41,24 @@ export default class Trace extends BrokerCommand {
       summary: 'Stop after this many messages (or problems, or packets)',
     }),
     timeout: durationFlag({ summary: 'Stop after this long; exit 1 if --count was not reached' }),
+    ...decodeFlags,
   }
 
   async run(): Promise<void> {
     const { argv, flags } = await this.parse(Trace)
     const { client, user, problems, packets, where, since, count, timeout } = flags
     const options: TraceOptions = { filters: argv as string[], client, user, problems, packets, where, since }
-    checkUsage(() => new TraceSelector(options))
+    checkUsage(() => [new TraceSelector(options), new PayloadStage(options)])
     const api = await this.connect(flags)
+    const stage = new PayloadStage(options, await decoderOptions(flags, api))
+    const notes = new SearchNotes(stage.filter?.search, (text) => this.printStatus(text))
     const printer = new TracePrinter(flags)
     const stop = new AbortController()
     process.once('SIGINT', () => stop.abort())
-    for await (const lines of api.batches('trace', options, stop.signal)) {
+    for await (const batch of api.batches('trace', optionsForSource(options), stop.signal)) {
+      const lines = await stage.take(batch)
       const [first] = lines
-      if (first.type === 'attached' && !flags.json) {
+      if (first?.type === 'attached' && !flags.json) {
         this.printStatus(
           chalkStderr.dim(
             printable(`Tracing ${[...argv, 'on', first.nodes?.join(', ') ?? first.node].join(' ')}. Ctrl-C stops.`),
@@ -64,6 +71,7 @@ export default class Trace extends BrokerCommand {
       await this.write(printer.take(lines))
       if (printer.done) return
     }
+    notes.finish()
     if (count !== undefined && stop.signal.reason === 'timeout') {
       throw new UserError(`The time ran out after ${printer.shown} of ${count}`)
     }

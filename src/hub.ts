@@ -15,6 +15,7 @@ import { Inspector } from './observe/history/inspector.js'
 import { logEvents } from './observe/log/event-log.js'
 import { createLog, type HubLog } from './observe/log/log.js'
 import { Monitor } from './observe/monitoring/monitor.js'
+import { BrokerPayloads } from './observe/payloads/broker-payloads.js'
 import { Serial } from './pacing/serial.js'
 import { Slices } from './pacing/slices.js'
 import { SYSTEM_CLOCK } from './pacing/system-clock.js'
@@ -60,6 +61,7 @@ export class Hub implements ApiContext {
   readonly broker: Broker
   readonly listeners: Listeners
   readonly inspector: Inspector
+  readonly payloads: BrokerPayloads
   readonly monitor: Monitor
   readonly plugins: Plugins
   readonly bridges: Bridges
@@ -93,6 +95,7 @@ export class Hub implements ApiContext {
     this.inspector = new Inspector(this)
     this.monitor = new Monitor(this)
     this.plugins = new Plugins(this)
+    this.payloads = new BrokerPayloads(this.broker, log, this.plugins.decode)
     this.bridges = new Bridges(this)
     this.api = new ApiServer(this)
   }
@@ -141,8 +144,9 @@ export class Hub implements ApiContext {
 
     // Made before the plugins start, so that what they publish at once is not taken for stored.
     if (this.config.cluster && memberStore) await this.makeCluster(this.config.cluster, memberStore)
-    // These two come first, to see the wills left by a crash.
+    // These come first, to see the wills left by a crash.
     await this.run(this.inspector)
+    await this.run(this.payloads)
     await restore(broker, () => {
       this.options.prepare?.(this)
       return this.run(this.plugins)

@@ -10,6 +10,7 @@ import type { Diagnostic } from '../config/load.js'
 import type { Inspector } from '../observe/history/inspector.js'
 import type { HubLog } from '../observe/log/log.js'
 import type { Monitor } from '../observe/monitoring/monitor.js'
+import type { PayloadContext } from '../observe/payloads/payload-context.js'
 import type { Plugins } from '../plugins/plugins.js'
 import type { Listeners } from '../transport/listeners.js'
 
@@ -27,6 +28,7 @@ export interface ApiContext {
   readonly bridges: Pick<Bridges, 'list' | 'elsewhere' | 'switch' | 'stop'>
   readonly plugins: Pick<Plugins, 'list' | 'namesFor' | 'load' | 'unload'>
   readonly inspector: Pick<Inspector, 'history' | 'lastDisconnect'>
+  readonly payloads: PayloadContext
   readonly monitor: Pick<Monitor, 'alarms' | 'read' | 'rates' | 'history' | 'runtime' | 'prometheus'>
   /** The API's own server: its HTTP URL, and a connection to it from within this process. */
   readonly api: { readonly url: string | undefined; connect(): Duplex }

@@ -8,6 +8,7 @@ import { clusterBackup } from './operations/cluster-backup.js'
 import { inspect } from './operations/inspect.js'
 import { listeners } from './operations/listeners.js'
 import { deadLetters } from './operations/messages/dead-letters.js'
+import { payloads } from './operations/messages/payloads.js'
 import { retained } from './operations/messages/retained.js'
 import { topics } from './operations/messages/topics.js'
 import { monitoring } from './operations/monitoring.js'
@@ -28,6 +29,7 @@ export const operations = {
   ...trieMatch,
   ...topics,
   ...retained,
+  ...payloads,
   ...deadLetters,
   ...listeners,
   ...inspect,

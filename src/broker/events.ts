@@ -61,6 +61,8 @@ export class Events {
   readonly retainedChanged = new Signal<[topic: string, entry: RetainedMessage | undefined]>()
   /** Every publish, also a refused one, once its plan has been carried out. */
   readonly routed = new MessageSignal<[plan: Plan]>()
+  /** A Sparkplug birth or death was routed. Unlike a listener to `routed`, one here costs other messages nothing. */
+  readonly birthOrDeath = new Signal<[message: Message]>()
   /** A PUBLISH is being sent. `waited` is true if it comes from a queue or a retained replay. */
   readonly sent = new MessageSignal<[session: Session, message: Message, qos: QoS, packetId: number, waited: boolean]>()
   /** PUBACK or PUBREC. */

@@ -23,6 +23,7 @@ const SECTIONS = [
   'storage',
   'sys',
   'api',
+  'payloads',
   'hooks',
   'logger',
   'shutdown',

@@ -1,5 +1,6 @@
 import type { PermitRule, PrincipalConfig } from '../auth/principals.js'
 import type { QoS } from '../mqtt/packet.js'
+import type { PayloadRule } from '../payload/rules.js'
 
 export const DEFAULT_SESSION_EXPIRY = 30 * 86_400_000
 
@@ -22,6 +23,7 @@ export interface Config {
   /** An `interval` of 0 turns the periodic topics off. */
   sys: { interval: number; logs: boolean }
   api?: { listen: string; tokens: string[] }
+  payloads: PayloadRule[]
   plugins: PluginConfig[]
   hooks: { timeout: number }
   bridges: BridgeConfig[]

@@ -5,6 +5,7 @@ import { checkBridges } from './checks/bridges.js'
 import { checkCycles } from './checks/cycles.js'
 import { checkFiles } from './checks/files.js'
 import { checkListeners } from './checks/listeners.js'
+import { checkPayloads } from './checks/payloads.js'
 import { checkPrincipals } from './checks/principals.js'
 import { refuseRepeats } from './checks/repeats.js'
 import { checkRoutes } from './checks/routes.js'
@@ -94,6 +95,7 @@ function check(input: unknown, report: Report, { listen }: Overrides): LoadedCon
   checkPrincipals(settings, config, report)
   checkRoutes(config, report)
   checkBridges(config, report)
+  checkPayloads(settings, config, report)
   checkCycles(config, report)
   refuseRepeats(config.plugins, ['plugins'], ({ name }) => `plugin ${name}`, 'Give each its own name.', report)
   if (report.failed()) throw new ConfigError(report.inFileOrder())

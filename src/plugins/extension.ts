@@ -3,12 +3,13 @@ import { ending } from '../broker/model/endings.js'
 import { Origin } from '../broker/model/origin.js'
 import type { Log } from '../broker/ports/log.js'
 import { Cooldown } from '../pacing/cooldown.js'
+import { isBuiltIn } from '../payload/rules.js'
 import { UserError } from '../text/user-error.js'
 import { covers, overlaps } from '../topics/filter.js'
 import { describeThrown, type HookSet, withTimeout } from './hook.js'
 import type { PluginPublisher } from './publisher.js'
 import { isPluginSubscriber, PluginSubscriptions } from './subscriptions.js'
-import type { Controls, HubMessage, PluginHub, Publication, PublishOutcome } from './types.js'
+import type { Controls, Decoder, HubMessage, PluginHub, Publication, PublishOutcome } from './types.js'
 import { draftOf, viewOfClient, viewOfMessage, viewOfSubscription } from './views.js'
 
 /** Failures are logged at most this often, because a hook can fail for every message. */
@@ -25,6 +26,7 @@ export interface PluginHost {
  */
 export class Extension {
   readonly hub: PluginHub
+  readonly decoders = new Map<string, Decoder>()
   errors = 0
   lastError: string | undefined
   private readonly origin: Origin
@@ -65,6 +67,7 @@ export class Extension {
       covers,
       overlaps,
       metrics: () => host.monitor.read(),
+      addDecoder: (format, decoder) => this.addDecoder(format, decoder),
       onUnload: (callback) => void this.unloadCallbacks.push(callback),
     }
   }
@@ -103,6 +106,13 @@ export class Extension {
       this.unsubscribers.add(unsubscribe)
       return unsubscribe
     })
+  }
+
+  private addDecoder(format: string, decoder: Decoder): void {
+    if (typeof format !== 'string' || typeof decoder !== 'function')
+      throw new UserError('addDecoder takes a name and a function')
+    if (isBuiltIn(format) || format === 'none') throw new UserError(`The format ${format} is built in`)
+    this.decoders.set(format, decoder)
   }
 
   private kick(clientId: string, why = 'no reason given'): Promise<boolean> {

@@ -1,8 +1,10 @@
 import { isDeepStrictEqual } from 'node:util'
 import { ending } from '../broker/model/endings.js'
 import type { Config, PluginConfig } from '../config/config.js'
+import type { PluginDecoders } from '../payload/content.js'
 import { UserError } from '../text/user-error.js'
 import { authorizePublish, reviewSubscribe, reviewUnsubscribe } from './authorize.js'
+import { runDecoders } from './decoders.js'
 import { Extension, type PluginHost } from './extension.js'
 import { chainsOf, Deadline, HookSet } from './hook.js'
 import { intercept } from './intercept.js'
@@ -17,6 +19,8 @@ export interface PluginStatus extends PluginInfo {
   module: string
   state: 'loaded' | 'unloaded'
   hooks: HookName[]
+  /** The payload formats that it adds, if any. */
+  decoders?: string[]
   /** Failures of its callbacks since it was loaded. */
   errors: number
   lastError?: string
@@ -85,6 +89,11 @@ export class Plugins {
     return [...new Set(this.chains[hook].map(({ owner }) => owner.name))]
   }
 
+  readonly decode: PluginDecoders = (requests) =>
+    runDecoders(requests, (format) =>
+      this.extensions.find(({ decoders }) => decoders.has(format))?.decoders.get(format),
+    )
+
   list(): PluginStatus[] {
     return this.configs.map((config) => this.statusOf(config))
   }
@@ -132,6 +141,7 @@ export class Plugins {
       state: extension ? 'loaded' : 'unloaded',
       ...about,
       hooks: [...new Set(extension?.hooks.list.map((hook) => hook.name))],
+      decoders: extension?.decoders.size ? [...extension.decoders.keys()] : undefined,
       errors: extension?.errors ?? 0,
       lastError: extension?.lastError,
     }

@@ -160,7 +160,12 @@ export interface Controls {
   metrics(): Record<'stats' | 'metrics', Record<string, number>>
 }
 
+/** Returns a payload's value, or throws the reason that it has none. Maps, dates, bytes and bigints are fine. */
+export type Decoder = (payload: Buffer, topic: string) => unknown
+
 export interface PluginHub extends Controls {
+  /** Adds a format for `payloads` and `--decode`. It runs only while somebody looks at such payloads. */
+  addDecoder(format: string, decoder: Decoder): void
   /** The plugin's name in the config. */
   readonly name: string
   readonly log: Record<'debug' | 'info' | 'warn' | 'error', (message: string, fields?: object) => void>

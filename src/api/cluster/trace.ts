@@ -63,7 +63,8 @@ export class ClusterTrace {
     try {
       for await (const lines of clientOf(this.context, node, 'alone').batches('trace', options, sink.signal)) {
         for (const line of lines) {
-          if (live) take(line)
+          if (line.type === 'formats' || line.type === 'sparkplug') sink.write(line)
+          else if (live) take(line)
           else if (line.type !== start) this.past.push(line)
           else {
             live = true

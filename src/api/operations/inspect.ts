@@ -1,5 +1,6 @@
 import { z } from 'zod'
 import { diagnose } from '../../observe/doctor/doctor.js'
+import { withContext, withDecoding } from '../../observe/payloads/trace-payloads.js'
 import { routeTest } from '../../observe/route-test/route-test.js'
 import { follow } from '../../observe/trace/follow.js'
 import type { TraceLine } from '../../observe/trace/lines.js'
@@ -28,13 +29,20 @@ export const inspect = {
       user: z.string().optional().describe('Only what this user sends or is sent.'),
       problems: z.boolean().optional().describe('Only what is refused, dropped, unmatched or disconnected.'),
       packets: z.boolean().optional().describe('Also every packet, both ways.'),
-      where: z.string().optional().describe('A condition on the JSON payload, such as temp > 30.'),
+      where: z.string().optional().describe('A condition on the decoded payload, such as temp > 30.'),
+      decoded: z.boolean().optional().describe('Add format and decoded to the messages whose format is known.'),
+      context: z.boolean().optional().describe('Also the lines of payloads.context, to decode elsewhere.'),
       since: z.number().min(0).optional().describe('Start this many ms back, from the history.'),
       maxRate: z.int().min(1).optional().describe('Skip live lines beyond about this many a second.'),
     }),
-    across: () => ({ stream: (context, input, sink) => new ClusterTrace(context, input, sink).run() }),
-    stream: (context, input, sink: LineSink<TraceLine>) =>
-      follow(context.broker, context.inspector.history, input, sink),
+    across: () => ({
+      stream: (context, input, sink) =>
+        withDecoding(context.payloads, input, sink, (options, sink) => new ClusterTrace(context, options, sink).run()),
+    }),
+    stream: ({ broker, inspector, payloads }, input, sink: LineSink<TraceLine>) =>
+      withDecoding(payloads, input, sink, (options, sink) =>
+        withContext(payloads, options, sink, () => follow(broker, inspector.history, options, sink)),
+      ),
   }),
   'route-test': operation({
     method: 'GET',

@@ -1,5 +1,6 @@
 import type { Permits } from '../../auth/access.js'
 import { copyBytes } from '../../mqtt/bytes.js'
+import { mayBeBirthOrDeath } from '../../payload/sparkplug/topic.js'
 import type { Topic } from '../../topics/topic.js'
 import type { Message } from '../model/message.js'
 import type { Origin } from '../model/origin.js'
@@ -30,6 +31,8 @@ export class RecentTopic {
   permittedBy: Permits | undefined = undefined
   /** For `Events.watches`: the version of the listeners in which none cared about the topic. */
   unwatchedIn = 0
+  /** For the router: whether it is a topic of Sparkplug births or deaths. */
+  birthOrDeath = false
   count = 0
   /** How many of those messages had no subscriber. */
   unmatched = 0
@@ -164,6 +167,7 @@ export class RecentTopics {
         : `${topic.bytes.toString('utf8', topic.start, topic.start + NAME_BYTES)}…`
     index.put(topic, cell)
     entries[cell] = new RecentTopic(name, origin, cell, this.times)
+    entries[cell].birthOrDeath = mayBeBirthOrDeath(topic)
     return entries[cell]
   }
 

@@ -1,5 +1,6 @@
 import type { Permits } from '../../auth/access.js'
 import type { QoS } from '../../mqtt/packet.js'
+import { mayBeBirthOrDeath } from '../../payload/sparkplug/topic.js'
 import type { DeadLetters } from '../dead-letters/dead-letters.js'
 import type { Events } from '../events.js'
 import type { Counters } from '../model/counters.js'
@@ -24,7 +25,7 @@ export interface RouterContext extends PlannerContext {
   readonly counters: Counters
   readonly deadLetters: Pick<DeadLetters, 'keepIfRevoked'>
   readonly drops: DropReporter
-  readonly events: Pick<Events, 'routed' | 'watches'>
+  readonly events: Pick<Events, 'birthOrDeath' | 'routed' | 'watches'>
   readonly hooks: Pick<Hooks, 'authorizePublish' | 'publish'>
   readonly ids: MessageIds
   readonly retained: Pick<RetainedMessages, 'refusal' | 'set'>
@@ -232,6 +233,8 @@ export class Router {
     if (message.origin.kind === 'system') return
     if (failure !== undefined) this.context.counters.drops['no-subscribers']++
     this.context.recentTopics.note(message, recent, failure !== undefined)
+    if (recent === undefined ? mayBeBirthOrDeath(message.topic) : recent.birthOrDeath)
+      this.context.events.birthOrDeath.emit(message)
   }
 
   private retain({ message, notRetained }: Hop): void {

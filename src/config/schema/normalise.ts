@@ -51,6 +51,7 @@ export function normalise(settings: Settings, locate: Locate): Config {
     },
     sys: settings.sys,
     api: api && { listen: api.listen.url, tokens: api.tokens.map(({ text }) => text) },
+    payloads: settings.payloads.map(({ topic, format }) => ({ topic, format })),
     plugins: settings.plugins.map(pluginOf),
     hooks: settings.hooks,
     bridges: settings.bridges.map((bridge, index) => bridgeOf(bridge, ['bridges', index], lineOf)),

@@ -278,6 +278,15 @@ export const configSchema = keys({
   })
     .optional()
     .describe('The HTTP API, which is off without this.'),
+  payloads: list(
+    keys({
+      topic: value.filter.describe('The messages that have this format. The first rule that matches decides.'),
+      format: value.name.describe("`json`, `text`, `cbor`, `msgpack`, `protobuf`, `sparkplug`, or a plugin's decoder."),
+      schema: value.path.optional().describe('For protobuf, the `.proto` file. Without one, fields show by number.'),
+      type: text.optional().describe("The payload's message, if the schema has several."),
+    }),
+    'How `trace`, `plot` and the other readers decode payloads. It changes no message.',
+  ),
   plugins: list(
     keys({
       module: text.describe("The path of an ES module, or a package's name."),

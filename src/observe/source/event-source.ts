@@ -31,7 +31,7 @@ export interface TimeRange {
   until: number
 }
 
-export interface PastQuery extends TimeRange, Pick<TraceOptions, 'filters' | 'client' | 'user' | 'problems' | 'where'> {
+export interface PastQuery extends TimeRange, Pick<TraceOptions, 'filters' | 'client' | 'user' | 'problems'> {
   /** Only about this many messages, the newest. A gap with the reason `limit` stands for the earlier ones. */
   limit?: number
 }

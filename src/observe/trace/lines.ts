@@ -4,6 +4,8 @@ import type { EndingCode, SessionEnd } from '../../broker/model/endings.js'
 import type { OriginKind } from '../../broker/model/origin.js'
 import type { MessageProperties } from '../../mqtt/message-properties.js'
 import type { QoS } from '../../mqtt/packet.js'
+import type { Decoding } from '../../payload/content.js'
+import type { ContextLine } from '../../payload/decoder.js'
 import { andMore } from '../../text/phrases.js'
 import type { TransportFault } from '../../transport/fault.js'
 
@@ -69,7 +71,7 @@ export interface HopView extends Cause {
   otherDeliveries?: number
 }
 
-export interface ContentView {
+export interface ContentView extends Decoding {
   size: number
   /** Never cut. `preview` replaces it for a long payload from the history, and on the copies of a huge message. */
   payload?: string
@@ -234,6 +236,8 @@ export type TraceLine =
   | { type: 'live'; node: string }
   /** The reader was too slow, so this many events were skipped. */
   | { type: 'skipped'; node: string; count: number }
+  /** Only with the option `context`. */
+  | ContextLine
   | (Facts & Stamp)
 
 export interface TraceOptions {
@@ -242,7 +246,11 @@ export interface TraceOptions {
   user?: string
   problems?: boolean
   packets?: boolean
+  /** These two are not a source's job: a `PayloadStage` after it answers them. */
   where?: string
+  decoded?: boolean
+  /** Also send the lines that a `PayloadStage` needs. */
+  context?: boolean
   /** Start this many ms back, from the history. */
   since?: number
   /** The approximate limit on live lines per second. The rest count as skipped. */

@@ -4,15 +4,13 @@ import { filterFault, overlaps } from '../../topics/filter.js'
 import { hashLevel, levelKey, type Topic } from '../../topics/topic.js'
 import { Trie } from '../../topics/trie.js'
 import { type ClientRef, type Facts, isProblem, type TraceOptions } from './lines.js'
-import { parseWhere } from './where.js'
 
-/** What one trace wants to see. Throws a UserError for a bad filter or condition. */
+/** What one trace wants to see. Throws a UserError for a bad filter. */
 export class TraceSelector {
   /** Whether it follows one client or user. */
   readonly followsClient: boolean
   readonly problems: boolean
   readonly packets: boolean
-  readonly where: ((payload: string) => boolean) | undefined
   readonly filters: string[]
   private readonly trie = new Trie<true>()
   private readonly found: true[] = []
@@ -34,7 +32,6 @@ export class TraceSelector {
     this.followsClient = options.client !== undefined || options.user !== undefined
     this.problems = options.problems === true
     this.packets = options.packets === true
-    this.where = options.where === undefined ? undefined : parseWhere(options.where)
   }
 
   wantsTopic(topic: Topic): boolean {
@@ -73,18 +70,13 @@ export class TraceSelector {
   wants(facts: Facts, who: ClientRef): boolean {
     if (!this.wantsClient(who) || (this.problems && !isProblem(facts))) return false
     const subject = 'topic' in facts ? facts.topic : 'filter' in facts ? facts.filter : undefined
-    // Filters and conditions select messages, so with either, connects and disconnects show only for a named client.
-    if (subject === undefined) return this.followsClient || (this.filters.length === 0 && this.where === undefined)
-    if (this.where !== undefined && !(facts.type === 'message' ? this.passes(facts) : this.followsClient)) return false
+    // Filters select messages, so with one, connects and disconnects show only for a named client.
+    if (subject === undefined) return this.followsClient || this.filters.length === 0
     const bare = subject.replace(/^(\$local\/)?(\$queue\/|\$share\/[^/]+\/)?/, '')
     return this.overlapsFilters(bare)
   }
 
   private overlapsFilters(other: string): boolean {
     return this.filters.length === 0 || this.filters.some((filter) => overlaps(filter, other))
-  }
-
-  private passes({ payload, encoding }: { payload?: string; encoding?: string }): boolean {
-    return payload !== undefined && encoding === undefined && this.where?.(payload) === true
   }
 }

@@ -15,8 +15,6 @@ import { describePacket, OutputSplitter } from './packets.js'
 import type { TraceSelector } from './selector.js'
 import type { TraceWriter } from './writer.js'
 
-/** Parsing a larger payload for `--where` would block the broker. */
-const MAX_WHERE_BYTES = 1024 * 1024
 /** With JSON's escapes, a larger payload might not fit in a string. */
 const MAX_PAYLOAD_BYTES = 64 * 1024 * 1024
 
@@ -95,7 +93,7 @@ export class Trace {
     const { message } = plan.hops[0]
     const wanted = selector.followsClient && !selector.wantsClient(message.origin) ? selector.wantsSession : undefined
     if (wanted ? !reaches(plan, wanted) : this.isHiddenSysMessage(message)) return
-    if (!this.writer.admits() || !this.passes(message)) return
+    if (!this.writer.admits() || !this.fits(message)) return
     const lines = plan.via ? [this.showArrival(plan, plan.via, wanted)] : this.showTree(plan, wanted)
     if (selector.problems) return
     // The last packet ids are this plan's, so they are paired from the end.
@@ -147,13 +145,10 @@ export class Trace {
     return origin.kind === 'system' && this.selector.filters.length === 0
   }
 
-  private passes(message: Message): boolean {
-    const { where } = this.selector
-    if (message.payloadSize > (where ? MAX_WHERE_BYTES : MAX_PAYLOAD_BYTES)) {
-      this.writer.skip()
-      return false
-    }
-    return where === undefined || where(message.payload.toString())
+  private fits(message: Message): boolean {
+    const fits = message.payloadSize <= MAX_PAYLOAD_BYTES
+    if (!fits) this.writer.skip()
+    return fits
   }
 
   /** Whether the trace reports on a queued message, which may be older than the trace. */
@@ -165,7 +160,7 @@ export class Trace {
       selector.wantsTopic(message.topic) &&
       !this.isHiddenSysMessage(message) &&
       this.writer.admits() &&
-      this.passes(message)
+      this.fits(message)
     )
   }
 

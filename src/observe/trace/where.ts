@@ -1,12 +1,18 @@
+import { isNumeric, parsePath, QUOTED, unquote, valueAt } from '../../payload/fields.js'
+import type { Value } from '../../payload/value.js'
 import { UserError } from '../../text/user-error.js'
 
 const MAX_LENGTH = 1000
 const MAX_DEPTH = 32
 const FIX = `Write a condition such as 'temp > 30' or 'state == on and not (meta.room ~ "lab")'.`
 
-const TOKEN = /\s*(&&|\|\||[=!<>]=?|[()~]|"(?:[^"\\]|\\.)*"|'[^']*'|[^\s()&|=!<>~"']+)/y
-const PATH = /^\.?([^.[\]]+|\[\d+\])(\.[^.[\]]+|\[\d+\])*$/
-const NUMBER = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i
+const BARE = String.raw`[^\s()&|=!<>~"']`
+/** An operator, or a word. A word may have quoted steps, as `meta."pm2.5"` and `meta["a b"].c` do. */
+const TOKEN = new RegExp(
+  String.raw`\s*(&&|\|\||[=!<>]=?|[()~]|(?:(?:${QUOTED})(?=[.[])|${BARE})(?:${BARE}|(?<=[.[])(?:${QUOTED}))*|${QUOTED})`,
+  'y',
+)
+const LONG_INTEGER = /^-?\d{16,40}$/
 const WORD = /^[^()&|=!<>~"']/
 const KEYWORD = /^(and|or|not)$/i
 const CONSTANTS = new Map<string, Literal>([
@@ -15,8 +21,15 @@ const CONSTANTS = new Map<string, Literal>([
   ['null', null],
 ])
 
-type Literal = string | number | boolean | null
-type Predicate = (document: unknown) => boolean
+type Literal = string | number | bigint | boolean | null
+type Predicate = (document: Value) => boolean
+
+/** A condition on a payload's fields. `.` is the whole payload. */
+export interface Condition {
+  holds: Predicate
+  /** The fields that it names: each as it was written, with its keys. */
+  fields: Map<string, string[]>
+}
 
 /** Each takes the sign of the field minus the literal, which is NaN if the two cannot be compared. */
 const COMPARISONS = new Map<string, (order: number) => boolean>([
@@ -29,21 +42,9 @@ const COMPARISONS = new Map<string, (order: number) => boolean>([
   ['>=', (order) => order >= 0],
 ])
 
-/** A condition on the fields of a JSON payload. `.` is the whole payload, which is its text if it is not JSON. */
-export function parseWhere(source: string): (payload: string) => boolean {
+export function parseWhere(source: string): Condition {
   if (source.length > MAX_LENGTH) throw new UserError(`The condition is longer than ${MAX_LENGTH} characters`)
-  const test = new ConditionParser(tokensOf(source.trim())).parse()
-  return (payload) => test(documentOf(payload))
-}
-
-function documentOf(payload: string): unknown {
-  // Avoids the cost of an exception for most text that is not JSON.
-  if (!/^\uFEFF?\s*([{["\d-]|true|false|null)/.test(payload)) return payload
-  try {
-    return JSON.parse(payload.trim())
-  } catch {
-    return payload
-  }
+  return new ConditionParser(tokensOf(source.trim())).parse()
 }
 
 function tokensOf(source: string): string[] {
@@ -59,13 +60,14 @@ function tokensOf(source: string): string[] {
 
 class ConditionParser {
   private at = 0
+  private readonly fields: Condition['fields'] = new Map()
 
   constructor(private readonly tokens: string[]) {}
 
-  parse(): Predicate {
-    const test = this.parseOr(0)
+  parse(): Condition {
+    const holds = this.parseOr(0)
     if (this.at < this.tokens.length) this.fail('"and", "or" or its end')
-    return test
+    return { holds, fields: this.fields }
   }
 
   private parseOr(depth: number): Predicate {
@@ -109,12 +111,19 @@ class ConditionParser {
     }
   }
 
-  private field(): (document: unknown) => unknown {
-    const token = this.tokens[this.at] ?? ''
-    if (!WORD.test(token) || KEYWORD.test(token) || (token !== '.' && !PATH.test(token))) this.fail('a field')
-    this.at++
-    const keys = token.match(/[^.[\]]+/g) ?? []
-    return (document) => keys.reduce(childOf, document)
+  /** Several words before an operator are one name, as in `Motor Current > 5`. */
+  private field(): (document: Value) => Value | undefined {
+    const { tokens, at } = this
+    const isWord = (token = ''): boolean => WORD.test(token) && !KEYWORD.test(token)
+    let end = at
+    while (isWord(tokens[end])) end++
+    if (end === at || !(COMPARISONS.has(tokens[end]) || tokens[end] === '~')) end = at + 1
+    const path = tokens.slice(at, end).join(' ')
+    const keys = isWord(path) || /^["']/.test(path) ? parsePath(path) : undefined
+    if (keys === undefined) this.fail('a field')
+    this.at = end
+    this.fields.set(path, keys)
+    return (document) => valueAt(document, keys)
   }
 
   private literal(): Literal {
@@ -122,8 +131,8 @@ class ConditionParser {
     const quoted = /^["']/.test(token)
     if (!quoted && !WORD.test(token)) this.fail('a value')
     this.at++
-    if (quoted) return token[0] === '"' ? token.slice(1, -1).replace(/\\(["\\])/g, '$1') : token.slice(1, -1)
-    if (NUMBER.test(token)) return Number(token)
+    if (quoted) return unquote(token)
+    if (isNumeric(token)) return numberOf(token)
     return CONSTANTS.has(token) ? (CONSTANTS.get(token) as Literal) : token
   }
 
@@ -139,15 +148,15 @@ class ConditionParser {
   }
 }
 
-function childOf(value: unknown, key: string): unknown {
-  return typeof value === 'object' && value !== null && Object.hasOwn(value, key) ? Reflect.get(value, key) : undefined
-}
+/** A 64-bit integer keeps every digit. */
+const numberOf = (text: string): number | bigint => (LONG_INTEGER.test(text) ? BigInt(text) : Number(text))
+const isNumber = (value: unknown): value is number | bigint => typeof value === 'number' || typeof value === 'bigint'
 
 /** Devices often quote their numbers, so "31.5" counts as one. */
 function compare(found: unknown, literal: Literal): number {
-  const value = typeof literal === 'number' && typeof found === 'string' && NUMBER.test(found) ? Number(found) : found
+  const value = isNumber(literal) && typeof found === 'string' && isNumeric(found) ? numberOf(found) : found
   if (value === literal) return 0
-  if (typeof value === 'number' && typeof literal === 'number') return value - literal
+  if (isNumber(value) && isNumber(literal)) return value < literal ? -1 : value > literal ? 1 : 0
   if (typeof value === 'string' && typeof literal === 'string') return value < literal ? -1 : 1
   return Number.NaN
 }

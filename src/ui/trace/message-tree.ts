@@ -12,6 +12,7 @@ import { printable } from '../../text/printable.js'
 import { formatBytes, formatCount } from '../layout/format.js'
 import { cutTo } from '../layout/width.js'
 import { wrap } from '../layout/wrap.js'
+import { decodedText, formatLabel } from './decoded-text.js'
 
 // The tree that trace and route-test share. All text from clients is escaped here with `printable`.
 
@@ -91,8 +92,18 @@ export const permitBranch = ({ allowed, why }: PermitView): TreeBranch => ({
   text: allowed ? good(chalk.dim(printable(why))) : bad(`denied: ${printable(why)}`),
 })
 
-/** One line: text as it is, anything else in hex, and cut if it is long. */
-export function payloadText({ size, payload, preview, encoding }: ContentView, room: number): string {
+/** One line, cut if it is long: the decoded value, or else the bytes with the reason. */
+export function payloadText(content: ContentView, room: number): string {
+  const { format, decoded, decodeError, size } = content
+  if (decoded === undefined)
+    return spaced(bytesText(content, room), decodeError && chalk.yellow(printable(decodeError)))
+  const whole = printable(decodedText(format, decoded).slice(0, 4 * MAX_PAYLOAD_WIDTH))
+  const label = ` (${printable(formatLabel(content))}, ${formatBytes(size)})`
+  return cutTo(whole, Math.max(1, Math.min(room - label.length, MAX_PAYLOAD_WIDTH))) + chalk.dim(label)
+}
+
+/** Text as it is, and anything else in hex. */
+function bytesText({ size, payload, preview, encoding }: ContentView, room: number): string {
   if (size === 0) return chalk.dim('(empty)')
   const kept = payload ?? preview ?? ''
   const total = (): string => chalk.dim(` (${formatBytes(size)})`)

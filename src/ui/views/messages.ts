@@ -5,6 +5,7 @@ import type { ContentView } from '../../observe/trace/lines.js'
 import { printable } from '../../text/printable.js'
 import { formatAge, formatBytes, formatCount, formatRate, plural } from '../layout/format.js'
 import { type Column, renderFields, renderTable } from '../layout/table.js'
+import { decodedLines, decodedText, formatLabel } from '../trace/decoded-text.js'
 
 const MAX_PREVIEW_ROWS = 20
 
@@ -13,13 +14,15 @@ type MessageSource = RetainedRow['from']
 const nameOf = ({ kind, clientId }: MessageSource): string =>
   kind === 'client' || kind === clientId ? clientId : `${clientId} (${kind})`
 
-/** On one line: text as it is, and anything else in hex. */
-function valueText({ payload, preview, encoding }: ContentView): string {
+/** On one line: the decoded value, text as it is, or anything else in hex. */
+function valueText({ payload, preview, encoding, format, decoded }: ContentView): string {
+  if (decoded !== undefined) return decodedText(format, decoded)
   const known = payload ?? preview ?? ''
   return (encoding ? `0x${Buffer.from(known, encoding).toString('hex')}` : known) + (payload === undefined ? '…' : '')
 }
 
-const linesOf = (content: ContentView): string[] => valueText(content).split('\n')
+const linesOf = (content: ContentView): string[] =>
+  content.decoded === undefined ? valueText(content).split('\n') : decodedLines(content.format, content.decoded)
 
 export const payloadText = (content: ContentView): string => linesOf(content).map(printable).join('\n')
 
@@ -74,6 +77,7 @@ export function renderRetained(message: RetainedRow): string {
     ],
     ['properties', properties.userProperties?.map(([name, value]) => `${name}: ${value}`)],
     ['size', formatBytes(message.size)],
+    ['format', message.decodeError ?? (formatLabel(message) || undefined)],
     ['payload', linesOf(message)],
   ])
 }

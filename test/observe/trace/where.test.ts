@@ -1,7 +1,13 @@
 import fc from 'fast-check'
 import { expect, it } from 'vitest'
 import { parseWhere } from '../../../src/observe/trace/where.js'
+import { valueOfText } from '../../../src/payload/formats/json.js'
 import { UserError } from '../../../src/text/user-error.js'
+
+function testOf(condition) {
+  const { holds } = parseWhere(condition)
+  return (payload) => holds(valueOfText(payload))
+}
 
 const PAYLOAD = '{"temp":31.5,"raw":"7","state":"on","ok":true,"no":null,"tags":["a",2],"meta":{"room":"the lab"}}'
 
@@ -24,13 +30,29 @@ it.each([
   ['!(temp < 0)', true],
   ['constructor or __proto__ or meta.toString or state.length', false],
 ])('%s is %s', (condition, expected) => {
-  expect(parseWhere(condition)(PAYLOAD)).toBe(expected)
+  expect(testOf(condition)(PAYLOAD)).toBe(expected)
+})
+
+it.each([
+  ['Motor Current < 0 and pm2.5 == 12', true],
+  ['"Motor Current" == -12', true],
+  ["'pm2.5' > 12", false],
+  ['."Motor Current" and ["pm2.5"]', true],
+  ['air."pm2.5" == 3 and air["pm2.5"] == 3 and air.pm2.5 == 3 and "air"."pm2.5" == 3', true],
+  ['Node Control/Rebirth == true', true],
+  ['"Oil (bar)".now > 1', true],
+  ['id == 18446744073709551615', true],
+  ['id == 18446744073709551614', false],
+  ['id > 18446744073709551614 and id > 1e19 and id ~ 551615', true],
+])('with names that have spaces or dots, %s is %s', (condition, expected) => {
+  const names = '"Motor Current":-12,"pm2.5":12,"air":{"pm2.5":3},"Node Control/Rebirth":true,"Oil (bar)":{"now":2}'
+  expect(testOf(condition)(`{${names},"id":18446744073709551615}`)).toBe(expected)
 })
 
 it('takes . for the whole payload, and reads JSON behind a byte order mark', () => {
-  expect(['31', ' 29\r\n', 'hot'].map(parseWhere('. > 30'))).toEqual([true, false, false])
-  expect(['ON', '"ON"', 'OFF'].map(parseWhere('. == ON'))).toEqual([true, true, false])
-  expect(parseWhere('a == 1')('\ufeff{"a":1}')).toBe(true)
+  expect(['31', ' 29\r\n', 'hot'].map(testOf('. > 30'))).toEqual([true, false, false])
+  expect(['ON', '"ON"', 'OFF'].map(testOf('. == ON'))).toEqual([true, true, false])
+  expect(testOf('a == 1')('\ufeff{"a":1}')).toBe(true)
 })
 
 it.each([
@@ -56,7 +78,7 @@ it('refuses any text with a UserError, or else answers for any payload', () => {
   const property = fc.property(conditions, fc.oneof(fc.json(), fc.string()), (condition, payload) => {
     let test = (_payload) => false
     try {
-      test = parseWhere(condition)
+      test = testOf(condition)
     } catch (error) {
       expect(error).toBeInstanceOf(UserError)
     }
@@ -86,6 +108,6 @@ it('agrees with JavaScript on nested conditions', () => {
         .map(([a, b]) => [`(${a[0]}||${b[0]})`, (data) => a[1](data) || b[1](data)]),
     ),
   }))
-  const agrees = ([text, holds], data) => parseWhere(text)(JSON.stringify(data)) === holds(data)
+  const agrees = ([text, holds], data) => testOf(text)(JSON.stringify(data)) === holds(data)
   fc.assert(fc.property(condition, fc.record({ x: small, y: small }), agrees), { seed: 2, numRuns: 1000 })
 })

@@ -131,6 +131,7 @@ export class FlowView implements View {
       where: where || undefined,
       problems,
       since: problems && this.entries.length === 0 ? PAST_PROBLEMS_MS : undefined,
+      decoded: true,
       maxRate: MAX_RATE,
     }
     const reader = new FlowReader()

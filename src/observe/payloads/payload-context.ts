@@ -1,0 +1,31 @@
+import type { PluginDecoders } from '../../payload/content.js'
+import type { ContextLine } from '../../payload/decoder.js'
+import type { PayloadRule } from '../../payload/rules.js'
+import type { SparkplugLine } from '../../payload/sparkplug/births.js'
+import { NAMESPACE, parseSparkplugTopic, type SparkplugTopic } from '../../payload/sparkplug/topic.js'
+import { overlaps } from '../../topics/filter.js'
+import type { BirthLog } from './birth-log.js'
+
+/** What a source knows that its readers need in order to decode. */
+export interface PayloadContext {
+  rules(): PayloadRule[]
+  readonly births: Pick<BirthLog, 'since' | 'added'>
+  readonly plugins: PluginDecoders
+}
+
+/** Whether these filters may match a message of the line's node or device. */
+export function concerns(line: SparkplugLine, filters: string[] = []): boolean {
+  const { prefix, group, node, device } = parseSparkplugTopic(line.topic) as SparkplugTopic
+  const owner = `${prefix}${NAMESPACE}/${group}/+/${node}/${device ?? '#'}`
+  return filters.length === 0 || filters.some((filter) => overlaps(filter, owner))
+}
+
+/** What a reader of these topics needs, from a time on the wall clock. */
+export async function contextLines(
+  context: PayloadContext,
+  filters: string[] | undefined,
+  since: number,
+): Promise<ContextLine[]> {
+  const births = await context.births.since(since)
+  return [{ type: 'formats', rules: context.rules() }, ...births.filter((line) => concerns(line, filters))]
+}

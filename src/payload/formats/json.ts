@@ -1,0 +1,51 @@
+import { isUtf8 } from 'node:buffer'
+import { toValue, type Value } from '../value.js'
+import type { Codec } from './codec.js'
+
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"?|-?\d[\d.eE+-]*/gs
+const LONG_INTEGER = /^-?[1-9]\d{15,39}$/
+/** Marks a long integer that passes through JSON's functions as a string. It is random, so that no payload has it. */
+const MARK = `integer${Math.random().toString(36).slice(2)}:`
+
+/** As `JSON.parse`, but an integer that a number would round is a bigint. */
+export function parseJson(text: string): unknown {
+  // `trim` also removes a byte order mark.
+  const plain = JSON.parse(text.trim())
+  if (!/\d{16}/.test(text)) return plain
+  const marked = text.replace(STRING_OR_NUMBER, (token) =>
+    LONG_INTEGER.test(token) && !Number.isSafeInteger(Number(token)) ? `"${MARK}${token}"` : token,
+  )
+  if (marked === text) return plain
+  return JSON.parse(marked.trim(), (_key, value) =>
+    typeof value === 'string' && value.startsWith(MARK) ? BigInt(value.slice(MARK.length)) : value,
+  )
+}
+
+function textOf(bytes: Buffer): string {
+  if (!isUtf8(bytes)) throw new Error('it is not UTF-8')
+  return bytes.toString()
+}
+
+/** Text of no stated format: its value if it is JSON, and otherwise the text itself. */
+export function valueOfText(text: string): Value {
+  // Avoids the cost of an exception for most text that is not JSON.
+  if (!/^\s*([{["\d-]|true|false|null)/.test(text)) return text
+  try {
+    return toValue(parseJson(text))
+  } catch {
+    return text
+  }
+}
+
+export const json: Codec = {
+  decode: (bytes) => toValue(parseJson(textOf(bytes))),
+  encode(value) {
+    const marked = JSON.stringify(value, (_key, item) => (typeof item === 'bigint' ? `${MARK}${item}` : item))
+    return Buffer.from(marked.replace(new RegExp(`"${MARK}(-?\\d+)"`, 'g'), '$1'))
+  },
+}
+
+export const text: Codec = {
+  decode: textOf,
+  encode: (value) => (typeof value === 'string' ? Buffer.from(value) : json.encode(value)),
+}
