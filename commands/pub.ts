@@ -8,6 +8,7 @@ import { MAX_TOPIC_BYTES, topicFault } from '../src/topics/topic.js'
 import { throwIfRefused } from '../src/ui/client/client-text.js'
 import { ClientCommand, qosFlag } from '../src/ui/command/client-command.js'
 import { durationFlag } from '../src/ui/command/duration-flag.js'
+import { encodeFlags, encoderFor } from '../src/ui/command/payload-flags.js'
 import { connectOptionsOf, sessionFlags } from '../src/ui/command/session-flags.js'
 
 const helpGroup = 'MQTT 5.0 PROPERTY'
@@ -21,6 +22,7 @@ export default class Pub extends ClientCommand {
     '<%= config.bin %> pub plant/line1/temp 21.5',
     "<%= config.bin %> pub cmnd/relay '' --retain",
     '<%= config.bin %> pub firmware/v2 --file image.bin --url mqtts://example.org -u ops',
+    `<%= config.bin %> pub meters/7 '{"temp": 21.5}' --encode cbor`,
     'tail -f app.log | <%= config.bin %> pub logs/app --lines',
   ]
   static override args = {
@@ -36,6 +38,7 @@ export default class Pub extends ClientCommand {
       summary: 'Retain it for later subscribers; an empty payload deletes the retained message',
     }),
     ...sessionFlags,
+    ...encodeFlags,
     json: Flags.boolean({ summary: 'Print the counts as JSON' }),
     property: Flags.string({
       helpGroup,
@@ -64,6 +67,7 @@ export default class Pub extends ClientCommand {
     const connect = connectOptionsOf(flags)
     const target = await this.target(flags)
     const properties = this.propertiesOf(flags, target.version === 5)
+    const encode = await encoderFor(topic, flags, () => this.ownBroker(flags))
     const payloads = lines
       ? linePayloads(file)
       : [{ payload: payload ?? (await wholePayload(file, retain)), label: 'the message' }]
@@ -71,7 +75,7 @@ export default class Pub extends ClientCommand {
     const publisher = new BulkPublisher(client)
     try {
       for await (const { payload, label } of payloads)
-        await publisher.send({ topic, payload, qos, retain, properties }, label)
+        await publisher.send({ topic, payload: encode(payload, label), qos, retain, properties }, label)
       const totals = await publisher.finish()
       if (flags.json) this.printJson(totals)
       else if (totals.unheard > 0 && totals.unheard === totals.published && !retain)

@@ -1,6 +1,6 @@
 import { Args, Flags } from '@oclif/core'
 import { BrokerCommand } from '../../src/ui/command/broker-command.js'
-import { decodeFlags, decodeHeld } from '../../src/ui/command/decode-flags.js'
+import { decodeFlags, decodeHeld } from '../../src/ui/command/payload-flags.js'
 import { payloadText, renderRetained } from '../../src/ui/views/messages.js'
 
 export default class RetainedShow extends BrokerCommand {

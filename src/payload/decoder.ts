@@ -7,7 +7,15 @@ import type { Decodable, PluginDecoders, PluginRequest } from './content.js'
 import type { Codec } from './formats/codec.js'
 import { expand, isGzip } from './formats/compression.js'
 import { valueOfText } from './formats/json.js'
-import { FORMATS, type FormatChoice, impliedFormat, isBuiltIn, type PayloadRule, statedFormat } from './rules.js'
+import {
+  type BuiltInFormat,
+  FORMATS,
+  type FormatChoice,
+  impliedFormat,
+  isBuiltIn,
+  type PayloadRule,
+  statedFormat,
+} from './rules.js'
 import { Births, type SparkplugLine } from './sparkplug/births.js'
 import type { Definitions } from './sparkplug/decode.js'
 import { ownerName, parseSparkplugTopic } from './sparkplug/topic.js'
@@ -27,11 +35,20 @@ export interface DecoderOptions {
   plugins?: PluginDecoders
 }
 
+/** Stands in for a schema that cannot be used, such as one from a damaged bundle. */
+function brokenCodec(error: unknown): Pick<Codec, 'decode'> {
+  return {
+    decode() {
+      throw error
+    },
+  }
+}
+
 /** The one decoding layer. It adds the fields of `Decoding` to messages, and never throws for what a payload holds. */
 export class PayloadDecoder {
   private rules: PayloadRule[] = []
   private stated = new BoundedCache<string, FormatChoice | null>()
-  private readonly codecs = new Map<unknown, Codec>()
+  private readonly codecs = new Map<unknown, Pick<Codec, 'decode'>>()
   private readonly births = new Births()
   private readonly definitions = new WeakMap<SparkplugLine, Definitions | undefined>()
   private sparkplug: typeof import('./sparkplug/decode.js') | undefined
@@ -46,25 +63,54 @@ export class PayloadDecoder {
     }
   }
 
-  /** Decodes in place, in order, so that a birth among the messages serves those after it. */
+  /** Decodes in place and in order, so that a birth among the messages serves those after it. */
   async decodeAll(messages: Iterable<Decodable>): Promise<void> {
     const forPlugins = new Map<Decodable, PluginRequest>()
     for (const message of messages) {
       const choice = this.choose(message)
-      if (choice === undefined && !(message.encoding && message.payload?.startsWith(GZIP_START))) continue
-      const key = choice?.schema ?? choice?.format
-      try {
-        if (choice && isBuiltIn(choice.format) && !this.codecs.has(key)) {
-          this.codecs.set(key, await loadCodec(choice.format, choice.schema))
-          if (choice.format === 'sparkplug') this.sparkplug = await import('./sparkplug/decode.js')
-        }
-        this.decode(message, choice, forPlugins)
-      } catch (error) {
-        const name = choice && (isBuiltIn(choice.format) ? FORMATS[choice.format] : choice.format)
-        message.decodeError = `not decoded as ${name ?? 'gzip'}: ${messageOf(error).slice(0, MAX_REASON_LENGTH)}`
-      }
+      if (choice && this.mustLoad(choice)) await this.load(choice)
+      this.attempt(message, choice, forPlugins)
     }
     if (forPlugins.size > 0) await this.askPlugins(forPlugins)
+  }
+
+  /** For a caller that cannot wait. Returns false if the message needs a plugin, or a library that is not loaded. */
+  decodeNow(message: Decodable): boolean {
+    const choice = this.choose(message)
+    if (choice && this.mustLoad(choice)) return false
+    const forPlugins = new Map<Decodable, PluginRequest>()
+    this.attempt(message, choice, forPlugins)
+    return forPlugins.size === 0
+  }
+
+  /** Loads every library, for `decodeNow`. */
+  async loadAll(): Promise<void> {
+    const choices = [...Object.keys(FORMATS).map((format) => ({ format })), ...this.rules, this.options.forced]
+    for (const choice of choices) if (choice && this.mustLoad(choice)) await this.load(choice)
+  }
+
+  private mustLoad({ format, schema }: FormatChoice): boolean {
+    return isBuiltIn(format) && !this.codecs.has(schema ?? format)
+  }
+
+  private async load({ format, schema }: FormatChoice): Promise<void> {
+    if (format === 'sparkplug') this.sparkplug = await import('./sparkplug/decode.js')
+    this.codecs.set(schema ?? format, await loadCodec(format as BuiltInFormat, schema).catch(brokenCodec))
+  }
+
+  private attempt(
+    message: Decodable,
+    choice: FormatChoice | undefined,
+    forPlugins: Map<Decodable, PluginRequest>,
+  ): void {
+    if (choice === undefined && !(message.encoding && (message.payload ?? message.preview)?.startsWith(GZIP_START)))
+      return
+    try {
+      this.decode(message, choice, forPlugins)
+    } catch (error) {
+      const name = choice && (isBuiltIn(choice.format) ? FORMATS[choice.format] : choice.format)
+      message.decodeError = `not decoded as ${name ?? 'gzip'}: ${messageOf(error).slice(0, MAX_REASON_LENGTH)}`
+    }
   }
 
   private choose(message: Decodable): FormatChoice | undefined {

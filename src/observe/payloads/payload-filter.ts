@@ -1,7 +1,8 @@
 import { BoundedCache } from '../../pacing/bounded-cache.js'
+import type { Decodable } from '../../payload/content.js'
 import { documentOf, valueAt } from '../../payload/fields.js'
 import { isFields, type Value } from '../../payload/value.js'
-import type { MessageLine, TraceLine, TraceOptions } from '../trace/lines.js'
+import type { TraceLine, TraceOptions } from '../trace/lines.js'
 import { type Condition, parseWhere } from '../trace/where.js'
 
 const MAX_NAMED_FIELDS = 12
@@ -19,7 +20,7 @@ export class FieldSearch {
   }
 
   /** `document` is undefined if the payload could not be read. */
-  take(line: MessageLine, document: Value | undefined): void {
+  take(line: Decodable, document: Value | undefined): void {
     this.tried++
     if (document === undefined) {
       const cause =
@@ -56,7 +57,7 @@ export class PayloadFilter {
   private showsTree = false
   private readonly followsClient: boolean
 
-  constructor(where: string, { client, user }: TraceOptions) {
+  constructor(where: string, { client, user }: TraceOptions = {}) {
     this.condition = parseWhere(where)
     this.search = new FieldSearch(this.condition.fields)
     this.followsClient = client !== undefined || user !== undefined
@@ -75,7 +76,7 @@ export class PayloadFilter {
     )
   }
 
-  private passes(line: MessageLine): boolean {
+  passes(line: Decodable): boolean {
     let document = documentOf(line)
     // A Sparkplug payload's own fields, such as `seq`, can be named too.
     if (line.format === 'sparkplug' && isFields(line.decoded) && isFields(document))

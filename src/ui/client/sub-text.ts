@@ -1,31 +1,27 @@
 import chalk, { chalkStderr } from 'chalk'
-import type { Message } from '../../broker/model/message.js'
-import { describeContent } from '../../observe/trace/content.js'
+import type { ContentView, MessageLine } from '../../observe/trace/lines.js'
 import { printable } from '../../text/printable.js'
-import { jsonLine } from '../command/command.js'
 import { formatDuration } from '../layout/format.js'
+import { decodedText } from '../trace/decoded-text.js'
 import { spaced, topicText } from '../trace/message-tree.js'
 import { clock } from '../trace/trace-text.js'
 
 const now = (): string => clock(new Date().toISOString())
 
-/** The whole payload on one line: text escaped, anything else in hex. */
-export function messageText(message: Message): string {
-  const { payload = '', encoding } = describeContent(message)
-  const body = encoding ? chalk.magenta(`0x${message.payload.toString('hex')}`) : printable(payload)
-  return spaced(
-    chalk.dim(now()),
-    topicText(message.topic.toString()),
-    body || chalk.dim('(empty)'),
-    message.retain && chalk.yellow('(retained)'),
-  )
-}
+export type SubLine = Pick<MessageLine, 'type' | 'time' | 'topic' | 'qos' | 'retain'> & ContentView
 
-/** Uses the format of a trace line, which `replay` reads. */
-export function messageJson(message: Message): string {
-  const { topic, qos, retain } = message
-  const time = new Date().toISOString()
-  return jsonLine({ type: 'message', time, topic: topic.toString(), qos, retain, ...describeContent(message) })
+/** The whole payload on one line: its decoded value or its text, escaped, and anything else in hex. */
+export function messageText(line: SubLine): string {
+  const { payload = '', encoding, format, decoded, decodeError } = line
+  const bytes = (): string =>
+    encoding ? chalk.magenta(`0x${Buffer.from(payload, encoding).toString('hex')}`) : printable(payload)
+  return spaced(
+    chalk.dim(clock(line.time)),
+    topicText(line.topic),
+    (decoded === undefined ? bytes() : printable(decodedText(format, decoded))) || chalk.dim('(empty)'),
+    decodeError && chalk.yellow(printable(`(${decodeError})`)),
+    line.retain && chalk.yellow('(retained)'),
+  )
 }
 
 export const subscribedText = (filters: string[], url: string): string =>

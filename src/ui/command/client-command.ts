@@ -1,4 +1,5 @@
 import { Flags, type Interfaces } from '@oclif/core'
+import type { ApiClient } from '../../api/client/client.js'
 import { findBroker, requireBroker } from '../../api/client/discovery.js'
 import { localUrlOf } from '../../client/local-url.js'
 import { DEFAULT_URL, type Target } from '../../client/target.js'
@@ -43,6 +44,11 @@ export abstract class ClientCommand extends HubCommand {
 
   protected async target(flags: Interfaces.InferredFlags<typeof ClientCommand.baseFlags>): Promise<Target> {
     return loginTarget(flags.url ?? (await ownBrokerUrl(flags)), flags)
+  }
+
+  /** The API of the hubctl that `target` picks. A broker given by its URL has none. */
+  protected async ownBroker(flags: LocalChoice & { url?: string }): Promise<ApiClient | undefined> {
+    return flags.url === undefined ? findBroker(flags) : undefined
   }
 
   /** Aborts at the first Ctrl-C; a second ends the process. */

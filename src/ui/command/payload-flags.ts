@@ -3,7 +3,8 @@ import type { ApiClient } from '../../api/client/client.js'
 import type { Decodable, PluginRequest } from '../../payload/content.js'
 import { type DecoderOptions, PayloadDecoder } from '../../payload/decoder.js'
 import { readProtoFile } from '../../payload/formats/proto-file.js'
-import { FORMATS, type FormatChoice, isBuiltIn } from '../../payload/rules.js'
+import { type BuiltInFormat, FORMATS, type FormatChoice, isBuiltIn, statedFormat } from '../../payload/rules.js'
+import { parseRequestedFilter } from '../../topics/filter.js'
 import { checkUsage, UsageError } from './usage.js'
 
 /** The API limits the size of a request. */
@@ -11,7 +12,7 @@ const REQUEST_BYTES = 64 * 1024
 const NAMES = Object.keys(FORMATS).join(', ')
 const helpGroup = 'PAYLOAD'
 
-export const schemaFlags = {
+const schemaFlags = {
   schema: Flags.string({ helpGroup, helpValue: 'FILE', summary: 'The .proto file of protobuf payloads' }),
   type: Flags.string({
     helpGroup,
@@ -77,4 +78,54 @@ export async function decodeHeld(api: ApiClient, flags: DecodeChoice, messages: 
   for await (const line of api.stream('payloads.context', { filters, since: Date.now() - oldest }))
     if (line.type !== 'live') decoder.learn(line)
   await decoder.decodeAll(messages)
+}
+
+/** For a subscriber: a decoder that has its broker's rules and births, and learns new births until the signal aborts. */
+export async function followingDecoder(
+  api: ApiClient | undefined,
+  flags: DecodeChoice,
+  requested: string[],
+  signal: AbortSignal,
+): Promise<PayloadDecoder> {
+  const decoder = new PayloadDecoder(await decoderOptions(flags, api))
+  if (api === undefined) return decoder
+  const filters = requested
+    .map(parseRequestedFilter)
+    .flatMap((parsed) => (typeof parsed === 'string' ? [] : parsed.filter))
+  await new Promise<void>((ready) => {
+    const follow = async (): Promise<void> => {
+      for await (const line of api.stream('payloads.context', { filters, follow: true }, signal))
+        line.type === 'live' ? ready() : decoder.learn(line)
+    }
+    // If the broker goes away, the subscriber says so.
+    follow().then(ready, () => ready())
+  })
+  return decoder
+}
+
+export const encodeFlags = {
+  encode: Flags.string({
+    helpGroup,
+    helpValue: 'FORMAT',
+    options: Object.keys(FORMATS),
+    summary: 'Take the payload as JSON, and send it in this format',
+  }),
+  gzip: Flags.boolean({ helpGroup, summary: 'Compress the payload' }),
+  ...schemaFlags,
+}
+
+/** What `pub` does to each payload. Protobuf without `--schema` takes the schema of the broker's rule for the topic. */
+export async function encoderFor(
+  topic: string,
+  { encode, gzip, ...schema }: Omit<DecodeChoice, 'decode'> & { encode?: string; gzip: boolean },
+  broker: () => Promise<ApiClient | undefined>,
+): Promise<(input: Buffer | string, label: string) => Buffer | string> {
+  let choice = formatOf({ ...schema, decode: encode })
+  if (choice === undefined && !gzip) return (input) => input
+  if (choice?.format === 'protobuf') {
+    const [line] = (await (await broker())?.all('payloads.context', { filters: [topic] })) ?? []
+    if (line?.type === 'formats') choice = statedFormat(topic, line.rules, choice)
+  }
+  const { createEncoder } = await import('../../payload/encoder.js')
+  return createEncoder({ format: (choice?.format ?? 'text') as BuiltInFormat, schema: choice?.schema, gzip })
 }
