@@ -3,10 +3,10 @@ import { basename, dirname, resolve } from 'node:path'
 import { TABLES, type Write } from '../broker/ports/store.js'
 import { UserError } from '../text/user-error.js'
 import { FILE_MODE } from './environment.js'
-import { explaining, type OnDamage, throwDamage } from './faults.js'
+import { explaining, throwDamage } from './faults.js'
 import { Folder, makeFolder } from './folder.js'
-import { Snapshot } from './pages/snapshot.js'
 import { withReadOnlyStore } from './read-only.js'
+import { readContents, type StoreContents } from './redo/recovery.js'
 import { ScanCounter, type Summary } from './scan-counter.js'
 
 export interface BackupReport extends Summary {
@@ -20,13 +20,12 @@ export interface BackupReport extends Summary {
  * reported; otherwise they fail the backup.
  */
 export function backUpStore(dir: string, destination: string, { salvage = false } = {}): Promise<BackupReport> {
-  return withReadOnlyStore(dir, async (file) => {
+  return withReadOnlyStore(dir, async (file, folder) => {
     const counter = new ScanCounter()
     const onDamage = salvage ? counter.onDamage : throwDamage
-    const snapshot = await Snapshot.take(file, onDamage)
-    await snapshot.checkFormat()
-    const bytes = Math.min(snapshot.usedBytes, file.stat().size)
-    const written = await writeBackup(destination, copies(snapshot, counter, onDamage), bytes)
+    const contents = await readContents(folder, file, onDamage)
+    const bytes = Math.min(contents.snapshot.usedBytes, file.stat().size)
+    const written = await writeBackup(destination, copies(contents, counter), bytes)
     return { from: dirname(file.path), ...written, ...counter.summary() }
   })
 }
@@ -60,12 +59,12 @@ async function claim(target: Folder, bytes: number): Promise<void> {
   await writeFile(target.partialBackup, '', { flag: 'wx', mode: FILE_MODE })
 }
 
-async function* copies(snapshot: Snapshot, counter: ScanCounter, onDamage: OnDamage): AsyncIterable<Write[]> {
+async function* copies(contents: StoreContents, counter: ScanCounter): AsyncIterable<Write[]> {
   for (const table of TABLES) {
-    const batches = snapshot.rows(table, { onDamage })
+    const batches = contents.rows(table)
     for (;;) {
       // Report a read error against the source folder, not the destination.
-      const { value: rows } = await explaining(dirname(snapshot.file.path), () => batches.next())
+      const { value: rows } = await explaining(dirname(contents.snapshot.file.path), () => batches.next())
       if (!rows) break
       counter.count(table, rows)
       yield rows.map(({ key, value }) => ({ table, key, value }))

@@ -1,10 +1,9 @@
 import { TABLES } from '../broker/ports/store.js'
 import { damageFix, reportDamage } from './faults.js'
 import { nodeStores } from './node-folder.js'
-import { Snapshot } from './pages/snapshot.js'
 import { StructureCheck } from './pages/structure.js'
 import { withReadOnlyStore } from './read-only.js'
-import { FORMAT_VERSION } from './rows.js'
+import { readContents } from './redo/recovery.js'
 import { ScanCounter, type Summary } from './scan-counter.js'
 
 export interface CheckReport extends Summary {
@@ -19,16 +18,16 @@ export interface CheckReport extends Summary {
 
 /** Reads every page and row of the store in a data folder, and changes nothing. */
 export function checkStore(dir: string): Promise<CheckReport> {
-  return withReadOnlyStore(dir, async (file) => {
+  return withReadOnlyStore(dir, async (file, folder) => {
     const counter = new ScanCounter()
     let known = {}
     try {
-      const snapshot = await Snapshot.take(file, counter.onDamage)
-      await snapshot.checkFormat()
-      known = { format: FORMAT_VERSION, usedBytes: snapshot.usedBytes }
+      const contents = await readContents(folder, file, counter.onDamage)
+      const { format, snapshot } = contents
+      known = { format, usedBytes: snapshot.usedBytes }
       await new StructureCheck(snapshot, counter.onDamage).run()
       for (const table of TABLES) {
-        for await (const rows of snapshot.rows(table, { onDamage: counter.onDamage })) counter.count(table, rows)
+        for await (const rows of contents.rows(table)) counter.count(table, rows)
       }
     } catch (error) {
       reportDamage(error, counter.onDamage)

@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path'
 import { UserError } from '../text/user-error.js'
 import { lockFileOf } from './environment.js'
 import { diskFull, START_EMPTY } from './faults.js'
-import { FORMAT_VERSION, type StoredWrite } from './rows.js'
+import { FORMAT_ROW, type StoredWrite } from './rows.js'
 import { MAX_FILE_BYTES, mapSizeFor } from './space/map-limit.js'
 import { Writer } from './writer.js'
 
@@ -14,6 +14,7 @@ const STARTING_BYTES = 256 * 1024
 /** The files of a data folder. */
 export class Folder {
   readonly store: string
+  readonly log: string
   /** The first start builds the store here and then renames it, so that a crash leaves a complete store or none. */
   readonly newStore: string
   /** A backup is built here, for the same reason. */
@@ -27,6 +28,7 @@ export class Folder {
 
   constructor(readonly dir: string) {
     this.store = join(dir, 'store.mdb')
+    this.log = join(dir, 'store.log')
     this.newStore = `${this.store}.new`
     this.partialBackup = `${this.store}.partial`
     this.unfinishedBackup = join(dir, 'backup-unfinished')
@@ -81,7 +83,7 @@ export class Folder {
     try {
       const writer = new Writer(draft, { noSync: true, ...(mapSize && { mapSize }) })
       try {
-        await writer.commit([{ table: 'format', key: 0, value: Buffer.from(String(FORMAT_VERSION)) }])
+        await writer.commit([FORMAT_ROW])
         for await (const writes of batches) await writer.commit(writes)
       } finally {
         await writer.close()
@@ -107,7 +109,7 @@ export async function makeFolder(dir: string): Promise<void> {
   await flush(dirname(dir))
 }
 
-async function flush(path: string): Promise<void> {
+export async function flush(path: string): Promise<void> {
   const handle = await open(path, 'r')
   await handle.sync().finally(() => handle.close())
 }

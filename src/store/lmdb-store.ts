@@ -4,18 +4,19 @@ import { NoRoom, type Row, type Store, type Table, type Write } from '../broker/
 import { UserError } from '../text/user-error.js'
 import { lockFileOf } from './environment.js'
 import { diskFull, explain, explaining, throwDamage } from './faults.js'
-import { Folder, makeFolder } from './folder.js'
+import { Folder, flush, makeFolder } from './folder.js'
 import { PageFile } from './pages/page-file.js'
 import { END_OF_KEYS, Snapshot } from './pages/snapshot.js'
 import { StructureCheck } from './pages/structure.js'
 import { ProcessLock } from './process-lock.js'
-import { sealedSize } from './rows.js'
+import { LoggedRows } from './redo/logged-rows.js'
+import { readContents } from './redo/recovery.js'
+import { RedoLog } from './redo/redo-log.js'
+import { ROW_OVERHEAD, type StoredWrite, sealedSize } from './rows.js'
 import { DiskSpace } from './space/disk-space.js'
 import { MAX_FILE_BYTES, mapSizeFor } from './space/map-limit.js'
 import { Writer } from './writer.js'
 
-/** What a row takes in its page besides its value. */
-const ROW_OVERHEAD = 18
 const MAPPED_BYTES_LIMIT = 32 * 1024 * 1024
 const WRITES_BETWEEN_MEMORY_CHECKS = 128
 
@@ -30,12 +31,13 @@ export function openStore(dir: string, maxFileBytes = MAX_FILE_BYTES): Promise<L
     let store: LmdbStore | undefined
     try {
       lockOut(brokers, folder)
-      if (folder.hasStore()) await verify(folder)
+      let logged = new LoggedRows(undefined)
+      if (folder.hasStore()) logged = await verify(folder)
       else {
         rmSync(folder.newStore, { force: true })
         await folder.build(folder.newStore, [])
       }
-      store = new LmdbStore(folder, brokers, await ProcessLock.open(folder.readersLock), maxFileBytes)
+      store = new LmdbStore(folder, brokers, await ProcessLock.open(folder.readersLock), maxFileBytes, logged)
       await store.start()
       return store
     } catch (error) {
@@ -54,12 +56,13 @@ function lockOut(brokers: ProcessLock, folder: Folder): void {
   )
 }
 
-async function verify(folder: Folder): Promise<void> {
+/** Returns the commits that a crash left in the redo log. */
+async function verify(folder: Folder): Promise<LoggedRows> {
   const file = new PageFile(folder.store, 'blocking')
   try {
-    const snapshot = await Snapshot.take(file)
-    await snapshot.checkFormat()
+    const { snapshot, logged } = await readContents(folder, file, throwDamage)
     await new StructureCheck(snapshot, throwDamage).run()
+    return logged
   } finally {
     file.close()
   }
@@ -76,6 +79,7 @@ function residentBytes(): number | undefined {
 
 export class LmdbStore implements Store {
   private readonly file: PageFile
+  private readonly log: RedoLog
   private readonly inode: number
   private largestSize = 0
   private readonly space: DiskSpace
@@ -87,6 +91,7 @@ export class LmdbStore implements Store {
   private olderReads: Promise<unknown>[] = []
   private committing: Promise<unknown> | undefined
   private closing: Promise<void> | undefined
+  private closed = false
   private writesUnchecked = 0
   private leastMemory = Infinity
 
@@ -96,7 +101,9 @@ export class LmdbStore implements Store {
     /** Checks and backups under way in other processes. */
     private readonly readers: ProcessLock,
     readonly maxFileBytes: number,
+    logged: LoggedRows,
   ) {
+    this.log = new RedoLog(folder.log, logged)
     this.file = new PageFile(folder.store, 'background')
     this.inode = this.file.stat().ino
     this.space = new DiskSpace(folder, this)
@@ -106,6 +113,8 @@ export class LmdbStore implements Store {
   async start(): Promise<void> {
     this.checkFile()
     this.openWriter()
+    // The log's file may be new, and must outlast a power cut before LMDB names it.
+    await flush(this.folder.dir)
     await this.space.review()
   }
 
@@ -129,7 +138,7 @@ export class LmdbStore implements Store {
   /** Each batch is read from the newest commit, so a slow caller does not prevent space from being reused. */
   async *read(table: Table, from = 0, to = END_OF_KEYS): AsyncIterable<Row[]> {
     for (let next = from; next < to; ) {
-      const { value: rows } = await this.reading((snapshot) => snapshot.rows(table, { from: next, to }).next())
+      const { value: rows } = await this.readBatch(table, next, to)
       if (!rows) return
       next = rows[rows.length - 1].key + 1
       yield rows
@@ -148,7 +157,34 @@ export class LmdbStore implements Store {
     return this.closing
   }
 
+  private readBatch(table: Table, from: number, to: number): Promise<IteratorResult<Row[], undefined>> {
+    if (this.closing) return Promise.reject(new Error('The store is closed'))
+    const logged = this.log.rows
+    return this.reading(async (snapshot) => {
+      const stored = snapshot.rows(table, { from, to })
+      // A snapshot taken just after a checkpoint already has the logged rows, or newer ones.
+      const continues = logged.id !== undefined && (await snapshot.logId())?.equals(logged.id)
+      return (continues ? logged.over(stored, table, from, to) : stored).next()
+    })
+  }
+
   private async write(writes: Write[]): Promise<void> {
+    this.checkFile()
+    if (!(await this.log.append(writes, this.space.checkpointBytes))) await this.checkpoint(writes, false)
+  }
+
+  /** Commits the logged writes and these to LMDB, in one transaction. */
+  private async checkpoint(writes: Write[], last: boolean): Promise<void> {
+    const checkpoint = this.log.checkpoint(last)
+    try {
+      await this.transact(checkpoint.writes.concat(writes))
+      checkpoint.done()
+    } finally {
+      this.snapshot = undefined
+    }
+  }
+
+  private async transact(writes: StoredWrite[]): Promise<void> {
     const bytes = sealedSize(writes) + writes.length * ROW_OVERHEAD
     await this.space.take(bytes)
     // A snapshot stays valid for two commits, so this one can only overwrite reads that began before the previous one.
@@ -166,9 +202,8 @@ export class LmdbStore implements Store {
     } catch (error) {
       // After some failures, LMDB never completes another write until it is reopened.
       await this.closeWriter()
-      throw await this.explainFailure(error)
-    } finally {
       this.snapshot = undefined
+      throw await this.explainFailure(error)
     }
   }
 
@@ -189,7 +224,7 @@ export class LmdbStore implements Store {
   }
 
   private reading<T>(read: (snapshot: Snapshot) => Promise<T>): Promise<T> {
-    if (this.closing) return Promise.reject(new Error('The store is closed'))
+    if (this.closed) return Promise.reject(new Error('The store is closed'))
     this.snapshot ??= Snapshot.take(this.file)
     const snapshot = this.snapshot
     const done = explaining(this.folder.dir, () => snapshot.then(read))
@@ -240,7 +275,12 @@ export class LmdbStore implements Store {
 
   private async release(): Promise<void> {
     this.space.close()
-    await Promise.allSettled([this.committing, ...this.reads])
+    await this.committing?.catch(() => {})
+    // If this fails, the log keeps its commits for the next start.
+    if (this.log.rows.id !== undefined) await this.checkpoint([], true).catch(() => {})
+    this.closed = true
+    await Promise.allSettled(this.reads)
+    this.log.close()
     await this.closeWriter()
     this.file.close()
     await this.readers.close()

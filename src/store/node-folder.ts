@@ -2,8 +2,9 @@ import { existsSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { type Row, TABLES, type Table } from '../broker/ports/store.js'
 import { UserError } from '../text/user-error.js'
-import { Snapshot } from './pages/snapshot.js'
+import { throwDamage } from './faults.js'
 import { withReadOnlyStore } from './read-only.js'
+import { readContents } from './redo/recovery.js'
 
 /** The store in which a node records its cluster: see `NodeState`. */
 const NODE_STATE = 'node'
@@ -29,9 +30,9 @@ export async function membershipOf(dir: string): Promise<{ cluster?: string } | 
 }
 
 function firstRow(dir: string, tables: readonly Table[]): Promise<Row | undefined> {
-  return withReadOnlyStore(dir, async (file) => {
-    const snapshot = await Snapshot.take(file)
-    for (const table of tables) for await (const [row] of snapshot.rows(table)) if (row !== undefined) return row
+  return withReadOnlyStore(dir, async (file, folder) => {
+    const contents = await readContents(folder, file, throwDamage)
+    for (const table of tables) for await (const [row] of contents.rows(table)) if (row !== undefined) return row
     return undefined
   })
 }

@@ -13,7 +13,7 @@ const MAX_ATTEMPTS = 5
  * reuses no page, so any snapshot taken in `read` stays valid. A broker that restarts does not know which pages we
  * need, so `read` may be called again.
  */
-export function withReadOnlyStore<T>(dir: string, read: (file: PageFile) => Promise<T>): Promise<T> {
+export function withReadOnlyStore<T>(dir: string, read: (file: PageFile, folder: Folder) => Promise<T>): Promise<T> {
   const folder = new Folder(resolve(dir))
   return explaining(folder.dir, async () => {
     if (!statSync(folder.store, { throwIfNoEntry: false }) && !folder.hasStore()) {
@@ -26,7 +26,7 @@ export function withReadOnlyStore<T>(dir: string, read: (file: PageFile) => Prom
         const hold = folder.lastHold()
         const file = new PageFile(folder.store, 'blocking', () => folder.lastHold() !== hold)
         try {
-          return await read(file)
+          return await read(file, folder)
         } catch (error) {
           if (!(error instanceof SnapshotLost) || attempt === MAX_ATTEMPTS) throw error
         } finally {

@@ -2,10 +2,12 @@ import { crc32 } from 'node:zlib'
 import { TABLES } from '../broker/ports/store.js'
 import type { KeyFormat } from './pages/layout.js'
 
-export const FORMAT_VERSION = 1
+export const FORMAT_VERSION = 2
 export const CHECKSUM_SIZE = 4
+/** What a row takes in its page besides its value. */
+export const ROW_OVERHEAD = 18
 
-/** The broker's tables, and one whose only row is the format version. */
+/** The broker's tables, and one that holds the format version and the id of the redo log. */
 export const STORED_TABLES = [...TABLES, 'format'] as const
 export type StoredTable = (typeof STORED_TABLES)[number]
 
@@ -13,6 +15,14 @@ export interface StoredWrite {
   table: StoredTable
   key: number
   value?: Buffer
+}
+
+export const FORMAT_ROW: StoredWrite = { table: 'format', key: 0, value: Buffer.from(String(FORMAT_VERSION)) }
+export const LOG_ID_KEY = 1
+
+export function checkRow(table: StoredTable, key: number): void {
+  if (!STORED_TABLES.includes(table) || !Number.isSafeInteger(key) || key < 0)
+    throw new RangeError(`No row ${key} in ${table}`)
 }
 
 /** Keys are big-endian, so that LMDB's byte order is their order. */

@@ -2,6 +2,7 @@ import type { Database, RootDatabase, RootDatabaseOptions, Transaction } from 'l
 import { openEnvironment } from './environment.js'
 import {
   CHECKSUM_SIZE,
+  checkRow,
   ROW_KEYS,
   STORED_TABLES,
   type StoredTable,
@@ -78,8 +79,7 @@ export class Writer {
     const target = size <= SCRATCH_BYTES ? this.scratch : Buffer.allocUnsafeSlow(size)
     let end = 0
     return writes.map(({ table, key, value }) => {
-      if (!this.tables[table] || !Number.isSafeInteger(key) || key < 0)
-        throw new RangeError(`No row ${key} in ${table}`)
+      checkRow(table, key)
       if (!value) return undefined
       const at = end
       end += value.length + CHECKSUM_SIZE

@@ -48,10 +48,10 @@ test('refuses a newer format', async () => {
   const dir = dataFolder()
   await populate(dir)
   const writer = new Writer(storeFile(dir))
-  await writer.commit([put('format', 0, '2')])
+  await writer.commit([put('format', 0, '3')])
   await writer.close()
   for (const use of [openStore, checkStore, (dir) => backUpStore(dir, dataFolder())]) {
-    await expect(use(dir)).rejects.toThrow('has format 2, and this hubctl reads only format 1')
+    await expect(use(dir)).rejects.toThrow('has format 3, and this hubctl reads only up to format 2')
   }
 })
 

@@ -53,6 +53,14 @@ const scenarios = {
     }
   },
 
+  async small() {
+    const store = await open()
+    for (const key of [0, 1, 2, 3]) {
+      await store.commit([body(key, 100)])
+      say('committed')
+    }
+  },
+
   /** Keeps the last 40 bodies, and the newest key in a session. */
   async churn() {
     const store = await open()

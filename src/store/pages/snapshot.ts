@@ -1,7 +1,7 @@
 import type { Row } from '../../broker/ports/store.js'
 import { UserError } from '../../text/user-error.js'
 import { type OnDamage, reportDamage, throwDamage } from '../faults.js'
-import { FORMAT_VERSION, ROW_KEYS, STORED_TABLES, type StoredTable, unseal } from '../rows.js'
+import { FORMAT_VERSION, LOG_ID_KEY, ROW_KEYS, STORED_TABLES, type StoredTable, unseal } from '../rows.js'
 import {
   type KeyFormat,
   META_PAGES,
@@ -52,6 +52,8 @@ export async function readMetas(file: PageFile, onDamage: OnDamage): Promise<Met
 
 /** The store as one commit left it. LMDB does not overwrite those pages during the next two commits. */
 export class Snapshot {
+  private formatRows: Promise<Row[]> | undefined
+
   private constructor(
     readonly file: PageFile,
     readonly meta: Meta,
@@ -79,18 +81,30 @@ export class Snapshot {
     return tree
   }
 
-  /** Refuses a store of another format before anything is assumed of its tables. */
-  async checkFormat(): Promise<void> {
-    const { value: rows } = await this.rows('format').next()
-    const version = Number(rows?.[0]?.value.toString())
+  /** Returns the format version. Refuses a newer one before anything is assumed of its tables. */
+  async checkFormat(): Promise<number> {
+    const version = Number((await this.formatRow(0))?.toString())
     if (version > FORMAT_VERSION) {
       throw new UserError(
-        `The store ${this.file.path} has format ${version}, and this hubctl reads only format ${FORMAT_VERSION}`,
+        `The store ${this.file.path} has format ${version}, and this hubctl reads only up to format ${FORMAT_VERSION}`,
         'Upgrade hubctl, or use a backup made by this version.',
       )
     }
-    if (version !== FORMAT_VERSION) throw this.file.damage('it names no format version')
+    if (!(version >= 1)) throw this.file.damage('it names no format version')
     for (const table of STORED_TABLES) this.tree(table)
+    return version
+  }
+
+  /** The id of the redo log that continues from this commit, if one does. */
+  logId(): Promise<Buffer | undefined> {
+    return this.formatRow(LOG_ID_KEY)
+  }
+
+  private async formatRow(key: number): Promise<Buffer | undefined> {
+    this.formatRows ??= this.rows('format')
+      .next()
+      .then(({ value }) => value ?? [])
+    return (await this.formatRows).find((row) => row.key === key)?.value
   }
 
   /** Rows whose checksums are right, in batches of bounded size. */

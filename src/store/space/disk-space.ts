@@ -6,6 +6,9 @@ const MIB = 1024 * 1024
 /** Kept for the deletes and acknowledgements that drain a backlog. */
 const RESERVE = 64 * MIB
 const RESERVE_SHARE_OF_SMALL_DISK = 1 / 4
+/** The redo log is used only with this much spare space, which covers its file and its part of the reserve file. */
+const SPARE_FOR_LOG = 4 * MIB
+const RESERVE_FOR_LOG = MIB
 const FULL_BELOW = 64 * 1024
 const MEASURE_EVERY_MS = 1000
 /** A row can take twice its size in pages, so the disk is measured again after writing this share of the spare space. */
@@ -50,6 +53,11 @@ export class DiskSpace {
     return this.spare + this.reserve / 2
   }
 
+  /** How large a checkpoint may be left pending. It must fit in the reserve file, in case the disk fills up unseen. */
+  get checkpointBytes(): number {
+    return this.shortageAfter(SPARE_FOR_LOG) === undefined ? Math.min(this.reserveFile.bytes, RESERVE_FOR_LOG) / 2 : 0
+  }
+
   shortageAfter(bytes: number): string | undefined {
     return bytes > this.spare ? this.limit : this.quota?.why
   }
@@ -77,7 +85,8 @@ export class DiskSpace {
   /** Measures the free space, and grows the reserve file while there is enough. */
   async review(): Promise<void> {
     await this.measure()
-    if (this.shortageAfter(MIB) === undefined) this.reserveFile.topUp(this.file.fileBytes)
+    if (this.shortageAfter(MIB) !== undefined) return
+    this.reserveFile.topUp(this.file.fileBytes, this.shortageAfter(SPARE_FOR_LOG) === undefined ? RESERVE_FOR_LOG : 0)
   }
 
   /**

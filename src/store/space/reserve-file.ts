@@ -11,16 +11,16 @@ const MAX_BYTES = 16 * 1024 * 1024
  * to drain from a full disk.
  */
 export class ReserveFile {
+  /** The file's size when it was last looked at. */
+  bytes = 0
+
   constructor(private readonly folder: Folder) {}
 
-  private get bytes(): number {
-    return statSync(this.folder.reserve, { throwIfNoEntry: false })?.size ?? 0
-  }
-
-  /** Grows the reserve by one step, if it is too small for a store of that size. */
-  topUp(storeBytes: number): void {
-    if (this.bytes >= Math.min(storeBytes * SHARE_OF_STORE, MAX_BYTES)) return
+  /** Grows the reserve by one step, if it is below `extra` plus its share of a store of that size. */
+  topUp(storeBytes: number, extra: number): void {
+    if (this.measure() >= Math.min(storeBytes * SHARE_OF_STORE + extra, MAX_BYTES)) return
     appendFileSync(this.folder.reserve, STEP, { mode: FILE_MODE })
+    this.measure()
   }
 
   /**
@@ -30,12 +30,18 @@ export class ReserveFile {
   spend(): void {
     if (!existsSync(this.folder.store)) return
     try {
-      for (let left = this.bytes; left > 0; left -= STEP.length) {
+      for (let left = this.measure(); left > 0; left -= STEP.length) {
         truncateSync(this.folder.reserve, Math.max(0, left - STEP.length))
         appendFileSync(this.folder.store, STEP)
       }
     } catch {
       // Another program took the freed space first. The next failed commit tries again with what is left.
     }
+    this.measure()
+  }
+
+  private measure(): number {
+    this.bytes = statSync(this.folder.reserve, { throwIfNoEntry: false })?.size ?? 0
+    return this.bytes
   }
 }

@@ -10,6 +10,8 @@ import { KEYS_PER_SEGMENT, LEDGER_ENTRY_BYTES, LEDGER_SLOTS, type Ledger, Segmen
 import { SLOT_CELL_BYTES, SLOT_HEAP_BYTES, Slots } from './slots.js'
 
 const SEGMENT_LEDGERS = 64
+/** Each commit writes a changed ledger whole, so one that grows by a few slots a commit is closed early. */
+const SAVED_LEDGER_SLOTS = 64
 /** What a slot costs in memory. */
 export const SLOT_BYTES = SLOT_CELL_BYTES + SLOT_HEAP_BYTES
 /** Past this, the store may have no room for a segment's old and new body at once. */
@@ -221,7 +223,7 @@ export class Backlog implements Contributor {
 
   private takeSlot(segment: Segment): number {
     let ledger = segment.lastLedger
-    if (ledger === undefined || ledger.length === LEDGER_SLOTS) {
+    if (ledger === undefined || ledger.length >= (ledger.onDisk ? SAVED_LEDGER_SLOTS : LEDGER_SLOTS)) {
       ledger = segment.addLedger()
       if (segment.stored) this.account.bytes += COST.ledger
       segment.lastLedger = ledger
