@@ -10,7 +10,7 @@ test('check and backup work beside a running broker', async () => {
   await startTenant('hold', dir)
   const check = await hubctl(['store', 'check', '--dir', dir])
   expect(check).toMatchObject({ code: 0, stderr: '' })
-  expect(check.stdout).toMatch(/^retained +480 +6\.5 KiB$.*store\.mdb is intact: format 1/ms)
+  expect(check.stdout).toMatch(/^retained +480 +6\.5 KiB$.*store\.mdb is intact: format 2/ms)
   const backup = await hubctl(['store', 'backup', copy, '--dir', dir, '--json'])
   expect(JSON.parse(backup.stdout)).toMatchObject({ from: dir, to: copy, tables: { bodies: { rows: 4 } } })
   const again = await hubctl(['store', 'backup', copy, '--dir', dir])
