@@ -26,7 +26,7 @@ export interface ApiContext {
   readonly store: Pick<Store, 'commit'>
   readonly listeners: Pick<Listeners, 'list' | 'certificate' | 'stopAccepting' | 'stopOne' | 'restart'>
   readonly bridges: Pick<Bridges, 'list' | 'elsewhere' | 'switch' | 'stop'>
-  readonly plugins: Pick<Plugins, 'list' | 'namesFor' | 'load' | 'unload'>
+  readonly plugins: Pick<Plugins, 'list' | 'namesFor' | 'load' | 'unload' | 'call'>
   readonly inspector: Pick<Inspector, 'history' | 'lastDisconnect'>
   readonly payloads: PayloadContext
   readonly monitor: Pick<Monitor, 'alarms' | 'read' | 'rates' | 'history' | 'runtime' | 'prometheus'>

@@ -8,6 +8,8 @@ export interface OperationBase<Input extends z.ZodObject> {
   path: string
   summary: string
   input: Input
+  /** Only for the user who runs the broker, on its control socket: not over HTTP, nor from another node. */
+  ownUserOnly?: true
   /** In a cluster: returns the handlers to use instead of `run` and `stream` when other nodes are involved. */
   across?(context: ApiContext, call: Call): CallHandlers | undefined | Promise<CallHandlers | undefined>
   /** This node's part of a cluster-wide answer, if that differs from its ordinary answer. */

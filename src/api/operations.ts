@@ -5,6 +5,7 @@ import { bridges } from './operations/bridges.js'
 import { broker } from './operations/broker.js'
 import { cluster } from './operations/cluster.js'
 import { clusterBackup } from './operations/cluster-backup.js'
+import { debug } from './operations/debug.js'
 import { inspect } from './operations/inspect.js'
 import { listeners } from './operations/listeners.js'
 import { deadLetters } from './operations/messages/dead-letters.js'
@@ -14,6 +15,7 @@ import { topics } from './operations/messages/topics.js'
 import { monitoring } from './operations/monitoring.js'
 import { plugins } from './operations/plugins.js'
 import { clients } from './operations/sessions/clients.js'
+import { sessionQueue } from './operations/sessions/queue.js'
 import { sessions } from './operations/sessions/sessions.js'
 import { subscriptions } from './operations/sessions/subscriptions.js'
 import { trie } from './operations/trie.js'
@@ -24,6 +26,7 @@ export const operations = {
   ...broker,
   ...clients,
   ...sessions,
+  ...sessionQueue,
   ...subscriptions,
   ...trie,
   ...trieMatch,
@@ -34,6 +37,7 @@ export const operations = {
   ...listeners,
   ...inspect,
   ...monitoring,
+  ...debug,
   ...plugins,
   ...bridges,
   ...cluster,

@@ -7,6 +7,7 @@ import { isBuiltIn } from '../payload/rules.js'
 import { UserError } from '../text/user-error.js'
 import { covers, overlaps } from '../topics/filter.js'
 import { describeThrown, type HookSet, withTimeout } from './hook.js'
+import { PluginOperations } from './operations.js'
 import type { PluginPublisher } from './publisher.js'
 import { isPluginSubscriber, PluginSubscriptions } from './subscriptions.js'
 import type { Controls, Decoder, HubMessage, PluginHub, Publication, PublishOutcome } from './types.js'
@@ -27,6 +28,7 @@ export interface PluginHost {
 export class Extension {
   readonly hub: PluginHub
   readonly decoders = new Map<string, Decoder>()
+  readonly operations = new PluginOperations()
   errors = 0
   lastError: string | undefined
   private readonly origin: Origin
@@ -57,6 +59,7 @@ export class Extension {
     this.hub = {
       name,
       hooks: { add: hooks.add },
+      operations: { add: (...operation) => this.operations.add(...operation) },
       log: { debug: logAt('debug'), info: logAt('info'), warn: logAt('warn'), error: logAt('error') },
       publish: (message) => this.watched('publish', this.publish(message)),
       subscribe: (filter, handler) => this.watched('subscribe', this.subscribe(filter, handler)),

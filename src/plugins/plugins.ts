@@ -11,6 +11,7 @@ import { intercept } from './intercept.js'
 import { loadPlugin, type PluginInfo } from './loader.js'
 import { Logins } from './login.js'
 import { Observers } from './observers.js'
+import type { OperationInfo } from './operations.js'
 import { PluginPublisher } from './publisher.js'
 import type { Controls, HookName } from './types.js'
 
@@ -19,6 +20,7 @@ export interface PluginStatus extends PluginInfo {
   module: string
   state: 'loaded' | 'unloaded'
   hooks: HookName[]
+  operations: OperationInfo[]
   /** The payload formats that it adds, if any. */
   decoders?: string[]
   /** Failures of its callbacks since it was loaded. */
@@ -117,6 +119,13 @@ export class Plugins {
     return this.statusOf(config)
   }
 
+  /** Runs an operation that the plugin added. */
+  async call(name: string, operation: string, args: string[], signal: AbortSignal): Promise<unknown> {
+    const plugin = this.loaded.get(name)
+    if (plugin === undefined) throw new UserError(`The plugin ${name} is not loaded`, `hubctl plugins load ${name}`)
+    return plugin.extension.operations.call(operation, args, signal)
+  }
+
   private get configs(): PluginConfig[] {
     return this.host.broker.config.plugins
   }
@@ -142,6 +151,7 @@ export class Plugins {
       ...about,
       hooks: [...new Set(extension?.hooks.list.map((hook) => hook.name))],
       decoders: extension?.decoders.size ? [...extension.decoders.keys()] : undefined,
+      operations: extension?.operations.list() ?? [],
       errors: extension?.errors ?? 0,
       lastError: extension?.lastError,
     }

@@ -163,7 +163,14 @@ export interface Controls {
 /** Returns a payload's value, or throws the reason that it has none. Maps, dates, bytes and bigints are fine. */
 export type Decoder = (payload: Buffer, topic: string) => unknown
 
+/** Gets the words after its name in `hubctl plugins call`. `signal` aborts if the caller leaves. Returns text or JSON. */
+export type PluginOperation = (args: string[], context: { signal: AbortSignal }) => unknown
+
 export interface PluginHub extends Controls {
+  readonly operations: {
+    /** Makes `hubctl plugins call PLUGIN NAME` run it. Returns the function that removes it. */
+    add(name: string, run: PluginOperation, options?: { summary?: string }): () => void
+  }
   /** Adds a format for `payloads` and `--decode`. It runs only while somebody looks at such payloads. */
   addDecoder(format: string, decoder: Decoder): void
   /** The plugin's name in the config. */

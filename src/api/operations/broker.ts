@@ -1,4 +1,6 @@
 import { countPackets } from '../../broker/model/counters.js'
+import { asWritten } from '../../config/schema/as-written.js'
+import { jsonWithoutSecrets } from '../../config/secrets.js'
 import { PUBLISH } from '../../mqtt/packet.js'
 import { unexpectedDrops } from '../../observe/monitoring/metrics.js'
 import type { Alarm } from '../../observe/monitoring/monitor.js'
@@ -12,16 +14,6 @@ import { nodeOrCluster, noInput } from '../fields.js'
 import type { OnNode } from '../listing.js'
 import { operation } from '../operation.js'
 import { ApiError } from '../protocol.js'
-
-const HIDDEN = '(hidden)'
-/** A plugin's options may hold secrets under any name. */
-const SECRET_KEYS = ['password', 'token', 'tokens', 'options']
-
-function withoutSecrets(key: string, value: unknown): unknown {
-  if (value && SECRET_KEYS.includes(key)) return HIDDEN
-  // A URL's query may hold a token.
-  return typeof value === 'string' ? value.replace(/^(\s*[a-z]+:\/\/[^?]*\?).+/is, `$1${HIDDEN}`) : value
-}
 
 export interface BrokerIdentity {
   name: string
@@ -134,7 +126,16 @@ export const broker = {
     summary: 'The settings in force, with secrets hidden. Durations are in ms and sizes in bytes',
     input: noInput,
     contentType: 'application/json',
-    run: ({ config }) => JSON.stringify(config, withoutSecrets),
+    run: ({ config }) => jsonWithoutSecrets(config),
+  }),
+
+  'config.settings': operation({
+    method: 'GET',
+    path: '/v1/config/settings',
+    summary: 'The settings in force, with secrets hidden, in the keys and units of a config file',
+    input: noInput,
+    contentType: 'application/json',
+    run: ({ config }) => jsonWithoutSecrets(asWritten(config)),
   }),
 
   reload: operation({

@@ -35,4 +35,13 @@ export const plugins = {
     input: pluginName,
     run: (context, { name }) => context.plugins.unload(configured(context, name)),
   }),
+  'plugins.call': operation({
+    method: 'POST',
+    path: '/v1/plugins/{name}/operations/{operation}',
+    summary: 'Run an operation that a plugin added',
+    input: pluginName.extend({ operation: z.string(), args: z.array(z.string()).default([]) }),
+    run: async (context, { name, operation, args }, signal) => ({
+      result: await context.plugins.call(configured(context, name), operation, args, signal),
+    }),
+  }),
 }

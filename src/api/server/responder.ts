@@ -1,4 +1,5 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http'
+import type { Duplex } from 'node:stream'
 import { ConfigError } from '../../config/diagnostic.js'
 import { UserError } from '../../text/user-error.js'
 import { handlersOf } from '../cluster/relay.js'
@@ -20,6 +21,8 @@ export class Responder {
   readonly control: Server = createServer({ keepAliveTimeout: 0 }, (request, response) =>
     this.respond(request, response),
   )
+  /** The connections of `control` that came through the socket itself, which only the broker's own user can open. */
+  readonly ownUser = new WeakSet<Duplex>()
   private readonly underway = new Map<ServerResponse, AbortController>()
   private readonly remoteStreams = new Set<AbortController>()
 
@@ -40,6 +43,10 @@ export class Responder {
       if (target instanceof ApiError || !target.operation.open || target.scope.node !== undefined) await guard?.(signal)
       if (target instanceof ApiError) throw target
       const { name, operation, scope } = target
+      if (operation.ownUserOnly && !this.ownUser.has(request.socket)) {
+        const fix = "Run the command on the broker's machine, as that user, without --hub."
+        throw new ApiError(403, 'Only the user who runs the broker may do this', fix)
+      }
       // Base64 makes a payload a third larger.
       const maxBytes = operation.open ? 1024 : 2 * this.context.config.limits.packetSize + BODY_ALLOWANCE
       const { given, input } = await inputOf(request, target, maxBytes)

@@ -78,7 +78,7 @@ export class ApiServer {
 
   private async listenOnSocket(): Promise<void> {
     try {
-      const server = await openControlSocket((socket) => void this.serveControl(socket))
+      const server = await openControlSocket((socket) => void this.serveControl(socket, true))
       this.adopt(server)
       this.socketPath = String(server.address())
     } catch (error) {
@@ -125,9 +125,10 @@ export class ApiServer {
     return this.responder
   }
 
-  private async serveControl(socket: Duplex): Promise<void> {
+  private async serveControl(socket: Duplex, fromOwnUser = false): Promise<void> {
     try {
-      const { control } = await this.load()
+      const { control, ownUser } = await this.load()
+      if (fromOwnUser) ownUser.add(socket)
       if (!socket.destroyed) control.emit('connection', socket.resume())
     } catch (error) {
       this.responder = undefined

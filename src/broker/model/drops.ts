@@ -44,6 +44,7 @@ const KINDS = {
   damaged: { sentence: 'it was in a damaged part of the store' },
   'session-ended': { sentence: "the subscriber's session ended first" },
   rejected: { sentence: 'its receiver refused it' },
+  purged: { sentence: "an operator purged it from the subscriber's queue" },
 } satisfies Record<string, DropKind>
 
 /** Every reason for not delivering a message. The same value feeds the reason code, counters, log, trace and doctor. */

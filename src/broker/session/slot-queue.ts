@@ -7,6 +7,18 @@ const RESEND = 256
 const RELEASE = 257
 const NO_LANES: Lane[] = []
 
+const NO_WALKS: Walk[] = []
+
+/** Where a `walk` is. `removed` says that the slot has left the queue since, and its number may be another's. */
+export interface QueuePlace {
+  slot: number
+  removed: boolean
+}
+
+interface Walk extends QueuePlace {
+  next: number
+}
+
 interface Lane {
   priority: number
   chain: Chain
@@ -22,6 +34,7 @@ export class SlotQueue {
   private lanes = NO_LANES
   /** The next slot of the latest `scan`. */
   private cursor: { slot: number } | undefined = undefined
+  private walks = NO_WALKS
 
   /** `holders` counts the queues that hold messages in memory. */
   constructor(
@@ -55,6 +68,7 @@ export class SlotQueue {
 
   remove(slot: number): void {
     if (this.cursor?.slot === slot) this.cursor.slot = this.after(slot)
+    if (this.walks.length > 0) this.leaveWalks(slot)
     this.laneOf(slot).remove(slot)
     this.count(slot, -1)
   }
@@ -86,6 +100,21 @@ export class SlotQueue {
     this.cursor = undefined
   }
 
+  /** Like `scan`, for a reader that may wait at a slot. Any number can be under way, and they disturb no scan. */
+  *walk(): Generator<QueuePlace> {
+    const walk = { slot: 0, removed: false, next: 0 }
+    this.walks = [...this.walks, walk]
+    try {
+      for (const { chain } of this.lanes) {
+        for (walk.next = chain.first; walk.next !== 0; ) {
+          yield Object.assign(walk, { slot: walk.next, removed: false, next: chain.after(walk.next) })
+        }
+      }
+    } finally {
+      this.walks = this.walks.filter((other) => other !== walk)
+    }
+  }
+
   /** The stored message that has waited longest and was never sent, or 0. */
   oldestStored(): number {
     const { slots } = this.backlog
@@ -96,6 +125,13 @@ export class SlotQueue {
       if (slot !== 0 && (oldest === 0 || slots.addedAt(slot) <= slots.addedAt(oldest))) oldest = slot
     }
     return oldest
+  }
+
+  private leaveWalks(slot: number): void {
+    for (const walk of this.walks) {
+      if (walk.slot === slot) walk.removed = true
+      if (walk.next === slot) walk.next = this.after(slot)
+    }
   }
 
   private laneOf(slot: number): Chain {

@@ -43,3 +43,15 @@ export function parseSize(text: string): number {
   }
   return Math.floor(Number(amount) * 1024 ** (unit ? 'kmgtp'.indexOf(unit) + 1 : 0))
 }
+
+/** The text that `parseDuration` reads as exactly this, in the largest unit that needs no fraction. */
+export function exactDuration(ms: number): string | 0 {
+  const unit = ['d', 'h', 'm', 's'].find((each) => ms % MILLISECONDS[each] === 0) ?? 'ms'
+  return ms === 0 ? 0 : `${ms / MILLISECONDS[unit]}${unit}`
+}
+
+/** Likewise for `parseSize`. */
+export function exactSize(bytes: number): string | number {
+  const power = [4, 3, 2, 1].find((each) => bytes >= 1024 ** each && bytes % 1024 ** each === 0)
+  return power === undefined ? bytes : `${bytes / 1024 ** power}${'KMGT'[power - 1]}iB`
+}

@@ -16,6 +16,7 @@ const IGNORED_DROPS: (DropReason | undefined)[] = [
   'expired',
   'offline',
   'session-ended',
+  'purged',
 ]
 
 export function topicsLine(entries: HistoryEntry<{ topic?: string }>[]): string | undefined {

@@ -6,7 +6,7 @@ import { VERSION_NAMES } from '../../mqtt/packet.js'
 import { isOrdinaryEnding } from '../trace/lines.js'
 
 /** These drops follow from normal use of MQTT or from a deny rule, and need no attention. */
-const ORDINARY_DROPS: DropReason[] = ['offline', 'expired', 'session-ended', 'not-permitted']
+const ORDINARY_DROPS: DropReason[] = ['offline', 'expired', 'session-ended', 'not-permitted', 'purged']
 /** Every message can be dropped. Beyond this many lines per second for one reason, drops are only counted. */
 const MAX_DROP_LINES = 20
 const DEAD_LETTER_LINE_MS = 10_000

@@ -6,7 +6,7 @@ import { printable } from '../../text/printable.js'
 import { UserError } from '../../text/user-error.js'
 import { UsageError, usageErrorOf } from './usage.js'
 
-const printableLines = (text: string): string => text.split('\n').map(printable).join('\n')
+export const printableLines = (text: string): string => text.split('\n').map(printable).join('\n')
 
 /** JSON whose strings are safe on a terminal. It parses to the same value, since `printable` escapes as JSON does. */
 export const jsonLine = (value: unknown): string => printable(JSON.stringify(value))

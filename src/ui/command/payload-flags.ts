@@ -70,13 +70,22 @@ async function askPlugins(
   return answers
 }
 
-/** Decodes messages that a broker holds, such as retained or queued ones, by its rules and births. */
-export async function decodeHeld(api: ApiClient, flags: DecodeChoice, messages: Decodable[]): Promise<void> {
+/** A decoder with a broker's rules, and its births for these topics over the last `since` ms. */
+export async function brokerDecoder(
+  api: ApiClient,
+  flags: DecodeChoice,
+  wanted: { filters?: string[]; since: number },
+): Promise<PayloadDecoder> {
   const decoder = new PayloadDecoder(await decoderOptions(flags, api))
+  for await (const line of api.stream('payloads.context', wanted)) if (line.type !== 'live') decoder.learn(line)
+  return decoder
+}
+
+/** Decodes messages that a broker holds, such as retained ones. */
+export async function decodeHeld(api: ApiClient, flags: DecodeChoice, messages: Decodable[]): Promise<void> {
   const oldest = messages.reduce((first, { time = '' }) => Math.min(first, Date.parse(time) || first), Date.now())
   const filters = messages.length === 1 ? [messages[0].topic] : undefined
-  for await (const line of api.stream('payloads.context', { filters, since: Date.now() - oldest }))
-    if (line.type !== 'live') decoder.learn(line)
+  const decoder = await brokerDecoder(api, flags, { filters, since: Date.now() - oldest })
   await decoder.decodeAll(messages)
 }
 

@@ -11,7 +11,7 @@ const MAX_PREVIEW_ROWS = 20
 
 type MessageSource = RetainedRow['from']
 
-const nameOf = ({ kind, clientId }: MessageSource): string =>
+export const nameOf = ({ kind, clientId }: MessageSource): string =>
   kind === 'client' || kind === clientId ? clientId : `${clientId} (${kind})`
 
 /** On one line: the decoded value, text as it is, or anything else in hex. */

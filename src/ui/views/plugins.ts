@@ -19,7 +19,13 @@ export function renderPlugins(plugins: PluginStatus[]): string {
   const failures = plugins.flatMap(({ name, lastError }) =>
     lastError === undefined ? [] : `${chalk.red('last error')} of ${printable(name)}, in ${printable(lastError)}`,
   )
-  return [table, ...failures].join('\n')
+  const operations = plugins.flatMap(({ name, operations }) =>
+    operations.map((operation) => {
+      const summary = operation.summary === undefined ? '' : chalk.dim(`  ${printable(operation.summary)}`)
+      return `hubctl plugins call ${printable(name)} ${operation.name}${summary}`
+    }),
+  )
+  return [table, ...operations, ...failures].join('\n')
 }
 
 export const renderPluginState = ({ name, state }: PluginStatus): string => `The plugin ${printable(name)} is ${state}.`
