@@ -1,5 +1,5 @@
 import { Flags } from '@oclif/core'
-import { parseListener } from '../src/config/formats/urls.js'
+import { parseListenUrl } from '../src/config/formats/urls.js'
 import { findConfigFile, loadConfig } from '../src/config/load.js'
 import { Hub } from '../src/hub.js'
 import { Signals } from '../src/signals.js'
@@ -34,7 +34,7 @@ export default class Serve extends HubCommand {
     const signals = new Signals()
     const { flags } = await this.parse(Serve)
     if (flags.ui && !hasTerminal()) this.error('--ui needs a terminal', { exit: 2 })
-    for (const url of flags.listen ?? []) checkUsage(() => parseListener(url), '--listen')
+    for (const url of flags.listen ?? []) checkUsage(() => parseListenUrl(url), '--listen')
     const overrides = { listen: flags.listen }
     const { config, diagnostics } = loadConfig(findConfigFile(flags.config), overrides)
     if (diagnostics.length > 0) this.printStatus(renderDiagnostics(diagnostics))

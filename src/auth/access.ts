@@ -1,5 +1,5 @@
 import type { Topic } from '../topics/topic.js'
-import type { PermitRule } from './principals.js'
+import type { LoginRules, PermitRule } from './principals.js'
 
 export interface Verdict {
   allowed: boolean
@@ -16,7 +16,7 @@ export interface Permits {
   mayPublish(topic: Topic): boolean
   mayReceive(topic: Topic): boolean
   explainPublish(topic: Topic): Verdict
-  /** If `partly` is set, the filter overlaps a deny, so each message must also pass `mayReceive`. */
+  /** If `partly` is set, the filter reaches topics that are denied, so each message must also pass `mayReceive`. */
   judgeFilter(filter: string): Verdict & { partly: boolean }
 }
 
@@ -28,10 +28,11 @@ export interface Peer {
   listener: string
   /** Whether the listener is bound to a loopback address. */
   loopback: boolean
+  rules?: LoginRules
   /** The Origin header of an untrusted web page: one that is neither local nor listed in `origins`. */
   foreignOrigin?: string
   /** The client's own certificate. Set only if it was verified against `certificate.ca`. */
-  certificate?: { commonName?: string; serialNumber: string; fingerprint256: string }
+  certificate?: { commonName?: string; subject?: string; serialNumber: string; fingerprint256: string }
 }
 
 export interface Credentials {
@@ -49,6 +50,8 @@ export interface Identity {
    */
   kind: 'principal' | 'anonymous' | 'open' | 'trusted' | 'plugin'
   username?: string
+  /** Whose rules apply to it, if not those at the top level of the config. */
+  realm?: string
   /** The plugin that accepted the login. It granted either the permits of `principal`, or `rules`. */
   plugin?: string
   principal?: string

@@ -19,7 +19,11 @@ export function parseFingerprint(text: string): string {
 }
 
 /** What a certificate must have to log in as this principal, such as `serial 42` or `CN sensor`. */
-export function claimOf({ username, serialnumber, fingerprint }: PrincipalConfig): string {
+export function claimOf({
+  username,
+  serialnumber,
+  fingerprint,
+}: Pick<PrincipalConfig, 'username' | 'serialnumber' | 'fingerprint'>): string {
   if (fingerprint)
     return serialnumber ? `fingerprint ${fingerprint} with serial ${serialnumber}` : `fingerprint ${fingerprint}`
   return serialnumber ? `serial ${serialnumber}` : `CN ${username}`

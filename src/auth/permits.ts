@@ -1,6 +1,7 @@
+import { covers } from '../topics/filter.js'
 import type { Topic } from '../topics/topic.js'
 import type { Permits, Verdict } from './access.js'
-import type { PermitRule } from './principals.js'
+import type { AccessOptions, PermitRule } from './principals.js'
 import { PlaceholderValues, RuleIndex } from './rule-index.js'
 
 type Action = PermitRule['action']
@@ -9,7 +10,18 @@ const SYS_DENIED: Verdict = { allowed: false, why: 'only the broker publishes un
 
 export const underSys = (topic: Topic): boolean => topic.reserved && topic.levelIs(0, '$SYS')
 
-/** Allows every topic, except publishing under `$SYS`. */
+/** Where a Mosquitto bridge says whether it is connected. These are the only topics under `$SYS` that clients publish to. */
+export const BRIDGE_STATES = '$SYS/broker/connection/+/state'
+
+export const bridgeStateOf = (clientId: string): string => `$SYS/broker/connection/${clientId}/state`
+
+const isBridgeState = (topic: Topic): boolean => covers(BRIDGE_STATES, topic.toString())
+const isBrokerOnly = (topic: Topic): boolean => underSys(topic) && !isBridgeState(topic)
+
+export const isOwnBridgeState = (topic: Topic, clientId: string): boolean =>
+  underSys(topic) && topic.toString() === bridgeStateOf(clientId)
+
+/** Allows every topic, except publishing the broker's own. */
 export class Unrestricted implements Permits {
   private readonly verdict: Verdict
 
@@ -18,7 +30,7 @@ export class Unrestricted implements Permits {
   }
 
   mayPublish(topic: Topic): boolean {
-    return !underSys(topic)
+    return !isBrokerOnly(topic)
   }
 
   mayReceive(): boolean {
@@ -26,7 +38,7 @@ export class Unrestricted implements Permits {
   }
 
   explainPublish(topic: Topic): Verdict {
-    return underSys(topic) ? SYS_DENIED : this.verdict
+    return isBrokerOnly(topic) ? SYS_DENIED : this.verdict
   }
 
   judgeFilter(): Verdict & { partly: boolean } {
@@ -59,17 +71,24 @@ class ActionRules {
 export class RuleSet {
   readonly pub: ActionRules
   readonly sub: ActionRules
+  /** Whether every filter is accepted, and its messages are checked instead. */
+  readonly acceptsWider: boolean
+  /** Whoever may publish at all may be a bridge, which reports its state. */
+  readonly permitsOwnState: boolean
 
   constructor(
     rules: PermitRule[],
-    readonly username: string | undefined,
+    readonly owner: string,
+    options: AccessOptions | undefined,
   ) {
+    this.acceptsWider = options?.widerFilter === 'accept'
     this.pub = new ActionRules('pub', rules)
+    this.permitsOwnState = options?.bridgeState !== 'by-permit' && this.pub.permits.rules.length > 0
     this.sub = new ActionRules('sub', rules)
   }
 
   /** `%u` is the name of `user`. That is not the rules' owner when a plugin grants a client a principal's permits. */
-  permitsFor(clientId: string | undefined, user: { username?: string } = this): Permits {
+  permitsFor(clientId: string | undefined, user: { username?: string }): Permits {
     return new ClientPermits(this, new PlaceholderValues(clientId, user.username))
   }
 }
@@ -81,7 +100,14 @@ class ClientPermits implements Permits {
   ) {}
 
   mayPublish(topic: Topic): boolean {
-    return this.rules.pub.allow(topic, this.names) && !underSys(topic)
+    if (!underSys(topic)) return this.rules.pub.allow(topic, this.names)
+    return isBridgeState(topic) && (this.rules.pub.allow(topic, this.names) || this.isOwnState(topic))
+  }
+
+  private isOwnState(topic: Topic): boolean {
+    const { clientId } = this.names
+    if (!this.rules.permitsOwnState || clientId === undefined || !isOwnBridgeState(topic, clientId)) return false
+    return this.rules.pub.denies.match(topic, this.names) === undefined
   }
 
   mayReceive(topic: Topic): boolean {
@@ -89,10 +115,17 @@ class ClientPermits implements Permits {
   }
 
   explainPublish(topic: Topic): Verdict {
-    return underSys(topic) ? SYS_DENIED : this.explain(this.rules.pub, topic)
+    if (this.isOwnState(topic)) return { allowed: true, why: 'a bridge may report its own state' }
+    return isBrokerOnly(topic) ? SYS_DENIED : this.explain(this.rules.pub, topic)
   }
 
   judgeFilter(filter: string): Verdict & { partly: boolean } {
+    const verdict = this.judgeWhole(filter)
+    if (verdict.allowed || !this.rules.acceptsWider) return verdict
+    return { ...verdict, allowed: true, partly: true, why: `it gets only what is permitted: ${verdict.why}` }
+  }
+
+  private judgeWhole(filter: string): Verdict & { partly: boolean } {
     const { sub } = this.rules
     const rule = sub.denies.related(filter, 'covers', this.names) ?? sub.permits.related(filter, 'covers', this.names)
     if (!rule) return { ...this.unmatched(sub, filter, 'covers the whole filter'), partly: false }
@@ -109,7 +142,7 @@ class ClientPermits implements Permits {
   }
 
   private unmatched({ action, permits }: ActionRules, subject: string, verb: string): Verdict {
-    const owner = this.rules.username ?? 'anonymous'
+    const { owner } = this.rules
     const nearest = permits.nearest(subject, this.names)
     if (!nearest) return { allowed: false, why: `${owner} has no ${action} permit` }
     const why = `no ${action} permit of ${owner} ${verb}; the nearest is ${cite(nearest)}${this.hint(nearest, subject)}`

@@ -6,25 +6,67 @@ import type { PermitRule } from './principals.js'
 
 const MAX_COMPARED = 32
 
-export const isPlaceholder = (level: string): boolean => level === '%c' || level === '%u'
+/** `%c3` and the like are percent-encoding. */
+const PLACEHOLDER = /%u|%c(?![\da-fA-F])/g
 
-/** Replaces each placeholder with `+`, which gives a filter that covers every client. */
+export const hasPlaceholder = (text: string): boolean => text.search(PLACEHOLDER) >= 0
+
+/** Replaces each level that holds a placeholder with `+`, which gives a filter that covers every client. */
 export function unbound(filter: string): string {
-  return filter.includes('%') ? filter.replace(/(?<=^|\/)%[cu](?=\/|$)/g, '+') : filter
+  if (!filter.includes('%')) return filter
+  return filter
+    .split('/')
+    .map((level) => (hasPlaceholder(level) ? '+' : level))
+    .join('/')
+}
+
+/** The client ids that would give a level of the filter the text that the topic has there. */
+export function clientIdsIn(filter: string, topic: Topic): string[] {
+  if (!filter.includes('%c')) return []
+  const levels = topic.toString().split('/')
+  return filter.split('/').flatMap((level, index) => {
+    const [before, after] = level.split('%c')
+    return (after !== undefined && levels[index]?.slice(before.length, after ? -after.length : undefined)) || []
+  })
 }
 
 /** The values of `%c` and `%u` for one client. A name that is not a valid single topic level leaves its value unset. */
 export class PlaceholderValues {
   readonly clientId: string | undefined
   readonly username: string | undefined
-  readonly clientKey: string | undefined
-  readonly userKey: string | undefined
+  private readonly clientKey: string | undefined
+  private readonly userKey: string | undefined
+  /** The keys of levels that hold more than a placeholder, made at first use. */
+  private keys: Map<string, string> | undefined = undefined
 
   constructor(clientId?: string, username?: string) {
     this.clientId = oneLevel(clientId)
     this.username = oneLevel(username)
     this.clientKey = this.clientId && levelKey(this.clientId)
     this.userKey = this.username && levelKey(this.username)
+  }
+
+  /** The `levelKey` of a level that holds a placeholder, with the values filled in. Undefined if one is unset. */
+  keyOf(level: string): string | undefined {
+    if (level === '%c') return this.clientKey
+    if (level === '%u') return this.userKey
+    this.keys ??= new Map()
+    let key = this.keys.get(level)
+    if (key === undefined) {
+      key = levelKey(this.fill(level) ?? '')
+      this.keys.set(level, key)
+    }
+    return key || undefined
+  }
+
+  private fill(level: string): string | undefined {
+    let unset = false
+    const filled = level.replace(PLACEHOLDER, (placeholder) => {
+      const name = placeholder === '%c' ? this.clientId : this.username
+      unset ||= name === undefined
+      return name ?? ''
+    })
+    return unset ? undefined : filled
   }
 
   /**
@@ -35,8 +77,8 @@ export class PlaceholderValues {
     if (!filter.includes('%')) return filter
     const levels = filter.split('/')
     for (const [index, level] of levels.entries()) {
-      if (!isPlaceholder(level)) continue
-      const name = level === '%c' ? this.clientId : this.username
+      if (!hasPlaceholder(level)) continue
+      const name = this.fill(level)
       // Like a wildcard, a placeholder never matches a first level that starts with $.
       if (name === undefined ? effect === 'permit' : index === 0 && name.startsWith('$')) return undefined
       levels[index] = name ?? '+'
@@ -49,7 +91,7 @@ const oneLevel = (name: string | undefined): string | undefined => (name && !/[+
 
 interface IndexedRule {
   rule: PermitRule
-  placeholders: { level: number; client: boolean }[]
+  placeholders: { level: number; text: string }[]
 }
 
 /**
@@ -67,7 +109,7 @@ export class RuleIndex {
     for (const rule of rules) {
       const placeholders = rule.filter
         .split('/')
-        .flatMap((name, level) => (isPlaceholder(name) ? [{ level, client: name === '%c' }] : []))
+        .flatMap((text, level) => (hasPlaceholder(text) ? [{ level, text }] : []))
       this.trie.ensure(unbound(rule.filter), () => []).push({ rule, placeholders })
     }
   }
@@ -133,7 +175,7 @@ export function similarity(filter: string[], subject: string[]): number {
 
 function placeholdersMatch({ rule, placeholders }: IndexedRule, topic: Topic, names: PlaceholderValues): boolean {
   for (let at = 0; at < placeholders.length; at++) {
-    const key = placeholders[at].client ? names.clientKey : names.userKey
+    const key = names.keyOf(placeholders[at].text)
     if (key === undefined ? rule.effect === 'permit' : !topic.levelIs(placeholders[at].level, key)) return false
   }
   return true

@@ -16,6 +16,9 @@ export const differ = (one: unknown, other: unknown): boolean => textOf(one) !==
 
 const SECTIONS = [
   'anonymous',
+  'others',
+  'realms',
+  'access',
   'origins',
   'certificate',
   'sessions',

@@ -1,11 +1,11 @@
-import type { PermitRule, PrincipalConfig } from '../auth/principals.js'
+import type { AccessOptions, LoginRules, RealmConfig } from '../auth/principals.js'
 import type { QoS } from '../mqtt/packet.js'
 import type { PayloadRule } from '../payload/rules.js'
 
 export const DEFAULT_SESSION_EXPIRY = 30 * 86_400_000
 
 /** A config that passed every check, with its defaults filled in. Durations are in ms, sizes in bytes, paths absolute. */
-export interface Config {
+export interface Config extends RealmConfig {
   /** The file that the config was read from, if any. */
   file?: string
   name: string
@@ -13,8 +13,8 @@ export interface Config {
   certificate?: CertificatePaths
   /** Web pages that may connect without credentials, besides those of the listener's own loopback host. */
   origins: string[]
-  principals: PrincipalConfig[]
-  anonymous?: { permissions: PermitRule[]; from: string[] }
+  realms: Record<string, RealmConfig>
+  access: AccessOptions
   /** The `subscriptions` key. */
   routes: RouteConfig[]
   sessions: SessionsConfig
@@ -38,9 +38,10 @@ export interface CertificatePaths {
   ca?: string
   cert?: string
   key?: string
+  crl?: string
 }
 
-export interface ListenerConfig {
+export interface ListenerConfig extends LoginRules {
   url: string
   transport: 'tcp' | 'tls' | 'ws' | 'wss'
   /** Without brackets; empty for every interface. */
@@ -48,6 +49,14 @@ export interface ListenerConfig {
   /** 0 asks for any free port. */
   port: number
   loopback: boolean
+  /** Set for a Unix socket, which has no host or port. */
+  path?: string
+  /** In place of the top-level `certificate`. */
+  certificate?: CertificatePaths
+  requireCertificate?: boolean
+  minTls?: 'TLSv1.2' | 'TLSv1.3'
+  ciphers?: string
+  connections?: number
 }
 
 export interface RouteConfig {

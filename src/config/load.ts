@@ -12,7 +12,7 @@ import { checkRoutes } from './checks/routes.js'
 import type { Config, ListenerConfig } from './config.js'
 import { ConfigError, type Diagnostic, Report, type Validation } from './diagnostic.js'
 import { readTextFile } from './formats/text-file.js'
-import { parseListener } from './formats/urls.js'
+import { parseListenUrl } from './formats/urls.js'
 import { readYaml } from './formats/yaml.js'
 import { normalise } from './schema/normalise.js'
 import { readSettings } from './schema/read-settings.js'
@@ -104,5 +104,5 @@ function check(input: unknown, report: Report, { listen }: Overrides): LoadedCon
 
 function overrideListeners(urls: string[], report: Report): ListenerConfig[] {
   report.replaceWithFlag('listen')
-  return urls.flatMap((url, index) => report.attempt(['listen', index], () => parseListener(url)) ?? [])
+  return urls.flatMap((url, index) => report.attempt(['listen', index], () => parseListenUrl(url)) ?? [])
 }

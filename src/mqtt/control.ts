@@ -53,18 +53,23 @@ export function readVersion(frame: Frame): Version {
   const name = frame.text('protocol name')
   if (name !== 'MQTT' && name !== 'MQIsdp') frame.fail('protocol name', 'is neither MQTT nor MQIsdp') // [MQTT-3.1.2-1]
   const level = frame.byte('protocol level')
-  if (name === 'MQTT' ? level === 4 || level === 5 : level === 3) return level as Version
-  const hint = level > 0x80 ? ' (a Mosquitto bridge tries this first, unless try_private is false)' : ''
-  frame.fail('protocol level', `is ${level}, not a version of ${name}${hint}`, Reason.unsupportedVersion) // [MQTT-3.1.2-2]
+  // A Mosquitto bridge sets the top bit of level 3 or 4.
+  if (name === 'MQTT' ? level === 4 || level === 0x84 || level === 5 : level === 3 || level === 0x83)
+    return (level & 0x7f) as Version
+  frame.fail('protocol level', `is ${level}, not a version of ${name}`, Reason.unsupportedVersion) // [MQTT-3.1.2-2]
 }
 
 export interface Connect extends IConnectPacket {
+  bridgeMode?: boolean
   /** The will's encoded properties in their original order, without the Will Delay Interval. */
   willProperties: Buffer
 }
 
 /** Reads the rest of CONNECT, after `readVersion`. */
 export function readConnect(frame: Frame, version: Version): Connect {
+  // 3.1 leaves the flags of the first byte unused, and old devices set them. mqtt-packet would refuse those.
+  if (version === 3) frame.bytes[frame.start] = CONNECT << 4
+  else if (frame.header !== CONNECT << 4) frame.failHeader('has the wrong flags') // [MQTT-2.1.3-1]
   const flags = readConnectFlags(frame, version)
   frame.uint16('keepalive')
   if (version === 5) {
@@ -82,6 +87,8 @@ export function readConnect(frame: Frame, version: Version): Connect {
 
 function readConnectFlags(frame: Frame, version: Version): number {
   const field = 'connect flags byte'
+  // In 3.1, a will's QoS and retain flag mean nothing without a will.
+  if (version === 3 && frame.at < frame.end && !(frame.bytes[frame.at] & 0x04)) frame.bytes[frame.at] &= ~0x38
   const flags = frame.byte(field)
   if (flags & 0x01) frame.fail(field, 'sets the reserved bit') // [MQTT-3.1.2-3]
   if ((flags & 0x18) === 0x18) frame.fail(field, 'asks for will QoS 3') // [MQTT-3.1.2-12]

@@ -11,6 +11,7 @@ import { DescriptorReserve, isOutOfDescriptors, OUT_OF_DESCRIPTORS } from './des
 import { codeOf, type ReportFault } from './fault.js'
 import { Handshake, type Layer } from './handshake.js'
 import { TcpWire, takeHandles } from './tcp-wire.js'
+import { removeStaleSocket, UNIX_ADDRESS } from './unix-socket.js'
 
 /** The kernel lowers it to its own limit, `net.core.somaxconn` on Linux. */
 const BACKLOG = 65_535
@@ -22,9 +23,16 @@ const BIND_ERRORS: Record<string, [why: string, fix: string]> = {
   EAFNOSUPPORT: ['this machine has no IPv6', 'Use an IPv4 address.'],
   ENOTFOUND: ['the host name is unknown', 'Use an address of this machine.'],
 }
+const SOCKET_ERRORS: typeof BIND_ERRORS = {
+  EADDRINUSE: ['the path is in use', 'Stop the program that has it, or choose another path.'],
+  EACCES: [
+    'its folder is missing, or this user may not write there',
+    "Make the folder, and give it to the broker's user.",
+  ],
+}
 
 export function bindFailure(url: string, error: unknown): UserError {
-  const [why, fix] = BIND_ERRORS[codeOf(error)] ?? [messageOf(error)]
+  const [why, fix] = (url.startsWith('unix:') ? SOCKET_ERRORS : BIND_ERRORS)[codeOf(error)] ?? [messageOf(error)]
   return new UserError(`Cannot listen on ${url}: ${why}`, fix)
 }
 
@@ -62,15 +70,20 @@ export class Listener {
   /** `layer` performs the handshake with each client. Plain TCP has none. */
   async listen(layer: Layer | undefined, ipv6Only: boolean): Promise<void> {
     const server = createServer({ noDelay: true })
-    server.listen({ host: this.config.host || undefined, port: this.port, backlog: BACKLOG, ipv6Only })
+    const { host, path } = this.config
     try {
+      if (path !== undefined) await removeStaleSocket(path)
+      const place = path === undefined ? { host: host || undefined, port: this.port, ipv6Only } : { path }
+      server.listen({ ...place, backlog: BACKLOG })
       await once(server, 'listening')
     } catch (error) {
       throw bindFailure(this.url, error)
     }
     this.server = server
-    this.port = (server.address() as AddressInfo).port
-    this.url = this.url.replace(/:0+(?=\/|$)/, `:${this.port}`)
+    if (path === undefined) {
+      this.port = (server.address() as AddressInfo).port
+      this.url = this.url.replace(/:0+(?=\/|$)/, `:${this.port}`)
+    }
     server.on('error', (error) => this.reportAcceptError(error))
     if (layer) server.on('connection', (socket) => this.startHandshake(socket, layer))
     else {
@@ -93,7 +106,8 @@ export class Listener {
   }
 
   private startHandshake(socket: Socket, layer: Layer): void {
-    const { remoteAddress, remotePort } = socket
+    const { remoteAddress, remotePort } =
+      this.config.path === undefined ? socket : { remoteAddress: UNIX_ADDRESS, remotePort: 0 }
     // The address and port are unknown if the client has already reset the connection.
     if (remoteAddress === undefined || remotePort === undefined || this.mustRefuse()) socket.destroy()
     else {
@@ -105,14 +119,22 @@ export class Listener {
   private recordAccept(address: string, port: number): Peer {
     this.accepted++
     this.connections.acceptPriority.noteAccept()
-    return { address: plainAddress(address), port, listener: this.url, loopback: this.config.loopback }
+    return {
+      address: plainAddress(address),
+      port,
+      listener: this.url,
+      loopback: this.config.loopback,
+      rules: this.config,
+    }
   }
 
   /** With no descriptor left, libuv closes new connections without reporting it. So each accept checks the reserve. */
   private mustRefuse(): boolean {
     const { reached } = this.descriptors
+    const full = this.connections.size >= (this.config.connections ?? Number.POSITIVE_INFINITY)
     if (reached) this.reportAcceptFault(OUT_OF_DESCRIPTORS)
-    return reached
+    else if (full) this.reportAcceptFault(`${this.url} has all the connections that its item of listen allows`)
+    return reached || full
   }
 
   private reportAcceptError(error: unknown): void {

@@ -1,12 +1,13 @@
 import { isIPv4 } from 'node:net'
 import type { Accept } from '../broker/ports/wire.js'
-import type { Config, ListenerConfig } from '../config/config.js'
+import type { CertificatePaths, Config, ListenerConfig } from '../config/config.js'
 import { Serial } from '../pacing/serial.js'
 import { UserError } from '../text/user-error.js'
 import { AcceptPriority } from './accept-priority.js'
 import type { ReportFault } from './fault.js'
 import type { Layer } from './handshake.js'
 import { Listener, type ListenerStatus } from './listener.js'
+import { mqttLayer } from './socket-wire.js'
 import type { CertificateSummary } from './tls/certificate-files.js'
 import type { TlsLayer } from './tls/tls-layer.js'
 
@@ -23,7 +24,8 @@ export type TransportConfig = Pick<Config, 'listen' | 'certificate' | 'origins'>
 /** Every port that MQTT clients connect to. */
 export class Listeners {
   private readonly listeners: Listener[]
-  private tls?: TlsLayer
+  /** Listeners with the same TLS settings share a layer. `own` is unset if they use the top-level `certificate`. */
+  private readonly tls = new Map<string, { layer: TlsLayer; own?: CertificatePaths }>()
   /** Binding is asynchronous, so a restart or stop waits for the previous restart. */
   private readonly restarts = new Serial()
 
@@ -55,7 +57,7 @@ export class Listeners {
   async stop(): Promise<void> {
     await this.restarts.idle()
     this.stopAccepting()
-    this.tls?.close()
+    for (const { layer } of this.tls.values()) layer.close()
     await Promise.all(this.listeners.map(({ connections }) => connections.end('the broker stopped', STOP_GRACE_MS)))
   }
 
@@ -77,13 +79,14 @@ export class Listeners {
 
   /** New connections get the new certificates, origins and packet size. If it throws, nothing has changed. */
   reload(config: TransportConfig): void {
-    this.tls?.reload(config.certificate)
+    const steps = [...this.tls.values()].map(({ layer, own }) => layer.prepareReload(own ?? config.certificate))
+    for (const apply of steps) apply()
     this.config = { ...config, listen: this.config.listen }
   }
 
-  /** The certificate that is now presented to TLS clients, if any listener uses TLS. */
+  /** Of the certificates that are now presented to TLS clients, the first to expire. */
   certificate(): CertificateSummary | undefined {
-    return this.tls?.summary
+    return [...this.tls.values()].map(({ layer }) => layer.summary).sort((a, b) => a.expires - b.expires)[0]
   }
 
   private async listen(listener: Listener): Promise<void> {
@@ -94,14 +97,22 @@ export class Listeners {
   }
 
   /** TLS, HTTP and `ws` cost time and memory, so each is loaded only for a listener that needs it. */
-  private async layerOf({ transport, url }: ListenerConfig): Promise<Layer | undefined> {
-    if (transport === 'tcp') return undefined
+  private async layerOf(listener: ListenerConfig): Promise<Layer | undefined> {
+    const { transport, path, requireCertificate = false } = listener
+    if (transport === 'tcp') return path === undefined ? undefined : mqttLayer
     if (transport === 'ws') return this.webSocketLayer()
-    const { TlsLayer, mqttLayer } = await import('./tls/tls-layer.js')
-    this.tls ??= new TlsLayer(this.config.certificate, (why) =>
-      this.report({ code: 'certificate', address: '', listener: url, why }),
-    )
-    return this.tls.around(transport === 'wss' ? await this.webSocketLayer() : mqttLayer)
+    const tls = await this.tlsLayer(listener)
+    return tls.around(transport === 'wss' ? await this.webSocketLayer() : mqttLayer, requireCertificate)
+  }
+
+  private async tlsLayer({ url, certificate, minTls, ciphers }: ListenerConfig): Promise<TlsLayer> {
+    const { TlsLayer } = await import('./tls/tls-layer.js')
+    const key = JSON.stringify([certificate, minTls, ciphers])
+    const warn = (why: string): void => this.report({ code: 'certificate', address: '', listener: url, why })
+    const layer =
+      this.tls.get(key)?.layer ?? new TlsLayer(certificate ?? this.config.certificate, { minTls, ciphers }, warn)
+    this.tls.set(key, { layer, own: certificate })
+    return layer
   }
 
   private async webSocketLayer(): Promise<Layer> {

@@ -20,6 +20,7 @@ preserve = yes
 x509_extensions = extensions
 [anything]
 commonName = optional
+organizationName = optional
 [extensions]
 ${extensions.join('\n')}
 `
@@ -47,7 +48,7 @@ function sign(parent, issuer, name, { days = 365, extensions, rsa = false }) {
  */
 export function createAuthority(name = 'Test CA', issuer = undefined) {
   const folder = tempFolder()
-  const extensions = ['basicConstraints = critical, CA:true', 'keyUsage = critical, keyCertSign']
+  const extensions = ['basicConstraints = critical, CA:true', 'keyUsage = critical, keyCertSign, cRLSign']
   const authority = sign(folder, issuer, name, { extensions })
   return {
     ...authority,
@@ -56,6 +57,17 @@ export function createAuthority(name = 'Test CA', issuer = undefined) {
         extensions: [`subjectAltName = ${names}`, 'extendedKeyUsage = serverAuth'],
         ...options,
       }),
+    /** The path of a new revocation list. */
+    revoke(...certificates) {
+      const cwd = mkdtempSync(join(folder, 'crl-'))
+      writeFileSync(join(cwd, 'index'), '')
+      writeFileSync(join(cwd, 'config'), opensslConfig([]))
+      const signer = ['ca', '-config', 'config', '-cert', authority.cert, '-keyfile', authority.key]
+      const openssl = (...args) => execFileSync('openssl', [...signer, ...args], { cwd, stdio: 'pipe' })
+      for (const { cert } of certificates) openssl('-revoke', cert)
+      openssl('-gencrl', '-crldays', '30', '-out', 'crl.pem')
+      return join(cwd, 'crl.pem')
+    },
     client: (commonName, options = {}) =>
       sign(folder, authority, commonName, { extensions: ['extendedKeyUsage = clientAuth'], ...options }),
   }

@@ -23,7 +23,13 @@ describe.each(transports)('a %s wire', (transport) => {
   test('knows its peer', async () => {
     const { hub, client, served } = await connected()
     const port = client.socket.localPort
-    expect(served.wire.peer).toEqual({ address: '127.0.0.1', port, listener: hub.url, loopback: true })
+    expect(served.wire.peer).toEqual({
+      address: '127.0.0.1',
+      port,
+      listener: hub.url,
+      loopback: true,
+      rules: expect.objectContaining({ loopback: true }),
+    })
     expect(hub.listeners.list()).toMatchObject([{ state: 'listening', connections: 1, accepted: 1 }])
   })
 

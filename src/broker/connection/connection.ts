@@ -59,6 +59,8 @@ export class Connection implements WireReader, MemoryHolder {
   clientId: string | undefined = undefined
   username: string | undefined = undefined
   cleanStart = true
+  /** A 3.x client that is another broker's bridge. It gets no echoes, and retain flags as they were published. */
+  bridgeMode = false
   /** In seconds; 0 for none. */
   keepalive = 0
   aliases: IncomingAliases | undefined = undefined

@@ -14,7 +14,7 @@ import { DeliveryQueue, type DeliveryQueueContext } from './delivery-queue.js'
 import type { Will } from './will.js'
 
 export const sameUser = (one: Identity, other: Identity): boolean =>
-  one.kind === other.kind && one.username === other.username && one.plugin === other.plugin
+  one.kind === other.kind && one.username === other.username && one.plugin === other.plugin && one.realm === other.realm
 
 const GONE: Verdict & { partly: boolean } = {
   allowed: false,

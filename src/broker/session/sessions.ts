@@ -93,6 +93,8 @@ export class Sessions {
   checkOwner(clientId: string, identity: Identity): Ending | undefined {
     const old = this.get(clientId)
     if (old === undefined || old.permits === NO_PERMITS || sameUser(old.identity, identity)) return undefined
+    if (this.context.config.access.ownedClientId === 'take-over' && old.identity.kind !== 'trusted' && !old.deadLetters)
+      return undefined
     return ending('client-id-owned', `its client id has a session of ${old.identity.username ?? 'an anonymous client'}`)
   }
 

@@ -3,19 +3,24 @@ import { accessSync, constants, existsSync, statSync } from 'node:fs'
 import { dirname, isAbsolute } from 'node:path'
 import type { CertificatePaths, Config } from '../config.js'
 import type { KeyPath, Report } from '../diagnostic.js'
-import { certificatesIn, privateKeyIn, readPem } from '../formats/pem.js'
+import { certificatesIn, privateKeyIn, readPem, revocationListsIn } from '../formats/pem.js'
 import { readTextFile, systemCause } from '../formats/text-file.js'
 import type { Settings } from '../schema/schema.js'
 import { boundPorts } from './listeners.js'
 
 const EXPIRY_NOTICE_MS = 30 * 86_400_000
+/** More than this is a system's bundle, in which some authority has always expired. */
+const MAX_OWN_AUTHORITIES = 20
 
 /** The files and folders that the config names. */
 export function checkFiles(settings: Settings, config: Config, report: Report): void {
   const { certificate, bridges, cluster, plugins, logger } = config
-  if (certificate && boundPorts(settings, config).some(({ encrypted }) => encrypted)) {
+  if (certificate && boundPorts(settings, config).some((port) => port.encrypted && !port.certificate)) {
     checkCertificates(certificate, ['certificate'], report)
   }
+  config.listen.forEach((listener, index) => {
+    if (listener.certificate) checkCertificates(listener.certificate, ['listen', index, 'certificate'], report)
+  })
   bridges.forEach((bridge, index) => {
     checkClientCertificates(bridge.certificate, ['bridges', index, 'certificate'], report)
   })
@@ -49,11 +54,14 @@ function checkCertificates(files: CertificatePaths, path: KeyPath, report: Repor
   const authorities = readFile(files.ca, [...path, 'ca'], report, parseCertificates)
   const chain = readFile(files.cert, [...path, 'cert'], report, parseCertificates)
   const key = readFile(files.key, [...path, 'key'], report, parseKey)
+  readFile(files.crl, [...path, 'crl'], report, (file) => revocationListsIn(readPem(file), 'the file'))
+  if (files.crl && !files.ca && !report.failed(...path)) report.error([...path, 'crl'], 'needs a ca', 'Add one.')
   if (chain && key && !chain[0].checkPrivateKey(key)) {
     const fix = 'Use the key that the certificate was made with. In a chain, that certificate comes first.'
     report.error([...path, 'key'], `the key does not match the certificate in ${files.cert}`, fix)
   }
-  for (const one of authorities ?? []) checkDates(one, [...path, 'ca'], report)
+  if (authorities && authorities.length <= MAX_OWN_AUTHORITIES)
+    for (const one of authorities) checkDates(one, [...path, 'ca'], report)
   for (const one of chain ?? []) checkDates(one, [...path, 'cert'], report)
 }
 

@@ -1,13 +1,14 @@
 import { claimOf } from '../../auth/certificates.js'
-import type { PermitRule, PrincipalConfig } from '../../auth/principals.js'
+import { BRIDGE_STATES } from '../../auth/permits.js'
+import type { PermitRule } from '../../auth/principals.js'
 import { unbound } from '../../auth/rule-index.js'
 import { covers, overlaps } from '../../topics/filter.js'
 import { searchFilters } from '../../topics/filter-search.js'
 import { Trie } from '../../topics/trie.js'
-import type { Config } from '../config.js'
+import type { Config, ListenerConfig } from '../config.js'
 import type { KeyPath, Report } from '../diagnostic.js'
 import { isEncrypted } from '../formats/urls.js'
-import { type WrittenRule, writtenRules } from '../schema/normalise.js'
+import { type Realm, type WrittenRule, writtenRules } from '../schema/normalise.js'
 import type { Settings } from '../schema/schema.js'
 import { refuseRepeats } from './repeats.js'
 
@@ -16,17 +17,35 @@ const HASH_FIX = 'Replace it with the output of `hubctl hash-password`.'
 const LIKE_A_WILDCARD = /(?<=^|\/)(\*+|%[CU])(?=\/|$)/
 
 export function checkPrincipals(settings: Settings, config: Config, report: Report): void {
-  const user = ({ username }: PrincipalConfig): string => `user ${username}`
-  const claim = (one: PrincipalConfig): string | undefined => (one.serialnumber ?? one.fingerprint) && claimOf(one)
-  refuseRepeats(config.principals, ['principals'], user, 'Join the two, or rename one.', report)
-  refuseRepeats(config.principals, ['principals'], claim, 'A certificate can be only one user.', report)
-  const takesCertificates =
-    (config.certificate?.ca && config.listen.some(isEncrypted)) ||
+  refuseRepeats(settings.realms, ['realms'], ({ name }) => `realm ${name}`, 'Join the two, or rename one.', report)
+  const listenersOf = (name?: string): ListenerConfig[] => config.listen.filter(({ realm }) => realm === name)
+  const needNoPassword = (name?: string): boolean =>
     report.failed('certificate') ||
-    report.failed('listen')
+    report.failed('listen') ||
+    listenersOf(name).some(
+      (one) =>
+        one.login === 'unchecked' ||
+        (one.login !== 'password' && isEncrypted(one) && (one.certificate ?? config.certificate)?.ca),
+    )
+  checkRealm(settings, [], needNoPassword(), report)
+  settings.realms.forEach((realm, index) => {
+    const unused = listenersOf(realm.name).length === 0 && !report.failed('listen')
+    if (unused) report.warning(['realms', index], 'no listener names this realm', 'Add realm to an item of listen.')
+    checkRealm(realm, ['realms', index], unused || needNoPassword(realm.name), report)
+  })
+  settings.api?.tokens.forEach(({ kind }, index) => {
+    if (kind === 'plain') report.warning(['api', 'tokens', index], 'is plain text', HASH_FIX)
+  })
+}
 
-  settings.principals.forEach((principal, index) => {
-    const path = ['principals', index]
+function checkRealm(realm: Realm, at: KeyPath, takesCertificates: boolean, report: Report): void {
+  type Principal = Realm['principals'][number]
+  const user = ({ username }: Principal): string => `user ${username}`
+  const claim = (one: Principal): string | undefined => (one.serialnumber ?? one.fingerprint) && claimOf(one)
+  refuseRepeats(realm.principals, [...at, 'principals'], user, 'Join the two, or rename one.', report)
+  refuseRepeats(realm.principals, [...at, 'principals'], claim, 'A certificate can be only one user.', report)
+  realm.principals.forEach((principal, index) => {
+    const path = [...at, 'principals', index]
     const { username, password, serialnumber, fingerprint } = principal
     if (password && (serialnumber || fingerprint)) {
       report.warning([...path, 'password'], `is never accepted: ${username} names a certificate`, 'Remove one of them.')
@@ -38,17 +57,15 @@ export function checkPrincipals(settings: Settings, config: Config, report: Repo
     }
     checkRules(writtenRules(principal, path), report)
   })
-  if (settings.anonymous && !report.failed('anonymous')) checkAnonymous(settings.anonymous, report)
-  settings.api?.tokens.forEach(({ kind }, index) => {
-    if (kind === 'plain') report.warning(['api', 'tokens', index], 'is plain text', HASH_FIX)
-  })
+  if (realm.anonymous && !report.failed(...at, 'anonymous')) checkAnonymous(realm.anonymous, at, report)
+  if (realm.others && !report.failed(...at, 'others')) checkRules(writtenRules(realm.others, [...at, 'others']), report)
 }
 
-function checkAnonymous(anonymous: NonNullable<Settings['anonymous']>, report: Report): void {
-  const rules = writtenRules(anonymous, ['anonymous'])
+function checkAnonymous(anonymous: NonNullable<Realm['anonymous']>, at: KeyPath, report: Report): void {
+  const rules = writtenRules(anonymous, [...at, 'anonymous'])
   checkRules(rules, report)
   for (const { rule, path } of rules) {
-    if (rule.effect === 'permit' && rule.filter.split('/').includes('%u')) {
+    if (rule.effect === 'permit' && rule.filter.includes('%u')) {
       report.warning(path, `${rule.filter} matches nothing: an anonymous client has no user name`, 'Use %c.')
     }
   }
@@ -68,7 +85,12 @@ function checkRule({ action, effect, filter }: PermitRule, path: KeyPath, report
     const fix = 'The wildcards are + and #, and the placeholders %c and %u.'
     report.warning(path, `in ${effect} ${filter}, ${lookalike} stands only for itself`, fix)
   }
-  if (action === 'pub' && effect === 'permit' && /^\$SYS(\/|$)/.test(filter)) {
+  if (
+    action === 'pub' &&
+    effect === 'permit' &&
+    /^\$SYS(\/|$)/.test(filter) &&
+    !overlaps(unbound(filter), BRIDGE_STATES)
+  ) {
     report.warning(path, `permit ${filter} is pointless: only the broker publishes under $SYS`, 'Remove it.')
   }
 }

@@ -52,12 +52,20 @@ class PermitIndex {
  * Warns of routes whose source nobody may publish to, or whose target nobody may subscribe to. Skipped with plugins or
  * a cluster, where the config does not list everyone who can.
  */
-function checkUse({ routes, principals, anonymous, bridges, plugins, cluster }: Config, report: Report): void {
-  if (routes.length === 0 || (principals.length === 0 && !anonymous) || plugins.length > 0 || cluster) return
-  if (['principals', 'anonymous', 'bridges', 'plugins', 'cluster'].some((key) => report.failed(key))) return
+function checkUse(config: Config, report: Report): void {
+  const { routes, bridges, plugins, cluster } = config
+  const users = [config, ...Object.values(config.realms)].flatMap(({ principals, anonymous, others }) => [
+    ...principals,
+    ...[anonymous, others].filter((group) => group !== undefined),
+  ])
+  if (routes.length === 0 || users.length === 0 || plugins.length > 0 || cluster) return
+  if (
+    ['principals', 'anonymous', 'others', 'realms', 'bridges', 'plugins', 'cluster'].some((key) => report.failed(key))
+  )
+    return
   const [writers, readers] = [new PermitIndex(), new PermitIndex()]
   writers.add('$SYS/#')
-  for (const { permissions } of [...principals, ...(anonymous ? [anonymous] : [])]) {
+  for (const { permissions } of users) {
     writers.addRules(permissions, 'pub')
     readers.addRules(permissions, 'sub')
   }

@@ -12,6 +12,8 @@ const TRANSPORTS = new Map<string, ListenerConfig['transport']>([
   ['wss', 'wss'],
 ])
 const DEFAULT_PORTS: Record<string, number> = { tcp: 1883, tls: 8883, ws: 80, wss: 443, http: 80, https: 443 }
+/** The limit on macOS. Linux allows four more. */
+const MAX_SOCKET_PATH_BYTES = 103
 // The URL class refuses an empty host, and hides a port that is the scheme's default.
 const URL_PARTS = /^([a-z]+):\/\/(?:\[([^\]]+)\]|([\w.-]*))(?::(\d+))?(?:[/?].*)?$/i
 
@@ -47,6 +49,16 @@ export function parseListener(text: string): ListenerConfig {
   return { ...endpoint, transport: TRANSPORTS.get(scheme) as ListenerConfig['transport'] }
 }
 
+/** Where the broker can listen: a port, or a Unix socket. */
+export function parseListenUrl(text: string): ListenerConfig {
+  if (!/^\s*unix:/i.test(text)) return parseListener(text)
+  const path = /^unix:\/\/(\/.+)$/i.exec(text.trim())?.[1]
+  if (path === undefined) throw new UserError('is not the URL of a socket', 'Write it as unix:///run/hubctl.sock.')
+  if (Buffer.byteLength(path) > MAX_SOCKET_PATH_BYTES)
+    throw new UserError(`the path is longer than ${MAX_SOCKET_PATH_BYTES} bytes`, 'Choose a shorter one.')
+  return { url: `unix://${path}`, transport: 'tcp', host: '', port: 0, loopback: true, path }
+}
+
 /** A query may hold a token. */
 export const withoutQuery = (url: string): string => url.replace(/\?.*/s, '')
 
@@ -54,6 +66,7 @@ export const isEncrypted = ({ transport }: ListenerConfig): boolean => transport
 
 /** Returns the origin in the form that a browser sends. */
 export function parseOrigin(text: string): string {
+  if (text === '*') return text
   const url = URL.canParse(text) ? new URL(text) : undefined
   if (!url?.host || url.host.includes('*') || url.pathname.length > 1) {
     throw new UserError('is not an origin', "Give the page's scheme, host and port alone, as in https://example.org.")

@@ -1,6 +1,6 @@
 import { homedir } from 'node:os'
 import { join, parse, resolve } from 'node:path'
-import type { PermitRule, PrincipalConfig } from '../../auth/principals.js'
+import type { GroupConfig, PermitRule, PrincipalConfig, RealmConfig } from '../../auth/principals.js'
 import type { QoS } from '../../mqtt/packet.js'
 import type { BridgeConfig, Config, ListenerConfig, PluginConfig, RouteConfig } from '../config.js'
 import { DEFAULT_SESSION_EXPIRY } from '../config.js'
@@ -9,6 +9,7 @@ import { memoryLimits, thisMachine } from './memory-limits.js'
 import { DEFAULTS, LOG_DEFAULTS, type Settings } from './schema.js'
 
 type Principal = Settings['principals'][number]
+export type Realm = Pick<Settings, 'principals' | 'anonymous' | 'others'>
 type LineOf = (...path: KeyPath) => number | undefined
 
 const DAY_MS = 86_400_000
@@ -18,16 +19,24 @@ const DAY_MS = 86_400_000
  * left.
  */
 export function normalise(settings: Settings, locate: Locate): Config {
-  const { name, certificate, anonymous, api, message, sessions, storage, logger, status, metrics } = settings
+  const { name, certificate, api, message, sessions, storage, logger, status, metrics } = settings
   const lineOf: LineOf = (...path) => locate(path)?.line
   const statusInterval = status.logging.enable ? status.logging.interval : metrics.report.interval
   return {
     name,
     listen: settings.listen.map(listenerOf),
-    certificate: certificate && { ca: certificate.ca, cert: certificate.cert, key: certificate.key },
+    certificate: certificate && {
+      ca: certificate.ca,
+      cert: certificate.cert,
+      key: certificate.key,
+      crl: certificate.crl,
+    },
     origins: settings.origins,
-    principals: settings.principals.map((principal, index) => principalOf(principal, ['principals', index], lineOf)),
-    anonymous: anonymous && { from: anonymous.from ?? [], permissions: rulesOf(anonymous, ['anonymous'], lineOf) },
+    ...realmOf(settings, [], lineOf),
+    realms: Object.fromEntries(
+      settings.realms.flatMap((realm, index) => [[realm.name, realmOf(realm, ['realms', index], lineOf)]]),
+    ),
+    access: settings.access,
     routes: settings.subscriptions.map((route, index) => routeOf(route, lineOf('subscriptions', index))),
     sessions: {
       expiry: sessions.expiry ?? DEFAULT_SESSION_EXPIRY,
@@ -76,6 +85,16 @@ function listenerOf(written: Settings['listen'][number]): ListenerConfig {
   return { ...url, ...options }
 }
 
+function realmOf(realm: Realm, path: KeyPath, lineOf: LineOf): RealmConfig {
+  const group = (key: 'anonymous' | 'others'): GroupConfig | undefined =>
+    realm[key] && { from: realm[key].from ?? [], permissions: rulesOf(realm[key], [...path, key], lineOf) }
+  return {
+    principals: realm.principals.map((principal, at) => principalOf(principal, [...path, 'principals', at], lineOf)),
+    anonymous: group('anonymous'),
+    others: group('others'),
+  }
+}
+
 export interface WrittenRule {
   rule: PermitRule
   path: KeyPath
@@ -100,13 +119,14 @@ function rulesOf(holder: Pick<Principal, 'permissions'>, owner: KeyPath, lineOf:
 }
 
 function principalOf(principal: Principal, path: KeyPath, lineOf: LineOf): PrincipalConfig {
-  const { username, password, serialnumber, fingerprint, from = [] } = principal
+  const { username, password, serialnumber, fingerprint, clientId, from = [] } = principal
   return {
     username,
     // As in OpenEdge, a principal that names a certificate cannot use a password.
     password: serialnumber || fingerprint ? undefined : password?.text,
     serialnumber,
     fingerprint,
+    clientId,
     from,
     permissions: rulesOf(principal, path, lineOf),
     line: lineOf(...path),

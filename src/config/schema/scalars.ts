@@ -62,7 +62,7 @@ export const flag = scalar<boolean, boolean>({ name: 'true or false', json: { ty
 
 export function oneOf<const Choice extends string | number>(...choices: Choice[]): Scalar<Choice, Choice> {
   return scalar({ name: choices.join(', '), json: { enum: choices } }, (value) => {
-    const choice = choices.find((one) => String(one) === value.toLowerCase())
+    const choice = choices.find((one) => String(one).toLowerCase() === value.toLowerCase())
     if (choice === undefined) throw new UserError(`"${value}" is not a choice`, `Use one of ${choices.join(', ')}.`)
     return choice
   })

@@ -43,7 +43,7 @@ const from = z
 const permissions = list(
   keys({
     action: oneOf('pub', 'sub').describe('Whether these filters are for publishing or for subscribing.'),
-    permit: list(value.permitFilter, 'What is allowed. A level `%c` is the client id, and `%u` the user name.'),
+    permit: list(value.permitFilter, 'What is allowed. `%c` is the client id, and `%u` the user name.'),
     deny: list(value.permitFilter, 'What is refused, even if a permit matches.'),
   }),
   'What the client may do. Whatever is not permitted is denied.',
@@ -62,13 +62,61 @@ const principal = keys({
   fingerprint: value.fingerprint
     .optional()
     .describe("The certificate's SHA-256 fingerprint, to match instead of the CN."),
+  clientId: value.mqttName.optional().describe('The only client id that the user may log in with.'),
   from,
   permissions,
 })
 
+const realmKeys = {
+  principals: list(principal, 'Who may log in.'),
+  anonymous: keys({ from, permissions }).optional().describe('Accepts clients that give no user name.'),
+  others: keys({ from, permissions })
+    .optional()
+    .describe(
+      'Accepts user names that no principal has, at listeners whose `login` is `cn`, `subject` or `unchecked`.',
+    ),
+}
+
+const access = section({
+  widerFilter: oneOf('refuse', 'accept')
+    .default('refuse')
+    .describe('What to do with a filter that no one permit covers. If accepted, it gets the permitted messages.'),
+  deniedWill: oneOf('refuse', 'drop')
+    .default('refuse')
+    .describe('Whether a will outside the permits refuses the connection, or is dropped when it is due.'),
+  ownedClientId: oneOf('refuse', 'take-over')
+    .default('refuse')
+    .describe("What to do with a client id that has another user's session. A takeover ends that session."),
+  bridgeState: oneOf('own', 'by-permit')
+    .default('own')
+    .describe('With `own`, a user with any pub permit may also publish to `$SYS/broker/connection/%c/state`.'),
+})
+
+const serverCertificate = {
+  ca: value.path.optional().describe('The only authorities whose client certificates are trusted.'),
+  cert: value.path.optional().describe("The server's certificate, followed by its chain."),
+  key: value.path.optional().describe('The private key of `cert`, without a passphrase.'),
+  crl: value.path.optional().describe('The revocation lists of the authorities in `ca`.'),
+}
+
 /** The long form of an item of `listen`. The short form is its URL alone. */
 const listener = keys({
   url: value.listener.describe('Where to listen. An item with no other key can be the URL alone.'),
+  realm: value.name.optional().describe('The realm whose users log in here, in place of those at the top level.'),
+  login: oneOf('password', 'cn', 'subject', 'unchecked')
+    .optional()
+    .describe(
+      "Where the user name comes from: a password, the client certificate's CN or subject, or the client's word. Unset: a password, or a certificate that names a principal.",
+    ),
+  anonymous: flag
+    .optional()
+    .describe('`false` refuses clients that give no user name, despite an `anonymous` section.'),
+  usernameAsClientId: flag.optional().describe("Whether a client's id is replaced by its user name."),
+  certificate: keys(serverCertificate).optional().describe('In place of the top-level `certificate`.'),
+  requireCertificate: flag.optional().describe('Whether every client needs a certificate from `certificate.ca`.'),
+  minTls: oneOf('TLSv1.2', 'TLSv1.3').optional().describe('The oldest TLS version. 1.2 if left out.'),
+  ciphers: text.optional().describe("The ciphers to offer, as an OpenSSL cipher list. Node's, if left out."),
+  connections: whole(1).optional().describe('The most open connections on this listener.'),
 })
 
 const route = keys({
@@ -247,16 +295,20 @@ export const configSchema = keys({
   listen: z
     .array(z.union([value.listener, listener]))
     .default(['tcp://127.0.0.1:1883'])
-    .describe('Where to listen: `tcp` or `mqtt`; `ssl`, `tls` or `mqtts`; `ws`; `wss`. No host means every interface.'),
+    .describe(
+      'Where to listen: `tcp` or `mqtt`; `ssl`, `tls` or `mqtts`; `ws`; `wss`; `unix`. No host means every interface.',
+    ),
   certificate: keys({
-    ca: value.path.optional().describe('The only authorities whose client certificates are trusted.'),
-    cert: value.path.optional().describe('The certificate of every TLS listener, followed by its chain.'),
-    key: value.path.optional().describe('The private key of `cert`, without a passphrase.'),
+    ...serverCertificate,
     insecure: ignored('It never applied to a server.'),
   }).optional(),
-  origins: list(value.origin, 'Web pages that may connect without a password.'),
-  principals: list(principal, 'Who may log in.'),
-  anonymous: keys({ from, permissions }).optional().describe('Accepts clients that give no user name.'),
+  origins: list(value.origin, "Web pages that may connect without a password. `'*'` is every page."),
+  ...realmKeys,
+  realms: list(
+    keys({ name: value.name.describe('What listeners call it.'), ...realmKeys }),
+    'Further sets of users, each for the listeners that name it.',
+  ),
+  access,
   subscriptions: list(route, 'Routes, which copy messages from one topic to another.'),
   sessions,
   limits,

@@ -2,12 +2,12 @@ import { resolve } from 'node:path'
 import { parseRange } from '../../auth/addresses.js'
 import { parseFingerprint, parseSerialNumber } from '../../auth/certificates.js'
 import { parsePassword } from '../../auth/password.js'
-import { isPlaceholder } from '../../auth/rule-index.js'
+import { hasPlaceholder } from '../../auth/rule-index.js'
 import { nameFault } from '../../mqtt/utf8.js'
 import { UserError } from '../../text/user-error.js'
 import { filterFault } from '../../topics/filter.js'
 import { topicFault } from '../../topics/topic.js'
-import { parseEndpoint, parseListener, parseOrigin } from '../formats/urls.js'
+import { parseEndpoint, parseListener, parseListenUrl, parseOrigin } from '../formats/urls.js'
 import { type Scalar, scalar, textOf } from './scalars.js'
 
 /** Text that is kept as written. `check` throws if it is invalid. */
@@ -35,9 +35,8 @@ export const filter = checked('filter', checkFilter)
 
 export const permitFilter = checked('filter', (text) => {
   checkFilter(text)
-  // %c3 and the like are percent-encoding.
-  if (text.split('/').some((level) => /%u|%c(?![\da-fA-F])/.test(level) && !isPlaceholder(level))) {
-    throw new UserError('%c and %u must be a whole level', 'Put slashes around it, as in plant/%c/status.')
+  if (text.startsWith('$') && hasPlaceholder(text.split('/')[0])) {
+    throw new UserError('a first level that starts with $ cannot hold %c or %u', 'Move it to a later level.')
   }
 })
 
@@ -76,7 +75,7 @@ export const serialNumber = textOf('text', parseSerialNumber)
 export const fingerprint = textOf('text', parseFingerprint)
 export const addressRange = checked('address range', parseRange)
 export const origin = textOf('origin', parseOrigin)
-export const listener = textOf('URL', parseListener)
+export const listener = textOf('URL', parseListenUrl)
 export const apiEndpoint = textOf('URL', (text) => parseEndpoint(text, ['http', 'https']))
 export const natsUrl = checked('URL', (text) => parseEndpoint(text, ['nats', 'tls']))
 

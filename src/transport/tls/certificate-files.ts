@@ -1,5 +1,5 @@
 import type { Config } from '../../config/config.js'
-import { certificatesIn, privateKeyIn, readPem } from '../../config/formats/pem.js'
+import { certificatesIn, privateKeyIn, readPem, revocationListsIn } from '../../config/formats/pem.js'
 import { UserError } from '../../text/user-error.js'
 
 export type CertificatePaths = Config['certificate']
@@ -9,6 +9,7 @@ export interface CertificateFiles {
   cert: string
   key: string
   ca?: string
+  crl?: string[]
 }
 
 export interface CertificateSummary {
@@ -23,7 +24,9 @@ export function readCertificateFiles(paths: CertificatePaths): CertificateFiles 
     throw new UserError('A TLS listener needs a certificate', 'Set certificate.cert and certificate.key.')
   }
   const ca = paths.ca === undefined ? undefined : readPem(paths.ca)
-  return { cert: readPem(paths.cert), key: readPem(paths.key), ca }
+  const crl =
+    paths.crl === undefined ? undefined : revocationListsIn(readPem(paths.crl), `certificate.crl ${paths.crl}`)
+  return { cert: readPem(paths.cert), key: readPem(paths.key), ca, crl }
 }
 
 /** Needed because Node accepts a truncated or empty CA file, and a key of a different type than the certificate's. */

@@ -24,7 +24,7 @@ const HANDSHAKE_ERRORS: [RegExp, ...Explanation][] = [
   [
     /UNSUPPORTED_PROTOCOL$|VERSION_TOO_LOW$|ALERT_PROTOCOL_VERSION$/,
     'handshake',
-    'the client offers only TLS versions older than 1.2',
+    'the client offers only TLS versions older than 1.2, or than minTls',
   ],
   [/NO_SHARED_|NO_SUITABLE_/, 'handshake', 'the client offers no cipher that suits us and our certificate'],
 ]
@@ -32,6 +32,9 @@ const HANDSHAKE_ERRORS: [RegExp, ...Explanation][] = [
 const UNTRUSTED = 'is not signed by certificate.ca'
 const VERIFY_ERRORS: Record<string, string> = {
   CERT_HAS_EXPIRED: 'has expired, or its CA has',
+  CERT_REVOKED: 'is revoked',
+  CRL_HAS_EXPIRED: 'cannot be checked, because a list in certificate.crl has expired',
+  UNABLE_TO_GET_CRL: 'cannot be checked, because certificate.crl lacks the list of an authority in its chain',
   CERT_NOT_YET_VALID: "is not valid yet by this machine's clock",
   INVALID_PURPOSE: 'is not meant for clients (its extended key usage lacks clientAuth)',
   UNABLE_TO_GET_ISSUER_CERT: 'cannot be checked, because certificate.ca lacks the root CA',

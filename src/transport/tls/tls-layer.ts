@@ -1,7 +1,8 @@
-import { constants } from 'node:crypto'
+import { constants, X509Certificate } from 'node:crypto'
 import type { Socket } from 'node:net'
 import { createServer, type Server, type TLSSocket } from 'node:tls'
 import { isDeepStrictEqual } from 'node:util'
+import type { ListenerConfig } from '../../config/config.js'
 import { messageOf, UserError } from '../../text/user-error.js'
 import { explainSocketError } from '../fault.js'
 import type { Handshake, Layer } from '../handshake.js'
@@ -14,16 +15,13 @@ import {
   readCertificateFiles,
 } from './certificate-files.js'
 import { explainHandshakeError, explainNotTls, explainVerifyError } from './tls-faults.js'
-import { TlsWire } from './tls-wire.js'
 
 /**
  * How often the certificate files are read again. Unlike watching them, polling notices a swapped link or folder too.
  */
 export const RENEWAL_CHECK_MS = 2000
 
-/** MQTT directly inside TLS. */
-export const mqttLayer: Layer = (socket, handshake) =>
-  handshake.complete((peer, connections) => new TlsWire(socket, peer, connections))
+export type TlsOptions = Pick<ListenerConfig, 'minTls' | 'ciphers'>
 
 interface LoadedCertificate {
   paths: CertificatePaths
@@ -33,15 +31,16 @@ interface LoadedCertificate {
   server: Server
 }
 
-/** TLS for all listeners that use it. Certificates are reloaded when their files change. */
+/** TLS for the listeners that share these settings. Certificates are reloaded when their files change. */
 export class TlsLayer {
   private loaded: LoadedCertificate
-  private readonly pending = new WeakMap<Socket, { handshake: Handshake; next: Layer }>()
+  private readonly pending = new WeakMap<Socket, { handshake: Handshake; next: Layer; requireCertificate: boolean }>()
   private readonly timer: NodeJS.Timeout
   private problem = { why: '', checks: 0 }
 
   constructor(
     paths: CertificatePaths,
+    private readonly options: TlsOptions,
     private readonly warn: (why: string) => void,
   ) {
     this.loaded = this.load(paths, readCertificateFiles(paths))
@@ -52,22 +51,26 @@ export class TlsLayer {
     return this.loaded.summary
   }
 
-  reload(paths: CertificatePaths): void {
-    this.loaded = this.load(paths, readCertificateFiles(paths))
+  /** Reads the files, and returns the function that puts them to use. */
+  prepareReload(paths: CertificatePaths): () => void {
+    const loaded = this.load(paths, readCertificateFiles(paths))
+    return () => {
+      this.loaded = loaded
+    }
   }
 
   close(): void {
     clearInterval(this.timer)
   }
 
-  around(next: Layer): Layer {
+  around(next: Layer, requireCertificate: boolean): Layer {
     return (socket, handshake) => {
       handshake.awaiting = 'the TLS handshake'
       socket.once('data', (first) => {
         const mistake = explainNotTls(first)
         if (mistake) return handshake.fail('wrong-transport', mistake)
         socket.pause().unshift(first)
-        this.pending.set(socket, { handshake, next })
+        this.pending.set(socket, { handshake, next, requireCertificate })
         this.loaded.server.emit('connection', socket)
       })
     }
@@ -93,7 +96,8 @@ export class TlsLayer {
         ...files,
         requestCert: files.ca !== undefined,
         rejectUnauthorized: false,
-        minVersion: 'TLSv1.2',
+        minVersion: this.options.minTls ?? 'TLSv1.2',
+        ciphers: this.options.ciphers,
         secureOptions: constants.SSL_OP_NO_RENEGOTIATION,
       })
     } catch (error) {
@@ -105,8 +109,12 @@ export class TlsLayer {
     const pending = this.pending.get(socketUnder(socket))
     if (pending === undefined) return
     this.pending.delete(socketUnder(socket))
-    if (askedForCertificate) identify(socket, pending.handshake)
-    pending.next(socket, pending.handshake)
+    const { handshake, next, requireCertificate } = pending
+    const problem = askedForCertificate ? identify(socket, handshake) : undefined
+    if (requireCertificate && handshake.peer.certificate === undefined)
+      return handshake.fail('certificate', problem ?? 'the client sent no certificate, and this listener requires one')
+    if (problem !== undefined) handshake.note('certificate', `${problem}, so it is ignored`)
+    next(socket, handshake)
   }
 
   private checkForRenewal(): void {
@@ -124,19 +132,27 @@ export class TlsLayer {
   }
 }
 
-function identify(socket: TLSSocket, handshake: Handshake): void {
+/** Gives the peer its certificate. Returns what is wrong with it, if it sent one that is not trusted. */
+function identify(socket: TLSSocket, handshake: Handshake): string | undefined {
   const leaf = socket.getPeerCertificate()
-  if (leaf?.raw === undefined) return
+  if (leaf?.raw === undefined) return undefined
   const name: unknown = leaf.subject?.CN
   // A certificate with several common names is treated as having none.
   const commonName = typeof name === 'string' ? name : undefined
   const problem = verifyErrorOf(socket, Date.parse(leaf.valid_to))
   if (problem === undefined) {
     handshake.peer.certificate = { commonName, serialNumber: leaf.serialNumber, fingerprint256: leaf.fingerprint256 }
-    return
+    if (handshake.peer.rules?.login === 'subject') handshake.peer.certificate.subject = subjectOf(leaf.raw)
+    return undefined
   }
   const which = commonName === undefined ? `with serial number ${leaf.serialNumber}` : `of "${commonName}"`
-  handshake.note('certificate', `the client certificate ${which} ${explainVerifyError(problem)}, so it is ignored`)
+  return `the client certificate ${which} ${explainVerifyError(problem)}`
+}
+
+/** In the form of RFC 2253, as `openssl x509 -subject -nameopt RFC2253` prints it. Node has escaped all but non-ASCII. */
+function subjectOf(certificate: Buffer): string | undefined {
+  const subject = new X509Certificate(certificate).subject?.split('\n').reverse().join(',')
+  return subject?.replace(/[^ -~]+/g, (text) => encodeURIComponent(text).replaceAll('%', '\\'))
 }
 
 function verifyErrorOf(socket: TLSSocket, expires: number): string | undefined {

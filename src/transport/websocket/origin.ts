@@ -11,7 +11,7 @@ export interface Endpoints {
  * can point its own domain name at this machine, and then Host and Origin agree.
  */
 export function isForeignOrigin(origin: string, listed: string[], endpoints: Endpoints): boolean {
-  if (listed.some((entry) => canonical(entry) === canonical(origin))) return false
+  if (listed.some((entry) => entry === '*' || canonical(entry) === canonical(origin))) return false
   if (!URL.canParse(origin)) return true
   const { hostname, port } = new URL(origin)
   const host = hostname.replace(/^\[|\]$/g, '')

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto'
 import type { Access, Credentials, Identity, Login, Permits } from '../../../auth/access.js'
+import { isOwnBridgeState } from '../../../auth/permits.js'
 import type { Config } from '../../../config/config.js'
 import { type Connect, readConnect, readVersion } from '../../../mqtt/control.js'
 import type { Frame } from '../../../mqtt/frame.js'
@@ -71,11 +72,16 @@ function read(connection: Connection, frame: Frame): Connect {
   writer.maxPacketSize = Math.min(writer.maxPacketSize, packet.properties?.maximumPacketSize ?? writer.maxPacketSize)
   connection.clientId = packet.clientId || `auto-${randomBytes(9).toString('hex')}` // [MQTT-3.1.3-6]
   connection.username = packet.username
+  connection.bridgeMode = packet.bridgeMode === true
   connection.cleanStart = packet.clean === true
   return packet
 }
 
-function checkRequest(context: ConnectContext, { writer }: Connection, packet: Connect): Ending | undefined {
+function checkRequest(
+  context: ConnectContext,
+  { writer, clientId = '' }: Connection,
+  packet: Connect,
+): Ending | undefined {
   const { connections } = context.config.limits
   if (packet.clientId === '' && (writer.version === 3 || (writer.version === 4 && !packet.clean))) {
     return ending('invalid-client-id', 'an empty client id needs a clean session and MQTT 3.1.1 or later')
@@ -87,7 +93,7 @@ function checkRequest(context: ConnectContext, { writer }: Connection, packet: C
     return ending('oversize-packet', `its Maximum Packet Size of ${writer.maxPacketSize} leaves no room for CONNACK`)
   }
   if (context.stopping) return ending('unavailable', 'the broker is shutting down')
-  const replaces = context.sessions.get(packet.clientId)?.connection !== undefined
+  const replaces = context.sessions.get(clientId)?.connection !== undefined
   if (context.sessions.online >= connections && !replaces) {
     return ending('connection-limit', `${connections} clients are connected (limits.connections)`)
   }
@@ -116,9 +122,16 @@ function loggedIn(
   access: Access,
 ): void {
   if ('refused' in login) return connection.close(ending(login.refused, login.why))
+  const { identity } = login
+  if (connection.peer.rules?.usernameAsClientId) {
+    if (!identity.username)
+      return connection.close(
+        ending('not-authorized', 'it has no user name, which this listener uses as the client id'),
+      )
+    connection.clientId = identity.username
+  }
   const { peer, clientId = '' } = connection
   const { peers } = context.cluster
-  const { identity } = login
   connection.origin = new Origin(
     'client',
     clientId,
@@ -178,6 +191,8 @@ function checkWill(
   will: Message,
 ): Ending | undefined {
   const { clientId = '' } = connection
+  // A will is checked again when it is due. A bridge always has one, even if it may only subscribe.
+  if (context.config.access.deniedWill === 'drop' || isOwnBridgeState(will.topic, clientId)) return undefined
   const verdict =
     context.hooks.authorizePublish?.({ clientId, identity, permits }, will) ?? permits.explainPublish(will.topic)
   return verdict.allowed ? undefined : ending('will-denied', `its will on ${will.topic} is denied: ${verdict.why}`)

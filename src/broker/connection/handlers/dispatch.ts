@@ -41,7 +41,8 @@ export class Dispatcher {
     context.counters.received[frame.header]++
     if (context.events.packetReceived.heard) context.events.packetReceived.emit(connection, frame)
     if (type === PUBLISH && session !== undefined) return onPublish(context, connection, session, frame)
-    if (frame.header !== headerOf(type)) checkFlags(connection, frame, type)
+    // Which flags CONNECT may have depends on the version that it gives.
+    if (frame.header !== headerOf(type) && type !== CONNECT) checkFlags(connection, frame, type)
     if (session === undefined) onConnect(context, connection, frame)
     else if (type === PUBACK || type === PUBREC || type === PUBCOMP) onAck(connection, session, frame)
     else if (type === PUBREL) onRelease(context, connection, session, frame)

@@ -37,7 +37,13 @@ type HandleFilters = (entries: FilterEntry[], then: (codes: number[]) => void) =
 
 export function onSubscribe(context: SubscribeContext, connection: Connection, session: Session, frame: Frame): void {
   handleInParts(context, connection, session, frame, 'suback', (entries, then) => {
-    const requests = entries.map((entry): SubscribeRequest => ({ ...entry, verdict: judge(session, entry.requested) }))
+    const requests = entries.map(
+      (entry): SubscribeRequest => ({
+        ...entry,
+        ...(connection.bridgeMode && bridgeOptions(entry)),
+        verdict: judge(session, entry.requested),
+      }),
+    )
     const answer = (): void => then(requests.map((request) => grant(context, connection, session, request)))
     const { subscribe } = context.hooks
     if (subscribe === undefined) answer()
@@ -91,6 +97,11 @@ function handleInParts(
     else connection.suspend(peers.caughtUp(), reply)
   }
   handle(first, next)
+}
+
+/** No Local has no meaning on a shared subscription. */
+function bridgeOptions({ requested }: FilterEntry): Partial<FilterEntry> {
+  return { noLocal: !/^\$(share|queue)\//.test(requested), retainAsPublished: true }
 }
 
 function judge(session: Session, requested: string): Verdict {

@@ -1,9 +1,14 @@
 import type { Socket } from 'node:net'
-import type { Peer } from '../../auth/access.js'
-import { BaseWire, keep } from '../base-wire.js'
-import type { Connections } from '../connections.js'
+import type { Peer } from '../auth/access.js'
+import { BaseWire, keep } from './base-wire.js'
+import type { Connections } from './connections.js'
+import type { Layer } from './handshake.js'
 
-export class TlsWire extends BaseWire {
+/** MQTT directly on a TLS or Unix socket. */
+export const mqttLayer: Layer = (socket, handshake) =>
+  handshake.complete((peer, connections) => new SocketWire(socket, peer, connections))
+
+class SocketWire extends BaseWire {
   private readonly onWritten = this.afterWrite.bind(this)
 
   constructor(
