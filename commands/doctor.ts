@@ -1,8 +1,10 @@
-import { BrokerCommand, clusterFlag } from '../src/ui/command/broker-command.js'
+import { clusterFlag } from '../src/ui/command/broker-command.js'
 import { durationFlag } from '../src/ui/command/duration-flag.js'
+import { SourceCommand } from '../src/ui/command/source-command.js'
+import { coverageNotes } from '../src/ui/trace/coverage-text.js'
 import { renderFindings } from '../src/ui/views/findings.js'
 
-export default class Doctor extends BrokerCommand {
+export default class Doctor extends SourceCommand {
   static override summary = 'Find what is wrong with the broker and its clients'
   static override description =
     'Each finding has its evidence and its fix, worst first. It needs nothing switched on beforehand, and exits 1 if it finds anything.'
@@ -18,9 +20,10 @@ export default class Doctor extends BrokerCommand {
 
   async run(): Promise<void> {
     const { flags } = await this.parse(Doctor)
-    const api = await this.connect(flags)
-    const findings = await api.call('doctor', { since: flags.since, cluster: flags.cluster })
-    this.report(flags, findings, renderFindings)
-    if (findings.length > 0) process.exitCode = 1
+    const api = await this.source(flags)
+    const report = await api.call('doctor.report', { since: flags.since, cluster: flags.cluster })
+    this.report(flags, report.findings, renderFindings)
+    for (const note of coverageNotes(report)) flags.json ? this.printStatus(note) : this.print(note)
+    if (report.findings.length > 0) process.exitCode = 1
   }
 }

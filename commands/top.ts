@@ -1,10 +1,11 @@
 import { findBroker } from '../src/api/client/discovery.js'
-import { BrokerCommand, clusterFlag } from '../src/ui/command/broker-command.js'
+import { clusterFlag } from '../src/ui/command/broker-command.js'
+import { SourceCommand } from '../src/ui/command/source-command.js'
 import { BrokerConnection, type BrokerFinder } from '../src/ui/top/broker-connection.js'
 import { renderSnapshot, takeSnapshot } from '../src/ui/top/snapshot.js'
 import { hasTerminal, runTop } from '../src/ui/top/top.js'
 
-export default class Top extends BrokerCommand {
+export default class Top extends SourceCommand {
   static override summary = 'Watch the broker, full screen'
   static override description =
     "Rates and alarms, sessions, the subscription trie, topics, the live flow, doctor's findings and the runtime. Tab moves between them, n between the nodes of a cluster, and q quits. With --json, or without a terminal, it prints one snapshot."
@@ -17,7 +18,7 @@ export default class Top extends BrokerCommand {
 
   async run(): Promise<void> {
     const { flags } = await this.parse(Top)
-    const api = await this.connect(flags)
+    const api = await this.source(flags)
     if (flags.json || !hasTerminal()) return this.report(flags, await takeSnapshot(api, flags.cluster), renderSnapshot)
     const find: BrokerFinder = ({ configFile }) =>
       findBroker(flags.node ? flags : { hub: flags.hub, config: configFile })

@@ -6,14 +6,14 @@ import { TraceSelector } from '../src/observe/trace/selector.js'
 import { LONGEST_TIMER_MS } from '../src/pacing/within.js'
 import { printable } from '../src/text/printable.js'
 import { UserError } from '../src/text/user-error.js'
-import { BrokerCommand } from '../src/ui/command/broker-command.js'
 import { durationFlag } from '../src/ui/command/duration-flag.js'
 import { decodeFlags, decoderOptions } from '../src/ui/command/payload-flags.js'
+import { SourceCommand } from '../src/ui/command/source-command.js'
 import { checkUsage } from '../src/ui/command/usage.js'
 import { SearchNotes } from '../src/ui/trace/search-notes.js'
 import { TracePrinter } from '../src/ui/trace/trace-printer.js'
 
-export default class Trace extends BrokerCommand {
+export default class Trace extends SourceCommand {
   static override summary = 'Show what happens to each message, live'
   static override description =
     "Each message is a tree: its sender, the permit that decided, each route's copy, and the outcome for each recipient. A message is shown if any of its hops matches a filter. A trace is not a subscriber, and skips events rather than slowing the broker. In a cluster it follows messages across all nodes."
@@ -49,7 +49,7 @@ export default class Trace extends BrokerCommand {
     const { client, user, problems, packets, where, since, count, timeout } = flags
     const options: TraceOptions = { filters: argv as string[], client, user, problems, packets, where, since }
     checkUsage(() => [new TraceSelector(options), new PayloadStage(options)])
-    const api = await this.connect(flags)
+    const api = await this.source(flags)
     const stage = new PayloadStage(options, await decoderOptions(flags, api))
     const notes = new SearchNotes(stage.filter?.search, (text) => this.printStatus(text))
     const printer = new TracePrinter(flags)

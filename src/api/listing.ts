@@ -32,19 +32,24 @@ export type OnNode = { node?: string }
 type Paging<Sort extends string> = ReturnType<typeof pagingInput<Sort>>
 type ListInput<Shape extends z.ZodRawShape, Sort extends string> = z.ZodObject<Shape & Paging<Sort>['shape']>
 
-export interface ListDefinition<Shape extends z.ZodRawShape, Item, Sort extends string, Row> {
+/** How a list's items are found, sorted and shown. */
+export interface ListRows<Context, Filters, Item, Sort extends string, Row> {
+  /** Iterated across turns. Yield `undefined` for filtered-out items, so that skipping them is sliced too. */
+  items(context: Context, filters: Filters): Items<Item> | Promise<Items<Item>>
+  /** What `search` looks in. */
+  text(item: Item): string
+  /** The first is the default, and breaks ties. */
+  sorts: Record<Sort, (item: Item, context: Context) => SortKey>
+  /** Called only for items that are sent. Return `undefined` for an item that no longer exists. */
+  row(item: Item, context: Context): Row | undefined
+}
+
+export interface ListDefinition<Shape extends z.ZodRawShape, Item, Sort extends string, Row>
+  extends ListRows<ApiContext, z.output<z.ZodObject<Shape>>, Item, Sort, Row> {
   path: string
   summary: string
   /** Fields of the input besides `search`, `sort`, `reverse`, `offset` and `limit`. One may be `cluster`. */
   filters: Shape
-  /** Iterated across turns. Yield `undefined` for filtered-out items, so that skipping them is sliced too. */
-  items(context: ApiContext, filters: z.output<z.ZodObject<Shape>>): Items<Item> | Promise<Items<Item>>
-  /** What `search` looks in. */
-  text(item: Item): string
-  /** The first is the default, and breaks ties. */
-  sorts: Record<Sort, (item: Item, context: ApiContext) => SortKey>
-  /** Called only for items that are sent. Return `undefined` for an item that no longer exists. */
-  row(item: Item, context: ApiContext): Row | undefined
   /** Used when the input does not ask for the whole cluster. */
   across?: Operation['across']
 }
@@ -75,12 +80,12 @@ async function pageOf<Item>(
 }
 
 /** `select` gives at most `limit` items from the offset on. */
-function handlersOf<Item, Row>(
-  select: (context: ApiContext, limit: number, slices: Slices, input: z.output<Paging<string>>) => Promise<Page<Item>>,
-  rowOf: (item: Item, context: ApiContext) => Row | undefined,
+function handlersOf<Context, Item, Row>(
+  select: (context: Context, limit: number, slices: Slices, input: z.output<Paging<string>>) => Promise<Page<Item>>,
+  rowOf: (item: Item, context: Context) => Row | undefined,
 ) {
   return {
-    async run(context: ApiContext, given: object, signal: AbortSignal): Promise<Page<Row>> {
+    async run(context: Context, given: object, signal: AbortSignal): Promise<Page<Row>> {
       const input = given as z.output<Paging<string>>
       const slices = new Slices(signal)
       const page = await select(context, Math.min(input.limit ?? DEFAULT_PAGE, MAX_PAGE), slices, input)
@@ -91,7 +96,7 @@ function handlersOf<Item, Row>(
       })
       return { ...page, items }
     },
-    async stream(context: ApiContext, given: object, sink: LineSink<Row>): Promise<void> {
+    async stream(context: Context, given: object, sink: LineSink<Row>): Promise<void> {
       const input = given as z.output<Paging<string>>
       const slices = new Slices(sink.signal)
       const { items, unanswered = [] } = await select(context, input.limit ?? Infinity, slices, input)
@@ -104,7 +109,7 @@ function handlersOf<Item, Row>(
 /** Each node sorts its own rows, and sends only as many as could appear in the merged page. */
 function mergedBy(ask: typeof askAll, { name, given, signal }: Call): CallHandlers {
   return handlersOf(
-    async (context, limit, slices, input) => {
+    async (context: ApiContext, limit, slices, input) => {
       const first = { ...given, offset: 0, limit: Number.isFinite(limit) ? input.offset + limit : undefined }
       const { answers, unanswered } = await ask(context, (api) => api.all(name as StreamName, first, signal))
       const parts = answers.map(({ answer }) => answer as unknown as NodeRows<object>)
@@ -126,15 +131,12 @@ const merged = (call: Call): CallHandlers => ({
   stream: mergedBy(askWholeCluster, call).stream,
 })
 
-/** A list that is filtered and sorted in slices. Called, it gives one page; streamed, every row. */
-export function listing<Shape extends z.ZodRawShape, Item, Sort extends string, Row extends object>(
-  list: ListDefinition<Shape, Item, Sort, Row>,
-): ResultOperation<ListInput<Shape, Sort>, Page<Row & OnNode>> & StreamOperation<ListInput<Shape, Sort>, Row & OnNode> {
-  type Input = z.output<z.ZodObject<Shape>> & z.output<Paging<string>>
+function selectorOf<Context, Filters, Item, Sort extends string>(
+  list: ListRows<Context, Filters, Item, Sort, unknown>,
+) {
   const sorts = Object.keys(list.sorts) as Sort[]
-
-  async function select(context: ApiContext, limit: number, slices: Slices, given: object): Promise<Page<Keyed<Item>>> {
-    const input = given as Input
+  return async (context: Context, limit: number, slices: Slices, given: object): Promise<Page<Keyed<Item>>> => {
+    const input = given as Filters & z.output<Paging<string>>
     const { search, sort } = input
     const wanted = search?.toLowerCase()
     const [keyOf, tieOf] = [list.sorts[sort as Sort], list.sorts[sorts[0]]]
@@ -147,13 +149,27 @@ export function listing<Shape extends z.ZodRawShape, Item, Sort extends string, 
     })
     return pageOf(keyed, input, limit, slices)
   }
+}
 
+/** Answers a list's operation from other items than a broker's. */
+export const listHandlers = <Context, Filters, Item, Sort extends string, Row>(
+  list: ListRows<Context, Filters, Item, Sort, Row>,
+): CallHandlers<Context> => handlersOf(selectorOf(list), ({ item }, context: Context) => list.row(item, context))
+
+/** A list that is filtered and sorted in slices. Called, it gives one page; streamed, every row. */
+export function listing<Shape extends z.ZodRawShape, Item, Sort extends string, Row extends object>(
+  list: ListDefinition<Shape, Item, Sort, Row>,
+): ResultOperation<ListInput<Shape, Sort>, Page<Row & OnNode>> & StreamOperation<ListInput<Shape, Sort>, Row & OnNode> {
+  type Input = z.output<z.ZodObject<Shape>> & z.output<Paging<string>>
+  const sorts = Object.keys(list.sorts) as Sort[]
+
+  const select = selectorOf(list)
   return {
     method: 'GET',
     path: list.path,
     summary: list.summary,
     input: z.strictObject({ ...list.filters, ...pagingInput(sorts).shape }),
-    ...handlersOf(select, ({ item }, context) => list.row(item, context)),
+    ...handlersOf(select, ({ item }, context: ApiContext) => list.row(item, context)),
     across: (context, call) => (call.input.cluster ? merged(call) : list.across?.(context, call)),
     async part(context, input, sink) {
       const slices = new Slices(sink.signal)

@@ -26,9 +26,9 @@ export interface Call {
   signal: AbortSignal
 }
 
-export interface CallHandlers {
-  run?(context: ApiContext, input: Call['input'], signal: AbortSignal): unknown
-  stream?(context: ApiContext, input: Call['input'], sink: LineSink<unknown>): Promise<void>
+export interface CallHandlers<Context = ApiContext> {
+  run?(context: Context, input: Call['input'], signal: AbortSignal): unknown
+  stream?(context: Context, input: Call['input'], sink: LineSink<unknown>): Promise<void>
 }
 
 export interface Page<Row> {

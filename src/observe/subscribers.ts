@@ -1,15 +1,29 @@
-import type { FilterSubscribers, Subscription } from '../broker/index.js'
+import type { QoS } from '../mqtt/packet.js'
 import { andMore } from '../text/phrases.js'
 
 const MAX_NAMED = 3
 
+export interface Subscriber {
+  qos: QoS
+  group?: string
+  session: { clientId: string; online: boolean; bridge?: string; node?: string; mirror?: unknown; connection?: unknown }
+}
+
+/** What readers need of a subscription trie's value, be the trie a broker's or an observer's. */
+export interface FilterView {
+  filter: string
+  subscriptions?: Subscriber[]
+  groups?: ReadonlyMap<string, { members: Subscriber[] }>
+  routes?: { config: { target: string; line?: number } }[]
+}
+
 /** A filter's ordinary subscriptions, then the members of each shared group. Any of these lists may be long. */
-export function subscriberLists({ subscriptions = [], groups }: Partial<FilterSubscribers>): Subscription[][] {
+export function subscriberLists({ subscriptions = [], groups }: Partial<FilterView>): Subscriber[][] {
   return [subscriptions, ...Array.from(groups?.values() ?? [], ({ members }) => members)]
 }
 
 /** Names a filter's subscribers and routes, such as "dash, logger and 4 more". */
-export function subscriberNames(subscribers: FilterSubscribers): string {
+export function subscriberNames(subscribers: FilterView): string {
   const [subscriptions, ...groups] = subscriberLists(subscribers)
   const { routes = [] } = subscribers
   const names = [
@@ -20,5 +34,5 @@ export function subscriberNames(subscribers: FilterSubscribers): string {
   return andMore(names.slice(0, MAX_NAMED), subscriptions.length + groups.length + routes.length)
 }
 
-const subscriberName = ({ session: { bridge, clientId, node } }: Subscription): string =>
+const subscriberName = ({ session: { bridge, clientId, node } }: Subscriber): string =>
   `${bridge ? `bridge ${bridge}` : clientId}${node ? ` on ${node}` : ''}`

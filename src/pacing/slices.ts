@@ -8,7 +8,7 @@ const RUN_LENGTH = 1024
 export class Slices {
   private started = performance.now()
 
-  constructor(private readonly signal?: AbortSignal) {}
+  constructor(readonly signal?: AbortSignal) {}
 
   due(): boolean {
     return performance.now() - this.started > SLICE_MS

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http'
 import type { Duplex } from 'node:stream'
 import { text } from 'node:stream/consumers'
+import type { SourceInfo } from '../../observe/source/event-source.js'
 import { messageOf, UserError } from '../../text/user-error.js'
 import { DUAL_STACK } from '../../transport/dual-stack.js'
 import { ApiError, BrokerGone, CALL_PATH, type FailureBody, JSON_LINES, type Scope } from '../protocol.js'
@@ -18,11 +19,13 @@ export class ApiClient {
   constructor(
     readonly address: ApiAddress,
     readonly scope: Scope = {},
+    /** Set if an observer answers, rather than a broker. */
+    readonly source?: SourceInfo,
   ) {}
 
   /** Returns a client whose calls the broker relays to that node of its cluster. */
   at(node: string | undefined): ApiClient {
-    return new ApiClient(this.address, { node })
+    return new ApiClient(this.address, { node }, this.source)
   }
 
   /** Returns the result or, for a list, one page. */

@@ -95,7 +95,8 @@ async function runningBrokers(isNamed?: (broker: RunningBroker) => boolean): Pro
   const asked = listSockets().map(async ({ path, pid }): Promise<RunningBroker[]> => {
     const client = new ApiClient({ socketPath: path })
     try {
-      const broker = { client, pid, identity: await client.call('identity', {}, waiting.signal) }
+      const identity = await client.call('identity', {}, waiting.signal)
+      const broker = { client: new ApiClient(client.address, {}, identity.source), pid, identity }
       if (isNamed?.(broker)) giveUpAfter(OTHERS_TIMEOUT_MS)
       return [broker]
     } catch (error) {
@@ -110,7 +111,7 @@ async function runningBrokers(isNamed?: (broker: RunningBroker) => boolean): Pro
 function describe(brokers: RunningBroker[]): string {
   const lines = brokers.map(({ pid, identity }) => {
     if (identity === undefined) return `  pid ${pid}  does not answer`
-    return `  pid ${pid}  ${identity.name}  ${identity.listeners.join(' ')}  ${identity.configFile ?? 'no config file'}`
+    return `  pid ${pid}  ${identity.name}  ${identity.listeners.join(' ')}  ${identity.source?.of ?? identity.configFile ?? 'no config file'}`
   })
   return lines.join('\n')
 }

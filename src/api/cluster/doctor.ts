@@ -1,9 +1,10 @@
 import { digestOf } from '../../config/digest.js'
 import { checkDrift, checkNats, type NodeFacts } from '../../observe/doctor/cluster.js'
-import { type Finding, Findings, worstFirst } from '../../observe/doctor/findings.js'
+import type { DoctorReport } from '../../observe/doctor/doctor.js'
+import { Findings, worstFirst } from '../../observe/doctor/findings.js'
 import type { ApiContext } from '../context.js'
 import { noInput } from '../fields.js'
-import { type Operation, operation } from '../operation.js'
+import { type Call, type Operation, operation } from '../operation.js'
 import { joinFindings } from './merge.js'
 import { askAll } from './nodes.js'
 
@@ -20,17 +21,26 @@ export const nodeFacts = operation({
 })
 
 /** Each node's own findings, plus those found by comparing the nodes. */
-export const doctorAcross: Operation['across'] = (_context, { given, input, signal }) => {
-  async function run(context: ApiContext): Promise<Finding[]> {
-    const [own, facts] = await Promise.all([
-      askAll(context, (api): Promise<Finding[]> => api.call('doctor', given, signal)),
-      askAll(context, (api): Promise<NodeFacts> => api.call('cluster.facts', {}, signal)),
-    ])
-    const findings = new Findings()
-    const nodes = facts.answers.map(({ answer }) => answer)
-    checkDrift(findings, nodes)
-    checkNats(findings, nodes)
-    return [...joinFindings(own), ...findings.list()].sort(worstFirst)
+async function clusterReport(context: ApiContext, { given, signal }: Call): Promise<DoctorReport> {
+  const [own, facts] = await Promise.all([
+    askAll(context, (api): Promise<DoctorReport> => api.call('doctor.report', given, signal)),
+    askAll(context, (api): Promise<NodeFacts> => api.call('cluster.facts', {}, signal)),
+  ])
+  const findings = new Findings()
+  const nodes = facts.answers.map(({ answer }) => answer)
+  checkDrift(findings, nodes)
+  checkNats(findings, nodes)
+  return {
+    findings: [...joinFindings(own), ...findings.list()].sort(worstFirst),
+    gaps: own.answers.flatMap(({ answer }) =>
+      answer.gaps.map((gap) => ({ ...gap, cluster: context.config.cluster?.name })),
+    ),
+    blindSpots: [],
   }
-  return input.cluster ? { run } : undefined
 }
+
+export const reportAcross: Operation['across'] = (_context, call) =>
+  call.input.cluster ? { run: (context) => clusterReport(context, call) } : undefined
+
+export const doctorAcross: Operation['across'] = (_context, call) =>
+  call.input.cluster ? { run: async (context) => (await clusterReport(context, call)).findings } : undefined

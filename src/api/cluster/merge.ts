@@ -41,10 +41,10 @@ export function joinHistories({ answers }: NodeAnswers<Sample[]>): Sample[] {
 }
 
 /** A finding that several nodes report, such as a retained command, is listed once. */
-export function joinFindings({ answers, unanswered }: NodeAnswers<Finding[]>): Finding[] {
+export function joinFindings({ answers, unanswered }: NodeAnswers<{ findings: Finding[] }>): Finding[] {
   const found = new Map<string, Finding>()
   for (const { node, answer } of answers) {
-    for (const finding of answer) {
+    for (const finding of answer.findings) {
       const known = found.get(finding.summary) ?? finding
       const count = known !== finding && finding.count ? (known.count ?? 0) + finding.count : known.count
       found.set(finding.summary, { ...known, count, nodes: [...(known.nodes ?? []), node.name] })

@@ -4,6 +4,7 @@ import { jsonWithoutSecrets } from '../../config/secrets.js'
 import { PUBLISH } from '../../mqtt/packet.js'
 import { unexpectedDrops } from '../../observe/monitoring/metrics.js'
 import type { Alarm } from '../../observe/monitoring/monitor.js'
+import type { SourceInfo } from '../../observe/source/event-source.js'
 import { isoTime } from '../../text/phrases.js'
 import { version } from '../../version.js'
 import { totals, withNodes } from '../cluster/merge.js'
@@ -23,6 +24,8 @@ export interface BrokerIdentity {
   configFile?: string
   dataFolder: string
   listeners: string[]
+  /** Set if an observer answers, for a proxy, a subscriber or a recording. */
+  source?: SourceInfo
 }
 
 const identityOf = ({ config, listeners }: ApiContext): BrokerIdentity => ({
@@ -61,8 +64,8 @@ function statusOf(context: ApiContext) {
   }
 }
 
-/** `unanswered` lists the nodes that cluster-wide counts leave out. */
-type Status = ReturnType<typeof statusOf> & { unanswered?: string[] }
+/** `unanswered` lists the nodes that cluster-wide counts leave out. `endsAt` is set for a recording. */
+type Status = ReturnType<typeof statusOf> & { unanswered?: string[]; endsAt?: string }
 
 /**
  * Adds up the counts. Other fields are those of the queried node, and so is `retained`, which every node has in full.

@@ -1,18 +1,28 @@
 import { z } from 'zod'
-import { diagnose } from '../../observe/doctor/doctor.js'
-import { withContext, withDecoding } from '../../observe/payloads/trace-payloads.js'
+import { diagnoseBroker } from '../../observe/doctor/broker/diagnose-broker.js'
+import type { DoctorReport } from '../../observe/doctor/doctor.js'
+import { followDecoded, withDecoding } from '../../observe/payloads/trace-payloads.js'
 import { routeTest } from '../../observe/route-test/route-test.js'
-import { follow } from '../../observe/trace/follow.js'
+import { brokerSource } from '../../observe/source/broker-source.js'
 import type { TraceLine } from '../../observe/trace/lines.js'
 import type { LineSink } from '../../pacing/line-sink.js'
 import { Slices } from '../../pacing/slices.js'
-import { doctorAcross } from '../cluster/doctor.js'
+import { doctorAcross, reportAcross } from '../cluster/doctor.js'
 import { atClient } from '../cluster/relay.js'
 import { ClusterTrace } from '../cluster/trace.js'
+import type { ApiContext } from '../context.js'
 import { qos, topicFilter, topicName, wholeCluster } from '../fields.js'
 import { operation, streaming } from '../operation.js'
 
 const MAX_FILTERS = 100
+
+const doctorInput = z.strictObject({
+  since: z.number().min(0).optional().describe('How many ms to look back; 15 minutes by default.'),
+  cluster: wholeCluster,
+})
+
+const reportOf = (context: ApiContext, since: number | undefined, signal: AbortSignal): Promise<DoctorReport> =>
+  diagnoseBroker(context, brokerSource(context), new Slices(signal), since)
 
 export const inspect = {
   trace: streaming({
@@ -39,10 +49,8 @@ export const inspect = {
       stream: (context, input, sink) =>
         withDecoding(context.payloads, input, sink, (options, sink) => new ClusterTrace(context, options, sink).run()),
     }),
-    stream: ({ broker, inspector, payloads }, input, sink: LineSink<TraceLine>) =>
-      withDecoding(payloads, input, sink, (options, sink) =>
-        withContext(payloads, options, sink, () => follow(broker, inspector.history, options, sink)),
-      ),
+    stream: (context, input, sink: LineSink<TraceLine>) =>
+      followDecoded(brokerSource(context), context.payloads, input, sink),
   }),
   'route-test': operation({
     method: 'GET',
@@ -62,11 +70,16 @@ export const inspect = {
     method: 'GET',
     path: '/v1/doctor',
     summary: 'What is wrong and how to fix it, worst first',
-    input: z.strictObject({
-      since: z.number().min(0).optional().describe('How many ms to look back; 15 minutes by default.'),
-      cluster: wholeCluster,
-    }),
+    input: doctorInput,
     across: doctorAcross,
-    run: (context, { since }, signal) => diagnose(context, context.inspector.history, new Slices(signal), since),
+    run: async (context, { since }, signal) => (await reportOf(context, since, signal)).findings,
+  }),
+  'doctor.report': operation({
+    method: 'GET',
+    path: '/v1/doctor/report',
+    summary: "Doctor's findings, and what it could not examine",
+    input: doctorInput,
+    across: reportAcross,
+    run: (context, { since }, signal) => reportOf(context, since, signal),
   }),
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import type { FilterSubscribers } from '../../broker/index.js'
+import type { FilterView } from '../../observe/subscribers.js'
 import { Slices } from '../../pacing/slices.js'
 import type { TrieNode } from '../../topics/trie.js'
 import { topicName } from '../fields.js'
@@ -11,7 +11,7 @@ const FEW_CHILDREN = 6
 /** A topic of n levels can reach 2^n nodes. */
 const MAX_NODES = 2000
 
-type FilterNode = TrieNode<FilterSubscribers>
+type FilterNode = TrieNode<FilterView>
 
 export interface MatchNode extends TrieRow {
   /**

@@ -1,12 +1,10 @@
 import { z } from 'zod'
-import type { FilterSubscribers } from '../../broker/index.js'
 import type { QoS } from '../../mqtt/packet.js'
-import { subscriberLists } from '../../observe/subscribers.js'
+import { type FilterView, subscriberLists } from '../../observe/subscribers.js'
 import type { LineSink } from '../../pacing/line-sink.js'
 import { Slices } from '../../pacing/slices.js'
 import { Topic } from '../../topics/topic.js'
-import type { TrieNode } from '../../topics/trie.js'
-import type { ApiContext } from '../context.js'
+import type { Trie, TrieNode } from '../../topics/trie.js'
 import { topicName } from '../fields.js'
 import { listing } from '../listing.js'
 import { streaming } from '../operation.js'
@@ -14,7 +12,12 @@ import { notFound } from '../protocol.js'
 
 export const NAMED_SUBSCRIBERS = 20
 
-type FilterNode = TrieNode<FilterSubscribers>
+type FilterNode = TrieNode<FilterView>
+
+/** All that these operations read, so that an observer can answer them too. */
+export interface TrieContext {
+  broker: { subscriptions: { trie: Trie<FilterView> } }
+}
 
 export interface TrieRow {
   level: string
@@ -60,11 +63,11 @@ export function trieRow(node: FilterNode, named: number): TrieRow {
   }
 }
 
-const nodeAt = ({ broker: { subscriptions } }: ApiContext, filter: string | undefined): FilterNode | undefined =>
+const nodeAt = ({ broker: { subscriptions } }: TrieContext, filter: string | undefined): FilterNode | undefined =>
   filter === undefined ? subscriptions.trie.root : subscriptions.trie.node(filter)
 
 /** The nodes whose filters match the topic (true), and those on the way to them (false). */
-function pathsMatching({ broker: { subscriptions } }: ApiContext, topic: string): Map<FilterNode, boolean> {
+function pathsMatching({ broker: { subscriptions } }: TrieContext, topic: string): Map<FilterNode, boolean> {
   const paths = new Map<FilterNode, boolean>()
   for (const { filter } of subscriptions.trie.matching(Topic.of(topic))) {
     const match = subscriptions.trie.node(filter)

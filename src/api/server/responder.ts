@@ -2,10 +2,9 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import type { Duplex } from 'node:stream'
 import { ConfigError } from '../../config/diagnostic.js'
 import { UserError } from '../../text/user-error.js'
-import { handlersOf } from '../cluster/relay.js'
 import type { ApiContext } from '../context.js'
-import type { Operation } from '../operation.js'
-import { ApiError, type FailureBody, JSON_LINES } from '../protocol.js'
+import type { Call, CallHandlers, Operation } from '../operation.js'
+import { ApiError, type FailureBody, JSON_LINES, type Scope } from '../protocol.js'
 import { inputOf, targetOf, WrongMethod } from './request.js'
 import { ResponseSink } from './response-sink.js'
 
@@ -15,8 +14,16 @@ const BODY_ALLOWANCE = 1024 * 1024
 /** Throws unless the request is authorised. */
 export type Guard = (signal: AbortSignal) => Promise<void>
 
+/** What answers the operations: a broker or an observer. */
+export interface ApiService<Context> {
+  context: Context
+  handlersOf(context: Context, call: Call, scope: Scope): CallHandlers<Context> | Promise<CallHandlers<Context>>
+  maxPayloadBytes(): number
+  reportBug(error: unknown): void
+}
+
 /** Answers HTTP requests by running operations. */
-export class Responder {
+export class Responder<Context = ApiContext> {
   /** For the control socket, which needs no token. It never listens: it is handed its connections. */
   readonly control: Server = createServer({ keepAliveTimeout: 0 }, (request, response) =>
     this.respond(request, response),
@@ -26,11 +33,12 @@ export class Responder {
   private readonly underway = new Map<ServerResponse, AbortController>()
   private readonly remoteStreams = new Set<AbortController>()
 
-  constructor(private readonly context: ApiContext) {}
+  constructor(private readonly service: ApiService<Context>) {}
 
   async respond(request: IncomingMessage, response: ServerResponse, guard?: Guard): Promise<void> {
     const aborter = new AbortController()
     const { signal } = aborter
+    const { context } = this.service
     this.underway.set(response, aborter)
     response.once('close', () => {
       this.underway.delete(response)
@@ -48,18 +56,18 @@ export class Responder {
         throw new ApiError(403, 'Only the user who runs the broker may do this', fix)
       }
       // Base64 makes a payload a third larger.
-      const maxBytes = operation.open ? 1024 : 2 * this.context.config.limits.packetSize + BODY_ALLOWANCE
+      const maxBytes = operation.open ? 1024 : 2 * this.service.maxPayloadBytes() + BODY_ALLOWANCE
       const { given, input } = await inputOf(request, target, maxBytes)
-      const { run, stream } = await handlersOf(this.context, { name, operation, given, input, signal }, scope)
+      const { run, stream } = await this.service.handlersOf(context, { name, operation, given, input, signal }, scope)
       signal.throwIfAborted()
       if (stream && (!run || request.headers.accept?.includes(JSON_LINES))) {
         if (guard) this.remoteStreams.add(aborter)
         const sink = new ResponseSink(response, signal)
-        await stream(this.context, input, sink).finally(() => sink.flush())
+        await stream(context, input, sink).finally(() => sink.flush())
         signal.throwIfAborted()
         response.end()
       } else {
-        send(response, await run?.(this.context, input, signal), operation.contentType)
+        send(response, await run?.(context, input, signal), operation.contentType)
       }
     } catch (error) {
       if (!response.destroyed) fail(response, this.explain(signal.aborted ? signal.reason : error))
@@ -84,7 +92,7 @@ export class Responder {
     if (error instanceof ApiError) return error
     if (error instanceof ConfigError) return new ApiError(422, error.message, error.fix, error.diagnostics)
     if (error instanceof UserError) return new ApiError(422, error.message, error.fix)
-    this.context.broker.events.bug.emit(error)
+    this.service.reportBug(error)
     return new ApiError(500, 'The broker failed to do this because of a bug', 'Its log has the details.')
   }
 }

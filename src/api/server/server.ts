@@ -20,7 +20,13 @@ async function loadResponder(context: ApiContext): Promise<Responder> {
   await import('zod/v4/core')
   await import('zod')
   const { Responder } = await import('./responder.js')
-  return new Responder(context)
+  const { handlersOf } = await import('../cluster/relay.js')
+  return new Responder({
+    context,
+    handlersOf,
+    maxPayloadBytes: () => context.config.limits.packetSize,
+    reportBug: (error) => context.broker.events.bug.emit(error),
+  })
 }
 
 /** Serves the operations on the control socket, and on `api.listen` if that is set. */

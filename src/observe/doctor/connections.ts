@@ -91,18 +91,17 @@ export async function checkConnections(context: CheckContext): Promise<void> {
 
 /** Whether the same client has logged in since. */
 function hasLoggedInSince(
-  { history, broker }: CheckContext,
+  { history, present }: CheckContext,
   { facts, client, lastAt }: HistoryEntry<ConnectionEnd>,
 ): boolean {
   if (facts.type !== 'refused' || facts.clientId === undefined) return false
-  const live = broker.sessions.get(facts.clientId)?.connection
-  if (live !== undefined && live.openedAt >= lastAt && hostOf(live.origin.address) === hostOf(facts.address))
-    return true
+  const live = present.connectionOf(facts.clientId)
+  if (live !== undefined && live.openedAt >= lastAt && hostOf(live.address) === hostOf(facts.address)) return true
   return history.connects.of(client).some((entry) => entry.lastAt > lastAt && entry.key === hostOf(facts.address))
 }
 
 async function checkFaults(context: CheckContext, entries: HistoryEntry<ConnectionEnd>[]): Promise<void> {
-  const { packetSize } = context.broker.config.limits
+  const { packetSize = 0 } = context.present
   const fitsNow = ({ code, reason }: ConnectionEnd): boolean =>
     code === 'oversize-packet' && Number(/of (\d+) bytes.*message\.length\.max/.exec(reason)?.[1]) <= packetSize
   const subjectOf = (facts: ConnectionEnd, entry: HistoryEntry<ConnectionEnd>): string | false =>
@@ -135,13 +134,13 @@ async function checkLogins(context: CheckContext, refusals: HistoryEntry<Refused
 }
 
 async function checkTakeovers(
-  { broker, slices, findings }: CheckContext,
+  { present, slices, findings }: CheckContext,
   cuts: HistoryEntry<Disconnected>[],
 ): Promise<void> {
   for (const found of await groupEntries(cuts, slices, (facts) => facts.code === 'taken-over' && facts.clientId)) {
     const { facts, count, firstAt, lastAt, entries } = found
     const minutes = Math.max(1, (lastAt - firstAt) / 60_000)
-    if (count < MIN_TAKEOVERS || count / minutes < 1 || broker.turn.wall - lastAt > TAKEOVERS_STALE_MS) continue
+    if (count < MIN_TAKEOVERS || count / minutes < 1 || present.now - lastAt > TAKEOVERS_STALE_MS) continue
     findings.add('duplicate-client-id', found, () => ({
       summary: `Two clients share the id ${facts.clientId}, and keep disconnecting each other`,
       evidence: [
@@ -167,7 +166,7 @@ async function checkTimeouts({ slices, findings }: CheckContext, cuts: HistoryEn
         summary: `${facts.clientId} timed out: ${facts.reason}`,
         evidence: [
           clientsIn(entries),
-          `the broker's worst event-loop lag in the minute before: ${facts.lagMs} ms`,
+          facts.lagMs !== undefined && `the broker's worst event-loop lag in the minute before: ${facts.lagMs} ms`,
           others ? `disconnected at the same moment: ${others}` : 'no other client disconnected at that moment',
           facts.lastSent && `last sent to it: ${describeLastSent(facts.lastSent)}`,
         ],
@@ -180,14 +179,14 @@ async function checkTimeouts({ slices, findings }: CheckContext, cuts: HistoryEn
 }
 
 /** Finds clients that drop their connection each time they are sent a certain large message. */
-async function checkHangUps({ broker, history, since, slices, findings }: CheckContext): Promise<void> {
+async function checkHangUps({ present, history, since, slices, findings }: CheckContext): Promise<void> {
   const subjectOf = ({ code, lastSent, clientId }: Disconnected): string | false | undefined =>
     code === 'connection-lost' &&
     lastSent?.justBefore &&
     lastSent.size > SMALL_BUFFER &&
     `${clientId} ${lastSent.topic}`
   const isStableNow = ({ facts }: EntryGroup<Disconnected>): boolean =>
-    broker.turn.wall - (broker.sessions.get(facts.clientId ?? '')?.connection?.openedAt ?? Infinity) > 60_000
+    present.now - (present.connectionOf(facts.clientId ?? '')?.openedAt ?? Infinity) > 60_000
   for (const found of await groupEntries(history.departures.since(since), slices, subjectOf)) {
     const { clientId, lastSent } = found.facts
     if (found.count < MIN_HANG_UPS || lastSent === undefined || isStableNow(found)) continue

@@ -1,78 +1,78 @@
-import type { Broker } from '../../broker/index.js'
 import type { Slices } from '../../pacing/slices.js'
-import { isoTime } from '../../text/phrases.js'
-import type { CertificateSummary } from '../../transport/tls/certificate-files.js'
-import type { EventHistory } from '../history/history.js'
-import { type Alarm, bridgeAlarmId } from '../monitoring/alarms.js'
-import { DEAD_LETTERS_ALARM } from '../monitoring/dead-letter-alarms.js'
+import type { PayloadContext } from '../payloads/payload-context.js'
+import { Coverage } from '../source/coverage.js'
+import type { BlindSpot, EventSource, SummaryLine } from '../source/event-source.js'
+import type { Gap } from '../trace/lines.js'
 import { checkConnections } from './connections.js'
-import { checkDeadLetters } from './dead-letters.js'
-import { type CheckContext, type Finding, Findings } from './findings.js'
+import { EventDigest } from './digest.js'
+import type { EventCheck, Question } from './event-check.js'
+import { EVENT_CHECKS } from './event-checks.js'
+import { type Finding, Findings } from './findings.js'
 import { checkMessages } from './messages.js'
+import { forAnotherBroker } from './other-brokers.js'
+import type { Present } from './present.js'
 import { checkSessions } from './sessions.js'
 import { checkNearMisses, checkRetained } from './topics.js'
 
 /** A problem that last happened longer ago than this counts as resolved. */
-const LOOK_BACK_MS = 15 * 60_000
-const DAY_MS = 86_400_000
-const RENEW_DAYS = 14
+export const LOOK_BACK_MS = 15 * 60_000
+/** For each set of filters that checks ask for. It keeps doctor quick however much is recorded. */
+const MAX_MESSAGES = 50_000
 
-interface DoctorSources {
-  broker: Broker
-  listeners: { certificate(): CertificateSummary | undefined }
-  bridges: { list(): { name: string; state: string; url?: string; since: string; problem?: string; backlog: number }[] }
-  monitor: { alarms: { list(): Alarm[] } }
+export interface DoctorReport {
+  /** Worst first. */
+  findings: Finding[]
+  /** What could not be examined: one gap for each reason, from the first such time to the last. */
+  gaps: Gap[]
+  blindSpots: readonly BlindSpot[]
 }
 
-/** Runs every check and returns the findings, worst first. It works in slices, so the broker keeps serving. */
+/** Runs every check on a source's events since that time. It works in slices, so a broker keeps serving. */
 export async function diagnose(
-  sources: DoctorSources,
-  history: EventHistory,
+  { source, payloads }: { source: EventSource; payloads: PayloadContext },
+  present: Present,
+  since: number,
   slices: Slices,
-  lookBackMs = LOOK_BACK_MS,
-): Promise<Finding[]> {
-  const { broker } = sources
-  const since = await broker.turn.run(() => broker.turn.wall - lookBackMs)
-  const context: CheckContext = { broker, history, since, slices, findings: new Findings() }
-  for (const check of [
-    checkConnections,
-    checkMessages,
-    checkSessions,
-    checkDeadLetters,
-    checkRetained,
-    checkNearMisses,
-  ])
-    await check(context)
-  checkCertificate(context, sources.listeners.certificate())
-  checkAlarms(context, sources)
-  return context.findings.list()
-}
+  findings = new Findings(),
+): Promise<DoctorReport> {
+  const range = { since, until: present.now }
+  const question: Question = { ...range, source: source.info, payloads }
+  const history = new EventDigest()
+  const checks = EVENT_CHECKS.map((make) => make(question))
+  const coverage = new Coverage()
 
-function checkAlarms({ findings }: CheckContext, { monitor, bridges }: DoctorSources): void {
-  const down = bridges.list().filter(({ state }) => state === 'down')
-  for (const { name, url, since, problem, backlog } of down) {
-    findings.add('bridge-down', { firstAt: Date.parse(since) }, () => ({
-      summary: `Bridge ${name} is down: ${problem}`,
-      evidence: [`other broker: ${url}`, `messages waiting to be forwarded: ${backlog}`],
-      fix: "Check the other broker, and the bridge's url, certificate and credentials. It keeps trying by itself.",
-    }))
+  async function run(group: EventCheck[], batches: AsyncIterable<SummaryLine[]>): Promise<void> {
+    const gaps = new Coverage()
+    for await (const lines of batches) {
+      await slices.each(lines, (line) => {
+        if (!('time' in line)) return
+        const at = Date.parse(line.time)
+        if (line.type === 'gap') gaps.add(line)
+        for (const check of group) check.take(line, at)
+      })
+    }
+    for (const check of group) await check.report(findings, gaps.list())
+    for (const gap of gaps.list()) coverage.include(gap)
   }
-  for (const { id, severity, title, summary, fix = 'See `hubctl alarms`.', since } of monitor.alarms.list()) {
-    if (id === DEAD_LETTERS_ALARM || down.some(({ name }) => bridgeAlarmId(name) === id)) continue
-    const describe = () => ({ summary: title, evidence: [summary, `alarm: ${id}`], fix })
-    findings.add(severity === 'critical' ? 'critical-alarm' : 'alarm', { firstAt: Date.parse(since) }, describe)
-  }
-}
 
-function checkCertificate({ broker, findings }: CheckContext, certificate: CertificateSummary | undefined): void {
-  if (certificate === undefined) return
-  const { file, subject, expires } = certificate
-  const days = Math.ceil((expires - broker.turn.wall) / DAY_MS)
-  if (days > RENEW_DAYS) return
-  const describe = () => ({
-    summary: `The broker's certificate ${days > 0 ? `expires within ${days === 1 ? 'a day' : `${days} days`}` : 'has expired'}`,
-    evidence: [`${file} (${subject})`, `valid until ${isoTime(expires)}`],
-    fix: 'Renew it, then run `hubctl reload`.',
-  })
-  findings.add('certificate', {}, describe, Number.POSITIVE_INFINITY)
+  const digest: EventCheck = {
+    take: (line, at) => history.take(line, at),
+    async report() {
+      const context = { present, history, since, slices, findings }
+      for (const check of [checkConnections, checkMessages, checkSessions, checkRetained, checkNearMisses])
+        await check(context)
+    },
+  }
+  await run([digest, ...checks.filter(({ filters }) => !filters)], source.summary(range, slices.signal))
+  for (const key of new Set(checks.flatMap(({ filters }) => (filters ? JSON.stringify(filters) : [])))) {
+    const group = checks.filter(({ filters }) => JSON.stringify(filters) === key)
+    await run(group, source.past({ ...range, filters: group[0].filters, limit: MAX_MESSAGES }, slices.signal))
+  }
+  const { blindSpots } = source.info
+  const found = findings.list()
+  return {
+    findings: blindSpots.includes('permits') ? found.map(forAnotherBroker) : found,
+    gaps: coverage.list(),
+    blindSpots,
+  }
 }

@@ -1,3 +1,4 @@
+import type { PayloadContext } from '../payloads/payload-context.js'
 import type { SourceInfo, SummaryLine, TimeRange } from '../source/event-source.js'
 import type { Gap } from '../trace/lines.js'
 import type { Findings } from './findings.js'
@@ -5,6 +6,7 @@ import type { Findings } from './findings.js'
 /** What doctor was asked, and of which source. */
 export interface Question extends TimeRange {
   source: SourceInfo
+  payloads: PayloadContext
 }
 
 /** A check that reads events, whatever their source. One is made for each run of doctor. */

@@ -1,8 +1,8 @@
-import type { Broker } from '../../broker/index.js'
 import type { Slices } from '../../pacing/slices.js'
 import { andMore, isoTime } from '../../text/phrases.js'
 import type { HistoryEntry } from '../history/bounded-history.js'
-import type { EventHistory } from '../history/history.js'
+import type { EventDigest } from './digest.js'
+import type { Present } from './present.js'
 
 /** Worst first. */
 const SEVERITIES = {
@@ -15,6 +15,8 @@ const SEVERITIES = {
   'config-drift': 'problem',
   'nats-unsafe': 'problem',
   'dead-letters': 'problem',
+  'unclean-restart': 'problem',
+  'mass-disconnect': 'problem',
   'duplicate-client-id': 'problem',
   stalled: 'problem',
   certificate: 'problem',
@@ -63,8 +65,8 @@ export type FindingText = Pick<Finding, 'summary' | 'fix'> & { evidence: (string
 
 /** What the checks read, and where they add their findings. */
 export interface CheckContext {
-  broker: Broker
-  history: EventHistory
+  present: Present
+  history: EventDigest
   /** Wall-clock time. Earlier events are ignored. */
   since: number
   slices: Slices

@@ -1,11 +1,8 @@
-import type { Session } from '../../broker/index.js'
 import type { DropReason } from '../../broker/model/drops.js'
-import { parseRequestedFilter } from '../../topics/filter.js'
-import { Topic, topicFault } from '../../topics/topic.js'
 import type { HistoryEntry } from '../history/bounded-history.js'
-import { coversManyTopics, type DeliveryDrop } from '../history/history.js'
-import type { Cause, ClientRef, MessageFacts, SubscriptionFacts } from '../trace/lines.js'
-import { clientsIn, describeClients } from './connections.js'
+import type { DropCount } from '../source/event-source.js'
+import type { Cause, SubscriptionFacts } from '../trace/lines.js'
+import { clientsIn } from './connections.js'
 import { type CheckContext, type EntryGroup, groupEntries, listed, shellWord } from './findings.js'
 
 /** These drops are intended, or another check reports them. */
@@ -19,12 +16,12 @@ const IGNORED_DROPS: (DropReason | undefined)[] = [
   'purged',
 ]
 
-export function topicsLine(entries: HistoryEntry<{ topic?: string }>[]): string | undefined {
+export function topicsLine(entries: HistoryEntry<DropCount>[]): string | undefined {
   const line = listed(
     'topic',
     entries.map(({ facts }) => facts.topic),
   )
-  return line && entries.some(coversManyTopics) ? `${line}, among others` : line
+  return line && entries.some(({ facts }) => facts.manyTopics) ? `${line}, among others` : line
 }
 
 /** Finds publishes and subscriptions that were refused, and messages that were dropped. */
@@ -36,28 +33,19 @@ export async function checkMessages(context: CheckContext): Promise<void> {
   await checkMisses(context)
 }
 
-/** The client's permits under the current config, which a reload may have changed. */
-function permitsNow({ broker }: CheckContext, { clientId = '', username }: ClientRef): Session['permits'] | undefined {
-  const { principals, anonymous } = broker.config
-  const kind = username !== undefined && principals.length > 0 ? 'principal' : anonymous ? 'anonymous' : 'open'
-  return broker.access.permitsOf({ kind, username }, clientId)
-}
-
 /** False for a plugin's denial, for which the permits cannot show whether it still applies. */
 const isPermitDenial = (reason = ''): boolean => /^(no (pub|sub) permit|deny )| has no (pub|sub) permit$/.test(reason)
 
-async function checkDeniedPublishes(context: CheckContext, failures: HistoryEntry<MessageFacts>[]): Promise<void> {
-  const allowedNow = ({ topic, from, reason }: MessageFacts): boolean =>
-    isPermitDenial(reason) &&
-    topicFault(topic) === undefined &&
-    permitsNow(context, from)?.mayPublish(Topic.of(topic)) === true
-  const subjectOf = (facts: MessageFacts): string | false =>
-    facts.code === 'denied' && !allowedNow(facts) && `${facts.from.username} ${facts.reason}`
+async function checkDeniedPublishes(context: CheckContext, failures: HistoryEntry<DropCount>[]): Promise<void> {
+  const allowedNow = (facts: DropCount): boolean =>
+    isPermitDenial(facts.reason) && context.present.mayPublish?.(facts, facts.topic ?? '') === true
+  const subjectOf = (facts: DropCount): string | false =>
+    facts.code === 'denied' && !allowedNow(facts) && `${facts.username} ${facts.reason}`
   for (const found of await groupEntries(failures, context.slices, subjectOf)) {
-    const { from, topic, reason } = found.facts
+    const { username, clientId, topic = '', reason } = found.facts
     context.findings.add('denied-publish', found, () => ({
-      summary: `${from.username ?? from.clientId} may not publish to ${topic}: ${reason}`,
-      evidence: [publishersIn(found.entries), topicsLine(found.entries)],
+      summary: `${username ?? clientId} may not publish to ${topic}: ${reason}`,
+      evidence: [clientsIn(found.entries), topicsLine(found.entries)],
       fix: /^\$SYS(\/|$)/.test(topic)
         ? "Correct the client's topic: no permit allows publishing to $SYS."
         : "Correct the client's topic, or give it a pub permit and run `hubctl reload`.",
@@ -65,16 +53,11 @@ async function checkDeniedPublishes(context: CheckContext, failures: HistoryEntr
   }
 }
 
-const publishersIn = (entries: HistoryEntry<MessageFacts>[]): string | undefined =>
-  describeClients(entries.map(({ facts }) => facts.from))
-
 async function checkDeniedFilters(context: CheckContext): Promise<void> {
-  const allowedNow = (facts: SubscriptionFacts): boolean => {
-    if (context.broker.sessions.get(facts.clientId ?? '')?.subscriptions.has(facts.filter)) return true
-    const parsed = parseRequestedFilter(facts.filter)
-    if (typeof parsed === 'string' || !isPermitDenial(facts.reason)) return false
-    return permitsNow(context, facts)?.judgeFilter(parsed.filter).allowed === true
-  }
+  const { present } = context
+  const allowedNow = (facts: SubscriptionFacts): boolean =>
+    present.sessionOf(facts.clientId ?? '')?.subscriptions.has(facts.filter) === true ||
+    (isPermitDenial(facts.reason) && present.maySubscribe?.(facts, facts.filter) === true)
   const subjectOf = (facts: SubscriptionFacts): string | false =>
     !allowedNow(facts) && `${facts.username} ${facts.reason}`
   for (const found of await groupEntries(
@@ -125,20 +108,20 @@ function addLoop(
   }))
 }
 
-async function checkFailures(context: CheckContext, failures: HistoryEntry<MessageFacts>[]): Promise<void> {
-  const subjectOf = ({ code, from }: MessageFacts): string | false =>
-    !IGNORED_DROPS.includes(code) && (code === 'hop-limit' ? code : `${code} ${from.clientId}`)
+async function checkFailures(context: CheckContext, failures: HistoryEntry<DropCount>[]): Promise<void> {
+  const subjectOf = ({ code, clientId }: DropCount): string | false =>
+    !IGNORED_DROPS.includes(code) && (code === 'hop-limit' ? code : `${code} ${clientId}`)
   for (const found of await groupEntries(failures, context.slices, subjectOf)) {
     const { facts, entries } = found
-    const evidence = (): (string | undefined)[] => [publishersIn(entries), topicsLine(entries)]
-    const summary = `Messages from ${facts.from.clientId} are dropped: ${facts.reason}`
+    const evidence = (): (string | undefined)[] => [clientsIn(entries), topicsLine(entries)]
+    const summary = `Messages from ${facts.clientId} are dropped: ${facts.reason}`
     if (facts.code === 'hop-limit') addLoop(context, found, `at ${facts.topic}`, evidence)
     else context.findings.add('dropping', found, () => ({ summary, evidence: evidence(), fix: fixFor(facts) }))
   }
 }
 
 async function checkMisses(context: CheckContext): Promise<void> {
-  const subjectOf = ({ code, clientId }: DeliveryDrop): string | false =>
+  const subjectOf = ({ code, clientId }: DropCount): string | false =>
     !IGNORED_DROPS.includes(code) && `${code} ${clientId}`
   for (const found of await groupEntries(context.history.misses.since(context.since), context.slices, subjectOf)) {
     const { facts, entries } = found

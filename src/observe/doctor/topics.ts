@@ -1,12 +1,10 @@
-import type { RecentTopic, RetainedMessage } from '../../broker/index.js'
-import { Message } from '../../broker/model/message.js'
-import type { Origin } from '../../broker/model/origin.js'
-import { readRecord } from '../../broker/model/record.js'
 import { isoTime } from '../../text/phrases.js'
 import { Topic, topicFault } from '../../topics/topic.js'
 import { type Difference, isDeliberate, type NearMiss, NearMisses } from '../route-test/near-miss.js'
 import { subscriberNames } from '../subscribers.js'
+import type { PublisherView } from '../trace/lines.js'
 import { type CheckContext, shellWord } from './findings.js'
+import type { RetainedState, TopicState } from './present.js'
 
 /** Command topics as Tasmota, Zigbee2MQTT, Homie, ESPHome and Shelly name them. */
 const COMMAND_TOPIC = /(^|\/)(cmnd|cmd|commands?)(\/|$)|\/set(\/[^/]*)?$/i
@@ -17,45 +15,42 @@ const MAX_SEARCHED = 2000
 const TYPO_BREADTH = 200
 const TYPO_REPEATS = 3
 
-function nameOf({ kind, clientId, username, address }: Origin): string {
+function nameOf({ kind, clientId = 'an unknown client', username, address }: PublisherView): string {
   const details = [kind !== 'client' && kind, username && `user ${username}`, address].filter(Boolean)
   return `${clientId}${details.length > 0 ? ` (${details.join(', ')})` : ''}`
 }
 
-const payloadLine = ({ payload }: Message): string =>
+const payloadLine = ({ payload }: RetainedState): string =>
   `payload: ${payload.toString('utf8', 0, SHOWN_BYTES)}${payload.length > SHOWN_BYTES ? '…' : ''}`
 
 export async function checkRetained(context: CheckContext): Promise<void> {
-  const message = new Message()
-  await context.slices.each(context.broker.retained.scan('#'), (entry) => {
-    if (entry === undefined) return
-    readRecord(entry.encode(), 0, message)
-    if (message.origin.kind === 'will') checkWill(context, message)
-    else checkCommand(context, message, entry)
+  await context.slices.each(context.present.retained(), (message) => {
+    if (message?.origin.kind === 'will') checkWill(context, message)
+    else if (message !== undefined) checkCommand(context, message)
   })
 }
 
-function checkCommand({ findings }: CheckContext, message: Message, { replays }: RetainedMessage): void {
-  const topic = message.topic.toString()
+function checkCommand({ findings }: CheckContext, message: RetainedState): void {
+  const { topic, replays } = message
   if (!COMMAND_TOPIC.test(topic) || NO_COMMAND.test(topic)) return
   const describe = () => ({
     summary: `A command is retained on ${topic}, so a device obeys it again each time it subscribes`,
     evidence: [
       payloadLine(message),
       `written by ${nameOf(message.origin)}`,
-      `replays since the broker started: ${replays}`,
+      replays !== undefined && `replays since the broker started: ${replays}`,
     ],
-    fix: `Run \`hubctl retained delete ${shellWord(topic)}\`, and have ${message.origin.clientId} publish commands without retain.`,
+    fix: `Run \`hubctl retained delete ${shellWord(topic)}\`, and have ${message.origin.clientId ?? 'its sender'} publish commands without retain.`,
   })
   findings.add('retained-command', { firstAt: message.receivedAt }, describe, replays)
 }
 
-function checkWill({ broker, history, findings }: CheckContext, message: Message): void {
-  const { clientId } = message.origin
-  const connection = broker.sessions.get(clientId)?.connection
+function checkWill({ present, history, findings }: CheckContext, message: RetainedState): void {
+  const { clientId = '' } = message.origin
+  const connection = present.connectionOf(clientId)
   if (connection === undefined) return
   findings.add('stale-will', { firstAt: message.receivedAt }, () => {
-    const topic = message.topic.toString()
+    const { topic } = message
     const fired = history.ends
       .of(clientId)
       .findLast(({ facts }) => facts.type === 'will' && facts.topic === topic)?.facts
@@ -64,7 +59,7 @@ function checkWill({ broker, history, findings }: CheckContext, message: Message
       evidence: [
         payloadLine(message),
         fired?.type === 'will' && `why the will fired: ${fired.reason}`,
-        `connected again since ${isoTime(connection.openedAt)}, from ${connection.origin.address}`,
+        `connected again since ${isoTime(connection.openedAt)}, from ${connection.address}`,
       ],
       fix: 'Have the client publish its online state to that topic, retained, after every connect.',
     }
@@ -73,14 +68,13 @@ function checkWill({ broker, history, findings }: CheckContext, message: Message
 
 /** Finds topics that only `#` matches, and that another filter would match but for a small mistake. */
 export async function checkNearMisses(context: CheckContext): Promise<void> {
-  const { broker, since, slices, findings } = context
-  const { recentTopics, subscriptions } = broker
-  const unmatched: RecentTopic[] = []
-  await slices.each(recentTopics.entries, (entry) => {
+  const { present, since, slices, findings } = context
+  const unmatched: TopicState[] = []
+  await slices.each(present.topics(), (entry) => {
     if (entry.lastAt < since || topicFault(entry.name) !== undefined) return
-    if (subscriptions.trie.matching(Topic.of(entry.name)).every(({ filter }) => filter === '#')) unmatched.push(entry)
+    if (present.filters.matching(Topic.of(entry.name)).every(({ filter }) => filter === '#')) unmatched.push(entry)
   })
-  const search = new NearMisses(subscriptions.trie, slices)
+  const search = new NearMisses(present.filters, slices)
   for (const entry of await slices.sort(unmatched, (one, other) => other.count - one.count, MAX_SEARCHED)) {
     const miss = (await search.of(entry.name, TYPO_BREADTH)).find((each) => isLikelyMistake(context, entry, each))
     if (miss === undefined) continue
@@ -106,9 +100,9 @@ function isMisspelt({ levels: [ours, theirs] = ['', ''] }: Difference): boolean 
 }
 
 /** Stricter than route-test, which is asked about one topic and can afford to guess. */
-function isLikelyMistake({ broker }: CheckContext, entry: RecentTopic, { differences, meant }: NearMiss): boolean {
+function isLikelyMistake({ present }: CheckContext, entry: TopicState, { differences, meant }: NearMiss): boolean {
   if (differences.some(isDeliberate) || topicFault(meant) !== undefined) return false
-  const right = broker.recentTopics.byHash(Topic.of(meant).hash)
+  const right = present.topicNamed(meant)
   const typo = differences.find(({ kind }) => kind === 'typo')
   if (typo) return right === undefined && entry.count >= TYPO_REPEATS && isMisspelt(typo)
   const corrected =

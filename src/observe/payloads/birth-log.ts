@@ -5,8 +5,10 @@ import { createInterface } from 'node:readline'
 import { Signal } from '../../broker/ports/signal.js'
 import { Serial } from '../../pacing/serial.js'
 import { Births, type SparkplugLine } from '../../payload/sparkplug/births.js'
+import { parseSparkplugTopic } from '../../payload/sparkplug/topic.js'
 import { MAX_BYTES } from '../../payload/value.js'
 import { isoTime } from '../../text/phrases.js'
+import type { MessageLine } from '../trace/lines.js'
 
 const FILE = 'sparkplug.jsonl'
 const SAVE_MS = 500
@@ -91,6 +93,13 @@ export class BirthLog {
       if (line && this.births.add(line)) this.saved.add(line)
     }
   }
+}
+
+/** For a source that has its messages only as lines. */
+export function noteBirth(births: BirthLog, { topic, payload, encoding, outcome, time }: MessageLine): void {
+  const kind = parseSparkplugTopic(topic)?.kind
+  if ((kind !== 'BIRTH' && kind !== 'DEATH') || payload === undefined) return
+  if (outcome !== 'denied' && outcome !== 'dropped') births.add(topic, Buffer.from(payload, encoding), Date.parse(time))
 }
 
 function parseLine(text: string): SparkplugLine | undefined {

@@ -29,3 +29,10 @@ export async function contextLines(
   const births = await context.births.since(since)
   return [{ type: 'formats', rules: context.rules() }, ...births.filter((line) => concerns(line, filters))]
 }
+
+/** For a source that has no plugins. */
+export const contextOf = (births: PayloadContext['births'], rules: PayloadRule[] = []): PayloadContext => ({
+  rules: () => rules,
+  births,
+  plugins: async (requests) => requests.map(() => ({ decodeError: "its decoder is a running broker's plugin" })),
+})

@@ -1,6 +1,8 @@
 import { type LineSink, sendEach } from '../../pacing/line-sink.js'
 import { Slices } from '../../pacing/slices.js'
 import type { ContextLine } from '../../payload/decoder.js'
+import type { EventSource } from '../source/event-source.js'
+import { follow as followSource } from '../trace/follow.js'
 import type { TraceLine, TraceOptions } from '../trace/lines.js'
 import { concerns, contextLines, type PayloadContext } from './payload-context.js'
 
@@ -50,3 +52,14 @@ export async function withDecoding(
   await follow({ ...optionsForSource(options), maxRate: where === undefined ? maxRate : undefined }, decoding)
   await decoding.drained()
 }
+
+/** A source's trace, with every option answered. */
+export const followDecoded = (
+  source: EventSource,
+  context: PayloadContext,
+  options: TraceOptions,
+  sink: Sink,
+): Promise<void> =>
+  withDecoding(context, options, sink, (options, sink) =>
+    withContext(context, options, sink, () => followSource(source, options, sink)),
+  )

@@ -1,9 +1,9 @@
-import type { FilterSubscribers } from '../../broker/index.js'
 import { editDistance } from '../../config/schema/suggest.js'
 import type { Slices } from '../../pacing/slices.js'
 import type { Trie, TrieNode } from '../../topics/trie.js'
+import type { FilterView } from '../subscribers.js'
 
-type FilterNode = TrieNode<FilterSubscribers>
+type FilterNode = TrieNode<FilterView>
 
 export interface Difference {
   kind: 'case' | 'space' | 'slash' | 'typo' | 'depth' | 'dollar'
@@ -14,7 +14,7 @@ export interface Difference {
 
 /** A filter that would match the topic but for a small mistake. */
 export interface NearMiss {
-  subscribers: FilterSubscribers
+  subscribers: FilterView
   differences: Difference[]
   /** The topic, corrected to match the filter. */
   meant: string
@@ -53,7 +53,7 @@ export class NearMisses {
   private readonly childCache = new Map<FilterNode, Map<string, FilterNode[]>>()
 
   constructor(
-    private readonly trie: Trie<FilterSubscribers>,
+    private readonly trie: Trie<FilterView>,
     private readonly slices: Slices,
   ) {}
 

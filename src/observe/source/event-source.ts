@@ -16,12 +16,16 @@ export type BlindSpot =
   | 'queues'
   /** Clients that reach the broker by another way. */
   | 'other-clients'
+  /** What a saved trace's filters left out. */
+  | 'untraced'
 
 export interface SourceInfo {
   /** `folder` is a stopped broker's data folder, and `file` a bundle or a saved trace. */
   kind: 'broker' | 'proxy' | 'subscriber' | 'folder' | 'file'
   /** The `node` of its lines. */
   name: string
+  /** What it watches or reads: a URL without credentials, or a path. */
+  of?: string
   blindSpots: readonly BlindSpot[]
 }
 
@@ -37,7 +41,7 @@ export interface PastQuery extends TimeRange, Pick<TraceOptions, 'filters' | 'cl
 }
 
 /**
- * Repeated drops of one kind, from `firstTime` to `time`. They are counted apart from the messages, so that doctor
+ * Repeated drops of one kind, from `firstTime` to `lastTime`. They are counted apart from the messages, so that doctor
  * knows of them however few messages are kept.
  */
 export interface DropCount extends ClientRef, Cause {
@@ -45,6 +49,8 @@ export interface DropCount extends ClientRef, Cause {
   /** Whether the client is the publisher of messages that reached nobody, or a recipient that missed them. */
   side: 'publisher' | 'recipient'
   count: number
+  /** Set if the line was made later than the last drop. */
+  lastTime?: string
   topic?: string
   /** Set if other topics are counted here too. */
   manyTopics?: true

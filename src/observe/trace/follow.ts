@@ -1,41 +1,37 @@
-import type { Broker } from '../../broker/index.js'
-import { sendEach } from '../../pacing/line-sink.js'
-import { Slices } from '../../pacing/slices.js'
-import { stamped } from '../history/facts.js'
-import type { EventHistory } from '../history/history.js'
+import type { EventSource } from '../source/event-source.js'
 import type { TraceOptions } from './lines.js'
-import { pastEvents } from './past.js'
 import { TraceSelector } from './selector.js'
-import { Trace } from './trace.js'
 import { type TraceSink, TraceWriter } from './writer.js'
 
-/** Sends trace lines until the sink closes. A bad filter or condition throws a UserError before the first line. */
+/**
+ * Sends a source's lines until the sink closes, or the source has no more. A bad filter throws a UserError before the
+ * first line.
+ */
 export async function follow(
-  broker: Broker,
-  history: EventHistory,
+  source: EventSource,
   options: TraceOptions,
   sink: TraceSink,
+  now = Date.now(),
 ): Promise<void> {
-  const node = broker.config.name
+  const node = source.info.name
   const selector = new TraceSelector(options)
   const writer = new TraceWriter(sink, node, options.maxRate)
-  const trace = new Trace(broker, selector, writer)
+  const stop = source.live?.(selector, writer)
   try {
-    const now = await broker.turn.run(() => {
-      trace.start(history)
-      sink.write({ type: 'attached', node })
-      return broker.turn.wall
-    })
-    if (options.since !== undefined) {
-      const slices = new Slices(sink.signal)
-      const past = await pastEvents(broker, history, selector, now - options.since, now, slices)
-      await sendEach(past, (dated) => stamped(dated, node), sink, slices)
+    sink.write({ type: 'attached', node })
+    if (options.since !== undefined || stop === undefined) {
+      const since = options.since === undefined ? 0 : now - options.since
+      for await (const lines of source.past({ ...options, since, until: now }, sink.signal)) {
+        for (const line of lines) sink.write(line)
+        await sink.drained()
+      }
+      if (stop === undefined) return
       sink.write({ type: 'live', node })
     }
     writer.open()
     await sink.closed
   } finally {
-    trace.stop()
+    stop?.()
     writer.close()
   }
 }

@@ -71,7 +71,8 @@ export class TraceWriter {
   }
 }
 
-function sizeOf(line: Facts): number {
+/** Roughly, in memory. */
+export function sizeOf(line: Facts): number {
   const content = ('size' in line ? line.size : 0) + ('topic' in line ? (line.topic?.length ?? 0) : 0)
   return LINE_BYTES + content + (line.type === 'message' ? DELIVERY_BYTES * line.deliveries.length : 0)
 }

@@ -15,8 +15,10 @@ import {
 } from '../../observe/trace/lines.js'
 import { printable } from '../../text/printable.js'
 import { formatBytes, formatCount, formatDuration, plural } from '../layout/format.js'
+import { localClock, localTime } from '../layout/local-time.js'
 import { cutTo, widthOf } from '../layout/width.js'
 import { wrap } from '../layout/wrap.js'
+import { gapCause } from './coverage-text.js'
 import {
   bad,
   causeText,
@@ -52,17 +54,14 @@ const SESSION_ENDS = {
   'owner-left': 'another user took its client id',
 }
 
-const twoDigits = (number: number): string => String(number).padStart(2, '0')
-
 /** In a flood, many lines share a millisecond. */
 const latest = { time: '', clock: '' }
 
 /** In local time. */
 export function clock(time: string): string {
   if (time !== latest.time) {
-    const at = new Date(time)
     latest.time = time
-    latest.clock = `${twoDigits(at.getHours())}:${twoDigits(at.getMinutes())}:${twoDigits(at.getSeconds())}${time.slice(19, 23)}`
+    latest.clock = `${localClock(time)}${time.slice(19, 23)}`
   }
   return latest.clock
 }
@@ -128,7 +127,7 @@ export function renderNodeChange(line: Extract<TraceLine, { type: `node-${string
   return chalk.yellow(printable(`… node ${line.node} is not traced until it is back. ${line.reason}`))
 }
 
-function eventBranch(facts: Exclude<Facts, { type: 'message' }>): TreeBranch {
+function eventBranch(facts: Exclude<Facts, { type: 'message' }> & Stamp): TreeBranch {
   if (facts.type === 'delivery') return { text: deliveryText(facts) }
   const who = whoText(facts)
   const failed = (text: string): TreeBranch => ({ text: `${chalk.red('✗')} ${who} ${chalk.red(printable(text))}` })
@@ -164,7 +163,7 @@ function eventBranch(facts: Exclude<Facts, { type: 'message' }>): TreeBranch {
     case 'broker-started':
       return { text: facts.clean ? chalk.dim('the broker started') : chalk.red('the broker started after a crash') }
     case 'gap':
-      return { text: chalk.yellow(printable(`… not recorded until ${clock(facts.until)}: ${facts.reason}`)) }
+      return { text: chalk.yellow(`… not covered until ${localTime(facts.until, facts.time)}: ${gapCause(facts)}`) }
   }
 }
 

@@ -21,12 +21,15 @@ function connectionFields({
   ]
 }
 
-function flowFields(session: SessionDetail): Field[] {
-  const { connection, inflight, oldestUnacknowledged: oldest, queued, queuedBytes, queuedSince, dropped } = session
+const countFields = ({ published, delivered, dropped }: SessionDetail): Field[] => [
+  ['messages', `${formatCount(published)} published, ${formatCount(delivered)} delivered`],
+  ['dropped', dropped > 0 ? `${plural(dropped, 'message')} (hubctl doctor says why)` : undefined, chalk.red],
+]
+
+function queueFields(session: SessionDetail): Field[] {
+  const { connection, inflight, oldestUnacknowledged: oldest, queued, queuedBytes, queuedSince } = session
   const full = connection !== undefined && inflight >= connection.window
   return [
-    ['messages', `${formatCount(session.published)} published, ${formatCount(session.delivered)} delivered`],
-    ['dropped', dropped > 0 ? `${plural(dropped, 'message')} (hubctl doctor says why)` : undefined, chalk.red],
     [
       'window',
       connection &&
@@ -78,8 +81,8 @@ export function renderSession(session: SessionDetail): string {
     ['bridge', session.bridge],
     ...(connection ? connectionFields(connection) : [offline]),
     ['last disconnect', last && `${formatAge(last.time)}: ${last.reason} (${last.code})`],
-    ...flowFields(session),
-    ...persistenceFields(session),
+    ...countFields(session),
+    ...(session.observed ? [] : [...queueFields(session), ...persistenceFields(session)]),
     ['subscriptions', subscriptions.length > 0 ? subscriptions : 'none'],
   ])
 }

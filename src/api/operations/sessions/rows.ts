@@ -80,6 +80,8 @@ export interface SessionDetail extends Omit<SessionRow, 'subscriptions'> {
   queuesOffline: boolean
   /** The reasons why a message published while the client is offline would not reach it. */
   gaps: OfflineGap[]
+  /** Set if this was worked out from events. They do not show its window, its queue or what it would keep. */
+  observed?: true
 }
 
 interface OfflineGap {

@@ -1,0 +1,42 @@
+import type { Findings } from '../../observe/doctor/findings.js'
+import type { Observer } from '../../observe/observer/observer.js'
+import type { Picture } from '../../observe/observer/picture.js'
+import type { PayloadContext } from '../../observe/payloads/payload-context.js'
+import type { EventSource } from '../../observe/source/event-source.js'
+import type { ListenerStatus } from '../../transport/listener.js'
+import type { SavedState } from './saved-state.js'
+
+/** A source of events other than a running broker, with what its operations need. */
+export interface Observed {
+  readonly source: EventSource
+  readonly payloads: PayloadContext
+  /** A recording's picture is made when it is first asked for. `since` lets it leave out what is older. */
+  picture(since?: number): Picture | Promise<Picture>
+  /** For a recording: when it ends. */
+  readonly endsAt?: number
+  /** For a bundle: what the broker answered as it was made. */
+  readonly saved?: SavedState
+  /** The rest is for a source that runs. */
+  readonly startedAt?: number
+  readonly dataFolder?: string
+  listeners?(): ListenerStatus[]
+  /** Adds findings that no event shows. */
+  check?(findings: Findings): void | Promise<void>
+}
+
+/** A source that runs in this process, from now on. */
+export const observedLive = (observer: Observer): Observed => ({
+  source: observer,
+  payloads: observer.payloads,
+  picture: () => observer.picture,
+  startedAt: Date.now(),
+})
+
+/** What the operations that read the picture are handed. */
+export interface PictureContext {
+  observed: Observed
+  picture: Picture
+  saved: SavedState | undefined
+  /** On the wall clock. For a recording, when it ends. */
+  now: number
+}

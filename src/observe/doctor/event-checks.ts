@@ -1,0 +1,5 @@
+import type { EventCheckFactory } from './event-check.js'
+import { MassDisconnects } from './mass-disconnects.js'
+import { UncleanRestarts } from './restarts.js'
+
+export const EVENT_CHECKS: EventCheckFactory[] = [() => new UncleanRestarts(), () => new MassDisconnects()]

@@ -1,0 +1,29 @@
+import type { Gap } from '../trace/lines.js'
+
+/** Sums gaps up: one for each node and reason, from the first such time to the last. */
+export class Coverage {
+  private readonly gaps = new Map<string, Gap>()
+
+  add(gap: Gap): void {
+    this.merge(gap, (one, other) => one + other)
+  }
+
+  /** For a gap that may have been added before, from another reading of the same time. */
+  include(gap: Gap): void {
+    this.merge(gap, Math.max)
+  }
+
+  list(): Gap[] {
+    return [...this.gaps.values()]
+  }
+
+  private merge(gap: Gap, combine: (one: number, other: number) => number): void {
+    const { node, reason } = gap
+    const key = `${node} ${reason}`
+    const known = this.gaps.get(key)
+    const time = known && known.time < gap.time ? known.time : gap.time
+    const until = known && known.until > gap.until ? known.until : gap.until
+    const count = combine(known?.count ?? 0, gap.count ?? 0) || undefined
+    this.gaps.set(key, { type: 'gap', time, until, node, reason, count })
+  }
+}

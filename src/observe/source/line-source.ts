@@ -1,0 +1,107 @@
+import { Slices } from '../../pacing/slices.js'
+import { isoTime } from '../../text/phrases.js'
+import type { Cause, ClientRef, Facts, Gap, Stamp, TraceLine } from '../trace/lines.js'
+import { TraceSelector } from '../trace/selector.js'
+import type { DropCount, EventSource, PastQuery, SourceInfo, SummaryLine, TimeRange } from './event-source.js'
+import { isExpected, LineFilter } from './line-filter.js'
+
+export type StoredLine = (Facts | DropCount) & Stamp
+type ReadLines = () => Iterable<StoredLine[]> | AsyncIterable<StoredLine[]>
+export type PastEvents = Pick<EventSource, 'past' | 'summary'>
+
+/** The drops that a message or delivery line shows. */
+export function dropsOf(line: StoredLine): (DropCount & Stamp)[] {
+  if (line.type !== 'message' && line.type !== 'delivery') return []
+  const { time, firstTime, node, topic, count = 1 } = line
+  const drops: (DropCount & Stamp)[] = []
+  type Fate = Cause & { outcome: string; bridge?: string; boundFor?: string }
+  const add = (side: DropCount['side'], { clientId, username, address }: ClientRef, fate: Fate): void => {
+    const { outcome, code = outcome === 'denied' ? 'denied' : 'rejected', reason, key, bridge, boundFor } = fate
+    if ((outcome !== 'dropped' && outcome !== 'denied') || isExpected(code)) return
+    const who = { clientId, username, address, bridge, boundFor }
+    drops.push({ type: 'drops', side, ...who, code, reason, key, topic, count, time, firstTime, node })
+  }
+  if (line.type === 'delivery') add('recipient', line, line)
+  else {
+    add('publisher', line.from, line)
+    for (const delivery of line.deliveries) add('recipient', delivery, delivery)
+  }
+  return drops
+}
+
+export const isTraffic = ({ type }: { type: string }): boolean =>
+  type === 'message' || type === 'delivery' || type === 'packet'
+
+/** Answers questions about the past by reading a list of lines from start to end: a file, or lines kept in memory. */
+export class LineSource implements EventSource {
+  constructor(
+    readonly info: SourceInfo,
+    private readonly read: ReadLines,
+    /** The time that the lines cover. */
+    private readonly covers: TimeRange,
+    /** The summary's lines, if they are kept apart. Otherwise the messages are searched for drops. */
+    private readonly readSummary?: ReadLines,
+  ) {}
+
+  async *past(query: PastQuery, signal?: AbortSignal): AsyncGenerator<TraceLine[]> {
+    const selected = this.select(query, signal)
+    yield* query.limit === undefined ? selected : newest(selected, query.limit)
+  }
+
+  async *summary(query: TimeRange & { client?: string }, signal?: AbortSignal): AsyncGenerator<SummaryLine[]> {
+    const { client } = query
+    for await (const lines of this.between(this.readSummary ?? this.read, query, signal)) {
+      const events = lines.flatMap((line): StoredLine[] => (isTraffic(line) ? dropsOf(line) : [line]))
+      yield events.filter(
+        (line) => client === undefined || line.type === 'gap' || ('clientId' in line && line.clientId === client),
+      )
+    }
+  }
+
+  private async *select(query: PastQuery, signal?: AbortSignal): AsyncGenerator<(Facts & Stamp)[]> {
+    const filter = new LineFilter(new TraceSelector(query))
+    for await (const lines of this.between(this.read, query, signal)) {
+      const shown = lines.flatMap((line) => (line.type === 'drops' ? [] : filter.take(line)))
+      if (shown.length > 0) yield shown.map((line) => ({ ...line, past: true }))
+    }
+  }
+
+  private async *between(
+    read: ReadLines,
+    { since, until }: TimeRange,
+    signal?: AbortSignal,
+  ): AsyncGenerator<StoredLine[]> {
+    const slices = new Slices(signal)
+    const { covers, info } = this
+    const outside = (reason: string, from: number, to: number): Gap[] => [
+      { type: 'gap', reason, time: isoTime(from), until: isoTime(to), node: info.name },
+    ]
+    // A question with no start asks for all that there is.
+    if (since > 0 && since < covers.since) yield outside('not-started', since, Math.min(until, covers.since))
+    for await (const lines of read()) {
+      yield lines.filter((line) => {
+        const at = Date.parse(line.time)
+        return at <= until && (line.type === 'gap' ? Date.parse(line.until) : at) >= since
+      })
+      if (slices.due()) await slices.pause()
+    }
+    if (since > 0 && until > covers.until) yield outside('ended', Math.max(since, covers.until), until)
+  }
+}
+
+/** Whole batches are let go, so up to one batch more than the limit is kept. */
+async function* newest(batches: AsyncIterable<(Facts & Stamp)[]>, limit: number): AsyncGenerator<TraceLine[]> {
+  const kept: (Facts & Stamp)[][] = []
+  let size = 0
+  let first: Stamp | undefined
+  for await (const lines of batches) {
+    kept.push(lines)
+    size += lines.length
+    while (kept.length > 1 && size - kept[0].length >= limit) {
+      first ??= kept[0][0]
+      size -= kept.shift()?.length ?? 0
+    }
+  }
+  if (first) yield [{ type: 'gap', reason: 'limit', time: first.time, until: kept[0][0].time, node: first.node }]
+  yield* kept
+}

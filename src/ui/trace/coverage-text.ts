@@ -1,0 +1,53 @@
+import chalk from 'chalk'
+import type { BlindSpot } from '../../observe/source/event-source.js'
+import type { Gap } from '../../observe/trace/lines.js'
+import { printable } from '../../text/printable.js'
+import { plural } from '../layout/format.js'
+import { localTime, zoneOf } from '../layout/local-time.js'
+import { wrap } from '../layout/wrap.js'
+
+const GAP_REASONS = new Map(
+  Object.entries({
+    'not-started': 'the recording had not started',
+    ended: 'the recording had ended',
+    down: 'the broker was down',
+    overwritten: 'it has made room for newer events',
+    thinned: 'the busiest senders were thinned',
+    excluded: 'recorder.exclude keeps them off the disk',
+    limit: 'only the newest messages were read',
+    skipped: 'the trace skipped events',
+    'node-lost': 'the trace lost a node',
+  }),
+)
+
+const BLIND_SPOTS: Record<BlindSpot, string> = {
+  senders: 'who sent a message',
+  recipients: 'who got it',
+  clients: 'connects and subscriptions',
+  permits: 'access rules',
+  queues: 'queues',
+  'other-clients': 'clients that connect by another way',
+  untraced: "what the trace's filters left out",
+}
+
+/** Why the events are missing, and how many. */
+export function gapCause({ reason, count, clientId }: Gap): string {
+  const missing =
+    count && `${plural(count, reason === 'skipped' ? 'event' : 'message')}${clientId ? ` from ${clientId}` : ''}`
+  return printable(`${GAP_REASONS.get(reason) ?? reason}${missing ? ` (${missing})` : ''}`)
+}
+
+/** What an answer does not cover, a line for each cause. */
+export function coverageNotes(
+  { gaps, blindSpots }: { gaps: Gap[]; blindSpots: readonly BlindSpot[] },
+  columns?: number,
+): string[] {
+  const notes = gaps.map((gap, index) => {
+    const where = gap.cluster ? ` on ${printable(gap.node)}` : ''
+    const zone = index === 0 ? ` ${zoneOf(gap.until)}` : ''
+    return `Not covered${where} between ${localTime(gap.time)} and ${localTime(gap.until, gap.time)}${zone}: ${gapCause(gap)}.`
+  })
+  if (blindSpots.length > 0)
+    notes.push(`This source cannot see: ${blindSpots.map((spot) => BLIND_SPOTS[spot]).join(', ')}.`)
+  return notes.map((note) => wrap(chalk.yellow('… '), '  ', chalk.yellow(note), columns))
+}
