@@ -6,3 +6,10 @@ export function lacks(...programs) {
   if (missing.length > 0 && process.env.HUBCTL_REQUIRE_PROGRAMS) throw new Error(`Not installed: ${missing.join(', ')}`)
   return missing.length > 0
 }
+
+/** The same, for modules of Debian's Python. */
+export function lacksPython(...modules) {
+  const missing = spawnSync('/usr/bin/python3', ['-c', `import ${modules.join(', ')}`]).status !== 0
+  if (missing && process.env.HUBCTL_REQUIRE_PROGRAMS) throw new Error(`Python lacks one of: ${modules.join(', ')}`)
+  return missing
+}

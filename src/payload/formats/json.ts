@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer'
-import { toValue, type Value } from '../value.js'
+import { MAX_VALUES, toValue, type Value, ValueCounter } from '../value.js'
 import type { Codec } from './codec.js'
 
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"?|-?\d[\d.eE+-]*/gs
@@ -7,8 +7,22 @@ const LONG_INTEGER = /^-?[1-9]\d{15,39}$/
 /** Marks a long integer that passes through JSON's functions as a string. It is random, so that no payload has it. */
 const MARK = `integer${Math.random().toString(36).slice(2)}:`
 
+/** `JSON.parse` has no limits, and builds up to 50 bytes for each that it reads. */
+function checkLimits(text: string): void {
+  const counter = new ValueCounter()
+  for (let at = 0, depth = 0, quoted = false; at < text.length; at++) {
+    const character = text[at]
+    if (character === '"') quoted = !quoted
+    else if (quoted) at += character === '\\' ? 1 : 0
+    else if (character === '[' || character === '{') counter.add(depth++)
+    else if (character === ']' || character === '}') depth--
+    else if (character === ',') counter.add(0)
+  }
+}
+
 /** As `JSON.parse`, but an integer that a number would round is a bigint. */
 export function parseJson(text: string): unknown {
+  if (text.length > MAX_VALUES) checkLimits(text)
   // `trim` also removes a byte order mark.
   const plain = JSON.parse(text.trim())
   if (!/\d{16}/.test(text)) return plain

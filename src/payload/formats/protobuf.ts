@@ -4,6 +4,7 @@ import { type Fields, floatValue, setField, toValue, type Value, ValueCounter } 
 import type { Codec } from './codec.js'
 import { json } from './json.js'
 import { fieldsByNumber, longValue } from './protobuf-numbers.js'
+import { BoundedReader } from './protobuf-reader.js'
 
 type Decoded = Record<string, unknown> & { $unknowns?: Uint8Array[] }
 
@@ -15,7 +16,7 @@ export function protobufWith(descriptor: object, typeName: string): Codec {
   const type = protobuf.Root.fromJSON(descriptor as INamespace).lookupType(typeName)
   return {
     decode(bytes) {
-      const reader = protobuf.Reader.create(bytes)
+      const reader = new BoundedReader(bytes)
       reader.discardUnknown = false
       return messageValue(type, type.decode(reader) as unknown as Decoded, new ValueCounter(), 0)
     },

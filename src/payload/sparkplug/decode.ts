@@ -1,5 +1,6 @@
 import { expand } from '../formats/compression.js'
 import { longValue } from '../formats/protobuf-numbers.js'
+import { BoundedReader } from '../formats/protobuf-reader.js'
 import { bufferOf, doubleValue, type Fields, floatValue, setField, type Value, ValueCounter } from '../value.js'
 import { unpackArray } from './arrays.js'
 import { DATATYPES, type Metric, membersOf, type SparkplugPayload, type Template } from './model.js'
@@ -37,7 +38,7 @@ export class Definitions {
 /** A field that was not sent has its default on the prototype. */
 const sent = Object.hasOwn
 
-const readWire = (bytes: Uint8Array): WirePayload => PAYLOAD.decode(bytes) as unknown as WirePayload
+const readWire = (bytes: Buffer): WirePayload => PAYLOAD.decode(new BoundedReader(bytes)) as unknown as WirePayload
 
 /** `birth` supplies the names and datatypes that the payload leaves out. */
 export function decodeSparkplug(bytes: Buffer, birth?: Definitions): SparkplugPayload {
