@@ -35,3 +35,5 @@ export function describeIssues({ issues }: z.ZodError): string {
 
 export const schemaOf = (input: z.ZodObject): z.core.JSONSchema.BaseSchema =>
   z.toJSONSchema(input, { io: 'input', unrepresentable: 'any' })
+
+export const timeSpec = z.union([z.number().min(0), z.iso.datetime({ offset: true })])
