@@ -24,6 +24,7 @@ const SECTIONS = [
   'sessions',
   'limits',
   'storage',
+  'recorder',
   'sys',
   'api',
   'payloads',

@@ -20,6 +20,7 @@ export interface Config extends RealmConfig {
   sessions: SessionsConfig
   limits: LimitsConfig
   storage: StorageConfig
+  recorder: RecorderConfig
   /** An `interval` of 0 turns the periodic topics off. */
   sys: { interval: number; logs: boolean }
   api?: { listen: string; tokens: string[] }
@@ -119,6 +120,23 @@ export interface StorageConfig {
   overflow: 'refuse' | 'drop-oldest'
   /** `message.ingress.qos1.cleanup.retention` */
   retention?: number
+}
+
+export interface RecorderConfig {
+  /** 0 turns recording off. */
+  max: number
+  keep: number
+  exclude: string[]
+  pin: string[]
+  payloads: boolean
+}
+
+export const RECORDER_DEFAULTS: RecorderConfig = {
+  max: 256 * 2 ** 20,
+  keep: 7 * 86_400_000,
+  exclude: [],
+  pin: [],
+  payloads: true,
 }
 
 export interface PluginConfig {

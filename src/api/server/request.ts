@@ -73,7 +73,7 @@ function fieldsOf({ operation, parameters }: RequestTarget): InputFields {
   return Object.fromEntries(
     [...parameters].map(([name, text]) => {
       const schema = properties[name]
-      const type = typeof schema === 'object' ? schema.type : undefined
+      const type = typeof schema === 'object' ? (schema.type ?? schema.anyOf?.[0].type) : undefined
       if (type === 'array') return [name, parameters.getAll(name)]
       if (type === 'boolean' && /^(true|false|)$/.test(text)) return [name, text !== 'false']
       const numeric = (type === 'number' || type === 'integer') && /^-?[\d.]+$/.test(text)

@@ -58,6 +58,7 @@ export function normalise(settings: Settings, locate: Locate): Config {
       dir: storage.dir ?? join(process.env.XDG_DATA_HOME || join(homedir(), '.local/share'), 'hubctl', name),
       retention: message.ingress.qos1.cleanup.retention || undefined,
     },
+    recorder: settings.recorder,
     sys: settings.sys,
     api: api && { listen: api.listen.url, tokens: api.tokens.map(({ text }) => text) },
     payloads: settings.payloads.map(({ topic, format }) => ({ topic, format })),

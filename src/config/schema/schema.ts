@@ -1,4 +1,5 @@
 import { z } from 'zod/v3'
+import { RECORDER_DEFAULTS } from '../config.js'
 import { duration, flag, oneOf, size, text, whole } from './scalars.js'
 import * as value from './values.js'
 
@@ -317,6 +318,17 @@ export const configSchema = keys({
     dir: value.path.optional().describe("The data folder. By default `hubctl/NAME` in the user's data folder."),
     max: size(BYTES).default('8GiB').describe('The limit on stored data.'),
     overflow: oneOf('refuse', 'drop-oldest').default('refuse').describe('What to do when the store is full.'),
+  }),
+  recorder: section({
+    max: size({ min: '1MiB', max: '1PiB', zero: true })
+      .default(`${RECORDER_DEFAULTS.max / 2 ** 20}MiB`)
+      .describe('The disk space for the recording. 0 turns recording off, and deletes what was recorded.'),
+    keep: duration({ min: '1s', max: '36500d' })
+      .default(`${RECORDER_DEFAULTS.keep / 86_400_000}d`)
+      .describe('How long the recording is kept.'),
+    exclude: list(value.filter, 'Messages that are only counted, and never written to the recording.'),
+    pin: list(value.filter, 'Messages that are never thinned, and whose payloads are never cut.'),
+    payloads: flag.default(true).describe('Whether payloads and their properties are recorded.'),
   }),
   sys: section({
     interval: duration({ ...TIMER, zero: true })

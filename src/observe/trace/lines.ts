@@ -214,11 +214,55 @@ export interface GapFacts extends ClientRef {
   reason: string
   /** How many messages are missing, if known. */
   count?: number
+  /** How many other lines are missing, such as later deliveries or connects. */
+  events?: number
+  /** Set if only messages that match this filter are missing. */
+  filter?: string
 }
+
+export interface BrokerStopped {
+  type: 'broker-stopped'
+  clientId?: undefined
+}
+
+export interface Reloaded {
+  type: 'reloaded'
+  clientId?: undefined
+  /** The first of the changes. */
+  changed: string[]
+  changes: number
+  /** Why the new config was not taken. */
+  refused?: string
+}
+
+export interface AlarmFacts {
+  type: 'alarm'
+  clientId?: string
+  id: string
+  state: 'raised' | 'cleared'
+  severity: 'warning' | 'critical'
+  title: string
+  summary: string
+}
+
+/** An operator changed something through the API. */
+export interface OperationFacts {
+  type: 'operation'
+  /** The client that it was about. */
+  clientId?: string
+  operation: string
+  /** The name, filter or address that it was about. */
+  subject?: string
+  /** The control socket, or the caller's address. */
+  by: string
+  failed?: true
+}
+
+export type BrokerFacts = BrokerStarted | BrokerStopped | Reloaded | AlarmFacts | OperationFacts
 
 export type ClientFacts =
   Connected | Disconnected | Refused | SubscriptionFacts | WillFacts | SessionEnded | DeadLettered
-export type Facts = MessageFacts | DeliveryFacts | ClientFacts | PacketFacts | BrokerStarted | GapFacts
+export type Facts = MessageFacts | DeliveryFacts | ClientFacts | PacketFacts | BrokerFacts | GapFacts
 
 export type MessageLine = MessageFacts & Stamp
 export type Gap = GapFacts & Stamp
@@ -272,6 +316,8 @@ export function isProblem(facts: Facts): boolean {
       return facts.code === 'connection-lost' || !isOrdinaryEnding(facts.code)
     case 'dead-letter':
       return true
+    case 'broker-started':
+      return !facts.clean
     case 'session-ended':
       return facts.code === 'abandoned' || facts.code === 'owner-left' || facts.code === 'id-collision'
     default:

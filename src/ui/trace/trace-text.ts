@@ -9,10 +9,13 @@ import {
   type HopView,
   isProblem,
   type MessageLine,
+  type OperationFacts,
   type PacketFacts,
+  type Reloaded,
   type Stamp,
   type TraceLine,
 } from '../../observe/trace/lines.js'
+import { andMore } from '../../text/phrases.js'
 import { printable } from '../../text/printable.js'
 import { formatBytes, formatCount, formatDuration, plural } from '../layout/format.js'
 import { localClock, localTime } from '../layout/local-time.js'
@@ -162,9 +165,32 @@ function eventBranch(facts: Exclude<Facts, { type: 'message' }> & Stamp): TreeBr
       return { text: packetText(facts) }
     case 'broker-started':
       return { text: facts.clean ? chalk.dim('the broker started') : chalk.red('the broker started after a crash') }
+    case 'broker-stopped':
+      return { text: chalk.dim('the broker stopped') }
+    case 'reloaded':
+      return { text: reloadText(facts) }
+    case 'alarm':
+      return {
+        text:
+          facts.state === 'raised'
+            ? chalk.red(printable(`! alarm: ${facts.summary}`))
+            : chalk.dim(printable(`alarm cleared: ${facts.title}`)),
+      }
+    case 'operation':
+      return { text: operationText(facts) }
     case 'gap':
       return { text: chalk.yellow(`… not covered until ${localTime(facts.until, facts.time)}: ${gapCause(facts)}`) }
   }
+}
+
+function reloadText({ changed, changes, refused }: Reloaded): string {
+  if (refused !== undefined) return bad(printable(`a reload was refused: ${refused}`))
+  return `${chalk.magenta('config reloaded:')} ${printable(andMore(changed, changes) || 'nothing changed')}`
+}
+
+function operationText({ operation, clientId, subject, by, failed }: OperationFacts): string {
+  const what = [operation.replaceAll('.', ' '), clientId, subject].filter(Boolean).join(' ')
+  return `${chalk.magenta('operator:')} ${printable(what)} ${chalk.dim(printable(`(${by}${failed ? '; it failed' : ''})`))}`
 }
 
 function deliveryText(facts: DeliveryFacts): string {
