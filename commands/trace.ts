@@ -41,6 +41,8 @@ export default class Trace extends SourceCommand {
       summary: 'Stop after this many messages (or problems, or packets)',
     }),
     timeout: durationFlag({ summary: 'Stop after this long; exit 1 if --count was not reached' }),
+    full: Flags.boolean({ summary: 'Show whole payloads' }),
+    csv: Flags.boolean({ summary: 'Print a row for each event, for a spreadsheet', exclusive: ['json'] }),
     ...decodeFlags,
   }
 

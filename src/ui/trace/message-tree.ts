@@ -12,7 +12,7 @@ import { printable } from '../../text/printable.js'
 import { formatBytes, formatCount } from '../layout/format.js'
 import { cutTo } from '../layout/width.js'
 import { wrap } from '../layout/wrap.js'
-import { decodedText, formatLabel } from './decoded-text.js'
+import { decodedLines, decodedText, formatLabel } from './decoded-text.js'
 
 // The tree that trace and route-test share. All text from clients is escaped here with `printable`.
 
@@ -102,16 +102,39 @@ export function payloadText(content: ContentView, room: number): string {
   return cutTo(whole, Math.max(1, Math.min(room - label.length, MAX_PAYLOAD_WIDTH))) + chalk.dim(label)
 }
 
+const isBinary = (start: string, encoding?: string): boolean => encoding === 'base64' || /[^\P{Cc}\t\n\r]/u.test(start)
+const hexOf = (bytes: Buffer): string => chalk.magenta(bytes.toString('hex').replace(/..\B/g, '$& '))
+
+/** All that is known of a payload, in lines. */
+export function wholePayload(content: ContentView): string[] {
+  const { format, decoded, decodeError, size, payload, preview, encoding } = content
+  const kept = payload ?? preview
+  if (!kept) return [bytesText(content, Infinity)]
+  if (decoded !== undefined && (format !== 'json' || encoding))
+    return [
+      ...decodedLines(format, decoded).map(printable),
+      chalk.dim(`(${printable(formatLabel(content))}, ${formatBytes(size)})`),
+    ]
+  const bytes = Buffer.from(kept, encoding)
+  const lines = isBinary(kept, encoding)
+    ? Array.from({ length: Math.ceil(bytes.length / HEX_BYTES) }, (_, row) =>
+        hexOf(bytes.subarray(row * HEX_BYTES, (row + 1) * HEX_BYTES)),
+      )
+    : kept.split('\n').map(printable)
+  if (payload === undefined)
+    lines.push(chalk.yellow(`cut: only ${formatBytes(bytes.length)} of ${formatBytes(size)} were kept`))
+  return decodeError ? [...lines, chalk.yellow(printable(decodeError))] : lines
+}
+
 /** Text as it is, and anything else in hex. */
 function bytesText({ size, payload, preview, encoding }: ContentView, room: number): string {
   if (size === 0) return chalk.dim('(empty)')
-  const kept = payload ?? preview ?? ''
+  const kept = payload ?? preview
+  if (!kept) return chalk.dim(`(${formatBytes(size)}, not kept)`)
   const total = (): string => chalk.dim(` (${formatBytes(size)})`)
   const start = kept.slice(0, 4 * MAX_PAYLOAD_WIDTH)
-  if (encoding === 'base64' || /[^\P{Cc}\t\n\r]/u.test(start)) {
-    const hex = Buffer.from(start, encoding).toString('hex', 0, HEX_BYTES).replace(/..\B/g, '$& ')
-    return `${chalk.magenta(hex)}${size > HEX_BYTES ? '…' : ''}${total()}`
-  }
+  if (isBinary(start, encoding))
+    return `${hexOf(Buffer.from(start, encoding).subarray(0, HEX_BYTES))}${size > HEX_BYTES ? '…' : ''}${total()}`
   // Line breaks in JSON are only layout.
   const text = printable(/^\s*[{[]/.test(start) ? start.trim().replace(/[\r\n]\s*/g, ' ') : start)
   const width = Math.min(room, MAX_PAYLOAD_WIDTH)

@@ -6,6 +6,7 @@ import {
   type TraceOptions,
 } from '../../observe/trace/lines.js'
 import { jsonLine } from '../command/command.js'
+import { CSV_HEADER, csvOf } from './trace-csv.js'
 import { renderEvent, renderMessage, renderNodeChange, renderSkipped } from './trace-text.js'
 
 /** Renders trace lines, a whole tree at a time, until `count` have been shown. */
@@ -13,7 +14,9 @@ export class TracePrinter {
   shown = 0
   private readonly tree: MessageLine[] = []
 
-  constructor(private readonly options: TraceOptions & { json?: boolean; count?: number }) {}
+  constructor(
+    private readonly options: TraceOptions & { json?: boolean; csv?: boolean; full?: boolean; count?: number },
+  ) {}
 
   get done(): boolean {
     return this.tree.length === 0 && this.shown >= (this.options.count ?? Number.POSITIVE_INFINITY)
@@ -39,7 +42,8 @@ export class TracePrinter {
   private textOf(line: TraceLine): string | undefined {
     const tree = line.type === 'message' ? gatherTree(this.tree, line) : undefined
     if (this.options.json) return jsonLine(line)
-    if (line.type === 'message') return tree && renderMessage(tree)
+    if (this.options.csv) return line.type === 'attached' ? CSV_HEADER : csvOf(line)
+    if (line.type === 'message') return tree && renderMessage(tree, undefined, this.options.full)
     if (line.type === 'skipped') return renderSkipped(line.count)
     if (line.type === 'node-attached' || line.type === 'node-lost') return renderNodeChange(line)
     return 'time' in line ? renderEvent(line) : undefined

@@ -38,6 +38,7 @@ import {
   type TreeBranch,
   topicText,
   WAIT_REASONS,
+  wholePayload,
   whoText,
 } from './message-tree.js'
 
@@ -92,8 +93,12 @@ function repeats({ count = 1, firstTime }: Stamp): string | false {
   return count > 1 && chalk.yellow(`×${formatCount(count)}${firstTime ? ` since ${clock(firstTime).slice(0, 8)}` : ''}`)
 }
 
-/** A message and its copies. */
-export function renderMessage(lines: MessageLine[], columns = process.stdout.columns ?? UNLIMITED): string {
+/** A message and its copies. With `full`, its payload and properties are not cut. */
+export function renderMessage(
+  lines: MessageLine[],
+  columns = process.stdout.columns ?? UNLIMITED,
+  full = false,
+): string {
   const [first] = lines
   const { permit, plugins = [], publishedTopic, properties, past } = first
   const [what, who] = [spaced(topicText(first.topic), flagsText(first)), `from ${publisherText(first.from)}`]
@@ -108,11 +113,12 @@ export function renderMessage(lines: MessageLine[], columns = process.stdout.col
   branches.push(...hopBranches(lines, { suffix: shortIdIfPending, home: first.cluster && first.node }))
   if (past && branches.length === 0) branches.push({ text: chalk.dim("routed; this is the topic's last message") })
   const content = oneLine ? [] : [who]
-  content.push(payloadText(first, columns - 6))
-  if (properties) content.push(chalk.dim(fieldsText(properties)))
+  if (!full) content.push(payloadText(first, columns - 6))
+  if (properties) content.push(chalk.dim(fieldsText(properties, full ? UNLIMITED : MAX_FIELDS_WIDTH)))
   const bar = `${chalk.dim(`${INDENT}│`)}  `
   let output = oneLine ? timed(first, heading, UNLIMITED) : timed(first, spaced(what, end), columns)
   for (const text of content) output += `\n${wrap(bar, bar, text, columns)}`
+  if (full) for (const text of wholePayload(first)) output += `\n${bar}${text}`
   return output + drawBranches(branches, INDENT, columns)
 }
 
@@ -121,6 +127,9 @@ export function renderEvent(line: Exclude<Facts, { type: 'message' }> & Stamp, c
   const { text, children = [] } = eventBranch(line)
   return timed(line, spaced(text, repeats(line)), columns) + drawBranches(children, INDENT, columns)
 }
+
+/** The event in words, on one line and without its time. */
+export const eventText = (line: Exclude<Facts, { type: 'message' }> & Stamp): string => eventBranch(line).text
 
 export const renderSkipped = (count: number): string =>
   chalk.yellow(`… skipped ${plural(count, 'event')} that came faster than they were read; narrow the trace to see all`)
@@ -236,10 +245,10 @@ function disconnectBranch(facts: Disconnected): TreeBranch {
   return { text: `${paint('○')} ${whoText(facts)} ${paint(words)}`, children }
 }
 
-function fieldsText(fields: object): string {
+function fieldsText(fields: object, width = MAX_FIELDS_WIDTH): string {
   const shown = Object.entries(fields).filter(([, value]) => value !== undefined && value !== null)
   const text = shown.map(([name, value]) => `${name}=${typeof value === 'string' ? value : JSON.stringify(value)}`)
-  return cutTo(printable(text.join(' ').slice(0, 2 * MAX_FIELDS_WIDTH)), MAX_FIELDS_WIDTH)
+  return cutTo(printable(text.join(' ').slice(0, 2 * width)), width)
 }
 
 function packetText({ clientId, address, direction, packet, size, fields }: PacketFacts): string {
