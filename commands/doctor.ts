@@ -1,6 +1,6 @@
 import { clusterFlag } from '../src/ui/command/broker-command.js'
-import { durationFlag } from '../src/ui/command/duration-flag.js'
 import { SourceCommand } from '../src/ui/command/source-command.js'
+import { timeFlag } from '../src/ui/command/time-flag.js'
 import { coverageNotes } from '../src/ui/trace/coverage-text.js'
 import { renderFindings } from '../src/ui/views/findings.js'
 
@@ -11,10 +11,11 @@ export default class Doctor extends SourceCommand {
   static override examples = [
     '<%= config.bin %> doctor',
     '<%= config.bin %> doctor --since 12h',
+    '<%= config.bin %> doctor --from incident.bundle',
     '<%= config.bin %> doctor --json',
   ]
   static override flags = {
-    since: durationFlag({ summary: 'How far back to look (default: 15m)' }),
+    since: timeFlag({ summary: 'How far back to look: 12h, 03:00 or an ISO time (default: 15m; all of a file)' }),
     cluster: clusterFlag,
   }
 

@@ -1,7 +1,8 @@
 import { Args, Flags } from '@oclif/core'
 import { chalkStderr } from 'chalk'
 import { optionsForSource, PayloadStage } from '../src/observe/payloads/payload-stage.js'
-import type { TraceOptions } from '../src/observe/trace/lines.js'
+import { isRecorded } from '../src/observe/source/event-source.js'
+import { asksAboutPast, type TraceOptions } from '../src/observe/trace/lines.js'
 import { TraceSelector } from '../src/observe/trace/selector.js'
 import { LONGEST_TIMER_MS } from '../src/pacing/within.js'
 import { printable } from '../src/text/printable.js'
@@ -9,6 +10,7 @@ import { UserError } from '../src/text/user-error.js'
 import { durationFlag } from '../src/ui/command/duration-flag.js'
 import { decodeFlags, decoderOptions } from '../src/ui/command/payload-flags.js'
 import { SourceCommand } from '../src/ui/command/source-command.js'
+import { timeFlag } from '../src/ui/command/time-flag.js'
 import { checkUsage } from '../src/ui/command/usage.js'
 import { SearchNotes } from '../src/ui/trace/search-notes.js'
 import { TracePrinter } from '../src/ui/trace/trace-printer.js'
@@ -20,6 +22,7 @@ export default class Trace extends SourceCommand {
   static override examples = [
     "<%= config.bin %> trace 'plant/#'",
     '<%= config.bin %> trace --problems --since 10m',
+    '<%= config.bin %> trace pump/7/setpoint --since 02:00 --until 04:00',
     '<%= config.bin %> trace --client sensor-1 --packets',
     "<%= config.bin %> trace 'plant/+/state' --where 'temp > 30'",
     "<%= config.bin %> trace 'plant/#' --json --timeout 1m > recording.jsonl",
@@ -34,7 +37,8 @@ export default class Trace extends SourceCommand {
     problems: Flags.boolean({ summary: 'Only what is refused, dropped, unmatched or disconnected' }),
     packets: Flags.boolean({ summary: 'Also every packet, both ways, with credentials hidden' }),
     where: Flags.string({ helpValue: 'EXPR', summary: "Only payloads for which this holds, such as 'temp > 30'" }),
-    since: durationFlag({ summary: "Start this far back, from the history and each topic's last message" }),
+    since: timeFlag({ summary: 'Start from the recording: a duration ago, 03:00 or an ISO time' }),
+    until: timeFlag({ summary: 'End at this time, or now' }),
     count: Flags.integer({
       min: 1,
       helpValue: 'N',
@@ -48,26 +52,25 @@ export default class Trace extends SourceCommand {
 
   async run(): Promise<void> {
     const { argv, flags } = await this.parse(Trace)
-    const { client, user, problems, packets, where, since, count, timeout } = flags
-    const options: TraceOptions = { filters: argv as string[], client, user, problems, packets, where, since }
+    const { client, user, problems, packets, where, since, until, count, timeout } = flags
+    const options: TraceOptions = { filters: argv as string[], client, user, problems, packets, where, since, until }
     checkUsage(() => [new TraceSelector(options), new PayloadStage(options)])
     const api = await this.source(flags)
     const stage = new PayloadStage(options, await decoderOptions(flags, api))
     const notes = new SearchNotes(stage.filter?.search, (text) => this.printStatus(text))
     const printer = new TracePrinter(flags)
+    const endsByItself = isRecorded(api.source)
     const stop = new AbortController()
     process.once('SIGINT', () => stop.abort())
     for await (const batch of api.batches('trace', optionsForSource(options), stop.signal)) {
       const lines = await stage.take(batch)
       const [first] = lines
       if (first?.type === 'attached' && !flags.json) {
-        this.printStatus(
-          chalkStderr.dim(
-            printable(`Tracing ${[...argv, 'on', first.nodes?.join(', ') ?? first.node].join(' ')}. Ctrl-C stops.`),
-          ),
-        )
+        const where = endsByItself ? `in ${api.source?.of}` : `on ${first.nodes?.join(', ') ?? first.node}`
+        const end = endsByItself || until !== undefined ? '' : ' Ctrl-C stops.'
+        this.printStatus(chalkStderr.dim(printable(`Tracing ${[...argv, where].join(' ')}.${end}`)))
       }
-      if (timeout !== undefined && lines.some(({ type }) => type === (since === undefined ? 'attached' : 'live'))) {
+      if (timeout !== undefined && lines.some(({ type }) => type === (asksAboutPast(options) ? 'live' : 'attached'))) {
         setTimeout(() => stop.abort('timeout'), Math.min(timeout, LONGEST_TIMER_MS)).unref()
       }
       await this.write(printer.take(lines))

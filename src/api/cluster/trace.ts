@@ -1,4 +1,4 @@
-import type { TraceLine, TraceOptions } from '../../observe/trace/lines.js'
+import { asksAboutPast, type TraceLine, type TraceOptions } from '../../observe/trace/lines.js'
 import { TraceMerger } from '../../observe/trace/merger.js'
 import { TraceSelector } from '../../observe/trace/selector.js'
 import type { LineSink } from '../../pacing/line-sink.js'
@@ -34,16 +34,18 @@ export class ClusterTrace {
 
   async run(): Promise<void> {
     const { context, sink, merger } = this
-    await Promise.all(nodesOf(context).map((node) => new Promise<void>((ready) => void this.read(node, ready))))
+    const reads: Promise<void>[] = []
+    await Promise.all(nodesOf(context).map((node) => new Promise<void>((ready) => reads.push(this.read(node, ready)))))
     sink.write({ type: 'attached', node: context.config.name, nodes: this.attached.toSorted() })
-    if (this.options.since !== undefined) {
+    if (asksAboutPast(this.options)) {
       for (const line of merger.mergePast(this.past.splice(0))) {
         sink.write(line)
         if (sink.congested) await sink.drained()
       }
-      sink.write({ type: 'live', node: context.config.name })
+      if (this.options.until === undefined) sink.write({ type: 'live', node: context.config.name })
     }
     this.begin()
+    if (this.options.until !== undefined) return void (await Promise.all(reads))
     const timer = setInterval(() => {
       merger.releaseOverdue()
       for (const node of nodesOf(context)) if (!node.self && !this.reading.has(node.id)) void this.read(node)
@@ -55,8 +57,8 @@ export class ClusterTrace {
   /** `ready` is given for nodes that are present from the start. It is called once the node is live, or has failed. */
   private async read(node: NodeRef, ready?: () => void): Promise<void> {
     const { sink } = this
-    const options = ready ? this.options : { ...this.options, since: undefined }
-    const start = options.since === undefined ? 'attached' : 'live'
+    const options = ready ? this.options : { ...this.options, since: undefined, limit: undefined }
+    const start = asksAboutPast(options) ? 'live' : 'attached'
     const take = this.merger.addNode()
     let live = false
     this.reading.add(node.id)
@@ -73,6 +75,7 @@ export class ClusterTrace {
         }
         await sink.drained()
       }
+      if (options.until !== undefined) this.attached.push(node.name)
     } catch (error) {
       ready?.()
       await this.begun

@@ -52,8 +52,14 @@ export async function* eventsOf(batches: AsyncIterable<FileLine[]>): AsyncGenera
         events.push(event)
         last = event.time
       } else if (last !== undefined && (line.type === 'skipped' || line.type === 'node-lost')) {
-        const count = Number(line.count) || undefined
-        events.push({ type: 'gap', reason: line.type, time: last, until: last, node: String(line.node), count })
+        events.push({
+          type: 'gap',
+          reason: line.type,
+          time: last,
+          until: last,
+          node: String(line.node),
+          events: Number(line.count) || undefined,
+        })
       }
     }
     yield events

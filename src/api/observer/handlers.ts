@@ -1,5 +1,7 @@
+import { timeOf } from '../../config/formats/times.js'
 import { followDecoded } from '../../observe/payloads/trace-payloads.js'
 import type { BlindSpot, SourceInfo } from '../../observe/source/event-source.js'
+import { sendSummary } from '../../observe/trace/follow.js'
 import { UserError } from '../../text/user-error.js'
 import type { InputOf } from '../client/operation-types.js'
 import type { ApiContext } from '../context.js'
@@ -22,7 +24,7 @@ const KIND_NAMES: Record<SourceInfo['kind'], string> = {
 }
 
 function sinceOf({ since }: InputOf<'doctor'>): number | undefined {
-  return since === undefined ? undefined : Date.now() - since
+  return since === undefined ? undefined : timeOf(since, Date.now())
 }
 
 /** A broker's own handlers, for an operation that reads only these parts of its context. */
@@ -38,6 +40,7 @@ const ofEvents: Record<string, CallHandlers<Observed>> = {
   health: { run: () => ({ status: 'ok' }) },
   identity: { run: identityOf },
   trace: { stream: ({ source, payloads }, input, sink) => followDecoded(source, payloads, input, sink) },
+  'trace.summary': { stream: ({ source }, input, sink) => sendSummary(source, input, sink) },
   'payloads.context': borrowed(operations['payloads.context'], ({ payloads }) => ({ payloads })),
   'payloads.decode': borrowed(operations['payloads.decode'], ({ payloads }) => ({ payloads })),
   doctor: {

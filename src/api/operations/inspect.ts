@@ -1,9 +1,12 @@
 import { z } from 'zod'
+import type { TimeSpec } from '../../config/formats/times.js'
 import { diagnoseBroker } from '../../observe/doctor/broker/diagnose-broker.js'
 import type { DoctorReport } from '../../observe/doctor/doctor.js'
 import { followDecoded, withDecoding } from '../../observe/payloads/trace-payloads.js'
 import { routeTest } from '../../observe/route-test/route-test.js'
 import { brokerSource } from '../../observe/source/broker-source.js'
+import type { SummaryLine } from '../../observe/source/event-source.js'
+import { sendSummary } from '../../observe/trace/follow.js'
 import type { TraceLine } from '../../observe/trace/lines.js'
 import type { LineSink } from '../../pacing/line-sink.js'
 import { Slices } from '../../pacing/slices.js'
@@ -11,17 +14,22 @@ import { doctorAcross, reportAcross } from '../cluster/doctor.js'
 import { atClient } from '../cluster/relay.js'
 import { ClusterTrace } from '../cluster/trace.js'
 import type { ApiContext } from '../context.js'
-import { qos, topicFilter, topicName, wholeCluster } from '../fields.js'
+import { qos, timeSpec, topicFilter, topicName, wholeCluster } from '../fields.js'
 import { operation, streaming } from '../operation.js'
 
 const MAX_FILTERS = 100
 
+const timeRange = {
+  since: timeSpec.optional().describe('Start this many ms back, or at this ISO time, from the recording.'),
+  until: timeSpec.optional().describe('End this many ms back, or at this ISO time.'),
+}
+
 const doctorInput = z.strictObject({
-  since: z.number().min(0).optional().describe('How many ms to look back; 15 minutes by default.'),
+  since: timeSpec.optional().describe('How many ms to look back, or an ISO time; 15 minutes by default.'),
   cluster: wholeCluster,
 })
 
-const reportOf = (context: ApiContext, since: number | undefined, signal: AbortSignal): Promise<DoctorReport> =>
+const reportOf = (context: ApiContext, since: TimeSpec | undefined, signal: AbortSignal): Promise<DoctorReport> =>
   diagnoseBroker(context, brokerSource(context), new Slices(signal), since)
 
 export const inspect = {
@@ -42,7 +50,8 @@ export const inspect = {
       where: z.string().optional().describe('A condition on the decoded payload, such as temp > 30.'),
       decoded: z.boolean().optional().describe('Add format and decoded to the messages whose format is known.'),
       context: z.boolean().optional().describe('Also the lines of payloads.context, to decode elsewhere.'),
-      since: z.number().min(0).optional().describe('Start this many ms back, from the history.'),
+      ...timeRange,
+      limit: z.int().min(1).optional().describe('Of the past, only about this many messages, the newest.'),
       maxRate: z.int().min(1).optional().describe('Skip live lines beyond about this many a second.'),
     }),
     across: () => ({
@@ -51,6 +60,13 @@ export const inspect = {
     }),
     stream: (context, input, sink: LineSink<TraceLine>) =>
       followDecoded(brokerSource(context), context.payloads, input, sink),
+  }),
+  'trace.summary': streaming({
+    method: 'GET',
+    path: '/v1/trace/summary',
+    summary: "This node's recorded events without their messages, and with counts of what was dropped",
+    input: z.strictObject(timeRange),
+    stream: (context, input, sink: LineSink<SummaryLine>) => sendSummary(brokerSource(context), input, sink),
   }),
   'route-test': operation({
     method: 'GET',

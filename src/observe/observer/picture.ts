@@ -29,7 +29,7 @@ export class Picture {
     else if (line.type === 'subscribed') clients.subscribe(clients.active(line, at), line.filter, line.qos ?? 0)
     else if (line.type === 'unsubscribed') clients.unsubscribe(clients.ensure(line.clientId ?? '', at), line.filter)
     else if (line.type === 'session-ended') clients.sessionEnded(line.clientId ?? '')
-    else if (line.type === 'broker-started') clients.closeAll()
+    else if (line.type === 'broker-started' || line.type === 'broker-stopped') clients.closeAll()
     if (clients.online !== online) this.traffic.setClients(clients.online, at)
   }
 

@@ -1,9 +1,9 @@
 import { type LineSink, sendEach } from '../../pacing/line-sink.js'
 import { Slices } from '../../pacing/slices.js'
 import type { ContextLine } from '../../payload/decoder.js'
-import type { EventSource } from '../source/event-source.js'
+import { type EventSource, rangeOf } from '../source/event-source.js'
 import { follow as followSource } from '../trace/follow.js'
-import type { TraceLine, TraceOptions } from '../trace/lines.js'
+import { asksAboutPast, type TraceLine, type TraceOptions } from '../trace/lines.js'
 import { concerns, contextLines, type PayloadContext } from './payload-context.js'
 
 const MAX_WAITING_BYTES = 32 * 2 ** 20
@@ -19,18 +19,14 @@ export async function withContext(
   follow: () => Promise<void>,
 ): Promise<void> {
   if (!options.context) return follow()
-  const { filters, since = 0 } = options
+  const { filters } = options
+  const since = asksAboutPast(options) ? rangeOf(options).since : Date.now()
   const stop = context.births.added.on((line) => {
     // A reader this far behind is skipping messages too, and is told so.
     if (concerns(line, filters) && sink.waiting < MAX_WAITING_BYTES) sink.write(line)
   })
   try {
-    await sendEach(
-      await contextLines(context, filters, Date.now() - since),
-      (line) => line,
-      sink,
-      new Slices(sink.signal),
-    )
+    await sendEach(await contextLines(context, filters, since), (line) => line, sink, new Slices(sink.signal))
     await follow()
   } finally {
     stop()

@@ -24,6 +24,7 @@ export class Coverage {
     const time = known && known.time < gap.time ? known.time : gap.time
     const until = known && known.until > gap.until ? known.until : gap.until
     const count = combine(known?.count ?? 0, gap.count ?? 0) || undefined
-    this.gaps.set(key, { type: 'gap', time, until, node, reason, count })
+    const events = combine(known?.events ?? 0, gap.events ?? 0) || undefined
+    this.gaps.set(key, { type: 'gap', time, until, node, reason, count, events })
   }
 }

@@ -1,3 +1,4 @@
+import { timeOf } from '../../config/formats/times.js'
 import type { Cause, ClientRef, Stamp, TraceLine, TraceOptions } from '../trace/lines.js'
 import type { TraceSelector } from '../trace/selector.js'
 import type { TraceWriter } from '../trace/writer.js'
@@ -29,11 +30,19 @@ export interface SourceInfo {
   blindSpots: readonly BlindSpot[]
 }
 
-/** Both ends are on the wall clock, and included. */
+/** Whether it has only a past, and no live events. */
+export const isRecorded = (info: SourceInfo | undefined): boolean => info?.kind === 'file' || info?.kind === 'folder'
+
+/** Both ends are on the wall clock, and included. `since` is 0 for all that there is. */
 export interface TimeRange {
   since: number
   until: number
 }
+
+export const rangeOf = ({ since, until = 0 }: Pick<TraceOptions, 'since' | 'until'>, now = Date.now()): TimeRange => ({
+  since: since === undefined ? 0 : timeOf(since, now),
+  until: Math.min(timeOf(until, now), now),
+})
 
 export interface PastQuery extends TimeRange, Pick<TraceOptions, 'filters' | 'client' | 'user' | 'problems'> {
   /** Only about this many messages, the newest. A gap with the reason `limit` stands for the earlier ones. */

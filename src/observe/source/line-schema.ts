@@ -73,7 +73,11 @@ const SCHEMAS = new Map<unknown, z.ZodType>(
     'dead-letter': line({ code: word, reason: text, messages: count, topic: text.optional() }),
     packet: line({ packet: word, size: count, fields: z.looseObject({}) }),
     'broker-started': line({ clean: z.boolean(), version: text.optional() }),
-    gap: line({ until: time, reason: text }),
+    'broker-stopped': line({}),
+    reloaded: line({ changed: z.array(text), changes: count, refused: text.optional() }),
+    alarm: line({ state: word, title: text, summary: text }),
+    operation: line({ operation: text, subject: text.optional(), by: text }),
+    gap: line({ until: time, reason: text, events: count.optional(), filter: text.optional() }),
   }),
 )
 

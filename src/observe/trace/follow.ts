@@ -1,5 +1,6 @@
-import type { EventSource } from '../source/event-source.js'
-import type { TraceOptions } from './lines.js'
+import type { LineSink } from '../../pacing/line-sink.js'
+import { type EventSource, rangeOf, type SummaryLine } from '../source/event-source.js'
+import { asksAboutPast, type TraceOptions } from './lines.js'
 import { TraceSelector } from './selector.js'
 import { type TraceSink, TraceWriter } from './writer.js'
 
@@ -16,12 +17,11 @@ export async function follow(
   const node = source.info.name
   const selector = new TraceSelector(options)
   const writer = new TraceWriter(sink, node, options.maxRate)
-  const stop = source.live?.(selector, writer)
+  const stop = options.until === undefined ? source.live?.(selector, writer) : undefined
   try {
     sink.write({ type: 'attached', node })
-    if (options.since !== undefined || stop === undefined) {
-      const since = options.since === undefined ? 0 : now - options.since
-      for await (const lines of source.past({ ...options, since, until: now }, sink.signal)) {
+    if (asksAboutPast(options) || stop === undefined) {
+      for await (const lines of source.past({ ...options, ...rangeOf(options, now) }, sink.signal)) {
         for (const line of lines) sink.write(line)
         await sink.drained()
       }
@@ -33,5 +33,16 @@ export async function follow(
   } finally {
     stop?.()
     writer.close()
+  }
+}
+
+export async function sendSummary(
+  source: EventSource,
+  options: TraceOptions,
+  sink: LineSink<SummaryLine>,
+): Promise<void> {
+  for await (const lines of source.summary(rangeOf(options), sink.signal)) {
+    for (const line of lines) sink.write(line)
+    await sink.drained()
   }
 }

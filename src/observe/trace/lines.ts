@@ -2,6 +2,7 @@ import type { DeadLetterReason } from '../../broker/model/dead-letter.js'
 import type { DropReason } from '../../broker/model/drops.js'
 import type { EndingCode, SessionEnd } from '../../broker/model/endings.js'
 import type { OriginKind } from '../../broker/model/origin.js'
+import type { TimeSpec } from '../../config/formats/times.js'
 import type { MessageProperties } from '../../mqtt/message-properties.js'
 import type { QoS } from '../../mqtt/packet.js'
 import type { Decoding } from '../../payload/content.js'
@@ -295,11 +296,16 @@ export interface TraceOptions {
   decoded?: boolean
   /** Also send the lines that a `PayloadStage` needs. */
   context?: boolean
-  /** Start this many ms back, from the history. */
-  since?: number
+  /** With any of these three, the trace begins in the past. With `until`, it ends there too. */
+  since?: TimeSpec
+  until?: TimeSpec
+  /** Of the past, only about this many messages, the newest. */
+  limit?: number
   /** The approximate limit on live lines per second. The rest count as skipped. */
   maxRate?: number
 }
+
+export const asksAboutPast = ({ since, until, limit }: TraceOptions): boolean => (since ?? until ?? limit) !== undefined
 
 const ORDINARY_ENDINGS: EndingCode[] = ['disconnect', 'connection-lost', 'shutdown', 'kicked']
 

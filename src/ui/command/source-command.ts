@@ -2,12 +2,15 @@ import { Flags } from '@oclif/core'
 import type { ApiClient } from '../../api/client/client.js'
 import type { BrokerChoice } from '../../api/client/discovery.js'
 import type { Observed } from '../../api/observer/observed.js'
+import type { TimeSpec } from '../../config/formats/times.js'
 import { BrokerCommand } from './broker-command.js'
+import { checkTimeRange } from './time-flag.js'
 
 /** The flags that select a source of events. */
 export interface SourceChoice extends BrokerChoice {
   from?: string
-  since?: number
+  since?: TimeSpec
+  until?: TimeSpec
 }
 
 /** The base of commands that read events, wherever those come from. */
@@ -24,6 +27,7 @@ export abstract class SourceCommand extends BrokerCommand {
 
   /** The client's `source` is set unless a running broker answers. */
   protected async source(flags: SourceChoice): Promise<ApiClient> {
+    checkTimeRange(flags)
     if (flags.from === undefined) return this.connect(flags)
     const { openFile } = await import('../../api/observer/open-file.js')
     return this.serve(await openFile(flags.from))

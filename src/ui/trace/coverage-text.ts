@@ -14,6 +14,10 @@ const GAP_REASONS = new Map(
     overwritten: 'it has made room for newer events',
     thinned: 'the busiest senders were thinned',
     excluded: 'recorder.exclude keeps them off the disk',
+    'disk-full': 'the disk was short of space',
+    damaged: 'that part of the recording is damaged',
+    off: 'the recorder was off',
+    packets: 'packets are not recorded',
     limit: 'only the newest messages were read',
     skipped: 'the trace skipped events',
     'node-lost': 'the trace lost a node',
@@ -31,10 +35,12 @@ const BLIND_SPOTS: Record<BlindSpot, string> = {
 }
 
 /** Why the events are missing, and how many. */
-export function gapCause({ reason, count, clientId }: Gap): string {
-  const missing =
-    count && `${plural(count, reason === 'skipped' ? 'event' : 'message')}${clientId ? ` from ${clientId}` : ''}`
-  return printable(`${GAP_REASONS.get(reason) ?? reason}${missing ? ` (${missing})` : ''}`)
+export function gapCause({ reason, count, events, clientId, filter }: Gap): string {
+  const amounts = [count && plural(count, 'message'), events && plural(events, count ? 'other event' : 'event')]
+  const missing = [amounts.filter(Boolean).join(' and '), filter && `on ${filter}`, clientId && `from ${clientId}`]
+    .filter(Boolean)
+    .join(' ')
+  return printable(`${GAP_REASONS.get(reason) ?? reason}${missing && ` (${missing})`}`)
 }
 
 /** What an answer does not cover, a line for each cause. */

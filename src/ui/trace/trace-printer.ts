@@ -6,12 +6,14 @@ import {
   type TraceOptions,
 } from '../../observe/trace/lines.js'
 import { jsonLine } from '../command/command.js'
+import { DateLines } from './date-lines.js'
 import { CSV_HEADER, csvOf } from './trace-csv.js'
 import { renderEvent, renderMessage, renderNodeChange, renderSkipped } from './trace-text.js'
 
 /** Renders trace lines, a whole tree at a time, until `count` have been shown. */
 export class TracePrinter {
   shown = 0
+  private readonly dates = new DateLines()
   private readonly tree: MessageLine[] = []
 
   constructor(
@@ -43,9 +45,10 @@ export class TracePrinter {
     const tree = line.type === 'message' ? gatherTree(this.tree, line) : undefined
     if (this.options.json) return jsonLine(line)
     if (this.options.csv) return line.type === 'attached' ? CSV_HEADER : csvOf(line)
-    if (line.type === 'message') return tree && renderMessage(tree, undefined, this.options.full)
+    if (line.type === 'message')
+      return tree && this.dates.before(line) + renderMessage(tree, undefined, this.options.full)
     if (line.type === 'skipped') return renderSkipped(line.count)
     if (line.type === 'node-attached' || line.type === 'node-lost') return renderNodeChange(line)
-    return 'time' in line ? renderEvent(line) : undefined
+    return 'time' in line ? this.dates.before(line) + renderEvent(line) : undefined
   }
 }

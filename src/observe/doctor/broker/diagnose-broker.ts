@@ -1,6 +1,7 @@
 import type { Broker, Session } from '../../../broker/index.js'
 import { Message } from '../../../broker/model/message.js'
 import { readRecord } from '../../../broker/model/record.js'
+import { type TimeSpec, timeOf } from '../../../config/formats/times.js'
 import type { Slices } from '../../../pacing/slices.js'
 import { parseRequestedFilter } from '../../../topics/filter.js'
 import { Topic, topicFault } from '../../../topics/topic.js'
@@ -19,7 +20,7 @@ export async function diagnoseBroker(
   sources: DoctorSources,
   source: EventSource,
   slices: Slices,
-  lookBackMs = LOOK_BACK_MS,
+  since: TimeSpec = LOOK_BACK_MS,
 ): Promise<DoctorReport> {
   const { broker } = sources
   const now = await broker.turn.run(() => broker.turn.wall)
@@ -31,7 +32,7 @@ export async function diagnoseBroker(
   return diagnose(
     { source, payloads: sources.payloads },
     presentOf(broker, now),
-    now - lookBackMs,
+    timeOf(since, now),
     slices,
     context.findings,
   )
