@@ -78,6 +78,8 @@ export class Membership {
   /** By store. */
   readonly entries = new Map<string, MembershipEntry>()
   readonly refreshed = new Signal<[]>()
+  /** The last revision of each record that was removed after its store's takeover. */
+  private readonly removed = new Map<string, number>()
   private readAt = Number.NEGATIVE_INFINITY
   /** Resolves after a read that began after the call. */
   readonly refresh = coalesced(() => this.read())
@@ -106,7 +108,10 @@ export class Membership {
     const found = new Map<string, StoredRecord>()
     for await (const message of scan(this.bus, 'members', '*', 1, this.signal)) {
       const record: MemberRecord = JSON.parse(message.data.toString())
-      found.set(record.store, { record, revision: message.seq })
+      // A NATS server that is killed can bring back a removed record, or an earlier revision of it.
+      if (message.seq <= (this.removed.get(record.store) ?? 0)) void this.bus.remove('members', message.seq)
+      else if (message.seq >= (this.entries.get(record.store)?.revision ?? 0))
+        found.set(record.store, { record, revision: message.seq })
     }
     const now = this.bus.clock.monotonic()
     const missedReads = now - this.readAt > 2.5 * HEARTBEAT_MS
@@ -119,15 +124,20 @@ export class Membership {
       if (missedReads) entry.since = now
       entry.missedAt = found.has(store) ? undefined : missedReads ? now : (entry.missedAt ?? now)
     }
-    for (const { record, missedAt } of [...this.entries.values()])
-      if (missedAt !== undefined && (await this.isGone(record, startedAt - missedAt))) this.entries.delete(record.store)
+    for (const entry of [...this.entries.values()])
+      if (entry.missedAt !== undefined && (await this.isGone(entry, startedAt - entry.missedAt)))
+        this.entries.delete(entry.record.store)
     this.refreshed.emit()
   }
 
   /** Must never be wrongly true, because a link that one end has closed cannot be reopened. */
-  private async isGone({ store, executor, generation, offered = 0 }: MemberRecord, absence: number): Promise<boolean> {
+  private async isGone({ record, revision }: StoredRecord, absence: number): Promise<boolean> {
+    const { store, executor, generation, offered = 0 } = record
+    if (absence <= ABSENCE_MS) return false
     // A takeover by a node of format 1 leaves no tombstone.
-    const timeoutMs = executor !== undefined && generation === undefined ? ABSENCE_MS : UNEXPLAINED_ABSENCE_MS
-    return absence > timeoutMs || (absence > ABSENCE_MS && (await this.tombstones.cover(store, offered)))
+    if (!(await this.tombstones.cover(store, offered)))
+      return absence > UNEXPLAINED_ABSENCE_MS || (executor !== undefined && generation === undefined)
+    this.removed.set(store, revision)
+    return true
   }
 }

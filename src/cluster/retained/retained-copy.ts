@@ -2,10 +2,8 @@ import { crc32 } from 'node:zlib'
 import { Message } from '../../broker/model/message.js'
 import { readRecord } from '../../broker/model/record.js'
 import type { Store, Write } from '../../broker/ports/store.js'
-import type { RetainedEntry } from './retained-format.js'
+import { KEPT_DELETIONS, type RetainedEntry } from './retained-format.js'
 
-/** This many of the latest deletions are kept, to be written again if NATS loses them. */
-const KEPT_DELETIONS = 10_000
 /** A row is the time (a double), whether it is a deletion (1 byte), and then the topic or the record. */
 const DELETED = 8
 const BODY = 9

@@ -12,6 +12,12 @@ const WHOLE = 1
 const IN_PARTS = 2
 const PART = 3
 
+/**
+ * This many of the latest deletions stay in the stream and in each node's copy. When a NATS server is killed, it can
+ * bring back the message that a removed deletion had replaced.
+ */
+export const KEPT_DELETIONS = 10_000
+
 /** The stream's entry for one topic. */
 export interface RetainedEntry {
   topic: string

@@ -7,11 +7,11 @@ import { type Bus, tokenOf } from '../nats/bus.js'
 import { removeAll } from '../nats/scan.js'
 import { coalesced } from '../pacing.js'
 import type { NodeState } from '../replication/node-state.js'
-import { packDeletion, packRetained, RetainedCursor, type StreamEntry } from './retained-format.js'
+import { KEPT_DELETIONS, packDeletion, packRetained, RetainedCursor, type StreamEntry } from './retained-format.js'
 
 const WRITES_AT_ONCE = 256
 const REMOVED_AT_ONCE = 16
-/** A deletion stays in the stream for this long, for every node to see it. */
+/** A deletion stays in the stream for at least this long, for every node to see it. */
 const DELETION_MS = 60_000
 /** The reader waits for the node's copy to be flushed whenever this much is pending. */
 const PENDING_BYTES = 8 * 1024 * 1024
@@ -96,8 +96,8 @@ export class RetainedReader {
   private reached = 0
   private readonly catchUp = coalesced(() => this.cursor.read((entry) => this.onEntry(entry)))
   private readonly partsOfTopic = new Map<string, string>()
-  /** Deletions and messages with an expiry, and when each can leave the stream, on the wall clock. */
-  private readonly expiring = new Map<string, { seq: number; at: number }>()
+  /** Deletions and messages with an expiry, and when each can leave the stream, on the wall clock. Oldest first. */
+  private readonly expiring = new Map<string, { seq: number; at: number; deleted: boolean }>()
 
   constructor(
     private readonly bus: Bus,
@@ -129,22 +129,28 @@ export class RetainedReader {
     this.reached = Math.max(this.reached, seq)
   }
 
-  /** Forgets old deletions and expired messages. With `removes`, set on one node only, they also leave the stream. */
-  async tidy(removes: boolean): Promise<void> {
+  /** Forgets expired messages and surplus deletions. With `removes`, set on one node only, they also leave the stream. */
+  async tidy(removes: boolean, keptDeletions = KEPT_DELETIONS): Promise<void> {
     const now = this.bus.clock.wall()
-    const due = [...this.expiring].filter(([, { at }]) => at <= now)
+    const old = [...this.expiring].filter(([, { at }]) => at <= now)
+    const deletions = old.filter(([, { deleted }]) => deleted)
+    const due = [...old.filter(([, { deleted }]) => !deleted), ...deletions.reverse().slice(keptDeletions)]
     for (const [topic] of due) {
       this.expiring.delete(topic)
       this.state.retained.forgetMessage(topic)
       this.removeParts(topic)
     }
-    if (removes) await inParallel(due, REMOVED_AT_ONCE, ([topic, { seq }]) => this.remove(topic, seq))
+    if (removes) await inParallel(due, REMOVED_AT_ONCE, ([topic, { seq, deleted }]) => this.remove(topic, seq, deleted))
   }
 
-  /** Checks first, because after a loss in NATS another message may have that sequence number. */
-  private async remove(topic: string, seq: number): Promise<void> {
-    const last = await this.bus.last('retained', tokenOf(topic), this.signal)
-    if (last?.seq === seq) await this.bus.remove('retained', seq)
+  /**
+   * Replaces the topic's entry with a deletion, unless it has changed. If it was a deletion already, the new one is
+   * removed, so that what NATS may bring back is a deletion too.
+   */
+  private async remove(topic: string, seq: number, deleted: boolean): Promise<void> {
+    const { bus, signal } = this
+    const written = await bus.appendIf('retained', tokenOf(topic), await packDeletion(bus, topic, signal), seq, signal)
+    if (written !== undefined && deleted) await bus.remove('retained', written)
   }
 
   private removeParts(topic: string): void {
@@ -159,8 +165,8 @@ export class RetainedReader {
     this.removeParts(topic)
     if (partsId !== undefined) this.partsOfTopic.set(topic, partsId)
     const at = Math.max(expiresAt, this.bus.clock.wall()) + DELETION_MS
-    if (Number.isFinite(at)) this.expiring.set(topic, { seq, at })
-    else this.expiring.delete(topic)
+    this.expiring.delete(topic)
+    if (Number.isFinite(at)) this.expiring.set(topic, { seq, at, deleted: entry.record === undefined })
     this.apply(entry)
     state.noteRetained(entry, seq)
     // A disk failure is reported by the node's commits.

@@ -59,7 +59,7 @@ const retainedBy = ({ broker }) =>
     .sort()
 
 describe.skipIf(lacks('nats-server'))('what a cluster keeps', () => {
-  test('deletions of retained messages leave the stream, however many there are', async () => {
+  test('deletions of retained messages leave the stream, except for the latest', async () => {
     const { a } = await startNodes(['a'])
     const { reader, member } = a.hub.cluster.incarnation
     const publisher = await connect(a.port)
@@ -73,10 +73,11 @@ describe.skipIf(lacks('nats-server'))('what a cluster keeps', () => {
     await eventually(() => expect(a.hub.cluster.retained.own.size).toBe(0))
     onTestFinished(() => vi.useRealTimers())
     vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 120_000 })
-    await reader.tidy(true)
+    await reader.tidy(true, 10)
     const stream = member.bus.streamName('retained')
-    // The one retained message that remains, and the stream's two notes.
-    await eventually(async () => expect((await member.bus.nats.manager.streams.info(stream)).state.messages).toBe(3))
+    // The one retained message that remains, the stream's two notes, and the deletion that replaced the expired one.
+    const size = async () => (await member.bus.nats.manager.streams.info(stream)).state.messages
+    await eventually(async () => expect(await size()).toBe(10 + 4))
   })
 
   const setups = NATS_SERVERS.flatMap((program) => [1, 3].map((servers) => [servers, program]))

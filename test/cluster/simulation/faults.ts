@@ -29,6 +29,11 @@ export const FAULTS = {
     world.nats.electing = false
   },
 
+  'NATS is killed'(world) {
+    world.nats.jetStream.bringBackRemoved(world.dice.below(4))
+    return FAULTS.election(world)
+  },
+
   /** Longer than any timeout of the cluster's. */
   async 'long outage'({ nats, scheduler, dice }) {
     nats.electing = true

@@ -6,8 +6,13 @@ export function matches(filter, subject) {
   return subject.startsWith(filter.slice(0, -1)) && !subject.includes('.', filter.length - 1)
 }
 
+/** The message that each one replaced. */
+const predecessors = new WeakMap()
+
 /** An in-memory JetStream, which answers the requests of `Nats` with no faults. */
 export class JetStream {
+  private readonly removed = []
+
   constructor(readonly streams = new Map()) {}
 
   /** A copy of the current state, for stale reads and for a restart with older data. */
@@ -34,8 +39,10 @@ export class JetStream {
     if (stream === undefined) throw new Error('no responders')
     const last = this.last(stream.name, subject)
     if (condition && condition.expected !== (last?.seq ?? 0)) throw new WrongSequence('wrong last sequence')
-    if (last && stream.lastOnly) this.remove(stream.name, last.seq)
-    stream.messages.push({ seq: ++stream.lastSeq, subject, data, time, ...condition })
+    const replaced = last && stream.lastOnly ? stream.messages.splice(stream.messages.indexOf(last), 1)[0] : undefined
+    const message = { seq: ++stream.lastSeq, subject, data, time, ...condition }
+    stream.messages.push(message)
+    predecessors.set(message, replaced)
     return stream.lastSeq
   }
 
@@ -51,7 +58,18 @@ export class JetStream {
     const { messages } = this.stream(name)
     const index = messages.findIndex((message) => message.seq === seq)
     if (index < 0) throw new Error('no message found')
-    messages.splice(index, 1)
+    this.removed.push({ name, message: messages.splice(index, 1)[0] })
+  }
+
+  /** After `kill -9`, NATS 2.9 can have a removed message again, and 2.10 one that it had replaced, `age` writes earlier. */
+  bringBackRemoved(age) {
+    for (const { name, message } of this.removed.splice(0).reverse()) {
+      const { messages, lastOnly } = this.stream(name)
+      let back = message
+      for (let step = 0; step < age; step++) back = predecessors.get(back)
+      if (back === undefined || (lastOnly && this.last(name, back.subject) !== null)) continue
+      messages.splice(messages.findLastIndex(({ seq }) => seq < back.seq) + 1, 0, back)
+    }
   }
 
   stream(name) {

@@ -70,6 +70,42 @@ test.each([
   }),
 )
 
+describe('when NATS brings back what was removed', () => {
+  test.each([0, 10_000])('the record of a node that was taken over %i ms ago holds nobody up', (ago) =>
+    expectPromisesKept(async (world) => {
+      const { nats, nodes, scheduler } = world
+      await queueMessage(world)
+      const { store } = nodes[0].cluster.incarnation.member
+      nodes[0].kill()
+      await until(world, () => nats.jetStream.last('hubctl-test-members', `hubctl.test.members.${store}`) === null)
+      await scheduler.sleep(ago)
+      nats.jetStream.bringBackRemoved(8)
+      await scheduler.sleep(ago === 0 ? 15_000 : 1500)
+      world.entry = nodes[1]
+      const subscriber = world.addSubscriber('load/#')
+      await scheduler.sleep(500)
+      expect(subscriber.subscribed).toBe(true)
+      await nodes[0].start()
+    }),
+  )
+
+  test.each([0, undefined])('a deleted retained message stays deleted, with a limit of %s deletions', (kept) =>
+    expectPromisesKept(async (world) => {
+      const { nats, nodes, scheduler } = world
+      const { publisher } = await queueMessage(world)
+      for (const payload of ['old', '']) {
+        publisher.publish({ topic: 'load/1', retain: true, payload })
+        await scheduler.sleep(1000)
+      }
+      await scheduler.sleep(62_000)
+      await nodes[0].cluster.incarnation.reader.tidy(true, kept)
+      nats.jetStream.bringBackRemoved(1)
+      await nodes[1].stop()
+      await nodes[1].start()
+    }),
+  )
+})
+
 describe('a node whose disk is full', () => {
   async function fillDisk(world) {
     const clients = await queueMessage(world)
