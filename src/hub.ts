@@ -1,4 +1,4 @@
-import type { ApiContext } from './api/context.js'
+import type { ApiContext, NextConfig } from './api/context.js'
 import { ApiServer } from './api/server/server.js'
 import { type AccessRules, createAccess, createAccessInSlices } from './auth/rules.js'
 import { Bridges } from './bridge/bridges.js'
@@ -130,6 +130,12 @@ export class Hub implements ApiContext {
     return reloaded
   }
 
+  async nextConfig(given?: Config): Promise<NextConfig> {
+    const loaded = given ? { config: given, diagnostics: [] } : await this.readConfigFile()
+    const next = await applyChanges(this.config, loaded.config)
+    return { ...next, access: await createAccessInSlices(next.config, this.access), diagnostics: loaded.diagnostics }
+  }
+
   /** Stops accepting, tells the clients, and flushes. */
   stop(): Promise<void> {
     this.stopping ??= this.stopParts()
@@ -185,9 +191,7 @@ export class Hub implements ApiContext {
   }
 
   private async apply(given: Config | undefined): Promise<ReloadResult> {
-    const loaded = given ? { config: given, diagnostics: [] } : await this.readConfigFile()
-    const { config, ...changes } = await applyChanges(this.config, loaded.config)
-    const access = await createAccessInSlices(config, this.access)
+    const { config, access, ...changes } = await this.nextConfig(given)
     if (this.stopping) throw new UserError('The broker is shutting down')
     const staged: Staged[] = []
     try {
@@ -205,7 +209,7 @@ export class Hub implements ApiContext {
     for (const service of this.services) await service.reload?.(config)
     const changed = changes.changed.slice(0, 20).join(', ') || 'nothing'
     this.log.info({ changed, needsRestart: changes.needsRestart.join(', ') || undefined }, 'config reloaded')
-    return { ...changes, diagnostics: loaded.diagnostics }
+    return changes
   }
 
   private async stopParts(): Promise<void> {

@@ -6,7 +6,12 @@ import type { Changes } from './config/changes.js'
 import type { Config } from './config/config.js'
 import { type ConfigInput, configFrom, loadConfig } from './config/load.js'
 import { Hub } from './hub.js'
+import type { TestCase } from './observe/route-test/cases.js'
+import type { RouteAnswer, RouteQuestion } from './observe/route-test/route-test.js'
+import type { TestResult } from './observe/route-test/run-cases.js'
+import type { SubscribeAnswer, SubscribeQuestion } from './observe/route-test/subscribe-test.js'
 import { Serial } from './pacing/serial.js'
+import { Slices } from './pacing/slices.js'
 import { HookSet } from './plugins/hook.js'
 import type { Controls } from './plugins/types.js'
 import { UserError } from './text/user-error.js'
@@ -14,7 +19,16 @@ import { covers, overlaps } from './topics/filter.js'
 
 export { ConfigError } from './config/load.js'
 export type * from './plugins/types.js'
-export type { Changes, ConfigInput as HubConfig }
+export type {
+  Changes,
+  ConfigInput as HubConfig,
+  RouteAnswer,
+  RouteQuestion,
+  SubscribeAnswer,
+  SubscribeQuestion,
+  TestCase,
+  TestResult,
+}
 
 /** A broker inside your program. `hooks` can be added at any time; the other controls need it running. */
 export interface EmbeddedHub extends Controls {
@@ -26,6 +40,12 @@ export interface EmbeddedHub extends Controls {
   start(): Promise<EmbeddedHub>
   /** Applies a whole new config, or with none, the same object or file again. If it rejects, nothing has changed. */
   reload(config?: ConfigInput): Promise<Changes>
+  /** What a publish would do, as `hubctl route-test --json` says it. Nothing is sent, and no hook runs. */
+  routeTest(question: RouteQuestion): Promise<RouteAnswer>
+  /** Likewise for a subscription. */
+  subscribeTest(question: SubscribeQuestion): Promise<SubscribeAnswer>
+  /** Checks the cases of a `hubctl test` file against this hub. */
+  test(cases: TestCase[]): Promise<TestResult>
   /** Leaves nothing that would keep the process alive. It may be started again. */
   stop(): Promise<void>
 }
@@ -95,6 +115,15 @@ export function createHub(config: ConfigInput | string = {}): EmbeddedHub {
     start: () => steps.run(start),
     reload: (next) => steps.run(() => reload(next)),
     stop: () => steps.run(async () => running?.hub.stop().finally(forget)),
+    routeTest: async (question) =>
+      (await import('./observe/route-test/route-test.js')).routeTest(current().hub, question, new Slices()),
+    subscribeTest: async (question) =>
+      (await import('./observe/route-test/subscribe-test.js')).subscribeTest(current().hub, question, new Slices()),
+    async test(cases) {
+      const { checkCases } = await import('./observe/route-test/cases.js')
+      const { runCases } = await import('./observe/route-test/run-cases.js')
+      return runCases(current().hub, checkCases(cases), new Slices())
+    },
     publish: (message) => current().controls.publish(message),
     subscribe: (filter, handler) => current().controls.subscribe(filter, handler),
     kick: (clientId, why) => current().controls.kick(clientId, why),

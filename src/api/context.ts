@@ -14,6 +14,13 @@ import type { PayloadContext } from '../observe/payloads/payload-context.js'
 import type { Plugins } from '../plugins/plugins.js'
 import type { Listeners } from '../transport/listeners.js'
 
+/** What a reload would put in force, and how it differs from what is. */
+export interface NextConfig extends Changes {
+  config: Config
+  access: AccessRules
+  diagnostics: Diagnostic[]
+}
+
 /** The parts of a running broker that the API uses. `Hub` implements it, and every operation is handed it. */
 export interface ApiContext {
   readonly config: Config
@@ -32,7 +39,9 @@ export interface ApiContext {
   readonly monitor: Pick<Monitor, 'alarms' | 'read' | 'rates' | 'history' | 'runtime' | 'prometheus'>
   /** The API's own server: its HTTP URL, and a connection to it from within this process. */
   readonly api: { readonly url: string | undefined; connect(): Duplex }
-  /** Reads the config file again. */
+  /** Reads the config file again, and changes nothing. */
+  nextConfig(): Promise<NextConfig>
+  /** Reads the config file again, and applies it. */
   reload(): Promise<Changes & { diagnostics: Diagnostic[] }>
   stop(): Promise<void>
 }

@@ -47,6 +47,8 @@ export interface AccessRules extends Access {
   permitsOfUser(username: string | undefined, clientId: string): Permits | undefined
   /** Who a client with that user name is once it has logged in at a listener. Undefined if it cannot log in there. */
   identityAt(listener: LoginRules, username: string | undefined): Identity | undefined
+  /** Everybody who could log in, apart from those whom plugins let in. `%u` stands for the names of `others`. */
+  identities(): Iterable<Identity>
   /** Yields undefined for each user who may not publish, so that the caller can pause a long search. */
   publishersOf(topic: Topic): Iterable<PermittedPublisher | undefined>
   /**
@@ -296,6 +298,12 @@ class ConfiguredAccess implements AccessRules {
       const identity = realm.identityOf(account === realm.others ? '%u' : account.config.username)
       yield publisherIn(account, identity, topic)
     }
+  }
+
+  *identities(): Generator<Identity> {
+    if (this.open) yield { kind: 'open' }
+    for (const [realm, account] of this.accounts())
+      yield realm.identityOf(account === realm.others ? '%u' : account.config.username)
   }
 
   private *accounts(): Generator<[ConfiguredAccess, Account]> {

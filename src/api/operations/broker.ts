@@ -1,3 +1,4 @@
+import { z } from 'zod'
 import { countPackets } from '../../broker/model/counters.js'
 import { asWritten } from '../../config/schema/as-written.js'
 import { jsonWithoutSecrets } from '../../config/secrets.js'
@@ -147,5 +148,14 @@ export const broker = {
     summary: 'Read the config file again. A bad file changes nothing',
     input: noInput,
     run: async (context) => ({ file: context.config.file, ...(await context.reload()) }),
+  }),
+
+  'reload.dry-run': operation({
+    method: 'GET',
+    path: '/v1/reload/dry-run',
+    summary: 'What a reload would do to the live sessions and to the recorded traffic',
+    input: z.strictObject({ since: z.number().min(0).default(86_400_000).describe('How many ms to look back.') }),
+    run: async (context, { since }, signal) =>
+      (await import('../what-if/reload-dry-run.js')).reloadDryRun(context, since, signal),
   }),
 }

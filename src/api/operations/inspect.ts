@@ -4,6 +4,7 @@ import { diagnoseBroker } from '../../observe/doctor/broker/diagnose-broker.js'
 import type { DoctorReport } from '../../observe/doctor/doctor.js'
 import { followDecoded, withDecoding } from '../../observe/payloads/trace-payloads.js'
 import { routeTest } from '../../observe/route-test/route-test.js'
+import { subscribeTest } from '../../observe/route-test/subscribe-test.js'
 import { brokerSource } from '../../observe/source/broker-source.js'
 import type { SummaryLine } from '../../observe/source/event-source.js'
 import { sendSummary } from '../../observe/trace/follow.js'
@@ -14,7 +15,7 @@ import { doctorAcross, reportAcross } from '../cluster/doctor.js'
 import { atClient } from '../cluster/relay.js'
 import { ClusterTrace } from '../cluster/trace.js'
 import type { ApiContext } from '../context.js'
-import { qos, timeSpec, topicFilter, topicName, wholeCluster } from '../fields.js'
+import { qos, requestedFilter, timeSpec, topicFilter, topicName, wholeCluster } from '../fields.js'
 import { operation, streaming } from '../operation.js'
 
 const MAX_FILTERS = 100
@@ -22,6 +23,13 @@ const MAX_FILTERS = 100
 const timeRange = {
   since: timeSpec.optional().describe('Start this many ms back, or at this ISO time, from the recording.'),
   until: timeSpec.optional().describe('End this many ms back, or at this ISO time.'),
+}
+
+const asker = {
+  user: z.string().optional(),
+  client: z.string().optional(),
+  anonymous: z.boolean().optional().describe('As a client that gives no user name.'),
+  listener: z.string().optional().describe('At the listener with this URL or port.'),
 }
 
 const doctorInput = z.strictObject({
@@ -74,13 +82,20 @@ export const inspect = {
     summary: 'What a publish would do, without sending it',
     input: z.strictObject({
       topic: topicName,
-      user: z.string().optional(),
-      client: z.string().optional(),
+      ...asker,
       qos: qos.optional(),
       retain: z.boolean().optional(),
     }),
     across: atClient('client'),
     run: (context, input, signal) => routeTest(context, input, new Slices(signal)),
+  }),
+  'route-test.subscribe': operation({
+    method: 'GET',
+    path: '/v1/route-test/subscribe',
+    summary: 'What a subscription would be answered and sent, without making it',
+    input: z.strictObject({ filter: requestedFilter, ...asker }),
+    across: atClient('client'),
+    run: (context, input, signal) => subscribeTest(context, input, new Slices(signal)),
   }),
   doctor: operation({
     method: 'GET',

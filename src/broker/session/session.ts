@@ -1,4 +1,4 @@
-import type { Identity, Permits, Verdict } from '../../auth/access.js'
+import type { Access, Identity, Peer, Permits, Verdict } from '../../auth/access.js'
 import { DEFAULT_SESSION_EXPIRY } from '../../config/config.js'
 import type { Connection } from '../connection/connection.js'
 import type { DeadLetterInfo } from '../model/dead-letter.js'
@@ -16,10 +16,11 @@ import type { Will } from './will.js'
 export const sameUser = (one: Identity, other: Identity): boolean =>
   one.kind === other.kind && one.username === other.username && one.plugin === other.plugin && one.realm === other.realm
 
+const USER_GONE = 'its user is no longer in the config'
 const GONE: Verdict & { partly: boolean } = {
   allowed: false,
   partly: false,
-  why: 'its user is no longer in the config',
+  why: USER_GONE,
 }
 
 /** For a session whose user has left the config. */
@@ -29,6 +30,14 @@ export const NO_PERMITS: Permits = {
   explainPublish: () => GONE,
   judgeFilter: () => GONE,
 }
+
+/** Why new access rules end a session's connection, if they do. */
+export const whyRevoked = (
+  access: Access,
+  previous: Access,
+  { identity, clientId }: Session,
+  peer: Peer,
+): string | undefined => (access.permitsOf(identity, clientId) ? access.revoked(identity, peer, previous) : USER_GONE)
 
 /** What a session takes in memory before it subscribes. Its permits keep its names a second time. */
 export const sessionCost = (clientId: string, identity: Identity): number =>

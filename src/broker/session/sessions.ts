@@ -13,11 +13,10 @@ import type { Subscriptions } from '../subscription/subscriptions.js'
 import type { MessageExpiry } from './message-expiry.js'
 import type { QueueDrainer } from './queue-drainer.js'
 import type { Quota } from './quota.js'
-import { NO_PERMITS, Session, type SessionContext, sameUser, sessionCost } from './session.js'
+import { NO_PERMITS, Session, type SessionContext, sameUser, sessionCost, whyRevoked } from './session.js'
 import { SessionCleanup } from './session-cleanup.js'
 import type { Wills } from './wills.js'
 
-const USER_GONE = 'its user is no longer in the config'
 const MAX_KEY = 0x7fffffff
 /** A will up to this size is accepted however short memory is. Otherwise its client could not reconnect to drain a backlog. */
 const SMALL_WILL_BYTES = 512
@@ -260,7 +259,7 @@ export class Sessions {
       const { identity, connection, clientId } = session
       const permits = access.permitsOf(identity, clientId)
       if (connection !== undefined) {
-        const why = permits ? access.revoked(identity, connection.peer, previous) : USER_GONE
+        const why = whyRevoked(access, previous, session, connection.peer)
         if (why !== undefined) revoked.push([connection, why])
       }
       yield* this.setPermits(session, permits ?? NO_PERMITS)

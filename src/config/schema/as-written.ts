@@ -36,6 +36,8 @@ function renamed(config: Config): Keys {
         qos1: { buffer: { size: sessions.window }, retry: { interval: sessions.retryInterval } },
       },
     },
+    realms: Object.entries(config.realms).map(([name, realm]) => ({ name, ...realm })),
+    payloads: config.payloads.map(({ schema, ...rule }) => ({ ...rule, schema: schema?.file, type: schema?.type })),
     bridges: config.bridges.map((bridge) => ({ ...bridge, protocol: bridge.version === 5 ? '5.0' : '3.1.1' })),
     logger: {
       ...logger,

@@ -21,6 +21,17 @@ export function readSettings(input: unknown, report: Report): Settings {
   return read(configSchema, written, [], report) ?? configSchema.parse({})
 }
 
+/** Like `readSettings`, for another kind of file. */
+export function readBySchema<Schema extends z.AnyZodObject>(
+  schema: Schema,
+  input: unknown,
+  report: Report,
+): z.output<Schema> | undefined {
+  if (isMapping(input)) return read(schema, input, [], report)
+  report.error([], 'the file must hold keys with values', `The keys are ${knownKeys(schema.shape).join(', ')}.`)
+  return undefined
+}
+
 /**
  * Whether a top-level key is read. An `x-` key only holds YAML anchors, and a section whose lines are all commented out
  * counts as absent.

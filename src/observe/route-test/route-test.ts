@@ -5,10 +5,12 @@ import { Message } from '../../broker/model/message.js'
 import { Origin } from '../../broker/model/origin.js'
 import type { QoS } from '../../mqtt/packet.js'
 import type { Slices } from '../../pacing/slices.js'
-import type { Topic } from '../../topics/topic.js'
+import { UserError } from '../../text/user-error.js'
+import { type Topic, topicFault } from '../../topics/topic.js'
 import { subscriberNames } from '../subscribers.js'
 import { causeOf, describeHops, describePermit } from '../trace/describe.js'
 import type { HopView, PermitView } from '../trace/lines.js'
+import { type AnswerSource, type Asker, answerSource, type Judged, judgeAsker, type RouteTestContext } from './asker.js'
 import { type Difference, isDeliberate, NearMisses } from './near-miss.js'
 
 const MAX_NEAREST = 5
@@ -17,26 +19,18 @@ const MAX_PUBLISHERS = 100
 /** The hooks that could change the outcome of a real publish. */
 const PUBLISH_HOOKS = ['client.authorize', 'message.publish']
 
-export interface RouteQuestion {
+export interface RouteQuestion extends Asker {
   topic: string
-  user?: string
-  client?: string
   qos?: QoS
   retain?: boolean
 }
 
-export interface RouteAnswer {
+export interface RouteAnswer extends AnswerSource {
   topic: string
   /** False only if a publisher was named and is denied. */
   allowed: boolean
-  /** `config`: no broker was asked, so no client's subscriptions are known. */
-  source: 'broker' | 'config'
-  node: string
-  /** The cluster's name, if the broker is in one. */
-  cluster?: string
-  file?: string
   /** The publisher that was named, and the permit that decides for it. */
-  from?: { username?: string; clientId?: string }
+  from?: Judged<Verdict>['from']
   permit?: PermitView
   /** If no publisher was named: the first few who may publish here, and their total number. */
   publishers?: { kind: string; username?: string; clientId?: string; why: string; line?: number }[]
@@ -47,15 +41,6 @@ export interface RouteAnswer {
    * Filters that nearly match a hop. For a hop with subscribers, only those that differ by case, a space or a slash.
    */
   nearest: { topic: string; filter: string; wantedBy: string; differences: Pick<Difference, 'kind' | 'words'>[] }[]
-  /** Plugins that a real publish would run. Offline, their hooks are not known. */
-  hooks: { hook?: string; plugins: string[] }[]
-}
-
-export interface RouteTestContext {
-  broker: Broker
-  access: AccessRules
-  /** Missing offline. */
-  plugins?: { namesFor(hook: string): string[] }
 }
 
 /** What a publish would do, from the real permits and the real planner. */
@@ -64,58 +49,27 @@ export async function routeTest(
   question: RouteQuestion,
   slices: Slices,
 ): Promise<RouteAnswer> {
-  const { broker, access, plugins } = context
+  const { broker, access } = context
   const { topic, user, client, qos = 0, retain = false } = question
+  const fault = topicFault(topic)
+  if (fault !== undefined) throw new UserError(`The topic ${fault}`)
   const message = Message.of({ topic, payload: '?', qos, retain }, new Origin('client', client ?? '', user))
-  const checked = checkPublisher(context, question, message.topic)
+  const checked = judgeAsker(context, question, topic, (permits) => permits.explainPublish(message.topic))
   const allowed = checked?.verdict.allowed ?? true
   const hops: HopView[] = allowed
     ? await broker.turn.run(() => describeHops(broker.router.preview(message), (_hop, index) => String(index)))
     : [{ id: '0', topic, qos, retain, outcome: 'denied', ...causeOf('denied', checked?.verdict.why), deliveries: [] }]
   await slices.pause()
-  const hooks = plugins
-    ? PUBLISH_HOOKS.map((hook) => ({ hook, plugins: plugins.namesFor(hook) }))
-    : [{ plugins: broker.config.plugins.map(({ name }) => name) }]
   return {
     topic,
     allowed,
-    source: plugins ? 'broker' : 'config',
-    node: broker.config.name,
-    cluster: plugins && broker.config.cluster?.name,
-    file: broker.config.file,
+    ...answerSource(context, PUBLISH_HOOKS),
     ...(checked
       ? { from: checked.from, permit: describePermit(checked.verdict) }
       : await publishersOf(access, message.topic, slices)),
     hops,
     nearest: await nearestTo(broker, hops, slices),
-    hooks: hooks.filter((each) => each.plugins.length > 0),
   }
-}
-
-/** A client id alone names a publisher only if it has a session. */
-function checkPublisher(
-  { broker, access }: RouteTestContext,
-  { user, client }: RouteQuestion,
-  topic: Topic,
-): { from: RouteAnswer['from']; verdict: Verdict } | undefined {
-  const session = client === undefined ? undefined : broker.sessions.get(client)
-  if (session !== undefined && (user === undefined || user === session.identity.username)) {
-    return {
-      from: { username: session.identity.username, clientId: client },
-      verdict: session.permits.explainPublish(topic),
-    }
-  }
-  if (user === undefined) return undefined
-  const from = { username: user, clientId: client }
-  const verdict = access.permitsOfUser(user, client ?? '%c')?.explainPublish(topic)
-  if (verdict === undefined) return { from, verdict: { allowed: false, why: `no principal has the user name ${user}` } }
-  if (verdict.allowed || client !== undefined) return { from, verdict }
-  // With no client id given, a permit with %c counts if some id would satisfy it.
-  for (const clientId of topic.toString().split('/')) {
-    const other = access.permitsOfUser(user, clientId)?.explainPublish(topic)
-    if (other?.allowed) return { from, verdict: { ...other, why: `${other.why}, if the client id is ${clientId}` } }
-  }
-  return { from, verdict }
 }
 
 async function publishersOf(

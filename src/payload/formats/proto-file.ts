@@ -9,6 +9,7 @@ const MAX_NAMED_TYPES = 8
 
 /** A `.proto` file with its imports, in a form that can be sent to another process. */
 export interface ProtoSchema {
+  file?: string
   descriptor: object
   /** The full name of the payload's message. */
   type: string
@@ -37,7 +38,7 @@ export function readProtoFile(file: string, typeName?: string): ProtoSchema {
   const exact = all.filter(({ fullName }) => fullName === `.${typeName}` || fullName === typeName)
   const named = exact.length > 0 ? exact : all.filter(({ fullName }) => fullName.endsWith(`.${typeName}`))
   const found = typeName === undefined ? own : named
-  if (found.length === 1) return { descriptor: root.toJSON(), type: found[0].fullName }
+  if (found.length === 1) return { file, descriptor: root.toJSON(), type: found[0].fullName }
   const names = (found.length > 0 ? found : own).map(({ fullName }) => fullName.slice(1))
   throw new UserError(
     `${file} has ${found.length > 0 ? 'more than one' : 'no'} message${typeName === undefined ? '' : ` called ${typeName}`}`,

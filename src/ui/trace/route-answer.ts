@@ -1,10 +1,13 @@
 import chalk from 'chalk'
+import type { AnswerSource } from '../../observe/route-test/asker.js'
 import type { RouteAnswer } from '../../observe/route-test/route-test.js'
+import type { SubscribeAnswer } from '../../observe/route-test/subscribe-test.js'
 import type { HopView } from '../../observe/trace/lines.js'
 import { printable } from '../../text/printable.js'
-import { formatCount } from '../layout/format.js'
+import { formatCount, plural } from '../layout/format.js'
 import { wrap } from '../layout/wrap.js'
 import {
+  atLine,
   bad,
   drawBranches,
   flagsText,
@@ -18,11 +21,47 @@ import {
   whoText,
 } from './message-tree.js'
 
-const MAX_PUBLISHERS = 5
+const MAX_NAMED = 5
 
-export function renderRouteAnswer(answer: RouteAnswer): string {
+export const renderRouteAnswer = (answer: RouteAnswer | SubscribeAnswer): string =>
+  `${answerTree(answer)}\n${wrap('', '', chalk.dim(sourceText(answer)))}`
+
+export const answerTree = (answer: RouteAnswer | SubscribeAnswer): string =>
+  'hops' in answer ? publishTree(answer) : subscribeTree(answer)
+
+function askerText(from: NonNullable<RouteAnswer['from']>): string {
+  if (from.clientId) return whoText(from)
+  return from.username === undefined ? 'an anonymous client' : `user ${chalk.bold(printable(from.username))}`
+}
+
+function subscribeTree(answer: SubscribeAnswer): string {
+  const { from, permit, gets, subscribers = [], subscriberCount = 0, routes, routeCount, retained } = answer
+  const nobody = { text: bad('no client may subscribe to it') }
+  const branches = [
+    permit
+      ? permitBranch(permit)
+      : subscriberCount === 0
+        ? nobody
+        : whoMayBranch('subscribe', subscribers, subscriberCount),
+    ...answer.hooks.map(hookBranch),
+    ...(permit?.allowed && gets === 'none' ? [{ text: bad('it is accepted, but is sent nothing') }] : []),
+    ...routes.slice(0, MAX_NAMED).map(({ source, target, line }) => ({
+      text: `${chalk.blue('↳')} ${chalk.dim(printable(`copies from route ${source} → ${target}${atLine(line)}`))}`,
+    })),
+  ]
+  if (routeCount > MAX_NAMED) branches.push({ text: chalk.dim(`and ${plural(routeCount - MAX_NAMED, 'more route')}`) })
+  if (retained) {
+    const withheld = retained.withheld > 0 && chalk.red(`${formatCount(retained.withheld)} withheld`)
+    branches.push({
+      text: spaced(`${chalk.green('→')} ${plural(retained.sent, 'retained message')} would be sent`, withheld),
+    })
+  }
+  return `${spaced(`subscribe ${topicText(answer.filter)}`, from && `as ${askerText(from)}`)}${drawBranches(branches)}`
+}
+
+function publishTree(answer: RouteAnswer): string {
   const { hops, from, permit, source } = answer
-  const sender = from && `from ${from.clientId ? whoText(from) : `user ${chalk.bold(printable(from.username ?? ''))}`}`
+  const sender = from && `from ${askerText(from)}`
   const unwanted = (hop: HopView): TreeBranch => ({
     text: source === 'config' ? chalk.dim('any subscribers to this topic') : unwantedBranch(hop).text,
     children: nearestBranches(answer, hop),
@@ -38,10 +77,10 @@ export function renderRouteAnswer(answer: RouteAnswer): string {
     }),
   ]
   const head = spaced(topicText(answer.topic), flagsText(hops[0]), sender)
-  return `${head}${drawBranches(branches)}\n${wrap('', '', chalk.dim(sourceText(answer)))}`
+  return `${head}${drawBranches(branches)}`
 }
 
-function sourceText({ source, node, file }: RouteAnswer): string {
+function sourceText({ source, node, file }: AnswerSource): string {
   if (source === 'broker') return `From the running broker ${printable(node)}. Nothing was sent.`
   const config = file === undefined ? 'the default config' : `the config file ${printable(file)}`
   return `From ${config}, not a running broker, so no client's subscriptions show.`
@@ -49,14 +88,18 @@ function sourceText({ source, node, file }: RouteAnswer): string {
 
 function publishersBranch({ publishers = [], publisherCount = 0, whyNoPublisher = '' }: RouteAnswer): TreeBranch {
   if (publishers.length === 0) return { text: bad(`no client may publish here: ${printable(whyNoPublisher)}`) }
-  if (publishers[0].kind === 'open') return { text: good(chalk.dim(publishers[0].why)) }
-  const texts = publishers.slice(0, MAX_PUBLISHERS).map(({ username, clientId, why }) => {
+  return whoMayBranch('publish here', publishers, publisherCount)
+}
+
+function whoMayBranch(action: string, first: NonNullable<RouteAnswer['publishers']>, count: number): TreeBranch {
+  if (first[0].kind === 'open') return { text: good(chalk.dim(first[0].why)) }
+  const texts = first.slice(0, MAX_NAMED).map(({ username, clientId, why }) => {
     const name = username === undefined ? 'anonymous clients' : chalk.bold(printable(username))
     return `${name}${clientId ? ` with client id ${printable(clientId)}` : ''}  ${chalk.dim(printable(why))}`
   })
-  if (publisherCount === 1) return { text: good(`may publish here: ${texts[0]}`) }
-  if (publisherCount > texts.length) texts.push(chalk.dim(`and ${formatCount(publisherCount - texts.length)} more`))
-  return { text: good('may publish here'), children: texts.map((text) => ({ text })) }
+  if (count === 1) return { text: good(`may ${action}: ${texts[0]}`) }
+  if (count > texts.length) texts.push(chalk.dim(`and ${formatCount(count - texts.length)} more`))
+  return { text: good(`may ${action}`), children: texts.map((text) => ({ text })) }
 }
 
 function hookBranch({ hook, plugins }: RouteAnswer['hooks'][number]): TreeBranch {

@@ -1,5 +1,6 @@
 import chalk from 'chalk'
 import type { ResultOf } from '../../api/client/operation-types.js'
+import type { Changes } from '../../config/changes.js'
 import { printable } from '../../text/printable.js'
 import { formatBytes, formatCount, formatDuration, formatRate, plural } from '../layout/format.js'
 import { type Field, renderFields, renderTable } from '../layout/table.js'
@@ -55,12 +56,16 @@ function runtimeFields({ node, cpu, memory, gc, eventLoop, descriptors: { open, 
   ]
 }
 
-export function renderReload({ file = '', changed, needsRestart }: ResultOf<'reload'>): string {
-  const same = changed.length + needsRestart.length === 0
+export const changeLines = ({ changed, needsRestart }: Changes): string[] => [
+  ...changed.map((change) => `  ${printable(change)}`),
+  ...needsRestart.map((key) => chalk.yellow(`  ${printable(key)} needs a restart to change`)),
+]
+
+export function renderReload(result: ResultOf<'reload'>): string {
+  const changes = changeLines(result)
   return [
-    `Reloaded ${printable(file)}${same ? ': nothing changed' : ''}`,
-    ...changed.map((change) => `  ${printable(change)}`),
-    ...needsRestart.map((key) => chalk.yellow(`  ${printable(key)} needs a restart to change`)),
+    `Reloaded ${printable(result.file ?? '')}${changes.length === 0 ? ': nothing changed' : ''}`,
+    ...changes,
   ].join('\n')
 }
 

@@ -3,10 +3,7 @@ import { sessionIdOf, syncSubscriptions } from '../../bridge/session/local-sessi
 import { Broker, LocalClient } from '../../broker/index.js'
 import type { Store } from '../../broker/ports/store.js'
 import type { BridgeConfig, Config } from '../../config/config.js'
-import { findConfigFile, loadConfig } from '../../config/load.js'
-import type { RouteTestContext } from '../../observe/route-test/route-test.js'
-import { type RouteAnswer, type RouteQuestion, routeTest } from '../../observe/route-test/route-test.js'
-import { Slices } from '../../pacing/slices.js'
+import type { RouteTestContext } from '../../observe/route-test/asker.js'
 
 /** A store that keeps nothing. The real one may belong to a running broker. */
 const NO_STORE: Store = {
@@ -16,14 +13,8 @@ const NO_STORE: Store = {
   close: async () => {},
 }
 
-/** The `route-test` operation, answered from a config file in this process. */
-export function routeTestOffline(file: string | undefined, question: RouteQuestion): Promise<RouteAnswer> {
-  return routeTest(offlineBroker(loadConfig(findConfigFile(file)).config), question, new Slices())
-}
-
 /** A broker with a config's permits, routes and bridges, but no clients, ports or files. */
-function offlineBroker(config: Config): RouteTestContext {
-  const access = createAccess(config)
+export function offlineBroker(config: Config, access = createAccess(config)): RouteTestContext {
   const broker = new Broker(config, access, NO_STORE, {
     monotonic: () => 0,
     wall: Date.now,

@@ -1,0 +1,16 @@
+import { findConfigFile, loadConfig } from '../../config/load.js'
+import { type RouteAnswer, type RouteQuestion, routeTest } from '../../observe/route-test/route-test.js'
+import { type SubscribeAnswer, type SubscribeQuestion, subscribeTest } from '../../observe/route-test/subscribe-test.js'
+import { Slices } from '../../pacing/slices.js'
+import { offlineBroker } from './offline-broker.js'
+
+/** The `route-test` operations, answered from a config file in this process. */
+export function routeTestOffline(
+  file: string | undefined,
+  question: RouteQuestion | SubscribeQuestion,
+): Promise<RouteAnswer | SubscribeAnswer> {
+  const context = offlineBroker(loadConfig(findConfigFile(file)).config)
+  return 'filter' in question
+    ? subscribeTest(context, question, new Slices())
+    : routeTest(context, question, new Slices())
+}

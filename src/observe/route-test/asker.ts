@@ -1,0 +1,110 @@
+import type { Permits, Verdict } from '../../auth/access.js'
+import type { AccessRules } from '../../auth/rules.js'
+import type { Broker } from '../../broker/index.js'
+import { UserError } from '../../text/user-error.js'
+
+/** The client that a question is about. */
+export interface Asker {
+  user?: string
+  client?: string
+  /** A client that gives no user name. */
+  anonymous?: boolean
+  /** The URL or port of the listener that it connects to, where listeners have rules of their own. */
+  listener?: string
+}
+
+export interface RouteTestContext {
+  broker: Broker
+  access: AccessRules
+  /** Missing offline. */
+  plugins?: { namesFor(hook: string): string[] }
+}
+
+/** What every answer says about who gave it. */
+export interface AnswerSource {
+  /** `config`: no broker was asked, so no client's subscriptions are known. */
+  source: 'broker' | 'config'
+  node: string
+  /** The cluster's name, if the broker is in one. */
+  cluster?: string
+  file?: string
+  /** Plugins that a real attempt would run. Offline, their hooks are not known. */
+  hooks: { hook?: string; plugins: string[] }[]
+}
+
+export interface Judged<Result extends Verdict> {
+  /** `unknown`: it could not log in. */
+  from: { username?: string; clientId?: string; unknown?: true }
+  verdict: Result | Verdict
+}
+
+export function answerSource({ broker: { config }, plugins }: RouteTestContext, hookNames: string[]): AnswerSource {
+  const hooks = plugins
+    ? hookNames.map((hook) => ({ hook, plugins: plugins.namesFor(hook) }))
+    : [{ plugins: config.plugins.map(({ name }) => name) }]
+  return {
+    source: plugins ? 'broker' : 'config',
+    node: config.name,
+    cluster: plugins && config.cluster?.name,
+    file: config.file,
+    hooks: hooks.filter((each) => each.plugins.length > 0),
+  }
+}
+
+/**
+ * Has `judge` decide on a topic or filter with the asker's permits. Undefined if the question names nobody: a client id
+ * alone names somebody only if it has a session.
+ */
+export function judgeAsker<Result extends Verdict>(
+  context: RouteTestContext,
+  asker: Asker,
+  subject: string,
+  judge: (permits: Permits) => Result,
+): Judged<Result> | undefined {
+  const { user, client, anonymous, listener } = asker
+  const session = client === undefined || listener !== undefined ? undefined : context.broker.sessions.get(client)
+  if (session !== undefined && ((user === undefined && !anonymous) || user === session.identity.username))
+    return { from: { username: session.identity.username, clientId: client }, verdict: judge(session.permits) }
+  if (user === undefined && !anonymous && listener === undefined) return undefined
+  const from = { username: user, clientId: client }
+  const permitsFor = permitsOf(context, asker)
+  const permits = permitsFor(client ?? '%c')
+  if (permits === undefined)
+    return { from: { ...from, unknown: true }, verdict: { allowed: false, why: whyUnknown(asker) } }
+  const verdict = client === undefined ? withAnyClientId(subject, judge(permits), permitsFor, judge) : judge(permits)
+  return { from, verdict }
+}
+
+/** With no client id given, a permit with %c counts if one of the subject's levels, as the id, would satisfy it. */
+export function withAnyClientId<Result extends Verdict>(
+  subject: string,
+  plain: Result,
+  permitsFor: (clientId: string) => Permits | undefined,
+  judge: (permits: Permits) => Result,
+): Result {
+  if (plain.allowed && plain.rule) return plain
+  for (const clientId of subject.split('/')) {
+    const other = judge(permitsFor(clientId) as Permits)
+    if (other.allowed && other.rule?.effect === 'permit')
+      return { ...other, why: `${other.why}, if the client id is ${clientId}` }
+  }
+  return plain
+}
+
+function permitsOf(
+  { broker, access }: RouteTestContext,
+  { user, listener }: Asker,
+): (clientId: string) => Permits | undefined {
+  if (listener === undefined) return (clientId) => access.permitsOfUser(user, clientId)
+  const { listen } = broker.config
+  const found = listen.find(({ url, port }) => url === listener || String(port) === listener)
+  if (!found)
+    throw new UserError(`There is no listener ${listener}`, `Use one of ${listen.map(({ url }) => url).join(', ')}.`)
+  const identity = access.identityAt(found, user)
+  return (clientId) => identity && access.permitsOf(identity, clientId)
+}
+
+function whyUnknown({ user, listener }: Asker): string {
+  if (listener !== undefined) return `${user ?? 'an anonymous client'} cannot log in at ${listener}`
+  return user === undefined ? 'the config has no anonymous section' : `no principal has the user name ${user}`
+}
