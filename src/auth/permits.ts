@@ -24,9 +24,11 @@ export const isOwnBridgeState = (topic: Topic, clientId: string): boolean =>
 /** Allows every topic, except publishing the broker's own. */
 export class Unrestricted implements Permits {
   private readonly verdict: Verdict
+  private readonly filterVerdict: Verdict & { partly: boolean }
 
   constructor(why: string) {
     this.verdict = { allowed: true, why }
+    this.filterVerdict = { allowed: true, why, partly: false }
   }
 
   mayPublish(topic: Topic): boolean {
@@ -42,7 +44,7 @@ export class Unrestricted implements Permits {
   }
 
   judgeFilter(): Verdict & { partly: boolean } {
-    return { ...this.verdict, partly: false }
+    return this.filterVerdict
   }
 }
 
@@ -128,12 +130,12 @@ class ClientPermits implements Permits {
   private judgeWhole(filter: string): Verdict & { partly: boolean } {
     const { sub } = this.rules
     const rule = sub.denies.related(filter, 'covers', this.names) ?? sub.permits.related(filter, 'covers', this.names)
-    if (!rule) return { ...this.unmatched(sub, filter, 'covers the whole filter'), partly: false }
+    if (!rule) return { partly: false, ...this.unmatched(sub, filter, 'covers the whole filter') }
     const verdict = decidedBy(rule)
     const deny = verdict.allowed ? sub.denies.related(filter, 'overlaps', this.names) : undefined
     return deny
-      ? { ...verdict, why: `${verdict.why}, except ${cite(deny)}`, partly: true }
-      : { ...verdict, partly: false }
+      ? { partly: true, ...verdict, why: `${verdict.why}, except ${cite(deny)}` }
+      : { partly: false, ...verdict }
   }
 
   private explain(rules: ActionRules, topic: Topic): Verdict {

@@ -1,7 +1,7 @@
 import { covers, overlaps } from '../topics/filter.js'
 import { type Relation, searchFilters } from '../topics/filter-search.js'
 import { levelKey, type Topic } from '../topics/topic.js'
-import { Trie } from '../topics/trie.js'
+import { Trie, type TrieNode } from '../topics/trie.js'
 import type { PermitRule } from './principals.js'
 
 const MAX_COMPARED = 32
@@ -141,7 +141,7 @@ export class RuleIndex {
    */
   nearest(subject: string, names: PlaceholderValues): PermitRule | undefined {
     const levels = subject.split('/')
-    let node = this.trie.root
+    let node: TrieNode<IndexedRule[]> = this.trie.root
     for (const level of levels) {
       const child = node.child(level) ?? node.plus
       if (!child) break

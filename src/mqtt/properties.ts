@@ -13,11 +13,15 @@ export const Property = {
   responseTopic: 0x08,
   correlationData: 0x09,
   subscriptionId: 0x0b,
+  sessionExpiry: 0x11,
   authenticationMethod: 0x15,
   authenticationData: 0x16,
   willDelay: 0x18,
+  receiveMaximum: 0x21,
+  topicAliasMaximum: 0x22,
   topicAlias: 0x23,
   user: 0x26,
+  maximumPacketSize: 0x27,
 } as const
 
 interface PropertyRule {

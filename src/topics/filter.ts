@@ -1,9 +1,19 @@
 import { nameFault } from '../mqtt/utf8.js'
 import { MAX_LEVELS, MAX_TOPIC_BYTES, TOO_MANY_LEVELS } from './topic.js'
 
+/** A valid filter in printable ASCII, as nearly all are. */
+const PLAIN_FILTER = /^(?:(?:[ !"$-*,-.0-~]*|\+)\/)*(?:[ !"$-*,-.0-~]*|[+#])$/
+
+export function countLevels(filter: string): number {
+  let levels = 1
+  for (let at = filter.indexOf('/'); at >= 0; at = filter.indexOf('/', at + 1)) levels++
+  return levels
+}
+
 /** What is wrong with a topic filter, if anything, as a phrase that follows "the filter". */
 export function filterFault(filter: string): string | undefined {
   if (filter === '') return 'is empty' // [MQTT-4.7.3-1]
+  if (filter.length < MAX_LEVELS && PLAIN_FILTER.test(filter)) return undefined
   if (Buffer.byteLength(filter) > MAX_TOPIC_BYTES) return `is longer than ${MAX_TOPIC_BYTES} bytes`
   const levels = filter.split('/')
   if (levels.length > MAX_LEVELS) return TOO_MANY_LEVELS
@@ -58,6 +68,7 @@ export interface RequestedFilter {
 
 /** Parses `$local/`, then `$share/group/` or `$queue/`. For an invalid filter, returns what is wrong as a string. */
 export function parseRequestedFilter(requested: string): RequestedFilter | string {
+  if (requested[0] !== '$') return filterFault(requested) ?? { filter: requested, group: undefined, local: false }
   const local = requested.startsWith('$local/')
   let filter = local ? requested.slice('$local/'.length) : requested
   let group: string | undefined

@@ -278,7 +278,9 @@ export class Topic {
  * bytes.
  */
 export function levelKey(level: string): string {
-  return Buffer.byteLength(level) === level.length ? level : Buffer.from(level).toString('latin1')
+  for (let at = 0; at < level.length; at++)
+    if (level.charCodeAt(at) > 0x7f) return Buffer.from(level).toString('latin1')
+  return level
 }
 
 /** What is wrong with a topic name, if anything, as a phrase that follows "the topic". */

@@ -121,7 +121,7 @@ export abstract class BaseWire implements Wire, OpenConnection {
   }
 
   /** The client may only have half-closed the connection, so our side stays open for the broker's pending replies. */
-  private onClientEnd(): void {
+  protected onClientEnd(): void {
     this.startLinger()
     this.ended(CLOSED_BY_CLIENT)
   }

@@ -2,16 +2,16 @@
 //
 // A net.Socket costs memory for each connection and time for each read. So a connection starts as the bare handle that
 // Node accepted: it reads into one shared buffer and writes straight to its descriptor. At the first unusual event
-// (a full kernel buffer, an error, end of stream) it is wrapped in a Socket, which handles all of those.
+// (a full kernel buffer, an error, a close by the broker) it is wrapped in a Socket, which handles all of those.
 
-import { writeSync } from 'node:fs'
+import { readSync, writeSync } from 'node:fs'
 import { type Server, Socket, type SocketConstructorOpts } from 'node:net'
 import type { TLSSocket } from 'node:tls'
 import type { Peer } from '../auth/access.js'
 import type { Accept } from '../broker/ports/wire.js'
 import { BaseWire, keep, TURN_BYTES } from './base-wire.js'
 import type { Connections } from './connections.js'
-import { codeOf } from './fault.js'
+import { CLOSED_BY_CLIENT, codeOf, explainSocketError } from './fault.js'
 import { PerTurnLimit } from './per-turn-limit.js'
 
 export interface TcpHandle {
@@ -50,7 +50,7 @@ export function socketUnder(secured: TLSSocket): Socket {
   return (secured as unknown as { _parent: Socket })._parent
 }
 
-/** Wrapping a handle takes time, so when thousands of clients leave at once the others are served in between. */
+/** Ending a connection takes time, so when thousands of clients leave at once the others are served in between. */
 const ends = new PerTurnLimit(128)
 const readBuffer = Buffer.allocUnsafeSlow(TURN_BYTES)
 
@@ -63,6 +63,9 @@ export class TcpWire extends BaseWire {
   private readonly fd: number
   private socket: Socket | undefined = undefined
   private bytesRead = 0
+  /** The client closed its side, and no Socket was needed to learn that. */
+  private endedBare = false
+  private closedBare = false
 
   constructor(
     private readonly handle: TcpHandle,
@@ -88,7 +91,7 @@ export class TcpWire extends BaseWire {
   }
 
   private get destroyed(): boolean {
-    return this.socket?.destroyed === true
+    return this.closedBare || this.socket?.destroyed === true
   }
 
   write(bytes: Buffer, start: number, end: number, lasting: boolean): void {
@@ -112,16 +115,22 @@ export class TcpWire extends BaseWire {
   }
 
   protected finish(): void {
-    this.wrap().end()
+    if (!this.endedBare) this.wrap().end()
+    else if (this.socket === undefined) this.abort(CLOSED_BY_CLIENT)
+    else this.socket.destroySoon()
   }
 
   protected destroy(): void {
-    this.wrap().destroy()
+    if (this.socket !== undefined) this.socket.destroy()
+    else if (!this.closedBare) {
+      this.closedBare = true
+      this.handle.close()
+    }
   }
 
   protected setReading(reading: boolean): void {
     const { handle } = this
-    if (handle.reading === reading || this.destroyed) return
+    if (handle.reading === reading || this.destroyed || this.endedBare) return
     handle.reading = reading
     if (reading) handle.readStart()
     else handle.readStop()
@@ -138,16 +147,33 @@ export class TcpWire extends BaseWire {
       this.onRead(length)
       return
     }
-    // End of stream, or an error. Only Node's own `onread`, which `wrap` installs, can tell which.
     if (!ends.admit(() => this.readEndAgain())) return this.setReading(false)
+    // A connection that failed has no peer any more. Only Node's own `onread`, which `wrap` installs, can tell why.
+    if (this.fd >= 0 && this.handle.getpeername({}) === 0) return this.readEnd()
     this.wrap()
     this.handle.onread()
   }
 
+  /** An empty read is nearly always the end of the stream. Reading once more makes sure. */
+  private readEnd(): void {
+    let length: number
+    try {
+      length = readSync(this.fd, readBuffer, 0, readBuffer.length, null)
+    } catch (error) {
+      if (codeOf(error) !== 'EAGAIN') this.abort(explainSocketError(error as Error))
+      return
+    }
+    if (length > 0) return this.onRead(length)
+    this.setReading(false)
+    this.endedBare = true
+    this.onClientEnd()
+  }
+
   /** The end of a stream can be read a second time. After an error, libuv refuses to read again. */
   private readEndAgain(): void {
+    if (this.destroyed) return
     this.wrap()
-    if (this.destroyed || this.handle.reading) return
+    if (this.handle.reading) return
     this.handle.reading = true
     if (this.handle.readStart() !== 0) this.abort('connection reset by the client')
   }

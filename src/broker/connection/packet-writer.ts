@@ -1,7 +1,16 @@
 import type { Packet } from 'mqtt-packet'
-import { writeUint16 } from '../../mqtt/bytes.js'
+import { varintSize, writeUint16, writeVarint } from '../../mqtt/bytes.js'
 import { encode } from '../../mqtt/control.js'
-import { headerOf, MAX_PACKET_BYTES, PINGRESP, publishHeader, type QoS, type Version } from '../../mqtt/packet.js'
+import {
+  CONNACK,
+  headerOf,
+  MAX_PACKET_BYTES,
+  PINGRESP,
+  publishHeader,
+  type QoS,
+  SUBACK,
+  type Version,
+} from '../../mqtt/packet.js'
 import { NO_IDENTIFIERS, PublishHead } from '../../mqtt/publish-head.js'
 import type { Message } from '../model/message.js'
 import type { DeliveryOptions } from '../model/subscription-options.js'
@@ -89,6 +98,25 @@ export class PacketWriter extends Outbox implements DeliveryTarget {
     if (length === 3) this.arena.bytes[at + 2] = reason
   }
 
+  /** Accepts a 3.x client. */
+  connack(sessionPresent: boolean): void {
+    const at = this.reply(headerOf(CONNACK), 2)
+    writeUint16(this.arena.bytes, at, sessionPresent ? 0x100 : 0)
+  }
+
+  /** SUBACK or UNSUBACK. */
+  filterAck(type: number, packetId: number, reasons: number[]): void {
+    const codes = this.v5 || type === SUBACK ? reasons : []
+    const codesAt = this.v5 ? 3 : 2
+    const length = codesAt + codes.length
+    if (1 + varintSize(length) + length > this.maxPacketSize) return // [MQTT-3.1.2-25]
+    const at = this.reply(headerOf(type), length)
+    const { bytes } = this.arena
+    writeUint16(bytes, at, packetId)
+    if (this.v5) bytes[at + 2] = 0
+    bytes.set(codes, at + codesAt)
+  }
+
   pong(): void {
     this.reply(headerOf(PINGRESP), 0)
   }
@@ -107,15 +135,16 @@ export class PacketWriter extends Outbox implements DeliveryTarget {
     this.addBytes(bytes, 0, bytes.length)
   }
 
-  /** Adds a short packet, and returns where its body goes. */
+  /** Adds a packet, and returns where its body goes. */
   private reply(header: number, length: number): number {
-    const at = this.arena.reserve(2 + length)
+    const size = 1 + varintSize(length) + length
+    const at = this.arena.reserve(size)
     const { bytes } = this.arena
     bytes[at] = header
-    bytes[at + 1] = length
-    this.addRange(at, at + 2 + length)
+    const bodyAt = writeVarint(bytes, at + 1, length)
+    this.addRange(at, at + size)
     this.context.counters.sent[header]++
-    this.replyBytes += 2 + length
-    return at + 2
+    this.replyBytes += size
+    return bodyAt
   }
 }

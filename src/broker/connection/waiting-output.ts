@@ -1,6 +1,8 @@
 import type { Wire } from '../ports/wire.js'
 import type { SharedPayload, SharedPayloads } from '../runtime/shared-payloads.js'
 
+const MAX_JOINED_BYTES = 16 * 1024
+
 /** Output that was copied out of the arena, and the commit that it waits for. */
 interface Chunk {
   commit: number
@@ -46,6 +48,7 @@ export class WaitingOutput {
   writeTo(wire: Wire, committed: number, sliceBytes: number, write: (bytes: Buffer) => void): void {
     const { chunks } = this
     while (chunks.length > 0 && chunks[0].commit <= committed) {
+      if (chunks.length > 1) this.joinReady(committed)
       const { bytes, payload } = chunks[0]
       const length = payload === undefined ? bytes.length : Math.min(bytes.length, sliceBytes - wire.buffered)
       if (length <= 0) break
@@ -58,6 +61,20 @@ export class WaitingOutput {
       }
       write(length < bytes.length ? bytes.subarray(0, length) : bytes)
     }
+  }
+
+  /** A commit releases the output of several turns. Copying it costs less than a write for each. */
+  private joinReady(committed: number): void {
+    const { chunks } = this
+    let count = 0
+    for (let size = 0; count < chunks.length; count++) {
+      const { commit, bytes, payload } = chunks[count]
+      size += bytes.length
+      if (commit > committed || payload !== undefined || size > MAX_JOINED_BYTES) break
+    }
+    if (count < 2) return
+    const joined = Buffer.concat(chunks.slice(0, count).map(({ bytes }) => bytes))
+    chunks.splice(0, count, { commit: committed, bytes: joined, payload: undefined })
   }
 
   /** Call once the wire's buffer is empty. */

@@ -44,10 +44,17 @@ export class Message extends Publish {
     if (qos !== 0 && qos !== 1 && qos !== 2) throw new UserError('The QoS must be 0, 1 or 2')
     const encoded = Buffer.isBuffer(properties) ? properties : encodeProperties(properties)
     const bytes = Buffer.concat([encoded, typeof payload === 'string' ? Buffer.from(payload) : payload])
-    const content = { bytes, propertiesStart: 0, payloadStart: encoded.length, end: bytes.length }
+    const content = {
+      bytes,
+      propertiesStart: 0,
+      payloadStart: encoded.length,
+      end: bytes.length,
+      expiryAt: 0,
+      aliasAt: 0,
+    }
     const message = new Message()
     message.origin = origin
-    if (!message.compose({ ...content, expiryAt: 0, aliasAt: 0 }, Topic.of(topic), publishHeader(qos, retain), true)) {
+    if (!message.compose(content, Topic.of(topic), publishHeader(qos, retain), true)) {
       throw new UserError('The message is larger than MQTT allows')
     }
     return message

@@ -129,8 +129,9 @@ export class RetainedMessages {
 
   /** False if a scan would surely find nothing. */
   mayMatch(filter: string): boolean {
+    if (this.trie.size === 0) return false
     const literal = filter.replace(/(^|\/)[+#].*/s, '')
-    return /^[+#]/.test(filter) ? this.trie.size > 0 : this.trie.node(literal) !== undefined
+    return /^[+#]/.test(filter) || this.trie.node(literal) !== undefined
   }
 
   /** Yields undefined for each topic level passed on the way, so that the caller can pace a long search. */

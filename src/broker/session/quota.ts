@@ -1,6 +1,6 @@
 import type { Config } from '../../config/config.js'
 import type { QoS } from '../../mqtt/packet.js'
-import type { RequestedFilter } from '../../topics/filter.js'
+import { countLevels, type RequestedFilter } from '../../topics/filter.js'
 import { Trie } from '../../topics/trie.js'
 import { Eviction, type EvictionContext } from '../dead-letters/eviction.js'
 import type { Counters } from '../model/counters.js'
@@ -123,7 +123,7 @@ export class Quota {
     if (session.subscriptionBytes > memory.limit * SESSION_MEMORY_SHARE)
       return 'its subscriptions take half of the memory that all clients share (limits.state)'
     const growth =
-      subscriptionCost(requested, true) + Trie.largestGrowth(parsed.filter.split('/').length, 2 * requested.length)
+      subscriptionCost(requested, true) + Trie.largestGrowth(countLevels(parsed.filter), 2 * requested.length)
     const room = memory.subscriptions.room - (session.stored ? memory.limit * KEPT_FOR_CLEAN_SESSIONS : 0)
     return growth > room ? 'there is no memory for another subscription (limits.state)' : undefined
   }

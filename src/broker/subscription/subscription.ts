@@ -106,9 +106,17 @@ export class Subscription implements Saved {
   }
 
   get saved(): SavedSubscription {
+    const { requested, qos, identifier, grantedBy } = this
+    // Flags that are off are left out, which halves the row.
     return {
       session: this.session.key,
-      ...this.options,
+      requested,
+      qos,
+      noLocal: this.noLocal || undefined,
+      retainAsPublished: this.retainAsPublished || undefined,
+      identifier,
+      trusted: this.trusted || undefined,
+      grantedBy,
       replaying: this.replay !== undefined || this.replayPending || undefined,
     }
   }

@@ -1,5 +1,5 @@
 import { lowerQos } from '../../mqtt/packet.js'
-import { parseRequestedFilter, type RequestedFilter } from '../../topics/filter.js'
+import { countLevels, parseRequestedFilter, type RequestedFilter } from '../../topics/filter.js'
 import type { Topic } from '../../topics/topic.js'
 import { Trie } from '../../topics/trie.js'
 import type { Events } from '../events.js'
@@ -23,6 +23,7 @@ import { Subscription } from './subscription.js'
 const MAX_CACHED_MATCHES = 64
 
 const reassigned = new Message()
+const createSubscribers = (filter: string): FilterSubscribers => new FilterSubscribers(filter)
 const filterCost = (filter: string): number => COST.filter + textBytes(filter)
 
 export interface SubscriptionsContext {
@@ -199,14 +200,14 @@ export class Subscriptions {
     const { session, cost, filter } = subscription
     if (!session.mirror) this.subscriptionCount += change
     this.context.memory.subscriptions.bytes += change * cost
-    session.subscriptionBytes += change * (cost + Trie.largestGrowth(filter.split('/').length, 0) / 2)
+    session.subscriptionBytes += change * (cost + Trie.largestGrowth(countLevels(filter), 0) / 2)
     session.patterns?.count(subscription, change)
   }
 
   private subscribersOf(filter: string): FilterSubscribers {
     const { trie } = this
     const { bytes, size } = trie
-    const subscribers = trie.ensure(filter, () => new FilterSubscribers(filter))
+    const subscribers = trie.ensure(filter, createSubscribers)
     if (trie.size > size) this.context.memory.subscriptions.bytes += trie.bytes - bytes + filterCost(filter)
     return subscribers
   }

@@ -11,23 +11,23 @@ const ORDINARY_DROPS: DropReason[] = ['offline', 'expired', 'session-ended', 'no
 const MAX_DROP_LINES = 20
 const DEAD_LETTER_LINE_MS = 10_000
 
-function fieldsOf({ clientId, username, peer }: Connection): Record<string, unknown> {
-  return { clientId, username, address: peer.address, port: peer.port }
+function fieldsOf({ clientId, username, peer }: Connection, more: object): Record<string, unknown> {
+  return { clientId, username, address: peer.address, port: peer.port, ...more }
 }
 
 /** Writes the broker's events to the log. */
 export function logEvents(broker: Broker, log: Log): void {
   const { events } = broker
   events.connected.on((connection, _session, resumed) => {
-    log.info({ ...fieldsOf(connection), mqtt: VERSION_NAMES[connection.writer.version], resumed }, 'connected')
+    log.info(fieldsOf(connection, { mqtt: VERSION_NAMES[connection.writer.version], resumed }), 'connected')
   })
   events.refused.on((connection, { code, why }) => {
     // A port check or a load balancer's probe.
     const level = isOrdinaryEnding(code) && connection.bytesReceived === 0 ? 'debug' : 'warn'
-    log[level]({ ...fieldsOf(connection), code, why }, 'connection refused')
+    log[level](fieldsOf(connection, { code, why }), 'connection refused')
   })
   events.disconnected.on((connection, _session, { code, why }) => {
-    log[isOrdinaryEnding(code) ? 'info' : 'warn']({ ...fieldsOf(connection), code, why }, 'disconnected')
+    log[isOrdinaryEnding(code) ? 'info' : 'warn'](fieldsOf(connection, { code, why }), 'disconnected')
   })
   events.sessionEnded.on(({ clientId }, why) => {
     if (why === 'disconnected' || why === 'clean-start') return

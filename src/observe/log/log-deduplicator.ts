@@ -73,8 +73,9 @@ export class LogDeduplicator {
 /** Ignores ports, because a client that reconnects has a new port each time. */
 function identityOf(fields: LogFields): string {
   let identity = ''
-  for (const [name, value] of Object.entries(fields)) {
-    if (name === 'port') continue
+  for (const name in fields) {
+    const value = fields[name]
+    if (name === 'port' || value === undefined) continue
     identity += `${name}=${name === 'address' ? String(value).replace(/(?<=\.\d+|\]):\d+$/, '') : textOf(value)}\0`
   }
   return identity

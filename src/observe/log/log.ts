@@ -171,7 +171,8 @@ function shortened(text: string): string {
 
 function sanitised(fields: Record<string, unknown>): Record<string, unknown> {
   const result: Record<string, unknown> = {}
-  for (const [name, value] of Object.entries(fields)) {
+  for (const name in fields) {
+    const value = fields[name]
     result[RESERVED.has(name) ? `_${name}` : name] = typeof value === 'string' ? shortened(value) : value
   }
   return result

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto'
 import type { Access, Credentials, Identity, Login, Permits } from '../../../auth/access.js'
 import { isOwnBridgeState } from '../../../auth/permits.js'
 import type { Config } from '../../../config/config.js'
-import { type Connect, readConnect, readVersion } from '../../../mqtt/control.js'
+import { type Connect, readConnect, readVersion } from '../../../mqtt/connect.js'
 import type { Frame } from '../../../mqtt/frame.js'
 import { NEVER_EXPIRES } from '../../../mqtt/packet.js'
 import { Reason } from '../../../mqtt/reasons.js'
@@ -72,8 +72,8 @@ function read(connection: Connection, frame: Frame): Connect {
   writer.maxPacketSize = Math.min(writer.maxPacketSize, packet.properties?.maximumPacketSize ?? writer.maxPacketSize)
   connection.clientId = packet.clientId || `auto-${randomBytes(9).toString('hex')}` // [MQTT-3.1.3-6]
   connection.username = packet.username
-  connection.bridgeMode = packet.bridgeMode === true
-  connection.cleanStart = packet.clean === true
+  connection.bridgeMode = packet.bridgeMode
+  connection.cleanStart = packet.clean
   return packet
 }
 
@@ -86,7 +86,7 @@ function checkRequest(
   if (packet.clientId === '' && (writer.version === 3 || (writer.version === 4 && !packet.clean))) {
     return ending('invalid-client-id', 'an empty client id needs a clean session and MQTT 3.1.1 or later')
   }
-  if (packet.properties?.authenticationMethod !== undefined) {
+  if (packet.properties?.hasAuthenticationMethod) {
     return ending('unsupported-authentication', 'it asks for enhanced authentication, which hubctl does not offer')
   }
   if (writer.maxPacketSize < CONNACK_BYTES + (packet.clientId === '' ? ASSIGNED_ID_BYTES : 0)) {
@@ -174,13 +174,13 @@ function admit(context: ConnectContext, connection: Connection, request: Request
     context.sessions.checkRoom(clientId, identity, expiry, will === undefined ? 0 : recordSize(will))
   if (refusal !== undefined) return connection.close(refusal)
   const { session, resumed, written } = context.sessions.claim(connection, identity, permits, expiry)
-  if (will) context.wills.set(session, will, 1000 * (packet.will?.properties?.willDelayInterval ?? 0))
+  if (will) context.wills.set(session, will, 1000 * (packet.will?.delayInterval ?? 0))
   if (written || will) connection.writer.holdForCommit()
   accept(context, connection, packet, session, resumed)
 }
 
-function willOf({ will, willProperties }: Connect, origin: Origin): Message | undefined {
-  return will && Message.of({ ...will, properties: willProperties }, origin.as('will'))
+function willOf({ will }: Connect, origin: Origin): Message | undefined {
+  return will && Message.of(will, origin.as('will'))
 }
 
 function checkWill(
@@ -212,21 +212,21 @@ function accept(
 ): void {
   const { writer } = connection
   const { sessions, limits } = context.config
-  const asked = packet.keepalive ?? 0
+  const asked = packet.keepalive
   // Only a 5.0 client can be given a shorter keepalive. An older one would time out while following its own.
   const cap = writer.v5 && sessions.maxKeepalive ? Math.min(Math.ceil(sessions.maxKeepalive / 1000), 0xffff) : 0
   connection.keepalive = cap > 0 && (asked === 0 || asked > cap) ? cap : asked
   writer.maxInflight = Math.min(sessions.window, packet.properties?.receiveMaximum ?? 0xffff)
   writer.allowAliases(packet.properties?.topicAliasMaximum ?? 0)
-  const properties = {
+  const properties = writer.v5 && {
     receiveMaximum: limits.unreleased,
     maximumPacketSize: limits.packetSize,
     topicAliasMaximum: MAX_ALIASES,
     ...(connection.keepalive !== asked && { serverKeepAlive: connection.keepalive }),
     ...(packet.clientId === '' && { assignedClientIdentifier: session.clientId }), // [MQTT-3.2.2-16]
   }
-  const sessionPresent = resumed && writer.version > 3
-  writer.control({ cmd: 'connack', sessionPresent, returnCode: 0, reasonCode: Reason.success, properties })
+  if (properties) writer.control({ cmd: 'connack', sessionPresent: resumed, reasonCode: Reason.success, properties })
+  else writer.connack(resumed && writer.version > 3)
   connection.accepted(session)
   context.sessions.attach(session, connection, resumed)
 }

@@ -1,5 +1,6 @@
 import type { Verdict } from '../../../auth/access.js'
 import type { Frame } from '../../../mqtt/frame.js'
+import { SUBACK, UNSUBACK } from '../../../mqtt/packet.js'
 import { Reason } from '../../../mqtt/reasons.js'
 import { type FilterEntry, FilterReader } from '../../../mqtt/subscribe.js'
 import { parseRequestedFilter } from '../../../topics/filter.js'
@@ -36,14 +37,8 @@ export interface SubscribeContext {
 type HandleFilters = (entries: FilterEntry[], then: (codes: number[]) => void) => void
 
 export function onSubscribe(context: SubscribeContext, connection: Connection, session: Session, frame: Frame): void {
-  handleInParts(context, connection, session, frame, 'suback', (entries, then) => {
-    const requests = entries.map(
-      (entry): SubscribeRequest => ({
-        ...entry,
-        ...(connection.bridgeMode && bridgeOptions(entry)),
-        verdict: judge(session, entry.requested),
-      }),
-    )
+  handleInParts(context, connection, session, frame, SUBACK, (entries, then) => {
+    const requests = entries.map((entry) => requestOf(entry, session, connection.bridgeMode))
     const answer = (): void => then(requests.map((request) => grant(context, connection, session, request)))
     const { subscribe } = context.hooks
     if (subscribe === undefined) answer()
@@ -57,7 +52,7 @@ export function onUnsubscribe(context: SubscribeContext, connection: Connection,
     if (filter === undefined) return Reason.implementationSpecific
     return subscriptions.unsubscribe(session, filter) ? Reason.success : Reason.noSubscriptionExisted
   }
-  handleInParts(context, connection, session, frame, 'unsuback', (entries, then) => {
+  handleInParts(context, connection, session, frame, UNSUBACK, (entries, then) => {
     const filters = entries.map(({ requested }) => requested)
     if (hooks.unsubscribe === undefined) then(filters.map(remove))
     else connection.suspend(hooks.unsubscribe(session, filters), (reviewed) => then(reviewed.map(remove)))
@@ -69,7 +64,7 @@ function handleInParts(
   connection: Connection,
   session: Session,
   frame: Frame,
-  cmd: 'suback' | 'unsuback',
+  ackType: number,
   handle: HandleFilters,
 ): void {
   const { writer } = connection
@@ -90,7 +85,7 @@ function handleInParts(
     context.turn.spent += FILTER_COST * codes.length
     if (!reader.done) return connection.suspend(Promise.resolve(), () => handle(take(), next))
     connection.charge(-held)
-    const reply = (): void => writer.control({ cmd, messageId: reader.packetId, granted })
+    const reply = (): void => writer.filterAck(ackType, reader.packetId, granted)
     if (session.stored) writer.holdForCommit()
     const { peers } = context.cluster
     if (peers === undefined) reply()
@@ -99,14 +94,20 @@ function handleInParts(
   handle(first, next)
 }
 
-/** No Local has no meaning on a shared subscription. */
-function bridgeOptions({ requested }: FilterEntry): Partial<FilterEntry> {
-  return { noLocal: !/^\$(share|queue)\//.test(requested), retainAsPublished: true }
-}
-
-function judge(session: Session, requested: string): Verdict {
+function requestOf(entry: FilterEntry, session: Session, bridgeMode: boolean): SubscribeRequest {
+  const { requested, qos, retainHandling, identifier } = entry
   const parsed = parseRequestedFilter(requested)
-  return typeof parsed === 'string' ? { allowed: false, why: parsed } : session.permits.judgeFilter(parsed.filter)
+  const invalid = typeof parsed === 'string'
+  return {
+    requested,
+    qos,
+    // No Local has no meaning on a shared subscription.
+    noLocal: bridgeMode ? !invalid && parsed.group === undefined : entry.noLocal,
+    retainAsPublished: bridgeMode || entry.retainAsPublished,
+    retainHandling,
+    identifier,
+    verdict: invalid ? { allowed: false, why: parsed } : session.permits.judgeFilter(parsed.filter),
+  }
 }
 
 /** Returns the filter's code in SUBACK. */
