@@ -43,6 +43,8 @@ export interface Connect {
 export function readVersion(frame: Frame): Version {
   const name = frame.text('protocol name')
   if (name !== 'MQTT' && name !== 'MQIsdp') frame.fail('protocol name', 'is neither MQTT nor MQIsdp') // [MQTT-3.1.2-1]
+  // 3.1 leaves the flags of the first byte unused, and old devices set them.
+  if (name === 'MQTT' && frame.header !== CONNECT << 4) frame.failHeader('has the wrong flags') // [MQTT-2.1.3-1]
   const level = frame.byte('protocol level')
   // A Mosquitto bridge sets the top bit of level 3 or 4.
   if (name === 'MQTT' ? level === 4 || level === 0x84 || level === 5 : level === 3 || level === 0x83)
@@ -53,8 +55,6 @@ export function readVersion(frame: Frame): Version {
 /** Reads the rest of CONNECT, after `readVersion`. */
 export function readConnect(frame: Frame, version: Version): Connect {
   const bridgeMode = frame.bytes[frame.at - 1] > 0x80
-  // 3.1 leaves the flags of the first byte unused, and old devices set them.
-  if (version > 3 && frame.header !== CONNECT << 4) frame.failHeader('has the wrong flags') // [MQTT-2.1.3-1]
   const flags = readFlags(frame, version)
   const keepalive = frame.uint16('keepalive')
   const properties = version === 5 ? readProperties(frame) : undefined
