@@ -21,7 +21,7 @@ export default class Replay extends ClientCommand {
   ]
   static override args = {
     file: Args.string({
-      description: 'From trace --json or sub --json; - for standard input',
+      description: 'From bundle, trace --json or sub --json; - for standard input',
       required: true,
       ignoreStdin: true,
     }),

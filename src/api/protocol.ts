@@ -8,6 +8,9 @@ export const JSON_LINES = 'application/x-ndjson'
 /** The HTTP status when another node should have answered a call, in whole or in part, and did not. */
 export const NO_ANSWER = 504
 
+/** The HTTP status of a call that makes no sense for this broker or source, such as one about a cluster. */
+export const UNSUPPORTED = 422
+
 /** Selects the node that answers. Every operation takes these in its query string. */
 export interface Scope {
   /** The name or id of a node of the asked broker's cluster. */
@@ -41,6 +44,12 @@ export class NoAnswer extends ApiError {
     super(NO_ANSWER, `No answer from node ${nodes.join(', ')}, so ${consequence}`, 'See `hubctl cluster status`.')
   }
 }
+
+export const unlessUnsupported = <Result>(answer: Promise<Result>): Promise<Result | undefined> =>
+  answer.catch((error) => {
+    if (error instanceof ApiError && error.status === UNSUPPORTED) return undefined
+    throw error
+  })
 
 export const notFound = (message: string, fix?: string): ApiError => new ApiError(404, message, fix)
 

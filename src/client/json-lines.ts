@@ -1,6 +1,7 @@
 import { isUtf8 } from 'node:buffer'
 import { createReadStream } from 'node:fs'
 import { stat } from 'node:fs/promises'
+import { pipeline } from 'node:stream'
 import { systemCause } from '../config/formats/text-file.js'
 import { UserError } from '../text/user-error.js'
 
@@ -24,13 +25,33 @@ export async function* chunksOf(file: string): AsyncGenerator<Buffer> {
   }
 }
 
+/** As `chunksOf`, but a gzip file is unpacked. */
+export async function* unpackedChunksOf(file: string): AsyncGenerator<Buffer> {
+  const chunks = chunksOf(file)
+  const { value: first = Buffer.alloc(0) } = await chunks.next()
+  async function* all(): AsyncGenerator<Buffer> {
+    yield first
+    yield* chunks
+  }
+  try {
+    if (first[0] !== 0x1f || first[1] !== 0x8b) return yield* all()
+    const { createGunzip } = await import('node:zlib')
+    yield* pipeline(all, createGunzip({ chunkSize: 64 * 1024 }), () => {})
+  } catch (error) {
+    if (error instanceof UserError) throw error
+    throw new UserError(`Cannot read ${nameOfFile(file)}: it is cut short or damaged`, 'Copy it again, in binary mode.')
+  } finally {
+    await chunks.return(undefined)
+  }
+}
+
 /**
  * Yields bytes, because decoding the stream would silently put U+FFFD in a damaged payload. The last line may be empty.
  */
-export async function* linesOf(file: string): AsyncGenerator<Buffer> {
+export async function* linesOf(file: string, chunks = chunksOf(file)): AsyncGenerator<Buffer> {
   let pieces: Buffer[] = []
   let pending = 0
-  for await (const chunk of chunksOf(file)) {
+  for await (const chunk of chunks) {
     let start = 0
     for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
       yield Buffer.concat([...pieces, chunk.subarray(start, end)])

@@ -1,11 +1,13 @@
-import { linesOf, parseLine } from '../../client/json-lines.js'
-import { schemaOf } from '../../observe/source/line-schema.js'
+import { linesOf, parseLine, unpackedChunksOf } from '../../client/json-lines.js'
+import { schemaOf, summaryBatch } from '../../observe/source/line-schema.js'
 import type { StoredLine } from '../../observe/source/line-source.js'
 import { UserError } from '../../text/user-error.js'
 import { describeIssues } from '../fields.js'
 
 const BATCH_LINES = 256
 const BATCH_BYTES = 1024 * 1024
+
+export const FILE_FIX = 'Give a file from `hubctl bundle` or `hubctl trace --json`.'
 
 export interface FileLine {
   type?: string
@@ -17,11 +19,10 @@ export async function* readObjects(file: string): AsyncGenerator<FileLine[]> {
   let batch: FileLine[] = []
   let size = 0
   let number = 0
-  for await (const bytes of linesOf(file)) {
-    const line = checked(parseLine(bytes, 'trace --json'))
+  for await (const bytes of linesOf(file, unpackedChunksOf(file))) {
+    const line = checked(parseLine(bytes, 'trace --json') as FileLine | string | undefined)
     number++
-    if (typeof line === 'string')
-      throw new UserError(`${file}:${number}: ${line}`, 'Give a file from `hubctl bundle` or `hubctl trace --json`.')
+    if (typeof line === 'string') throw new UserError(`${file}:${number}: ${line}`, FILE_FIX)
     if (line === undefined) continue
     if ((batch.length >= BATCH_LINES || size >= BATCH_BYTES) && line.parent === undefined) {
       yield batch
@@ -34,34 +35,39 @@ export async function* readObjects(file: string): AsyncGenerator<FileLine[]> {
   yield batch
 }
 
-function checked(line: object | string | undefined): FileLine | string | undefined {
+function checked(line: FileLine | string | undefined): FileLine | string | undefined {
   if (typeof line !== 'object') return line
-  const result = schemaOf(line)?.safeParse(line)
+  const result = (line.type === 'summary' ? summaryBatch : schemaOf(line))?.safeParse(line)
   if (result?.error) return describeIssues(result.error).replaceAll('\n', '; ')
   return (result?.data ?? line) as FileLine
 }
 
-/** Keeps the events. What the trace skipped, or missed of a node, becomes a gap at the time of the event before. */
+/** Keeps the events. What the trace skipped, or missed of a node, becomes a gap between the events around it. */
 export async function* eventsOf(batches: AsyncIterable<FileLine[]>): AsyncGenerator<StoredLine[]> {
+  const losses: FileLine[] = []
   let last: string | undefined
+  const gapsUntil = (until: string): StoredLine[] =>
+    losses.splice(0).map(({ type = '', node, count }) => {
+      return {
+        type: 'gap',
+        reason: type,
+        time: last ?? until,
+        until,
+        node: String(node),
+        events: Number(count) || undefined,
+      }
+    })
   for await (const lines of batches) {
     const events: StoredLine[] = []
     for (const line of lines) {
-      if (schemaOf(line)) {
-        const event = line as unknown as StoredLine
-        events.push(event)
-        last = event.time
-      } else if (last !== undefined && (line.type === 'skipped' || line.type === 'node-lost')) {
-        events.push({
-          type: 'gap',
-          reason: line.type,
-          time: last,
-          until: last,
-          node: String(line.node),
-          events: Number(line.count) || undefined,
-        })
-      }
+      if (line.type === 'skipped' || line.type === 'node-lost') losses.push(line)
+      if (!schemaOf(line)) continue
+      const event = line as unknown as StoredLine
+      if (losses.length > 0) events.push(...gapsUntil(event.time))
+      events.push(event)
+      last = event.time
     }
     yield events
   }
+  if (last !== undefined) yield gapsUntil(last)
 }

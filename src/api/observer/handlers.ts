@@ -11,6 +11,7 @@ import { operations } from '../operations.js'
 import type { Scope } from '../protocol.js'
 import { diagnoseObserved } from './doctor.js'
 import type { Observed, PictureContext } from './observed.js'
+import type { SavedState } from './saved-state.js'
 import { sessionHandlers } from './sessions.js'
 import { identityOf, statusOf } from './status.js'
 import { topicHandlers } from './topics.js'
@@ -59,12 +60,19 @@ const ofClients: Record<string, CallHandlers<PictureContext>> = {
   'trie.match': onObservedTrie(operations['trie.match']),
 }
 
+const savedAnswer = (name: string, part: keyof SavedState): CallHandlers<PictureContext> => ({
+  run: ({ saved, observed }) => saved?.[part] ?? refuse(observed.source.info, name),
+})
+
 const ofPicture: Record<string, CallHandlers<PictureContext>> = {
   ...ofClients,
   ...topicHandlers,
   status: { run: statusOf },
-  'status.runtime': { run: ({ saved, observed }) => saved?.runtime ?? refuse(observed.source.info, 'status.runtime') },
-  config: { run: ({ saved, observed }) => saved?.config ?? refuse(observed.source.info, 'config') },
+  'status.runtime': savedAnswer('status.runtime', 'runtime'),
+  'config.settings': savedAnswer('config.show', 'config'),
+  'cluster.status': savedAnswer('cluster.status', 'cluster'),
+  'plugins.list': savedAnswer('plugins.list', 'plugins'),
+  alarms: savedAnswer('alarms', 'alarms'),
   'metrics.history': { run: ({ saved, picture, now }) => saved?.history ?? picture.traffic.history(now) },
   'listeners.list': { run: ({ saved, observed }) => saved?.listeners ?? observed.listeners?.() ?? [] },
   'bridges.list': { run: ({ saved }) => saved?.bridges ?? [] },

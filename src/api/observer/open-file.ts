@@ -1,17 +1,80 @@
 import { basename } from 'node:path'
-import { isRereadable } from '../../client/json-lines.js'
+import { isRereadable, nameOfFile } from '../../client/json-lines.js'
 import { Picture } from '../../observe/observer/picture.js'
 import { BirthLog, noteBirth } from '../../observe/payloads/birth-log.js'
 import { contextOf } from '../../observe/payloads/payload-context.js'
 import type { SourceInfo } from '../../observe/source/event-source.js'
 import { LineSource } from '../../observe/source/line-source.js'
+import type { ContextLine } from '../../payload/decoder.js'
+import type { PayloadRule } from '../../payload/rules.js'
 import { UserError } from '../../text/user-error.js'
-import { eventsOf, readObjects } from './event-file.js'
+import { type BundleHeader, checkBundleFormat } from './bundle-format.js'
+import { eventsOf, FILE_FIX, type FileLine, readObjects } from './event-file.js'
 import type { Observed } from './observed.js'
+import { pictureOf, type SavedState } from './saved-state.js'
 
-/** Opens a saved trace. It is read whole once, so that a bad line is reported before any answer. */
+/** Opens a bundle or a saved trace. */
 export async function openFile(file: string): Promise<Observed> {
-  if (!(await isRereadable(file))) throw new UserError(`Cannot read ${file} more than once`, 'Save it to a file first.')
+  if (!(await isRereadable(file)))
+    throw new UserError(`${nameOfFile(file)} is not a plain file`, 'Save it to a file first.')
+  for await (const [first] of readObjects(file)) {
+    if (first?.type === 'bundle') return openBundle(file, first as unknown as BundleHeader)
+    break
+  }
+  return openTrace(file)
+}
+
+/** The bundle's lines before its trace. */
+async function* headOf(file: string): AsyncGenerator<FileLine> {
+  for await (const lines of readObjects(file)) {
+    for (const line of lines) {
+      if (line.type === 'attached') return
+      yield line
+    }
+  }
+}
+
+async function* summaryOf(file: string): AsyncGenerator<FileLine[]> {
+  for await (const line of headOf(file)) if (line.type === 'summary') yield line.lines as FileLine[]
+}
+
+async function openBundle(file: string, header: BundleHeader): Promise<Observed> {
+  checkBundleFormat(header)
+  const births = new BirthLog()
+  let rules: PayloadRule[] = []
+  let saved: SavedState | undefined
+  for await (const { type, ...part } of headOf(file)) {
+    if (type === 'summary') break
+    if (type === 'state') saved = part as unknown as SavedState
+    for (const line of type === 'context' ? (part.lines as ContextLine[]) : []) {
+      if (line.type === 'formats') rules = line.rules
+      else births.add(line.topic, Buffer.from(line.payload, 'base64'), Date.parse(line.at))
+    }
+  }
+  if (saved === undefined) throw new UserError(`${file} is cut short`, 'Copy it again.')
+  const covers = { since: Date.parse(header.since), until: Date.parse(header.until) }
+  const info: SourceInfo = { ...header.source, kind: 'file', of: file }
+  const source = new LineSource(
+    info,
+    () => eventsOf(readObjects(file)),
+    covers,
+    () => eventsOf(summaryOf(file)),
+  )
+  let picture: Promise<Picture> | undefined
+  return {
+    source,
+    saved,
+    payloads: contextOf(births, rules),
+    picture() {
+      picture ??= pictureOf(saved, source)
+      return picture
+    },
+    endsAt: covers.until,
+  }
+}
+
+/** It is read whole at once, so that a bad line is reported before any answer. */
+async function openTrace(file: string): Promise<Observed> {
   const read = () => eventsOf(readObjects(file))
   const picture = new Picture()
   const births = new BirthLog()
@@ -25,8 +88,7 @@ export async function openFile(file: string): Promise<Observed> {
       hasSenders ||= (line.type === 'message' ? line.from : line).clientId !== undefined
     }
   }
-  if (picture.firstAt === 0)
-    throw new UserError(`${file} holds no events`, 'Give a file from `hubctl bundle` or `hubctl trace --json`.')
+  if (picture.firstAt === 0) throw new UserError(`${file} holds no events`, FILE_FIX)
   const blindSpots = hasSenders ? SAVED_TRACE : SUBSCRIBER
   const info: SourceInfo = { kind: 'file', name: name || basename(file), of: file, blindSpots }
   return {

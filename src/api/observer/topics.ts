@@ -4,6 +4,7 @@ import { covers } from '../../topics/filter.js'
 import type { InputOf } from '../client/operation-types.js'
 import { listHandlers, only } from '../listing.js'
 import type { CallHandlers } from '../operation.js'
+import type { RetainedRow } from '../operations/messages/retained.js'
 import type { BranchRow, TopicRow } from '../operations/messages/topics.js'
 import type { PictureContext } from './observed.js'
 
@@ -22,13 +23,15 @@ function topicRow(topic: ObservedTopic, { now }: PictureContext): TopicRow {
   return { topic: name, count, unmatched, rate: messages.at(now), retained: !!retained, ...messageFields(last) }
 }
 
+const retainedRow = ({ name, retained }: ObservedTopic): RetainedRow | undefined =>
+  retained && { topic: name, id: String(retained.at), replays: 0, ...messageFields(retained) }
+
 function branchRow({ exact, ...branch }: Branch, context: PictureContext): BranchRow {
-  const { topic } = branch
   return {
     ...branch,
     rate: Math.round(100 * branch.rate) / 100,
-    recent: exact && topicRow(exact, context),
-    retained: exact?.retained && { topic, id: String(exact.retained.at), replays: 0, ...messageFields(exact.retained) },
+    recent: exact?.count ? topicRow(exact, context) : undefined,
+    retained: exact && retainedRow(exact),
   }
 }
 
@@ -59,7 +62,10 @@ const topicSorts = {
 export const topicHandlers: Record<string, CallHandlers<PictureContext>> = {
   'topics.list': listHandlers({
     items: ({ picture }: PictureContext, { filter }: InputOf<'topics.list'>) =>
-      only(picture.topics.byName.values(), ({ name }) => filter === undefined || covers(filter, name)),
+      only(
+        picture.topics.byName.values(),
+        ({ name, count }) => count > 0 && (filter === undefined || covers(filter, name)),
+      ),
     text: ({ name, origin }) => `${name}\n${origin.clientId ?? ''}`,
     sorts: { ...topicSorts, size: ({ last }) => last.content.size, newest: ({ lastAt }) => lastAt },
     row: topicRow,

@@ -83,3 +83,12 @@ const SCHEMAS = new Map<unknown, z.ZodType>(
 
 /** Undefined for a type that is no event, or that this version does not know. */
 export const schemaOf = ({ type = 'message' }: { type?: unknown }): z.ZodType | undefined => SCHEMAS.get(type)
+
+export const summaryBatch = z.looseObject({
+  lines: z.array(
+    z.looseObject({}).check(({ value, issues }) => {
+      for (const { message, path } of schemaOf(value)?.safeParse(value).error?.issues ?? [])
+        issues.push({ code: 'custom', message, path, input: value })
+    }),
+  ),
+})

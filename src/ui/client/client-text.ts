@@ -3,6 +3,7 @@ import { explainReason } from '../../client/refusals.js'
 import { Reason } from '../../mqtt/reasons.js'
 import { UserError } from '../../text/user-error.js'
 import { plural } from '../layout/format.js'
+import { gapCause } from '../trace/coverage-text.js'
 import type { RecordingStats } from './recording.js'
 
 const REFUSAL_FIXES: Record<number, string | undefined> = {
@@ -25,10 +26,11 @@ export function throwIfRefused({ firstRefusal, refused, published }: PublishTota
   throw new UserError(`The broker refused ${which}: ${explainReason(reason)}`, REFUSAL_FIXES[reason])
 }
 
-export function recordingNotes({ skipped, missing, withProperties }: RecordingStats, v5: boolean): string[] {
+export function recordingNotes({ skipped, missing, gaps, withProperties }: RecordingStats, v5: boolean): string[] {
   const kinds = (Object.keys(SKIPPED) as (keyof typeof SKIPPED)[]).filter((kind) => skipped[kind] > 0)
   const notes = kinds.map((kind) => `Left out ${plural(skipped[kind], 'message')} ${SKIPPED[kind]}.`)
   if (missing > 0) notes.push(`The recording has gaps: the trace had skipped ${plural(missing, 'event')}.`)
+  if (gaps.length > 0) notes.push(`The recording has gaps: ${gaps.map((reason) => gapCause({ reason })).join('; ')}.`)
   if (withProperties > 0 && !v5) notes.push(`The properties of ${plural(withProperties, 'message')} need MQTT 5.0.`)
   return notes
 }

@@ -2,10 +2,11 @@ import { setTimeout as delay } from 'node:timers/promises'
 import { z } from 'zod'
 import { checkedText, describeIssues, topicName } from '../../api/fields.js'
 import { draftOf, messageFields } from '../../api/message-json.js'
+import { checkBundleFormat } from '../../api/observer/bundle-format.js'
 import type { Draft } from '../../broker/model/message.js'
 import { BRIDGE_MARK } from '../../client/bridge-mark.js'
 import type { BulkPublisher } from '../../client/bulk-publisher.js'
-import { linesOf, nameOfFile, parseLine } from '../../client/json-lines.js'
+import { linesOf, nameOfFile, parseLine, unpackedChunksOf } from '../../client/json-lines.js'
 import { MAX_PACKET_BYTES } from '../../mqtt/packet.js'
 import { LONGEST_TIMER_MS } from '../../pacing/within.js'
 import { messageOf, UserError } from '../../text/user-error.js'
@@ -35,6 +36,8 @@ export interface RecordingStats {
   skipped: Record<SkippedKind | 'incomplete', number>
   /** Events that the trace skipped while recording. */
   missing: number
+  /** The reasons of the recording's gaps. */
+  gaps: string[]
   withProperties: number
 }
 
@@ -45,7 +48,7 @@ interface RecordedMessage {
   time: number | undefined
 }
 
-/** A file of `trace --json` lines. */
+/** A file of `trace --json` lines, or a bundle. */
 export class Recording {
   /** Counts from the last pass over the file. */
   stats = emptyStats()
@@ -86,13 +89,13 @@ export class Recording {
   private async *read(): AsyncGenerator<RecordedMessage> {
     this.stats = emptyStats()
     let line = 0
-    for await (const bytes of linesOf(this.file)) {
+    for await (const bytes of linesOf(this.file, unpackedChunksOf(this.file))) {
       let recorded: RecordedMessage | undefined
       try {
         recorded = this.take(++line, parseLine(bytes, WRITER))
       } catch (error) {
         const why = error instanceof z.ZodError ? describeIssues(error).replaceAll('\n', '; ') : messageOf(error)
-        throw new UserError(`${this.place(line)}: ${why}`, 'Fix or remove that line.')
+        throw new UserError(`${this.place(line)}: ${why}`, (error as UserError).fix ?? 'Fix or remove that line.')
       }
       if (recorded !== undefined) yield recorded
     }
@@ -104,6 +107,9 @@ export class Recording {
     const { stats } = this
     const { type, from, outcome } = heading.parse(value)
     if (type === 'skipped' && 'count' in value) stats.missing += Number(value.count)
+    if (type === 'bundle') checkBundleFormat(value)
+    if (type === 'gap' && 'reason' in value && !stats.gaps.includes(String(value.reason)))
+      stats.gaps.push(String(value.reason))
     if (type.trim().toLowerCase() !== 'message') {
       if ('payload' in value) throw new UserError('it has a payload, but its type is not "message"')
       return undefined
@@ -134,5 +140,11 @@ function unmarked({ userProperties = [], ...others }: Properties): Properties {
 }
 
 function emptyStats(): RecordingStats {
-  return { messages: 0, skipped: { routes: 0, system: 0, denied: 0, incomplete: 0 }, missing: 0, withProperties: 0 }
+  return {
+    messages: 0,
+    skipped: { routes: 0, system: 0, denied: 0, incomplete: 0 },
+    missing: 0,
+    gaps: [],
+    withProperties: 0,
+  }
 }

@@ -1,11 +1,10 @@
-import { open, rename, rm, stat } from 'node:fs/promises'
 import type { ApiClient } from '../../api/client/client.js'
 import { linesOf, nameOfFile, parseLine } from '../../client/json-lines.js'
-import { systemCause } from '../../config/formats/text-file.js'
 import { UserError } from '../../text/user-error.js'
 import { jsonLine } from '../command/command.js'
 import { withProgress } from '../command/progress.js'
 import { formatCount, plural } from '../layout/format.js'
+import { replaceFile } from './replace-file.js'
 
 /** The size of one request: small enough for the broker to parse between messages. */
 const BATCH_MESSAGES = 1000
@@ -28,24 +27,12 @@ export function exportRetained(
   })
 }
 
-/** An existing file is replaced only once the export is complete. */
-export async function exportToFile(api: ApiClient, filter: string | undefined, file: string): Promise<number> {
-  const partial = `${file}.${process.pid}.partial`
-  try {
-    const existing = await stat(file).catch(() => undefined)
-    if (existing?.isFile() === false)
-      throw new UserError(`${file} is not a plain file`, 'Leave out --output, and redirect.')
-    const handle = await open(partial, 'wx', 0o600)
-    const count = await exportRetained(api, filter, (text) => handle.writeFile(text))
-      .then((written) => handle.sync().then(() => written))
-      .finally(() => handle.close())
-    await rename(partial, file)
-    return count
-  } catch (error) {
-    await rm(partial, { force: true }).catch(() => {})
-    throw error instanceof UserError ? error : new UserError(`Cannot write ${file}: ${systemCause(error)}`)
-  }
-}
+export const exportToFile = (api: ApiClient, filter: string | undefined, file: string): Promise<number> =>
+  replaceFile(
+    file,
+    (handle) => exportRetained(api, filter, (text) => handle.writeFile(text)),
+    'Leave out --output, and redirect.',
+  )
 
 /** Stops at the first bad line, with those before it stored. */
 export function importRetained(

@@ -1,6 +1,6 @@
 import type { ApiClient } from '../../api/client/client.js'
 import type { ResultOf, StreamLineOf } from '../../api/client/operation-types.js'
-import { ApiError } from '../../api/protocol.js'
+import { unlessUnsupported } from '../../api/protocol.js'
 import { renderTable } from '../layout/table.js'
 import { renderBridges } from '../views/bridges.js'
 import { renderCluster, withNode } from '../views/cluster.js'
@@ -9,7 +9,6 @@ import { clientColumns } from '../views/sessions.js'
 import { renderListeners, renderStatus } from '../views/status.js'
 
 const BUSIEST = 10
-const NOT_IN_A_CLUSTER = 422
 
 /** What the overview shows besides the status. */
 export interface Activity {
@@ -32,16 +31,13 @@ export async function readActivity(
 ): Promise<Activity> {
   const [history, clients, topics, listeners, bridges, cluster] = await Promise.all([
     api.call('metrics.history', { cluster: all }, signal),
-    api.call('clients.list', { sort: 'rate', limit, measure, cluster: all }, signal),
+    unlessUnsupported(api.call('clients.list', { sort: 'rate', limit, measure, cluster: all }, signal)),
     api.call('topics.list', { sort: 'rate', limit, filter: '#', cluster: all }, signal),
     api.call('listeners.list', {}, signal),
     api.call('bridges.list', {}, signal),
-    api.call('cluster.status', {}, signal).catch((error) => {
-      if (error instanceof ApiError && error.status === NOT_IN_A_CLUSTER) return undefined
-      throw error
-    }),
+    unlessUnsupported(api.call('cluster.status', {}, signal)),
   ])
-  return { history, clients: clients.items, topics: topics.items, listeners, bridges, cluster }
+  return { history, clients: clients?.items ?? [], topics: topics.items, listeners, bridges, cluster }
 }
 
 /** Takes a second, to measure the clients' rates. */

@@ -35,7 +35,7 @@ const BLIND_SPOTS: Record<BlindSpot, string> = {
 }
 
 /** Why the events are missing, and how many. */
-export function gapCause({ reason, count, events, clientId, filter }: Gap): string {
+export function gapCause({ reason, count, events, clientId, filter }: Partial<Gap> & { reason: string }): string {
   const amounts = [count && plural(count, 'message'), events && plural(events, count ? 'other event' : 'event')]
   const missing = [amounts.filter(Boolean).join(' and '), filter && `on ${filter}`, clientId && `from ${clientId}`]
     .filter(Boolean)
