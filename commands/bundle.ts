@@ -42,10 +42,12 @@ function renderResult({
   sessions,
   findings,
   gaps,
+  missing,
 }: BundleResult): string {
   return [
     `Wrote ${printable(file)} (${formatBytes(bytes)}), from ${localTime(since)} to ${localTime(until, since)} ${zoneOf(until)}`,
     `  ${plural(messages, 'message')} ${payloads ? 'with' : 'without'} payloads, ${plural(sessions, 'session')}, ${plural(findings, 'finding')}`,
     ...coverageNotes({ gaps, blindSpots: [] }),
+    ...missing.map((why) => `… The state is not whole. ${printable(why)}.`),
   ].join('\n')
 }

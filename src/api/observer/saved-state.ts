@@ -26,6 +26,8 @@ export interface SavedState {
   subscriptions: StreamLineOf<'subscriptions.list'>[]
   topics: StreamLineOf<'topics.list'>[]
   retained: StreamLineOf<'retained.list'>[]
+  /** Why those lists are not whole. */
+  missing: string[]
 }
 
 /** The state as it was saved. The events add only how each session's last connection ended. */

@@ -25,6 +25,7 @@ export function statusOf({ observed, picture, saved, now }: PictureContext): Res
     startedAt: isoTime(startedAt),
     uptimeMs: now - startedAt,
     endsAt: observed.endsAt === undefined ? undefined : isoTime(now),
+    gaps: picture.coverage.list(),
     api: undefined,
     clients: clients.online,
     sessions: [...clients.sessions()].length,

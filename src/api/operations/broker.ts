@@ -6,6 +6,7 @@ import { PUBLISH } from '../../mqtt/packet.js'
 import { unexpectedDrops } from '../../observe/monitoring/metrics.js'
 import type { Alarm } from '../../observe/monitoring/monitor.js'
 import type { SourceInfo } from '../../observe/source/event-source.js'
+import type { Gap } from '../../observe/trace/lines.js'
 import { isoTime } from '../../text/phrases.js'
 import { version } from '../../version.js'
 import { totals, withNodes } from '../cluster/merge.js'
@@ -65,8 +66,8 @@ function statusOf(context: ApiContext) {
   }
 }
 
-/** `unanswered` lists the nodes that cluster-wide counts leave out. `endsAt` is set for a recording. */
-type Status = ReturnType<typeof statusOf> & { unanswered?: string[]; endsAt?: string }
+/** `unanswered` lists the nodes that cluster-wide counts leave out. `endsAt` is set for a recording, and `gaps` are what an observer's counts lack. */
+type Status = ReturnType<typeof statusOf> & { unanswered?: string[]; endsAt?: string; gaps?: Gap[] }
 
 /**
  * Adds up the counts. Other fields are those of the queried node, and so is `retained`, which every node has in full.

@@ -1,4 +1,5 @@
 import type { Present, RetainedState } from '../doctor/present.js'
+import { Coverage } from '../source/coverage.js'
 import type { SummaryLine } from '../source/event-source.js'
 import { isExpected } from '../source/line-filter.js'
 import type { DeliveryFacts, DeliveryView, MessageFacts } from '../trace/lines.js'
@@ -11,6 +12,7 @@ export class Picture {
   readonly clients = new ObservedClients()
   readonly topics = new ObservedTopics()
   readonly traffic = new Traffic()
+  readonly coverage = new Coverage()
   /** The times of the first and the latest event, or 0. */
   firstAt = 0
   lastAt = 0
@@ -18,7 +20,8 @@ export class Picture {
   private at = 0
 
   take(line: SummaryLine): void {
-    if (!('time' in line) || line.type === 'gap') return
+    if (!('time' in line)) return
+    if (line.type === 'gap') return this.coverage.add(line)
     const at = this.timeOf(line.time)
     const { clients } = this
     const { online } = clients

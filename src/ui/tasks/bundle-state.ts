@@ -1,7 +1,7 @@
 import type { ApiClient } from '../../api/client/client.js'
 import type { ResultOf } from '../../api/client/operation-types.js'
 import type { SavedState } from '../../api/observer/saved-state.js'
-import { ApiError, NO_ANSWER, UNSUPPORTED, unlessUnsupported } from '../../api/protocol.js'
+import { ApiError, UNSUPPORTED, unlessUnsupported } from '../../api/protocol.js'
 import type { ContentView } from '../../observe/trace/lines.js'
 
 /** Properties go too, as they can carry data. */
@@ -32,6 +32,18 @@ export async function readState(
   signal: AbortSignal,
 ): Promise<SavedState> {
   const cluster = status.cluster !== undefined
+  const missing = new Set<string>()
+  // A bundle is most needed when a node is down, so the other nodes' rows are kept.
+  async function rowsOf<Row>(batches: AsyncIterable<Row[]>): Promise<Row[]> {
+    const rows: Row[] = []
+    try {
+      for await (const batch of batches) for (const row of batch) rows.push(row)
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error
+      if (api.source === undefined || error.status !== UNSUPPORTED) missing.add(error.message)
+    }
+    return rows
+  }
   return {
     type: 'state',
     time: until,
@@ -49,16 +61,6 @@ export async function readState(
     subscriptions: await rowsOf(api.batches('subscriptions.list', { cluster }, signal)),
     topics: await rowsOf(api.batches('topics.list', { cluster }, signal)),
     retained: await rowsOf(api.batches('retained.list', {}, signal)),
+    missing: [...missing],
   }
-}
-
-/** A bundle is most needed when a node is down, so the other nodes' rows are kept. Doctor's report names that node. */
-async function rowsOf<Row>(batches: AsyncIterable<Row[]>): Promise<Row[]> {
-  const rows: Row[] = []
-  try {
-    for await (const batch of batches) for (const row of batch) rows.push(row)
-  } catch (error) {
-    if (!(error instanceof ApiError && [UNSUPPORTED, NO_ANSWER].includes(error.status))) throw error
-  }
-  return rows
 }

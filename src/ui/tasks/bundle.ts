@@ -29,6 +29,7 @@ export interface BundleResult extends Pick<BundleHeader, 'since' | 'until' | 'pa
   sessions: number
   findings: number
   gaps: Gap[]
+  missing: SavedState['missing']
 }
 
 const textOf = (lines: object[]): string => lines.map((line) => `${JSON.stringify(line)}\n`).join('')
@@ -82,7 +83,7 @@ export async function writeBundle(api: ApiClient, file: string, options: BundleO
     return (await handle.stat()).size
   })
   const counts = { messages, sessions: state.sessions.length, findings: state.report.findings.length }
-  return { file, bytes, ...covers, payloads, ...counts, gaps: coverage.list() }
+  return { file, bytes, ...covers, payloads, ...counts, gaps: coverage.list(), missing: state.missing }
 }
 
 async function startOf(api: ApiClient, signal: AbortSignal): Promise<string | undefined> {

@@ -3,6 +3,7 @@ import { Box, useInput } from 'ink'
 import type { ReactNode } from 'react'
 import { printable } from '../../text/printable.js'
 import { formatDuration, plural } from '../layout/format.js'
+import { localTime, zoneOf } from '../layout/local-time.js'
 import { keysOf } from './keys.js'
 import type { Shell } from './shell.js'
 import type { KeyBinding, Prompt } from './view.js'
@@ -31,19 +32,22 @@ export function App({ shell }: { shell: Shell }): ReactNode {
 }
 
 function heading({ connection: { status, unreachable, cluster } }: Shell, width: number): string {
-  const { name, uptimeMs, clients, rates, alarms } = status
+  const { name, uptimeMs, clients, rates, alarms, source, endsAt } = status
   const title = ` ${chalk.bold.cyan('hubctl')} ${chalk.bold(printable(cluster ? `cluster ${status.cluster}, from ${name}` : name))}`
   if (unreachable !== undefined) {
     return spread(`${title}  ${chalk.red(printable(unreachable))}`, chalk.red.bold('○ reconnecting '), width)
   }
   const facts = dotted(
-    `up ${formatDuration(uptimeMs)}`,
+    source?.of && printable(source.of),
+    endsAt === undefined && `up ${formatDuration(uptimeMs)}`,
     `${shortCount(clients)} ${clients === 1 ? 'client' : 'clients'}`,
     `${shortRate(rates.received)} in`,
     `${shortRate(rates.sent)} out`,
   )
   const health = alarms.length > 0 ? chalk.red.bold(`▲ ${plural(alarms.length, 'alarm')}`) : chalk.green('● no alarms')
-  return spread(`${title}  ${chalk.dim(facts)}`, `${health} `, width)
+  const state =
+    endsAt === undefined ? !source && health : chalk.yellow(`■ as of ${localTime(endsAt)} ${zoneOf(endsAt)}`)
+  return spread(`${title}  ${chalk.dim(facts)}`, `${state || chalk.green(`● ${source?.kind}`)} `, width)
 }
 
 function tabs({ views, tab }: Shell, width: number): string {

@@ -1,4 +1,5 @@
 import type { ApiClient } from '../../api/client/client.js'
+import { isRecorded } from '../../observe/source/event-source.js'
 import type { View } from './view.js'
 
 const REFRESH_MS = 1000
@@ -42,7 +43,7 @@ export class ViewLoader {
       this.wanted = this.due = false
       const error = await this.view.load({ api: this.api, signal, refresh }).catch((thrown: unknown) => thrown)
       if (signal.aborted) return
-      if (refresh) {
+      if (refresh && !isRecorded(this.api.source)) {
         const took = performance.now() - started
         // Aligned to the second, so that the view is drawn together with the status.
         const pause = Math.min(PAUSE_FACTOR * took, 5 * REFRESH_MS)

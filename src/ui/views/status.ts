@@ -1,13 +1,46 @@
 import chalk from 'chalk'
 import type { ResultOf } from '../../api/client/operation-types.js'
 import type { Changes } from '../../config/changes.js'
+import type { SourceInfo } from '../../observe/source/event-source.js'
 import { printable } from '../../text/printable.js'
 import { formatBytes, formatCount, formatDuration, formatRate, plural } from '../layout/format.js'
+import { localTime, zoneOf } from '../layout/local-time.js'
 import { type Field, renderFields, renderTable } from '../layout/table.js'
+import { coverageNotes } from '../trace/coverage-text.js'
 
 type RuntimeResult = ResultOf<'status.runtime'>
 
+/** An observer knows only what the events show. */
+function renderObserverStatus(status: ResultOf<'status'>, { kind, of, blindSpots }: SourceInfo): string {
+  const { messages, rates, endsAt } = status
+  const flow = (what: keyof typeof rates): string => `${formatCount(messages[what])} (${formatRate(rates[what])})`
+  const seesClients = !blindSpots.includes('clients')
+  const fields = renderFields([
+    [kind, of],
+    ['listening', status.listeners.length > 0 ? status.listeners : undefined],
+    [
+      'clients',
+      seesClients
+        ? `${formatCount(status.clients)} connected, ${plural(status.subscriptions, 'subscription')}`
+        : undefined,
+    ],
+    ['received', flow('received')],
+    ['sent', seesClients ? flow('sent') : undefined],
+    ['dropped', seesClients ? flow('dropped') : undefined],
+    ['data', status.dataFolder || undefined],
+  ])
+  const state = endsAt
+    ? `as of ${localTime(endsAt)} ${zoneOf(endsAt)}`
+    : `pid ${status.pid}, up ${formatDuration(status.uptimeMs)}`
+  return [
+    `${chalk.bold(printable(status.name))}, ${state}`,
+    fields.replace(/^/gm, '  '),
+    ...coverageNotes({ gaps: status.gaps ?? [], blindSpots }),
+  ].join('\n')
+}
+
 export function renderStatus(status: ResultOf<'status'> & { runtime?: RuntimeResult }): string {
+  if (status.source) return renderObserverStatus(status, status.source)
   const { messages, rates, storage, alarms, runtime } = status
   const flow = (what: keyof typeof rates): string => `${formatCount(messages[what])} (${formatRate(rates[what])})`
   const fields = renderFields([

@@ -8,11 +8,12 @@ import { apiOf } from '../../support/api.js'
 import { eventually } from '../../support/hub.js'
 
 const [UP, RIGHT, LEFT, END] = [...'ACDF'].map((letter) => `\u001b[${letter}`)
-export const KEY = { UP, RIGHT, LEFT, END, ESCAPE: '\u001b', ENTER: '\r' }
+const HOME = '\u001b[H'
+export const KEY = { HOME, UP, RIGHT, LEFT, END, ESCAPE: '\u001b', ENTER: '\r' }
 
-/** `top` on a hub in this process. `sees` waits for a frame with all the given texts, and returns it. */
+/** `top` on a hub or an observer's server in this process. `sees` waits for a frame with all the given texts, and returns it. */
 export async function openTop(started, { columns = 80, rows = 24, find = undefined } = {}) {
-  const shell = new Shell(await BrokerConnection.open(apiOf(started), find), { columns, rows }, () =>
+  const shell = new Shell(await BrokerConnection.open(started.client ?? apiOf(started), find), { columns, rows }, () =>
     ink.rerender(<App shell={shell} />),
   )
   const ink = render(<App shell={shell} />)

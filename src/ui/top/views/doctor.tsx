@@ -1,8 +1,10 @@
 import chalk from 'chalk'
 import type { ReactNode } from 'react'
+import type { DoctorReport } from '../../../observe/doctor/doctor.js'
 import type { Finding } from '../../../observe/doctor/findings.js'
 import { printable } from '../../../text/printable.js'
 import { plural } from '../../layout/format.js'
+import { coverageNotes } from '../../trace/coverage-text.js'
 import { findingLabel, renderFinding, renderFindings } from '../../views/findings.js'
 import type { KeyBinding, PaneSize, View, ViewContext, ViewLoad } from '../view.js'
 import { DetailPane } from '../widgets/detail-pane.js'
@@ -18,11 +20,15 @@ export class DoctorView implements View {
   private readonly cursor = new ListCursor()
   private readonly detail = new DetailPane()
   private findings: Finding[] | undefined
+  private coverage: Pick<DoctorReport, 'gaps' | 'blindSpots'> = { gaps: [], blindSpots: [] }
 
   constructor(private readonly context: ViewContext) {}
 
   async load({ api, signal, refresh }: ViewLoad): Promise<void> {
-    if (refresh) this.findings = await api.call('doctor', { cluster: this.context.cluster }, signal)
+    if (!refresh) return
+    const report = await api.call('doctor.report', { cluster: this.context.cluster }, signal)
+    this.findings = report.findings
+    this.coverage = report
   }
 
   bindings(): KeyBinding[] {
@@ -32,7 +38,8 @@ export class DoctorView implements View {
   draw(size: PaneSize): ReactNode {
     const { findings, cursor } = this
     if (!findings?.length) {
-      return <Panel {...size} title="Doctor" lines={[findings ? renderFindings([]) : chalk.dim('Examining…')]} />
+      const lines = [findings ? renderFindings([]) : chalk.dim('Examining…'), ...this.notes(inside(size).width - 1)]
+      return <Panel {...size} title="Doctor" lines={lines} />
     }
     const room = split(size, Math.max(Math.ceil(size.height / 2), size.height - findings.length - 2))
     const { width, height } = inside(room.list)
@@ -48,8 +55,14 @@ export class DoctorView implements View {
       )
     const note = dotted(chalk.dim(`${plural(findings.length, 'finding')}, worst first`), cursor.place)
     const list = <Panel {...room.list} list title="Doctor" note={note} lines={lines} />
-    return this.detail.draw(size, room, list, 'Evidence and fix', (columns) =>
-      fold(renderFinding(findings[cursor.index], columns), columns, 6),
-    )
+    return this.detail.draw(size, room, list, 'Evidence and fix', (columns) => [
+      ...fold(renderFinding(findings[cursor.index], columns), columns, 6),
+      '',
+      ...this.notes(columns),
+    ])
+  }
+
+  private notes(columns: number): string[] {
+    return coverageNotes(this.coverage, columns).flatMap((note) => fold(note, columns, 2))
   }
 }

@@ -1,13 +1,16 @@
 import chalk from 'chalk'
-import { gatherTree, isProblem, type MessageLine, type TraceLine } from '../../../observe/trace/lines.js'
+import { gatherTree, isProblem, type MessageLine, type Stamp, type TraceLine } from '../../../observe/trace/lines.js'
 import { printable } from '../../../text/printable.js'
 import { plural } from '../../layout/format.js'
+import { localClock } from '../../layout/local-time.js'
 import { payloadText } from '../../trace/message-tree.js'
 import { renderEvent, renderMessage } from '../../trace/trace-text.js'
 import { plain } from '../widgets/text.js'
 
 /** One row of the flow, and what `trace` would print for it. Only text is kept, so large payloads are freed. */
 export interface FlowEntry {
+  /** On the wall clock. */
+  at: number
   time: string
   /** Set for a message. */
   cells?: { topic: string; from: string; outcome: string; payload: string }
@@ -28,9 +31,9 @@ export class FlowReader {
     if (!('time' in line)) return undefined
     if (line.type === 'delivery' && !isProblem(line)) return undefined
     if (line.type !== 'message') {
-      const [unbroken] = entryOf(renderEvent(line, Infinity)).tree
+      const [unbroken] = entryOf(line, renderEvent(line, Infinity)).tree
       return structuredClone({
-        ...entryOf(renderEvent(line, columns)),
+        ...entryOf(line, renderEvent(line, columns)),
         event: unbroken.slice(unbroken.indexOf(' ') + 1),
       })
     }
@@ -44,15 +47,15 @@ export class FlowReader {
       payload: `${first.retain ? chalk.yellow('R ') : ''}${payloadText(first, Infinity)}`,
     }
     // Copied, because a slice of a string keeps the whole string in memory.
-    return structuredClone({ ...entryOf(renderMessage(hops, columns)), cells })
+    return structuredClone({ ...entryOf(first, renderMessage(hops, columns)), cells })
   }
 }
 
-function entryOf(rendered: string): FlowEntry {
+function entryOf({ time }: Stamp, rendered: string): FlowEntry {
   const tree = rendered
     .split('\n', TREE_LINES)
     .map((line) => (line.length > LINE_LENGTH ? `${plain(line).slice(0, LINE_LENGTH)}…` : line))
-  return { time: plain(tree[0]).slice(0, 8), tree }
+  return { at: Date.parse(time), time: localClock(time), tree }
 }
 
 /** The worst outcome of the message or any of its copies. */

@@ -23,6 +23,13 @@ export class ListCursor {
     this.top = Math.max(0, top, this.index - this.height + 1)
   }
 
+  /** Stays on its row when others are added before it, or removed. */
+  shift(rows: number, total: number): void {
+    this.total = total
+    this.top += rows
+    this.moveTo(this.index + rows)
+  }
+
   visible<Row>(rows: Row[]): Row[] {
     return rows.slice(this.top, this.top + this.height)
   }

@@ -1,0 +1,43 @@
+import { describe, expect, it } from 'vitest'
+import { connected, disconnected, event, NIGHT, serveLines } from '../../api/observer/support.js'
+
+const fleet = (size) => Array.from({ length: size }, (_, index) => `device-${index}`)
+
+async function findingsOf(size, endings) {
+  const { client } = await serveLines([...fleet(size).map((id) => connected(NIGHT - 3_600_000, id)), ...endings])
+  return (await client.call('doctor', {})).filter(({ code }) => code === 'mass-disconnect')
+}
+
+describe('mass-disconnect', () => {
+  it('counts all of 2,000 devices that fall at once, in one finding', async () => {
+    expect(
+      await findingsOf(
+        2000,
+        fleet(2000).map((id, at) => disconnected(NIGHT + at, id)),
+      ),
+    ).toMatchObject([
+      { summary: '2000 clients lost their connections within 2 s', since: new Date(NIGHT).toISOString() },
+    ])
+  })
+
+  it('joins timeouts that are spread over a keepalive', async () => {
+    const timeouts = fleet(30).map((id, at) => disconnected(NIGHT + 1500 * at, id, 'keepalive-timeout'))
+    expect(await findingsOf(30, timeouts)).toHaveLength(1)
+  })
+
+  it.each([
+    ['orderly disconnects', 100, fleet(100).map((id) => disconnected(NIGHT, id, 'disconnect'))],
+    ["the broker's own stop", 100, fleet(100).map((id) => disconnected(NIGHT, id, 'shutdown'))],
+    ['one flapping client', 20, fleet(50).map((_, at) => disconnected(NIGHT + at, 'device-0'))],
+    ["a large fleet's steady trickle", 5000, fleet(600).map((id, at) => disconnected(NIGHT + 200 * at, id))],
+  ])('is not raised by %s', async (_name, size, endings) => {
+    expect(await findingsOf(size, endings)).toEqual([])
+  })
+})
+
+it('unclean-restart counts only starts that followed a crash', async () => {
+  const starts = [true, false, true, false].map((clean, at) => event(NIGHT + 1000 * at, 'broker-started', { clean }))
+  expect(await (await serveLines(starts)).client.call('doctor', {})).toMatchObject([
+    { code: 'unclean-restart', count: 2 },
+  ])
+})
