@@ -1,6 +1,7 @@
 import { clusterFlag } from '../src/ui/command/broker-command.js'
 import { SourceCommand } from '../src/ui/command/source-command.js'
 import { timeFlag } from '../src/ui/command/time-flag.js'
+import { listeningFlags } from '../src/ui/command/url-flags.js'
 import { coverageNotes } from '../src/ui/trace/coverage-text.js'
 import { renderFindings } from '../src/ui/views/findings.js'
 
@@ -12,11 +13,13 @@ export default class Doctor extends SourceCommand {
     '<%= config.bin %> doctor',
     '<%= config.bin %> doctor --since 12h',
     '<%= config.bin %> doctor --from incident.bundle',
+    '<%= config.bin %> doctor --url mqtt://broker --for 1m',
     '<%= config.bin %> doctor --json',
   ]
   static override flags = {
     since: timeFlag({ summary: 'How far back to look: 12h, 03:00 or an ISO time (default: 15m; all of a file)' }),
     cluster: clusterFlag,
+    ...listeningFlags,
   }
 
   async run(): Promise<void> {

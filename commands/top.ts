@@ -1,6 +1,7 @@
 import { findBroker } from '../src/api/client/discovery.js'
 import { clusterFlag } from '../src/ui/command/broker-command.js'
 import { SourceCommand } from '../src/ui/command/source-command.js'
+import { listeningFlags } from '../src/ui/command/url-flags.js'
 import { BrokerConnection, type BrokerFinder } from '../src/ui/top/broker-connection.js'
 import { renderSnapshot, takeSnapshot } from '../src/ui/top/snapshot.js'
 import { hasTerminal, runTop } from '../src/ui/top/top.js'
@@ -12,17 +13,20 @@ export default class Top extends SourceCommand {
   static override examples = [
     '<%= config.bin %> top',
     '<%= config.bin %> top --hub https://edge-1:8080',
+    '<%= config.bin %> top --url mqtt://broker',
     '<%= config.bin %> top --json',
   ]
-  static override flags = { cluster: clusterFlag }
+  static override flags = { cluster: clusterFlag, ...listeningFlags }
 
   async run(): Promise<void> {
     const { flags } = await this.parse(Top)
-    const api = await this.source(flags)
-    if (flags.json || !hasTerminal()) return this.report(flags, await takeSnapshot(api, flags.cluster), renderSnapshot)
+    const once = flags.json || !hasTerminal()
+    const api = await this.source(flags, once ? 'once' : 'screen')
+    if (once) return this.report(flags, await takeSnapshot(api, flags.cluster), renderSnapshot)
     const find: BrokerFinder = ({ configFile }) =>
       findBroker(flags.node ? flags : { hub: flags.hub, config: configFile })
     await runTop(await BrokerConnection.open(api, find, flags.cluster))
+    await this.unsubscribe()
     // Exits at once, because a pending request to an unresponsive broker would keep the process alive.
     process.exit()
   }

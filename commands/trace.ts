@@ -11,6 +11,7 @@ import { durationFlag } from '../src/ui/command/duration-flag.js'
 import { decodeFlags, decoderOptions } from '../src/ui/command/payload-flags.js'
 import { SourceCommand } from '../src/ui/command/source-command.js'
 import { timeFlag } from '../src/ui/command/time-flag.js'
+import { urlFlags } from '../src/ui/command/url-flags.js'
 import { checkUsage } from '../src/ui/command/usage.js'
 import { SearchNotes } from '../src/ui/trace/search-notes.js'
 import { TracePrinter } from '../src/ui/trace/trace-printer.js'
@@ -23,6 +24,7 @@ export default class Trace extends SourceCommand {
     "<%= config.bin %> trace 'plant/#'",
     '<%= config.bin %> trace --problems --since 10m',
     '<%= config.bin %> trace pump/7/setpoint --since 02:00 --until 04:00',
+    "<%= config.bin %> trace 'plant/#' --url mqtts://broker.example.org -u ops",
     '<%= config.bin %> trace --client sensor-1 --packets',
     "<%= config.bin %> trace 'plant/+/state' --where 'temp > 30'",
     "<%= config.bin %> trace 'plant/#' --json --timeout 1m > recording.jsonl",
@@ -48,6 +50,7 @@ export default class Trace extends SourceCommand {
     full: Flags.boolean({ summary: 'Show whole payloads' }),
     csv: Flags.boolean({ summary: 'Print a row for each event, for a spreadsheet', exclusive: ['json'] }),
     ...decodeFlags,
+    ...urlFlags,
   }
 
   async run(): Promise<void> {
@@ -55,7 +58,7 @@ export default class Trace extends SourceCommand {
     const { client, user, problems, packets, where, since, until, count, timeout } = flags
     const options: TraceOptions = { filters: argv as string[], client, user, problems, packets, where, since, until }
     checkUsage(() => [new TraceSelector(options), new PayloadStage(options)])
-    const api = await this.source(flags)
+    const api = await this.source(flags, { filters: argv as string[] })
     const stage = new PayloadStage(options, await decoderOptions(flags, api))
     const notes = new SearchNotes(stage.filter?.search, (text) => this.printStatus(text))
     const printer = new TracePrinter(flags)

@@ -1,4 +1,4 @@
-import { connect, isIP } from 'node:net'
+import { connect, isIP, type Socket } from 'node:net'
 import type { Duplex } from 'node:stream'
 import type { ConnectionOptions } from 'node:tls'
 import { readPem } from '../config/formats/pem.js'
@@ -7,15 +7,19 @@ import { DUAL_STACK } from '../transport/dual-stack.js'
 import { codeOf, explainSocketError } from '../transport/fault.js'
 import type { Target } from './target.js'
 
-/** Opens a byte stream to the broker. It may be written to immediately; a failure to connect is its `error` event. */
-export async function dial(target: Target): Promise<Duplex> {
+export const dialTcp = ({ host, port }: Target): Socket => connect({ host, port, noDelay: true, ...DUAL_STACK })
+
+/**
+ * Opens a byte stream to the broker, over the TCP connection `socket` if one is given. It may be written to immediately;
+ * a failure to connect is its `error` event.
+ */
+export async function dial(target: Target, socket?: Socket): Promise<Duplex> {
   const { transport, host, port, url } = target
-  if (transport === 'tcp') return connect({ host, port, noDelay: true, ...DUAL_STACK })
+  if (transport === 'tcp') return socket ?? dialTcp(target)
   if (transport === 'tls') {
     const tls = await import('node:tls')
-    return tls
-      .connect({ host, port, servername: isIP(host) ? undefined : host, ...DUAL_STACK, ...tlsOptionsOf(target) })
-      .setNoDelay()
+    const servername = isIP(host) ? undefined : host
+    return tls.connect({ host, port, socket, servername, ...DUAL_STACK, ...tlsOptionsOf(target) }).setNoDelay()
   }
   const { WebSocket, createWebSocketStream } = await import('ws')
   const options = {
@@ -23,14 +27,16 @@ export async function dial(target: Target): Promise<Duplex> {
     maxPayload: target.maxMessageBytes ?? 0,
     ...DUAL_STACK,
     ...tlsOptionsOf(target),
+    // With wss://, `ws` hands its options to `tls.connect`.
+    ...(socket && (transport === 'wss' ? { socket } : { createConnection: () => socket })),
   }
-  const socket = new WebSocket(url, target.version === 3 ? 'mqttv3.1' : 'mqtt', options)
+  const webSocket = new WebSocket(url, target.version === 3 ? 'mqttv3.1' : 'mqtt', options)
   // By itself, the stream ends only its readable side when the socket closes.
-  const stream = createWebSocketStream(socket)
+  const stream = createWebSocketStream(webSocket)
   return stream.on('end', () => stream.destroy())
 }
 
-function tlsOptionsOf({
+export function tlsOptionsOf({
   certificate = {},
   alpn,
 }: Target): Pick<ConnectionOptions, 'ca' | 'cert' | 'key' | 'ALPNProtocols'> {

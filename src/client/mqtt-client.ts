@@ -169,8 +169,8 @@ export class MqttClient {
     return head.packetId
   }
 
-  async subscribe(filters: string[], qos: QoS): Promise<void> {
-    const subscriptions = filters.map((topic) => ({ topic, qos }))
+  async subscribe(filters: string[], qos: QoS, retainAsPublished = false): Promise<void> {
+    const subscriptions = filters.map((topic) => ({ topic, qos, rap: retainAsPublished }))
     const suback = await this.request({ cmd: 'subscribe', messageId: this.nextId(), subscriptions })
     if (suback.cmd !== 'suback')
       throw this.fail({ why: `the broker answered SUBSCRIBE with ${suback.cmd.toUpperCase()}` })

@@ -18,6 +18,8 @@ const FINAL_REASONS: (number | undefined)[] = [Reason.sessionTakenOver, Reason.b
 export interface SubscriberOptions extends ConnectOptions {
   filters: string[]
   qos: QoS
+  /** With MQTT 5.0. */
+  retainAsPublished?: boolean
   reconnect: boolean
 }
 
@@ -85,7 +87,7 @@ export class Subscriber {
   }
 
   private async connectOnce(): Promise<void> {
-    const { filters, qos, reconnect, ...login } = this.options
+    const { filters, qos, retainAsPublished, reconnect, ...login } = this.options
     const client = this.attach(new MqttClient(this.target, await dial(this.target)))
     try {
       if (this.stopped.signal.aborted) return
@@ -93,7 +95,7 @@ export class Subscriber {
       const resumed = await client.logIn(login)
       // Subscribing again would repeat the retained messages.
       if (!resumed || this.subscribedAt === undefined)
-        await client.subscribe(filters, lowerQos(qos, (client.limits.maximumQoS ?? 2) as QoS))
+        await client.subscribe(filters, lowerQos(qos, (client.limits.maximumQoS ?? 2) as QoS), retainAsPublished)
       this.subscribedAt = performance.now()
       this.outage = undefined
       if (!this.receiving) return this.stop()

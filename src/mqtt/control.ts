@@ -29,6 +29,11 @@ export function encode(packet: Packet, version: Version): Buffer {
 
 function decode<Decoded extends Packet>(frame: Frame, version: Version): Decoded {
   frame.finish()
+  return decodeLeniently(frame, version)
+}
+
+/** Any whole packet, with only mqtt-packet's own checks. */
+export function decodeLeniently<Decoded extends Packet>(frame: Frame, version: Version): Decoded {
   let decoded: Packet | undefined
   const parser = mqttPacket().parser({ protocolVersion: version })
   parser.on('packet', (packet) => {

@@ -11,7 +11,7 @@ export interface MessageProperties {
   userProperties?: [string, string][]
 }
 
-/** Reads a block that `PropertyBlock` has checked and that holds no topic alias. */
+/** Reads a block that `PropertyBlock` has checked. Topic aliases and subscription identifiers are left out. */
 export function decodeProperties(bytes: Buffer, start: number, end: number): MessageProperties {
   const properties: MessageProperties = {}
   const frame = Object.assign(new Frame(), { bytes, at: start, end })
@@ -21,6 +21,8 @@ export function decodeProperties(bytes: Buffer, start: number, end: number): Mes
     else if (id === Property.messageExpiry) properties.messageExpiryInterval = frame.uint32('property')
     else if (id === Property.contentType) properties.contentType = frame.text('property')
     else if (id === Property.responseTopic) properties.responseTopic = frame.text('property')
+    else if (id === Property.topicAlias) frame.uint16('property')
+    else if (id === Property.subscriptionId) frame.varint('property')
     else if (id === Property.correlationData) {
       properties.correlationData = Buffer.from(bytes.subarray(frame.binary('property'), frame.at))
     } else {

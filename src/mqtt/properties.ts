@@ -5,6 +5,8 @@ import { Reason } from './reasons.js'
 
 /** Used in place of a packet type for the will's property block inside CONNECT. No packet has type 0. */
 export const WILL = 0
+/** Likewise for a PUBLISH from a broker, which may carry subscription identifiers. */
+export const DELIVERY = 16
 
 export const Property = {
   payloadFormat: 0x01,
@@ -33,14 +35,14 @@ interface PropertyRule {
   ifZero?: number
 }
 
-const MESSAGES = [PUBLISH, WILL]
+const MESSAGES = [PUBLISH, WILL, DELIVERY]
 const RULES: Record<number, PropertyRule | undefined> = {
   1: { name: 'payload format indicator', type: 'flag', places: MESSAGES },
   2: { name: 'message expiry interval', type: 'uint32', places: MESSAGES },
   3: { name: 'content type', type: 'utf8', places: MESSAGES },
   8: { name: 'response topic', type: 'topic', places: MESSAGES },
   9: { name: 'correlation data', type: 'binary', places: MESSAGES },
-  11: { name: 'subscription identifier', type: 'varint', places: [SUBSCRIBE], ifZero: Reason.protocolError },
+  11: { name: 'subscription identifier', type: 'varint', places: [SUBSCRIBE, DELIVERY], ifZero: Reason.protocolError },
   17: { name: 'session expiry interval', type: 'uint32', places: [CONNECT, DISCONNECT] },
   21: { name: 'authentication method', type: 'utf8', places: [CONNECT, AUTH] },
   22: { name: 'authentication data', type: 'binary', places: [CONNECT, AUTH] },
@@ -51,7 +53,7 @@ const RULES: Record<number, PropertyRule | undefined> = {
   31: { name: 'reason string', type: 'utf8', places: [PUBACK, PUBREC, PUBREL, PUBCOMP, DISCONNECT, AUTH] },
   33: { name: 'receive maximum', type: 'uint16', places: [CONNECT], ifZero: Reason.protocolError },
   34: { name: 'topic alias maximum', type: 'uint16', places: [CONNECT] },
-  35: { name: 'topic alias', type: 'uint16', places: [PUBLISH], ifZero: Reason.topicAliasInvalid },
+  35: { name: 'topic alias', type: 'uint16', places: [PUBLISH, DELIVERY], ifZero: Reason.topicAliasInvalid },
   38: { name: 'user property', type: 'pair' },
   39: { name: 'maximum packet size', type: 'uint32', places: [CONNECT], ifZero: Reason.protocolError },
 }
@@ -91,7 +93,8 @@ export class PropertyBlock {
       const misused = id === Property.subscriptionId && place === PUBLISH
       frame.fail(rule.name, 'does not belong in this packet', misused ? Reason.protocolError : Reason.malformedPacket)
     }
-    if (id !== Property.user && this.offsetOf(id) !== 0) frame.fail(rule.name, 'is given twice', Reason.protocolError)
+    const repeats = id === Property.user || (id === Property.subscriptionId && place === DELIVERY)
+    if (!repeats && this.offsetOf(id) !== 0) frame.fail(rule.name, 'is given twice', Reason.protocolError)
     this.seenIn[id] = this.reads
     this.offsets[id] = frame.at
     if (readValue(frame, rule) === 0 && rule.ifZero !== undefined) frame.fail(rule.name, 'is 0', rule.ifZero)

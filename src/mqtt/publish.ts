@@ -3,7 +3,7 @@ import { NO_BYTES } from './bytes.js'
 import type { Frame } from './frame.js'
 import { decodeProperties, type MessageProperties } from './message-properties.js'
 import { PUBLISH, type QoS } from './packet.js'
-import { Property, PropertyBlock } from './properties.js'
+import { DELIVERY, Property, PropertyBlock } from './properties.js'
 import { Reason } from './reasons.js'
 import { nameFault, stringFault } from './utf8.js'
 
@@ -81,10 +81,22 @@ export class Publish {
     return decodeProperties(this.bytes, this.propertiesStart, this.payloadStart)
   }
 
+  /** Decides which properties the packet may have. */
+  protected get place(): number {
+    return PUBLISH
+  }
+
   private readProperties(frame: Frame): void {
-    this.propertiesStart = block.read(frame, PUBLISH).start
+    this.propertiesStart = block.read(frame, this.place).start
     this.expiryAt = block.offsetOf(Property.messageExpiry)
     this.aliasAt = block.offsetOf(Property.topicAlias)
+  }
+}
+
+/** A PUBLISH that a broker sent. */
+export class DeliveredPublish extends Publish {
+  protected override get place(): number {
+    return DELIVERY
   }
 }
 

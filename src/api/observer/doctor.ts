@@ -11,10 +11,10 @@ export async function diagnoseObserved(
 ): Promise<DoctorReport> {
   const saved = observed.saved?.report
   if (saved !== undefined && since === undefined) return saved
-  const now = observed.endsAt ?? Date.now()
-  const from = since ?? (observed.source.info.kind === 'file' ? 0 : now - LOOK_BACK_MS)
   const findings = new Findings()
   await observed.check?.(findings)
+  const now = observed.endsAt ?? Date.now()
+  const from = since ?? (observed.source.info.kind === 'file' ? 0 : now - LOOK_BACK_MS)
   const present = (await observed.picture(from)).present(now)
   const report = await diagnose(observed, present, from, new Slices(signal), findings)
   // A lasting condition, such as a long queue, was seen inside the broker and cannot be found again.

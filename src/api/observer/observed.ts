@@ -1,4 +1,5 @@
 import type { Findings } from '../../observe/doctor/findings.js'
+import type { Alarm } from '../../observe/monitoring/alarms.js'
 import type { Observer } from '../../observe/observer/observer.js'
 import type { Picture } from '../../observe/observer/picture.js'
 import type { PayloadContext } from '../../observe/payloads/payload-context.js'
@@ -20,6 +21,7 @@ export interface Observed {
   readonly startedAt?: number
   readonly dataFolder?: string
   listeners?(): ListenerStatus[]
+  alarms?(): Alarm[]
   /** Adds findings that no event shows. */
   check?(findings: Findings): void | Promise<void>
 }

@@ -35,6 +35,6 @@ export function statusOf({ observed, picture, saved, now }: PictureContext): Res
     messages: { ...traffic.totals, held: 0 },
     rates: { received, sent, dropped },
     storage: { bytes: 0, max: 0, failure: undefined },
-    alarms: [],
+    alarms: observed.alarms?.() ?? [],
   }
 }

@@ -65,7 +65,7 @@ function checkOptions(listener: ListenerConfig, config: Config, path: KeyPath, r
   }
 }
 
-function shareAnAddress(...hosts: [string, string]): boolean {
+export function shareAnAddress(...hosts: [string, string]): boolean {
   const [one, other] = hosts.map((host) => (host === 'localhost' ? '127.0.0.1' : host))
   const includes = (wide: string, host: string): boolean =>
     wide === host || wide === '' || wide === '::' || (wide === '0.0.0.0' && isIPv4(host))

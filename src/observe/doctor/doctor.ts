@@ -11,6 +11,7 @@ import { type Finding, Findings } from './findings.js'
 import { checkMessages } from './messages.js'
 import { forAnotherBroker } from './other-brokers.js'
 import type { Present } from './present.js'
+import { checkProxied } from './proxied.js'
 import { checkSessions } from './sessions.js'
 import { checkNearMisses, checkRetained } from './topics.js'
 
@@ -59,7 +60,14 @@ export async function diagnose(
     take: (line, at) => history.take(line, at),
     async report() {
       const context = { present, history, since, slices, findings }
-      for (const check of [checkConnections, checkMessages, checkSessions, checkRetained, checkNearMisses])
+      for (const check of [
+        checkConnections,
+        checkMessages,
+        checkProxied,
+        checkSessions,
+        checkRetained,
+        checkNearMisses,
+      ])
         await check(context)
     },
   }

@@ -1,4 +1,3 @@
-import type { DropReason } from '../../broker/model/drops.js'
 import type { HistoryEntry } from '../history/bounded-history.js'
 import type { DropCount } from '../source/event-source.js'
 import type { Cause, SubscriptionFacts } from '../trace/lines.js'
@@ -6,7 +5,8 @@ import { clientsIn } from './connections.js'
 import { type CheckContext, type EntryGroup, groupEntries, listed, shellWord } from './findings.js'
 
 /** These drops are intended, or another check reports them. */
-const IGNORED_DROPS: (DropReason | undefined)[] = [
+const IGNORED_DROPS: Cause['code'][] = [
+  'not-delivered',
   'denied',
   'hook',
   'not-permitted',
@@ -80,7 +80,7 @@ async function checkDeniedFilters(context: CheckContext): Promise<void> {
   }
 }
 
-const FIXES: Partial<Record<DropReason, string>> = {
+const FIXES: Partial<Record<NonNullable<Cause['code']>, string>> = {
   'too-large': "Raise the client's Maximum Packet Size, or publish less at once.",
   rejected: 'Look in the log of the other end for why it refuses them.',
   'invalid-copy': "Correct the route's target, under subscriptions.",

@@ -43,9 +43,10 @@ export class Observer implements EventSource {
     }
   }
 
-  /** Whether a trace asks for packets, which are costly to describe. */
-  get wantsPackets(): boolean {
-    return this.traces.some(({ filter }) => filter.selector.packets)
+  /** What live traces ask for now. Packets are costly to describe. */
+  get demand(): 'nothing' | 'messages' | 'packets' {
+    if (this.traces.length === 0) return 'nothing'
+    return this.traces.some(({ filter }) => filter.selector.packets) ? 'packets' : 'messages'
   }
 
   live(selector: TraceSelector, writer: TraceWriter): () => void {

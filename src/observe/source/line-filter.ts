@@ -72,4 +72,5 @@ const hasProblem = (line: MessageLine): boolean =>
   line.notRetained !== undefined ||
   line.deliveries.some(({ outcome, code }) => (outcome === 'dropped' || outcome === 'denied') && !isExpected(code))
 
-export const isExpected = (code: MessageLine['code']): boolean => code !== undefined && DROPS[code]?.expected === true
+export const isExpected = (code: MessageLine['code']): boolean =>
+  code !== undefined && code !== 'not-delivered' && DROPS[code]?.expected === true

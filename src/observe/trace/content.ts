@@ -1,9 +1,9 @@
 import { isUtf8 } from 'node:buffer'
-import type { Message } from '../../broker/model/message.js'
+import type { Publish } from '../../mqtt/publish.js'
 import type { ContentView } from './lines.js'
 
 /** A payload longer than `maxBytes` is given only as a preview. */
-export function describeContent(message: Message, maxBytes = Infinity): ContentView {
+export function describeContent(message: Publish, maxBytes = Infinity): ContentView {
   const content = describePayload(message.payload.subarray(0, maxBytes), message.payloadSize)
   if (message.propertiesStart === message.payloadStart) return content
   const { properties } = message

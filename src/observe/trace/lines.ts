@@ -21,12 +21,19 @@ export interface ClientRef {
 }
 
 export interface PublisherView extends ClientRef {
-  kind: OriginKind
+  /** `unknown`: the source saw the message only on its way out of the broker. */
+  kind: OriginKind | 'unknown'
+}
+
+/** Set on what a proxy worked out, where no packet says it. */
+export interface Inference {
+  inferred?: true
 }
 
 /** Why something did not go through. */
 export interface Cause {
-  code?: DropReason
+  /** Only a proxy says `not-delivered`: it does not learn why. */
+  code?: DropReason | 'not-delivered'
   reason?: string
   /** The config key to change. */
   key?: string
@@ -39,7 +46,7 @@ export interface PermitView {
   line?: number
 }
 
-export interface DeliveryView extends Cause {
+export interface DeliveryView extends Cause, Inference {
   clientId: string
   /** The name of the bridge, if the recipient is one. */
   bridge?: string
@@ -51,8 +58,8 @@ export interface DeliveryView extends Cause {
   filter: string
   qos: QoS
   outcome: 'sent' | 'queued' | 'dropped' | 'denied'
-  /** What a queued delivery waits for. */
-  waiting?: 'offline' | 'window-full' | 'link-busy' | 'node'
+  /** What a queued delivery waits for. `unseen`: a proxy expects it, and has not seen it yet. */
+  waiting?: 'offline' | 'window-full' | 'link-busy' | 'node' | 'unseen'
 }
 
 /** A message at one topic. */
@@ -64,7 +71,8 @@ export interface HopView extends Cause {
   topic: string
   qos: QoS
   retain: boolean
-  outcome: 'routed' | 'denied' | 'no-subscribers' | 'dropped'
+  /** `unseen`: a proxy saw it go to nobody, but the broker may have other clients. */
+  outcome: 'routed' | 'denied' | 'no-subscribers' | 'dropped' | 'unseen'
   /** Why the message was not retained although its retain flag was set. */
   notRetained?: string
   deliveries: DeliveryView[]
@@ -95,7 +103,7 @@ export interface Stamp {
   firstTime?: string
 }
 
-export interface MessageFacts extends HopView, ContentView {
+export interface MessageFacts extends HopView, ContentView, Inference {
   type: 'message'
   from: PublisherView
   /** The number of copy lines that follow directly. This and the fields below are only on the first line of a tree. */
@@ -104,10 +112,14 @@ export interface MessageFacts extends HopView, ContentView {
   plugins?: { by: string; what: string; stopped?: true }[]
   /** The topic before a plugin changed it. */
   publishedTopic?: string
+  /** From a proxy, at QoS 1 and 2: the broker's PUBACK or PUBREC, or null if none came in time. */
+  answer?: { packet: string; reasonCode: number; ms: number } | null
+  /** It is the topic's retained message, sent to a new subscription. It was published at some earlier time. */
+  replayed?: true
 }
 
 /** What happens to a delivery after its message was routed. */
-export interface DeliveryFacts extends Cause {
+export interface DeliveryFacts extends Cause, Inference {
   type: 'delivery'
   /** Missing if many messages were dropped at once, or the message was on disk. */
   id?: string
@@ -137,9 +149,12 @@ export interface Connected extends ClientRef {
   resumed: boolean
 }
 
-export interface Disconnected extends ClientRef {
+/** How a connection through a proxy can also end. `injected` is the proxy's own doing. */
+export type ProxiedEnding = 'closed-by-broker' | 'broker-unreachable' | 'injected'
+
+export interface Disconnected extends ClientRef, Inference {
   type: 'disconnected'
-  code: EndingCode
+  code: EndingCode | ProxiedEnding
   reason: string
   connectedMs: number
   /** Messages still queued for the client. */
@@ -154,9 +169,9 @@ export interface Disconnected extends ClientRef {
 }
 
 /** A connection that ended before it had a session. */
-export interface Refused extends ClientRef {
+export interface Refused extends ClientRef, Inference {
   type: 'refused'
-  code: EndingCode | TransportFault['code']
+  code: EndingCode | ProxiedEnding | TransportFault['code']
   reason: string
   listener: string
 }
@@ -168,7 +183,7 @@ export interface SubscriptionFacts extends ClientRef {
   reason?: string
 }
 
-export interface WillFacts extends ClientRef {
+export interface WillFacts extends ClientRef, Inference {
   type: 'will'
   topic: string
   retain: boolean
@@ -197,6 +212,19 @@ export interface PacketFacts extends ClientRef {
   packet: string
   size: number
   fields: Record<string, unknown>
+}
+
+/** A proxy injected a fault. */
+export interface FaultFacts extends ClientRef {
+  type: 'fault'
+  /** The rule, as it was given to `--fault`. */
+  rule: string
+  action: string
+  /** The packet that set it off. `in` is from the client. */
+  packet: string
+  direction: 'in' | 'out'
+  packetId?: number
+  reason: string
 }
 
 /** A broker or proxy began to record. `clean` is false if the run before it did not stop in order. */
@@ -263,7 +291,7 @@ export type BrokerFacts = BrokerStarted | BrokerStopped | Reloaded | AlarmFacts 
 
 export type ClientFacts =
   Connected | Disconnected | Refused | SubscriptionFacts | WillFacts | SessionEnded | DeadLettered
-export type Facts = MessageFacts | DeliveryFacts | ClientFacts | PacketFacts | BrokerFacts | GapFacts
+export type Facts = MessageFacts | DeliveryFacts | ClientFacts | PacketFacts | FaultFacts | BrokerFacts | GapFacts
 
 export type MessageLine = MessageFacts & Stamp
 export type Gap = GapFacts & Stamp
@@ -307,20 +335,24 @@ export interface TraceOptions {
 
 export const asksAboutPast = ({ since, until, limit }: TraceOptions): boolean => (since ?? until ?? limit) !== undefined
 
-const ORDINARY_ENDINGS: EndingCode[] = ['disconnect', 'connection-lost', 'shutdown', 'kicked']
+const ORDINARY_ENDINGS: Disconnected['code'][] = ['disconnect', 'connection-lost', 'shutdown', 'kicked']
 
-export const isOrdinaryEnding = (code: EndingCode): boolean => ORDINARY_ENDINGS.includes(code)
+export const isOrdinaryEnding = (code: Disconnected['code']): boolean => ORDINARY_ENDINGS.includes(code)
+
+export const isUnmatched = ({ outcome }: Pick<HopView, 'outcome'>): boolean =>
+  outcome === 'no-subscribers' || outcome === 'unseen'
 
 /** Whether `--problems` shows it. A live message is judged by its whole plan instead. */
 export function isProblem(facts: Facts): boolean {
   switch (facts.type) {
     case 'message':
-      return facts.outcome !== 'routed' && !(facts.outcome === 'no-subscribers' && facts.retain)
+      return facts.outcome !== 'routed' && !(isUnmatched(facts) && facts.retain)
     case 'delivery':
       return facts.outcome === 'dropped' || facts.outcome === 'denied'
     case 'disconnected':
       return facts.code === 'connection-lost' || !isOrdinaryEnding(facts.code)
     case 'dead-letter':
+    case 'fault':
       return true
     case 'broker-started':
       return !facts.clean

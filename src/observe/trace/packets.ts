@@ -1,9 +1,9 @@
 import mqttPacket from 'mqtt-packet'
 import type { Connection } from '../../broker/index.js'
 import { Frame } from '../../mqtt/frame.js'
-import { CONNECT, PACKET_NAMES, PUBLISH, qosOf } from '../../mqtt/packet.js'
+import { CONNECT, PACKET_NAMES, PUBLISH, qosOf, type Version } from '../../mqtt/packet.js'
 import { clientOfConnection } from '../history/facts.js'
-import type { PacketFacts } from './lines.js'
+import type { ClientRef, PacketFacts } from './lines.js'
 
 const MAX_DECODED_BYTES = 64 * 1024
 const HIDDEN = '(hidden)'
@@ -18,11 +18,21 @@ export function describePacket(
   frame: Frame,
   end: number,
 ): PacketFacts {
+  return describeFrame(clientOfConnection(connection), connection.writer.version, direction, frame, end)
+}
+
+export function describeFrame(
+  client: ClientRef,
+  version: Version,
+  direction: 'in' | 'out',
+  frame: Frame,
+  end: number,
+): PacketFacts {
   const type = frame.header >> 4
   const size = frame.end - frame.start
   const whole = frame.end <= end && size <= MAX_DECODED_BYTES
-  const fields = whole ? decode(frame, connection.writer.version) : type === PUBLISH ? headOf(frame) : {}
-  const who = clientOfConnection(connection)
+  const fields = whole ? decode(frame, version) : type === PUBLISH ? headOf(frame) : {}
+  const who = { ...client }
   // The broker has not handled this CONNECT yet, so the connection has no client id or user.
   if (type === CONNECT) {
     who.clientId ??= fields.clientId as string | undefined

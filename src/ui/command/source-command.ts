@@ -1,17 +1,31 @@
+import { setTimeout as delay } from 'node:timers/promises'
 import { Flags } from '@oclif/core'
 import type { ApiClient } from '../../api/client/client.js'
 import type { BrokerChoice } from '../../api/client/discovery.js'
 import type { Observed } from '../../api/observer/observed.js'
+import type { SubscriberSource } from '../../api/observer/subscriber-source.js'
 import type { TimeSpec } from '../../config/formats/times.js'
+import { LONGEST_TIMER_MS } from '../../pacing/within.js'
+import { printable } from '../../text/printable.js'
+import type { UserError } from '../../text/user-error.js'
+import { formatDuration } from '../layout/format.js'
 import { BrokerCommand } from './broker-command.js'
+import { fail } from './command.js'
+import { loginTarget } from './login-flags.js'
 import { checkTimeRange } from './time-flag.js'
+import { checkUrlChoice, type UrlChoice } from './url-flags.js'
+
+const LISTEN_MS = 3000
 
 /** The flags that select a source of events. */
-export interface SourceChoice extends BrokerChoice {
+export interface SourceChoice extends BrokerChoice, UrlChoice {
   from?: string
   since?: TimeSpec
   until?: TimeSpec
 }
+
+/** How a command reads a subscription: as a trace of these filters, on a screen, or once after listening a while. */
+export type Reading = { filters: string[] } | 'screen' | 'once'
 
 /** The base of commands that read events, wherever those come from. */
 export abstract class SourceCommand extends BrokerCommand {
@@ -25,9 +39,13 @@ export abstract class SourceCommand extends BrokerCommand {
     }),
   }
 
+  private subscription: SubscriberSource | undefined
+
   /** The client's `source` is set unless a running broker answers. */
-  protected async source(flags: SourceChoice): Promise<ApiClient> {
+  protected async source(flags: SourceChoice, reading: Reading = 'once'): Promise<ApiClient> {
+    checkUrlChoice(flags)
     checkTimeRange(flags)
+    if (flags.url !== undefined) return this.subscribe(flags.url, flags, reading)
     if (flags.from === undefined) return this.connect(flags)
     const { openFile } = await import('../../api/observer/open-file.js')
     return this.serve(await openFile(flags.from))
@@ -37,5 +55,39 @@ export abstract class SourceCommand extends BrokerCommand {
   protected async serve(observed: Observed): Promise<ApiClient> {
     const { ObserverServer } = await import('../../api/observer/server.js')
     return new ObserverServer(observed).client
+  }
+
+  /** Disconnects in order, if the source is a subscription. */
+  protected async unsubscribe(): Promise<void> {
+    this.subscription?.stop()
+    await this.subscription?.ended.catch(() => {})
+  }
+
+  protected override async finally(error: Error | undefined): Promise<unknown> {
+    await this.unsubscribe()
+    return super.finally(error)
+  }
+
+  private async subscribe(url: string, flags: UrlChoice, reading: Reading): Promise<ApiClient> {
+    const { SubscriberSource } = await import('../../api/observer/subscriber-source.js')
+    const { lostText } = await import('../client/sub-text.js')
+    const isTrace = typeof reading === 'object'
+    const target = loginTarget(url, flags)
+    const source = new SubscriberSource(target, isTrace ? reading.filters : (flags.filter ?? []), (error) => {
+      if (reading !== 'screen') this.printStatus(lostText(error))
+    })
+    this.subscription = source
+    await source.subscribed
+    source.ended.catch((error: UserError) => {
+      // Printed last, once a full screen has been left.
+      process.once('exit', () => fail(error)).exit(1)
+    })
+    if (!isTrace) source.release()
+    if (reading === 'once') {
+      const ms = Math.min(flags.for ?? LISTEN_MS, LONGEST_TIMER_MS)
+      this.printStatus(printable(`Listening to ${target.shown} for ${formatDuration(ms)}; --for gives it longer.`))
+      await delay(ms)
+    }
+    return this.serve(source.observed)
   }
 }

@@ -20,6 +20,8 @@ const GAP_REASONS = new Map(
     packets: 'packets are not recorded',
     limit: 'only the newest messages were read',
     skipped: 'the trace skipped events',
+    unreadable: "a connection's bytes were no longer MQTT",
+    disconnected: 'the connection to the broker was lost',
     'node-lost': 'the trace lost a node',
   }),
 )

@@ -5,6 +5,7 @@ import type {
   ContentView,
   DeliveryView,
   HopView,
+  Inference,
   PermitView,
   PublisherView,
 } from '../../observe/trace/lines.js'
@@ -24,6 +25,7 @@ export const WAIT_REASONS = {
   'window-full': 'its window is full',
   'link-busy': 'behind other messages',
   node: 'waiting for its node',
+  unseen: 'not sent yet',
 }
 
 export interface TreeBranch {
@@ -37,6 +39,8 @@ export const topicText = (topic: string): string => chalk.bold.cyan(printable(to
 export const atLine = (line: number | undefined): string => (line === undefined ? '' : ` (line ${line})`)
 export const onNode = (node: string | undefined): string =>
   node === undefined ? '' : ` on ${chalk.blue(printable(node))}`
+
+export const inferredMark = ({ inferred }: Inference): string => (inferred ? chalk.dim('(inferred)') : '')
 
 export function spaced(...parts: (string | false | undefined)[]): string {
   let text = ''
@@ -73,6 +77,7 @@ const KINDS = {
 }
 
 export function publisherText(from: PublisherView): string {
+  if (from.kind === 'unknown') return chalk.dim('an unseen sender')
   return from.kind === 'system' ? 'the broker' : `${KINDS[from.kind]}${whoText(from)}`
 }
 
@@ -142,16 +147,17 @@ function bytesText({ size, payload, preview, encoding }: ContentView, room: numb
   return whole ? text : `${cutTo(`${text}…`, width - 12)}${total()}`
 }
 
-function deliveryBranch(delivery: DeliveryView, { forecast, home }: TreeStyle): TreeBranch {
+function recipientLine(delivery: DeliveryView, { forecast, home }: TreeStyle): string {
   const { outcome, filter, qos, waiting, code, node } = delivery
-  const who = `${recipientText(delivery)}${onNode(node ?? home)}  ${chalk.dim(`${printable(filter)} qos ${qos}`)}`
+  const who = `${recipientText(delivery)}${onNode(node ?? home)}  ${chalk.dim(`${printable(filter)} qos ${qos}`.trimStart())}`
   // The recipient's node reports the outcome in a later line.
   const label = forecast ? `would be ${outcome}` : node !== undefined && outcome === 'sent' ? 'forwarded' : outcome
-  if (outcome === 'sent') return { text: `${chalk.green('→')} ${who}  ${chalk.green(label)}` }
+  if (outcome === 'sent') return `${chalk.green('→')} ${who}  ${chalk.green(label)}`
+  if (waiting === 'unseen') return `${chalk.yellow('…')} ${who}  ${chalk.yellow(WAIT_REASONS.unseen)}`
   if (outcome === 'queued')
-    return { text: `${chalk.yellow('…')} ${who}  ${chalk.yellow(`${label}: ${WAIT_REASONS[waiting ?? 'link-busy']}`)}` }
-  if (code === 'no-local') return { text: `${chalk.dim('·')} ${who}  ${chalk.dim(`left out: ${causeText(delivery)}`)}` }
-  return { text: `${chalk.red('✗')} ${who}  ${chalk.red(`${label}: ${causeText(delivery)}`)}` }
+    return `${chalk.yellow('…')} ${who}  ${chalk.yellow(`${label}: ${WAIT_REASONS[waiting ?? 'link-busy']}`)}`
+  if (code === 'no-local') return `${chalk.dim('·')} ${who}  ${chalk.dim(`left out: ${causeText(delivery)}`)}`
+  return `${chalk.red('✗')} ${who}  ${chalk.red(`${label}: ${causeText(delivery)}`)}`
 }
 
 /** If there are too many to show, failed deliveries come first. */
@@ -159,7 +165,9 @@ function deliveryBranches({ deliveries, otherDeliveries }: HopView, style: TreeS
   const rank = ({ outcome }: DeliveryView): number => ['dropped', 'denied', 'queued', 'sent'].indexOf(outcome)
   const ordered =
     deliveries.length > MAX_DELIVERIES ? deliveries.toSorted((one, other) => rank(one) - rank(other)) : deliveries
-  const branches = ordered.slice(0, MAX_DELIVERIES).map((delivery) => deliveryBranch(delivery, style))
+  const branches = ordered
+    .slice(0, MAX_DELIVERIES)
+    .map((delivery) => ({ text: spaced(recipientLine(delivery, style), inferredMark(delivery)) }))
   if (deliveries.length <= MAX_DELIVERIES && !otherDeliveries) return branches
   const rest = new Map<string, number>()
   for (const { outcome } of ordered.slice(MAX_DELIVERIES)) rest.set(outcome, (rest.get(outcome) ?? 0) + 1)
@@ -212,6 +220,7 @@ function ownBranches(hop: HopView, style: TreeStyle): TreeBranch[] {
   const { unwanted = unwantedBranch, remarks } = style
   const branches: TreeBranch[] = hop.notRetained ? [{ text: bad(`not retained: ${hop.notRetained}`) }] : []
   if (hop.outcome === 'no-subscribers') branches.push(unwanted(hop))
+  else if (hop.outcome === 'unseen') branches.push({ text: chalk.yellow('∅ no client of the proxy was sent it') })
   else if (hop.outcome !== 'routed') branches.push({ text: bad(`${hop.outcome}: ${causeText(hop)}`) })
   branches.push(...deliveryBranches(hop, style))
   if (hop.outcome === 'routed' && remarks) branches.push(...remarks(hop))

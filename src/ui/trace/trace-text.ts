@@ -1,4 +1,5 @@
 import chalk from 'chalk'
+import { isFailure } from '../../mqtt/reasons.js'
 import {
   type Connected,
   type DeliveryFacts,
@@ -29,6 +30,7 @@ import {
   flagsText,
   good,
   hopBranches,
+  inferredMark,
   onNode,
   payloadText,
   permitBranch,
@@ -101,11 +103,16 @@ export function renderMessage(
 ): string {
   const [first] = lines
   const { permit, plugins = [], publishedTopic, properties, past } = first
-  const [what, who] = [spaced(topicText(first.topic), flagsText(first)), `from ${publisherText(first.from)}`]
+  const [what, who] = [
+    spaced(topicText(first.topic), flagsText(first)),
+    spaced(`from ${publisherText(first.from)}`, inferredMark(first)),
+  ]
   const end = spaced(repeats(first), shortIdIfPending(first))
   const heading = spaced(what, who, end)
   const oneLine = columns === UNLIMITED || CLOCK_WIDTH + widthOf(nodeLabel(first) + heading) <= columns
   const branches: TreeBranch[] = permit?.allowed ? [permitBranch(permit)] : []
+  if (first.answer !== undefined) branches.push(...answerBranches(first))
+  if (first.replayed) branches.push({ text: chalk.dim('retained from earlier, and sent on subscribing') })
   if (publishedTopic !== undefined) branches.push({ text: chalk.dim(`published to ${printable(publishedTopic)}`) })
   for (const { by, what, stopped } of plugins) {
     if (!stopped) branches.push({ text: `${chalk.magenta(`plugin ${printable(by)}`)} ${printable(what)}` })
@@ -122,10 +129,19 @@ export function renderMessage(
   return output + drawBranches(branches, INDENT, columns)
 }
 
+/** A refusal shows as the message's outcome. */
+function answerBranches({ answer }: MessageLine): TreeBranch[] {
+  if (!answer) return [{ text: chalk.yellow('… the broker has not answered') }]
+  return isFailure(answer.reasonCode) ? [] : [{ text: good(chalk.dim(`${answer.packet} after ${answer.ms} ms`)) }]
+}
+
 /** Any line but a message's. */
 export function renderEvent(line: Exclude<Facts, { type: 'message' }> & Stamp, columns?: number): string {
   const { text, children = [] } = eventBranch(line)
-  return timed(line, spaced(text, repeats(line)), columns) + drawBranches(children, INDENT, columns)
+  return (
+    timed(line, spaced(text, 'inferred' in line && inferredMark(line), repeats(line)), columns) +
+    drawBranches(children, INDENT, columns)
+  )
 }
 
 /** The event in words, on one line and without its time. */
@@ -172,6 +188,8 @@ function eventBranch(facts: Exclude<Facts, { type: 'message' }> & Stamp): TreeBr
       return { text: `${chalk.dim('○')} the session of ${who} ended: ${SESSION_ENDS[facts.code]}` }
     case 'packet':
       return { text: packetText(facts) }
+    case 'fault':
+      return { text: `${chalk.magenta('↯ fault')} for ${who}: ${printable(facts.reason)}` }
     case 'broker-started':
       return { text: facts.clean ? chalk.dim('the broker started') : chalk.red('the broker started after a crash') }
     case 'broker-stopped':

@@ -12,7 +12,7 @@ const MAX_PREVIEW_ROWS = 20
 type MessageSource = RetainedRow['from']
 
 export const nameOf = ({ kind, clientId }: MessageSource): string =>
-  kind === 'client' || kind === clientId ? clientId : `${clientId} (${kind})`
+  kind === 'client' || kind === 'unknown' || kind === clientId ? clientId : `${clientId} (${kind})`
 
 /** On one line: the decoded value, text as it is, or anything else in hex. */
 function valueText({ payload, preview, encoding, format, decoded }: ContentView): string {

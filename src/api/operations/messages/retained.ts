@@ -5,7 +5,7 @@ import { Message } from '../../../broker/model/message.js'
 import { Origin } from '../../../broker/model/origin.js'
 import type { QoS } from '../../../mqtt/packet.js'
 import { describeContent, encodedForExport } from '../../../observe/trace/content.js'
-import type { ContentView } from '../../../observe/trace/lines.js'
+import type { ContentView, PublisherView } from '../../../observe/trace/lines.js'
 import type { LineSink } from '../../../pacing/line-sink.js'
 import { sendEach } from '../../../pacing/line-sink.js'
 import { Slices } from '../../../pacing/slices.js'
@@ -29,7 +29,7 @@ export interface RetainedRow extends ContentView {
   id: string
   qos: QoS
   time: string
-  from: ReturnType<Origin['toJSON']>
+  from: PublisherView & { clientId: string }
   /** How often a new subscription has been sent it since the broker started. */
   replays: number
   expiresAt?: string

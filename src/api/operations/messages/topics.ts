@@ -6,7 +6,7 @@ import { type QoS, qosOf } from '../../../mqtt/packet.js'
 import { Reason } from '../../../mqtt/reasons.js'
 import { describePayload } from '../../../observe/trace/content.js'
 import { outcomeOf } from '../../../observe/trace/describe.js'
-import type { ContentView } from '../../../observe/trace/lines.js'
+import type { ContentView, PublisherView } from '../../../observe/trace/lines.js'
 import { isoTime } from '../../../text/phrases.js'
 import { covers } from '../../../topics/filter.js'
 import { clientId, topicFilter, wholeCluster } from '../../fields.js'
@@ -25,7 +25,7 @@ export interface TopicRow extends ContentView {
   rate: number
   /** This and the fields below describe the last message. */
   time: string
-  from: ReturnType<Origin['toJSON']>
+  from: PublisherView & { clientId: string }
   qos: QoS
   /** Whether the topic has a retained message now. */
   retained: boolean

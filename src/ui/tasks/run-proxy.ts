@@ -1,0 +1,60 @@
+import { chalkStderr } from 'chalk'
+import { observedLive } from '../../api/observer/observed.js'
+import { ObserverServer } from '../../api/observer/server.js'
+import { Observer } from '../../observe/observer/observer.js'
+import type { SourceInfo } from '../../observe/source/event-source.js'
+import { Cooldown } from '../../pacing/cooldown.js'
+import type { ProxyOptions } from '../../proxy/options.js'
+import { MqttProxy } from '../../proxy/proxy.js'
+import type { EventLine } from '../../proxy/watch/line-queue.js'
+import { isoTime } from '../../text/phrases.js'
+import { printable } from '../../text/printable.js'
+import { clock } from '../trace/trace-text.js'
+
+/** Each kind of warning is printed at most this often. */
+const WARNING_MS = 5000
+
+export interface RunningProxy {
+  proxy: MqttProxy
+  urls: string[]
+  stop(): Promise<void>
+}
+
+/** Starts a proxy that other commands find as they find a broker. */
+export async function startProxy(options: ProxyOptions, print: (text: string) => void): Promise<RunningProxy> {
+  const { name, to } = options
+  const info: SourceInfo = { kind: 'proxy', name, of: to.shown, blindSpots: ['permits', 'queues', 'other-clients'] }
+  const observer = new Observer(info)
+  const cooldown = new Cooldown(WARNING_MS)
+  function warn(kind: string, text: string): void {
+    if (cooldown.take(kind)) print(`${clock(isoTime(Date.now()))} ${chalkStderr.yellow('warn')} ${printable(text)}`)
+  }
+  function take(line: EventLine): void {
+    observer.take(line)
+    if ((line.type === 'refused' || line.type === 'disconnected') && line.code === 'broker-unreachable')
+      warn(line.code, `Cannot reach ${to.shown} for ${line.clientId ?? line.address}: ${line.reason}`)
+    else if (line.type === 'refused' && line.code === 'accept') warn(line.code, line.reason)
+  }
+  const proxy = new MqttProxy(options, {
+    take,
+    demand: () => observer.demand,
+    stalled: ({ side, summary }) => warn(side, summary),
+  })
+  const server = new ObserverServer({
+    ...observedLive(observer),
+    listeners: () => proxy.listeners.list(),
+    check: (findings) => proxy.check(findings),
+  })
+  async function stop(): Promise<void> {
+    await proxy.stop()
+    await server.stop()
+  }
+  try {
+    await proxy.start()
+    await server.listen()
+  } catch (error) {
+    await stop()
+    throw error
+  }
+  return { proxy, urls: proxy.listeners.list().map(({ url }) => url), stop }
+}
