@@ -1,6 +1,7 @@
 import { Args, Flags } from '@oclif/core'
+import { gravestFirst } from '../src/config/diagnostic.js'
 import { DEFAULT_CONFIG_FILE, diagnoseConfig, findConfigFile } from '../src/config/load.js'
-import { importMosquitto } from '../src/config/mosquitto/import.js'
+import { type Imported, importMosquitto } from '../src/config/mosquitto/import.js'
 import { STARTER_CONFIG, writeNewConfig } from '../src/config/starter.js'
 import { printable } from '../src/text/printable.js'
 import { HubCommand } from '../src/ui/command/command.js'
@@ -9,7 +10,7 @@ import { renderDiagnostics } from '../src/ui/views/diagnostics.js'
 export default class Init extends HubCommand {
   static override summary = "Write a first config, or make one from Mosquitto's"
   static override description =
-    'It never overwrites a file. From Mosquitto it takes the listeners, the password file and the ACL file, grants no more than they did, and lists what it could not import.'
+    'It never overwrites a file. From Mosquitto it takes the listeners, users, rules, bridges and limits, grants no more than they did, and lists what changes. It exits with 1 if a listener, user or bridge is left out.'
   static override examples = [
     '<%= config.bin %> <%= command.id %>',
     '<%= config.bin %> <%= command.id %> --from-mosquitto /etc/mosquitto/mosquitto.conf',
@@ -26,15 +27,20 @@ export default class Init extends HubCommand {
     const { args, flags } = await this.parse(Init)
     const file = findConfigFile(args.file) ?? DEFAULT_CONFIG_FILE
     const source = flags['from-mosquitto']
-    const { text, findings } = source === undefined ? { text: STARTER_CONFIG, findings: [] } : importMosquitto(source)
+    const starter: Imported = { text: STARTER_CONFIG, findings: [], complete: true }
+    const { text, findings, complete } = source === undefined ? starter : importMosquitto(source)
     writeNewConfig(file, text)
     const result = diagnoseConfig(file)
-    if (flags.json) return this.printJson({ ...result, notCarried: findings })
-    const diagnostics = [...findings, ...result.diagnostics]
+    const ready = complete && result.valid
+    if (!ready) process.exitCode = 1
+    if (flags.json) return this.printJson({ ...result, complete, notCarried: findings })
+    const diagnostics = gravestFirst([...findings, ...result.diagnostics])
     if (diagnostics.length > 0) this.printStatus(`${renderDiagnostics(diagnostics)}\n`)
     this.print(`Wrote ${printable(file)}`)
     this.printStatus(
-      `${result.valid ? 'Next' : 'Fix the errors above, then'}: hubctl serve --config ${printable(file)}`,
+      ready
+        ? `Next: hubctl serve --config ${printable(file)}`
+        : 'It cannot replace Mosquitto yet: see the errors above.',
     )
   }
 }

@@ -7,6 +7,7 @@ import { Serial } from '../pacing/serial.js'
 import { messageOf } from '../text/user-error.js'
 import { Connector, newBridgeState } from './connector.js'
 import { BridgeHealth } from './health.js'
+import { publishLocalStatus } from './local-status.js'
 import { drainInbound, hasOwnInbound, mergeBacklog } from './session/former-session.js'
 import { holdsLease, sessionIdOf, syncSubscriptions } from './session/local-session.js'
 import { Ownership } from './session/ownership.js'
@@ -32,7 +33,9 @@ export class Bridge {
     private readonly host: BridgeHost,
     public config: BridgeConfig,
   ) {
-    this.health = new BridgeHealth(host, config.name)
+    this.health = new BridgeHealth(host, config.name, (state) =>
+      publishLocalStatus(host.broker, this.ownership.session, this.config, state),
+    )
     this.ownership = new Ownership(host.broker, config.name)
     this.connector = new Connector(host.broker, config, this.shared, this.health)
   }

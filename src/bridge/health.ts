@@ -26,10 +26,14 @@ export class BridgeHealth {
   constructor(
     private readonly host: BridgeHost,
     private readonly name: string,
+    private readonly onChange: (state: HealthReport['state']) => void,
   ) {}
 
   enter(state: HealthReport['state']): void {
-    if (state !== this.report.state) Object.assign(this.report, { state, since: new Date().toISOString() })
+    if (state !== this.report.state) {
+      Object.assign(this.report, { state, since: new Date().toISOString() })
+      this.onChange(state)
+    }
     this.heldAt = undefined
     if (state !== 'down') this.setProblem(undefined)
   }

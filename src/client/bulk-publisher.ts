@@ -1,8 +1,8 @@
 import { type Draft, Message } from '../broker/model/message.js'
 import { SYSTEM } from '../broker/model/origin.js'
+import { OLD_QOS2_WINDOW } from '../mqtt/packet.js'
 import { isFailure, Reason } from '../mqtt/reasons.js'
 import type { MqttClient } from './mqtt-client.js'
-import { OLD_QOS2_WINDOW } from './refusals.js'
 
 const WINDOW = 1000
 const WRITE_BYTES = 64 * 1024

@@ -39,12 +39,6 @@ const MEANINGS: Record<number, string> = {
 /** The 5.0 codes for the CONNACK return codes 1 to 5 of 3.1 and 3.1.1. */
 const OLD_CODES = [0, 0x84, 0x85, 0x88, 0x86, 0x87]
 
-/**
- * Before 5.0 a broker cannot announce its Receive Maximum. Mosquitto acknowledges QoS 2 messages beyond this many, but
- * loses them.
- */
-export const OLD_QOS2_WINDOW = 20
-
 export function explainReason(reason: number, said?: string): string {
   return `${MEANINGS[reason] ?? 'unknown reason'} (${reasonText(reason)}${said ? `: ${said}` : ''})`
 }

@@ -167,7 +167,7 @@ export interface BridgeConfig {
   alpn?: string
   keepalive: number
   rate?: number
-  status?: { topic: string; online: string; offline: string; retain: boolean }
+  status?: { topic: string; online: string; offline: string; retain: boolean; at: 'remote' | 'local' | 'both' }
   out: BridgeRule[]
   in: BridgeRule[]
 }

@@ -29,6 +29,10 @@ export function placeOf({ file, line, column }: Diagnostic): string {
   return [file, line, column].filter((part) => part !== undefined).join(':')
 }
 
+export function gravestFirst(diagnostics: Diagnostic[]): Diagnostic[] {
+  return ['error', 'warning', 'note'].flatMap((kind) => diagnostics.filter(({ severity }) => severity === kind))
+}
+
 export function causeOf({ key, message }: Diagnostic): string {
   return key ? `${key}: ${message}` : message
 }

@@ -57,3 +57,9 @@ export function publishHeader(qos: number, retain: boolean): number {
 export const qosOf = (header: number): QoS => ((header >> 1) & 3) as QoS
 
 export const lowerQos = (one: QoS, other: QoS): QoS => (one < other ? one : other)
+
+/**
+ * Before 5.0 a broker cannot announce its Receive Maximum. Mosquitto acknowledges QoS 2 messages beyond this many, but
+ * loses them.
+ */
+export const OLD_QOS2_WINDOW = 20

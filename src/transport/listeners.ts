@@ -105,12 +105,15 @@ export class Listeners {
     return tls.around(transport === 'wss' ? await this.webSocketLayer() : mqttLayer, requireCertificate)
   }
 
-  private async tlsLayer({ url, certificate, minTls, ciphers }: ListenerConfig): Promise<TlsLayer> {
+  private async tlsLayer(listener: ListenerConfig): Promise<TlsLayer> {
+    const { url, certificate, minTls, ciphers, login, requireCertificate } = listener
+    // A browser that is asked for a certificate may ask its user.
+    const usesCertificates = requireCertificate === true || (login !== 'password' && login !== 'unchecked')
+    const options = { minTls, ciphers, usesCertificates }
     const { TlsLayer } = await import('./tls/tls-layer.js')
-    const key = JSON.stringify([certificate, minTls, ciphers])
+    const key = JSON.stringify([certificate, options])
     const warn = (why: string): void => this.report({ code: 'certificate', address: '', listener: url, why })
-    const layer =
-      this.tls.get(key)?.layer ?? new TlsLayer(certificate ?? this.config.certificate, { minTls, ciphers }, warn)
+    const layer = this.tls.get(key)?.layer ?? new TlsLayer(certificate ?? this.config.certificate, options, warn)
     this.tls.set(key, { layer, own: certificate })
     return layer
   }

@@ -56,7 +56,7 @@ export async function startMosquitto({ port, folder = tempFolder(), settings = [
   const basics = [`listener ${port} 127.0.0.1`, 'allow_anonymous true', `user ${userInfo().username}`]
   writeFileSync(file, `${[...basics, 'max_queued_messages 0', ...settings].join('\n')}\n`)
   const run = startProgram('mosquitto', ['-c', file], { cwd: folder })
-  await eventually(() => expect(run.output.stderr).toContain('running'))
+  await eventually(() => expect(run.output.stderr).toMatch(/version \S+ running/))
   return { ...run, port, folder, url: `mqtt://127.0.0.1:${port}` }
 }
 

@@ -102,13 +102,21 @@ describe('init', () => {
     expect(findings(filled)).toEqual([])
   })
 
-  test('--from-mosquitto lists what it could not import', async () => {
+  test('--from-mosquitto lists what changes', async () => {
     const path = writeFiles({})
     const conf = join(ROOT, 'fixtures/mosquitto/mosquitto.conf')
     const { code, stderr } = await hubctl(['init', '--from-mosquitto', conf], { cwd: path() })
     expect(code).toBe(0)
-    expect(stderr).toContain('mosquitto.conf:10: warning: persistence is not carried over')
+    expect(stderr).toMatch(/acl:13: warning: inbox.*Next: hubctl serve/s)
     expect(readFileSync(path('hubctl.yml'), 'utf8')).toContain('username: alice')
+  })
+
+  test('--from-mosquitto fails if a listener is left out, and says that first', async () => {
+    const path = writeFiles({ conf: 'pid_file p\nmax_qos 1\nlistener 1\nmount_point a/\n' })
+    const { code, stderr } = await hubctl(['init', '--from-mosquitto', 'conf'], { cwd: path() })
+    expect(code).toBe(1)
+    expect(stderr).toMatch(/^conf:3: error: the listener .*conf:2: warning: .*note: not needed here: pid_file/s)
+    expect(stderr).not.toContain('Next')
   })
 })
 

@@ -63,7 +63,7 @@ export class RemoteEnd {
   /** Returns whether the other broker had the session. Like the other requests, it rejects if the link ends. */
   async logIn(clientId: string, bridgeMode: boolean): Promise<boolean> {
     const { config, client } = this
-    const { status } = config
+    const { status } = this
     const { packetSize, unreleased } = this.limits()
     const webSocket = this.target.transport.startsWith('ws')
     const sessionPresent = await client.logIn({
@@ -99,7 +99,7 @@ export class RemoteEnd {
 
   /** Publishes the status, if there is one. Returns why it was refused, if it was. */
   async publishOnlineStatus(): Promise<string | undefined> {
-    const { status } = this.config
+    const { status } = this
     if (status === undefined) return undefined
     const { topic, online: payload, retain } = status
     const puback = await this.client.request({
@@ -131,7 +131,12 @@ export class RemoteEnd {
   /** Set `byRemote` if the other broker is the cause. */
   disconnect(why: string, byRemote?: DisconnectCause['byRemote']): void {
     this.cause ??= { why, byRemote }
-    void this.client.close(this.config.status !== undefined)
+    void this.client.close(this.status !== undefined)
+  }
+
+  private get status(): BridgeConfig['status'] {
+    const { status } = this.config
+    return status?.at === 'local' ? undefined : status
   }
 
   private nextId(): number {

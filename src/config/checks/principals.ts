@@ -14,7 +14,7 @@ import { refuseRepeats } from './repeats.js'
 
 const HASH_FIX = 'Replace it with the output of `hubctl hash-password`.'
 /** Levels that look like a wildcard or placeholder, but are literal. A deny with one would not deny what was meant. */
-const LIKE_A_WILDCARD = /(?<=^|\/)(\*+|%[CU])(?=\/|$)/
+export const LIKE_A_WILDCARD = /(?<=^|\/)(\*+|%[CU])(?=\/|$)/
 
 export function checkPrincipals(settings: Settings, config: Config, report: Report): void {
   refuseRepeats(settings.realms, ['realms'], ({ name }) => `realm ${name}`, 'Join the two, or rename one.', report)

@@ -1,44 +1,44 @@
-import { existsSync, readdirSync, realpathSync } from 'node:fs'
-import { dirname, join, resolve } from 'node:path'
+import { readdirSync } from 'node:fs'
+import { dirname, join } from 'node:path'
 import { systemCause } from '../formats/text-file.js'
-import { GLOBAL_LOGIN_OPTIONS, isNoAccessRule, LISTENER_OPTIONS, LOGIN_OPTIONS } from './directives.js'
-import { type ConfLine, readLines, splitWord, unreadable } from './lines.js'
+import {
+  BRIDGE_OPTIONS,
+  GLOBAL_OPTIONS,
+  LISTENER_OPTIONS,
+  LOGIN_OPTIONS,
+  NEW_IN_2_1,
+  OTHER_OPTIONS,
+} from './directives.js'
+import { readLines, splitWord, unreadable } from './lines.js'
+import { type Directive, isOn, Options, pathOf } from './options.js'
 
-export interface Directive extends ConfLine {
-  name: string
-  value: string
-  /** The folder of the main config, also for a directive in an included file. */
-  folder: string
+export interface Plugin {
+  at: Directive
+  path: string
+  /** Without their `plugin_opt_`. */
+  options: Options
 }
 
-/** The last directive of each name. */
-export type Options = Map<string, Directive>
+/** What is set for one listener, or for all. */
+export interface Scope {
+  options: Options
+  plugins: Plugin[]
+}
 
 export interface MosquittoConf {
-  /** The options that apply to each listener, including those for logging in. */
-  listeners: Options[]
-  /** Every other directive. */
-  others: Directive[]
+  file: string
+  listeners: Scope[]
+  /** The options for logging in that apply to every listener. */
+  shared: Scope
+  bridges: Options[]
+  general: Options
+  /** Options for a listener that follow none. */
+  stray: Directive[]
+  /** Whether only Mosquitto 2.1 can run it. */
+  needs21: boolean
 }
 
-export function isOn(directive: Directive | undefined): boolean {
-  if (!directive) return false
-  const [word] = splitWord(directive.value)
-  if (!/^(true|false|1|0)$/.test(word)) throw unreadable(directive, `${directive.name} must be true or false`)
-  return word === 'true' || word === '1'
-}
-
-/**
- * Mosquitto resolves a relative path from its working folder, which is assumed to be either ours or its config's
- * folder.
- */
-export function pathOf(directive: Directive): string {
-  const path = directive.value.replace(/^"(.*)"$/, '$1')
-  const [here, beside] = [resolve(path), resolve(directive.folder, path)]
-  if (!existsSync(here)) return beside
-  if (!existsSync(beside) || realpathSync(here) === realpathSync(beside)) return here
-  throw unreadable(directive, `this may mean ${here} or ${beside}, so it needs a full path`)
-}
+const PLUGIN_OPTION = /^(plugin|auth)_opt_/
 
 function directivesOf(file: string, folder: string): Directive[] {
   return readLines(file).map((line) => {
@@ -64,12 +64,11 @@ function included(directive: Directive): Directive[] {
 }
 
 function hasPerListenerSettings(directives: Directive[]): boolean {
-  const [first, second] = directives.filter(({ name }) => name === 'per_listener_settings')
+  const [first, ...rest] = directives.filter(({ name }) => name === 'per_listener_settings')
   // Mosquitto 2.0 follows the last, and 2.1 any that is true.
-  if (second && directives.some((one) => one.name === second.name && isOn(one) !== isOn(first))) {
-    throw unreadable(second, 'per_listener_settings is both true and false')
-  }
-  if (!isOn(first)) return false
+  const contrary = rest.find((one) => isOn(one) !== isOn(first))
+  if (contrary) throw unreadable(contrary, 'per_listener_settings is both true and false')
+  if (!first || !isOn(first)) return false
   if (directives.slice(0, directives.indexOf(first)).some(({ name }) => LOGIN_OPTIONS.has(name))) {
     throw unreadable(first, 'per_listener_settings must come before the options for logging in')
   }
@@ -80,44 +79,92 @@ export function readConf(file: string): MosquittoConf {
   const directives = directivesOf(file, dirname(file)).flatMap((one) =>
     one.name === 'include_dir' ? included(one) : one,
   )
-  const perListener = hasPerListenerSettings(directives)
-  const shared: Options = new Map()
-  const defaultListener: Options = new Map()
-  const listeners: Options[] = []
-  const others: Directive[] = []
+  const sorter = new DirectiveSorter(hasPerListenerSettings(directives))
+  for (const directive of directives) sorter.take(directive)
+  const { listeners, defaultListener, shared, bridges, general } = sorter
+  if (listeners.length === 0 || defaultListener.options.get('port', 'bind_address')) listeners.unshift(defaultListener)
+  const stray = listeners.includes(defaultListener) ? [] : sorter.beforeAnyListener
+  return {
+    file,
+    listeners,
+    shared,
+    bridges,
+    general,
+    stray,
+    needs21: directives.some(({ name }) => NEW_IN_2_1.has(name)),
+  }
+}
+
+const newScope = (): Scope => ({ options: new Options(), plugins: [] })
+
+/** Gives each directive to the listener, bridge or plugin that it belongs to. */
+class DirectiveSorter {
+  readonly listeners: Scope[] = []
+  readonly defaultListener = newScope()
+  readonly beforeAnyListener: Directive[] = []
+  readonly shared = newScope()
+  readonly bridges: Options[] = []
+  readonly general = new Options()
+  private readonly loaded = new Map<string, Plugin>()
+  private plugin: Plugin | undefined
   /**
    * A listener takes the options that follow it in the same file. After a `port` there, versions differ on which
    * listener gets them.
    */
-  const current = new Map<string, Options | 'unclear'>()
+  private readonly current = new Map<string, Scope | 'unclear'>()
 
-  const listenerOf = (directive: Directive): Options => {
-    const { name, file } = directive
-    if (name === 'listener') current.set(file, listeners[listeners.push(new Map()) - 1])
-    if (name === 'port' || name === 'bind_address') {
-      if (current.has(file)) current.set(file, 'unclear')
-      return defaultListener
-    }
-    const options = current.get(file) ?? defaultListener
-    if (options !== 'unclear') return options
-    throw unreadable(directive, `${name} follows both a listener and a port or bind_address, and may belong to either`)
-  }
+  constructor(private readonly perListener: boolean) {}
 
-  for (const directive of directives) {
-    const { name } = directive
-    let options: Options | undefined
-    if (LISTENER_OPTIONS.has(name) || (perListener && LOGIN_OPTIONS.has(name))) options = listenerOf(directive)
-    else if (LOGIN_OPTIONS.has(name) || GLOBAL_LOGIN_OPTIONS.has(name)) options = shared
-    else if (isNoAccessRule(name)) others.push(directive)
-    else if (name !== 'per_listener_settings') {
+  take(directive: Directive): void {
+    const { name, value } = directive
+    if (LISTENER_OPTIONS.has(name)) this.set(this.listenerOf(directive), directive)
+    else if (LOGIN_OPTIONS.has(name)) this.set(this.perListener ? this.listenerOf(directive) : this.shared, directive)
+    else if (GLOBAL_OPTIONS.has(name)) this.set(this.shared, directive)
+    else if (BRIDGE_OPTIONS.has(name)) this.bridgeOf(directive).add(directive)
+    else if (OTHER_OPTIONS.has(name)) this.general.add(directive)
+    else if (name === 'plugin_load') this.loaded.set(value.split(' ')[0], this.load(directive, splitWord(value)[1]))
+    else if (PLUGIN_OPTION.test(name)) {
+      if (!this.plugin) throw unreadable(directive, 'this needs a plugin above it')
+      this.plugin.options.add(directive, name.replace(PLUGIN_OPTION, ''))
+    } else if (name !== 'per_listener_settings') {
       throw unreadable(directive, 'this is no option of Mosquitto 2.0 or 2.1, and it may be one that restricts access')
     }
-    if (name.endsWith('_file') && options?.has(name)) throw unreadable(directive, `${name} is given twice`)
-    // Within a listener, both names set the same thing.
-    options?.set(name === 'allow_anonymous' && perListener ? 'listener_allow_anonymous' : name, directive)
   }
-  if (listeners.length === 0 || defaultListener.has('port') || defaultListener.has('bind_address')) {
-    listeners.unshift(defaultListener)
-  } else others.push(...defaultListener.values())
-  return { listeners: listeners.map((own) => new Map([...shared, ...own])), others }
+
+  private set({ options, plugins }: Scope, directive: Directive): void {
+    const { name, value } = directive
+    if (name.endsWith('_file') && options.get(name)) throw unreadable(directive, `${name} is given twice`)
+    if (name.endsWith('plugin')) plugins.push(this.load(directive, value))
+    else if (name === 'plugin_use') {
+      const plugin = this.loaded.get(value)
+      if (!plugin) throw unreadable(directive, 'no plugin_load above it has this name')
+      plugins.push(plugin)
+      // Within a listener, both names set the same thing.
+    } else options.add(directive, name === 'allow_anonymous' && this.perListener ? 'listener_allow_anonymous' : name)
+  }
+
+  private load(at: Directive, path: string): Plugin {
+    this.plugin = { at, path, options: new Options() }
+    return this.plugin
+  }
+
+  private bridgeOf(directive: Directive): Options {
+    if (directive.name === 'connection') this.bridges.push(new Options())
+    const bridge = this.bridges.at(-1)
+    if (!bridge) throw unreadable(directive, `${directive.name} needs a connection above it`)
+    return bridge
+  }
+
+  private listenerOf(directive: Directive): Scope {
+    const { name, file } = directive
+    if (name === 'listener') this.current.set(file, this.listeners[this.listeners.push(newScope()) - 1])
+    if (name === 'port' || name === 'bind_address') {
+      if (this.current.has(file)) this.current.set(file, 'unclear')
+      return this.defaultListener
+    }
+    const scope = this.current.get(file) ?? this.defaultListener
+    if (scope === this.defaultListener) this.beforeAnyListener.push(directive)
+    if (scope !== 'unclear') return scope
+    throw unreadable(directive, `${name} follows both a listener and a port or bind_address, and may belong to either`)
+  }
 }

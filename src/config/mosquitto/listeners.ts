@@ -1,138 +1,125 @@
-import { isIP, isIPv6 } from 'node:net'
-import type { Diagnostic } from '../diagnostic.js'
-import { parseListener } from '../formats/urls.js'
-import { isOn, type Options, pathOf } from './conf.js'
+import type { CertificatePaths } from '../config.js'
+import { type Address, addressOf, IPV6_ALONE } from './addresses.js'
+import type { MosquittoConf, Scope } from './conf.js'
 import { UNMATCHED } from './directives.js'
-import { type ConfLine, notCarried, splitWord, unreadable } from './lines.js'
+import type { Findings } from './findings.js'
+import { isWritable, unreadable } from './lines.js'
+import type { Options } from './options.js'
+import { nameOf, type Source, sourcesOf } from './users/realms.js'
 
-/** Who may log in at a listener, and what they may do. */
-export interface Policy {
+/** The keys of an item of `listen` that do not depend on its realm. */
+export interface ListenerKeys {
+  login?: 'cn' | 'subject'
+  usernameAsClientId?: true
+  certificate?: CertificatePaths
+  requireCertificate?: true
+  minTls?: 'TLSv1.3'
+  ciphers?: string
+  connections?: number
+}
+
+export interface ImportedListener extends Address {
+  keys: ListenerKeys
+  /** `allow_anonymous` */
   anonymous: boolean
-  passwordFile?: string
-  aclFile?: string
-  /** If set, a client's user name is the CN of a certificate that this authority signed. */
-  ca?: string
-  /** A client's id is replaced by its user name. */
-  idIsName: boolean
+  sources: Source[]
 }
 
-export interface ImportedListener {
-  at: ConfLine
-  url: string
-  certificate?: { cert: string; key: string }
-  policy: Policy
-}
-
-const ADD_BY_HAND = 'Add it to listen yourself, if the users in the new config may all use it.'
+const ADD_BY_HAND = 'Add it to listen yourself, with the users who may use it.'
 const NOT_MQTT = "Do not add it to listen, which would serve MQTT on that port. hubctl's own HTTP API is api.listen."
 
-/** The listeners that can be imported without granting anyone more access. They all have the same policy. */
-export function carryListeners(all: Options[], file: string, findings: Diagnostic[]): ImportedListener[] {
-  const leave = ({ at, url }: Pick<ImportedListener, 'at' | 'url'>, why: string, fix = ADD_BY_HAND): [] => {
-    findings.push(notCarried(at, `the listener ${url} is not carried over: ${why}`, fix))
-    return []
-  }
-  const possible = all.flatMap((options) => {
-    const listener = listenerOf(options, file)
-    if (!/^(mqtt|websockets)$/.test(wordOf(options, 'protocol') ?? 'mqtt'))
-      return leave(listener, 'its protocol is not mqtt or websockets', NOT_MQTT)
-    const why = obstacle(options, listener.url)
-    return why ? leave(listener, why) : listener
+/** The listeners that can be imported without granting anyone more access. */
+export function importListeners(conf: MosquittoConf, findings: Findings): ImportedListener[] {
+  const all = conf.listeners.map((scope) => listenerOf(scope, conf, findings))
+  for (const listener of all.filter(({ obstacle }) => obstacle === IPV6_ALONE)) joinWithIpv4(listener, all)
+  return all.filter(({ at, urls, obstacle }) => {
+    const fix = obstacle?.startsWith('its protocol') ? NOT_MQTT : ADD_BY_HAND
+    if (obstacle && urls.length > 0) findings.leftOut(at, `the listener ${urls[0]}`, obstacle, fix)
+    return obstacle === undefined
   })
-  const main = possible.find(({ url }) => !parseListener(url).loopback) ?? possible[0]
-  const same = (one: unknown, other: unknown): boolean => JSON.stringify(one) === JSON.stringify(other)
-  const alike = possible.flatMap((listener) =>
-    same(listener.policy, main.policy)
-      ? listener
-      : leave(listener, `its access rules differ from those of ${main.url}, and hubctl has one set for all`),
-  )
-  const secured = alike.find(({ certificate }) => certificate)
-  return alike.flatMap((listener) =>
-    listener.certificate && !same(listener.certificate, secured?.certificate)
-      ? leave(listener, `its certificate differs from that of ${secured?.url}, and hubctl has one for all`)
-      : listener,
-  )
 }
 
-function wordOf(options: Options, name: string): string | undefined {
-  const directive = options.get(name)
-  return directive && splitWord(directive.value)[0]
+/** A listener on `::` and its twin on `0.0.0.0` are one listener with no host. */
+function joinWithIpv4(ipv6: ImportedListener, all: ImportedListener[]): void {
+  const rulesOf = ({ keys, anonymous, sources }: ImportedListener): string => JSON.stringify([keys, anonymous, sources])
+  const url = ipv6.urls[0].replace('[::]', '0.0.0.0')
+  const twin = all.find((one) => !one.obstacle && one.urls[0] === url && rulesOf(one) === rulesOf(ipv6))
+  if (twin) [twin.urls, ipv6.urls] = [[url.replace('0.0.0.0', '')], []]
 }
 
-/** Why a hubctl listener at that URL would grant more access than Mosquitto's did, if it would. */
-function obstacle(options: Options, url: string): string | undefined {
-  if (url.startsWith('unix:')) return 'hubctl has no Unix sockets'
-  const unmatched = UNMATCHED.find((name) => options.has(name))
-  if (unmatched) return `hubctl has nothing like ${unmatched}`
-  const versions = options.get('accept_protocol_versions')?.value.split(/ *, */)
-  if (versions && !['3', '4', '5'].every((one) => versions.includes(one))) return 'hubctl accepts every MQTT version'
-  return addressObstacle(options, parseListener(url).host) ?? tlsObstacle(options)
-}
+function listenerOf(scope: Scope, conf: MosquittoConf, findings: Findings): ImportedListener {
+  const { options } = scope
+  const tls = tlsOf(options, findings)
+  const address = addressOf(options, tls.certificate !== undefined, conf.file)
+  const found = sourcesOf(conf.shared, scope)
+  const sources = Array.isArray(found) ? found : []
+  const obstacle =
+    obstacleIn(options, conf.shared.options) ??
+    (Array.isArray(found) ? address.obstacle : `hubctl cannot run the plugin ${nameOf(found)}`)
+  const device = options.get('bind_interface')
+  if (device && !obstacle)
+    findings.changed(device, `it listens on the addresses that ${device.value} has now`, 'Edit listen if they change.')
 
-function addressObstacle(options: Options, host: string): string | undefined {
-  const domain = wordOf(options, 'socket_domain')
-  if (isIPv6(host) && /^[0:.]+$|ffff:/.test(host))
-    return 'it is for IPv6 alone, and here it would take IPv4 clients too'
-  if (domain !== undefined && domain !== `ipv${isIP(host)}`) return 'socket_domain needs an address of that family'
-  return undefined
-}
-
-function tlsObstacle(options: Options): string | undefined {
-  if (options.has('certfile') !== options.has('keyfile')) return 'it needs both certfile and keyfile'
-  if (!/^tlsv1(\.[12])?$/.test(wordOf(options, 'tls_version') ?? 'tlsv1.2')) return 'hubctl also accepts TLS 1.2'
-  const [required, byName, bySubject] = [
-    'require_certificate',
-    'use_identity_as_username',
-    'use_subject_as_username',
-  ].map((name) => isOn(options.get(name)))
-  if (!required) return byName || bySubject ? 'it takes user names from certificates, but requires none' : undefined
-  if (!byName || bySubject) {
-    return 'hubctl requires a certificate only of a user that the CN names, as use_identity_as_username does'
-  }
-  if (options.has('crlfile')) return 'hubctl reads no crlfile, so revoked certificates would get in'
-  return options.has('cafile') && options.has('certfile') ? undefined : 'it needs cafile, certfile and keyfile'
-}
-
-function listenerOf(options: Options, file: string): ImportedListener {
-  const word = (name: string): string | undefined => wordOf(options, name)
-  const path = (name: string): string | undefined => {
-    const directive = options.get(name)
-    return directive && pathOf(directive)
-  }
-  const written = options.get('listener') ?? options.get('port') ?? options.get('bind_address')
-  const at = written ?? { file, line: 1, text: '' }
-  const [port = word('port') ?? '1883', address = word('bind_address')] =
-    options.get('listener')?.value.replace(/\s#.*/, '').split(/\s+/) ?? []
-  const host = address ?? (written ? (word('socket_domain') === 'ipv4' ? '0.0.0.0' : '') : '127.0.0.1')
-  const [cert, key] = [path('certfile'), path('keyfile')]
-  const certificate = cert && key ? { cert, key } : undefined
-  const scheme = word('protocol') === 'websockets' ? ['ws', 'wss'] : ['tcp', 'ssl']
-  const authority = `${host.includes(':') ? `[${host}]` : host}:${port}`
-  const url = port === '0' ? `unix:${host}` : `${scheme[certificate ? 1 : 0]}://${authority}`
-  if (port !== '0') checkUrl(url, `${host}${port}`, at)
-
-  const ca = isOn(options.get('require_certificate')) ? path('cafile') : undefined
-  const idIsName = isOn(options.get('use_username_as_clientid'))
   const own = options.get('listener_allow_anonymous')
-  if (!written && own?.name === 'listener_allow_anonymous') throw unreadable(own, 'this needs a listener above it')
-  const allowAnonymous = own ?? options.get('allow_anonymous')
+  if (address.implied && own?.name === 'listener_allow_anonymous')
+    throw unreadable(own, 'this needs a listener above it')
+  const allowed = options.flag('listener_allow_anonymous') ?? conf.shared.options.flag('allow_anonymous')
   // With no listener configured, Mosquitto serves only loopback, and accepts anonymous clients by default.
-  const anonymous = allowAnonymous ? isOn(allowAnonymous) : !written && !options.has('password_file')
-  const policy = {
-    anonymous: anonymous && !ca && !idIsName,
-    passwordFile: path('password_file'),
-    aclFile: path('acl_file'),
-    ca,
-    idIsName,
+  const anonymous = allowed ?? (address.implied && sources.every(({ kind }) => kind === 'acl_file'))
+  const connections = options.number('max_connections') ?? 0
+  const keys: ListenerKeys = {
+    ...tls,
+    usernameAsClientId: options.flag('use_username_as_clientid') || undefined,
+    connections: connections > 0 ? connections : undefined,
   }
-  return { at, url, certificate, policy }
+  return { ...address, obstacle, keys, anonymous, sources }
 }
 
-function checkUrl(url: string, written: string, at: ConfLine): void {
-  try {
-    if (!/[/?{]/.test(written) && parseListener(url).port > 0) return
-  } catch {
-    // The error below replaces this one, which would mention a URL that the user did not write.
+/** Why a hubctl listener would grant more access than Mosquitto's did, if it would. */
+function obstacleIn(options: Options, shared: Options): string | undefined {
+  if (!/^(mqtt|websockets)$/.test(options.word('protocol') ?? 'mqtt')) return 'its protocol is not mqtt or websockets'
+  const unmatched = UNMATCHED.find((name) => options.get(name) ?? shared.get(name))
+  if (unmatched) return `hubctl has nothing like ${unmatched}`
+  const versions = options.get('accept_protocol_versions')?.value.split(/[, \t]+/)
+  if (versions && !['3', '4', '5'].every((one) => versions.includes(one))) return 'hubctl accepts every MQTT version'
+  if (!options.get('certfile') !== !options.get('keyfile')) return 'it needs both certfile and keyfile'
+  if ((options.word('tls_keyform') ?? 'pem') !== 'pem') return 'hubctl reads only PEM keys'
+  if (!/^tlsv1(\.[123])?$/.test(options.word('tls_version') ?? 'tlsv1.2')) return 'its tls_version is unknown'
+  if (options.flag('require_certificate'))
+    return options.get('cafile', 'capath') && options.get('certfile')
+      ? undefined
+      : 'it needs cafile, certfile and keyfile'
+  const byCertificate = options.flag('use_identity_as_username') || options.flag('use_subject_as_username')
+  return byCertificate ? 'it takes user names from certificates, but requires none' : undefined
+}
+
+function tlsOf(options: Options, findings: Findings): ListenerKeys {
+  const [cert, key] = [options.path('certfile'), options.path('keyfile')]
+  if (!cert || !key) return {}
+  const required = options.flag('require_certificate') || undefined
+  // Without `require_certificate`, the authorities still complete the server's own chain.
+  const ca = options.path('cafile') ?? options.path('capath')
+  const [folder, version] = [options.get('capath'), options.get('tls_version')]
+  if (required && folder && options.get('cafile'))
+    findings.changed(folder, 'only the authorities in cafile are trusted now', 'Add those in capath to that file.')
+  if (version && /^tlsv1(\.1)?$/.test(options.word('tls_version') ?? ''))
+    findings.changed(version, 'clients now need TLS 1.2 or later')
+  const bySubject = options.flag('use_subject_as_username') ? 'subject' : undefined
+  return {
+    login: options.flag('use_identity_as_username') ? 'cn' : bySubject,
+    certificate: { ca, cert, key, crl: required && options.path('crlfile') },
+    requireCertificate: required,
+    minTls: options.word('tls_version') === 'tlsv1.3' ? 'TLSv1.3' : undefined,
+    ciphers: ciphersOf(options),
   }
-  throw unreadable(at, 'this is not a port, or a port and an address')
+}
+
+/** Node takes both lists as one, and turns TLS 1.2 off if that has only the ciphers of 1.3. */
+function ciphersOf(options: Options): string | undefined {
+  const [older, newer] = [options.get('ciphers'), options.get('ciphers_tls1.3')]
+  const at = older ?? newer
+  if (!at) return undefined
+  const list = [older?.value ?? 'DEFAULT', newer?.value ?? []].flat().join(':')
+  if (!isWritable(list)) throw unreadable(at, 'this is not a list of ciphers')
+  return list
 }

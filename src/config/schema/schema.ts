@@ -167,10 +167,11 @@ const bridge = keys({
   keepalive: duration({ min: '1s', max: '65535s' }).default('60s').describe('The MQTT keepalive interval.'),
   rate: whole(1).optional().describe('The most messages to send in a second. No limit if left out.'),
   status: keys({
-    topic: value.bridgeTopic.describe('The topic on the other broker that shows whether the bridge is connected.'),
+    topic: value.bridgeTopic.describe('The topic that shows whether the bridge is connected.'),
     online: text.default('online').describe('Published when the bridge connects.'),
     offline: text.default('offline').describe('Published, as the will, when the bridge disconnects.'),
     retain: flag.default(true).describe('Whether both are retained.'),
+    at: oneOf('remote', 'local', 'both').default('remote').describe('On which of the two brokers they are published.'),
   }).optional(),
   out: list(bridgeRule, 'The messages to send to the other broker.'),
   in: list(bridgeRule, 'The messages to receive from the other broker.'),

@@ -21,7 +21,10 @@ import { explainHandshakeError, explainNotTls, explainVerifyError } from './tls-
  */
 export const RENEWAL_CHECK_MS = 2000
 
-export type TlsOptions = Pick<ListenerConfig, 'minTls' | 'ciphers'>
+export interface TlsOptions extends Pick<ListenerConfig, 'minTls' | 'ciphers'> {
+  /** Whether clients are asked for a certificate, given a `ca`. */
+  usesCertificates: boolean
+}
 
 interface LoadedCertificate {
   paths: CertificatePaths
@@ -78,8 +81,9 @@ export class TlsLayer {
 
   private load(paths: CertificatePaths, files: CertificateFiles): LoadedCertificate {
     const summary = checkCertificateFiles(files, paths)
-    const server = this.serverFor(files, summary)
-    server.on('secureConnection', (socket) => this.secured(socket, files.ca !== undefined))
+    const requestCert = files.ca !== undefined && this.options.usesCertificates
+    const server = this.serverFor(files, summary, requestCert)
+    server.on('secureConnection', (socket) => this.secured(socket, requestCert))
     server.on('tlsClientError', (error, socket) => {
       this.pending.get(socketUnder(socket))?.handshake.fail(...explainHandshakeError(error))
     })
@@ -89,12 +93,12 @@ export class TlsLayer {
     return { paths, files, summary, server }
   }
 
-  private serverFor(files: CertificateFiles, { file }: CertificateSummary): Server {
+  private serverFor(files: CertificateFiles, { file }: CertificateSummary, requestCert: boolean): Server {
     try {
       // `ca` replaces Node's own CAs. A client without a certificate from it can still log in with a password.
       return createServer({
         ...files,
-        requestCert: files.ca !== undefined,
+        requestCert,
         rejectUnauthorized: false,
         minVersion: this.options.minTls ?? 'TLSv1.2',
         ciphers: this.options.ciphers,

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs'
+import { hostname } from 'node:os'
 import { join } from 'node:path'
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
-import { createAccess } from '../../../src/auth/rules.js'
 import { importMosquitto } from '../../../src/config/mosquitto/import.js'
 import { UserError } from '../../../src/text/user-error.js'
 import { covers } from '../../../src/topics/filter.js'
@@ -10,22 +10,20 @@ import { Topic } from '../../../src/topics/topic.js'
 import { outcomeOf } from '../../auth/support.js'
 import { serverCertificate } from '../../support/certificates.js'
 import { ROOT } from '../../support/cli.js'
-import { allTopics, configOf, filterOf, findings, mutationsOf, SEEDED, writeFiles } from '../support.js'
+import { allTopics, filterOf, findings, mutationsOf, SEEDED, writeFiles } from '../support.js'
+import { hashPartsOf, importFiles } from './support.js'
 
 const read = (name) => readFileSync(join(ROOT, 'fixtures/mosquitto', name), 'utf8')
 const SAMPLE = Object.fromEntries(['mosquitto.conf', 'passwords', 'acl'].map((name) => [name, read(name)]))
 const HASH = /\$6.*/.exec(SAMPLE.passwords)[0]
 
-function carry(files) {
-  const { text, findings: notCarried } = importMosquitto(writeFiles({ ...SAMPLE, ...files })('mosquitto.conf'))
-  const config = configOf(text)
-  const left = notCarried.map(({ message, fix = '' }) => `${message} ${fix}`).join('\n')
-  return { text, config, left, access: createAccess(config), urls: config.listen.map(({ url }) => url) }
-}
+const carry = (files) => importFiles({ ...SAMPLE, ...files })
 const carryConf = (...lines) => carry({ 'mosquitto.conf': lines.join('\n') })
+const loginAt = ({ access, config }, index, username, password) =>
+  outcomeOf(access, username, password, { rules: config.listen[index] })
 
-test('listeners, passwords and the ACL are carried over, and the rest is listed', async () => {
-  const { urls, access, config, left } = carry({})
+test('listeners, passwords and the ACL are carried over', async () => {
+  const { urls, access, config, report, text, complete } = carry({})
   expect(urls).toEqual(['tcp://127.0.0.1:1883', 'ws://127.0.0.1:8083'])
   expect(await outcomeOf(access, 'alice', 'alice-pw')).toBe('alice')
   expect(await outcomeOf(access, 'bob', 'bob-pw')).toBe('bob')
@@ -35,11 +33,11 @@ test('listeners, passwords and the ACL are carried over, and the rest is listed'
   expect(readers('plant/bob/t')).toEqual([true, false, false])
   expect(readers('plant/keys/k')).toEqual([false, false, false])
   expect(readers('public/x')).toEqual([false, false, true])
-  expect(readers('inbox/to-bob')).toEqual([false, false, false])
-  expect(left).toContain('inbox/to-%u is not carried over')
+  expect(readers('inbox/to-bob')).toEqual([false, true, false])
   expect(readers('devices/id')).toEqual([true, true, true])
-  expect(config.sessions.maxKeepalive).toBe(120_000)
-  expect(left).toContain('persistence is not carried over')
+  expect(config).toMatchObject({ origins: ['*'], sessions: { maxKeepalive: 120_000 } })
+  expect(report).toContain('inbox/to-%u works as in Mosquitto 2.0')
+  expect([complete, findings(text)]).toEqual([true, []])
 })
 
 test('files saved on Windows give the same config', () => {
@@ -57,11 +55,21 @@ test.each([
     ['tcp://[::1]:1884', 'tcp://:2'],
     'anonymous',
   ],
-  [['listener 0 /run/m.sock', 'listener 1', 'socket_domain ipv4'], ['tcp://0.0.0.0:1'], 'not-authorized'],
+  [
+    ['listener 0 /run/m.sock', 'listener 1', 'socket_domain ipv4'],
+    ['unix:///run/m.sock', 'tcp://0.0.0.0:1'],
+    'not-authorized',
+  ],
+  [['listener 1 ::', 'listener 1 0.0.0.0'], ['tcp://:1'], 'not-authorized'],
 ])('%j listens on %j, and a client with no name is %s', async (lines, urls, outcome) => {
   const carried = carryConf(...lines)
-  expect(carried.urls).toEqual(urls)
-  expect(await outcomeOf(carried.access)).toBe(outcome)
+  // Loopback includes ::1 on a machine that has it.
+  expect(carried.urls.filter((url) => url !== 'tcp://[::1]:1883')).toEqual(urls)
+  expect([await loginAt(carried, 0), await outcomeOf(carried.access), carried.complete]).toEqual([
+    outcome,
+    outcome,
+    true,
+  ])
 })
 
 test('include_dir is read in order', () => {
@@ -71,55 +79,98 @@ test('include_dir is read in order', () => {
 
 test("an option in one file does not reach another file's listener", async () => {
   const files = { 'd/a.conf': 'listener 9', 'd/b.conf': 'allow_anonymous true' }
-  const { access, left } = carry({ 'mosquitto.conf': 'per_listener_settings true\ninclude_dir d', ...files })
+  const { access, report } = carry({ 'mosquitto.conf': 'per_listener_settings true\ninclude_dir d', ...files })
   expect(await outcomeOf(access)).toBe('not-authorized')
-  expect(left).toContain('allow_anonymous is not carried over')
+  expect(report).toContain('allow_anonymous follows no listener')
 })
 
 test.each(['listener 9883 127.0.0.1', 'listener 9883'])("the dashboard's %s is not taken for MQTT", async (line) => {
-  const { urls, access, left } = carryConf(
+  const { urls, access, report } = carryConf(
     ...['per_listener_settings true', line, 'protocol http_api', 'allow_anonymous true'],
     ...['listener 1883 127.0.0.1', 'password_file passwords'],
   )
   expect(urls).toEqual(['tcp://127.0.0.1:1883'])
   expect([await outcomeOf(access), await outcomeOf(access, 'bob', 'bob-pw')]).toEqual(['not-authorized', 'bob'])
-  expect(left).toContain(':9883 is not carried over: its protocol')
-  expect(left).toContain('Do not add it to listen')
+  expect(report).toContain(':9883 is left out: its protocol')
+  expect(report).toContain('Do not add it to listen')
 })
 
 test.each([
-  ['user bob\n# not now\rtopic a', 'a'],
   ['user bob\ntopic #\ntopic deny a\u00a0', 'a\u00a0'],
   ['user bob\u00a0\ntopic a', 'a'],
   ['user bob\ntopic $CONTROL/#', '$CONTROL/a'],
+  ['user bob\ntopic %u/#', 'bob/a'],
+  ['pattern %cafe', 'idafe'],
+  ['pattern #\npattern deny %cafe', 'idafe'],
 ])('the ACL %j does not let bob read %j', (acl, topic) => {
   expect(carry({ acl }).access.permitsOfUser('bob', 'id').mayReceive(Topic.of(topic))).toBe(false)
 })
 
 test("one listener's anonymous access does not spread to another", async () => {
-  const { urls, access, left } = carryConf(
+  const carried = carryConf(
     ...['per_listener_settings true', 'listener 1 127.0.0.1', 'allow_anonymous true'],
     ...['listener 2', 'password_file passwords'],
   )
-  expect(urls).toEqual(['tcp://:2'])
-  expect(await outcomeOf(access)).toBe('not-authorized')
-  expect(left).toContain('tcp://127.0.0.1:1 is not carried over')
+  expect([await loginAt(carried, 0), await loginAt(carried, 1)]).toEqual(['anonymous', 'not-authorized'])
+  expect(await loginAt(carried, 1, 'bob', 'bob-pw')).toBe('bob')
 })
 
 test.each([
   'mount_point a/',
-  'plugin dynsec.so',
+  'plugin go-auth.so',
   'clientid_prefixes ok-',
-  'bind_interface eth0',
+  'bind_interface nothing0',
   'psk_hint h',
   'require_certificate true',
 ])('a listener that %s restricts is left out', (line) => {
-  const { urls, left } = carryConf('listener 1', 'allow_anonymous true', line)
-  expect(urls).toEqual([])
-  expect(left).toContain('tcp://:1 is not carried over')
+  const { urls, report, complete } = carryConf('listener 1', 'allow_anonymous true', line)
+  expect([urls, complete]).toEqual([[], false])
+  expect(report).toContain('error: the listener tcp://:1 is left out')
 })
 
-test('TLS is carried over, and certificates log in only where they did', () => {
+test("Mosquitto 2.1's plugins are read like the options that they replace", async () => {
+  const carried = carryConf(
+    ...['global_plugin /lib/mosquitto_persist_sqlite.so', 'plugin_opt_db_file a.db'],
+    ...['plugin_load pw /lib/mosquitto_password_file.so', 'plugin_opt_password_file passwords'],
+    ...['plugin_load acl /lib/mosquitto_acl_file.so', 'plugin_opt_acl_file acl'],
+    ...['listener 1', 'plugin_use pw', 'plugin_use acl', 'listener 2', 'listener_allow_anonymous true'],
+  )
+  expect([await loginAt(carried, 0), await loginAt(carried, 0, 'bob', 'bob-pw'), await loginAt(carried, 1)]).toEqual([
+    'not-authorized',
+    'bob',
+    'anonymous',
+  ])
+  const may = (topic) => carried.access.permitsOfUser('bob', 'id').mayReceive(Topic.of(topic))
+  expect(['devices/id', 'inbox/to-bob', 'plant/a'].map(may)).toEqual([true, false, false])
+  expect(carried.complete).toBe(true)
+  expect(carried.report).toContain('that mosquitto_persist_sqlite.so stored are not imported')
+})
+
+const DYNAMIC_CONF = 'listener 1\nplugin mosquitto_dynamic_security.so\nplugin_opt_config_file dynamic.json'
+const dynamicOf = (role) =>
+  JSON.stringify({
+    defaultACLAccess: { publishClientReceive: true },
+    clients: [{ username: 'bob', ...hashPartsOf('bob'), roles: [{ rolename: 'r' }] }],
+    roles: [{ rolename: 'r', ...role }],
+  })
+const subscribe = (kind, topic, allow) => ({ acltype: `subscribe${kind}`, topic, allow })
+
+test.each([
+  [{ acls: [subscribe('Literal', 'a/#', true)] }, [true, true, false], true],
+  [{ acls: [subscribe('Pattern', 'a/b', false), subscribe('Pattern', '#', true)] }, [false, true, true], true],
+  [{ acls: [subscribe('Pattern', '#', true), subscribe('Literal', 'a/#', false)] }, [false, false, true], false],
+  [
+    { allowwildcardsubs: false, acls: [subscribe('Pattern', '#', true), subscribe('Literal', 'b', true)] },
+    [false, false, true],
+    false,
+  ],
+])('the role %j reads a/b, a/c and b: %j; nothing is left out: %s', (role, readable, complete) => {
+  const carried = carry({ 'mosquitto.conf': DYNAMIC_CONF, 'dynamic.json': dynamicOf(role) })
+  const may = (topic) => carried.access.permitsOfUser('bob', 'id').mayReceive(Topic.of(topic))
+  expect([['a/b', 'a/c', 'b'].map(may), carried.complete]).toEqual([readable, complete])
+})
+
+test('TLS options are carried over', () => {
   const { certificate } = serverCertificate()
   const tls = [
     'listener 8883',
@@ -127,28 +178,88 @@ test('TLS is carried over, and certificates log in only where they did', () => {
     `certfile ${certificate.cert}`,
     `keyfile ${certificate.key}`,
   ]
-  const login = ['password_file passwords', 'acl_file acl', 'allow_anonymous true']
-  const byName = ['require_certificate true', 'use_identity_as_username true']
-  expect(carryConf(...tls, ...login).config.certificate).toEqual({ ...certificate, ca: undefined })
-  expect(carryConf(...tls, ...login, ...byName).config).toMatchObject({
-    certificate,
-    anonymous: undefined,
-    principals: [
-      { username: 'alice', password: undefined },
-      { username: 'bob', password: undefined },
-    ],
-  })
-  expect(carryConf(...tls, ...login, ...byName, 'crlfile revoked.pem').urls).toEqual([])
+  const { config } = carryConf(...tls, 'tls_version tlsv1.3', 'ciphers HIGH', 'max_connections 9')
+  expect(config.listen).toMatchObject([
+    { certificate, login: 'password', minTls: 'TLSv1.3', ciphers: 'HIGH', connections: 9 },
+  ])
 })
 
-test('no password reaches the list of what was left', () => {
-  const { text, left, config } = carry({
-    'mosquitto.conf': 'password_file passwords\nconnection up\nremote_password hunter2',
+test('limits, expiry, storage and logging are carried over, and what is harmless takes one line', () => {
+  const {
+    config,
+    findings: found,
+    path,
+    database,
+  } = carryConf(
+    ...[
+      'pid_file p',
+      'user m',
+      'log_timestamp true',
+      'autosave_interval 9',
+      'persistence true',
+      'persistence_location data/',
+    ],
+    ...['log_dest file logs/m.log', 'log_dest stdout', 'log_type error', 'log_type warning', 'retain_available false'],
+    ...['persistent_client_expiration 2w', 'max_packet_size 5000', 'max_inflight_messages 5', 'sys_interval 0'],
+  )
+  expect(config).toMatchObject({
+    storage: { dir: path('data/hubctl'), overflow: 'drop-oldest' },
+    logger: { path: path('logs/m.log'), console: true, level: 'warn' },
+    sessions: { expiry: 14 * 86_400_000, window: 5 },
+    limits: { packetSize: 5000 },
+    sys: { interval: 0 },
+  })
+  expect(database).toBe(path('data/mosquitto.db'))
+  expect(found.map(({ severity, message }) => `${severity}: ${message}`)).toEqual([
+    'warning: clients can now retain messages',
+    'note: not needed here: pid_file, user, log_timestamp, autosave_interval',
+  ])
+})
+
+const BRIDGES = `connection up
+address hub.example:1884 spare.example
+topic # both 1 site/ sites/7/
+topic +/t out 2 "" all/ # a comment
+topic "" in 0 time clock/now
+topic $aws/things/#
+connection psk
+address ::1:8883
+bridge_psk 0a
+bridge_identity me
+topic a`
+
+test('a bridge keeps its id, its notices and its remapping', () => {
+  const { config, report, complete, access } = carryConf(BRIDGES)
+  const clientId = `${hostname()}.up`
+  expect(config.bridges).toMatchObject([
+    {
+      url: 'mqtt://hub.example:1884',
+      clientId,
+      status: { topic: `$SYS/broker/connection/${clientId}/state`, online: '1', offline: '0', at: 'both' },
+      out: [
+        { topic: 'site/#', target: 'sites/7/{1}', qos: 1 },
+        { topic: '+/t', prefix: 'all/', qos: 2 },
+        { topic: '$aws/things/#', qos: 0 },
+      ],
+      in: [
+        { topic: 'sites/7/#', target: 'site/{1}' },
+        { topic: 'clock/now', target: 'time' },
+      ],
+    },
+  ])
+  expect(access.permitsOfUser(undefined, 'id').mayPublish(Topic.of('$aws/things/a'))).toBe(true)
+  expect(complete).toBe(false)
+  expect(report).toMatch(/^error: the bridge psk is left out.*\nwarning: the bridge now uses only its first address/)
+})
+
+test('no password reaches the report', () => {
+  const { text, report, config } = carry({
+    'mosquitto.conf': 'password_file passwords\nconnection up\naddress a\ntopic a\nusername u\npassword {{hunter2',
     passwords: `a:hunter2\nhunter2\nb:${HASH}\nb:${HASH}\nc:${HASH}`,
   })
   expect(config.principals.map(({ username }) => username)).toEqual(['c'])
-  expect(left.split('\n')).toHaveLength(5)
-  expect(text + left).not.toContain('hunter2')
+  expect(report.split('\n')).toHaveLength(4)
+  expect(text + report).not.toContain('hunter2')
 })
 
 test.each([
@@ -166,6 +277,16 @@ test.each([
   [{ 'mosquitto.conf': 'acl_file acl\nacl_file acl' }, 'given twice'],
   [{ 'mosquitto.conf': 'allow_anonymous no' }, 'must be true or false'],
   [{ 'mosquitto.conf': 'listener mqtt' }, 'not a port'],
+  [{ 'mosquitto.conf': 'listener "1883"' }, 'without quotes'],
+  [{ 'mosquitto.conf': 'max_packet_size "9"' }, 'without quotes'],
+  [{ 'mosquitto.conf': '# Mine\rpassword_file passwords\r' }, 'carriage return'],
+  [{ acl: 'user bob\n# not now\rtopic a' }, 'acl:2: a carriage return'],
+  [{ 'mosquitto.conf': 'connection a\naddress a\ntopic a sideways' }, 'in, out or both'],
+  [{ 'mosquitto.conf': DYNAMIC_CONF, 'dynamic.json': '{"clients": [' }, 'not valid JSON'],
+  [
+    { 'mosquitto.conf': DYNAMIC_CONF, 'dynamic.json': dynamicOf({ acls: [subscribe('Regex', 'a')] }) },
+    'roles.0.acls.0.acltype',
+  ],
 ])('%j stops the import', (files, cause) => {
   expect(() => carry(files)).toThrow(cause)
 })
@@ -178,12 +299,8 @@ describe('whatever the files hold', () => {
       if (matching.some(({ access }) => access === 'deny')) return false
       return matching.some(({ access }) => access.includes(wanted)) || undefined
     }
-    const allows = (placeholder) => {
-      const bind = (filter) => filter.replace(placeholder, (name) => (name === '%c' ? clientId : username))
-      return decide('topic', (filter) => filter) ?? decide('pattern', bind) ?? false
-    }
-    // 2.0 replaces a placeholder anywhere, and 2.1 only as a whole level.
-    return allows(/%[cu]/g) && allows(/(?<=^|\/)%[cu](?=\/|$)/g)
+    const bind = (filter) => filter.replace(/%[cu]/g, (name) => (name === '%c' ? clientId : username))
+    return decide('topic', (filter) => filter) ?? decide('pattern', bind) ?? false
   }
 
   test('the ACL grants no more than it did', () => {
@@ -215,11 +332,11 @@ describe('whatever the files hold', () => {
     expect(granted).toBeGreaterThan(1000)
   })
 
-  test('every listener that is carried over lets in only those whom Mosquitto let in there', async () => {
+  test('every listener that is carried over lets in those whom Mosquitto let in there', async () => {
     const barring = [
       ...['protocol http_api', 'protocol mqttsn', 'protocol quic', 'accept_protocol_versions 5', 'socket_domain ipv6'],
-      ...['enable_proxy_protocol 2', 'websockets_origin https://a.example', 'plugin_use auth', 'tls_version tlsv1.3'],
-      ...['use_identity_as_username true', 'use_subject_as_username true', 'ciphers HIGH', 'mount_point a/'],
+      ...['enable_proxy_protocol 2', 'websockets_origin https://a.example', 'tls_keyform engine'],
+      ...['use_identity_as_username true', 'use_subject_as_username true', 'mount_point a/'],
     ]
     const neutral = ['protocol websockets', 'max_connections 9', 'accept_protocol_versions 3, 4, 5', 'log_type all']
     const logins = ['true', 'false'].flatMap((value) => [
@@ -246,8 +363,8 @@ describe('whatever the files hold', () => {
           files['mosquitto.conf'] += included ? `include_dir d${index}\n` : text
           return once
         })
-        const { config, access } = carry(files)
-        for (const { port } of config.listen) {
+        const imported = carry(files)
+        for (const [index, { port }] of imported.config.listen.entries()) {
           const { host, bar } = all[port - 1]
           const [mine, scope] = [inForce[port - 1], own ? inForce[port - 1] : inForce.flat()]
           const setting = own
@@ -255,12 +372,15 @@ describe('whatever the files hold', () => {
             : (mine.findLast((line) => line.startsWith('listener_allow')) ??
               scope.findLast((line) => /^allow/.test(line)))
           const anonymous = setting?.endsWith('true') === true
+          const passwords = scope.includes('password_file passwords')
           expect([bar, host === ' ::']).toEqual([undefined, false])
-          if ((await outcomeOf(access)) === 'anonymous') expect(anonymous).toBe(true)
-          if (config.principals.some(({ username }) => username === 'bob'))
-            expect(scope).toContain('password_file passwords')
-          for (const user of scope.includes('acl_file acl') ? [undefined, 'bob'] : []) {
-            expect(access.permitsOfUser(user, 'id')?.mayReceive(Topic.of('plant/keys/k'))).toBeFalsy()
+          const getsIn = async (...login) => /^(anonymous|bob)$/.test(await loginAt(imported, index, ...login))
+          expect([await getsIn(), await getsIn('bob', 'bob-pw')]).toEqual([anonymous, passwords || anonymous])
+          expect(await getsIn('bob', 'wrong')).toBe(anonymous && !passwords)
+          for (const user of [undefined, 'bob']) {
+            const identity = imported.access.identityAt(imported.config.listen[index], user)
+            const permits = identity && imported.access.permitsOf(identity, 'id')
+            if (permits) expect(permits.mayReceive(Topic.of('plant/keys/k'))).toBe(!scope.includes('acl_file acl'))
           }
           carried++
         }
@@ -270,17 +390,25 @@ describe('whatever the files hold', () => {
     expect(carried).toBeGreaterThan(50)
   })
 
-  test.each(Object.keys(SAMPLE))('a damaged %s gives a config that loads, or a clear error', (name) => {
+  const acls = [subscribe('Pattern', 'a/%u/#', true), subscribe('Literal', 'a/+', false)]
+  const SITES = [
+    ...Object.keys(SAMPLE).map((name) => [name, SAMPLE]),
+    ['mosquitto.conf', { 'mosquitto.conf': `${BRIDGES}\npersistent_client_expiration 2d\nmax_packet_size 100` }],
+    ['dynamic.json', { 'mosquitto.conf': DYNAMIC_CONF, 'dynamic.json': dynamicOf({ acls, allowwildcardsubs: true }) }],
+  ]
+
+  test.each(SITES)('a damaged %s gives a config that passes --strict, or a clear error', (name, files) => {
+    const pieces = [...'#+/:$*\n \'"[', '%c', '%u', '{{.A}}', '{1}', '\u2028', '\u0007']
     fc.assert(
-      fc.property(mutationsOf(SAMPLE[name], [...'#+/:$\n \'"[', '%c', '%u', '{{.A}}', '\u2028', '\u0007']), (text) => {
-        const file = writeFiles({ ...SAMPLE, [name]: text })('mosquitto.conf')
+      fc.property(mutationsOf(files[name], pieces), (text) => {
+        const file = writeFiles({ ...files, [name]: text })('mosquitto.conf')
         let imported = ''
         try {
           imported = importMosquitto(file).text
         } catch (error) {
-          expect(error).toBeInstanceOf(UserError)
+          return void expect(error).toBeInstanceOf(UserError)
         }
-        expect(findings(imported).filter((finding) => finding.startsWith('error'))).toEqual([])
+        expect(findings(imported)).toEqual([])
       }),
       { ...SEEDED, numRuns: 300 },
     )

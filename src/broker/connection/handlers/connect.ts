@@ -4,7 +4,7 @@ import { isOwnBridgeState } from '../../../auth/permits.js'
 import type { Config } from '../../../config/config.js'
 import { type Connect, readConnect, readVersion } from '../../../mqtt/connect.js'
 import type { Frame } from '../../../mqtt/frame.js'
-import { NEVER_EXPIRES } from '../../../mqtt/packet.js'
+import { NEVER_EXPIRES, OLD_QOS2_WINDOW } from '../../../mqtt/packet.js'
 import { Reason } from '../../../mqtt/reasons.js'
 import { withPort } from '../../../text/phrases.js'
 import { type Ending, ending } from '../../model/endings.js'
@@ -216,7 +216,10 @@ function accept(
   // Only a 5.0 client can be given a shorter keepalive. An older one would time out while following its own.
   const cap = writer.v5 && sessions.maxKeepalive ? Math.min(Math.ceil(sessions.maxKeepalive / 1000), 0xffff) : 0
   connection.keepalive = cap > 0 && (asked === 0 || asked > cap) ? cap : asked
-  writer.maxInflight = Math.min(sessions.window, packet.properties?.receiveMaximum ?? 0xffff)
+  writer.maxInflight = Math.min(
+    sessions.window,
+    packet.properties?.receiveMaximum ?? (connection.bridgeMode ? OLD_QOS2_WINDOW : 0xffff),
+  )
   writer.allowAliases(packet.properties?.topicAliasMaximum ?? 0)
   const properties = writer.v5 && {
     receiveMaximum: limits.unreleased,
