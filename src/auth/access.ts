@@ -56,6 +56,8 @@ export interface Identity {
   plugin?: string
   principal?: string
   rules?: PermitRule[]
+  /** Only for a session from another broker whose owner is in doubt: who else may resume it. A login settles it. */
+  orElse?: Identity[] | 'anybody'
 }
 
 /** Used as the plugin name for the hooks of a program that embeds the broker. */

@@ -16,6 +16,9 @@ import type { Will } from './will.js'
 export const sameUser = (one: Identity, other: Identity): boolean =>
   one.kind === other.kind && one.username === other.username && one.plugin === other.plugin && one.realm === other.realm
 
+export const mayResume = (owner: Identity, claimant: Identity): boolean =>
+  owner.orElse === 'anybody' || [owner, ...(owner.orElse ?? [])].some((each) => sameUser(each, claimant))
+
 const USER_GONE = 'its user is no longer in the config'
 const GONE: Verdict & { partly: boolean } = {
   allowed: false,

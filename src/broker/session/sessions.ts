@@ -13,7 +13,7 @@ import type { Subscriptions } from '../subscription/subscriptions.js'
 import type { MessageExpiry } from './message-expiry.js'
 import type { QueueDrainer } from './queue-drainer.js'
 import type { Quota } from './quota.js'
-import { NO_PERMITS, Session, type SessionContext, sameUser, sessionCost, whyRevoked } from './session.js'
+import { mayResume, NO_PERMITS, Session, type SessionContext, sessionCost, whyRevoked } from './session.js'
 import { SessionCleanup } from './session-cleanup.js'
 import type { Wills } from './wills.js'
 
@@ -91,7 +91,7 @@ export class Sessions {
   /** Why that user may not have the client id. */
   checkOwner(clientId: string, identity: Identity): Ending | undefined {
     const old = this.get(clientId)
-    if (old === undefined || old.permits === NO_PERMITS || sameUser(old.identity, identity)) return undefined
+    if (old === undefined || old.permits === NO_PERMITS || mayResume(old.identity, identity)) return undefined
     if (this.context.config.access.ownedClientId === 'take-over' && old.identity.kind !== 'trusted' && !old.deadLetters)
       return undefined
     return ending('client-id-owned', `its client id has a session of ${old.identity.username ?? 'an anonymous client'}`)
@@ -128,7 +128,7 @@ export class Sessions {
     // [MQTT-3.1.4-3]
     old?.connection?.close(ending('taken-over', `another connection took its client id, from ${origin.address}`))
     // [MQTT-3.1.2-4]
-    if (old && !sameUser(old.identity, identity)) this.end(old, 'owner-left')
+    if (old && !mayResume(old.identity, identity)) this.end(old, 'owner-left')
     else if (old && cleanStart) this.end(old, 'clean-start')
     const resumed = old !== undefined && !old.ended
     const session = resumed
