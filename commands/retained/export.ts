@@ -1,7 +1,7 @@
 import { Args, Flags } from '@oclif/core'
 import { BrokerCommand } from '../../src/ui/command/broker-command.js'
 import { plural } from '../../src/ui/layout/format.js'
-import { exportRetained, exportToFile } from '../../src/ui/tasks/retained-file.js'
+import { exportRetained, exportToFile } from '../../src/ui/tasks/retained-export.js'
 
 export default class RetainedExport extends BrokerCommand {
   static override summary = 'Write retained messages as JSON lines, which retained import reads'

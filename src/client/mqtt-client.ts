@@ -183,6 +183,10 @@ export class MqttClient {
     )
   }
 
+  async unsubscribe(filters: string[]): Promise<void> {
+    await this.request({ cmd: 'unsubscribe', messageId: this.nextId(), unsubscriptions: filters })
+  }
+
   /** Resolves once the broker has read all that was sent. */
   roundTrip(): Promise<void> {
     return this.withTimeout(this.ping())

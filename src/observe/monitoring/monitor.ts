@@ -156,7 +156,7 @@ export class Monitor {
     }
     if (secondIsOver || deadLetters.queues.size !== this.deadLetterQueues) this.updateDeadLetterAlarms()
     this.watchdog.step()
-    this.sys.tick(now, secondIsOver ? now - this.startedAt : undefined)
+    this.sys.tick(now, now - this.startedAt, secondIsOver)
     if (config.statusInterval !== undefined && due(this.loggedAt, config.statusInterval)) {
       this.loggedAt = now
       this.logStatus()

@@ -11,6 +11,7 @@ import type { LogLine } from '../log/log.js'
 import { subscriberLists } from '../subscribers.js'
 import type { Alarm } from './alarms.js'
 import type { MetricValues } from './metrics.js'
+import { MOSQUITTO_PREFIX, MosquittoSys } from './mosquitto-sys.js'
 
 const ROOT = Topic.of('$SYS')
 const DESCRIPTION = 'hubctl MQTT broker'
@@ -38,12 +39,13 @@ function localTime(): string {
 
 const withTimestamp = (fields: object): string => JSON.stringify({ ...fields, ts: Math.floor(Date.now() / 1000) })
 
-/** Publishes `$SYS/brokers/…`. The payload of a topic without subscribers is never built. */
+/** Publishes `$SYS/brokers/…`, and Mosquitto's `$SYS/broker/…`. The payload of a topic without subscribers is never built. */
 export class SysTree {
   /** The running nodes. A cluster replaces this. */
   nodeNames = (): string[] => [this.broker.config.name]
   private readonly prefix: string
   private readonly warnings = new Cooldown(WARNING_EVERY_MS)
+  private readonly mosquitto = new MosquittoSys()
   /** The last published list of nodes. */
   private brokers = ''
   private metricsAt = 0
@@ -72,12 +74,11 @@ export class SysTree {
     ]
   }
 
-  /** `uptime` is given once a second. */
-  tick(now: number, uptime?: number): void {
+  tick(now: number, uptime: number, secondIsOver: boolean): void {
     const { interval } = this.broker.config.sys
     if (this.nodeNames().join(',') !== this.brokers) this.publishIdentity()
     if (interval === 0 || !this.hasSysSubscribers) return
-    if (uptime !== undefined) {
+    if (secondIsOver) {
       this.publish('uptime', () => uptimeText(uptime))
       this.publish('datetime', localTime)
     }
@@ -85,9 +86,14 @@ export class SysTree {
     this.metricsAt = now
     this.hasNewSubscriber = false
     this.publishIdentity()
-    for (const [section, values] of Object.entries(this.read())) {
+    const readings = this.read()
+    for (const [section, values] of Object.entries(readings)) {
       for (const [name, value] of Object.entries(values)) this.publish(`${section}/${name}`, () => String(value))
     }
+    // These topics do not name their node, so in a cluster the nodes' figures would be mixed up.
+    if (this.broker.config.cluster) return
+    for (const [name, value] of Object.entries(this.mosquitto.topics(readings, uptime)))
+      this.publish(name, () => String(value), MOSQUITTO_PREFIX)
   }
 
   /** Without a subscriber, these are only retained, not routed. */
@@ -141,8 +147,8 @@ export class SysTree {
     )
   }
 
-  private publish(name: string, payload: () => string): void {
-    const topic = this.prefix + name
+  private publish(name: string, payload: () => string, prefix = this.prefix): void {
+    const topic = prefix + name
     if (this.wanted(topic)) this.route(Message.of({ topic, payload: payload() }, SYSTEM))
   }
 

@@ -1,5 +1,6 @@
 import fc from 'fast-check'
 import { describe, expect, it } from 'vitest'
+import { MosquittoSys } from '../../../src/observe/monitoring/mosquitto-sys.js'
 import { levelOf, uptimeText } from '../../../src/observe/monitoring/sys-tree.js'
 import { Topic } from '../../../src/topics/topic.js'
 import { version } from '../../../src/version.js'
@@ -24,6 +25,41 @@ describe('$SYS', () => {
     expect(await first('stats/clients/count')).toBe('1')
     expect(await first('uptime')).toMatch(/^\d+ seconds$/)
     expect(await first('datetime')).toMatch(/^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d$/)
+  })
+
+  it("has Mosquitto's topics, with its units", async () => {
+    const { watcher, url } = await watch('$SYS/broker/#', { sys: { interval: '100ms' } })
+    const away = await connectClient(url, { clientId: 'away', clean: false })
+    for (const topic of ['a', 'b', 'c']) await away.publishAsync(topic, 'x', { qos: 1, retain: true })
+    await away.endAsync()
+    const latest = () => Object.fromEntries(watcher.messages.map(({ topic, payload }) => [topic.slice(12), payload]))
+    await eventually(() =>
+      expect(latest()).toMatchObject({
+        'clients/connected': '1',
+        'clients/disconnected': '1',
+        'clients/total': '2',
+        'retained messages/count': '3',
+        'publish/messages/received': '3',
+        'publish/messages/dropped': '0',
+        'messages/received': '7',
+        uptime: expect.stringMatching(/^\d+ seconds$/),
+      }),
+    )
+    const { uptime, version: _, ...figures } = latest()
+    for (const figure of Object.values(figures)) expect(figure).toMatch(/^\d+(\.\d\d)?$/)
+  })
+
+  it("gives Mosquitto's load averages, however seldom they are read", async () => {
+    const { stats, metrics } = (await startHub()).hub.monitor.read()
+    const after = (sys, minutes) =>
+      sys.topics({ stats, metrics: { ...metrics, 'messages/received': 600 * minutes } }, 60_000 * minutes)
+    const often = new MosquittoSys()
+    for (let tenths = 1; tenths < 50; tenths++) after(often, tenths / 10)
+    for (const sys of [often, new MosquittoSys()])
+      expect(after(sys, 5)).toMatchObject({
+        'load/publish/received/1min': '595.96',
+        'load/publish/received/5min': '379.27',
+      })
   })
 
   it('repeats them at the interval', async () => {
