@@ -7,11 +7,12 @@ import {
   describeOthersAffected,
   type Refused,
 } from '../trace/lines.js'
-import { type CheckContext, type EntryGroup, type FindingCode, groupEntries, listed, shellWord } from './findings.js'
+import { type CheckContext, type EntryGroup, type FindingCode, groupEntries, LOOK_BACK_MS, listed, shellWord } from './findings.js'
 
 /** A single takeover is normal: a client reconnected before its old connection was found dead. */
 const MIN_TAKEOVERS = 2
-const TAKEOVERS_STALE_MS = 2 * 60_000
+const MINUTE_MS = 60_000
+const TAKEOVERS_STALE_MS = 2 * MINUTE_MS
 /** Small clients often have a 256-byte buffer, and disconnect when a message is larger. */
 const SMALL_BUFFER = 256
 const MIN_HANG_UPS = 2
@@ -84,7 +85,7 @@ export async function checkConnections(context: CheckContext): Promise<void> {
   const [refusals, cuts] = [history.refusals.since(since), history.cuts.since(since)]
   await checkFaults(context, [...refusals, ...cuts])
   await checkLogins(context, refusals)
-  await checkTakeovers(context, cuts)
+  await checkTakeovers(context)
   await checkTimeouts(context, cuts)
   await checkHangUps(context)
 }
@@ -133,14 +134,18 @@ async function checkLogins(context: CheckContext, refusals: HistoryEntry<Refused
   }
 }
 
-async function checkTakeovers(
-  { present, slices, findings }: CheckContext,
-  cuts: HistoryEntry<Disconnected>[],
-): Promise<void> {
-  for (const found of await groupEntries(cuts, slices, (facts) => facts.code === 'taken-over' && facts.clientId)) {
+async function checkTakeovers({ present, history, since, slices, findings }: CheckContext): Promise<void> {
+  // Whoever asks about last night wants to hear of it, although it is over.
+  const staleMs = present.now - since > LOOK_BACK_MS ? Number.POSITIVE_INFINITY : TAKEOVERS_STALE_MS
+  const inWorstRun = ({ clientId }: Disconnected, entry: HistoryEntry<Disconnected>): string | false | undefined => {
+    const own = history.takeovers.of(entry.client).filter(({ lastAt }) => present.now - lastAt <= staleMs)
+    const worst = own.reduce((one, other) => (other.count >= one.count ? other : one), own[0])
+    return worst && entry.lastAt >= worst.firstAt - MINUTE_MS && entry.firstAt <= worst.lastAt + MINUTE_MS && clientId
+  }
+  for (const found of await groupEntries(history.takeovers.since(since), slices, inWorstRun)) {
     const { facts, count, firstAt, lastAt, entries } = found
-    const minutes = Math.max(1, (lastAt - firstAt) / 60_000)
-    if (count < MIN_TAKEOVERS || count / minutes < 1 || present.now - lastAt > TAKEOVERS_STALE_MS) continue
+    const minutes = Math.max(1, (lastAt - firstAt) / MINUTE_MS)
+    if (count < MIN_TAKEOVERS || count / minutes < 1) continue
     findings.add('duplicate-client-id', found, () => ({
       summary: `Two clients share the id ${facts.clientId}, and keep disconnecting each other`,
       evidence: [
@@ -187,7 +192,7 @@ async function checkHangUps({ present, history, since, slices, findings }: Check
     `${clientId} ${lastSent.topic}`
   const isStableNow = ({ facts }: EntryGroup<Disconnected>): boolean =>
     present.now - (present.connectionOf(facts.clientId ?? '')?.openedAt ?? Infinity) > 60_000
-  for (const found of await groupEntries(history.departures.since(since), slices, subjectOf)) {
+  for (const found of await groupEntries(history.hangUps.since(since), slices, subjectOf)) {
     const { clientId, lastSent } = found.facts
     if (found.count < MIN_HANG_UPS || lastSent === undefined || isStableNow(found)) continue
     findings.add('oversize-packet', found, () => ({

@@ -7,6 +7,7 @@ import type { Present } from './present.js'
 /** Worst first. */
 const SEVERITIES = {
   'node-silent': 'critical',
+  'broker-stopped': 'critical',
   'critical-alarm': 'critical',
   dropping: 'critical',
   loop: 'critical',
@@ -38,6 +39,8 @@ const SEVERITIES = {
   'stale-will': 'warning',
 } as const
 
+/** Unless doctor is asked about a longer time, a problem that last happened before this counts as resolved. */
+export const LOOK_BACK_MS = 15 * 60_000
 const MAX_FINDINGS_PER_CODE = 10
 const MAX_NAMED = 5
 

@@ -1,10 +1,8 @@
-/** After this long without a repeat, the same event starts a new entry. */
-const REPEAT_WINDOW_MS = 5 * 60_000
 export const MAX_ENTRIES_PER_CLIENT = 16
 /** A full history evicts this share of its entries at once, which spreads the cost. */
 const EVICTED_SHARE = 0.1
 
-/** An event that happened once or many times. `facts` describe the last occurrence or, for drops, the first. */
+/** An event that happened once or many times. `facts` describe the last occurrence. */
 export interface HistoryEntry<Facts> {
   facts: Facts
   count: number
@@ -22,23 +20,29 @@ export interface HistoryEntry<Facts> {
 
 /** A bounded set of entries. A noisy client evicts its own entries, and so does a source that uses many client ids. */
 export class BoundedHistory<Facts> {
+  /** Whether entries had to be evicted for lack of room. */
+  overflowed = false
   private size = 0
   /** Each client's entries, in the order they were added. */
   private readonly byClient = new Map<string, HistoryEntry<Facts>[]>()
 
-  constructor(private readonly capacity: number) {}
+  constructor(
+ private readonly capacity: number,
+ /** After this long without a repeat, the same event starts a new entry. */
+ private readonly repeatWindowMs = Number.POSITIVE_INFINITY,
+) {}
 
   of(client: string): readonly HistoryEntry<Facts>[] {
     return this.byClient.get(client) ?? []
   }
 
-  /** Adds to the count of the entry that this event repeats, if there is one. Allocates nothing. */
+  /** Adds to the count of the entry that this event repeats, if there is one. */
   repeat(client: string, key: string | number, at: number, count = 1): HistoryEntry<Facts> | undefined {
     const entries = this.byClient.get(client)
     if (entries === undefined) return undefined
     for (let index = entries.length - 1; index >= 0; index--) {
       const entry = entries[index]
-      if (entry.key !== key || at - entry.lastAt > REPEAT_WINDOW_MS) continue
+      if (entry.key !== key || at - entry.lastAt > this.repeatWindowMs) continue
       entry.count += count
       entry.lastAt = at
       return entry
@@ -65,6 +69,7 @@ export class BoundedHistory<Facts> {
 
   /** Evicts the oldest entries of the sources that have the most. */
   private evict(): void {
+    this.overflowed = true
     const seen = new Map<string, number>()
     const newestFirst = this.since(0)
       .reverse()

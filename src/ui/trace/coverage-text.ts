@@ -18,6 +18,7 @@ const GAP_REASONS = new Map(
     damaged: 'that part of the recording is damaged',
     off: 'the recorder was off',
     packets: 'packets are not recorded',
+    'too-many': 'so many clients had problems that some were left out',
     limit: 'only the newest messages were read',
     skipped: 'the trace skipped events',
     unreadable: "a connection's bytes were no longer MQTT",

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest'
-import { connected, disconnected, event, NIGHT, serveLines } from '../../api/observer/support.js'
+import { connected, disconnected, event, message, NIGHT, serveLines } from '../../api/observer/support.js'
 
 const fleet = (size) => Array.from({ length: size }, (_, index) => `device-${index}`)
 
@@ -40,4 +40,34 @@ it('unclean-restart counts only starts that followed a crash', async () => {
   expect(await (await serveLines(starts)).client.call('doctor', {})).toMatchObject([
     { code: 'unclean-restart', count: 2 },
   ])
+})
+
+describe('over a whole night', () => {
+  const HOUR = 3_600_000
+  const reportOf = async (lines) => (await serveLines(lines)).client.call('doctor.report', {})
+
+  it('a fight over a client id is found hours after it ended', async () => {
+    const fight = fleet(30).map((_, at) => disconnected(NIGHT + 2000 * at, 'esp', 'taken-over'))
+    const later = [1, 2, 3].map((hours) => disconnected(NIGHT + hours * HOUR, 'esp', 'taken-over'))
+    const { findings } = await reportOf([...fight, ...later, connected(NIGHT + 5 * HOUR, 'other')])
+    expect(findings).toMatchObject([{ code: 'duplicate-client-id', count: 30 }])
+    expect((await reportOf(later)).findings).toEqual([])
+  })
+
+  it('every repeat is counted, however far apart and on however many topics', async () => {
+    const denied = { outcome: 'denied', code: 'denied', reason: 'no pub permit' }
+    const lines = fleet(72).flatMap((topic, at) => [
+      disconnected(NIGHT + (at * HOUR) / 6, 'esp', 'keepalive-timeout'),
+      message(NIGHT + (at * HOUR) / 6, topic, '', denied),
+    ])
+    expect((await reportOf(lines)).findings).toMatchObject([
+      { code: 'denied-publish', count: 72 },
+      { code: 'keepalive-timeout', count: 72 },
+    ])
+  })
+
+  it('it says so if too many clients had problems to examine them all', async () => {
+    const { gaps } = await reportOf(fleet(9000).map((id) => disconnected(NIGHT, id, 'keepalive-timeout')))
+    expect(gaps).toMatchObject([{ reason: 'too-many' }])
+  })
 })
