@@ -1,24 +1,33 @@
-import { type DoctorReport, diagnose, LOOK_BACK_MS } from '../../observe/doctor/doctor.js'
-import { Findings, worstFirst } from '../../observe/doctor/findings.js'
+import { type DoctorReport, diagnose } from '../../observe/doctor/doctor.js'
+import { Findings, LOOK_BACK_MS, worstFirst } from '../../observe/doctor/findings.js'
+import { gapOf } from '../../observe/source/coverage.js'
 import { Slices } from '../../pacing/slices.js'
 import type { Observed } from './observed.js'
 
-/** Without `since`, a file is examined whole, and anything else for its last minutes. */
+/** Without `since`, a recording is examined whole, and a source that runs for its last minutes. */
 export async function diagnoseObserved(
   observed: Observed,
   since: number | undefined,
   signal: AbortSignal,
 ): Promise<DoctorReport> {
+  const { endsAt, source } = observed
   const saved = observed.saved?.report
   if (saved !== undefined && since === undefined) return saved
+  const now = endsAt ?? Date.now()
+  const picture = await observed.picture()
   const findings = new Findings()
   await observed.check?.(findings)
-  const now = observed.endsAt ?? Date.now()
-  const from = since ?? (observed.source.info.kind === 'file' ? 0 : now - LOOK_BACK_MS)
-  const present = (await observed.picture(from)).present(now)
-  const report = await diagnose(observed, present, from, new Slices(signal), findings)
+  const from = since ?? (endsAt === undefined ? now - LOOK_BACK_MS : (observed.startsAt ?? 0))
+  const report = await diagnose(observed, picture.present(now), from, new Slices(signal), findings)
+  const afterEnd = source.info.kind === 'file' ? 'ended' : 'down'
+  const gaps = report.gaps.filter(({ time, until }) => time <= until)
+  if (endsAt !== undefined && since !== undefined)
+    gaps.push(gapOf(source.info.name, afterEnd, Math.max(since, endsAt), Math.max(Date.now(), endsAt)))
+  gaps.push(
+    ...picture.coverage.list().filter(({ reason }) => reason === 'limit' && !gaps.some((gap) => gap.reason === reason)),
+  )
   // A lasting condition, such as a long queue, was seen inside the broker and cannot be found again.
   const found = new Set(report.findings.map(({ code }) => code))
   const lasting = saved?.findings.filter(({ code, last }) => last === undefined && !found.has(code)) ?? []
-  return { ...report, findings: [...report.findings, ...lasting].sort(worstFirst) }
+  return { ...report, gaps, findings: [...report.findings, ...lasting].sort(worstFirst) }
 }

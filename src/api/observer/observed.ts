@@ -11,9 +11,10 @@ import type { SavedState } from './saved-state.js'
 export interface Observed {
   readonly source: EventSource
   readonly payloads: PayloadContext
-  /** A recording's picture is made when it is first asked for. `since` lets it leave out what is older. */
-  picture(since?: number): Picture | Promise<Picture>
-  /** For a recording: when it ends. */
+  /** A recording's picture is made when it is first asked for. */
+  picture(): Picture | Promise<Picture>
+  /** For a recording: when it starts and ends. */
+  readonly startsAt?: number
   readonly endsAt?: number
   /** For a bundle: what the broker answered as it was made. */
   readonly saved?: SavedState

@@ -69,6 +69,7 @@ async function openBundle(file: string, header: BundleHeader): Promise<Observed>
       picture ??= pictureOf(saved, source)
       return picture
     },
+    startsAt: covers.since,
     endsAt: covers.until,
   }
 }
@@ -95,6 +96,7 @@ async function openTrace(file: string): Promise<Observed> {
     source: new LineSource(info, read, { since: picture.firstAt, until: picture.lastAt }),
     payloads: contextOf(births),
     picture: () => picture,
+    startsAt: picture.firstAt,
     endsAt: picture.lastAt,
   }
 }

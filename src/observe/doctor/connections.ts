@@ -7,7 +7,15 @@ import {
   describeOthersAffected,
   type Refused,
 } from '../trace/lines.js'
-import { type CheckContext, type EntryGroup, type FindingCode, groupEntries, LOOK_BACK_MS, listed, shellWord } from './findings.js'
+import {
+  type CheckContext,
+  type EntryGroup,
+  type FindingCode,
+  groupEntries,
+  LOOK_BACK_MS,
+  listed,
+  shellWord,
+} from './findings.js'
 
 /** A single takeover is normal: a client reconnected before its old connection was found dead. */
 const MIN_TAKEOVERS = 2

@@ -1,6 +1,6 @@
 import type { Slices } from '../../pacing/slices.js'
 import type { PayloadContext } from '../payloads/payload-context.js'
-import { Coverage } from '../source/coverage.js'
+import { Coverage, gapOf } from '../source/coverage.js'
 import type { BlindSpot, EventSource, SummaryLine } from '../source/event-source.js'
 import type { Gap } from '../trace/lines.js'
 import { checkConnections } from './connections.js'
@@ -15,8 +15,6 @@ import { checkProxied } from './proxied.js'
 import { checkSessions } from './sessions.js'
 import { checkNearMisses, checkRetained } from './topics.js'
 
-/** A problem that last happened longer ago than this counts as resolved. */
-export const LOOK_BACK_MS = 15 * 60_000
 /** For each set of filters that checks ask for. It keeps doctor quick however much is recorded. */
 const MAX_MESSAGES = 50_000
 
@@ -37,7 +35,7 @@ export async function diagnose(
   findings = new Findings(),
 ): Promise<DoctorReport> {
   const range = { since, until: present.now }
-  const question: Question = { ...range, source: source.info, payloads }
+  const question: Question = { ...range, source: source.info, clients: present.clients, payloads }
   const history = new EventDigest()
   const checks = EVENT_CHECKS.map((make) => make(question))
   const coverage = new Coverage()
@@ -76,7 +74,8 @@ export async function diagnose(
     const group = checks.filter(({ filters }) => JSON.stringify(filters) === key)
     await run(group, source.past({ ...range, filters: group[0].filters, limit: MAX_MESSAGES }, slices.signal))
   }
-  const { blindSpots } = source.info
+  const { blindSpots, name } = source.info
+  if (history.overflowed) coverage.add(gapOf(name, 'too-many', since, present.now))
   const found = findings.list()
   return {
     findings: blindSpots.includes('permits') ? found.map(forAnotherBroker) : found,

@@ -6,6 +6,8 @@ import type { Findings } from './findings.js'
 /** What doctor was asked, and of which source. */
 export interface Question extends TimeRange {
   source: SourceInfo
+  /** How many are connected at the end. */
+  clients: number
   payloads: PayloadContext
 }
 

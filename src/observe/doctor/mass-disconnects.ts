@@ -37,6 +37,9 @@ export class MassDisconnects implements EventCheck {
   private readonly outages: Outage[] = []
   private current: Outage | undefined
 
+  /** Clients that connected before the events begin are not among them, so `clients` is the least size of the fleet. */
+  constructor(private readonly clients: number) {}
+
   take(line: SummaryLine, at: number): void {
     if (line.type === 'broker-started') this.online.clear()
     if (line.type === 'connected' && this.online.size < MAX_CLIENTS) this.online.add(line.clientId ?? '')
@@ -69,7 +72,7 @@ export class MassDisconnects implements EventCheck {
     this.current ??= {
       firstAt: at,
       lastAt: at,
-      among: this.online.size,
+      among: Math.max(this.online.size, this.clients),
       count: 0,
       timeouts: 0,
       lagMs: 0,

@@ -27,6 +27,8 @@ export interface RetainedState {
 export interface Present {
   /** On the wall clock. For a file or a stopped broker, when its events end. */
   readonly now: number
+  /** How many are connected. */
+  readonly clients: number
   readonly filters: Trie<FilterView>
   connectionOf(clientId: string): { openedAt: number; address?: string } | undefined
   sessionOf(clientId: string): { subscriptions: ReadonlyMap<string, { requested: string; qos: QoS }> } | undefined

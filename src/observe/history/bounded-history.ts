@@ -27,10 +27,10 @@ export class BoundedHistory<Facts> {
   private readonly byClient = new Map<string, HistoryEntry<Facts>[]>()
 
   constructor(
- private readonly capacity: number,
- /** After this long without a repeat, the same event starts a new entry. */
- private readonly repeatWindowMs = Number.POSITIVE_INFINITY,
-) {}
+    private readonly capacity: number,
+    /** After this long without a repeat, the same event starts a new entry. */
+    private readonly repeatWindowMs = Number.POSITIVE_INFINITY,
+  ) {}
 
   of(client: string): readonly HistoryEntry<Facts>[] {
     return this.byClient.get(client) ?? []

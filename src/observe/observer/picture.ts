@@ -41,6 +41,7 @@ export class Picture {
     const { clients, topics } = this
     return {
       now,
+      clients: clients.online,
       filters: clients.trie,
       connectionOf: (clientId) => clients.byId.get(clientId)?.connection,
       sessionOf: (clientId) => clients.sessionOf(clientId),

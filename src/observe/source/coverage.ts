@@ -1,4 +1,13 @@
+import { isoTime } from '../../text/phrases.js'
 import type { Gap } from '../trace/lines.js'
+
+export const gapOf = (node: string, reason: string, from: number, until: number): Gap => ({
+  type: 'gap',
+  reason,
+  time: isoTime(from),
+  until: isoTime(until),
+  node,
+})
 
 /** Sums gaps up: one for each node and reason, from the first such time to the last. */
 export class Coverage {

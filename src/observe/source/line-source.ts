@@ -1,7 +1,7 @@
 import { Slices } from '../../pacing/slices.js'
-import { isoTime } from '../../text/phrases.js'
-import type { Cause, ClientRef, Facts, Gap, Stamp, TraceLine } from '../trace/lines.js'
+import type { Cause, ClientRef, Facts, Stamp, TraceLine } from '../trace/lines.js'
 import { TraceSelector } from '../trace/selector.js'
+import { gapOf } from './coverage.js'
 import type { DropCount, EventSource, PastQuery, SourceInfo, SummaryLine, TimeRange } from './event-source.js'
 import { isExpected, LineFilter } from './line-filter.js'
 
@@ -73,11 +73,8 @@ export class LineSource implements EventSource {
   ): AsyncGenerator<StoredLine[]> {
     const slices = new Slices(signal)
     const { covers, info } = this
-    const outside = (reason: string, from: number, to: number): Gap[] => [
-      { type: 'gap', reason, time: isoTime(from), until: isoTime(to), node: info.name },
-    ]
     // A question with no start asks for all that there is.
-    if (since > 0 && since < covers.since) yield outside('not-started', since, Math.min(until, covers.since))
+    if (since > 0 && since < covers.since) yield [gapOf(info.name, 'not-started', since, Math.min(until, covers.since))]
     for await (const lines of read()) {
       yield lines.filter((line) => {
         const at = Date.parse(line.time)
@@ -85,7 +82,7 @@ export class LineSource implements EventSource {
       })
       if (slices.due()) await slices.pause()
     }
-    if (since > 0 && until > covers.until) yield outside('ended', Math.max(since, covers.until), until)
+    if (since > 0 && until > covers.until) yield [gapOf(info.name, 'ended', Math.max(since, covers.until), until)]
   }
 }
 

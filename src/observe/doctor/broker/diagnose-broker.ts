@@ -7,8 +7,8 @@ import { parseRequestedFilter } from '../../../topics/filter.js'
 import { Topic, topicFault } from '../../../topics/topic.js'
 import type { EventSource } from '../../source/event-source.js'
 import type { ClientRef } from '../../trace/lines.js'
-import { type DoctorReport, diagnose, LOOK_BACK_MS } from '../doctor.js'
-import { Findings } from '../findings.js'
+import { type DoctorReport, diagnose } from '../doctor.js'
+import { Findings, LOOK_BACK_MS } from '../findings.js'
 import type { Present, RetainedState } from '../present.js'
 import { checkAlarms, checkCertificate } from './alarms.js'
 import type { DoctorSources } from './context.js'
@@ -42,6 +42,7 @@ function presentOf(broker: Broker, now: number): Present {
   const { sessions, recentTopics, config } = broker
   return {
     now,
+    clients: sessions.online,
     filters: broker.subscriptions.trie,
     checksSessions: true,
     packetSize: config.limits.packetSize,
