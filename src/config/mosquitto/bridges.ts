@@ -30,9 +30,13 @@ const CHANGES: [name: string, value: RegExp, message: string][] = [
   ['start_type', /^(lazy|once)$/, 'the bridge now stays connected'],
 ]
 
-export function importBridges(all: Options[], findings: Findings): BridgeInput[] {
+export function importBridges(
+  all: Options[],
+  findings: Findings,
+): { bridges: BridgeInput[]; localIds: Record<string, string> } {
   const names = new Set<string>()
-  return all.flatMap((options) => {
+  const localIds = new Map<string, string>()
+  const bridges = all.flatMap((options) => {
     const connection = options.get('connection') as Directive
     const [written] = connection.value.split(' ')
     let name = written.replace(/^\W|[^\w.@-]/g, '_').slice(0, 60)
@@ -46,9 +50,11 @@ export function importBridges(all: Options[], findings: Findings): BridgeInput[]
     }
     for (const [option, value, message] of CHANGES)
       if (value.test(options.word(option) ?? '')) findings.changed(options.get(option) as Directive, message)
+    localIds.set(name, options.get('local_clientid')?.value ?? `local.${bridge.clientId}`)
     for (const option of options.unread()) findings.needless(option)
     return bridge
   })
+  return { bridges, localIds: Object.fromEntries(localIds) }
 }
 
 function obstacleIn(options: Options, bridge: BridgeInput): string | undefined {

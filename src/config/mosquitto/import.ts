@@ -19,6 +19,8 @@ export interface Imported {
   complete: boolean
   /** Where Mosquitto kept its sessions and retained messages, if it did. */
   database?: string
+  /** By a bridge's name, the client id under which Mosquitto kept its backlog. */
+  localIds?: Record<string, string>
 }
 
 /** A hubctl config that grants no more than this `mosquitto.conf` and the files that it names. */
@@ -26,7 +28,7 @@ export function importMosquitto(file: string): Imported {
   const found = new Findings()
   const conf = readConf(file)
   const listeners = importListeners(conf, found)
-  const bridges = importBridges(conf.bridges, found)
+  const { bridges, localIds } = importBridges(conf.bridges, found)
   const config: ConfigInput = {
     ...importAccess(listeners, conf, reservedTopicsOf(bridges), found),
     bridges: bridges.length > 0 ? bridges : undefined,
@@ -41,7 +43,7 @@ export function importMosquitto(file: string): Imported {
   ]
   const yaml = dump(withoutUnset(config), { flowLevel: 4, noRefs: true, lineWidth: -1 })
   const text = `${header.map((line) => `# ${printable(line)}\n`).join('')}${yaml}`
-  return { text, findings, complete: findings.every(({ severity }) => severity !== 'error'), database }
+  return { text, findings, complete: findings.every(({ severity }) => severity !== 'error'), database, localIds }
 }
 
 function reportUnused({ listeners, shared, stray, general }: MosquittoConf, findings: Findings): void {
