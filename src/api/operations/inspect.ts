@@ -55,6 +55,7 @@ export const inspect = {
       user: z.string().optional().describe('Only what this user sends or is sent.'),
       problems: z.boolean().optional().describe('Only what is refused, dropped, unmatched or disconnected.'),
       packets: z.boolean().optional().describe('Also every packet, both ways.'),
+      connections: z.boolean().optional().describe('Also every connect and disconnect, whatever the filters.'),
       where: z.string().optional().describe('A condition on the decoded payload, such as temp > 30.'),
       decoded: z.boolean().optional().describe('Add format and decoded to the messages whose format is known.'),
       context: z.boolean().optional().describe('Also the lines of payloads.context, to decode elsewhere.'),

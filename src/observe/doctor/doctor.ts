@@ -1,11 +1,11 @@
 import type { Slices } from '../../pacing/slices.js'
 import type { PayloadContext } from '../payloads/payload-context.js'
 import { Coverage, gapOf } from '../source/coverage.js'
-import type { BlindSpot, EventSource, SummaryLine } from '../source/event-source.js'
+import type { BlindSpot, EventSource } from '../source/event-source.js'
 import type { Gap } from '../trace/lines.js'
 import { checkConnections } from './connections.js'
 import { EventDigest } from './digest.js'
-import type { EventCheck, Question } from './event-check.js'
+import type { Question } from './event-check.js'
 import { EVENT_CHECKS } from './event-checks.js'
 import { type Finding, Findings } from './findings.js'
 import { checkMessages } from './messages.js'
@@ -14,9 +14,6 @@ import type { Present } from './present.js'
 import { checkProxied } from './proxied.js'
 import { checkSessions } from './sessions.js'
 import { checkNearMisses, checkRetained } from './topics.js'
-
-/** For each set of filters that checks ask for. It keeps doctor quick however much is recorded. */
-const MAX_MESSAGES = 50_000
 
 export interface DoctorReport {
   /** Worst first. */
@@ -35,45 +32,26 @@ export async function diagnose(
   findings = new Findings(),
 ): Promise<DoctorReport> {
   const range = { since, until: present.now }
-  const question: Question = { ...range, source: source.info, clients: present.clients, payloads }
+  const question: Question = { ...range, source: source.info, clients: present.clients }
   const history = new EventDigest()
   const checks = EVENT_CHECKS.map((make) => make(question))
   const coverage = new Coverage()
-
-  async function run(group: EventCheck[], batches: AsyncIterable<SummaryLine[]>): Promise<void> {
-    const gaps = new Coverage()
-    for await (const lines of batches) {
-      await slices.each(lines, (line) => {
-        if (!('time' in line)) return
-        const at = Date.parse(line.time)
-        if (line.type === 'gap') gaps.add(line)
-        for (const check of group) check.take(line, at)
-      })
-    }
-    for (const check of group) await check.report(findings, gaps.list())
-    for (const gap of gaps.list()) coverage.include(gap)
+  for await (const lines of source.summary(range, slices.signal)) {
+    await slices.each(lines, (line) => {
+      if (!('time' in line)) return
+      const at = Date.parse(line.time)
+      if (line.type === 'gap') coverage.add(line)
+      history.take(line, at)
+      for (const check of checks) check.take(line, at)
+    })
   }
-
-  const digest: EventCheck = {
-    take: (line, at) => history.take(line, at),
-    async report() {
-      const context = { present, history, since, slices, findings }
-      for (const check of [
-        checkConnections,
-        checkMessages,
-        checkProxied,
-        checkSessions,
-        checkRetained,
-        checkNearMisses,
-      ])
-        await check(context)
-    },
-  }
-  await run([digest, ...checks.filter(({ filters }) => !filters)], source.summary(range, slices.signal))
-  for (const key of new Set(checks.flatMap(({ filters }) => (filters ? JSON.stringify(filters) : [])))) {
-    const group = checks.filter(({ filters }) => JSON.stringify(filters) === key)
-    await run(group, source.past({ ...range, filters: group[0].filters, limit: MAX_MESSAGES }, slices.signal))
-  }
+  for (const check of [checkConnections, checkMessages, checkProxied, checkSessions, checkRetained, checkNearMisses])
+    await check({ present, history, since, slices, findings })
+  for (const check of checks) await check.report(findings, coverage.list())
+  const { checkHabits } = await import('./payloads/habits.js')
+  const { checkSparkplug } = await import('./payloads/sparkplug.js')
+  for (const check of [checkSparkplug, checkHabits])
+    await check({ source, payloads, present, range, slices, findings, missed: (gap) => coverage.include(gap) })
   const { blindSpots, name } = source.info
   if (history.overflowed) coverage.add(gapOf(name, 'too-many', since, present.now))
   const found = findings.list()

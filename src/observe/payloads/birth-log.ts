@@ -4,11 +4,11 @@ import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import { Signal } from '../../broker/ports/signal.js'
 import { Serial } from '../../pacing/serial.js'
-import { Births, type SparkplugLine } from '../../payload/sparkplug/births.js'
+import { Births, type Sender, type SparkplugLine } from '../../payload/sparkplug/births.js'
 import { parseSparkplugTopic } from '../../payload/sparkplug/topic.js'
 import { MAX_BYTES } from '../../payload/value.js'
 import { isoTime } from '../../text/phrases.js'
-import type { MessageLine } from '../trace/lines.js'
+import { type MessageLine, wasPublished } from '../trace/lines.js'
 
 const FILE = 'sparkplug.jsonl'
 const SAVE_MS = 500
@@ -40,9 +40,9 @@ export class BirthLog {
 
   constructor(private readonly file?: BirthFile) {}
 
-  add(topic: string, payload: Buffer, at: number): void {
+  add(topic: string, payload: Buffer, at: number, from?: Sender): void {
     if (payload.length > MAX_BYTES) return
-    const line: SparkplugLine = { type: 'sparkplug', at: isoTime(at), topic, payload: payload.toString('base64') }
+    const line: SparkplugLine = { type: 'sparkplug', at: isoTime(at), topic, payload: payload.toString('base64'), from }
     if (!this.births.add(line)) return
     this.added.emit(line)
     if (this.file)
@@ -96,17 +96,18 @@ export class BirthLog {
 }
 
 /** For a source that has its messages only as lines. */
-export function noteBirth(births: BirthLog, { topic, payload, encoding, outcome, time }: MessageLine): void {
+export function noteBirth(births: BirthLog, line: MessageLine): void {
+  const { topic, payload, encoding, time, from } = line
   const kind = parseSparkplugTopic(topic)?.kind
   if ((kind !== 'BIRTH' && kind !== 'DEATH') || payload === undefined) return
-  if (outcome !== 'denied' && outcome !== 'dropped') births.add(topic, Buffer.from(payload, encoding), Date.parse(time))
+  if (wasPublished(line)) births.add(topic, Buffer.from(payload, encoding), Date.parse(time), from)
 }
 
 function parseLine(text: string): SparkplugLine | undefined {
   try {
-    const { at, topic, payload } = JSON.parse(text.trim())
+    const { at, topic, payload, from } = JSON.parse(text.trim())
     const whole = [at, topic, payload].every((field) => typeof field === 'string')
-    return whole ? { type: 'sparkplug', at, topic, payload } : undefined
+    return whole ? { type: 'sparkplug', at, topic, payload, from } : undefined
   } catch {
     return undefined
   }

@@ -1,7 +1,9 @@
 import type { Broker } from '../../broker/index.js'
+import type { Origin } from '../../broker/model/origin.js'
 import type { Log } from '../../broker/ports/log.js'
 import type { PluginDecoders } from '../../payload/content.js'
 import type { PayloadRule } from '../../payload/rules.js'
+import type { Sender } from '../../payload/sparkplug/births.js'
 import { messageOf } from '../../text/user-error.js'
 import { BirthLog } from './birth-log.js'
 import type { PayloadContext } from './payload-context.js'
@@ -11,7 +13,7 @@ export class BrokerPayloads implements PayloadContext {
   readonly births: BirthLog
 
   constructor(
-    private readonly broker: Pick<Broker, 'config' | 'events' | 'turn'>,
+    private readonly broker: Pick<Broker, 'config' | 'events' | 'sessions' | 'turn'>,
     log: Pick<Log, 'warn'>,
     readonly plugins: PluginDecoders,
   ) {
@@ -28,7 +30,21 @@ export class BrokerPayloads implements PayloadContext {
 
   start(): void {
     const { events, turn } = this.broker
-    events.birthOrDeath.on(({ topic, payload }) => this.births.add(topic.toString(), payload, turn.wall))
+    events.birthOrDeath.on((message) => {
+      const topic = message.topic.toString()
+      this.births.add(topic, message.payload, turn.wall, this.senderOf(message.origin, topic))
+    })
+  }
+
+  /** A node's will is kept with its birth, because doctor compares the two long after the CONNECT. */
+  private senderOf(origin: Origin, topic: string): Sender {
+    const { kind, clientId, address } = origin.brief
+    const session =
+      kind === 'client' && topic.includes('/NBIRTH/') ? this.broker.sessions.get(origin.clientId) : undefined
+    if (session === undefined) return { kind, clientId, address }
+    const message = session.will?.toMessage()
+    const will = message && { topic: message.topic.toString(), payload: message.payload.toString('base64') }
+    return { kind, clientId, address, will: will ?? null }
   }
 
   stop(): Promise<void> {

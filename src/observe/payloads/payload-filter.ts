@@ -57,10 +57,10 @@ export class PayloadFilter {
   private showsTree = false
   private readonly followsClient: boolean
 
-  constructor(where: string, { client, user }: TraceOptions = {}) {
+  constructor(where: string, { client, user, connections }: TraceOptions = {}) {
     this.condition = parseWhere(where)
     this.search = new FieldSearch(this.condition.fields)
-    this.followsClient = client !== undefined || user !== undefined
+    this.followsClient = client !== undefined || user !== undefined || connections === true
   }
 
   wants(line: TraceLine): boolean {
@@ -70,7 +70,7 @@ export class PayloadFilter {
       return this.showsTree
     }
     if (line.type === 'delivery') return line.id === undefined || this.shown.get(line.id) === true
-    // A condition selects messages, so a client's events show only if the trace names the client.
+    // A condition selects messages, so a client's events show only if the trace asks for them.
     return (
       this.followsClient || line.type === 'gap' || line.type === 'packet' || !('clientId' in line || 'address' in line)
     )

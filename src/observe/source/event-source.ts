@@ -44,7 +44,9 @@ export const rangeOf = ({ since, until = 0 }: Pick<TraceOptions, 'since' | 'unti
   until: Math.min(timeOf(until, now), now),
 })
 
-export interface PastQuery extends TimeRange, Pick<TraceOptions, 'filters' | 'client' | 'user' | 'problems'> {
+export interface PastQuery
+  extends TimeRange,
+    Pick<TraceOptions, 'filters' | 'client' | 'user' | 'problems' | 'connections'> {
   /** Only about this many messages, the newest. A gap with the reason `limit` stands for the earlier ones. */
   limit?: number
 }

@@ -319,6 +319,8 @@ export interface TraceOptions {
   user?: string
   problems?: boolean
   packets?: boolean
+  /** Also every connect and disconnect, which `filters` would leave out. */
+  connections?: boolean
   /** These two are not a source's job: a `PayloadStage` after it answers them. */
   where?: string
   decoded?: boolean
@@ -336,6 +338,9 @@ export interface TraceOptions {
 export const asksAboutPast = ({ since, until, limit }: TraceOptions): boolean => (since ?? until ?? limit) !== undefined
 
 const ORDINARY_ENDINGS: Disconnected['code'][] = ['disconnect', 'connection-lost', 'shutdown', 'kicked']
+/** Whether the broker took the message, at the line's time. */
+export const wasPublished = (line: MessageLine): boolean =>
+  line.outcome !== 'denied' && line.outcome !== 'dropped' && !line.replayed
 
 export const isOrdinaryEnding = (code: Disconnected['code']): boolean => ORDINARY_ENDINGS.includes(code)
 

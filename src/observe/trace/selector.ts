@@ -69,6 +69,7 @@ export class TraceSelector {
   /** For every event except a live message. `who` is the client that the event is about. */
   wants(facts: Facts, who: ClientRef): boolean {
     if (!this.wantsClient(who) || (this.problems && !isProblem(facts))) return false
+    if (this.options.connections && (facts.type === 'connected' || facts.type === 'disconnected')) return true
     const subject = 'topic' in facts ? facts.topic : 'filter' in facts ? facts.filter : undefined
     // Filters select messages, so with one, connects and disconnects show only for a named client.
     if (subject === undefined) return this.followsClient || this.filters.length === 0

@@ -1,4 +1,13 @@
-import { ownerName, parseSparkplugTopic } from './topic.js'
+import { nodeName, ownerName, parseSparkplugTopic, type SparkplugTopic } from './topic.js'
+
+export interface Sender {
+  /** As in a trace, such as `client` or `will`. */
+  kind?: string
+  clientId?: string
+  address?: string
+  /** With a node's birth, if the source sees wills: its connection's will, in base64, or null for none. */
+  will?: { topic: string; payload: string } | null
+}
 
 /** A birth or death, as the broker keeps it and as a trace sends it ahead of the messages that need it. */
 export interface SparkplugLine {
@@ -8,6 +17,7 @@ export interface SparkplugLine {
   topic: string
   /** In base64. */
   payload: string
+  from?: Sender
 }
 
 /** Older data needs the birth of its time, since a rebirth may change the aliases. */
@@ -15,7 +25,18 @@ const MAX_PER_TOPIC = 16
 const MAX_KEPT_BYTES = 32 * 2 ** 20
 const LINE_BYTES = 200
 
-const sizeOf = ({ topic, payload }: SparkplugLine): number => LINE_BYTES + topic.length + payload.length
+const sizeOf = ({ topic, payload, from }: SparkplugLine): number =>
+  LINE_BYTES + topic.length + payload.length + (from === undefined ? 0 : JSON.stringify(from).length)
+
+/** Given all lines of a `Births`, tells of a node whether its bounds may have dropped any. */
+export function nodesWithLostBirths(lines: SparkplugLine[]): (node: string) => boolean {
+  if (lines.reduce((bytes, line) => bytes + sizeOf(line), 0) > 0.75 * MAX_KEPT_BYTES) return () => true
+  const counts = new Map<string, number>()
+  for (const { topic } of lines) counts.set(topic, (counts.get(topic) ?? 0) + 1)
+  const full = [...counts].filter(([, count]) => count >= MAX_PER_TOPIC)
+  const nodes = new Set(full.map(([topic]) => nodeName(parseSparkplugTopic(topic) as SparkplugTopic)))
+  return (node) => nodes.has(node)
+}
 
 /** The latest births and deaths of each node and device, undecoded, within a bound on memory. */
 export class Births {

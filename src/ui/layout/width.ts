@@ -3,7 +3,7 @@ import { createRequire } from 'node:module'
 const ESCAPE = 0x1b
 const MAX_CACHED = 20_000
 /** The one-column symbols that hubctl itself draws. */
-export const OWN_SYMBOLS = '…·×›→←↑↓↳⇒⇐✓✗∅≈●○▲▾▸─│├└╭╮╰╯━┄▁▂▃▄▅▆▇█'
+export const OWN_SYMBOLS = '…·×›→←↑↓↳⇒⇐✓✗∅≈●○▲▾▸─│├└╭╮╰╯━┄▁▂▃▄▅▆▇█┤┬░'
 /** A character with whatever attaches to it: marks, skin tones, joined emoji, Hangul vowels, the other half of a flag. */
 const CLUSTER =
   /(?:\p{RI}{2}|.)(?:\u200d\p{Extended_Pictographic}|[\p{M}\p{Cf}\p{Emoji_Modifier}\u1160-\u11ff]){0,32}/suy
@@ -15,6 +15,8 @@ const clusterWidths = new Map<string, number>()
 /** By UTF-16 unit, the widths of characters that never attach to the one before. 0 for all others, and until measured. */
 const unitWidths = new Uint8Array(0x10000).fill(1, 0, 0x80)
 for (const symbol of OWN_SYMBOLS) unitWidths[symbol.charCodeAt(0)] = 1
+// Braille patterns, which charts are drawn with.
+unitWidths.fill(1, 0x2800, 0x2900)
 
 function clusterAt(text: string, start: number): string {
   CLUSTER.lastIndex = start

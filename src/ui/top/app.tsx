@@ -53,7 +53,8 @@ function heading({ connection: { status, unreachable, cluster } }: Shell, width:
 function tabs({ views, tab }: Shell, width: number): string {
   const labels = views.map(({ title }, at) => {
     const number = width < 80 ? '' : `${at + 1} `
-    if (at !== tab) return ` ${chalk.dim(number)}${title} `
+    if (at !== tab)
+      return `${at < tab || width >= 90 ? ' ' : ''}${chalk.dim(number)}${title}${at > tab || width >= 90 ? ' ' : ''}`
     return chalk.level === 0 ? `[${number}${title}]` : chalk.cyan.inverse.bold(` ${number}${title} `)
   })
   return clip(` ${labels.join('')}`, width)

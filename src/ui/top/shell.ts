@@ -9,6 +9,7 @@ import { FlowView } from './views/flow.js'
 import { Overview } from './views/overview.js'
 import { RuntimeView } from './views/runtime.js'
 import { SessionsView } from './views/sessions.js'
+import { SparkplugView } from './views/sparkplug.js'
 import { TopicsView } from './views/topics.js'
 import { TrieView } from './views/trie.js'
 
@@ -128,7 +129,7 @@ export class Shell implements ViewContext {
   }
 
   private makeViews(): void {
-    this.views = [Overview, SessionsView, TrieView, TopicsView, FlowView, DoctorView, RuntimeView].map(
+    this.views = [Overview, SessionsView, TrieView, TopicsView, FlowView, DoctorView, RuntimeView, SparkplugView].map(
       (Tab) => new Tab(this),
     )
   }

@@ -20,6 +20,7 @@ const GAP_REASONS = new Map(
     packets: 'packets are not recorded',
     'too-many': 'so many clients had problems that some were left out',
     limit: 'only the newest messages were read',
+    sampled: 'rhythms and shapes were learned from samples',
     skipped: 'the trace skipped events',
     unreadable: "a connection's bytes were no longer MQTT",
     disconnected: 'the connection to the broker was lost',

@@ -10,7 +10,7 @@ export class SearchNotes {
   private readonly timer = setInterval(() => this.tell(false), CHECK_MS).unref()
 
   constructor(
-    private readonly search: FieldSearch | undefined,
+    private readonly search: Pick<FieldSearch, 'notes'> | undefined,
     private readonly print: (text: string) => void,
   ) {}
 

@@ -2,6 +2,7 @@ import chalk from 'chalk'
 import type { Finding } from '../../observe/doctor/findings.js'
 import { printable } from '../../text/printable.js'
 import { formatAge, formatCount, plural } from '../layout/format.js'
+import { localTime, zoneOf } from '../layout/local-time.js'
 import { wrap } from '../layout/wrap.js'
 
 const COLOURS = { critical: 'red', problem: 'red', warning: 'yellow' } as const
@@ -24,15 +25,22 @@ function whenText({ count, since, last }: Finding): string {
   return `${formatCount(count ?? 0)} times, ${first}last ${formatAge(last)}`
 }
 
+/** A finding names times in ISO 8601, since its reader may be in another zone. */
+export const summaryText = ({ summary }: Finding): string =>
+  printable(summary).replace(
+    /(?<= until )\d{4}-[\d-]{5}T[\d:.]{12}Z(?=,)/,
+    (time) => `${localTime(time)} ${zoneOf(time)}`,
+  )
+
 export const findingLabel = ({ code, severity }: Finding): string =>
   chalk[COLOURS[severity]].bold(`${MARKS[severity]} ${code}`)
 
 export function renderFinding(finding: Finding, columns?: number): string {
-  const { code, summary, evidence, fix, more, nodes } = finding
+  const { code, evidence, fix, more, nodes } = finding
   const where = nodes && printable(`on ${nodes.join(', ')}`)
   const lines = [
     `${findingLabel(finding)}  ${chalk.dim([where, whenText(finding)].filter(Boolean).join(', '))}`,
-    wrap('  ', '  ', chalk.bold(printable(summary)), columns),
+    wrap('  ', '  ', chalk.bold(summaryText(finding)), columns),
     ...evidence.map((line) => wrap(chalk.dim('  · '), '    ', printable(line), columns)),
     wrap(
       chalk.green('  fix '),

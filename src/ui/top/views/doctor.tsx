@@ -2,10 +2,9 @@ import chalk from 'chalk'
 import type { ReactNode } from 'react'
 import type { DoctorReport } from '../../../observe/doctor/doctor.js'
 import type { Finding } from '../../../observe/doctor/findings.js'
-import { printable } from '../../../text/printable.js'
 import { plural } from '../../layout/format.js'
 import { coverageNotes } from '../../trace/coverage-text.js'
-import { findingLabel, renderFinding, renderFindings } from '../../views/findings.js'
+import { findingLabel, renderFinding, renderFindings, summaryText } from '../../views/findings.js'
 import type { KeyBinding, PaneSize, View, ViewContext, ViewLoad } from '../view.js'
 import { DetailPane } from '../widgets/detail-pane.js'
 import { ListCursor } from '../widgets/list-cursor.js'
@@ -48,7 +47,7 @@ export class DoctorView implements View {
       .visible(findings)
       .map((finding, at) =>
         listRow(
-          `${fit(findingLabel(finding), LABEL_WIDTH)}${printable(finding.summary)}`,
+          `${fit(findingLabel(finding), LABEL_WIDTH)}${summaryText(finding)}`,
           width,
           cursor.top + at === cursor.index,
         ),

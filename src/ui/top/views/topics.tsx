@@ -1,19 +1,27 @@
 import chalk from 'chalk'
 import type { ReactNode } from 'react'
+import type { Page } from '../../../api/operation.js'
 import type { BranchRow } from '../../../api/operations/messages/topics.js'
+import type { PayloadDecoder } from '../../../payload/decoder.js'
 import { printable } from '../../../text/printable.js'
+import { followingDecoder } from '../../command/payload-flags.js'
 import { formatAge, formatBytes, formatCount, formatRate, plural } from '../../layout/format.js'
 import { payloadText, publisherText } from '../../trace/message-tree.js'
 import { payloadText as wholePayload } from '../../views/messages.js'
+import { BackgroundStream } from '../background-stream.js'
 import { escapeTo, type KeyBinding, type PaneSize, type View, type ViewContext, type ViewLoad } from '../view.js'
 import { DetailPane } from '../widgets/detail-pane.js'
-import { branchText, FoldingTree, gapText, type TreeRow } from '../widgets/folding-tree.js'
+import { branchText, type ChildQuery, FoldingTree, gapText, type TreeRow } from '../widgets/folding-tree.js'
 import { type GridColumn, grid } from '../widgets/grid.js'
 import { countCell, rateCell } from '../widgets/numbers.js'
 import { inside, Panel, type Split, split } from '../widgets/panel.js'
 import { columnsOf, dotted, fold, listRow } from '../widgets/text.js'
+import { TopicHistory } from './topic-history.js'
 
 type TopicTreeRow = TreeRow<BranchRow>
+
+const MIN_CHART_ROWS = 10
+const MAX_CHART_ROWS = 24
 
 /** Recent and retained topics as a tree, with their last values. */
 export class TopicsView implements View {
@@ -22,14 +30,33 @@ export class TopicsView implements View {
   /** What a search finds, as one level of whole topics. The tree keeps its folds meanwhile. */
   private readonly found = new FoldingTree<BranchRow>(() => this.context.redraw())
   private readonly detail = new DetailPane()
+  private readonly stream = new BackgroundStream()
+  private history: TopicHistory | undefined
+  /** For as long as the view is shown. */
+  private decoding: { signal: AbortSignal; decoder: PayloadDecoder } | undefined
   private searched = ''
 
   constructor(private readonly context: ViewContext) {}
 
-  load({ api, signal, refresh }: ViewLoad): Promise<void> {
+  async load({ api, signal, refresh }: ViewLoad): Promise<void> {
+    if (this.decoding?.signal !== signal)
+      this.decoding = { signal, decoder: await followingDecoder(api, {}, [], signal) }
+    const { decoder } = this.decoding
     const height = inside(roomIn(this.context.size).list).height - 1
     const name = this.searched ? 'topics.search' : 'topics.children'
-    return this.tree.load((query) => api.call(name, query, signal), refresh, height)
+    const fetch = async (query: ChildQuery): Promise<Page<BranchRow>> => {
+      const page = await api.call(name, query, signal)
+      const lasts = page.items.flatMap(({ recent, retained }) => [recent ?? [], retained ?? []].flat())
+      await decoder.decodeAll(lasts.filter(({ payload }) => payload !== undefined))
+      return page
+    }
+    await this.tree.load(fetch, refresh, height)
+    const node = this.tree.selected?.node
+    const topic = node?.recent || node?.retained ? node.topic : undefined
+    this.stream.keep(topic, signal, (stopped) => {
+      this.history = new TopicHistory(topic as string)
+      return this.history.follow(api, this.now, stopped, (delay) => this.context.redraw(delay))
+    })
   }
 
   bindings(): KeyBinding[] {
@@ -61,9 +88,23 @@ export class TopicsView implements View {
     )
     const list = <Panel {...room.list} list title="Topics" note={note} lines={lines} />
     const node = selected?.node
-    return this.detail.draw(size, room, list, printable(node?.topic ?? 'Topic'), (columns) =>
-      node ? detailLines(node).flatMap((line) => fold(line, columns)) : [chalk.dim(selected ? '→ shows them.' : '')],
+    return this.detail.draw(size, room, list, printable(node?.topic ?? 'Topic'), (columns, rows) =>
+      node ? this.detailOf(node, columns, rows) : [chalk.dim(selected ? '→ shows them.' : '')],
     )
+  }
+
+  /** A pane with room for it has the chart first. A low one has it below the text, where Enter shows it. */
+  private detailOf(node: BranchRow, width: number, height: number): string[] {
+    const history = this.history?.topic === node.topic ? this.history : undefined
+    const text = detailLines(node, history).flatMap((line) => fold(line, width))
+    const chartHeight = Math.max(MIN_CHART_ROWS, Math.min(MAX_CHART_ROWS, height - Math.min(text.length + 1, 4)))
+    const chart = history?.chart(this.now, width, chartHeight) ?? []
+    if (chart.length === 0) return text
+    return height > MIN_CHART_ROWS ? [...chart, '', ...text] : [...text, '', ...chart]
+  }
+
+  private get now(): number {
+    return new Date(this.context.status.endsAt ?? Date.now()).getTime()
   }
 
   private get tree(): FoldingTree<BranchRow> {
@@ -96,7 +137,7 @@ const columnsWith = (nameWidth: number): GridColumn<TopicTreeRow>[] => [
   },
 ]
 
-function detailLines({ recent, retained, leaf, topics, count, rate }: BranchRow): string[] {
+function detailLines({ recent, retained, leaf, topics, count, rate }: BranchRow, history?: TopicHistory): string[] {
   const lines: string[] = []
   const addMessage = (
     label: string,
@@ -105,7 +146,10 @@ function detailLines({ recent, retained, leaf, topics, count, rate }: BranchRow)
   ): void => {
     const facts = dotted(`qos ${last.qos}`, formatBytes(last.size), ...more)
     lines.push(`${label} ${formatAge(last.time)} by ${publisherText(last.from)}`, chalk.dim(facts))
-    lines.push(...wholePayload(last).split('\n'), '')
+    const isLatest = last === (recent ?? retained)
+    // The list has only the start of a long payload.
+    const content = (isLatest && last.payload === undefined && history?.latest) || last
+    lines.push(...(isLatest ? (history?.changes() ?? []) : []), ...wholePayload(content).split('\n'), '')
   }
   if (recent) {
     const unmatched = recent.unmatched > 0 && `${formatCount(recent.unmatched)} had no subscriber`

@@ -24,11 +24,17 @@ export class DetailPane {
     return [scroll, { keys: ['escape', 'enter'], hint: ['esc', 'back'], run: toggle }]
   }
 
-  draw(whole: PaneSize, room: Split, list: ReactNode, title: string, linesAt: (width: number) => string[]): ReactNode {
+  draw(
+    whole: PaneSize,
+    room: Split,
+    list: ReactNode,
+    title: string,
+    linesAt: (width: number, height: number) => string[],
+  ): ReactNode {
     const size = this.zoomed ? whole : room.detail
     if (size.height === 0) return list
     const { width, height } = inside(size)
-    const lines = linesAt(width - 1)
+    const lines = linesAt(width - 1, height)
     this.page = height
     this.top = Math.max(0, Math.min(this.top, lines.length - height))
     const below = lines.length - this.top - height
