@@ -11,7 +11,7 @@ export const COST = {
   webSocket: 3000,
   session: 1600,
   will: 200,
-  subscription: 330,
+  subscription: 270,
   /** What a filter's subscribers share, besides its nodes in the trie. */
   filter: 150,
   sharedGroup: 400,
@@ -22,7 +22,7 @@ export const COST = {
   /** An entry of a Map, with its share of the unused ones. */
   mapEntry: 60,
   typedArray: 250,
-  options: 200,
+  options: 260,
   segment: 450,
   ledger: 120,
 } as const

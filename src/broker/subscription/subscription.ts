@@ -25,18 +25,46 @@ export function subscriptionCost(requested: string, hasOptions: boolean): number
   return COST.subscription + (hasOptions ? COST.options : 0) + textBytes(requested)
 }
 
-export class Subscription implements Saved {
-  readonly requested: string
-  readonly filter: string
-  readonly group: string | undefined
-  readonly local: boolean
-  readonly qos: QoS
+/** The options that few subscriptions set. The others all share `DEFAULT_TERMS`, which saves a third of their size. */
+class Terms {
   readonly noLocal: boolean
   readonly retainAsPublished: boolean
   readonly identifier: number | undefined
   readonly trusted: boolean
   readonly grantedBy: string | undefined
-  readonly deliveryOptions: DeliveryOptions | undefined
+  readonly deliveryOptions: DeliveryOptions | undefined = undefined
+  handedOnOptions: DeliveryOptions | undefined = undefined
+
+  constructor(
+    options: Partial<SubscriptionOptions>,
+    readonly group: string | undefined,
+    readonly local: boolean,
+  ) {
+    this.noLocal = options.noLocal === true
+    this.retainAsPublished = options.retainAsPublished === true
+    this.identifier = options.identifier
+    this.trusted = options.trusted === true
+    this.grantedBy = options.grantedBy
+    if (this.identifier !== undefined || group !== undefined || this.trusted) {
+      const identifiers = this.identifier === undefined ? NO_IDENTIFIERS : [this.identifier]
+      this.deliveryOptions = { identifiers, group: group && options.requested, trusted: this.trusted || undefined }
+    }
+  }
+
+  static of(options: SubscriptionOptions, { group, local }: RequestedFilter): Terms {
+    const { noLocal, retainAsPublished, identifier, trusted, grantedBy } = options
+    const isDefault = !(noLocal || retainAsPublished || identifier || trusted || grantedBy || group || local)
+    return isDefault ? DEFAULT_TERMS : new Terms(options, group, local)
+  }
+}
+
+const DEFAULT_TERMS = new Terms({}, undefined, false)
+
+export class Subscription implements Saved {
+  readonly requested: string
+  readonly filter: string
+  readonly qos: QoS
+  private readonly terms: Terms
   /** The permits do not cover all of the filter, so each message is checked. */
   guarded = false
   /** The permits do not allow the filter at all. */
@@ -47,39 +75,60 @@ export class Subscription implements Saved {
   replay: Replay | undefined = undefined
   /** The session is parked, and the replay must start again afterwards. */
   replayPending = false
-  private cachedHandedOnOptions: DeliveryOptions | undefined = undefined
 
   /** `key` is 0 unless the session is stored. */
   constructor(
     readonly session: Session,
     readonly key: number,
     options: SubscriptionOptions,
-    { filter, group, local }: RequestedFilter,
+    parsed: RequestedFilter,
   ) {
     this.requested = options.requested
-    this.filter = filter
-    this.group = group
-    this.local = local
+    this.filter = parsed.filter
     this.qos = options.qos
-    this.noLocal = options.noLocal === true
-    this.retainAsPublished = options.retainAsPublished === true
-    this.identifier = options.identifier
-    this.trusted = options.trusted === true
-    this.grantedBy = options.grantedBy
-    if (this.identifier !== undefined || group !== undefined || this.trusted) {
-      const identifiers = this.identifier === undefined ? NO_IDENTIFIERS : [this.identifier]
-      this.deliveryOptions = { identifiers, group: group && this.requested, trusted: this.trusted || undefined }
-    }
+    this.terms = Terms.of(options, parsed)
+  }
+
+  get group(): string | undefined {
+    return this.terms.group
+  }
+
+  get local(): boolean {
+    return this.terms.local
+  }
+
+  get noLocal(): boolean {
+    return this.terms.noLocal
+  }
+
+  get retainAsPublished(): boolean {
+    return this.terms.retainAsPublished
+  }
+
+  get identifier(): number | undefined {
+    return this.terms.identifier
+  }
+
+  get grantedBy(): string | undefined {
+    return this.terms.grantedBy
+  }
+
+  get trusted(): boolean {
+    return this.terms.trusted
+  }
+
+  get deliveryOptions(): DeliveryOptions | undefined {
+    return this.terms.deliveryOptions
   }
 
   get cost(): number {
-    return subscriptionCost(this.requested, this.deliveryOptions !== undefined)
+    return subscriptionCost(this.requested, this.terms !== DEFAULT_TERMS)
   }
 
   /** For messages that come from another member of its group. */
   get handedOnOptions(): DeliveryOptions {
-    this.cachedHandedOnOptions ??= { ...(this.deliveryOptions as DeliveryOptions), handedOn: true }
-    return this.cachedHandedOnOptions
+    this.terms.handedOnOptions ??= { handedOn: true, ...(this.deliveryOptions as DeliveryOptions) }
+    return this.terms.handedOnOptions
   }
 
   get options(): SubscriptionOptions {
@@ -89,7 +138,8 @@ export class Subscription implements Saved {
 
   checkPermits(grantors: Set<string>): void {
     const { allowed, partly } = this.session.permits.judgeFilter(this.filter)
-    const exempt = this.trusted && (this.grantedBy === undefined || grantors.has(this.grantedBy))
+    const { trusted, grantedBy } = this.terms
+    const exempt = trusted && (grantedBy === undefined || grantors.has(grantedBy))
     this.revoked = !exempt && !allowed
     // A session's own node checks its permits. Elsewhere they only steer a shared group's choice.
     this.guarded = !exempt && (partly || !allowed) && (!this.session.mirror || this.group !== undefined)
