@@ -45,7 +45,7 @@ export default class Serve extends HubCommand {
     })
     const stopped = signals.run(hub, flags.ui ? startServeUi(hub) : undefined)
     const urls = hub.listeners.list().map(({ url }) => url)
-    this.printStatus(renderBanner(config, urls, this.config.version))
+    this.printStatus(renderBanner(config, hub.access, urls, this.config.version))
     await stopped
   }
 }

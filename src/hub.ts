@@ -21,6 +21,7 @@ import { Slices } from './pacing/slices.js'
 import { SYSTEM_CLOCK } from './pacing/system-clock.js'
 import { within } from './pacing/within.js'
 import { Plugins } from './plugins/plugins.js'
+import { StoredRegistry } from './registry/stored-registry.js'
 import { type LmdbStore, openStore } from './store/lmdb-store.js'
 import { refuseNodeFolder } from './store/node-folder.js'
 import { messageOf, UserError } from './text/user-error.js'
@@ -66,6 +67,7 @@ export class Hub implements ApiContext {
   readonly plugins: Plugins
   readonly bridges: Bridges
   readonly api: ApiServer
+  readonly registry: StoredRegistry
   cluster: Cluster | undefined = undefined
   readonly transportFaults = new Signal<[fault: TransportFault]>()
   /** As `stop` is first called, which an operation such as `cluster leave` may do. */
@@ -87,6 +89,7 @@ export class Hub implements ApiContext {
   ) {
     this.access = createAccess(config)
     this.broker = new Broker(config, this.access, brokerStore, options.clock ?? SYSTEM_CLOCK)
+    this.registry = new StoredRegistry(this, this.access.registry)
     this.listeners = new Listeners(
       config,
       (wire) => this.broker.accept(wire),
@@ -133,6 +136,7 @@ export class Hub implements ApiContext {
   async nextConfig(given?: Config): Promise<NextConfig> {
     const loaded = given ? { config: given, diagnostics: [] } : await this.readConfigFile()
     const next = await applyChanges(this.config, loaded.config)
+    await this.registry.check(next.config)
     return { ...next, access: await createAccessInSlices(next.config, this.access), diagnostics: loaded.diagnostics }
   }
 
@@ -148,6 +152,7 @@ export class Hub implements ApiContext {
     logEvents(broker, log)
     this.transportFaults.on((fault) => log.warn({ ...fault }, 'connection failed'))
 
+    await this.run(this.registry)
     // Made before the plugins start, so that what they publish at once is not taken for stored.
     if (this.config.cluster && memberStore) await this.makeCluster(this.config.cluster, memberStore)
     // These come first, to see the wills left by a crash.
@@ -169,8 +174,8 @@ export class Hub implements ApiContext {
   private async makeCluster(config: ClusterConfig, memberStore: MemberStore): Promise<void> {
     const { Cluster } = await import('./cluster/cluster.js')
     const { systemPlatform } = await import('./cluster/platform/platform.js')
-    const { broker, log, store, monitor, api } = this
-    const host = { broker, log, store, alarms: monitor.alarms, api }
+    const { broker, log, store, monitor, api, registry } = this
+    const host = { broker, log, store, alarms: monitor.alarms, api, registry }
     const cluster = new Cluster(config, memberStore, host, systemPlatform(this.config))
     this.cluster = cluster
     monitor.sys.nodeNames = () => cluster.nodeNames

@@ -4,8 +4,7 @@ import { BrokerCommand } from '../../src/ui/command/broker-command.js'
 
 export default class ClientsKick extends BrokerCommand {
   static override summary = 'Disconnect a client'
-  static override description =
-    'Its will is published. To keep it from coming back, take its user out of the config and reload.'
+  static override description = 'Its will is published. To keep it from coming back, use `bans add`.'
   static override examples = ['<%= config.bin %> <%= command.id %> sensor-1']
   static override args = { id: Args.string({ description: 'The client id', required: true, ignoreStdin: true }) }
 

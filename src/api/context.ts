@@ -12,6 +12,7 @@ import type { HubLog } from '../observe/log/log.js'
 import type { Monitor } from '../observe/monitoring/monitor.js'
 import type { PayloadContext } from '../observe/payloads/payload-context.js'
 import type { Plugins } from '../plugins/plugins.js'
+import type { StoredRegistry } from '../registry/stored-registry.js'
 import type { Listeners } from '../transport/listeners.js'
 
 /** What a reload would put in force, and how it differs from what is. */
@@ -28,6 +29,7 @@ export interface ApiContext {
   readonly startedAt: number
   readonly broker: Broker
   readonly access: AccessRules
+  readonly registry: Pick<StoredRegistry, 'changes' | 'merge' | 'flush'>
   readonly cluster: Cluster | undefined
   readonly log: Pick<HubLog, 'info' | 'warn' | 'error'>
   readonly store: Pick<Store, 'commit'>

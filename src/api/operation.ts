@@ -1,4 +1,5 @@
 import type { z } from 'zod'
+import type { TokenScope } from '../config/config.js'
 import type { LineSink } from '../pacing/line-sink.js'
 import type { ApiContext } from './context.js'
 
@@ -8,6 +9,8 @@ export interface OperationBase<Input extends z.ZodObject> {
   path: string
   summary: string
   input: Input
+  /** The narrowest token that may call it. By default `read` for GET, and otherwise `admin`. */
+  tokenScope?: TokenScope
   /** Only for the user who runs the broker, on its control socket: not over HTTP, nor from another node. */
   ownUserOnly?: true
   /** In a cluster: returns the handlers to use instead of `run` and `stream` when other nodes are involved. */
@@ -55,6 +58,9 @@ export interface StreamOperation<Input extends z.ZodObject, Line> extends Operat
 
 export type Operation = OperationBase<z.ZodObject> &
   Partial<ResultOperation<z.ZodObject, unknown> & StreamOperation<z.ZodObject, unknown>>
+
+export const tokenScopeOf = ({ tokenScope, method }: Operation): TokenScope =>
+  tokenScope ?? (method === 'GET' ? 'read' : 'admin')
 
 /** An operation that answers once. */
 export const operation = <Input extends z.ZodObject, Result>(

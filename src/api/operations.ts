@@ -1,6 +1,10 @@
 import { noInput } from './fields.js'
 import { describeApi } from './openapi.js'
 import { type Operation, operation } from './operation.js'
+import { bans } from './operations/access/bans.js'
+import { registrySync } from './operations/access/change.js'
+import { userSessions } from './operations/access/user-sessions.js'
+import { users } from './operations/access/users.js'
 import { bridges } from './operations/bridges.js'
 import { broker } from './operations/broker.js'
 import { cluster } from './operations/cluster.js'
@@ -34,6 +38,10 @@ export const operations = {
   ...retained,
   ...payloads,
   ...deadLetters,
+  ...users,
+  ...userSessions,
+  ...bans,
+  ...registrySync,
   ...listeners,
   ...inspect,
   ...monitoring,

@@ -26,8 +26,10 @@ export interface Peer {
   port: number
   /** The listener's URL. */
   listener: string
-  /** Whether the listener is bound to a loopback address. */
+  /** Whether the listener is bound to a loopback address, and no proxy has forwarded the client from elsewhere. */
   loopback: boolean
+  /** True if the client came through a proxy that gave no address, or is not believed. `address` is then the proxy's. */
+  hiddenByProxy?: boolean
   rules?: LoginRules
   /** The Origin header of an untrusted web page: one that is neither local nor listed in `origins`. */
   foreignOrigin?: string
@@ -42,14 +44,25 @@ export interface Credentials {
   peer: Peer
 }
 
+/** What is known of a client before it has logged in. */
+export interface Visitor {
+  address: string
+  clientId?: string
+  username?: string
+}
+
 /** Who a client is. It is stored with its session, and its permits are looked up again after a reload or restart. */
 export interface Identity {
   /**
    * `open`: accepted on loopback because no principals are configured. `trusted`: a part of the broker, such as a
-   * bridge.
+   * bridge. `token`: the subject of a JWT. A user that `hubctl users` added is a `principal` too.
    */
-  kind: 'principal' | 'anonymous' | 'open' | 'trusted' | 'plugin'
+  kind: 'principal' | 'anonymous' | 'open' | 'trusted' | 'plugin' | 'token'
   username?: string
+  /** On the wall clock: when the client is disconnected, to log in again. */
+  expiresAt?: number
+  /** For a user that `hubctl users` added: which of its passwords was checked. */
+  passwordSetAt?: number
   /** Whose rules apply to it, if not those at the top level of the config. */
   realm?: string
   /** The plugin that accepted the login. It granted either the permits of `principal`, or `rules`. */
@@ -82,4 +95,8 @@ export interface Access {
    * range changed.
    */
   revoked(identity: Identity, peer: Peer, previous: Access): string | undefined
+  /** A user's permits or, with no name, those of a client without credentials. Undefined if there is no such user. */
+  permitsOfUser(username: string | undefined, clientId: string): Permits | undefined
+  /** Describes the ban on a client, if there is one. `now` is on the wall clock. */
+  banOn(visitor: Visitor, now: number): string | undefined
 }

@@ -1,22 +1,26 @@
 import type { Peer, Permits } from './access.js'
-import { rangeTest } from './addresses.js'
+import { isLoopback, rangeTest } from './addresses.js'
 import { claimOf, claimsOf } from './certificates.js'
 import { parsePassword, type StoredPassword } from './password.js'
 import { RuleSet } from './permits.js'
 import type { AccessOptions, GroupConfig, PrincipalConfig } from './principals.js'
+import type { UserEntry } from './registry/entries.js'
 
 // A browser sends its client certificate on behalf of any page, so a certificate does not identify a foreign page.
 export const foreignPageRefusal = (peer: Peer): string =>
   `a web page from ${peer.foreignOrigin} needs a password, or must be listed in origins`
 
+export const HIDDEN_BY_PROXY =
+  "it came through a proxy, so it does not count as loopback: list the proxy in the listener's proxies, and have it name the client"
+
 /**
- * A principal, `anonymous` or `others`. A config may have thousands that never connect, so rules are compiled at first
+ * A principal, a role, `anonymous` or `others`. A config may have thousands that never connect, so rules are compiled at first
  * use.
  */
 export class Account {
-  readonly password: StoredPassword | undefined
   /** What the certificate must have, for a principal that logs in with one. */
   readonly claim: string | undefined
+  private parsed: StoredPassword | undefined
   private rules: RuleSet | undefined
   private inRange: ((address: string) => boolean) | undefined
 
@@ -26,8 +30,12 @@ export class Account {
     readonly config: GroupConfig & Partial<PrincipalConfig>,
     private readonly options: AccessOptions | undefined,
   ) {
-    if (config.password !== undefined) this.password = parsePassword(config.password)
-    else if (config.username !== undefined) this.claim = claimOf(config as PrincipalConfig)
+    if (config.password === undefined && config.username !== undefined) this.claim = claimOf(config as PrincipalConfig)
+  }
+
+  get password(): StoredPassword | undefined {
+    if (this.config.password !== undefined) this.parsed ??= parsePassword(this.config.password)
+    return this.parsed
   }
 
   permitsFor(clientId: string | undefined, user: { username?: string } = this.config): Permits {
@@ -52,6 +60,21 @@ export class Account {
 
   outOfRange(peer: Peer): string | undefined {
     this.inRange ??= rangeTest(this.config.from)
+    if (peer.hiddenByProxy && isLoopback(peer.address) && this.config.from.length > 0) return HIDDEN_BY_PROXY
     return this.inRange(peer.address) ? undefined : `${peer.address} is not in the from list of ${this.name}`
+  }
+}
+
+/** A user that `hubctl users` added. It is made for each look-up, and shares its role's compiled rules. */
+export class AddedAccount extends Account {
+  constructor(
+    readonly user: UserEntry,
+    private readonly role: Pick<Account, 'config' | 'permitsFor'>,
+  ) {
+    super(user.name, { ...role.config, username: user.name, password: user.hash }, undefined)
+  }
+
+  override permitsFor(clientId: string | undefined, user: { username?: string } = this.config): Permits {
+    return this.role.permitsFor(clientId, user)
   }
 }

@@ -8,6 +8,8 @@ export function plainAddress(address: string): string {
   return address.replace(/^::ffff:(?=\d+\.)|%.*$/gi, '')
 }
 
+export const isLoopback = (address: string): boolean => address === '::1' || address.startsWith('127.')
+
 /** Reads one address or a CIDR range. */
 export function parseRange(range: string): { address: string; bits: number; family: Family } {
   const [, written = '', prefix] = /^([^/]+)(?:\/(\d{1,3}))?$/.exec(range.trim()) ?? []

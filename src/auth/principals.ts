@@ -41,7 +41,31 @@ export interface AccessOptions {
   bridgeState: 'own' | 'by-permit'
 }
 
+export interface RoleConfig {
+  permissions: PermitRule[]
+}
+
+export const JWT_ALGORITHMS = [
+  ...(['HS256', 'HS384', 'HS512', 'RS256', 'RS384', 'RS512', 'PS256', 'PS384', 'PS512'] as const),
+  ...(['ES256', 'ES384', 'ES512', 'EdDSA', 'Ed25519'] as const),
+] as const
+
+/** It has exactly one of `secret`, `key` and `jwks`. */
+export interface JwtConfig {
+  secret?: string
+  /** The path of a file, and the key that it held when the config was read, as PEM. */
+  key?: string
+  publicKey?: string
+  jwks?: string
+  algorithms: string[]
+  issuer?: string
+  audience?: string
+  role: string
+}
+
 export interface AccessConfig extends RealmConfig {
+  roles?: Record<string, RoleConfig>
+  jwt?: JwtConfig
   realms?: Record<string, RealmConfig>
   access?: AccessOptions
   plugins: { name: string }[]

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import { nameFault } from '../mqtt/utf8.js'
 import { Slices } from '../pacing/slices.js'
 import type { Topic } from '../topics/topic.js'
@@ -11,25 +10,26 @@ import {
   type Peer,
   type Permits,
   type Verdict,
+  type Visitor,
 } from './access.js'
-import { Account, foreignPageRefusal } from './account.js'
+import { Account, AddedAccount, foreignPageRefusal, HIDDEN_BY_PROXY } from './account.js'
 import { claimsOf } from './certificates.js'
-import { parsePassword, type StoredPassword } from './password.js'
-import { type CheckResult, MAX_WAITING, PasswordChecker } from './password-checker.js'
+import { parsePassword } from './password.js'
+import { andThen, type Eventually, PasswordLogins } from './password-logins.js'
 import { cite, RuleSet, Unrestricted } from './permits.js'
 import type { AccessConfig, AccessOptions, LoginRules, PrincipalConfig } from './principals.js'
+import type { UserEntry } from './registry/entries.js'
+import { describeBan, Registry } from './registry/registry.js'
 import { clientIdsIn, similarity } from './rule-index.js'
-import { LoginThrottle } from './throttle.js'
+import { isToken, TokenLogins } from './token-logins.js'
 
 const OPEN = new Unrestricted('no principals are configured, so every topic is open on loopback')
 const TRUSTED = new Unrestricted('a bridge or a plugin needs no permit')
-const BUSY: Login = { refused: 'busy', why: 'too many logins are waiting for their passwords to be checked' }
+const NO_RULES = new Unrestricted('the config has no permits at all, so every topic is open to its users')
 
 const notAuthorized = (why: string): Login => ({ refused: 'not-authorized', why })
 /** Nobody has vetted the names of `others`, so one that could pass for a wildcard is refused. */
 const isUsableName = (name: string): boolean => !/[+#]/.test(name) && nameFault(name) === undefined
-
-type Eventually<Value> = Value | Promise<Value>
 
 /** A user who may publish to a topic. */
 export interface PermittedPublisher {
@@ -41,10 +41,13 @@ export interface PermittedPublisher {
 
 /** `Access`, plus the queries that need no login. */
 export interface AccessRules extends Access {
-  /**
-   * A principal's permits or, with no name, those of a client without credentials. Undefined if there is no such user.
-   */
-  permitsOfUser(username: string | undefined, clientId: string): Permits | undefined
+  /** The users and bans that operators have added. They belong to the top level, not to a realm. */
+  readonly registry: Registry
+  /** Whether every client on loopback gets in, because nothing says who may. */
+  readonly open: boolean
+  isPrincipal(username: string): boolean
+  /** Whether a principal or added user may use any topic. */
+  hasPermits(username: string): boolean
   /** Who a client with that user name is once it has logged in at a listener. Undefined if it cannot log in there. */
   identityAt(listener: LoginRules, username: string | undefined): Identity | undefined
   /** Everybody who could log in, apart from those whom plugins let in. `%u` stands for the names of `others`. */
@@ -59,7 +62,7 @@ export interface AccessRules extends Access {
 }
 
 /**
- * On a reload, pass the `previous` rules, which keeps the cache of checked passwords and the counts of failed logins.
+ * On a reload, pass the `previous` rules, which keeps the registry, the checked passwords and the counts of failed logins.
  */
 export function createAccess(config: AccessConfig, previous?: Access): AccessRules {
   const access = new ConfiguredAccess(config, previous)
@@ -74,30 +77,25 @@ export async function createAccessInSlices(config: AccessConfig, previous: Acces
   return access
 }
 
-function andThen<Value, Result>(
-  value: Eventually<Value>,
-  next: (value: Value) => Eventually<Result>,
-): Eventually<Result> {
-  return value instanceof Promise ? value.then(next) : next(value)
-}
-
 /** The rules of one realm. Those of the top level pass on what concerns the other realms. */
 class ConfiguredAccess implements AccessRules {
+  readonly registry: Registry
+  private readonly roles = new Map<string, Account>()
   private readonly realms = new Map<string, ConfiguredAccess>()
   private readonly users = new Map<string, Account>()
   private readonly byClaim = new Map<string, Account>()
   private readonly anonymous: Account | undefined
   private readonly others: Account | undefined
   private readonly options: AccessOptions | undefined
-  private readonly open: boolean
+  /** The config says nothing of who may log in. */
+  private readonly namesNobody: boolean
   private readonly plugins: string[]
   /**
    * The slowest hash in use. Every failed login takes as long as this one, so that timing does not reveal user names.
    */
   private slowest = parsePassword('')
-  private readonly checker: PasswordChecker
-  private readonly throttle: LoginThrottle
-  private delayed = 0
+  private readonly passwords: PasswordLogins
+  private readonly tokens: TokenLogins | undefined
 
   /** Call `add` for each of `allPrincipals` before use. */
   constructor(
@@ -106,8 +104,11 @@ class ConfiguredAccess implements AccessRules {
     private readonly realm?: string,
   ) {
     const previous = before instanceof ConfiguredAccess ? before : undefined
-    this.checker = previous?.checker ?? new PasswordChecker()
-    this.throttle = previous?.throttle ?? new LoginThrottle()
+    this.registry = previous?.registry ?? new Registry()
+    this.passwords = previous?.passwords ?? new PasswordLogins()
+    this.tokens = config.jwt && (previous?.tokens?.follows(config.jwt) ? previous.tokens : new TokenLogins(config.jwt))
+    for (const [name, { permissions }] of Object.entries(config.roles ?? {}))
+      this.roles.set(name, new Account(`the role ${name}`, { permissions, from: [] }, config.access))
     this.options = config.access
     this.anonymous = config.anonymous && new Account('anonymous', config.anonymous, config.access)
     this.others = config.others && new Account('others', config.others, config.access)
@@ -115,7 +116,50 @@ class ConfiguredAccess implements AccessRules {
     for (const [name, rules] of Object.entries(config.realms ?? {}))
       this.realms.set(name, new ConfiguredAccess({ ...rules, access: config.access, plugins: [] }, this, name))
     const hasRealms = realm !== undefined || this.realms.size > 0
-    this.open = config.principals.length === 0 && !this.anonymous && !this.others && !hasRealms
+    this.namesNobody = config.principals.length === 0 && !this.anonymous && !this.others && !hasRealms && !config.jwt
+  }
+
+  get open(): boolean {
+    return this.namesNobody && !this.registry.hasHadUsers
+  }
+
+  /** If not, a user name is ignored. */
+  private get hasUsers(): boolean {
+    return this.users.size > 0 || this.tokens !== undefined || (this.realm === undefined && this.registry.hasHadUsers)
+  }
+
+  /** A principal, or a user that `hubctl users` added. */
+  private userNamed(username: string): Account | undefined {
+    const principal = this.users.get(username)
+    const added = principal || this.realm !== undefined ? undefined : this.registry.user(username)
+    return added ? this.accountOfAdded(added) : principal
+  }
+
+  private accountOfAdded(user: UserEntry): Account {
+    const role = user.role === undefined ? undefined : this.roles.get(user.role)
+    if (role !== undefined) return new AddedAccount(user, role)
+    const none = { permissions: [], from: [] }
+    if (user.role === undefined && this.namesNobody && this.roles.size === 0)
+      return new AddedAccount(user, { config: none, permitsFor: () => NO_RULES })
+    const lack = user.role === undefined ? 'which has no role' : `whose role ${user.role} is not in the config`
+    return new AddedAccount(user, new Account(`${user.name}, ${lack},`, none, this.options))
+  }
+
+  isPrincipal(username: string): boolean {
+    return this.users.has(username)
+  }
+
+  hasPermits(username: string): boolean {
+    const account = this.userNamed(username)
+    return (
+      account?.permitsFor(undefined) === NO_RULES ||
+      !!account?.config.permissions.some(({ effect }) => effect === 'permit')
+    )
+  }
+
+  banOn(visitor: Visitor, now: number): string | undefined {
+    const ban = this.registry.banOn(visitor, now)
+    return ban && describeBan(ban)
   }
 
   *allPrincipals({ principals, realms = {} }: AccessConfig): Generator<[ConfiguredAccess, PrincipalConfig]> {
@@ -129,7 +173,13 @@ class ConfiguredAccess implements AccessRules {
 
   private identityOf(username: string | undefined): Identity {
     const identity: Identity = username === undefined ? { kind: 'anonymous' } : { kind: 'principal', username }
-    return this.realm === undefined ? identity : { ...identity, realm: this.realm }
+    if (this.realm !== undefined) return { ...identity, realm: this.realm }
+    const passwordSetAt = this.passwordSetAt(username)
+    return passwordSetAt === undefined ? identity : { ...identity, passwordSetAt }
+  }
+
+  private passwordSetAt(username = ''): number | undefined {
+    return this.users.has(username) ? undefined : this.registry.user(username)?.passwordSetAt
   }
 
   add(principal: PrincipalConfig): void {
@@ -158,29 +208,22 @@ class ConfiguredAccess implements AccessRules {
     return required === clientId ? undefined : `${identity.username} must have the client id ${required}`
   }
 
-  private authenticate({ username, password, peer }: Credentials, abandoned: () => boolean): Eventually<Login> {
+  private authenticate(credentials: Credentials, abandoned: () => boolean): Eventually<Login> {
+    const { username, password, peer } = credentials
     const login = peer.rules?.login
     if (login === 'cn' || login === 'subject') {
       const name = peer.certificate?.[login === 'cn' ? 'commonName' : 'subject']
       return name ? this.loginVouchedFor(name, peer) : notAuthorized(`it has no certificate with one ${login}`)
     }
-    if (!username || (this.users.size === 0 && login === undefined)) return this.loginWithoutName(peer)
+    if (this.tokens && password && isToken(password)) return this.tokens.login(password.toString())
+    if (!username || (!this.hasUsers && login === undefined)) return this.loginWithoutName(peer)
     if (login === 'unchecked') return this.loginVouchedFor(username, peer)
-    const account = this.users.get(username)
+    const account = this.userNamed(username)
     if (account?.claim !== undefined && account.whyRefused(peer) === undefined)
       return { identity: this.identityOf(username) }
-    // Copied, because it may be a view of a read buffer.
-    const attempt = { username, password: Buffer.from(password ?? ''), peer }
-    const delay = this.throttle.delayFor(peer.address)
-    if (delay === 0) return this.loginWithPassword(attempt, abandoned)
-    // The right password is delayed too. Otherwise an attacker could take any slow answer as a failure and hang up
-    // early.
-    if (this.delayed >= MAX_WAITING) return BUSY
-    this.delayed++
-    return sleep(delay, undefined, { ref: false }).then(() => {
-      this.delayed--
-      return abandoned() ? BUSY : this.loginWithPassword(attempt, abandoned)
-    })
+    const added = this.registry.slowest
+    const slowest = added && added.cost > this.slowest.cost ? added : this.slowest
+    return this.passwords.login(credentials, { account, identity: this.identityOf(username), slowest }, abandoned)
   }
 
   /** The listener takes the name from a certificate, or believes the client. */
@@ -204,41 +247,20 @@ class ConfiguredAccess implements AccessRules {
 
   private whyNotOpen(peer: Peer): string | undefined {
     if (!this.open) {
+      if (this.namesNobody) return 'no user name was given, and the broker has had users since `hubctl users` added one'
       if (!peer.certificate || peer.rules?.login)
         return 'no user name was given, and the config has no anonymous section'
       return `no principal is named by the certificate (${claimsOf(peer.certificate).slice(1).reverse().join(', ')})`
     }
-    if (!peer.loopback) return 'no principals are configured, and this listener is not on loopback'
+    if (peer.hiddenByProxy) return HIDDEN_BY_PROXY
+    if (!peer.loopback) return 'no principals are configured, and the client or its listener is not on loopback'
     return peer.foreignOrigin === undefined ? undefined : foreignPageRefusal(peer)
-  }
-
-  private loginWithPassword(
-    { username, password, peer }: { username: string; password: Buffer; peer: Peer },
-    abandoned: () => boolean,
-  ): Eventually<Login> {
-    const check = (stored: StoredPassword): Eventually<CheckResult> =>
-      this.checker.check(stored, password, peer.address, abandoned)
-    const refuse = (why: string, costPaid: number): Eventually<Login> => {
-      this.throttle.failed(peer.address)
-      const refusal: Login = { refused: 'bad-credentials', why }
-      if (costPaid >= this.slowest.cost) return refusal
-      const decoy = { ...this.slowest, text: `decoy ${username}`, expected: Buffer.alloc(this.slowest.expected.length) }
-      return andThen(check(decoy), (result) => (result === 'busy' ? BUSY : refusal))
-    }
-    const account = this.users.get(username)
-    const whyRefused = account ? account.whyRefused(peer) : 'no principal has this user name'
-    const stored = account?.password
-    if (whyRefused !== undefined || !stored) return refuse(whyRefused as string, -1)
-    return andThen(check(stored), (result): Eventually<Login> => {
-      if (result === 'busy') return BUSY
-      if (result) return { identity: this.identityOf(username) }
-      return refuse(password.length > 0 ? 'the password is wrong' : 'no password was given', stored.cost)
-    })
   }
 
   private accountOf({ kind, username = '' }: Identity): Account | undefined {
     if (kind === 'anonymous') return this.anonymous
-    return this.users.get(username) ?? (isUsableName(username) ? this.others : undefined)
+    if (kind === 'token') return this.tokens && this.roles.get(this.tokens.config.role)
+    return this.userNamed(username) ?? (isUsableName(username) ? this.others : undefined)
   }
 
   identityAt(listener: LoginRules, username: string | undefined): Identity | undefined {
@@ -246,7 +268,7 @@ class ConfiguredAccess implements AccessRules {
     if (realm === undefined) return undefined
     if (realm.open) return { kind: 'open' }
     const { login, anonymous } = listener
-    const identity = realm.identityOf(realm.users.size === 0 && login === undefined ? undefined : username || undefined)
+    const identity = realm.identityOf(!realm.hasUsers && login === undefined ? undefined : username || undefined)
     const vouched = login !== undefined && login !== 'password'
     const account = realm.accountOf(identity)
     if (identity.kind === 'anonymous' ? anonymous === false : account === realm.others && !vouched) return undefined
@@ -265,31 +287,37 @@ class ConfiguredAccess implements AccessRules {
     if (!this.plugins.includes(plugin)) return undefined
     if (principal === undefined)
       return new RuleSet(rules, username ?? 'anonymous', this.options).permitsFor(clientId, identity)
-    return this.users.get(principal)?.permitsFor(clientId, identity)
+    return this.userNamed(principal)?.permitsFor(clientId, identity)
   }
 
   revoked(identity: Identity, peer: Peer, previous: Access): string | undefined {
     if (identity.kind === 'trusted') return undefined
-    if (identity.kind === 'open') return this.open ? undefined : 'the config now says who may log in'
+    if (identity.kind === 'open')
+      return this.open ? undefined : `${this.namesNobody ? 'the list of users' : 'the config'} now says who may log in`
     if (identity.kind === 'plugin')
       return identity.principal === undefined ? undefined : this.users.get(identity.principal)?.outOfRange(peer)
+    const earlier = previous instanceof ConfiguredAccess ? previous : undefined
+    if (identity.kind === 'token') return earlier?.tokens === this.tokens ? undefined : 'the jwt settings changed'
+    const { username = 'anonymous', passwordSetAt } = identity
+    if (passwordSetAt !== undefined && passwordSetAt !== this.passwordSetAt(username))
+      return this.userNamed(username) ? `the password of ${username} changed` : `the user ${username} was removed`
     const account = this.realmNamed(identity.realm)?.accountOf(identity)
-    if (!account) return `${identity.username ?? 'anonymous'} is no longer in the config`
-    const before =
-      previous instanceof ConfiguredAccess ? previous.realmNamed(identity.realm)?.accountOf(identity) : undefined
-    if (before?.password?.text !== account.password?.text) return `the password of ${identity.username} changed`
+    if (!account) return `${username} is no longer in the config`
+    const before = earlier?.realmNamed(identity.realm)?.accountOf(identity)
+    if (before?.config.password !== account.config.password) return `the password of ${username} changed`
     return account.whyRefused(peer)
   }
 
   permitsOfUser(username: string | undefined, clientId: string): Permits | undefined {
     if (this.open) return OPEN
-    const account = username === undefined || this.users.size === 0 ? this.anonymous : this.users.get(username)
+    const account = username === undefined || !this.hasUsers ? this.anonymous : this.userNamed(username)
     if (account) return account.permitsFor(clientId)
     for (const realm of this.realms.values()) {
       const permits = realm.permitsOfUser(username, clientId)
       if (permits) return permits
     }
-    return username === undefined ? undefined : this.others?.permitsFor(clientId, { username })
+    const anyName = this.others ?? this.accountOf({ kind: 'token' })
+    return username === undefined ? undefined : anyName?.permitsFor(clientId, { username })
   }
 
   *publishersOf(topic: Topic): Generator<PermittedPublisher | undefined> {
@@ -298,6 +326,8 @@ class ConfiguredAccess implements AccessRules {
       const identity = realm.identityOf(account === realm.others ? '%u' : account.config.username)
       yield publisherIn(account, identity, topic)
     }
+    const tokenRole = this.accountOf({ kind: 'token' })
+    if (tokenRole) yield publisherIn(tokenRole, { kind: 'token', username: '%u' }, topic)
   }
 
   *identities(): Generator<Identity> {
@@ -308,6 +338,7 @@ class ConfiguredAccess implements AccessRules {
 
   private *accounts(): Generator<[ConfiguredAccess, Account]> {
     for (const account of this.users.values()) yield [this, account]
+    if (this.realm === undefined) for (const user of this.registry.users()) yield [this, this.accountOfAdded(user)]
     for (const account of [this.anonymous, this.others]) if (account) yield [this, account]
     for (const realm of this.realms.values()) yield* realm.accounts()
   }

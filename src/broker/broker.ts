@@ -32,6 +32,7 @@ import { MessageExpiry } from './session/message-expiry.js'
 import { Priorities } from './session/priorities.js'
 import { QueueDrainer } from './session/queue-drainer.js'
 import { Quota } from './session/quota.js'
+import type { Session } from './session/session.js'
 import { Sessions } from './session/sessions.js'
 import { Wills } from './session/wills.js'
 import { Subscriptions } from './subscription/subscriptions.js'
@@ -165,6 +166,13 @@ export class Broker {
     this.applyConfig()
     const steps = this.reviewSessions(previous, config.storage.retention !== before.storage.retention)
     return new Promise((resolve) => this.turn.inSlices(steps, resolve))
+  }
+
+  /** Call after users or bans have changed. Resolves once the change holds for the sessions that it `concerns`. */
+  reviewAccess(concerns: (session: Session) => boolean): Promise<void> {
+    return new Promise((resolve) =>
+      this.turn.later(() => this.turn.inSlices(this.sessions.review(this.access, concerns), resolve)),
+    )
   }
 
   /** Publishes the wills that are due, disconnects the clients, and resolves once everything is on disk. */

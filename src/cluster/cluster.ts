@@ -18,6 +18,7 @@ import { Bus } from './nats/bus.js'
 import { LoginRefused } from './nats/nats.js'
 import { lifetime } from './pacing.js'
 import type { Platform } from './platform/platform.js'
+import { type RegistryCopy, RegistryFollower } from './registry/registry-stream.js'
 import { LossWatch } from './repair/loss-watch.js'
 import { Repair } from './repair/repair.js'
 import { IdleCopies } from './replication/idle-copies.js'
@@ -47,12 +48,15 @@ export interface ClusterHost {
   store: Store
   alarms: Alarms
   api: { accept(stream: Duplex): void }
+  /** Without it, as in a simulation, no users or bans are shared. */
+  registry?: RegistryCopy
 }
 
 /** The parts of a node that last from one join until it stops or has to rejoin. */
 interface Incarnation {
   member: Member
   reader: RetainedReader
+  registry: RegistryFollower | undefined
   failureDetector: FailureDetector
 }
 
@@ -207,6 +211,9 @@ export class Cluster {
       record.generation = generation.id
       if (await seed(bus, this.host.store, broker, { copies, idle, state, generation: generation.id }, signal))
         log.info({}, 'what this broker had stored is now in the cluster')
+      // Before any session arrives, which needs its user's permits.
+      const registry = this.host.registry && new RegistryFollower(bus, this.host.registry, signal)
+      if (registry) await registry.catchUp()
       const membership = new Membership(bus, tombstones, signal)
       this.membership = membership
       await membership.refresh()
@@ -241,7 +248,7 @@ export class Cluster {
       // The node may take over sessions as it joins, and their clients must not wait for the retained messages to load.
       await Promise.all([member.join().then(member.open), reader.loaded])
       if (!(await watch.joined())) return
-      this.incarnation = { member, reader, failureDetector }
+      this.incarnation = { member, reader, registry, failureDetector }
       this.trouble = undefined
       lease.grantsLease = true
       lease.renewLease(broker)

@@ -18,6 +18,8 @@ const SECTIONS = [
   'anonymous',
   'others',
   'realms',
+  'roles',
+  'jwt',
   'access',
   'origins',
   'certificate',

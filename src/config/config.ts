@@ -1,4 +1,4 @@
-import type { AccessOptions, LoginRules, RealmConfig } from '../auth/principals.js'
+import type { AccessOptions, JwtConfig, LoginRules, RealmConfig, RoleConfig } from '../auth/principals.js'
 import type { QoS } from '../mqtt/packet.js'
 import type { PayloadRule } from '../payload/rules.js'
 
@@ -14,6 +14,8 @@ export interface Config extends RealmConfig {
   /** Web pages that may connect without credentials, besides those of the listener's own loopback host. */
   origins: string[]
   realms: Record<string, RealmConfig>
+  roles: Record<string, RoleConfig>
+  jwt?: JwtConfig
   access: AccessOptions
   /** The `subscriptions` key. */
   routes: RouteConfig[]
@@ -23,7 +25,7 @@ export interface Config extends RealmConfig {
   recorder: RecorderConfig
   /** An `interval` of 0 turns the periodic topics off. */
   sys: { interval: number; logs: boolean }
-  api?: { listen: string; tokens: string[] }
+  api?: { listen: string; tokens: ApiToken[] }
   payloads: PayloadRule[]
   plugins: PluginConfig[]
   hooks: { timeout: number }
@@ -33,6 +35,16 @@ export interface Config extends RealmConfig {
   /** `status.logging` and `metrics.report`: how often to log the counters. */
   statusInterval?: number
   shutdown: { timeout: number }
+}
+
+/** From the narrowest to the widest. */
+export const TOKEN_SCOPES = ['metrics', 'read', 'admin'] as const
+export type TokenScope = (typeof TOKEN_SCOPES)[number]
+
+export interface ApiToken {
+  /** Its hash. */
+  token: string
+  scope: TokenScope
 }
 
 export interface CertificatePaths {
@@ -58,6 +70,8 @@ export interface ListenerConfig extends LoginRules {
   minTls?: 'TLSv1.2' | 'TLSv1.3'
   ciphers?: string
   connections?: number
+  /** The addresses and ranges whose PROXY header or X-Forwarded-For is believed. */
+  proxies?: string[]
 }
 
 export interface RouteConfig {

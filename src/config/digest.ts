@@ -22,7 +22,7 @@ const hash = (value: unknown): string =>
 const hashRules = (rules: PermitRule[]): string =>
   hash([...new Set(rules.map(({ action, effect, filter }) => `${action} ${effect} ${filter}`))].sort())
 
-export function digestOf({ principals, anonymous, routes, plugins, bridges }: Config): ConfigDigest {
+export function digestOf({ principals, anonymous, roles, jwt, routes, plugins, bridges }: Config): ConfigDigest {
   const digest: ConfigDigest = {}
   for (const { username, password, serialnumber, fingerprint, from, permissions } of principals) {
     digest[`user ${username}`] = {
@@ -34,6 +34,18 @@ export function digestOf({ principals, anonymous, routes, plugins, bridges }: Co
   }
   if (anonymous)
     digest['the anonymous user'] = { permits: hashRules(anonymous.permissions), from: hash(anonymous.from.toSorted()) }
+  for (const [name, { permissions }] of Object.entries(roles))
+    digest[`role ${name}`] = { permits: hashRules(permissions) }
+  if (jwt) {
+    const { secret, publicKey, jwks, algorithms, issuer, audience, role } = jwt
+    const key = hash([secret, publicKey, jwks]).slice(0, PASSWORD_DIGITS)
+    digest['the jwt section'] = {
+      key,
+      algorithms: hash(algorithms),
+      claims: hash([issuer, audience]),
+      role: hash(role),
+    }
+  }
   for (const { source, target, maxQos, retain } of routes)
     digest[`route ${source} -> ${target}`] = { qos: hash(maxQos), retain: hash(retain) }
   for (const { name } of plugins) digest[`plugin ${name}`] = {}

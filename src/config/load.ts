@@ -4,6 +4,7 @@ import { UserError } from '../text/user-error.js'
 import { checkBridges } from './checks/bridges.js'
 import { checkCycles } from './checks/cycles.js'
 import { checkFiles } from './checks/files.js'
+import { checkJwt } from './checks/jwt.js'
 import { checkListeners } from './checks/listeners.js'
 import { checkPayloads } from './checks/payloads.js'
 import { checkPrincipals } from './checks/principals.js'
@@ -93,6 +94,7 @@ function check(input: unknown, report: Report, { listen }: Overrides): LoadedCon
   checkListeners(settings, config, report)
   checkFiles(settings, config, report)
   checkPrincipals(settings, config, report)
+  checkJwt(config, report)
   checkRoutes(config, report)
   checkBridges(config, report)
   checkPayloads(settings, config, report)

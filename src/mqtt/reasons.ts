@@ -13,6 +13,7 @@ export const Reason = {
   notAuthorized: 0x87,
   serverUnavailable: 0x88,
   serverBusy: 0x89,
+  banned: 0x8a,
   shuttingDown: 0x8b,
   badAuthenticationMethod: 0x8c,
   keepaliveTimeout: 0x8d,
@@ -25,6 +26,7 @@ export const Reason = {
   packetTooLarge: 0x95,
   quotaExceeded: 0x97,
   administrativeAction: 0x98,
+  maximumConnectTime: 0xa0,
 } as const
 
 export const isFailure = (reason: number): boolean => reason >= 0x80
@@ -40,6 +42,7 @@ const RETURN_CODES: Record<number, number> = {
   [Reason.quotaExceeded]: 3,
   [Reason.badCredentials]: 4,
   [Reason.notAuthorized]: 5,
+  [Reason.banned]: 5,
 }
 
 /** The CONNACK code of 3.1 and 3.1.1. Where none applies, no CONNACK is sent. [MQTT-3.2.2-6 of 3.1.1] */

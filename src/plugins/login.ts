@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { z } from 'zod/v3'
 import type { Credentials, Identity, Login } from '../auth/access.js'
 import { MAX_WAITING } from '../auth/password-checker.js'
+import { visitorOf } from '../auth/password-logins.js'
 import { LoginThrottle } from '../auth/throttle.js'
 import type { Broker } from '../broker/index.js'
 import { writtenRules } from '../config/schema/normalise.js'
@@ -16,6 +17,7 @@ const grantSchema = z
   .strictObject({
     username: mqttName.optional(),
     principal: z.string().optional(),
+    expiresAt: z.union([z.date(), z.number().finite()]).optional(),
     permissions: z.array(z.strictObject({ action: z.enum(['pub', 'sub']), permit: filters, deny: filters })).optional(),
   })
   .refine(({ principal, permissions }) => !principal || !permissions, 'give principal or permissions, not both')
@@ -29,7 +31,7 @@ export class Logins {
   constructor(private readonly broker: Broker) {}
 
   async check(hooks: LoginHook[], credentials: Credentials, builtIn: () => Login | Promise<Login>): Promise<Login> {
-    const delay = this.throttle.delayFor(credentials.peer.address)
+    const delay = this.throttle.delayFor(visitorOf(credentials))
     const line = delay > 0 ? 'delayed' : 'prompt'
     if (this.waiting[line] >= MAX_WAITING) return { refused: 'busy', why: 'too many logins are waiting for a plugin' }
     this.waiting[line]++
@@ -66,12 +68,13 @@ export class Logins {
           outcome = hook.fail(error)
         }
       }
-      if ('stop' in outcome) this.throttle.failed(peer.address)
+      if ('stop' in outcome) this.throttle.failed(visitorOf(credentials))
       // If the hook failed, report "unavailable", so that a device retries instead of concluding that its password is
       // wrong.
       const refused = 'stop' in outcome ? 'bad-credentials' : 'unavailable'
       return { refused, why: `plugin ${hook.owner.name}: ${refusalText(outcome)}` }
     }
+    if (granted) this.throttle.succeeded(visitorOf(credentials))
     return granted && this.admit(granted.by, granted.identity, credentials)
   }
 
@@ -81,9 +84,9 @@ export class Logins {
       const [{ path, message }] = error.issues
       throw new UserError(`its ${['value', ...path].join('.')} is not valid: ${message}`)
     }
-    const { username = credentials.username || undefined, principal, permissions } = data
+    const { username = credentials.username || undefined, principal, permissions, expiresAt } = data
     const rules = permissions && writtenRules({ permissions }, []).map(({ rule }) => rule)
-    return { kind: 'plugin', plugin: owner.name, username, principal, rules }
+    return { kind: 'plugin', plugin: owner.name, username, principal, rules, expiresAt: expiresAt?.valueOf() }
   }
 
   private admit(hook: LoginHook, identity: Identity, { clientId, password, peer }: Credentials): Login {

@@ -82,6 +82,8 @@ export interface Grant {
   username?: string
   /** A principal of the config, whose `permissions` and `from` apply to the client. */
   principal?: string
+  /** When the client is disconnected, to log in again. A number is in milliseconds since 1970. */
+  expiresAt?: Date | number
   permissions?: { action: 'pub' | 'sub'; permit?: string[]; deny?: string[] }[]
 }
 

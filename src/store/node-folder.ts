@@ -1,6 +1,6 @@
 import { existsSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
-import { type Row, TABLES, type Table } from '../broker/ports/store.js'
+import { CLIENT_TABLES, type Row, type Table } from '../broker/ports/store.js'
 import { UserError } from '../text/user-error.js'
 import { throwDamage } from './faults.js'
 import { withReadOnlyStore } from './read-only.js'
@@ -24,7 +24,7 @@ export async function membershipOf(dir: string): Promise<{ cluster?: string } | 
   if (!existsSync(clusterFolder(dir))) return undefined
   const state = join(clusterFolder(dir), NODE_STATE)
   // Without a record, only a store that was emptied tells a node from a broker that has run alone since.
-  if (!nodeStores(dir).includes(state)) return (await firstRow(dir, TABLES)) === undefined ? {} : undefined
+  if (!nodeStores(dir).includes(state)) return (await firstRow(dir, CLIENT_TABLES)) === undefined ? {} : undefined
   const { cluster, generation } = JSON.parse((await firstRow(state, ['sessions']))?.value.toString() ?? '{}')
   return generation === undefined ? undefined : { cluster }
 }

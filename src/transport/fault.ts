@@ -8,7 +8,7 @@ export interface TransportFault {
   /**
    * `handshake`: too slow, malformed, or no common version or cipher. `accept`: the system cannot accept connections.
    */
-  code: 'wrong-transport' | 'certificate' | 'handshake' | 'accept'
+  code: 'wrong-transport' | 'proxy-header' | 'certificate' | 'handshake' | 'accept'
   /** The client's address. Empty if the fault does not concern one client. */
   address: string
   listener: string

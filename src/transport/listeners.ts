@@ -1,4 +1,5 @@
 import { isIPv4 } from 'node:net'
+import { rangeTest } from '../auth/addresses.js'
 import type { Accept } from '../broker/ports/wire.js'
 import type { CertificatePaths, Config, ListenerConfig } from '../config/config.js'
 import { Serial } from '../pacing/serial.js'
@@ -7,6 +8,7 @@ import { AcceptPriority } from './accept-priority.js'
 import type { ReportFault } from './fault.js'
 import type { Layer } from './handshake.js'
 import { Listener, type ListenerStatus } from './listener.js'
+import type { IsProxy } from './proxy/forwarded.js'
 import { mqttLayer } from './socket-wire.js'
 import type { CertificateSummary } from './tls/certificate-files.js'
 import type { TlsLayer } from './tls/tls-layer.js'
@@ -98,11 +100,15 @@ export class Listeners {
 
   /** TLS, HTTP and `ws` cost time and memory, so each is loaded only for a listener that needs it. */
   private async layerOf(listener: ListenerConfig): Promise<Layer | undefined> {
-    const { transport, path, requireCertificate = false } = listener
-    if (transport === 'tcp') return path === undefined ? undefined : mqttLayer
-    if (transport === 'ws') return this.webSocketLayer()
-    const tls = await this.tlsLayer(listener)
-    return tls.around(transport === 'wss' ? await this.webSocketLayer() : mqttLayer, requireCertificate)
+    const { transport, path, proxies, requireCertificate = false } = listener
+    if (transport === 'tcp' && path === undefined && proxies === undefined) return undefined
+    const isProxy = proxies ? rangeTest(proxies) : () => false
+    const webSocket = transport === 'ws' || transport === 'wss'
+    let layer = webSocket ? await this.webSocketLayer(isProxy) : mqttLayer
+    if (transport === 'tls' || transport === 'wss')
+      layer = (await this.tlsLayer(listener)).around(layer, requireCertificate)
+    if (proxies === undefined) return layer
+    return (await import('./proxy/proxy-layer.js')).proxyLayer(isProxy, webSocket, layer)
   }
 
   private async tlsLayer(listener: ListenerConfig): Promise<TlsLayer> {
@@ -118,9 +124,9 @@ export class Listeners {
     return layer
   }
 
-  private async webSocketLayer(): Promise<Layer> {
+  private async webSocketLayer(isProxy: IsProxy): Promise<Layer> {
     const { webSocketLayer } = await import('./websocket/websocket-layer.js')
-    return webSocketLayer(() => ({ origins: this.config.origins, packetSize: this.config.limits.packetSize }))
+    return webSocketLayer(() => ({ origins: this.config.origins, packetSize: this.config.limits.packetSize }), isProxy)
   }
 
   private halt(url: string, why: string): Listener {

@@ -61,11 +61,11 @@ test('failures slow their own address more and more, and are forgotten', () => {
   let now = 0
   const throttle = new LoginThrottle(() => now)
   const delays = Array.from({ length: FREE_FAILURES + 5 }, () => {
-    throttle.failed('::ffff:10.0.0.1')
-    return throttle.delayFor('10.0.0.1')
+    throttle.failed({ address: '::ffff:10.0.0.1' })
+    return throttle.delayFor({ address: '10.0.0.1' })
   })
   expect(delays).toEqual([0, 0, 0, 0, 125, 250, 500, 1000, MAX_DELAY_MS, MAX_DELAY_MS])
-  expect(throttle.delayFor('10.0.0.2')).toBe(0)
+  expect(throttle.delayFor({ address: '10.0.0.2' })).toBe(0)
   now += FORGET_AFTER_MS
-  expect(throttle.delayFor('10.0.0.1')).toBe(0)
+  expect(throttle.delayFor({ address: '10.0.0.1' })).toBe(0)
 })

@@ -45,7 +45,7 @@ test('each section takes the shape that the broker uses', () => {
     origins: ['https://example.org'],
     routes: [{ source: 'a', target: 'b', maxQos: 1, retain: true }],
     sessions: { maxKeepalive: 60_000, keepQos0: true, priorities: [{ topic: 'a/#', priority: 9 }] },
-    api: { listen: 'http://127.0.0.1:8080', tokens: [TEST_HASH] },
+    api: { listen: 'http://127.0.0.1:8080', tokens: [{ token: TEST_HASH, scope: 'admin' }] },
     plugins: [{ name: 'audit', module: 'audit', options: {} }],
     bridges: [{ version: 5, keepalive: 60_000, out: [{ topic: 'b', prefix: '', qos: 1 }] }],
   })
@@ -88,7 +88,7 @@ test.each([
 
 test.each([
   ['listener 1883', 'init --from-mosquitto'],
-  ['anonymous: true', 'The keys here are from, permissions.'],
+  ['anonymous: true', 'The keys here are from, role, permissions.'],
 ])('the fix for %s says what belongs there', (yaml, fix) => {
   expect(diagnose(yaml)).toMatchObject([{ severity: 'error', fix: expect.stringContaining(fix) }])
 })

@@ -90,6 +90,7 @@ export const broker = {
   health: operation({
     method: 'GET',
     path: '/health',
+    tokenScope: 'metrics',
     summary: 'Whether the broker serves: 503 while it stops, or cannot write its store',
     input: noInput,
     open: true,

@@ -11,6 +11,7 @@ import type { ApiContext } from '../context.js'
 import { noInput } from '../fields.js'
 import { streaming } from '../operation.js'
 import { NoAnswer } from '../protocol.js'
+import { catchUp } from './access/change.js'
 import { scan } from './messages/retained.js'
 
 /** Shorter than the mirrors' own timeout, which reports no error. */
@@ -70,6 +71,8 @@ async function* backupLines(context: ApiContext, signal: AbortSignal): AsyncGene
   await context.broker.cluster.peers?.caughtUp()
   requireMember(context.cluster)
   yield* retainedLines(context.broker)
+  await catchUp(context)
+  for (const entry of context.access.registry.entries()) yield { type: 'registry', entry }
 }
 
 export function* retainedLines(broker: Broker): Generator<BackupLine> {
@@ -98,6 +101,7 @@ export const clusterBackup = {
   'cluster.backup': streaming({
     method: 'GET',
     path: '/v1/cluster/backup',
+    tokenScope: 'admin',
     summary: 'All that the cluster stores, in the form from which `hubctl cluster backup` makes a data folder',
     input: noInput,
     stream: (context, _input, sink: LineSink<BackupLine>): Promise<void> =>

@@ -7,6 +7,7 @@ export const monitoring = {
   metrics: operation({
     method: 'GET',
     path: '/v1/metrics',
+    tokenScope: 'metrics',
     summary: 'Every stat and metric, by name',
     input: noInput,
     run: ({ monitor }) => monitor.read(),
@@ -14,6 +15,7 @@ export const monitoring = {
   'metrics.history': operation({
     method: 'GET',
     path: '/v1/metrics/history',
+    tokenScope: 'metrics',
     summary: 'Rates for each second of the last two minutes, the oldest first',
     input: nodeOrCluster,
     across: joined(joinHistories),
@@ -22,6 +24,7 @@ export const monitoring = {
   prometheus: operation({
     method: 'GET',
     path: '/metrics',
+    tokenScope: 'metrics',
     summary: "The stats and metrics in Prometheus's text format",
     contentType: 'text/plain; version=0.0.4; charset=utf-8',
     input: noInput,

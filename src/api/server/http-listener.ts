@@ -38,7 +38,7 @@ export class HttpListener {
   async listen(listen: string): Promise<{ server: Server; url: string }> {
     const { scheme, host, port } = parseEndpoint(listen, ['http', 'https'])
     const answer: RequestListener = (request, response) =>
-      this.responder.respond(request, response, (signal) => this.guard.check(request, signal))
+      this.responder.respond(request, response, (needed, signal) => this.guard.check(request, needed, signal))
     this.reload(this.context.config)
     const server = scheme === 'https' ? await this.secureServer(answer) : createServer(LIMITS, answer)
     server.maxConnections = MAX_CONNECTIONS

@@ -1,9 +1,10 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http'
 import type { Duplex } from 'node:stream'
+import type { TokenScope } from '../../config/config.js'
 import { ConfigError } from '../../config/diagnostic.js'
 import { UserError } from '../../text/user-error.js'
 import type { ApiContext } from '../context.js'
-import type { Call, CallHandlers, Operation } from '../operation.js'
+import { type Call, type CallHandlers, type Operation, tokenScopeOf } from '../operation.js'
 import { ApiError, type FailureBody, JSON_LINES, type Scope } from '../protocol.js'
 import { inputOf, targetOf, WrongMethod } from './request.js'
 import { ResponseSink } from './response-sink.js'
@@ -11,8 +12,8 @@ import { ResponseSink } from './response-sink.js'
 /** Room in a request body for the fields that accompany a payload of the maximum size. */
 const BODY_ALLOWANCE = 1024 * 1024
 
-/** Throws unless the request is authorised. */
-export type Guard = (signal: AbortSignal) => Promise<void>
+/** Throws unless the request has a token with that scope, or a wider one. */
+export type Guard = (needed: TokenScope, signal: AbortSignal) => Promise<void>
 
 /** What answers the operations: a broker or an observer. */
 export interface ApiService<Context> {
@@ -48,7 +49,9 @@ export class Responder<Context = ApiContext> {
     response.setHeader('cache-control', 'no-store').setHeader('x-content-type-options', 'nosniff')
     try {
       const target = targetOf(request)
-      if (target instanceof ApiError || !target.operation.open || target.scope.node !== undefined) await guard?.(signal)
+      if (target instanceof ApiError) await guard?.('metrics', signal)
+      else if (!target.operation.open || target.scope.node !== undefined)
+        await guard?.(tokenScopeOf(target.operation), signal)
       if (target instanceof ApiError) throw target
       const { name, operation, scope } = target
       if (operation.ownUserOnly && !this.ownUser.has(request.socket)) {

@@ -1,10 +1,11 @@
-import type { Peer } from '../../auth/access.js'
+import type { Access, Peer } from '../../auth/access.js'
 import type { Config } from '../../config/config.js'
 import { NO_BYTES } from '../../mqtt/bytes.js'
-import { foreignProtocol } from '../../mqtt/foreign.js'
+import { foreignProtocol, UNEXPECTED_PROXY_HEADER } from '../../mqtt/foreign.js'
 import { Frame } from '../../mqtt/frame.js'
 import { CONNECT, PACKET_NAMES, PUBLISH, SUBSCRIBE, UNSUBSCRIBE } from '../../mqtt/packet.js'
 import { ProtocolFault, Reason, returnCodeOf } from '../../mqtt/reasons.js'
+import { isoTime } from '../../text/phrases.js'
 import { messageOf } from '../../text/user-error.js'
 import { EndConnection, type Ending, ending, endingOf, publicWhy } from '../model/endings.js'
 import { type Origin, SYSTEM } from '../model/origin.js'
@@ -20,6 +21,8 @@ import type { OutboxContext } from './outbox.js'
 import { PacketWriter } from './packet-writer.js'
 
 const CONNECT_DEADLINE = 10_000
+/** How often a login that expires is held against the wall clock, which may be set at any time. */
+const EXPIRY_CHECK_MS = 60_000
 /** Limits for packets other than PUBLISH, which cost far more time for each byte. */
 const MAX_CONTROL_BYTES = 256 * 1024
 const MAX_FILTER_LIST_BYTES = 1024 * 1024
@@ -109,6 +112,14 @@ export class Connection implements WireReader, MemoryHolder {
   /** Whether the client has gone and none of its packets is left to handle. */
   get gone(): boolean {
     return this.ending !== undefined || (this.lostReason !== undefined && this.inbox.length === 0)
+  }
+
+  /** The ending for a client that is banned. The local end of a bridge never is. */
+  banBy(access: Access, now: number): Ending | undefined {
+    const { clientId, origin, username, peer, bridge } = this
+    const visitor = { clientId, username: origin.username ?? username, address: peer.address }
+    const why = bridge === undefined ? access.banOn(visitor, now) : undefined
+    return why === undefined ? undefined : ending('banned', why)
   }
 
   received(bytes: Buffer, length: number): void {
@@ -238,7 +249,9 @@ export class Connection implements WireReader, MemoryHolder {
     if (reason === undefined || (end.code === 'store-failing' && writer.bytesSent === 0 && this.session)) return
     const returnCode = returnCodeOf(reason)
     if (this.session !== undefined) {
-      if (writer.v5) writer.controlWithReason({ cmd: 'disconnect', reasonCode: reason }, publicWhy(end))
+      // Only CONNACK has a code for a ban.
+      const reasonCode = reason === Reason.banned ? Reason.administrativeAction : reason
+      if (writer.v5) writer.controlWithReason({ cmd: 'disconnect', reasonCode }, publicWhy(end))
     } else if (this.answerable && (writer.v5 || returnCode !== undefined)) {
       const reasonCode = reason === Reason.shuttingDown ? Reason.serverUnavailable : reason
       writer.controlWithReason({ cmd: 'connack', sessionPresent: false, reasonCode, returnCode }, publicWhy(end))
@@ -317,7 +330,8 @@ export class Connection implements WireReader, MemoryHolder {
   private checkFirstBytes(first: number, second: number): void {
     if (first >> 4 === CONNECT && first !== 0x16) return
     const foreign = foreignProtocol(first, second)
-    if (foreign !== undefined) throw new EndConnection('wrong-transport', foreign)
+    if (foreign !== undefined)
+      throw new EndConnection(foreign === UNEXPECTED_PROXY_HEADER ? 'proxy-header' : 'wrong-transport', foreign)
     throw new EndConnection('malformed-packet', `${PACKET_NAMES[first >> 4]}: the first packet must be a plain CONNECT`)
   }
 
@@ -343,11 +357,17 @@ export class Connection implements WireReader, MemoryHolder {
       else this.close(ending('connect-timeout', `no whole CONNECT came within ${CONNECT_DEADLINE / 1000} s`))
       return
     }
-    if (this.keepalive === 0) return timers.clear(this.timer)
+    const { expiresAt } = this.session.identity
+    if (expiresAt !== undefined && expiresAt <= turn.wall)
+      return this.close(ending('login-expired', `its login expired at ${isoTime(expiresAt)}`))
+    const expiryCheck =
+      expiresAt === undefined ? Number.POSITIVE_INFINITY : turn.now + Math.min(expiresAt - turn.wall, EXPIRY_CHECK_MS)
+    if (this.keepalive === 0)
+      return expiresAt === undefined ? timers.clear(this.timer) : void timers.set(this.timer, expiryCheck)
     const unread = this.wire.yielding || (this.paused && this.writer.replyBytes <= MAX_REPLY_BYTES)
     if (unread) this.lastSeen = turn.clock.monotonic()
     const deadline = this.lastSeen + 1500 * this.keepalive
-    if (deadline > turn.now) return void timers.set(this.timer, deadline)
+    if (deadline > turn.now) return void timers.set(this.timer, Math.min(deadline, expiryCheck))
     const silence = ((turn.now - this.lastSeen) / 1000).toFixed(1)
     const last = PACKET_NAMES[this.lastHeader >> 4]
     this.close(

@@ -6,11 +6,14 @@ const REASONS = {
   'connection-lost': undefined,
   'connect-timeout': undefined,
   'wrong-transport': undefined,
+  'proxy-header': undefined,
   'keepalive-timeout': Reason.keepaliveTimeout,
   'taken-over': Reason.sessionTakenOver,
   kicked: Reason.administrativeAction,
   shutdown: Reason.shuttingDown,
   revoked: Reason.notAuthorized,
+  banned: Reason.banned,
+  'login-expired': Reason.maximumConnectTime,
   'malformed-packet': Reason.malformedPacket,
   'oversize-packet': Reason.packetTooLarge,
   'unsupported-version': Reason.unsupportedVersion,
@@ -71,6 +74,7 @@ const PUBLIC_CODES: EndingCode[] = [
   'keepalive-timeout',
   'unreleased-limit',
   'slow-reader',
+  'login-expired',
 ]
 
 /** The Reason String for the client. Other endings get none, as they could reveal users, paths or other clients. */

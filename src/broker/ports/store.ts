@@ -1,7 +1,11 @@
 import { UserError } from '../../text/user-error.js'
 
-/** What the broker keeps. Each table maps safe non-negative integers to bytes, in key order. */
-export const TABLES = ['sessions', 'subscriptions', 'wills', 'retained', 'ledgers', 'bodies'] as const
+/** What the broker keeps for its clients. In a cluster it moves out of the data folder's own store. */
+export const CLIENT_TABLES = ['sessions', 'subscriptions', 'wills', 'retained', 'ledgers', 'bodies'] as const
+/** These stay in the data folder's own store in a cluster too. A store of format 1 lacks them. */
+export const REGISTRY_TABLES = ['users', 'bans'] as const
+/** Each table maps safe non-negative integers to bytes, in key order. Logs name a table by its index here. */
+export const TABLES = [...CLIENT_TABLES, ...REGISTRY_TABLES] as const
 export type Table = (typeof TABLES)[number]
 
 export interface Row {

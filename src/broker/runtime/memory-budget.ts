@@ -74,10 +74,12 @@ export class MemoryBudget {
   readonly retained = new MemoryAccount(this, 0.04)
   /** The index of stored deliveries. Their messages are on disk. */
   readonly backlog = new MemoryAccount(this, 0.1)
+  /** The users and bans that operators have added. */
+  readonly registry = new MemoryAccount(this, 0)
 
   get accounts(): Record<string, MemoryAccount> {
-    const { connections, sessions, subscriptions, retained, backlog } = this
-    return { connections, sessions, subscriptions, retained, backlog }
+    const { connections, sessions, subscriptions, retained, backlog, registry } = this
+    return { connections, sessions, subscriptions, retained, backlog, registry }
   }
 
   get bytes(): number {
@@ -85,9 +87,15 @@ export class MemoryBudget {
   }
 
   get unclaimed(): number {
-    const { connections, sessions, subscriptions, retained, backlog } = this
+    const { connections, sessions, subscriptions, retained, backlog, registry } = this
     return (
-      this.limit - connections.claimed - sessions.claimed - subscriptions.claimed - retained.claimed - backlog.claimed
+      this.limit -
+      connections.claimed -
+      sessions.claimed -
+      subscriptions.claimed -
+      retained.claimed -
+      backlog.claimed -
+      registry.claimed
     )
   }
 }

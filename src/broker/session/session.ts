@@ -40,7 +40,8 @@ export const whyRevoked = (
   previous: Access,
   { identity, clientId }: Session,
   peer: Peer,
-): string | undefined => (access.permitsOf(identity, clientId) ? access.revoked(identity, peer, previous) : USER_GONE)
+): string | undefined =>
+  access.revoked(identity, peer, previous) ?? (access.permitsOf(identity, clientId) ? undefined : USER_GONE)
 
 /** What a session takes in memory before it subscribes. Its permits keep its names a second time. */
 export const sessionCost = (clientId: string, identity: Identity): number =>

@@ -251,23 +251,27 @@ export class Sessions {
     for (const subscription of session.subscriptions.values()) subscription.sharedGroup?.update(subscription)
   }
 
-  /** Applies the broker's new access rules, and closes the connections that they no longer let in. */
-  *review(previous: Access): Steps {
-    const { access } = this.context
-    const revoked: [Connection, string][] = []
+  /** Applies the broker's access rules again, and closes the connections that they no longer let in. */
+  *review(previous: Access, concerns: (session: Session) => boolean = () => true): Steps {
+    const revoked: [Connection, Ending][] = []
     for (const session of [...this, ...this.mirrors()]) {
+      yield
+      if (!concerns(session)) continue
+      // Read for each session, because a reload may come between two slices.
+      const { access, turn } = this.context
       const { identity, connection, clientId } = session
       const permits = access.permitsOf(identity, clientId)
       if (connection !== undefined) {
+        const ban = connection.banBy(access, turn.wall)
         const why = whyRevoked(access, previous, session, connection.peer)
-        if (why !== undefined) revoked.push([connection, why])
+        const end = ban ?? (why === undefined ? undefined : ending('revoked', why))
+        if (end !== undefined) revoked.push([connection, end])
       }
       yield* this.setPermits(session, permits ?? NO_PERMITS)
-      yield
     }
     // Close last, so that their wills are routed under every subscriber's new permits.
-    for (const [connection, why] of revoked) {
-      connection.close(ending('revoked', why))
+    for (const [connection, end] of revoked) {
+      connection.close(end)
       yield
     }
   }

@@ -1,3 +1,5 @@
+import type { Entry } from '../../auth/registry/entries.js'
+import { Registry } from '../../auth/registry/registry.js'
 import { type Broker, newQueueId, QueueCursor, type Session } from '../../broker/index.js'
 import { Message } from '../../broker/model/message.js'
 import { encodeRecord, readRecord } from '../../broker/model/record.js'
@@ -7,7 +9,7 @@ import type { SessionSnapshot } from '../forwarding/protocol.js'
 import { importPage, importSnapshot, snapshotOf, writeSlot } from '../handover/session-transfer.js'
 import { type BrokerSettings, buildRows } from './row-builder.js'
 
-// A cluster backup is a single broker's store that holds all of the cluster's sessions and retained messages.
+// A cluster backup is a single broker's store that holds all of the cluster's sessions, retained messages, users and bans.
 
 const PAGE_BYTES = 256 * 1024
 
@@ -18,6 +20,8 @@ export type BackupLine =
   /** `whole` is false if the session moved or ended while it was read. */
   | { type: 'end'; clientId: string; whole: boolean }
   | { type: 'retained'; record: string }
+  /** A user or a ban. */
+  | { type: 'registry'; entry: Entry }
 
 /** A snapshot of a stored session that stays in use. A connected client's will is left out, because it is not due. */
 export async function* sessionLines(broker: Broker, session: Session): AsyncGenerator<BackupLine> {
@@ -43,10 +47,14 @@ export async function* sessionLines(broker: Broker, session: Session): AsyncGene
 /** Converts backup lines to the rows of a store. */
 export function rowsOf(settings: BrokerSettings, lines: AsyncIterable<BackupLine>): AsyncGenerator<Write[]> {
   const messageOf = (record: string): Message => readRecord(Buffer.from(record, 'base64'), 0, new Message())
+  const registry = new Registry()
   let session: Session
   return buildRows(settings, lines, (broker, line) => {
     if (line.type === 'retained') broker.retained.replicate(messageOf(line.record))
-    else if (line.type === 'page') importPage(broker, session, Buffer.from(line.bytes, 'base64'))
+    else if (line.type === 'registry') {
+      const row = registry.merge(line.entry)
+      if (row) broker.journal.put(row.table, row.key, row)
+    } else if (line.type === 'page') importPage(broker, session, Buffer.from(line.bytes, 'base64'))
     else if (line.type === 'session') {
       session = importSnapshot(broker, withoutClusterIds(line.dossier))
       if (line.will === undefined) return

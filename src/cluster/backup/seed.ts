@@ -2,7 +2,7 @@ import { type Events, RETAINED } from '../../broker/index.js'
 import { Message } from '../../broker/model/message.js'
 import { readRecord } from '../../broker/model/record.js'
 import type { SavedSession } from '../../broker/model/saved-session.js'
-import { type Store, TABLES, type Write } from '../../broker/ports/store.js'
+import { CLIENT_TABLES, type Store, type Write } from '../../broker/ports/store.js'
 import { inParallel } from '../../pacing/in-parallel.js'
 import { Lease } from '../membership/lease.js'
 import { type MemberRecord, newRecord } from '../membership/membership.js'
@@ -47,7 +47,7 @@ export async function seed(
   signal: AbortSignal,
 ): Promise<boolean> {
   const deletions: Write[] = []
-  for (const table of TABLES)
+  for (const table of CLIENT_TABLES)
     for await (const rows of loneStore.read(table)) for (const { key } of rows) deletions.push({ table, key })
   if (deletions.length === 0) return false
   const { retainedCollisions: count } = await writeSeed(bus, loneStore, broker, signal, local)
@@ -73,7 +73,7 @@ export async function writeSeed(
   let sessions = 0
   let retainedCollisions = 0
   async function* sessionRows(): AsyncGenerator<Write[]> {
-    for (const table of TABLES.filter((each) => each !== 'retained')) {
+    for (const table of CLIENT_TABLES.filter((each) => each !== 'retained')) {
       for await (const rows of source.read(table)) {
         if (table === 'sessions')
           sessions += rows.filter(({ value }) => !(JSON.parse(value.toString()) as SavedSession).deadLetters).length

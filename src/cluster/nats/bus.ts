@@ -6,7 +6,7 @@ import { Misconfigured, type Nats, type NatsHealth, type StreamMessage, WrongSeq
 import { type StreamLayout, setUpStream } from './streams.js'
 
 /** Each is a JetStream stream. All but `stores` keep only the last message of each subject. */
-const STREAMS = ['members', 'claims', 'retained', 'stores'] as const
+const STREAMS = ['members', 'claims', 'retained', 'stores', 'registry'] as const
 export type StreamKind = (typeof STREAMS)[number]
 
 const RETRY_MS = 100

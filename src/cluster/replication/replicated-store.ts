@@ -1,4 +1,4 @@
-import { type Row, type Store, TABLES, type Table, type Write } from '../../broker/ports/store.js'
+import { CLIENT_TABLES, type Row, type Store, type Table, type Write } from '../../broker/ports/store.js'
 import { Serial } from '../../pacing/serial.js'
 import type { MemberRecord } from '../membership/membership.js'
 import { NO_BASE } from './log-format.js'
@@ -12,7 +12,7 @@ const REPLAY_WRITES = 20_000
 const REPLAY_BYTES = 16 * 1024 * 1024
 
 /** Retained messages belong to the whole cluster, not to one node's store. */
-const NODE_TABLES: Table[] = TABLES.filter((table) => table !== 'retained')
+const NODE_TABLES: Table[] = CLIENT_TABLES.filter((table) => table !== 'retained')
 
 /** A node's store: a log in JetStream, for other nodes to take over, and a local copy that serves reads and can repair the log. */
 export class ReplicatedStore implements Store {

@@ -54,6 +54,12 @@ function checkOptions(listener: ListenerConfig, config: Config, path: KeyPath, r
   const { realm, login, requireCertificate } = listener
   if (realm !== undefined && !Object.hasOwn(config.realms, realm) && !report.failed('realms'))
     report.error([...path, 'realm'], `there is no realm ${realm}`, 'Add it to realms.')
+  if (listener.proxies && listener.path !== undefined)
+    report.error(
+      [...path, 'proxies'],
+      'a Unix socket has no addresses',
+      'Have the proxy connect to a port on 127.0.0.1.',
+    )
   const byCertificate = login === 'cn' || login === 'subject'
   if (!isEncrypted(listener)) {
     for (const key of ['certificate', 'requireCertificate', 'minTls', 'ciphers', 'login'] as const)
@@ -72,11 +78,17 @@ export function shareAnAddress(...hosts: [string, string]): boolean {
   return includes(one, other) || includes(other, one)
 }
 
-function checkLoginPossible({ listen, principals, anonymous, others, plugins }: Config, report: Report): void {
-  if (principals.length > 0 || anonymous || others || report.failed('principals') || report.failed('anonymous')) return
+function checkLoginPossible(
+  { listen, principals, anonymous, others, roles, jwt, plugins }: Config,
+  report: Report,
+): void {
+  // Roles are for the users that `hubctl users` adds. Until it does, nobody gets in from the network.
+  if (principals.length > 0 || anonymous || others || jwt || Object.keys(roles).length > 0) return
+  if (['principals', 'anonymous', 'roles', 'jwt'].some((key) => report.failed(key))) return
   listen.forEach(({ url, loopback, realm }, index) => {
     if (loopback || realm !== undefined) return
-    const fix = 'Add principals (`hubctl init` writes an example) or an anonymous section, or listen on 127.0.0.1.'
+    const fix =
+      'Add principals (`hubctl init` writes an example), an anonymous section or roles for `hubctl users`, or listen on 127.0.0.1.'
     if (plugins.length > 0) report.warning(['listen', index], `only a plugin can let clients in at ${url}`, fix)
     else report.error(['listen', index], `${url} is not on loopback, and nothing says who may log in`, fix)
   })

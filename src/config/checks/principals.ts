@@ -10,6 +10,7 @@ import type { KeyPath, Report } from '../diagnostic.js'
 import { isEncrypted } from '../formats/urls.js'
 import { type Realm, type WrittenRule, writtenRules } from '../schema/normalise.js'
 import type { Settings } from '../schema/schema.js'
+import { suggestKey } from '../schema/suggest.js'
 import { refuseRepeats } from './repeats.js'
 
 const HASH_FIX = 'Replace it with the output of `hubctl hash-password`.'
@@ -33,9 +34,33 @@ export function checkPrincipals(settings: Settings, config: Config, report: Repo
     if (unused) report.warning(['realms', index], 'no listener names this realm', 'Add realm to an item of listen.')
     checkRealm(realm, ['realms', index], unused || needNoPassword(realm.name), report)
   })
-  settings.api?.tokens.forEach(({ kind }, index) => {
+  checkRoles(settings, report)
+  settings.api?.tokens.forEach((one, index) => {
+    const { kind } = 'token' in one ? one.token : one
     if (kind === 'plain') report.warning(['api', 'tokens', index], 'is plain text', HASH_FIX)
   })
+}
+
+function checkRoles(settings: Settings, report: Report): void {
+  const names = Object.keys(settings.roles)
+  for (const name of names)
+    if (!report.failed('roles', name)) checkRules(writtenRules(settings.roles[name], ['roles', name]), report)
+  const checkName = (holder: { role?: string } | undefined, path: KeyPath): void => {
+    if (holder?.role === undefined || names.includes(holder.role) || report.failed('roles')) return
+    const meant = suggestKey(holder.role, names)
+    report.error(
+      [...path, 'role'],
+      `there is no role ${holder.role}`,
+      meant ? `Did you mean ${meant}?` : 'Add it under roles.',
+    )
+  }
+  const checkNames = (realm: Realm, at: KeyPath): void => {
+    realm.principals.forEach((principal, index) => void checkName(principal, [...at, 'principals', index]))
+    for (const key of ['anonymous', 'others'] as const) checkName(realm[key], [...at, key])
+  }
+  checkNames(settings, [])
+  settings.realms.forEach((realm, index) => void checkNames(realm, ['realms', index]))
+  checkName(settings.jwt, ['jwt'])
 }
 
 function checkRealm(realm: Realm, at: KeyPath, takesCertificates: boolean, report: Report): void {
@@ -55,15 +80,16 @@ function checkRealm(realm: Realm, at: KeyPath, takesCertificates: boolean, repor
       const fix = 'Give it a password, or add a TLS listener and certificate.ca.'
       report.warning(path, `${username} cannot log in: it has no password, and no listener takes certificates`, fix)
     }
-    checkRules(writtenRules(principal, path), report)
+    checkRules(writtenRules(principal, path), report, principal.role)
   })
   if (realm.anonymous && !report.failed(...at, 'anonymous')) checkAnonymous(realm.anonymous, at, report)
-  if (realm.others && !report.failed(...at, 'others')) checkRules(writtenRules(realm.others, [...at, 'others']), report)
+  if (realm.others && !report.failed(...at, 'others'))
+    checkRules(writtenRules(realm.others, [...at, 'others']), report, realm.others.role)
 }
 
 function checkAnonymous(anonymous: NonNullable<Realm['anonymous']>, at: KeyPath, report: Report): void {
   const rules = writtenRules(anonymous, [...at, 'anonymous'])
-  checkRules(rules, report)
+  checkRules(rules, report, anonymous.role)
   for (const { rule, path } of rules) {
     if (rule.effect === 'permit' && rule.filter.includes('%u')) {
       report.warning(path, `${rule.filter} matches nothing: an anonymous client has no user name`, 'Use %c.')
@@ -71,8 +97,10 @@ function checkAnonymous(anonymous: NonNullable<Realm['anonymous']>, at: KeyPath,
   }
 }
 
-function checkRules(all: WrittenRule[], report: Report): void {
+function checkRules(all: WrittenRule[], report: Report, role?: string): void {
   for (const { rule, path } of all) checkRule(rule, path, report)
+  // A deny that reaches none of these permits may be meant for one of the role's.
+  if (role !== undefined) return
   for (const action of ['pub', 'sub']) {
     const rules = all.filter(({ rule }) => rule.action === action)
     if (rules.length > 1 || rules[0]?.rule.effect === 'deny') checkRedundant(rules, report)

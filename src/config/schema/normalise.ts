@@ -1,6 +1,6 @@
 import { homedir } from 'node:os'
 import { join, parse, resolve } from 'node:path'
-import type { GroupConfig, PermitRule, PrincipalConfig, RealmConfig } from '../../auth/principals.js'
+import type { GroupConfig, PermitRule, PrincipalConfig, RealmConfig, RoleConfig } from '../../auth/principals.js'
 import type { QoS } from '../../mqtt/packet.js'
 import type { BridgeConfig, Config, ListenerConfig, PluginConfig, RouteConfig } from '../config.js'
 import { DEFAULT_SESSION_EXPIRY } from '../config.js'
@@ -12,6 +12,8 @@ type Principal = Settings['principals'][number]
 export type Realm = Pick<Settings, 'principals' | 'anonymous' | 'others'>
 type LineOf = (...path: KeyPath) => number | undefined
 
+type RulesOf = (holder: Pick<Principal, 'role' | 'permissions'>, path: KeyPath) => PermitRule[]
+
 const DAY_MS = 86_400_000
 
 /**
@@ -21,6 +23,16 @@ const DAY_MS = 86_400_000
 export function normalise(settings: Settings, locate: Locate): Config {
   const { name, certificate, api, message, sessions, storage, logger, status, metrics } = settings
   const lineOf: LineOf = (...path) => locate(path)?.line
+  const roles: Record<string, RoleConfig> = Object.fromEntries(
+    Object.entries(settings.roles).map(([role, own]) => [
+      role,
+      { permissions: ownRules(own, ['roles', role], lineOf) },
+    ]),
+  )
+  const rulesOf: RulesOf = (holder, path) => [
+    ...(roles[holder.role ?? '']?.permissions ?? []),
+    ...ownRules(holder, path, lineOf),
+  ]
   const statusInterval = status.logging.enable ? status.logging.interval : metrics.report.interval
   return {
     name,
@@ -32,10 +44,12 @@ export function normalise(settings: Settings, locate: Locate): Config {
       crl: certificate.crl,
     },
     origins: settings.origins,
-    ...realmOf(settings, [], lineOf),
+    ...realmOf(settings, [], lineOf, rulesOf),
     realms: Object.fromEntries(
-      settings.realms.flatMap((realm, index) => [[realm.name, realmOf(realm, ['realms', index], lineOf)]]),
+      settings.realms.flatMap((realm, index) => [[realm.name, realmOf(realm, ['realms', index], lineOf, rulesOf)]]),
     ),
+    roles,
+    jwt: settings.jwt,
     access: settings.access,
     routes: settings.subscriptions.map((route, index) => routeOf(route, lineOf('subscriptions', index))),
     sessions: {
@@ -60,7 +74,12 @@ export function normalise(settings: Settings, locate: Locate): Config {
     },
     recorder: settings.recorder,
     sys: settings.sys,
-    api: api && { listen: api.listen.url, tokens: api.tokens.map(({ text }) => text) },
+    api: api && {
+      listen: api.listen.url,
+      tokens: api.tokens.map((one) =>
+        'token' in one ? { ...one, token: one.token.text } : { token: one.text, scope: 'admin' },
+      ),
+    },
     payloads: settings.payloads.map(({ topic, format }) => ({ topic, format })),
     plugins: settings.plugins.map(pluginOf),
     hooks: settings.hooks,
@@ -86,11 +105,13 @@ function listenerOf(written: Settings['listen'][number]): ListenerConfig {
   return { ...url, ...options }
 }
 
-function realmOf(realm: Realm, path: KeyPath, lineOf: LineOf): RealmConfig {
+function realmOf(realm: Realm, path: KeyPath, lineOf: LineOf, rulesOf: RulesOf): RealmConfig {
   const group = (key: 'anonymous' | 'others'): GroupConfig | undefined =>
-    realm[key] && { from: realm[key].from ?? [], permissions: rulesOf(realm[key], [...path, key], lineOf) }
+    realm[key] && { from: realm[key].from ?? [], permissions: rulesOf(realm[key], [...path, key]) }
   return {
-    principals: realm.principals.map((principal, at) => principalOf(principal, [...path, 'principals', at], lineOf)),
+    principals: realm.principals.map((principal, at) =>
+      principalOf(principal, [...path, 'principals', at], lineOf, rulesOf),
+    ),
     anonymous: group('anonymous'),
     others: group('others'),
   }
@@ -115,11 +136,11 @@ export function writtenRules({ permissions }: Pick<Principal, 'permissions'>, ow
   return written
 }
 
-function rulesOf(holder: Pick<Principal, 'permissions'>, owner: KeyPath, lineOf: LineOf): PermitRule[] {
+function ownRules(holder: Pick<Principal, 'permissions'>, owner: KeyPath, lineOf: LineOf): PermitRule[] {
   return writtenRules(holder, owner).map(({ rule, path }) => Object.assign(rule, { line: lineOf(...path) }))
 }
 
-function principalOf(principal: Principal, path: KeyPath, lineOf: LineOf): PrincipalConfig {
+function principalOf(principal: Principal, path: KeyPath, lineOf: LineOf, rulesOf: RulesOf): PrincipalConfig {
   const { username, password, serialnumber, fingerprint, clientId, from = [] } = principal
   return {
     username,
@@ -129,7 +150,7 @@ function principalOf(principal: Principal, path: KeyPath, lineOf: LineOf): Princ
     fingerprint,
     clientId,
     from,
-    permissions: rulesOf(principal, path, lineOf),
+    permissions: rulesOf(principal, path),
     line: lineOf(...path),
   }
 }

@@ -68,6 +68,13 @@ function read<Schema extends z.ZodTypeAny>(
     }
     return items
   }
+  if (inner instanceof z.ZodRecord && isMapping(value)) {
+    const entries = Object.entries(value).map(([key, item]) => [
+      read(inner.keySchema, key, [...path, key], report),
+      read(inner.valueSchema, item, [...path, key], report),
+    ])
+    return Object.fromEntries(entries.filter(([key, item]) => key !== undefined && item !== undefined))
+  }
   const result = path.length === 0 && isMapping(value) ? undefined : schema.safeParse(value)
   if (result?.success) return result.data
   if (inner instanceof z.ZodObject && isMapping(value)) return readKeys(inner.shape, value, path, report)

@@ -1,5 +1,6 @@
 import { z } from 'zod/v3'
-import { RECORDER_DEFAULTS } from '../config.js'
+import { JWT_ALGORITHMS } from '../../auth/principals.js'
+import { RECORDER_DEFAULTS, TOKEN_SCOPES } from '../config.js'
 import { duration, flag, oneOf, size, text, whole } from './scalars.js'
 import * as value from './values.js'
 
@@ -50,6 +51,8 @@ const permissions = list(
   'What the client may do. Whatever is not permitted is denied.',
 )
 
+const role = value.name.optional().describe('A role, whose permissions are added to those given here.')
+
 const principal = keys({
   username: value.mqttName.describe('The user name to log in with.'),
   password: value.password
@@ -65,18 +68,34 @@ const principal = keys({
     .describe("The certificate's SHA-256 fingerprint, to match instead of the CN."),
   clientId: value.mqttName.optional().describe('The only client id that the user may log in with.'),
   from,
+  role,
   permissions,
 })
 
 const realmKeys = {
   principals: list(principal, 'Who may log in.'),
-  anonymous: keys({ from, permissions }).optional().describe('Accepts clients that give no user name.'),
-  others: keys({ from, permissions })
+  anonymous: keys({ from, role, permissions }).optional().describe('Accepts clients that give no user name.'),
+  others: keys({ from, role, permissions })
     .optional()
     .describe(
       'Accepts user names that no principal has, at listeners whose `login` is `cn`, `subject` or `unchecked`.',
     ),
 }
+
+const jwt = keys({
+  secret: text.optional().describe('The secret that tokens are signed with.'),
+  key: value.path.optional().describe('Instead, the PEM file of the public key that verifies them.'),
+  jwks: value.keySetUrl.optional().describe('Instead, the URL of a set of public keys.'),
+  algorithms: list(oneOf(...JWT_ALGORITHMS), 'The only algorithms to accept. By default those that suit the key.'),
+  issuer: text.optional().describe('The `iss` that a token must have.'),
+  audience: text.optional().describe('The `aud` that a token must have.'),
+  role: value.name.describe('The role of every client that logs in with a token.'),
+})
+
+const apiToken = keys({
+  token: value.password.describe('A hash from `hubctl hash-password`. Alone, it has the scope `admin`.'),
+  scope: oneOf(...TOKEN_SCOPES).describe('Whether it is good for metrics alone, for all reading, or for everything.'),
+})
 
 const access = section({
   widerFilter: oneOf('refuse', 'accept')
@@ -118,6 +137,11 @@ const listener = keys({
   minTls: oneOf('TLSv1.2', 'TLSv1.3').optional().describe('The oldest TLS version. 1.2 if left out.'),
   ciphers: text.optional().describe("The ciphers to offer, as an OpenSSL cipher list. Node's, if left out."),
   connections: whole(1).optional().describe('The most open connections on this listener.'),
+  proxies: z
+    .array(value.addressRange)
+    .min(1)
+    .optional()
+    .describe('The addresses and CIDR ranges of the proxies whose PROXY header or X-Forwarded-For is believed.'),
 })
 
 const route = keys({
@@ -310,6 +334,11 @@ export const configSchema = keys({
     keys({ name: value.name.describe('What listeners call it.'), ...realmKeys }),
     'Further sets of users, each for the listeners that name it.',
   ),
+  roles: z
+    .record(value.name, keys({ permissions }))
+    .default({})
+    .describe('Named sets of permissions, for principals, `hubctl users` and `jwt`.'),
+  jwt: jwt.optional().describe('Accepts a JSON Web Token as the password. Its subject is the user name.'),
   access,
   subscriptions: list(route, 'Routes, which copy messages from one topic to another.'),
   sessions,
@@ -339,7 +368,10 @@ export const configSchema = keys({
   }),
   api: keys({
     listen: value.apiEndpoint.describe('An `http` or `https` URL. `https` uses `certificate`.'),
-    tokens: z.array(value.password).min(1).describe('Hashes of the bearer tokens, from `hubctl hash-password`.'),
+    tokens: z
+      .array(z.union([value.password, apiToken]))
+      .min(1)
+      .describe('The bearer tokens.'),
   })
     .optional()
     .describe('The HTTP API, which is off without this.'),

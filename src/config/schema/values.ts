@@ -77,6 +77,13 @@ export const addressRange = checked('address range', parseRange)
 export const origin = textOf('origin', parseOrigin)
 export const listener = textOf('URL', parseListenUrl)
 export const apiEndpoint = textOf('URL', (text) => parseEndpoint(text, ['http', 'https']))
+
+export const keySetUrl = checked('URL', (text) => {
+  const { protocol, hostname = '' } = URL.canParse(text) ? new URL(text) : {}
+  if (protocol === 'https:' || (protocol === 'http:' && /^(localhost|127[\d.]+|\[::1\])$/.test(hostname))) return
+  throw new UserError('is not an https URL', 'Whoever can change the keys can log in, so http is only for loopback.')
+})
+
 export const natsUrl = checked('URL', (text) => parseEndpoint(text, ['nats', 'tls']))
 
 export const bridgeUrl = checked('URL', (text) => {

@@ -34,6 +34,16 @@ const FAULTS: Partial<Record<ConnectionEnd['code'], [code: FindingCode, what: st
     'uses the wrong transport',
     'Match the client to a listener: `hubctl listeners list`.',
   ],
+  'proxy-header': [
+    'proxy-header',
+    'does not match its listener',
+    "A proxy sends a PROXY header if, and only if, it is in the listener's proxies. The clients behind it are not at fault.",
+  ],
+  banned: [
+    'banned',
+    'is shut out',
+    'If that is no longer meant, lift the ban: `hubctl bans list` and `hubctl bans remove`.',
+  ],
   handshake: ['wrong-transport', 'fails its handshake', "Check the client's TLS version and WebSocket settings."],
   'connect-timeout': [
     'wrong-transport',
@@ -122,7 +132,7 @@ async function checkFaults(context: CheckContext, entries: HistoryEntry<Connecti
     const { facts } = found
     const [code, what, fix] = FAULTS[facts.code] ?? ['limit-reached', '', '']
     context.findings.add(code, found, () => ({
-      summary: `${facts.clientId ?? (facts.address ? `A client at ${hostOf(facts.address)}` : 'The broker')} ${what}: ${facts.reason}`,
+      summary: `${facts.clientId ?? (facts.address ? `A ${code === 'proxy-header' ? 'proxy' : 'client'} at ${hostOf(facts.address)}` : 'The broker')} ${what}: ${facts.reason}`,
       evidence: [clientsIn(found.entries), facts.type === 'refused' && `listener: ${facts.listener}`],
       fix,
     }))

@@ -1,4 +1,4 @@
-import type { Row } from '../../broker/ports/store.js'
+import { REGISTRY_TABLES, type Row } from '../../broker/ports/store.js'
 import { UserError } from '../../text/user-error.js'
 import { type OnDamage, reportDamage, throwDamage } from '../faults.js'
 import { FORMAT_VERSION, LOG_ID_KEY, ROW_KEYS, STORED_TABLES, type StoredTable, unseal } from '../rows.js'
@@ -22,6 +22,9 @@ const PAGES_AT_ONCE = 16
 const BATCH_BYTES = 512 * 1024
 /** Pages that were freed before they were ever written are counted, but lie past the end of the file. */
 const MAX_UNWRITTEN_PAGES = 2 ** 22
+
+/** Stands for a table that a store of format 1 lacks. */
+const EMPTY_TREE: Tree = { depth: 0, root: 0, entries: 0, pages: 0 }
 
 export interface Walk {
   from?: number
@@ -76,7 +79,7 @@ export class Snapshot {
   }
 
   tree(table: StoredTable): Tree {
-    const tree = this.trees.get(table)
+    const tree = this.trees.get(table) ?? (REGISTRY_TABLES.some((name) => name === table) ? EMPTY_TREE : undefined)
     if (!tree) throw this.file.damage(`it has no table '${table}'`)
     return tree
   }

@@ -3,6 +3,7 @@ import type { Socket } from 'node:net'
 import { createServer, type Server, type TLSSocket } from 'node:tls'
 import { isDeepStrictEqual } from 'node:util'
 import type { ListenerConfig } from '../../config/config.js'
+import { startsProxyHeader, UNEXPECTED_PROXY_HEADER } from '../../mqtt/foreign.js'
 import { messageOf, UserError } from '../../text/user-error.js'
 import { explainSocketError } from '../fault.js'
 import type { Handshake, Layer } from '../handshake.js'
@@ -70,6 +71,7 @@ export class TlsLayer {
     return (socket, handshake) => {
       handshake.awaiting = 'the TLS handshake'
       socket.once('data', (first) => {
+        if (startsProxyHeader(first[0], first[1])) return handshake.fail('proxy-header', UNEXPECTED_PROXY_HEADER)
         const mistake = explainNotTls(first)
         if (mistake) return handshake.fail('wrong-transport', mistake)
         socket.pause().unshift(first)

@@ -3,8 +3,10 @@ import type { Socket } from 'node:net'
 import type { Duplex } from 'node:stream'
 import { WebSocketServer } from 'ws'
 import { plainAddress } from '../../auth/addresses.js'
+import { startsProxyHeader, UNEXPECTED_PROXY_HEADER } from '../../mqtt/foreign.js'
 import { codeOf, type TransportFault } from '../fault.js'
 import { FIRST_BYTE, type Handshake, type Layer } from '../handshake.js'
+import { applyForwardedFor, type IsProxy } from '../proxy/forwarded.js'
 import { isForeignOrigin } from './origin.js'
 import { WebSocketWire } from './websocket-wire.js'
 
@@ -19,7 +21,7 @@ export interface WebSocketSettings {
 }
 
 /** Accepts the WebSocket upgrade on every path. `settings` is called for each connection. */
-export function webSocketLayer(settings: () => WebSocketSettings): Layer {
+export function webSocketLayer(settings: () => WebSocketSettings, isProxy: IsProxy): Layer {
   const handshakes = new WeakMap<Duplex, Handshake>()
   const http = createServer({ requireHostHeader: false })
   const upgrader = new WebSocketServer({
@@ -43,7 +45,9 @@ export function webSocketLayer(settings: () => WebSocketSettings): Layer {
   http.on('clientError', (error: Error & { rawPacket?: Buffer }, socket) => {
     const handshake = handshakes.get(socket)
     if (!codeOf(error).startsWith('HPE_')) return handshake?.abort()
-    const mistake = explainFirstByte(error.rawPacket?.[0], 'encrypted' in socket)
+    const [first = 0, second = 0] = error.rawPacket ?? []
+    if (startsProxyHeader(first, second)) return handshake?.fail('proxy-header', UNEXPECTED_PROXY_HEADER)
+    const mistake = explainFirstByte(first, 'encrypted' in socket)
     if (mistake) handshake?.fail('wrong-transport', mistake)
     else refuse(socket, 400, 'handshake', `not a WebSocket request: ${error.message}`)
   })
@@ -58,12 +62,14 @@ export function webSocketLayer(settings: () => WebSocketSettings): Layer {
       return
     }
     const { origins, packetSize } = settings()
-    const foreignOrigin = foreignOriginOf(request, handshake.peer.address, origins)
-    if (foreignOrigin !== undefined) handshake.peer.foreignOrigin = foreignOrigin
+    const { peer } = handshake
+    applyForwardedFor(peer, request.headers, isProxy)
+    const foreignOrigin = foreignOriginOf(request, peer.hiddenByProxy ? '' : peer.address, origins)
+    if (foreignOrigin !== undefined) peer.foreignOrigin = foreignOrigin
     upgrader.options.maxPayload = packetSize + MESSAGE_SLACK
     upgrader.handleUpgrade(request, socket, head, (webSocket) => {
       handshakes.delete(socket)
-      handshake.complete((peer, connections) => new WebSocketWire(webSocket, socket, peer, connections))
+      handshake.complete((_peer, connections) => new WebSocketWire(webSocket, socket, peer, connections))
     })
   })
 

@@ -7,6 +7,7 @@ import type { LeaveResult } from '../../api/operations/cluster-leave.js'
 import type { Table } from '../../broker/ports/store.js'
 import { countIdCollisions, writeSeed } from '../../cluster/backup/seed.js'
 import { withBus } from '../../cluster/nats/direct-bus.js'
+import { publishStored } from '../../cluster/registry/registry-stream.js'
 import { awaitHandover } from '../../cluster/takeover/await-takeover.js'
 import type { Config } from '../../config/config.js'
 import { findConfigFile, loadConfig } from '../../config/load.js'
@@ -54,6 +55,7 @@ export async function restoreCluster(choice: LocalChoice, dir: string): Promise<
     const seeded = await withReadOnlyStore(dir, async (file) => {
       const snapshot = await Snapshot.take(file)
       const source = { read: (table: Table) => snapshot.rows(table) }
+      await publishStored(bus, source, signal)
       const idCollisions = await countIdCollisions(bus, source, signal)
       const settings = { ...settingsOf(config), config: { ...config, name: 'backup' } }
       return { ...(await writeSeed(bus, source, settings, signal)), idCollisions }

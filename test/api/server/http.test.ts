@@ -45,7 +45,7 @@ test('only the health check is open', async () => {
 test('a scrypt token works, and neither a wrong one nor the hash does', async () => {
   const { ask, hub, logged } = await startApi({}, 'scrypt')
   expect((await ask('GET /v1/status')).status).toBe(200)
-  for (const token of ['guess', hub.config.api.tokens[1]])
+  for (const token of ['guess', hub.config.api.tokens[1].token])
     expect((await ask('GET /v1/status', { token })).status).toBe(401)
   expect(logged.join('')).toContain('wrong token')
   expect(logged.join('')).not.toContain('guess')

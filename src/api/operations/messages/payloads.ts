@@ -26,6 +26,7 @@ export const payloads = {
   'payloads.decode': operation({
     method: 'POST',
     path: '/v1/payloads/decode',
+    tokenScope: 'read',
     summary: "Decode payloads with plugins' decoders",
     input: z.strictObject({
       payloads: z.array(z.strictObject({ format: z.string(), topic: z.string(), payload: z.base64() })),

@@ -32,6 +32,7 @@ export interface ConnectContext {
   readonly memory: MemoryBudget
   readonly sessions: Pick<Sessions, 'attach' | 'checkOwner' | 'checkRoom' | 'claim' | 'get' | 'online'>
   readonly stopping: boolean
+  readonly turn: { readonly wall: number }
   readonly wills: Pick<Wills, 'cancel' | 'set'>
 }
 
@@ -77,11 +78,10 @@ function read(connection: Connection, frame: Frame): Connect {
   return packet
 }
 
-function checkRequest(
-  context: ConnectContext,
-  { writer, clientId = '' }: Connection,
-  packet: Connect,
-): Ending | undefined {
+function checkRequest(context: ConnectContext, connection: Connection, packet: Connect): Ending | undefined {
+  const { writer, clientId = '' } = connection
+  const ban = connection.banBy(context.access, context.turn.wall)
+  if (ban !== undefined) return ban
   const { connections } = context.config.limits
   if (packet.clientId === '' && (writer.version === 3 || (writer.version === 4 && !packet.clean))) {
     return ending('invalid-client-id', 'an empty client id needs a clean session and MQTT 3.1.1 or later')
@@ -155,7 +155,9 @@ function permitsOrClose(
 ): Permits | undefined {
   const { peer, clientId = '' } = connection
   const permits = context.access.permitsOf(identity, clientId)
-  const revoked = access === context.access ? undefined : context.access.revoked(identity, peer, access)
+  const expired = (identity.expiresAt ?? Number.POSITIVE_INFINITY) <= context.turn.wall
+  // The config, or the user's password, may have changed during the login.
+  const revoked = expired ? 'its login has already expired' : context.access.revoked(identity, peer, access)
   const refusal =
     permits === undefined || revoked !== undefined
       ? ending('not-authorized', revoked ?? 'its user left the config during the login')

@@ -64,10 +64,8 @@ function presentOf(broker: Broker, now: number): Present {
   }
 }
 
-function permitsOf({ config, access }: Broker, { clientId = '', username }: ClientRef): Session['permits'] | undefined {
-  const { principals, anonymous } = config
-  const kind = username !== undefined && principals.length > 0 ? 'principal' : anonymous ? 'anonymous' : 'open'
-  return access.permitsOf({ kind, username }, clientId)
+function permitsOf({ access }: Broker, { clientId = '', username }: ClientRef): Session['permits'] | undefined {
+  return access.permitsOfUser(username, clientId)
 }
 
 function* retainedOf({ retained }: Broker): Generator<RetainedState | undefined> {
