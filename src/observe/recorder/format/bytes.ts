@@ -1,0 +1,97 @@
+import { copyBytes } from '../../../mqtt/bytes.js'
+
+const USUAL_BYTES = 320 * 1024
+const MAX_VARINT_BYTES = 8
+
+/** Appends to a buffer that grows as needed. Numbers are varints of up to 53 bits. */
+export class ByteWriter {
+  length = 0
+  private readonly usual = Buffer.allocUnsafeSlow(USUAL_BYTES)
+  private bytes = this.usual
+
+  number(value: number): void {
+    this.reserve(MAX_VARINT_BYTES)
+    if (value < 0x80) this.bytes[this.length++] = value
+    else this.longNumber(value)
+  }
+
+  /** Zigzag: the sign is the lowest bit. */
+  signed(value: number): void {
+    this.number(value < 0 ? -2 * value - 1 : 2 * value)
+  }
+
+  /** Writes no length. */
+  copy(source: Buffer, start: number, end: number): void {
+    this.reserve(end - start)
+    this.length = copyBytes(source, start, end, this.bytes, this.length)
+  }
+
+  /** Writes its length in bytes first. */
+  text(text: string): void {
+    const size = Buffer.byteLength(text)
+    this.number(size)
+    this.reserve(size)
+    this.length += this.bytes.write(text, this.length)
+  }
+
+  /** Returns a copy of what was written, and starts again. */
+  take(): Buffer {
+    const taken = Buffer.from(this.bytes.subarray(0, this.length))
+    this.bytes = this.usual
+    this.length = 0
+    return taken
+  }
+
+  private longNumber(value: number): void {
+    const { bytes } = this
+    let rest = value
+    for (; rest > 0x7f; rest = Math.floor(rest / 0x80)) bytes[this.length++] = (rest & 0x7f) | 0x80
+    bytes[this.length++] = rest
+  }
+
+  private reserve(size: number): void {
+    if (this.length + size > this.bytes.length) this.grow(this.length + size + USUAL_BYTES)
+  }
+
+  private grow(size: number): void {
+    const grown = Buffer.allocUnsafeSlow(Math.max(size, 2 * this.length))
+    this.bytes.copy(grown, 0, 0, this.length)
+    this.bytes = grown
+  }
+}
+
+/** Reads what a `ByteWriter` wrote. It throws rather than read past the end. */
+export class ByteReader {
+  at = 0
+
+  constructor(readonly bytes: Buffer) {}
+
+  get done(): boolean {
+    return this.at >= this.bytes.length
+  }
+
+  number(): number {
+    const first = this.bytes[this.at++]
+    if (first < 0x80) return first
+    let value = first & 0x7f
+    for (let scale = 0x80; this.at < this.bytes.length; scale *= 0x80) {
+      const byte = this.bytes[this.at++]
+      value += (byte & 0x7f) * scale
+      if (byte < 0x80) return value
+    }
+    throw new RangeError('A record is cut short')
+  }
+
+  signed(): number {
+    const value = this.number()
+    return (value & 1) === 1 ? -(value + 1) / 2 : value / 2
+  }
+
+  /** Returns where the skipped bytes start. */
+  skip(size: number): number {
+    const start = this.at
+    this.at += size
+    if (this.at > this.bytes.length) throw new RangeError('A record is cut short')
+    return start
+  }
+}

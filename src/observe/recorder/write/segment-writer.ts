@@ -1,0 +1,231 @@
+import { type FileHandle, mkdir, open, readFile, rename, rm, stat, statfs, writeFile } from 'node:fs/promises'
+import { dirname } from 'node:path'
+import { promisify } from 'node:util'
+import { constants, deflateRaw } from 'node:zlib'
+import type { RecorderConfig } from '../../../config/config.js'
+import { Serial } from '../../../pacing/serial.js'
+import { LONGEST_TIMER_MS } from '../../../pacing/within.js'
+import { encodeFrame, MAGIC, readFrames } from '../format/frames.js'
+import { listSegments, type Position, pathOf, runningMark, type SegmentFile } from '../format/segment-files.js'
+import type { Chunk, OpenSegment } from './segment-encoder.js'
+
+/** Left free on the disk: three times the store's own reserve, or twice on a small disk, so that the store never lacks it. */
+const FREE_BYTES = 192 * 2 ** 20
+const FREE_SHARE_OF_SMALL_DISK = 1 / 2
+const BLOCK_BYTES = 4096
+const DEFLATE_WINDOW = 32 * 1024
+/** The compression ratio is that of about this many of the latest bytes. */
+const RATIO_BYTES = 256 * 1024
+
+const deflate = promisify(deflateRaw)
+const onDisk = (bytes: number): number => BLOCK_BYTES * Math.ceil(bytes / BLOCK_BYTES)
+
+export class DiskShort extends Error {}
+
+export interface WriterHost {
+  settings(): RecorderConfig
+  wall(): number
+  /** The chunk was not written, and no later one of its segment will be. */
+  lost(chunk: Chunk, error: unknown): void
+  /** Something else failed, and nothing is lost by it. */
+  failed(error: unknown): void
+}
+
+interface StoredSegment extends SegmentFile {
+  bytes: number
+}
+
+interface CurrentSegment {
+  segment: OpenSegment
+  stored: StoredSegment
+  handle: FileHandle
+  last: number
+  index: Compressor
+  traffic: Compressor
+}
+
+/** Makes the parts of one deflate stream on Node's thread pool, and holds no zlib state in between. */
+class Compressor {
+  private dictionary: Buffer | undefined
+
+  async next(parts: Buffer[]): Promise<Buffer> {
+    const bytes = parts.length === 1 ? parts[0] : Buffer.concat(parts)
+    if (bytes.length === 0) return bytes
+    const { dictionary } = this
+    const recent = dictionary && bytes.length < DEFLATE_WINDOW ? Buffer.concat([dictionary, bytes]) : bytes
+    this.dictionary = Buffer.from(recent.subarray(-DEFLATE_WINDOW))
+    // Room for all of the output, which saves trips through a busy event loop.
+    const chunkSize = bytes.length + 1024
+    return deflate(bytes, { level: 1, finishFlush: constants.Z_SYNC_FLUSH, dictionary, chunkSize })
+  }
+}
+
+/** Compresses chunks, appends them to segment files and deletes old ones, one step at a time and off the event loop. */
+export class SegmentWriter {
+  /** The bytes of chunks that are not written yet. */
+  backlog = 0
+  /** The bytes written for each byte of a chunk, lately. */
+  ratio = 1
+  private readonly steps = new Serial()
+  /** Oldest first, the current one included. */
+  private segments: StoredSegment[] = []
+  private current: CurrentSegment | undefined
+  private broken: OpenSegment | undefined
+  /** The chunks of the last step, while more can join it. */
+  private joinable: Chunk[] | undefined
+  private lastNumber = 0
+  private expiry: NodeJS.Timeout | undefined
+
+  constructor(
+    private readonly folder: string,
+    private readonly host: WriterHost,
+  ) {}
+
+  /** Closes what a crash left open. Returns whether the last run stopped in order, and the last time that it recorded. */
+  async start(): Promise<{ clean: boolean; last: number | undefined }> {
+    const mark = runningMark(this.folder)
+    const clean = await stat(mark).then(
+      () => false,
+      () => true,
+    )
+    await this.attempt(async () => {
+      for (const file of await listSegments(this.folder)) await this.adopt(file)
+      await mkdir(this.folder, { recursive: true, mode: 0o700 })
+      await writeFile(mark, '', { mode: 0o600 })
+    })
+    return { clean, last: this.segments.at(-1)?.last }
+  }
+
+  append(chunk: Chunk): void {
+    this.backlog += sizeOf(chunk)
+    if (this.joinable?.[0].segment === chunk.segment) return void this.joinable.push(chunk)
+    const chunks = [chunk]
+    this.joinable = chunks
+    void this.steps.run(() => this.writeOrLose(chunks))
+  }
+
+  /** Resolves once the chunks so far are written or lost. */
+  position(): Promise<Position> {
+    this.joinable = undefined
+    return this.steps.run(async () => ({ number: this.lastNumber, bytes: this.segments.at(-1)?.bytes ?? 0 }))
+  }
+
+  /** Deletes what is too old or too much. */
+  trim(): Promise<void> {
+    return this.attempt(async () => void (await this.makeRoom(0)))
+  }
+
+  async stop(): Promise<void> {
+    await this.attempt(() => this.closeCurrent())
+    await this.attempt(() => rm(runningMark(this.folder), { force: true }))
+    clearTimeout(this.expiry)
+  }
+
+  private attempt(step: () => Promise<void>): Promise<void> {
+    return this.steps.run(step).catch((error) => this.host.failed(error))
+  }
+
+  private async adopt(file: SegmentFile): Promise<void> {
+    const path = pathOf(this.folder, file)
+    const stored = { ...file, bytes: (await stat(path)).size }
+    this.segments.push(stored)
+    this.lastNumber = file.number
+    if (file.last === undefined) await this.close(stored, Math.max(file.first, readFrames(await readFile(path)).last))
+  }
+
+  private async writeOrLose(chunks: Chunk[]): Promise<void> {
+    if (this.joinable === chunks) this.joinable = undefined
+    const size = chunks.reduce((sum, chunk) => sum + sizeOf(chunk), 0)
+    const whole = { ...chunks[0], last: chunks[chunks.length - 1].last }
+    try {
+      if (whole.segment === this.broken) this.host.lost(whole, undefined)
+      else await this.write(whole, chunks, size)
+    } catch (error) {
+      this.broken = whole.segment
+      this.host.lost(whole, error)
+      await this.closeCurrent().catch(() => {})
+    }
+    this.backlog -= size
+  }
+
+  private async write({ segment, last }: Chunk, chunks: Chunk[], size: number): Promise<void> {
+    if (this.current?.segment !== segment) await this.closeCurrent()
+    const { index = new Compressor(), traffic = new Compressor() } = this.current ?? {}
+    const frame = encodeFrame(
+      await index.next(chunks.map((chunk) => chunk.index)),
+      await traffic.next(chunks.map((chunk) => chunk.traffic)),
+      last,
+    )
+    this.ratio += (frame.length / size - this.ratio) * Math.max(1 / 8, Math.min(1, size / RATIO_BYTES))
+    const bytes = this.current ? frame : Buffer.concat([MAGIC, frame])
+    if (!(await this.makeRoom(bytes.length)) || segment === this.broken) throw new DiskShort()
+    this.current ??= { ...(await this.create(segment)), segment, last, index, traffic }
+    await this.current.handle.appendFile(bytes)
+    this.current.stored.bytes += bytes.length
+    this.current.last = last
+    this.watchExpiry()
+  }
+
+  private async create({ first }: OpenSegment): Promise<Pick<CurrentSegment, 'stored' | 'handle'>> {
+    const stored = { number: this.lastNumber + 1, first, bytes: 0 }
+    await mkdir(this.folder, { recursive: true, mode: 0o700 })
+    const handle = await open(pathOf(this.folder, stored), 'wx', 0o600)
+    this.lastNumber++
+    this.segments.push(stored)
+    return { stored, handle }
+  }
+
+  private async closeCurrent(): Promise<void> {
+    const { current } = this
+    if (current === undefined) return
+    this.current = undefined
+    await current.handle.close()
+    await this.close(current.stored, current.last).catch((error) => this.host.failed(error))
+  }
+
+  private async close(stored: StoredSegment, last: number): Promise<void> {
+    await rename(pathOf(this.folder, stored), pathOf(this.folder, { ...stored, last }))
+    stored.last = last
+  }
+
+  /** Deletes the oldest segments until that many more bytes fit. False if they do not fit even then. */
+  private async makeRoom(bytes: number): Promise<boolean> {
+    const { max, keep } = this.host.settings()
+    const used = this.segments.reduce((sum, each) => sum + onDisk(each.bytes), 0)
+    let room = Math.min(max - used, await this.spareDisk()) - bytes
+    while (this.segments.length > 0 && (room < 0 || this.oldestEnd() + keep <= this.host.wall())) {
+      const [oldest] = this.segments
+      if (oldest === this.current?.stored) {
+        this.broken = this.current.segment
+        await this.closeCurrent()
+      }
+      await rm(pathOf(this.folder, oldest), { force: true })
+      this.segments.shift()
+      room += onDisk(oldest.bytes)
+    }
+    this.watchExpiry()
+    return room >= 0
+  }
+
+  private async spareDisk(): Promise<number> {
+    const { bavail, blocks, bsize } = await statfs(dirname(this.folder))
+    // Some network and virtual file systems report no size at all.
+    if (blocks === 0) return Number.POSITIVE_INFINITY
+    return bavail * bsize - Math.min(FREE_BYTES, blocks * bsize * FREE_SHARE_OF_SMALL_DISK)
+  }
+
+  private oldestEnd(): number {
+    const [oldest] = this.segments
+    return oldest.last ?? (oldest === this.current?.stored ? this.current.last : oldest.first)
+  }
+
+  /** The one timer of an idle recorder: what is older than `keep` goes even if nothing new is written. */
+  private watchExpiry(): void {
+    clearTimeout(this.expiry)
+    if (this.segments.length === 0) return
+    const delay = this.oldestEnd() + this.host.settings().keep - this.host.wall()
+    this.expiry = setTimeout(() => void this.trim(), Math.min(delay, LONGEST_TIMER_MS)).unref()
+  }
+}
+
+const sizeOf = ({ index, traffic }: Chunk): number => index.length + traffic.length
