@@ -14,10 +14,11 @@ import { timeFlag } from '../src/ui/command/time-flag.js'
 import { urlFlags } from '../src/ui/command/url-flags.js'
 import { checkUsage } from '../src/ui/command/usage.js'
 import { SearchNotes } from '../src/ui/trace/search-notes.js'
+import { SearchProgress } from '../src/ui/trace/search-progress.js'
 import { TracePrinter } from '../src/ui/trace/trace-printer.js'
 
 export default class Trace extends SourceCommand {
-  static override summary = 'Show what happens to each message, live'
+  static override summary = 'Show what happens to each message, live or from the recording'
   static override description =
     "Each message is a tree: its sender, the permit that decided, each route's copy, and the outcome for each recipient. A message is shown if any of its hops matches a filter. A trace is not a subscriber, and skips events rather than slowing the broker. In a cluster it follows messages across all nodes."
   static override examples = [
@@ -63,9 +64,14 @@ export default class Trace extends SourceCommand {
     const notes = new SearchNotes(stage.filter?.search, (text) => this.printStatus(text))
     const printer = new TracePrinter(flags)
     const endsByItself = isRecorded(api.source)
+    const progress = new SearchProgress()
     const stop = new AbortController()
     process.once('SIGINT', () => stop.abort())
-    for await (const batch of api.batches('trace', optionsForSource(options), stop.signal)) {
+    for await (const batch of api.batches(
+      'trace',
+      { ...optionsForSource(options), progress: progress.shown },
+      stop.signal,
+    )) {
       const lines = await stage.take(batch)
       const [first] = lines
       if (first?.type === 'attached' && !flags.json) {
@@ -76,9 +82,10 @@ export default class Trace extends SourceCommand {
       if (timeout !== undefined && lines.some(({ type }) => type === (asksAboutPast(options) ? 'live' : 'attached'))) {
         setTimeout(() => stop.abort('timeout'), Math.min(timeout, LONGEST_TIMER_MS)).unref()
       }
-      await this.write(printer.take(lines))
+      await this.write(printer.take(progress.take(lines)))
       if (printer.done) return
     }
+    progress.erase()
     notes.finish()
     if (count !== undefined && stop.signal.reason === 'timeout') {
       throw new UserError(`The time ran out after ${printer.shown} of ${count}`)

@@ -16,6 +16,7 @@ import { logEvents } from './observe/log/event-log.js'
 import { createLog, type HubLog } from './observe/log/log.js'
 import { Monitor } from './observe/monitoring/monitor.js'
 import { BrokerPayloads } from './observe/payloads/broker-payloads.js'
+import { BrokerRecorder } from './observe/recorder/broker-recorder.js'
 import { Serial } from './pacing/serial.js'
 import { Slices } from './pacing/slices.js'
 import { SYSTEM_CLOCK } from './pacing/system-clock.js'
@@ -62,6 +63,7 @@ export class Hub implements ApiContext {
   readonly broker: Broker
   readonly listeners: Listeners
   readonly inspector: Inspector
+  readonly recorder: BrokerRecorder
   readonly payloads: BrokerPayloads
   readonly monitor: Monitor
   readonly plugins: Plugins
@@ -97,6 +99,7 @@ export class Hub implements ApiContext {
     )
     this.inspector = new Inspector(this)
     this.monitor = new Monitor(this)
+    this.recorder = new BrokerRecorder(this)
     this.plugins = new Plugins(this)
     this.payloads = new BrokerPayloads(this.broker, log, this.plugins.decode)
     this.bridges = new Bridges(this)
@@ -129,7 +132,10 @@ export class Hub implements ApiContext {
   /** Reads the config file again, or takes the given config. If it is bad this throws, and nothing has changed. */
   reload(config?: Config): Promise<ReloadResult> {
     const reloaded = this.reloads.run(() => this.apply(config))
-    reloaded.catch((error) => this.log.error({ why: messageOf(error) }, 'reload refused; the running config stays'))
+    reloaded.catch((error) => {
+      this.log.error({ why: messageOf(error) }, 'reload refused; the running config stays')
+      this.recorder.note({ type: 'reloaded', changed: [], changes: 0, refused: messageOf(error) })
+    })
     return reloaded
   }
 
@@ -156,6 +162,7 @@ export class Hub implements ApiContext {
     // Made before the plugins start, so that what they publish at once is not taken for stored.
     if (this.config.cluster && memberStore) await this.makeCluster(this.config.cluster, memberStore)
     // These come first, to see the wills left by a crash.
+    await this.run(this.recorder)
     await this.run(this.inspector)
     await this.run(this.payloads)
     await restore(broker, () => {
@@ -212,7 +219,9 @@ export class Hub implements ApiContext {
     this.access = access
     await Promise.all([this.broker.reconfigure(config, access), ...staged.map((each) => each.commit())])
     for (const service of this.services) await service.reload?.(config)
-    const changed = changes.changed.slice(0, 20).join(', ') || 'nothing'
+    const named = changes.changed.slice(0, 20)
+    this.recorder.note({ type: 'reloaded', changed: named, changes: changes.changed.length })
+    const changed = named.join(', ') || 'nothing'
     this.log.info({ changed, needsRestart: changes.needsRestart.join(', ') || undefined }, 'config reloaded')
     return changes
   }

@@ -11,6 +11,7 @@ import type { Inspector } from '../observe/history/inspector.js'
 import type { HubLog } from '../observe/log/log.js'
 import type { Monitor } from '../observe/monitoring/monitor.js'
 import type { PayloadContext } from '../observe/payloads/payload-context.js'
+import type { BrokerRecorder } from '../observe/recorder/broker-recorder.js'
 import type { Plugins } from '../plugins/plugins.js'
 import type { StoredRegistry } from '../registry/stored-registry.js'
 import type { Listeners } from '../transport/listeners.js'
@@ -37,6 +38,7 @@ export interface ApiContext {
   readonly bridges: Pick<Bridges, 'list' | 'elsewhere' | 'switch' | 'stop'>
   readonly plugins: Pick<Plugins, 'list' | 'namesFor' | 'load' | 'unload' | 'call'>
   readonly inspector: Pick<Inspector, 'history' | 'lastDisconnect'>
+  readonly recorder: Pick<BrokerRecorder, 'source' | 'note'>
   readonly payloads: PayloadContext
   readonly monitor: Pick<Monitor, 'alarms' | 'read' | 'rates' | 'history' | 'runtime' | 'prometheus'>
   /** The API's own server: its HTTP URL, and a connection to it from within this process. */

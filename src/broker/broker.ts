@@ -16,9 +16,11 @@ import { Journal } from './persistence/journal.js'
 import { Rollback } from './persistence/rollback.js'
 import type { Clock } from './ports/clock.js'
 import { Hooks } from './ports/hooks.js'
+import type { RecorderPort } from './ports/recorder.js'
 import type { Store } from './ports/store.js'
 import type { Wire } from './ports/wire.js'
 import { DropReporter } from './routing/drop-reporter.js'
+import type { Plan } from './routing/plan.js'
 import { RecentTopics } from './routing/recent-topics.js'
 import { RetainedMessages } from './routing/retained.js'
 import { Router } from './routing/router.js'
@@ -76,6 +78,7 @@ export class Broker {
   readonly connections: Connections = new Connections(this)
   readonly dispatcher: Dispatcher = new Dispatcher(this)
   readonly cluster: ClusterGateway = new ClusterGateway(this)
+  recorder: RecorderPort<Plan, Session> | undefined = undefined
   private currentConfig: Config
   private currentAccess: Access
   private halted = false

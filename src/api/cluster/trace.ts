@@ -1,5 +1,6 @@
-import { asksAboutPast, type TraceLine, type TraceOptions } from '../../observe/trace/lines.js'
+import { asksAboutPast, type Facts, type Stamp, type TraceLine, type TraceOptions } from '../../observe/trace/lines.js'
 import { TraceMerger } from '../../observe/trace/merger.js'
+import { type PastInput, PastMerger } from '../../observe/trace/past-merger.js'
 import { TraceSelector } from '../../observe/trace/selector.js'
 import type { LineSink } from '../../pacing/line-sink.js'
 import { messageOf } from '../../text/user-error.js'
@@ -9,6 +10,26 @@ import { clientOf, type NodeRef, nodesOf } from './nodes.js'
 /** How often to check for nodes that have joined or come back. */
 const NODE_POLL_MS = 250
 
+interface Milestone {
+  reached: Promise<void>
+  reach(): void
+}
+
+function milestone(): Milestone {
+  let reach = (): void => {}
+  const reached = new Promise<void>((resolve) => {
+    reach = resolve
+  })
+  return { reached, reach }
+}
+
+interface NodeStart {
+  attached: Milestone
+  /** Its past has been merged, or it has failed. */
+  caughtUp: Milestone
+  past: PastInput
+}
+
 /** A trace on every node, as one stream. */
 export class ClusterTrace {
   private readonly merger: TraceMerger
@@ -17,12 +38,11 @@ export class ClusterTrace {
   private readonly reading = new Set<string>()
   /** The names of the nodes that have been reported as lost. */
   private readonly lost = new Set<string>()
-  private readonly past: TraceLine[] = []
-  private begin: () => void = () => {}
-  /** Resolves once the history is sent. Until then, each node buffers its live lines or skips them. */
-  private readonly begun = new Promise<void>((resolve) => {
-    this.begin = resolve
-  })
+  private readonly past = new PastMerger()
+  /** The `attached` line has been sent. */
+  private readonly announced = milestone()
+  /** The past has been sent. Until then, each node buffers its live lines or skips them. */
+  private readonly live = milestone()
 
   constructor(
     private readonly context: ApiContext,
@@ -33,19 +53,20 @@ export class ClusterTrace {
   }
 
   async run(): Promise<void> {
-    const { context, sink, merger } = this
-    const reads: Promise<void>[] = []
-    await Promise.all(nodesOf(context).map((node) => new Promise<void>((ready) => reads.push(this.read(node, ready)))))
+    const { context, sink, merger, options } = this
+    const nodes = nodesOf(context).map((node) => {
+      const [attached, caughtUp] = [milestone(), milestone()]
+      void this.read(node, { attached, caughtUp, past: this.past.addInput(merger.addNode()) })
+      return { attached, caughtUp }
+    })
+    await Promise.all(nodes.map(({ attached }) => attached.reached))
     sink.write({ type: 'attached', node: context.config.name, nodes: this.attached.toSorted() })
-    if (asksAboutPast(this.options)) {
-      for (const line of merger.mergePast(this.past.splice(0))) {
-        sink.write(line)
-        if (sink.congested) await sink.drained()
-      }
-      if (this.options.until === undefined) sink.write({ type: 'live', node: context.config.name })
-    }
-    this.begin()
-    if (this.options.until !== undefined) return void (await Promise.all(reads))
+    this.announced.reach()
+    await Promise.all(nodes.map(({ caughtUp }) => caughtUp.reached))
+    merger.releaseOverdue(Number.POSITIVE_INFINITY)
+    if (options.until !== undefined) return
+    if (asksAboutPast(options)) sink.write({ type: 'live', node: context.config.name })
+    this.live.reach()
     const timer = setInterval(() => {
       merger.releaseOverdue()
       for (const node of nodesOf(context)) if (!node.self && !this.reading.has(node.id)) void this.read(node)
@@ -54,44 +75,54 @@ export class ClusterTrace {
     clearInterval(timer)
   }
 
-  /** `ready` is given for nodes that are present from the start. It is called once the node is live, or has failed. */
-  private async read(node: NodeRef, ready?: () => void): Promise<void> {
+  /** `start` is given for nodes that are present from the start. Only they are asked about the past. */
+  private async read(node: NodeRef, start?: NodeStart): Promise<void> {
     const { sink } = this
-    const options = ready ? this.options : { ...this.options, since: undefined, limit: undefined }
-    const start = asksAboutPast(options) ? 'live' : 'attached'
+    const options = start ? this.options : { ...this.options, since: undefined, limit: undefined }
     const take = this.merger.addNode()
+    const goesLive = asksAboutPast(options) ? 'live' : 'attached'
     let live = false
     this.reading.add(node.id)
     try {
       for await (const lines of clientOf(this.context, node, 'alone').batches('trace', options, sink.signal)) {
+        const past: (Facts & Stamp)[] = []
         for (const line of lines) {
-          if (line.type === 'formats' || line.type === 'sparkplug') sink.write(line)
+          if (line.type === 'attached') await this.joined(node, start)
+          if (line.type === 'formats' || line.type === 'sparkplug' || line.type === 'progress') sink.write(line)
           else if (live) take(line)
-          else if (line.type !== start) this.past.push(line)
-          else {
+          else if ('time' in line) past.push(line)
+          else if (line.type === goesLive) {
+            await start?.past.push(past.splice(0))
+            catchUp(start)
+            await this.live.reached
             live = true
-            await this.joined(node, ready)
           }
         }
+        await start?.past.push(past)
         await sink.drained()
       }
-      if (options.until !== undefined) this.attached.push(node.name)
     } catch (error) {
-      ready?.()
-      await this.begun
+      start?.attached.reach()
+      await this.announced.reached
       if (!this.lost.has(node.name)) sink.write({ type: 'node-lost', node: node.name, reason: messageOf(error) })
       this.lost.add(node.name)
     } finally {
-      ready?.()
+      catchUp(start)
       this.reading.delete(node.id)
     }
   }
 
-  private async joined({ name }: NodeRef, ready?: () => void): Promise<void> {
+  private async joined({ name }: NodeRef, start: NodeStart | undefined): Promise<void> {
     this.lost.delete(name)
-    if (ready === undefined) return this.sink.write({ type: 'node-attached', node: name })
+    if (start === undefined) return this.sink.write({ type: 'node-attached', node: name })
     this.attached.push(name)
-    ready()
-    await this.begun
+    start.attached.reach()
+    await this.announced.reached
   }
+}
+
+function catchUp(start: NodeStart | undefined): void {
+  start?.attached.reach()
+  start?.past.end()
+  start?.caughtUp.reach()
 }

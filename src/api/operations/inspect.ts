@@ -5,7 +5,6 @@ import type { DoctorReport } from '../../observe/doctor/doctor.js'
 import { followDecoded, withDecoding } from '../../observe/payloads/trace-payloads.js'
 import { routeTest } from '../../observe/route-test/route-test.js'
 import { subscribeTest } from '../../observe/route-test/subscribe-test.js'
-import { brokerSource } from '../../observe/source/broker-source.js'
 import type { SummaryLine } from '../../observe/source/event-source.js'
 import { sendSummary } from '../../observe/trace/follow.js'
 import type { TraceLine } from '../../observe/trace/lines.js'
@@ -38,7 +37,7 @@ const doctorInput = z.strictObject({
 })
 
 const reportOf = (context: ApiContext, since: TimeSpec | undefined, signal: AbortSignal): Promise<DoctorReport> =>
-  diagnoseBroker(context, brokerSource(context), new Slices(signal), since)
+  diagnoseBroker(context, context.recorder.source, new Slices(signal), since)
 
 export const inspect = {
   trace: streaming({
@@ -61,6 +60,7 @@ export const inspect = {
       context: z.boolean().optional().describe('Also the lines of payloads.context, to decode elsewhere.'),
       ...timeRange,
       limit: z.int().min(1).optional().describe('Of the past, only about this many messages, the newest.'),
+      progress: z.boolean().optional().describe('Also lines that say how much of the recording has been searched.'),
       maxRate: z.int().min(1).optional().describe('Skip live lines beyond about this many a second.'),
     }),
     across: () => ({
@@ -68,14 +68,14 @@ export const inspect = {
         withDecoding(context.payloads, input, sink, (options, sink) => new ClusterTrace(context, options, sink).run()),
     }),
     stream: (context, input, sink: LineSink<TraceLine>) =>
-      followDecoded(brokerSource(context), context.payloads, input, sink),
+      followDecoded(context.recorder.source, context.payloads, input, sink),
   }),
   'trace.summary': streaming({
     method: 'GET',
     path: '/v1/trace/summary',
     summary: "This node's recorded events without their messages, and with counts of what was dropped",
     input: z.strictObject(timeRange),
-    stream: (context, input, sink: LineSink<SummaryLine>) => sendSummary(brokerSource(context), input, sink),
+    stream: (context, input, sink: LineSink<SummaryLine>) => sendSummary(context.recorder.source, input, sink),
   }),
   'route-test': operation({
     method: 'GET',

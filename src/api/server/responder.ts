@@ -21,6 +21,8 @@ export interface ApiService<Context> {
   handlersOf(context: Context, call: Call, scope: Scope): CallHandlers<Context> | Promise<CallHandlers<Context>>
   maxPayloadBytes(): number
   reportBug(error: unknown): void
+  /** A call that may change something has been answered. `by` says where it came from. */
+  called?(call: Call, by: string, failed: boolean): void
 }
 
 /** Answers HTTP requests by running operations. */
@@ -40,6 +42,7 @@ export class Responder<Context = ApiContext> {
     const aborter = new AbortController()
     const { signal } = aborter
     const { context } = this.service
+    const by = this.ownUser.has(request.socket) ? 'the control socket' : (request.socket.remoteAddress ?? 'the cluster')
     this.underway.set(response, aborter)
     response.once('close', () => {
       this.underway.delete(response)
@@ -47,6 +50,8 @@ export class Responder<Context = ApiContext> {
       aborter.abort()
     })
     response.setHeader('cache-control', 'no-store').setHeader('x-content-type-options', 'nosniff')
+    let call: Call | undefined
+    let failed = false
     try {
       const target = targetOf(request)
       if (target instanceof ApiError) await guard?.('metrics', signal)
@@ -61,7 +66,8 @@ export class Responder<Context = ApiContext> {
       // Base64 makes a payload a third larger.
       const maxBytes = operation.open ? 1024 : 2 * this.service.maxPayloadBytes() + BODY_ALLOWANCE
       const { given, input } = await inputOf(request, target, maxBytes)
-      const { run, stream } = await this.service.handlersOf(context, { name, operation, given, input, signal }, scope)
+      call = { name, operation, given, input, signal }
+      const { run, stream } = await this.service.handlersOf(context, call, scope)
       signal.throwIfAborted()
       if (stream && (!run || request.headers.accept?.includes(JSON_LINES))) {
         if (guard) this.remoteStreams.add(aborter)
@@ -73,8 +79,10 @@ export class Responder<Context = ApiContext> {
         send(response, await run?.(context, input, signal), operation.contentType)
       }
     } catch (error) {
+      failed = true
       if (!response.destroyed) fail(response, this.explain(signal.aborted ? signal.reason : error))
     }
+    if (call && call.operation.method !== 'GET') this.service.called?.(call, by, failed)
   }
 
   /** Ends the HTTP streams after a token was revoked, so that their readers must authenticate again. */

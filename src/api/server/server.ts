@@ -21,10 +21,12 @@ async function loadResponder(context: ApiContext): Promise<Responder> {
   await import('zod')
   const { Responder } = await import('./responder.js')
   const { handlersOf } = await import('../cluster/relay.js')
+  const { recordCall } = await import('./record-call.js')
   return new Responder({
     context,
     handlersOf,
     maxPayloadBytes: () => context.config.limits.packetSize,
+    called: (call, by, failed) => recordCall(context, call, by, failed),
     reportBug: (error) => context.broker.events.bug.emit(error),
   })
 }

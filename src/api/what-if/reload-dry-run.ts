@@ -1,5 +1,4 @@
 import { type ReloadImpact, reloadImpact } from '../../observe/dry-run/dry-run.js'
-import { brokerSource } from '../../observe/source/broker-source.js'
 import { Slices } from '../../pacing/slices.js'
 import type { ApiContext, NextConfig } from '../context.js'
 import { offlineBroker } from './offline-broker.js'
@@ -14,7 +13,7 @@ export async function reloadDryRun(context: ApiContext, sinceMs: number, signal:
   const impact = await reloadImpact(
     broker,
     [offlineBroker(context.config, context.access), offlineBroker(config, access)],
-    brokerSource(context),
+    context.recorder.source,
     { since: Math.max(0, until - sinceMs), until },
     new Slices(signal),
     signal,

@@ -4,6 +4,7 @@ import type { Fate } from '../model/drops.js'
 import { Message } from '../model/message.js'
 import type { ClusterIdentity } from '../model/saved-session.js'
 import type { DeliveryOptions } from '../model/subscription-options.js'
+import type { RecorderPort } from '../ports/recorder.js'
 import { Plan } from '../routing/plan.js'
 import type { RecentTopics } from '../routing/recent-topics.js'
 import type { Router } from '../routing/router.js'
@@ -16,6 +17,7 @@ export interface ForwardedMessagesContext {
   readonly events: Pick<Events, 'routed'>
   readonly ids: MessageIds
   readonly recentTopics: RecentTopics
+  readonly recorder: RecorderPort<Plan, Session> | undefined
   readonly router: Pick<Router, 'deliverRouted'>
   readonly sessions: Sessions
   readonly subscriptions: Pick<Subscriptions, 'trie'>
@@ -26,7 +28,7 @@ export class ForwardedMessages {
   private message = new Message()
   /** The message's id on the node that it came from. */
   private id = 0
-  /** Built only for listeners of the `routed` event. */
+  /** Built only for the recorder and for listeners of the `routed` event. */
   private readonly plan = new Plan()
 
   constructor(
@@ -39,7 +41,8 @@ export class ForwardedMessages {
     this.message = message
     this.id = message.id
     this.context.ids.assign(message)
-    const { recentTopics } = this.context
+    const { recentTopics, recorder } = this.context
+    message.recorded = recorder?.admitsArrival(message) === true
     if (message.origin.kind !== 'system') recentTopics.note(message, recentTopics.find(message.topic), false)
   }
 
@@ -48,7 +51,7 @@ export class ForwardedMessages {
     const { context, message } = this
     if (qos !== 0 && options?.handedOn !== true && !this.advance(session, options?.group)) return undefined
     const fate = context.router.deliverRouted(message, session, qos, retain, options)
-    if (context.events.routed.heard) this.record(session, qos, fate, options?.group)
+    if (message.recorded || context.events.routed.heard) this.record(session, qos, fate, options?.group)
     return fate
   }
 
@@ -57,6 +60,7 @@ export class ForwardedMessages {
     const { plan } = this
     if (plan.deliveryCount === 0) return
     plan.hops[0].end = plan.deliveryCount
+    if (this.message.recorded) this.context.recorder?.arrived(plan)
     this.context.events.routed.emit(plan)
     plan.deliveryCount = 0
   }

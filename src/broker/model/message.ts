@@ -19,6 +19,9 @@ export interface Draft {
   properties?: MessageProperties | Buffer
 }
 
+/** Enough of a message's id to tell it from the others in flight to one session. It is never 0. */
+export const ackTagOf = (id: number): number => ((id << 1) | 1) & 0x3fffffff
+
 const frame = new Frame()
 const head = new PublishHead()
 const place: Place = { bytes: NO_BYTES, start: 0 }
@@ -32,6 +35,8 @@ export class Message extends Publish {
   id = 0
   /** On the wall clock. */
   receivedAt = 0
+  /** Whether the recorder has taken the message that is being routed, and so wants its acknowledgements too. */
+  recorded = false
   /** The origin. While `originAt` is set, this is still the origin of the previous record. */
   private lastOrigin = SYSTEM
   /** The offset in `bytes` of the origin that is not decoded yet, or 0. It ends where the packet starts. */

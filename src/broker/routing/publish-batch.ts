@@ -26,6 +26,8 @@ export class PublishBatch {
   private maxCount = 0
   private maxBytes = 0
   private maxSize = 0
+  /** The id of the first of `packets` if they are recorded, and otherwise 0. */
+  private recordedId = 0
 
   constructor(private readonly arena: Arena) {}
 
@@ -64,6 +66,7 @@ export class PublishBatch {
   private sortRecipients(message: Message, { deliveries, deliveryCount }: Plan): void {
     const inArena =
       message.bytes === this.arena.bytes && message.end - message.start + MAX_GROWTH_BYTES <= LARGE_PACKET_BYTES
+    this.recordedId = message.recorded ? message.id : 0
     this.batchedCount = this.singleCount = 0
     this.maxCount = MAX_PACKETS
     this.maxBytes = this.maxSize = LARGE_PACKET_BYTES
@@ -75,6 +78,7 @@ export class PublishBatch {
         continue
       }
       const { room, maxPacketSize, maxCopiedBytes, maxInflight } = deliveryQueue.target as PacketWriter
+      delivery.fate = 'sent'
       this.batched[this.batchedCount++] = delivery
       this.maxBytes = Math.min(this.maxBytes, room)
       this.maxSize = Math.min(this.maxSize, maxPacketSize, maxCopiedBytes)
@@ -94,7 +98,7 @@ export class PublishBatch {
     for (let index = 0; index < this.batchedCount; index++) {
       const { subscription, qos } = this.batched[index]
       const { deliveryQueue } = subscription.session
-      deliveryQueue.sendBatch(this.encoded(qos, (deliveryQueue.target as PacketWriter).v5))
+      deliveryQueue.sendBatch(this.encoded(qos, (deliveryQueue.target as PacketWriter).v5), this.recordedId)
     }
     packets.count = 0
     // The arena grew if, and only if, any packets were re-encoded.

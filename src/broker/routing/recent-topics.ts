@@ -33,6 +33,9 @@ export class RecentTopic {
   unwatchedIn = 0
   /** For the router: whether it is a topic of Sparkplug births or deaths. */
   birthOrDeath = false
+  /** For the recorder: where it has written the topic down, and whether that is excluded or pinned. */
+  recordedAs = 0
+  recordingRule = 0
   count = 0
   /** How many of those messages had no subscriber. */
   unmatched = 0

@@ -10,6 +10,7 @@ import type { Message } from '../model/message.js'
 import type { DeliveryOptions } from '../model/subscription-options.js'
 import type { ClusterPort } from '../ports/cluster.js'
 import type { Hooks } from '../ports/hooks.js'
+import type { RecorderPort } from '../ports/recorder.js'
 import type { MessageIds } from '../runtime/message-ids.js'
 import type { Session } from '../session/session.js'
 import type { FilterSubscribers } from '../subscription/filter-subscribers.js'
@@ -28,6 +29,7 @@ export interface RouterContext extends PlannerContext {
   readonly events: Pick<Events, 'birthOrDeath' | 'routed' | 'watches'>
   readonly hooks: Pick<Hooks, 'authorizePublish' | 'publish'>
   readonly ids: MessageIds
+  readonly recorder: RecorderPort<Plan, Session> | undefined
   readonly retained: Pick<RetainedMessages, 'refusal' | 'set'>
 }
 
@@ -109,9 +111,11 @@ export class Router {
     if (context.hooks.publish !== undefined && !this.intercept(root)) return this.fail('hook')
     planner.plan(plan, root.message === message ? matches : planner.matchesOf(root.message))
     if (plan.failure !== undefined && plan.failure !== 'no-subscribers') return this.fail(plan.failure)
+    const recorded = context.recorder?.admits(plan) === true
     for (let index = 0; index < plan.hopCount; index++) {
       const hop = plan.hops[index]
       if (index > 0 && !this.makeCopy(hop)) continue
+      hop.message.recorded = recorded
       this.execute(hop)
       this.recordTopic(
         hop.message,
@@ -120,15 +124,17 @@ export class Router {
       )
     }
     context.turn.spent += plan.deliveryCount
+    if (recorded) context.recorder?.routed(plan)
     if (context.events.routed.heard) context.events.routed.emit(plan)
     return plan
   }
 
-  /** Whether the last plan may be reused. Checks what a plan does not cover: quota, permits and event listeners. */
+  /** Whether the last plan may be reused. Checks what a plan does not cover: quota, permits, listeners and the recorder. */
   private mayRepeat(message: Message, publisher: Session, recent: RecentTopic | undefined): boolean {
-    const { quota, events } = this.context
+    const { quota, events, recorder } = this.context
     if (this.plan.stored && !quota.nearlyEmpty) return false
-    return mayPublish(publisher.permits, message, recent) && !events.watches(message.topic, recent)
+    if (!mayPublish(publisher.permits, message, recent) || events.watches(message.topic, recent)) return false
+    return recorder === undefined || recorder.joinsBatch(message)
   }
 
   /** Reuses the last plan for the next message of its batch. */
@@ -136,9 +142,22 @@ export class Router {
     const { plan, batch } = this
     this.context.ids.assign(message)
     batch.add(message, plan)
-    for (let index = 0; index < batch.singleCount; index++) this.deliver(message, batch.singles[index], undefined)
+    const allSent = batch.singleCount === 0 || this.deliverSingles(message)
+    if (message.recorded) this.context.recorder?.repeated(plan, allSent)
     this.recordTopic(message, recent, plan.hops[0])
     this.context.turn.spent += plan.deliveryCount
+  }
+
+  /** Returns whether all were sent at once. */
+  private deliverSingles(message: Message): boolean {
+    const { singles, singleCount } = this.batch
+    let allSent = true
+    for (let index = 0; index < singleCount; index++) {
+      const delivery = singles[index]
+      delivery.fate = this.deliver(message, delivery, undefined)
+      if (delivery.fate !== 'sent') allSent = false
+    }
+    return allSent
   }
 
   private begin(message: Message, publisher: Session | undefined): Hop {
@@ -180,6 +199,7 @@ export class Router {
     const root = plan.hops[0]
     root.failure = plan.failure = reason
     plan.repeatable = false
+    if (context.recorder?.admits(plan)) context.recorder.routed(plan)
     if (context.events.routed.heard) context.events.routed.emit(plan)
     context.drops.report({ reason, count: 1, message: root.message, detail: root.detail })
     return plan

@@ -5,13 +5,14 @@ import type { PacketRange } from '../connection/packet-range.js'
 import type { PacketWriter } from '../connection/packet-writer.js'
 import type { Counters } from '../model/counters.js'
 import type { DropOf, DropReason, Fate } from '../model/drops.js'
-import { Message } from '../model/message.js'
+import { ackTagOf, Message } from '../model/message.js'
 import type { DeliveryOptions } from '../model/subscription-options.js'
 import type { Backlog } from '../persistence/backlog/backlog.js'
 import type { Ledger } from '../persistence/backlog/segment.js'
 import type { Journal } from '../persistence/journal.js'
 import type { ClusterPort } from '../ports/cluster.js'
 import type { DeliveryTarget } from '../ports/delivery-target.js'
+import type { RecorderPort } from '../ports/recorder.js'
 import type { Signal } from '../ports/signal.js'
 import type { UnsavedReceipts } from '../routing/unsaved-receipts.js'
 import { LARGE_PACKET_BYTES } from '../runtime/arena.js'
@@ -66,6 +67,7 @@ export interface DeliveryQueueContext {
     refusalToQueue(deliveryQueue: DeliveryQueue, message: Message, qos: QoS): DropReason | undefined
     makeRoom(deliveryQueue: DeliveryQueue): void
   }
+  readonly recorder: Pick<RecorderPort<unknown, Session>, 'acknowledged' | 'sentLater'> | undefined
   readonly transit: TransitMemory
   readonly turn: Turn
   readonly unsavedReceipts: UnsavedReceipts
@@ -144,13 +146,17 @@ export class DeliveryQueue {
     return this.forecast(message, qos, options) === 'sent' && (qos === 0 || !this.keepsInFlight(options))
   }
 
-  /** `sendNew` for a whole batch. `takesBatches` must hold, and `inflight` and the outbox must have room. */
-  sendBatch(packets: PacketRange): void {
+  /**
+   * `sendNew` for a whole batch. `takesBatches` must hold, and `inflight` and the outbox must have room.
+   * `firstId` is the id of its first message if the batch is recorded, and otherwise 0.
+   */
+  sendBatch(packets: PacketRange, firstId: number): void {
     const writer = this.target as PacketWriter
     const { qos, count, hashes, idOffsets } = packets
     for (let index = 0; qos !== 0 && index < count; index++) {
       const packetId = this.begin(qos, 0)
       this.inflight.markSent(packetId, this.context.turn.now, hashes[index], 0)
+      if (firstId !== 0) this.inflight.setAckTag(packetId, ackTagOf(firstId + index))
       writer.patch(idOffsets[index], packetId)
     }
     // The last id belongs to this batch, and all messages of a batch wait for the same commit.
@@ -295,6 +301,8 @@ export class DeliveryQueue {
     if (context.events.acknowledged.heard && type !== PUBCOMP)
       context.events.acknowledged.emit(this.session, packetId, reason)
     const rejected = reason !== 0 && isFailure(reason) && type !== PUBCOMP
+    const ackTag = inflight.ackTag(packetId)
+    if (ackTag !== 0 && type !== PUBCOMP) context.recorder?.acknowledged(this.session, ackTag, rejected)
     if (rejected)
       context.drops.report({
         reason: 'rejected',
@@ -387,6 +395,7 @@ export class DeliveryQueue {
     const target = this.target as DeliveryTarget
     let header = publishHeader(qos, retain)
     let packetId = 0
+    const recorded = waited ? this.recordSentLater(message, qos) : message.recorded
     if (qos !== 0) {
       packetId = slot === 0 ? 0 : context.backlog.slots.packetId(slot)
       if (packetId !== 0)
@@ -394,12 +403,17 @@ export class DeliveryQueue {
       else packetId = this.begin(qos, slot)
       const memoryBytes = slot === 0 || this.session.stored ? 0 : message.end - message.start
       this.inflight.markSent(packetId, context.turn.now, message.topic.hash, memoryBytes)
+      if (recorded && !this.session.mirror) this.inflight.setAckTag(packetId, ackTagOf(message.id))
     }
     this.holdForReceipt(message.id)
     target.publish(message, header, packetId, options)
     this.sent++
     if (context.events.sent.heard && !this.session.mirror)
       context.events.sent.emit(this.session, message, qos, packetId, waited)
+  }
+
+  private recordSentLater(message: Message, qos: QoS): boolean {
+    return !this.session.mirror && this.context.recorder?.sentLater(this.session, message, qos) === true
   }
 
   private begin(qos: QoS, slot: number): number {

@@ -11,7 +11,9 @@ const TOPIC_HASH = 5
 /** The bytes kept in memory for the entry, or UNSENT while it waits to be sent again. */
 const MEMORY_BYTES = 6
 const UNSENT = -1
-const STRIDE = 7
+/** Set if the recorder wants to hear of the acknowledgement. */
+const ACK_TAG = 7
+const STRIDE = 8
 const FIRST_CAPACITY = 16
 const NO_ENTRIES = new Int32Array(0)
 
@@ -102,6 +104,14 @@ export class Inflight {
     return this.entries[(packetId & this.mask) * STRIDE + TOPIC_HASH]
   }
 
+  ackTag(packetId: number): number {
+    return this.entries[(packetId & this.mask) * STRIDE + ACK_TAG]
+  }
+
+  setAckTag(packetId: number, tag: number): void {
+    this.entries[(packetId & this.mask) * STRIDE + ACK_TAG] = tag
+  }
+
   /** Sets the packet type that the entry awaits next, and makes it the last in send order. */
   await(packetId: number, awaits: number): void {
     const at = (packetId & this.mask) * STRIDE
@@ -143,6 +153,7 @@ export class Inflight {
     const at = (packetId & this.mask) * STRIDE
     this.entries[at + ID] = packetId
     this.entries[at + SLOT] = slot
+    this.entries[at + ACK_TAG] = 0
     this.entries[at + MEMORY_BYTES] = UNSENT
     this.await(packetId, awaits)
     this.count++

@@ -103,6 +103,8 @@ export class Session implements Saved {
   /** For the planner: whether it ever made a `$local` subscription, and where its delivery is in the current plan. */
   hasLocal = false
   deliveryIndex = 0
+  /** For the recorder: where it has written the client's names down. */
+  recordedAs = 0
   private drainScheduler: (() => void) | undefined = undefined
 
   /** `key` is 0 for a session that is not stored. */

@@ -75,6 +75,8 @@ export class Subscription implements Saved {
   replay: Replay | undefined = undefined
   /** The session is parked, and the replay must start again afterwards. */
   replayPending = false
+  /** For the recorder: where it has written the filter down. */
+  recordedAs = 0
 
   /** `key` is 0 unless the session is stored. */
   constructor(

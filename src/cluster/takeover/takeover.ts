@@ -133,6 +133,7 @@ function createTakeoverBroker(successor: Broker, store: MemberStore, lastId: num
   const broker = new Broker(successor.config, successor.access, store, successor.turn.clock, successor.hooks)
   const { events } = broker
   broker.ids.skipPast(lastId)
+  broker.recorder = successor.recorder
   events.willFired.on((message, why) => successor.events.willFired.emit(message, why))
   events.routed.on((plan) => successor.events.routed.emit(plan))
   events.dropped.on((drop) => successor.events.dropped.emit(drop))

@@ -7,6 +7,7 @@ import type { TransportFault } from '../../transport/fault.js'
 import { describePayload } from '../trace/content.js'
 import { causeOf, describeMiss, idOf, outcomeOf } from '../trace/describe.js'
 import {
+  type BrokerFacts,
   type ClientFacts,
   type ClientRef,
   type Connected,
@@ -21,7 +22,14 @@ import {
   type WillFacts,
 } from '../trace/lines.js'
 import { BoundedHistory, type HistoryEntry, MAX_ENTRIES_PER_CLIENT } from './bounded-history.js'
-import { clientOfConnection, clientOfSession, connectFacts, disconnectFacts, hostOf } from './facts.js'
+import {
+  clientOfConnection,
+  clientOfSession,
+  connectFacts,
+  disconnectFacts,
+  hostOf,
+  subscriptionFacts,
+} from './facts.js'
 
 /** Names and topics may be 64 KiB long. */
 const MAX_TEXT = 512
@@ -44,7 +52,7 @@ export type PastFacts = ClientFacts | MessageFacts | DeliveryDrop
 /** Recent events, always recorded. Each kind is bounded separately, so a flood of one kind cannot evict the others. */
 export class EventHistory {
   /** Emits each client event as it is recorded. */
-  readonly happened = new Signal<[facts: ClientFacts]>()
+  readonly happened = new Signal<[facts: ClientFacts | BrokerFacts]>()
   readonly connects = new BoundedHistory<Connected>(4096)
   readonly departures = new BoundedHistory<Disconnected>(12_000)
   /** Connections that the broker ended. */
@@ -86,6 +94,10 @@ export class EventHistory {
     })
     transportFaults.on(({ code, why, address, listener }) => {
       this.refused({ type: 'refused', address: address || undefined, code, reason: why, listener })
+    })
+    events.subscribed.on((subscription) => this.happened.emit(subscriptionFacts('subscribed', subscription)))
+    events.unsubscribed.on((subscription) => {
+      if (!subscription.session.ended) this.happened.emit(subscriptionFacts('unsubscribed', subscription))
     })
     events.subscribeRefused.on((session, filter, { why }) => {
       this.record(

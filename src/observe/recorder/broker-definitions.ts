@@ -74,7 +74,8 @@ export class BrokerDefinitions {
     }
     const verdict = shownVerdict(plan)
     if (verdict === undefined) return 0
-    if (plan.verdict !== undefined || verdict.rule === undefined) return encoder.json({ permit: describePermit(verdict) })
+    if (plan.verdict !== undefined || verdict.rule === undefined)
+      return encoder.json({ permit: describePermit(verdict) })
     const known = this.known(verdict.rule)
     known[0] ??= encoder.json({ permit: describePermit(verdict) })
     return known[0]
@@ -104,7 +105,10 @@ export class BrokerDefinitions {
   /** The outcome of a delivery that waited. */
   sent(retained: boolean): number {
     const known = this.known('sent later')
-    known[Number(retained)] ??= this.encoder.json({ outcome: 'sent', retained: retained || undefined } satisfies Outcome)
+    known[Number(retained)] ??= this.encoder.json({
+      outcome: 'sent',
+      retained: retained || undefined,
+    } satisfies Outcome)
     return known[Number(retained)]
   }
 

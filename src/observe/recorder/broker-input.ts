@@ -1,8 +1,11 @@
-import type { Broker, Delivery, Drop, Hop, Plan, RecorderPort, Session } from '../../broker/index.js'
+import type { Broker, Delivery, Drop, Hop, Plan, Session } from '../../broker/index.js'
 import type { Message } from '../../broker/model/message.js'
+import type { Origin } from '../../broker/model/origin.js'
+import type { RecorderPort } from '../../broker/ports/recorder.js'
 import type { QoS } from '../../mqtt/packet.js'
 import { clientOfSession } from '../history/facts.js'
 import { causeOf, describeMiss, hasProblem, isRetainedReplay, tenthsOf, wasMade } from '../trace/describe.js'
+import { concernsOf } from '../trace/selector.js'
 import { BrokerDefinitions } from './broker-definitions.js'
 import { AWAITS_ACK, SHOWS_SENDER, Traffic, type UnnamedDrop } from './format/records.js'
 import type { Recorder } from './recorder.js'
@@ -10,18 +13,17 @@ import type { Share } from './write/fair-share.js'
 import type { SegmentEncoder } from './write/segment-encoder.js'
 import { EXCLUDED, ORDINARY, PINNED } from './write/topic-rules.js'
 
-/** A session with more subscriptions than this counts as concerned by every filter. */
-const MAX_LISTED_FILTERS = 32
 /** For messages that are neither recorded nor counted. */
 const UNCOUNTED = -1
 
 /** Records a broker's messages. This runs on their way, so it copies bytes and numbers, and leaves the wording to readers. */
-export class BrokerInput implements RecorderPort {
+export class BrokerInput implements RecorderPort<Plan, Session> {
   private readonly encoder: SegmentEncoder
   private readonly define: BrokerDefinitions
   /** Of the message being routed, and so of its batch: its topic's rule, and the share that it is charged to. */
   private rule = ORDINARY
   private share: Share | undefined = undefined
+  private arrivalShare: Share | undefined = undefined
   /** The segment whose last message was sent to all its recipients, if the next of its batch may just refer to it. */
   private repeatableIn: object | undefined = undefined
 
@@ -34,11 +36,29 @@ export class BrokerInput implements RecorderPort {
   }
 
   admits(plan: Plan): boolean {
-    return this.admit(plan.hops[0].message, this.recorder.rules.any ? plan : undefined)
+    const { recorder, wall } = this
+    const { message } = plan.hops[0]
+    const { origin } = message
+    if (!recorder.on || origin.kind === 'system') {
+      this.rule = UNCOUNTED
+      return false
+    }
+    recorder.beginPeriod(wall)
+    const rule = recorder.rules.any ? this.ruleOfPlan(plan) : ORDINARY
+    const share =
+      rule >= EXCLUDED
+        ? recorder.rules.shareOf(rule, plan.hopCount === 1 && plan.published === message)
+        : recorder.messages.shareOf(origin.clientId, origin)
+    this.rule = rule
+    this.share = share
+    if (recorder.admits(recorder.messages, share, rule)) return true
+    share.miss(wall)
+    return false
   }
 
   admitsArrival(message: Message): boolean {
-    return this.admit(message, undefined)
+    this.arrivalShare = this.admitLater(message.origin, message)
+    return this.arrivalShare !== undefined
   }
 
   joinsBatch(message: Message): boolean {
@@ -90,7 +110,7 @@ export class BrokerInput implements RecorderPort {
     traffic.number(define.node(via.node))
     traffic.signed(via.id - message.id)
     this.writeDeliveries(plan, plan.hops[0])
-    this.charge(size)
+    this.recorder.laterDeliveries.charge(this.arrivalShare as Share, encoder.size - size)
   }
 
   sentLater(session: Session, message: Message, qos: QoS): boolean {
@@ -136,35 +156,14 @@ export class BrokerInput implements RecorderPort {
     return Math.floor(this.broker.turn.wall)
   }
 
-  /** `plan` is given if its other topics may have a rule. */
-  private admit(message: Message, plan: Plan | undefined): boolean {
-    const { recorder, wall } = this
-    const { origin } = message
-    if (!recorder.on || origin.kind === 'system') {
-      this.rule = UNCOUNTED
-      return false
-    }
-    recorder.beginPeriod(wall)
-    const rule = plan ? this.ruleOfPlan(plan) : this.ruleOf(message)
-    const share =
-      rule >= EXCLUDED
-        ? recorder.rules.shareOf(rule, plan === undefined || (plan.hopCount === 1 && plan.published === message))
-        : recorder.messages.shareOf(origin.clientId, origin)
-    this.rule = rule
-    this.share = share
-    if (recorder.admits(recorder.messages, share, rule)) return true
-    share.miss(wall)
-    return false
-  }
-
   /** Returns the share to charge, if the delivery is to be recorded. */
-  private admitLater(session: Session, message: Message): Share | undefined {
+  private admitLater(client: Session | Origin, message: Message): Share | undefined {
     const { recorder, wall } = this
     if (!recorder.on || message.origin.kind === 'system') return undefined
     const rule = this.ruleOf(message)
     recorder.beginPeriod(wall)
     if (rule >= EXCLUDED) return void recorder.rules.laterShareOf(rule).miss(wall)
-    const share = recorder.laterDeliveries.shareOf(session.clientId, session)
+    const share = recorder.laterDeliveries.shareOf(client.clientId, client)
     if (recorder.admits(recorder.laterDeliveries, share, rule)) return share
     return void share.miss(wall)
   }
@@ -267,16 +266,14 @@ export class BrokerInput implements RecorderPort {
     if (session === undefined && message !== undefined) {
       const { kind, ...sender } = message.origin.toJSON()
       const cause = causeOf(reason, detail)
-      return recorder.drops.add({ type: 'drops', side: 'publisher', ...sender, ...cause, topic, count }, topicHash, wall)
+      return recorder.drops.add(
+        { type: 'drops', side: 'publisher', ...sender, ...cause, topic, count },
+        topicHash,
+        wall,
+      )
     }
     const { id, outcome, ...miss } = describeMiss(drop, session, name)
     const who = session && clientOfSession(session)
     recorder.drops.add({ ...who, ...miss, type: 'drops', side: 'recipient', count }, topicHash, wall)
   }
-}
-
-function concernsOf({ identity, connection, subscriptions }: Session): UnnamedDrop['session'] {
-  const listed = subscriptions.size <= MAX_LISTED_FILTERS
-  const filters = listed ? [...subscriptions.values()].map(({ filter }) => filter) : undefined
-  return { username: identity.username ?? connection?.username, filters }
 }

@@ -133,7 +133,10 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
     return this.scans.ask(this.snapshot(), { past: plain }, signal)
   }
 
-  summary({ since, until, client }: TimeRange & { client?: string }, signal?: AbortSignal): AsyncIterable<SummaryLine[]> {
+  summary(
+    { since, until, client }: TimeRange & { client?: string },
+    signal?: AbortSignal,
+  ): AsyncIterable<SummaryLine[]> {
     return this.scans.ask(this.snapshot(), { summary: { since, until, client } }, signal)
   }
 

@@ -46,7 +46,7 @@ export const rangeOf = ({ since, until = 0 }: Pick<TraceOptions, 'since' | 'unti
 
 export interface PastQuery
   extends TimeRange,
-    Pick<TraceOptions, 'filters' | 'client' | 'user' | 'problems' | 'connections'> {
+    Pick<TraceOptions, 'filters' | 'client' | 'user' | 'problems' | 'connections' | 'packets' | 'progress'> {
   /** Only about this many messages, the newest. A gap with the reason `limit` stands for the earlier ones. */
   limit?: number
 }
@@ -81,6 +81,8 @@ export interface EventSource {
   past(query: PastQuery, signal?: AbortSignal): AsyncIterable<TraceLine[]>
   /** Everything but messages, deliveries and packets, and with the drop counts. It is quick, as it reads no messages. */
   summary(query: TimeRange & { client?: string }, signal?: AbortSignal): AsyncIterable<SummaryLine[]>
+  /** The time on the source's clock, if that may not be the system's. */
+  now?(): number
   /** Sends events as they happen, until the returned function is called. A file has none. */
   live?(selector: TraceSelector, writer: TraceWriter): () => void
 }

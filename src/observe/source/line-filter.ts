@@ -67,7 +67,7 @@ export class LineFilter {
   }
 }
 
-const hasProblem = (line: MessageLine): boolean =>
+export const hasProblem = (line: MessageLine): boolean =>
   isProblem(line) ||
   line.notRetained !== undefined ||
   line.deliveries.some(({ outcome, code }) => (outcome === 'dropped' || outcome === 'denied') && !isExpected(code))

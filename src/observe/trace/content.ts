@@ -1,14 +1,19 @@
 import { isUtf8 } from 'node:buffer'
 import type { Publish } from '../../mqtt/publish.js'
+import type { MessageProperties } from '../../mqtt/message-properties.js'
 import type { ContentView } from './lines.js'
 
 /** A payload longer than `maxBytes` is given only as a preview. */
 export function describeContent(message: Publish, maxBytes = Infinity): ContentView {
   const content = describePayload(message.payload.subarray(0, maxBytes), message.payloadSize)
   if (message.propertiesStart === message.payloadStart) return content
-  const { properties } = message
-  return { ...content, properties: { ...properties, correlationData: properties.correlationData?.toString('base64') } }
+  return { ...content, properties: describeProperties(message.properties) }
 }
+
+export const describeProperties = (properties: MessageProperties): ContentView['properties'] => ({
+  ...properties,
+  correlationData: properties.correlationData?.toString('base64'),
+})
 
 /** `bytes` may be only the start of a payload of that size. */
 export function describePayload(bytes: Buffer, size: number): ContentView {

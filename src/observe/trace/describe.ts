@@ -1,5 +1,13 @@
 import type { Verdict } from '../../auth/access.js'
-import { type Delivery, type Drop, type Hop, NO_PERMITS, type Plan, type Session } from '../../broker/index.js'
+import {
+  type Broker,
+  type Delivery,
+  type Drop,
+  type Hop,
+  NO_PERMITS,
+  type Plan,
+  type Session,
+} from '../../broker/index.js'
 import { DROPS, type DropReason, type Fate } from '../../broker/model/drops.js'
 import type { Message } from '../../broker/model/message.js'
 import { describeContent, describePayload } from './content.js'
@@ -33,6 +41,19 @@ export function outcomeOf(failure: DropReason | undefined): HopView['outcome'] {
   return failure === 'denied' || failure === 'no-subscribers' ? failure : 'dropped'
 }
 
+/** What a hop has in common with those of other messages. */
+export function describeHop(hop: Hop): Omit<HopView, 'id' | 'topic' | 'deliveries'> {
+  const { qos, retain } = hop.parent ? hop : hop.message
+  const view: ReturnType<typeof describeHop> = { qos, retain, outcome: outcomeOf(hop.failure) }
+  if (hop.parent && hop.route) {
+    const { source, target, line } = hop.route.config
+    view.route = { source, target, line }
+  }
+  if (hop.failure) Object.assign(view, causeOf(hop.failure, hop.detail))
+  if (hop.notRetained) view.notRetained = `${DROPS[hop.notRetained].sentence} (${DROPS[hop.notRetained].key})`
+  return view
+}
+
 /** The message and its copies, parents first. Deliveries to sessions that are not `wanted` are only counted. */
 export function describeHops(
   plan: Plan,
@@ -43,23 +64,14 @@ export function describeHops(
   return plan.hops.slice(0, plan.hopCount).map((hop, index) => {
     const all = plan.deliveriesOf(hop)
     const shown = wanted ? all.filter(({ subscription }) => wanted(subscription.session)) : all
-    const { qos, retain } = hop.parent ? hop : hop.message
     const view: HopView = {
       id: name(hop, index),
       topic: (hop.parent ? hop.target : hop.message.topic).toString(),
-      qos,
-      retain,
-      outcome: outcomeOf(hop.failure),
+      ...describeHop(hop),
       deliveries: shown.map((delivery) => describeDelivery(delivery, hop.message)),
     }
     ids?.set(hop, view.id)
-    if (hop.parent && hop.route) {
-      const { source, target, line } = hop.route.config
-      view.parent = ids?.get(hop.parent)
-      view.route = { source, target, line }
-    }
-    if (hop.failure) Object.assign(view, causeOf(hop.failure, hop.detail))
-    if (hop.notRetained) view.notRetained = `${DROPS[hop.notRetained].sentence} (${DROPS[hop.notRetained].key})`
+    if (hop.parent) view.parent = ids?.get(hop.parent)
     if (shown.length < all.length) view.otherDeliveries = all.length - shown.length
     return view
   })
@@ -81,15 +93,50 @@ export function describePlan(plan: Plan, node: string, wanted?: (session: Sessio
     // Several times faster than a spread.
     return Object.assign({ type: 'message' as const }, view, { from }, index === 0 ? content : copied)
   })
-  const [first] = lines
-  const { publisher, published, interceptions } = plan
-  const verdict = plan.verdict ?? publisher?.permits.explainPublish(published.topic)
-  if (lines.length > 1) first.copies = lines.length - 1
-  if (verdict && (plan.verdict || verdict.rule || !verdict.allowed)) first.permit = describePermit(verdict)
-  if (interceptions?.length) first.plugins = interceptions.map(({ by, what, stop }) => ({ by, what, stopped: stop }))
-  if (published !== message && !published.topic.equals(message.topic)) first.publishedTopic = published.topic.toString()
+  if (lines.length > 1) lines[0].copies = lines.length - 1
+  Object.assign(lines[0], describePublishing(plan))
   return lines
 }
+
+/** The verdict on a publish, unless it was allowed because there are no rules. */
+export function shownVerdict({ verdict, publisher, published }: Plan): Verdict | undefined {
+  if (verdict !== undefined) return verdict
+  const explained = publisher?.permits.explainPublish(published.topic)
+  return explained && (explained.rule || !explained.allowed) ? explained : undefined
+}
+
+/** What happened to a message before it was routed. */
+export function describePublishing(plan: Plan): Pick<MessageFacts, 'permit' | 'plugins' | 'publishedTopic'> {
+  const { published, interceptions } = plan
+  const { message } = plan.hops[0]
+  const verdict = shownVerdict(plan)
+  const facts: ReturnType<typeof describePublishing> = {}
+  if (verdict) facts.permit = describePermit(verdict)
+  if (interceptions?.length) facts.plugins = interceptions.map(({ by, what, stop }) => ({ by, what, stopped: stop }))
+  if (published !== message && !published.topic.equals(message.topic)) facts.publishedTopic = published.topic.toString()
+  return facts
+}
+
+/** Whether `--problems` shows an executed plan. */
+export function hasProblem({ failure, hops, hopCount, deliveries, deliveryCount }: Plan): boolean {
+  // A retained message that nobody wants yet has done its job.
+  if (failure !== undefined && !(failure === 'no-subscribers' && hops[0].message.retain)) return true
+  for (let index = 0; index < hopCount; index++) if (!wasMade(hops[index]) || hops[index].notRetained) return true
+  for (let index = 0; index < deliveryCount; index++) {
+    const { fate } = deliveries[index]
+    if (fate !== undefined && fate !== 'sent' && fate !== 'queued' && !DROPS[fate].expected) return true
+  }
+  return false
+}
+
+/** For a message that is being sent from a queue. A retained one for a new subscription is in a slot with no ledger. */
+export function isRetainedReplay({ slots }: Broker['backlog'], session: Session, message: Message): boolean {
+  const { first } = session.deliveryQueue.queued
+  return message.retain && first !== 0 && slots.ledger(first) === undefined
+}
+
+/** The time until an acknowledgement is given to a tenth of a ms. */
+export const tenthsOf = (ms: number): number => Math.round(10 * ms)
 
 export function describeDelivery(delivery: Delivery, message: Message): DeliveryView {
   const { session, requested } = delivery.subscription
@@ -118,7 +165,7 @@ function denyOf(reason: DropReason, session?: Session, message?: Message): strin
   return verdict && verdict.rule?.effect === 'deny' ? verdict.why : undefined
 }
 
-function waitOf({ subscription: { session }, fate }: Delivery): DeliveryView['waiting'] {
+export function waitOf({ subscription: { session }, fate }: Delivery): DeliveryView['waiting'] {
   const { target, inflight } = session.deliveryQueue
   if (session.mirror) return fate === 'sent' ? 'offline' : 'node'
   if (target === undefined) return 'offline'

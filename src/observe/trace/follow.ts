@@ -12,7 +12,7 @@ export async function follow(
   source: EventSource,
   options: TraceOptions,
   sink: TraceSink,
-  now = Date.now(),
+  now = source.now?.() ?? Date.now(),
 ): Promise<void> {
   const node = source.info.name
   const selector = new TraceSelector(options)
@@ -41,7 +41,7 @@ export async function sendSummary(
   options: TraceOptions,
   sink: LineSink<SummaryLine>,
 ): Promise<void> {
-  for await (const lines of source.summary(rangeOf(options), sink.signal)) {
+  for await (const lines of source.summary(rangeOf(options, source.now?.()), sink.signal)) {
     for (const line of lines) sink.write(line)
     await sink.drained()
   }

@@ -307,6 +307,8 @@ export type TraceLine =
   | { type: 'node-lost'; node: string; reason: string }
   /** With `since`: the history has been sent, and live lines follow. */
   | { type: 'live'; node: string }
+  /** Only with the option `progress`: how many of the recording's segments have been searched. */
+  | { type: 'progress'; node: string; done: number; total: number }
   /** The reader was too slow, so this many events were skipped. */
   | { type: 'skipped'; node: string; count: number }
   /** Only with the option `context`. */
@@ -331,6 +333,7 @@ export interface TraceOptions {
   until?: TimeSpec
   /** Of the past, only about this many messages, the newest. */
   limit?: number
+  progress?: boolean
   /** The approximate limit on live lines per second. The rest count as skipped. */
   maxRate?: number
 }

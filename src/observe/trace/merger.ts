@@ -1,6 +1,6 @@
 import { BoundedCache } from '../../pacing/bounded-cache.js'
 import { Topic } from '../../topics/topic.js'
-import { type DeliveryFacts, type Facts, gatherTree, type MessageLine, type Stamp, type TraceLine } from './lines.js'
+import { type DeliveryFacts, gatherTree, type MessageLine, type Stamp, type TraceLine } from './lines.js'
 import type { TraceSelector } from './selector.js'
 
 /** How long a delivery line waits for its message, which the publisher's node may have skipped or filtered out. */
@@ -18,42 +18,33 @@ export class TraceMerger {
     private readonly write: (line: TraceLine) => void,
   ) {}
 
-  /** Returns a function that takes the live lines of one node. */
+  /** Returns a function that takes the lines of one node. */
   addNode(): (line: TraceLine) => void {
     const tree: MessageLine[] = []
     return (line) => {
       if ('time' in line) line.cluster = this.cluster
-      if (line.type === 'delivery') this.takeDelivery(line)
+      // The past goes by faster than the clock.
+      const now = 'time' in line && line.past ? Date.parse(line.time) : undefined
+      if (now !== undefined && this.early.size > 0) this.releaseOverdue(now)
+      if (line.type === 'delivery') this.takeDelivery(line, now ?? performance.now())
       else if (line.type !== 'message') this.write(line)
       else this.show(gatherTree(tree, line) ?? [])
     }
   }
 
-  releaseOverdue(): void {
+  releaseOverdue(now = performance.now()): void {
     for (const [id, { at, lines }] of this.early) {
-      if (performance.now() - at < REORDER_TIMEOUT_MS) return
+      if (now - at < REORDER_TIMEOUT_MS) return
       this.early.delete(id)
       // A node reports every route's copy, because it cannot know whether the original matched the trace.
       for (const line of lines) if (this.selector.wantsTopic(Topic.of(line.topic as string))) this.write(line)
     }
   }
 
-  /** Merges the nodes' histories. Every node that delivered a topic's last message reports it, so only one is kept. */
-  mergePast(past: TraceLine[]): TraceLine[] {
-    const lines = past
-      .filter((line) => 'time' in line)
-      .sort((one, other) => Date.parse(one.time) - Date.parse(other.time))
-    const isLast = (line: Facts): line is MessageLine => line.type === 'message' && /:last-\d+$/.test(line.id)
-    const lasts = new Map(lines.filter(isLast).map((line) => [line.topic, line]))
-    return lines
-      .filter((line) => !isLast(line) || lasts.get(line.topic) === line)
-      .map((line) => Object.assign(line, { cluster: this.cluster }))
-  }
-
-  private takeDelivery(line: DeliveryFacts & Stamp): void {
+  private takeDelivery(line: DeliveryFacts & Stamp, now: number): void {
     const { id, node } = line
     if (id === undefined || id.startsWith(`${node}:`) || this.shown.get(id)) return this.write(line)
-    const held = this.early.get(id) ?? { at: performance.now(), lines: [] }
+    const held = this.early.get(id) ?? { at: now, lines: [] }
     this.early.set(id, held)
     held.lines.push(line)
   }

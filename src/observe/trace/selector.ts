@@ -5,6 +5,18 @@ import { hashLevel, levelKey, type Topic } from '../../topics/topic.js'
 import { Trie } from '../../topics/trie.js'
 import { type ClientRef, type Facts, isProblem, type TraceOptions } from './lines.js'
 
+/** A session with more subscriptions than this counts as concerned by every filter. */
+const MAX_LISTED_FILTERS = 32
+
+/** A subscriber, and its filters unless they are too many. */
+export type Concerns = ClientRef & { filters?: string[] }
+
+export function concernsOf({ clientId, identity, connection, subscriptions }: Session): Concerns {
+  const listed = subscriptions.size <= MAX_LISTED_FILTERS
+  const filters = listed ? [...subscriptions.values()].map(({ filter }) => filter) : undefined
+  return { clientId, username: identity.username ?? connection?.username, filters }
+}
+
 /** What one trace wants to see. Throws a UserError for a bad filter. */
 export class TraceSelector {
   /** Whether it follows one client or user. */
@@ -57,13 +69,10 @@ export class TraceSelector {
   }
 
   /** For a drop whose topic is not known. */
-  mayConcern(session: Session | undefined): boolean {
-    if (session === undefined) return !this.followsClient
-    if (!this.wantsSession(session)) return false
-    return (
-      this.filters.length === 0 ||
-      [...session.subscriptions.values()].some(({ filter }) => this.overlapsFilters(filter))
-    )
+  mayConcern(subscriber: Concerns | undefined): boolean {
+    if (subscriber === undefined) return !this.followsClient
+    if (!this.wantsClient(subscriber)) return false
+    return this.filters.length === 0 || (subscriber.filters?.some((filter) => this.overlapsFilters(filter)) ?? true)
   }
 
   /** For every event except a live message. `who` is the client that the event is about. */
@@ -77,7 +86,7 @@ export class TraceSelector {
     return this.overlapsFilters(bare)
   }
 
-  private overlapsFilters(other: string): boolean {
+  overlapsFilters(other: string): boolean {
     return this.filters.length === 0 || this.filters.some((filter) => overlaps(filter, other))
   }
 }

@@ -1,5 +1,4 @@
 import type { Broker, Connection, Drop, Plan, Session } from '../../broker/index.js'
-import { DROPS } from '../../broker/model/drops.js'
 import type { Message } from '../../broker/model/message.js'
 import type { Frame } from '../../mqtt/frame.js'
 import type { QoS } from '../../mqtt/packet.js'
@@ -7,12 +6,20 @@ import { isFailure } from '../../mqtt/reasons.js'
 import { BoundedCache } from '../../pacing/bounded-cache.js'
 import { isoTime } from '../../text/phrases.js'
 import type { Topic } from '../../topics/topic.js'
-import { subscriptionFacts } from '../history/facts.js'
 import type { EventHistory } from '../history/history.js'
-import { describeDelivery, describeMiss, describePlan, idOf, wasMade } from './describe.js'
-import { type ClientFacts, type DeliveryFacts, type Facts, isProblem } from './lines.js'
+import {
+  describeDelivery,
+  describeMiss,
+  describePlan,
+  hasProblem,
+  idOf,
+  isRetainedReplay,
+  tenthsOf,
+  wasMade,
+} from './describe.js'
+import { type BrokerFacts, type ClientFacts, type DeliveryFacts, type Facts, isProblem } from './lines.js'
 import { describePacket, OutputSplitter } from './packets.js'
-import type { TraceSelector } from './selector.js'
+import { concernsOf, type TraceSelector } from './selector.js'
 import type { TraceWriter } from './writer.js'
 
 /** With JSON's escapes, a larger payload might not fit in a string. */
@@ -69,10 +76,6 @@ export class Trace {
         if (this.unacknowledged.size > 0) this.acknowledged(session, packetId, reason)
       }),
       events.disconnected.on((_connection, session) => this.unacknowledged.delete(session)),
-      events.subscribed.on((subscription) => this.happened(subscriptionFacts('subscribed', subscription))),
-      events.unsubscribed.on((subscription) => {
-        if (!subscription.session.ended) this.happened(subscriptionFacts('unsubscribed', subscription))
-      }),
     )
   }
 
@@ -176,9 +179,7 @@ export class Trace {
     const { clientId, bridge } = session
     const from = message.origin.toJSON()
     const facts: DeliveryFacts = { type: 'delivery', id, topic, clientId, bridge, outcome: 'sent', ms, from }
-    // A retained message for a new subscription is at the head of the queue, in a slot that has no ledger.
-    const { first } = session.deliveryQueue.queued
-    if (message.retain && first !== 0 && backlog.slots.ledger(first) === undefined) facts.retained = true
+    if (isRetainedReplay(backlog, session, message)) facts.retained = true
     this.send(facts)
     if (qos !== 0) this.awaitAck(session, packetId, { id, topic })
   }
@@ -196,7 +197,7 @@ export class Trace {
     if (waiting.size === 0) this.unacknowledged.delete(session)
     if (isFailure(reason)) this.rejected = sent
     if (isFailure(reason) || !this.writer.admits()) return
-    const ms = Math.round(10 * (this.broker.turn.now - sent.sentAt)) / 10
+    const ms = (tenthsOf(this.broker.turn.now) - tenthsOf(sent.sentAt)) / 10
     const { clientId, bridge } = session
     this.send({ type: 'delivery', id: sent.id, topic: sent.topic, clientId, bridge, outcome: 'acknowledged', ms })
   }
@@ -208,12 +209,12 @@ export class Trace {
     if (!late) return
     if (session && message) {
       if (!this.follows(session, message)) return
-    } else if (!(rejected || this.selector.mayConcern(session)) || !this.writer.admits()) return
+    } else if (!(rejected || this.selector.mayConcern(session && concernsOf(session))) || !this.writer.admits()) return
     const which = rejected ? { id: rejected.id, topic: rejected.topic } : message && { id: this.idOf(message) }
     this.send({ ...describeMiss(drop, session, this.node), ...which, count: count > 1 ? count : undefined })
   }
 
-  private happened(facts: ClientFacts): void {
+  private happened(facts: ClientFacts | BrokerFacts): void {
     if (this.selector.wants(facts, facts) && this.writer.admits()) this.send({ ...facts })
   }
 
@@ -249,16 +250,5 @@ export class Trace {
 
 function reaches({ deliveries, deliveryCount }: Plan, wanted: (session: Session) => boolean): boolean {
   for (let index = 0; index < deliveryCount; index++) if (wanted(deliveries[index].subscription.session)) return true
-  return false
-}
-
-function hasProblem({ failure, hops, hopCount, deliveries, deliveryCount }: Plan): boolean {
-  // A retained message that nobody wants yet has done its job.
-  if (failure !== undefined && !(failure === 'no-subscribers' && hops[0].message.retain)) return true
-  for (let index = 0; index < hopCount; index++) if (!wasMade(hops[index]) || hops[index].notRetained) return true
-  for (let index = 0; index < deliveryCount; index++) {
-    const { fate } = deliveries[index]
-    if (fate !== undefined && fate !== 'sent' && fate !== 'queued' && !DROPS[fate].expected) return true
-  }
   return false
 }

@@ -15,6 +15,7 @@ const GAP_REASONS = new Map(
     thinned: 'the busiest senders were thinned',
     excluded: 'recorder.exclude keeps them off the disk',
     'disk-full': 'the disk was short of space',
+    'write-failed': 'the recording could not be written',
     damaged: 'that part of the recording is damaged',
     off: 'the recorder was off',
     packets: 'packets are not recorded',

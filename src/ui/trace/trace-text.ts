@@ -102,7 +102,7 @@ export function renderMessage(
   full = false,
 ): string {
   const [first] = lines
-  const { permit, plugins = [], publishedTopic, properties, past } = first
+  const { permit, plugins = [], publishedTopic, properties } = first
   const [what, who] = [
     spaced(topicText(first.topic), flagsText(first)),
     spaced(`from ${publisherText(first.from)}`, inferredMark(first)),
@@ -118,7 +118,6 @@ export function renderMessage(
     if (!stopped) branches.push({ text: `${chalk.magenta(`plugin ${printable(by)}`)} ${printable(what)}` })
   }
   branches.push(...hopBranches(lines, { suffix: shortIdIfPending, home: first.cluster && first.node }))
-  if (past && branches.length === 0) branches.push({ text: chalk.dim("routed; this is the topic's last message") })
   const content = oneLine ? [] : [who]
   if (!full) content.push(payloadText(first, columns - 6))
   if (properties) content.push(chalk.dim(fieldsText(properties, full ? UNLIMITED : MAX_FIELDS_WIDTH)))

@@ -1,6 +1,7 @@
 import { chalkStderr as chalk } from 'chalk'
 import type { AccessRules } from '../../auth/rules.js'
-import type { Config } from '../../config/config.js'
+import type { Config, RecorderConfig } from '../../config/config.js'
+import { exactDuration, exactSize } from '../../config/formats/units.js'
 import { printable } from '../../text/printable.js'
 
 const NAMED_USERS = 5
@@ -17,6 +18,12 @@ function whoMayLogIn({ principals, anonymous, others, realms, jwt }: Config, acc
   return names.join(', ')
 }
 
+function whatIsRecorded({ max, keep, payloads }: RecorderConfig): string {
+  if (max === 0) return 'off'
+  const what = payloads ? 'every message, with its payload,' : 'every message, without its payload,'
+  return `${what} for up to ${exactDuration(keep)} or ${exactSize(max)} (hubctl trace --since 1h)`
+}
+
 /** What `serve` prints once it listens. */
 export function renderBanner(config: Config, access: AccessRules, urls: string[], version: string): string {
   const rows = [
@@ -24,6 +31,7 @@ export function renderBanner(config: Config, access: AccessRules, urls: string[]
     ...urls.map((url) => ['listening', url]),
     ['logins', whoMayLogIn(config, access)],
     ['data', config.storage.dir],
+    ['recording', whatIsRecorded(config.recorder)],
     ...(config.logger.path === undefined ? [] : [['log', config.logger.path]]),
     ['try', "hubctl trace '#'   hubctl top   hubctl doctor   (in another terminal)"],
   ]

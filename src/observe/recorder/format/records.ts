@@ -1,5 +1,6 @@
-import type { Cause, ClientRef, DeliveryFacts, Facts } from '../../trace/lines.js'
 import type { DropCount } from '../../source/event-source.js'
+import type { Cause, ClientRef, DeliveryFacts, Facts } from '../../trace/lines.js'
+import type { Concerns } from '../../trace/selector.js'
 
 // The records of a segment's two streams. docs/recorder.md gives their layout.
 
@@ -52,8 +53,7 @@ export type Outcome = Cause & Pick<DeliveryFacts, 'outcome' | 'boundFor' | 'reta
 
 /** A drop that names no message. It has what a trace needs to tell whether it is concerned. */
 export interface UnnamedDrop extends DeliveryFacts {
-  /** Unset if no session is involved. `filters` is unset if there were too many. */
-  session?: { username?: string; filters?: string[] }
+  session?: Concerns
 }
 
 export type RecordedEvent = Exclude<Facts, { type: 'message' | 'packet' }> | UnnamedDrop | DropCount

@@ -45,7 +45,7 @@ export class Recording implements Pick<EventSource, 'past' | 'summary'> {
     const search: Search = { query, selector: new TraceSelector(query), followed: new Followed(), skip }
     const read = (segment: Segment): Iterable<TraceLine[]> => new SegmentSearch(segment, search).batches()
     const batches = this.read(files, query, read, from, signal)
-    yield this.neverRecorded(query)
+    yield this.neverRecorded({ ...query, since: query.since || (files[0]?.first ?? query.until) })
     yield* from > 0 || skip > 0 ? this.afterLimit(batches, query) : batches
   }
 
@@ -71,7 +71,9 @@ export class Recording implements Pick<EventSource, 'past' | 'summary'> {
     let done = 0
     const start = files[0]?.first ?? missing?.from ?? now + 1
     const overwritten = (files[0]?.number ?? (this.snapshot.end?.number ?? 0) + 1) > 1
-    if (from === 0) yield this.gap(query, overwritten ? 'overwritten' : 'not-started', 0, start - 1)
+    // Whoever asks for all that there is needs to hear only of what has been deleted.
+    if (from === 0 && (overwritten || query.since > 0))
+      yield this.gap(query, overwritten ? 'overwritten' : 'not-started', query.since || start - 1, start - 1)
     for (const [index, file] of files.entries()) {
       const before = files[index - 1]
       if (index > from && before.number + 1 < file.number)
@@ -99,7 +101,8 @@ export class Recording implements Pick<EventSource, 'past' | 'summary'> {
       if (frames.index.length > 0) yield* linesOf(new Segment(frames))
       // What follows the last whole frame may be the torn write of a crash, which the next start has declared.
       const whole = file.number === end?.number ? frames.end === end.bytes : frames.last >= (file.last ?? file.first)
-      if (!whole || frames.damaged) yield this.gap(range, 'damaged', Math.max(file.first, frames.last - UNWRITTEN_MS), last)
+      if (!whole || frames.damaged)
+        yield this.gap(range, 'damaged', Math.max(file.first, frames.last - UNWRITTEN_MS), last)
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code === 'EACCES') throw error
       yield this.gap(range, 'damaged', file.first, last)
@@ -115,7 +118,9 @@ export class Recording implements Pick<EventSource, 'past' | 'summary'> {
     } catch (error) {
       if (!isMissing(error)) throw error
       // Closing a segment renames it.
-      const closed = (await listSegments(folder)).find(({ number, last }) => number === file.number && last !== file.last)
+      const closed = (await listSegments(folder)).find(
+        ({ number, last }) => number === file.number && last !== file.last,
+      )
       return closed && this.bytesOf(closed)
     }
   }

@@ -12,7 +12,9 @@ parentPort?.on('message', ({ snapshot, question, port }: ScanRequest) => {
   const closed = new AbortController()
   const recording = new Recording(snapshot)
   const batches: AsyncGenerator<object[]> =
-    'past' in question ? recording.past(question.past, closed.signal) : recording.summary(question.summary, closed.signal)
+    'past' in question
+      ? recording.past(question.past, closed.signal)
+      : recording.summary(question.summary, closed.signal)
   const next = async (): Promise<ScanReply> => {
     for (let step = await batches.next(); !step.done; step = await batches.next()) {
       // JSON is parsed faster than a structured clone.

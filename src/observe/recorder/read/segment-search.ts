@@ -299,7 +299,16 @@ export class SegmentSearch {
     if (sent === undefined || !this.inRange) return
     const { id, topic, tenths } = sent
     if (rejected) followed.rejected = { id, topic }
-    else this.show({ type: 'delivery', id, topic, clientId, bridge, outcome: 'acknowledged', ms: (this.tenths - tenths) / 10 })
+    else
+      this.show({
+        type: 'delivery',
+        id,
+        topic,
+        clientId,
+        bridge,
+        outcome: 'acknowledged',
+        ms: (this.tenths - tenths) / 10,
+      })
   }
 
   private readEvent(event: IndexedEvent): void {
@@ -317,8 +326,7 @@ export class SegmentSearch {
     const { rejected } = followed
     followed.rejected = undefined
     if (rejected) return { ...facts, ...rejected }
-    const { clientId } = facts
-    return selector.mayConcern(session && { clientId, ...session }) && (!selector.problems || isProblem(facts)) && facts
+    return selector.mayConcern(session) && (!selector.problems || isProblem(facts)) && facts
   }
 
   private skips(): boolean {

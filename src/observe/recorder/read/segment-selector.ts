@@ -46,7 +46,9 @@ export class SegmentSelector {
   }
 
   mayHaveClient({ client, user }: PastQuery): boolean {
-    return [client, user].every((name) => name === undefined || this.segment.mentions(Buffer.from(JSON.stringify(name))))
+    return [client, user].every(
+      (name) => name === undefined || this.segment.mentions(Buffer.from(JSON.stringify(name))),
+    )
   }
 
   private judgeTopic(number: number): boolean {

@@ -1,0 +1,84 @@
+import type { Broker } from '../../broker/index.js'
+import type { Log } from '../../broker/ports/log.js'
+import type { Config } from '../../config/config.js'
+import { version } from '../../version.js'
+import type { EventHistory } from '../history/history.js'
+import type { Alarm, Alarms } from '../monitoring/alarms.js'
+import type { EventSource } from '../source/event-source.js'
+import type { AlarmFacts, BrokerFacts } from '../trace/lines.js'
+import { Trace } from '../trace/trace.js'
+import { BrokerInput } from './broker-input.js'
+import { Recorder } from './recorder.js'
+
+interface RecordedParts {
+  broker: Broker
+  log: Log
+  inspector: { history: EventHistory }
+  monitor: { alarms: Alarms }
+}
+
+/** Records a broker from its start to its stop, and is the source of its events, past and live. */
+export class BrokerRecorder {
+  readonly source: EventSource
+  private readonly recorder: Recorder
+
+  constructor(private readonly parts: RecordedParts) {
+    const { broker, log, inspector } = parts
+    const { name, storage, recorder: settings } = broker.config
+    const { clock } = broker.turn
+    const recorder = new Recorder({ dir: storage.dir, name, settings, log, clock })
+    this.recorder = recorder
+    this.source = {
+      info: { kind: 'broker', name, blindSpots: [] },
+      now: () => clock.wall(),
+      past: (query, signal) => recorder.past(query, signal),
+      summary: (query, signal) => recorder.summary(query, signal),
+      live(selector, writer) {
+        const trace = new Trace(broker, selector, writer)
+        trace.start(inspector.history)
+        return () => trace.stop()
+      },
+    }
+  }
+
+  async start(): Promise<void> {
+    const { recorder } = this
+    const { broker, log, inspector, monitor } = this.parts
+    const { events, turn } = broker
+    const clean = await recorder.start()
+    if (clean) log.info({ version: version() }, 'broker started')
+    else log.warn({ version: version() }, 'broker started, after a crash or a power cut')
+    const input = new BrokerInput(broker, recorder)
+    broker.recorder = input
+    events.dropped.on((drop) => input.dropped(drop))
+    // A session's user name may change with its connection.
+    events.connected.on((_connection, session) => Object.assign(session, { recordedAs: 0 }))
+    inspector.history.happened.on((facts) => recorder.event(facts, Math.floor(turn.wall)))
+    monitor.alarms.raised.on((alarm) => this.note(alarmFacts(alarm, 'raised')))
+    monitor.alarms.cleared.on((alarm) => this.note(alarmFacts(alarm, 'cleared')))
+  }
+
+  reload({ recorder }: Config): Promise<void> {
+    return this.recorder.configure(recorder)
+  }
+
+  async stop(): Promise<void> {
+    await this.recorder.stop()
+    this.parts.log.info({ version: version() }, 'broker stopped')
+  }
+
+  /** For live traces and the recording. */
+  note(facts: BrokerFacts): void {
+    this.parts.inspector.history.happened.emit(facts)
+  }
+}
+
+const alarmFacts = ({ id, severity, title, summary, clientId }: Alarm, state: AlarmFacts['state']): AlarmFacts => ({
+  type: 'alarm',
+  id,
+  state,
+  severity,
+  title,
+  summary,
+  clientId,
+})
