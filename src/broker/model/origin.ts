@@ -13,8 +13,6 @@ export class Origin {
   /** How many topics this publisher has added to `RecentTopics`, and when it may add the next. */
   topicsListed = 0
   nextListingAt = Number.NEGATIVE_INFINITY
-  /** For the recorder: where it has written this down. */
-  recordedAs = 0
   /** The encoded origin as 32-bit words; the last may overlap the one before. A small Buffer would keep a whole pool alive. */
   private words: number[] | undefined = undefined
   private length = 0

@@ -24,6 +24,8 @@ export class BrokerDefinitions {
   /** The numbers of what has no field for a mark: by an object or a word, and then by a small number. */
   private readonly numbers = new Map<unknown, number[]>()
   private numbersBase = 0
+  /** An origin has no field for its mark, because the brokers of one process may share it. */
+  private readonly senders = new WeakMap<Origin, number>()
 
   constructor(
     private readonly broker: Pick<Broker, 'config' | 'recentTopics'>,
@@ -46,8 +48,11 @@ export class BrokerDefinitions {
 
   sender(origin: Origin): number {
     const { encoder } = this
-    if (origin.recordedAs <= encoder.base) origin.recordedAs = encoder.base + encoder.json(origin)
-    return origin.recordedAs - encoder.base
+    const mark = this.senders.get(origin) ?? 0
+    if (mark > encoder.base) return mark - encoder.base
+    const number = encoder.json(origin)
+    this.senders.set(origin, encoder.base + number)
+    return number
   }
 
   recipient(session: Session): number {
