@@ -128,9 +128,7 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
 
   /** Ends where the recording is at the time of the call, so that a live trace can go on from there. */
   past(query: PastQuery, signal?: AbortSignal): AsyncIterable<TraceLine[]> {
-    const { since, until, filters, client, user, problems, packets, limit, progress } = query
-    const plain = { since, until, filters, client, user, problems, packets, limit, progress }
-    return this.scans.ask(this.snapshot(), { past: plain }, signal)
+    return this.scans.ask(this.snapshot(), { past: query }, signal)
   }
 
   summary(

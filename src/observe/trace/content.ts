@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer'
-import type { Publish } from '../../mqtt/publish.js'
 import type { MessageProperties } from '../../mqtt/message-properties.js'
+import type { Publish } from '../../mqtt/publish.js'
 import type { ContentView } from './lines.js'
 
 /** A payload longer than `maxBytes` is given only as a preview. */

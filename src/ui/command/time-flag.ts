@@ -1,12 +1,13 @@
 import { Flags } from '@oclif/core'
 import { parseTime, type TimeSpec, timeOf } from '../../config/formats/times.js'
 import { UserError } from '../../text/user-error.js'
+import { flagParser } from './duration-flag.js'
 import { checkUsage } from './usage.js'
 
 /** A flag such as `--since 10m` or `--until 03:00`. */
 export const timeFlag = Flags.custom<TimeSpec>({
   helpValue: 'TIME',
-  parse: async (text) => checkUsage(() => parseTime(text)),
+  parse: flagParser(parseTime),
 })
 
 /** Refuses a range that holds no time, whose empty answer would look like a quiet night. */

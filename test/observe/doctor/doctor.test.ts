@@ -26,7 +26,10 @@ describe('a healthy broker', () => {
     await (await open(port)).hangUp()
     await running.skip(30_000)
     await expectHealthy(running)
-    expect(await hubctl(['doctor'])).toMatchObject({ code: 0, stdout: '✓ No problems found.\n' })
+    expect(await hubctl(['doctor'])).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/^✓ No problems found.\n… Not covered .*: the recording had not started.\n$/),
+    })
     expect(await printed('doctor', '--json')).toBe('[]\n')
   })
 })

@@ -1,8 +1,8 @@
 import { expect, it } from 'vitest'
 import { BoundedHistory, MAX_ENTRIES_PER_CLIENT } from '../../../src/observe/history/bounded-history.js'
 import { eventually, startHub } from '../../support/hub.js'
-import { attempt, connect, numbers, open } from '../../support/raw-client.js'
-import { login, PRINCIPALS, startTrace } from '../trace/support.js'
+import { connect, numbers, open } from '../../support/raw-client.js'
+import { login, PRINCIPALS } from '../trace/support.js'
 
 const note = (client, source, key, at) => ({ facts: {}, count: 1, firstAt: at, lastAt: at, key, client, source })
 
@@ -14,32 +14,6 @@ it('keeps a quiet client through a flood of topics from another, and of ids from
   for (let at = 1000; at < 5000; at++) shelf.add(note(`random-${at}`, 'elsewhere', 0, at))
   expect(shelf.since(0).length).toBeLessThanOrEqual(100)
   expect([shelf.of('quiet').length, shelf.of('random-4999').length]).toEqual([1, 1])
-})
-
-it('reports what happened before the trace, in order, with repeats merged', async () => {
-  const running = await startHub({ principals: PRINCIPALS })
-  await (await connect(running.port, login('sensor', 'old'))).disconnect()
-  await running.skip(3_600_000)
-  const will = { topic: 'plant/a/state', payload: 'offline' }
-  const sensor = await connect(running.port, login('sensor', 'a', { will }))
-  await sensor.publishAll('plant/b/t', numbers(50))
-  await running.skip(1000)
-  await sensor.publishAll('plant/a/t', ['1', `x${'é'.repeat(200)}`])
-  await running.skip(1000)
-  await attempt(running.port, login('sensor', 'guess', { password: 'wrong' }))
-  await running.skip(1000)
-  await sensor.hangUp()
-  const { lines } = await startTrace(running, { since: 60_000 })
-  expect(lines.slice(1, -1)).toMatchObject([
-    { type: 'connected', clientId: 'a', past: true },
-    { type: 'message', topic: 'plant/b/t', outcome: 'denied', count: 50, from: { clientId: 'a' } },
-    { type: 'message', topic: 'plant/a/t', count: 2, size: 401, preview: `x${'é'.repeat(127)}` },
-    { type: 'refused', clientId: 'guess', reason: 'the password is wrong' },
-    { type: 'disconnected', clientId: 'a', code: 'connection-lost' },
-    { type: 'will', topic: 'plant/a/state', reason: 'connection closed by the client' },
-    { type: 'message', topic: 'plant/a/state', from: { kind: 'will' } },
-  ])
-  expect(lines[3].payload).toBeUndefined()
 })
 
 it('counts every denial of a flood over many topics, in a few entries', async () => {

@@ -37,7 +37,10 @@ it('marks a bridge as recipient and as sender, and finds nothing wrong with it',
   expect(await findingsOf(edge)).toEqual([])
   await edge.hub.bridges.switch('cloud', false)
   const problems = await hubctl(['trace', '--problems', '--since', '1m', '--timeout', '0'])
-  expect(problems).toMatchObject({ code: 0, stdout: '' })
+  expect(problems).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/^── .*\n.*the recording had not started\n$/),
+  })
 })
 
 it('finds a bridge that is down, once, until it is up', async () => {
