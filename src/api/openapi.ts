@@ -1,24 +1,14 @@
+import { createRequire } from 'node:module'
 import { version } from '../version.js'
 import { schemaOf } from './fields.js'
 import type { Operation } from './operation.js'
 import { JSON_LINES } from './protocol.js'
 
-const FAILURE = {
-  description: 'The request failed',
-  content: {
-    'application/json': {
-      schema: {
-        type: 'object',
-        properties: {
-          failure: {
-            type: 'object',
-            required: ['status', 'message'],
-            properties: { status: { type: 'integer' }, message: { type: 'string' }, fix: { type: 'string' } },
-          },
-        },
-      },
-    },
-  },
+/** What bin/write-response-schemas.js derives from the handlers' types, as a step of the build. */
+interface ResponseSchemas {
+  answers: Record<string, { result?: object; line?: object }>
+  failure: object
+  schemas: Record<string, object>
 }
 
 const NODE = {
@@ -29,20 +19,28 @@ const NODE = {
 }
 
 export function describeApi(operations: Record<string, Operation>): object {
+  const { answers, failure, schemas }: ResponseSchemas = createRequire(import.meta.url)('#response-schemas')
   const paths: Record<string, Record<string, object>> = {}
   for (const [name, operation] of Object.entries(operations)) {
-    paths[operation.path] = { ...paths[operation.path], [operation.method.toLowerCase()]: describe(name, operation) }
+    paths[operation.path] = {
+      ...paths[operation.path],
+      [operation.method.toLowerCase()]: describe(name, operation, answers[name]),
+    }
   }
   return {
     openapi: '3.1.0',
     info: { title: 'hubctl', version: version() },
     security: [{ token: [] }],
     paths,
-    components: { securitySchemes: { token: { type: 'http', scheme: 'bearer' } }, responses: { failure: FAILURE } },
+    components: {
+      schemas,
+      securitySchemes: { token: { type: 'http', scheme: 'bearer' } },
+      responses: { failure: { description: 'The request failed', content: { 'application/json': { schema: failure } } } },
+    },
   }
 }
 
-function describe(name: string, operation: Operation): object {
+function describe(name: string, operation: Operation, { result, line }: ResponseSchemas['answers'][string]): object {
   const { method, path, summary, open, run, stream, contentType = 'application/json' } = operation
   const { properties = {}, required = [] } = schemaOf(operation.input)
   const inPath = (field: string): boolean => path.includes(`{${field}}`)
@@ -50,6 +48,7 @@ function describe(name: string, operation: Operation): object {
   const fields = Object.entries(properties)
   const body = fields.filter(([field]) => inBody(field))
   const schema = { type: 'object', properties: Object.fromEntries(body), required: required.filter(inBody) }
+  const preEncoded = operation.contentType === 'application/json'
   const description =
     run && stream ? `One page, or with Accept: ${JSON_LINES} every row` : run ? 'The result' : 'One JSON value a line'
   return {
@@ -68,7 +67,13 @@ function describe(name: string, operation: Operation): object {
       .concat(NODE),
     requestBody: body.length > 0 ? { content: { 'application/json': { schema } } } : undefined,
     responses: {
-      200: { description, content: { ...(run && { [contentType]: {} }), ...(stream && { [JSON_LINES]: {} }) } },
+      200: {
+        description,
+        content: {
+          ...(run && { [contentType]: { schema: preEncoded ? { type: 'object' } : result } }),
+          ...(stream && { [JSON_LINES]: { schema: line } }),
+        },
+      },
       default: { $ref: '#/components/responses/failure' },
     },
   }
