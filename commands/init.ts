@@ -5,12 +5,13 @@ import { type Imported, importMosquitto } from '../src/config/mosquitto/import.j
 import { STARTER_CONFIG, writeNewConfig } from '../src/config/starter.js'
 import { printable } from '../src/text/printable.js'
 import { HubCommand } from '../src/ui/command/command.js'
+import { renderDataImport } from '../src/ui/views/data-import.js'
 import { renderDiagnostics } from '../src/ui/views/diagnostics.js'
 
 export default class Init extends HubCommand {
   static override summary = "Write a first config, or make one from Mosquitto's"
   static override description =
-    'It never overwrites a file. From Mosquitto it takes the listeners, users, rules, bridges and limits, grants no more than they did, and lists what changes. It exits with 1 if a listener, user or bridge is left out.'
+    'It never overwrites a file. From Mosquitto it takes the listeners, users, rules, bridges, limits and stored data, grants no more than they did, and lists what changes. It exits with 1 if a listener, user, bridge or message is left out.'
   static override examples = [
     '<%= config.bin %> <%= command.id %>',
     '<%= config.bin %> <%= command.id %> --from-mosquitto /etc/mosquitto/mosquitto.conf',
@@ -28,15 +29,25 @@ export default class Init extends HubCommand {
     const file = findConfigFile(args.file) ?? DEFAULT_CONFIG_FILE
     const source = flags['from-mosquitto']
     const starter: Imported = { text: STARTER_CONFIG, findings: [], complete: true }
-    const { text, findings, complete } = source === undefined ? starter : importMosquitto(source)
-    writeNewConfig(file, text)
+    const imported = source === undefined ? starter : importMosquitto(source)
+    writeNewConfig(file, imported.text)
     const result = diagnoseConfig(file)
+    const { data, findings: ofData = [] } = imported.database
+      ? await (await import('../src/ui/tasks/mosquitto/carry-data.js')).carryData(
+          imported.database,
+          result,
+          imported.localIds,
+        )
+      : {}
+    const findings = [...ofData, ...imported.findings]
+    const complete = findings.every(({ severity }) => severity !== 'error')
     const ready = complete && result.valid
     if (!ready) process.exitCode = 1
-    if (flags.json) return this.printJson({ ...result, complete, notCarried: findings })
+    if (flags.json) return this.printJson({ ...result, complete, notCarried: findings, data })
     const diagnostics = gravestFirst([...findings, ...result.diagnostics])
     if (diagnostics.length > 0) this.printStatus(`${renderDiagnostics(diagnostics)}\n`)
     this.print(`Wrote ${printable(file)}`)
+    if (data) this.print(renderDataImport(data))
     this.printStatus(
       ready
         ? `Next: hubctl serve --config ${printable(file)}`

@@ -35,7 +35,9 @@ export function describeApi(operations: Record<string, Operation>): object {
     components: {
       schemas,
       securitySchemes: { token: { type: 'http', scheme: 'bearer' } },
-      responses: { failure: { description: 'The request failed', content: { 'application/json': { schema: failure } } } },
+      responses: {
+        failure: { description: 'The request failed', content: { 'application/json': { schema: failure } } },
+      },
     },
   }
 }

@@ -18,8 +18,11 @@ const closed = (schema) =>
 async function describedBy(api) {
   const { paths, components } = await api.call('openapi', {})
   const described = Object.values(paths).flatMap(Object.values)
-  const contents = Object.fromEntries(described.map(({ operationId, responses }) => [operationId, responses[200].content]))
-  const validatorOf = (name, type) => z.fromJSONSchema(closed({ ...contents[name][type].schema, $defs: components.schemas }))
+  const contents = Object.fromEntries(
+    described.map(({ operationId, responses }) => [operationId, responses[200].content]),
+  )
+  const validatorOf = (name, type) =>
+    z.fromJSONSchema(closed({ ...contents[name][type].schema, $defs: components.schemas }))
   return { contents, validatorOf }
 }
 
@@ -27,7 +30,8 @@ test('every answer of every operation has a schema that says something', async (
   const { contents, validatorOf } = await describedBy(apiOf(await startHub()))
   for (const name of Object.keys(operations)) {
     expect(Object.keys(contents[name]).length, name).toBeGreaterThan(0)
-    for (const type of Object.keys(contents[name])) expect(validatorOf(name, type).safeParse(true).success, name).toBe(false)
+    for (const type of Object.keys(contents[name]))
+      expect(validatorOf(name, type).safeParse(true).success, name).toBe(false)
   }
 })
 
@@ -55,7 +59,10 @@ test("a busy broker's answers fit their schemas, with no field left out", async 
   const inputs = {
     ...Object.fromEntries(
       Object.entries(operations)
-        .filter(([name, { method, input }]) => method === 'GET' && input.safeParse({}).success && !/^(cluster|reload|prom)/.test(name))
+        .filter(
+          ([name, { method, input }]) =>
+            method === 'GET' && input.safeParse({}).success && !/^(cluster|reload|prom)/.test(name),
+        )
         .map(([name]) => [name, {}]),
     ),
     'route-test': { topic: 'a/1' },
@@ -78,7 +85,11 @@ test("a busy broker's answers fit their schemas, with no field left out", async 
     trace: past,
   }
   for (const [name, input] of Object.entries(inputs)) {
-    const check = (type, answer) => expect(validatorOf(name, type).safeParse(answer).error?.issues, `${name}: ${JSON.stringify(answer)}`).toBeUndefined()
+    const check = (type, answer) =>
+      expect(
+        validatorOf(name, type).safeParse(answer).error?.issues,
+        `${name}: ${JSON.stringify(answer)}`,
+      ).toBeUndefined()
     if (contents[name][JSON_TYPE]) check(JSON_TYPE, await api.call(name, input))
     if (contents[name][LINES_TYPE]) for (const line of await api.all(name, input)) check(LINES_TYPE, line)
   }

@@ -9,8 +9,8 @@ import { importData } from '../../../src/ui/tasks/mosquitto/import-data.js'
 import { startMosquitto } from '../../bridge/support.js'
 import { user } from '../../plugins/support.js'
 import { apiOf } from '../../support/api.js'
-import { tempFolder } from '../../support/cli.js'
-import { startHub } from '../../support/hub.js'
+import { hubctl, startHubctl, tempFolder } from '../../support/cli.js'
+import { eventually, startHub } from '../../support/hub.js'
 import { lacks } from '../../support/programs.js'
 import { connect, numbers, persistent, texts } from '../../support/raw-client.js'
 
@@ -88,6 +88,27 @@ describe.skipIf(lacks('mosquitto'))('the data of a real Mosquitto', () => {
       { topic: '/only/retained', payload: 'kept', from: { clientId: 'sensor' } },
       { topic: 'a/first', qos: 2 },
     ])
+  })
+
+  it('init --from-mosquitto takes it, but not while Mosquitto runs', async () => {
+    const folder = tempFolder()
+    const mosquitto = await startMosquitto({ folder, settings: [...SAVING, `persistence_location ${folder}/`] })
+    const init = (name) => hubctl(['init', name, '--from-mosquitto', 'mosquitto.conf'], { cwd: folder })
+    expect(await init('early.yml')).toMatchObject({ code: 0, stderr: expect.stringContaining('there is no') })
+    mosquitto.child.kill('SIGUSR1')
+    await eventually(() => expect(readdirSync(folder)).toContain('mosquitto.db'))
+    await everyKindOfState(mosquitto.port)
+    expect(await init('trial.yml')).toMatchObject({ code: 1, stderr: expect.stringContaining('Stop Mosquitto') })
+    mosquitto.child.kill('SIGTERM')
+    await mosquitto.done
+    expect(await init('hubctl.yml')).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining('2 sessions, 2 subscriptions, 102 queued and 2 retained messages'),
+    })
+    const { output } = startHubctl(['serve'], { cwd: folder })
+    await eventually(() => expect(output.stderr).toContain('in another terminal'))
+    const old = await connect(mosquitto.port, persistent('old', { version: 4 }))
+    expect(texts((await old.receive(51)).slice(1))).toEqual(numbers(50))
   })
 
   it('a message that many sessions wait for is stored once', async () => {
