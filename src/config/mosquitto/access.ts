@@ -33,11 +33,8 @@ export function importAccess(
     .flatMap(({ listener, realm, name, login }) => {
       const users = configs.get(realm) as RealmInput
       const keys = { realm: name, ...listener.keys, ...loginKeys(listener, login, realm, users) }
-      if (login === 'password' && !listener.anonymous && !users.principals?.some(({ password }) => password)) {
-        const fix =
-          'Add principals. If Mosquitto was 1.x, which let anonymous clients in, add allow_anonymous true and import again.'
-        findings.changed(listener.at, `nobody can log in at ${listener.urls[0]}`, fix)
-      }
+      if (login === 'password' && !listener.anonymous && !users.principals?.some(({ password }) => password))
+        reportClosed(listener, realm, findings)
       const plain = Object.values(keys).every((value) => value === undefined)
       return listener.urls.map((url) => (plain ? url : { url, ...keys }))
     })
@@ -88,4 +85,12 @@ function loginKeys(listener: ImportedListener, login: Login, realm: Realm, users
     login: usual ? undefined : login,
     anonymous: users.anonymous && !listener.anonymous && !listener.keys.login ? false : undefined,
   }
+}
+
+/** A listener with no passwords is of no use in Mosquitto 2, so its config was probably written for 1.x. */
+function reportClosed({ at, urls }: ImportedListener, realm: Realm, findings: Findings): void {
+  const why = `nobody can log in at ${urls[0]}`
+  const fix = 'Mosquitto 1.x let anonymous clients in by default. To do so, add allow_anonymous true and import again.'
+  if (realm.hasPasswords) findings.changed(at, why, 'Add principals.')
+  else findings.leftOut(at, 'anonymous access', `as in Mosquitto 2, ${why}`, fix)
 }

@@ -230,14 +230,17 @@ describe.skipIf(lacks('mosquitto'))('clients cannot tell hubctl from Mosquitto',
         const stop = await runMosquitto(path)
         const theirs = await play(script, path)
         await stop()
-        const { hub, text, complete } = await runImported(path)
+        const { hub, text, findings } = await runImported(path)
         const refusals = theirs.answers.filter((answer) => /^\d \S+: (128|135)$/.test(answer))
         const ours = await play(script, path, text.includes('is now accepted') ? refusals : [])
         await hub.stop()
         const files =
           style === 'dynamic security' ? script.files.dynamic : `${script.files.acl1}\n\n${script.files.acl2}`
         const context = [`run ${run}`, conf, files, text, JSON.stringify(script.clients)].join('\n\n')
-        expect(complete, context).toBe(true)
+        expect(
+          findings.filter(({ severity, message }) => severity === 'error' && !message.includes('nobody')),
+          context,
+        ).toEqual([])
         // The import says so where it is stricter. It may never deliver more.
         if (text.includes('now also wins')) {
           const [sent, allowed] = [ours, theirs].map(({ deliveries }) =>
@@ -254,7 +257,6 @@ describe.skipIf(lacks('mosquitto'))('clients cannot tell hubctl from Mosquitto',
         seen.deliveries += ours.deliveries.length
         seen.denials += ours.answers.filter((answer) => /: (135|refused)$/.test(answer)).length
       }
-      console.log(style, seen)
       expect(seen.exact).toBeGreaterThanOrEqual(RUNS / 3)
       expect(Math.min(seen.deliveries, seen.denials)).toBeGreaterThan(RUNS)
     },

@@ -65,11 +65,9 @@ test.each([
   const carried = carryConf(...lines)
   // Loopback includes ::1 on a machine that has it.
   expect(carried.urls.filter((url) => url !== 'tcp://[::1]:1883')).toEqual(urls)
-  expect([await loginAt(carried, 0), await outcomeOf(carried.access), carried.complete]).toEqual([
-    outcome,
-    outcome,
-    true,
-  ])
+  expect([await loginAt(carried, 0), await outcomeOf(carried.access)]).toEqual([outcome, outcome])
+  // A listener where nobody can log in is reported.
+  expect(carried.complete).toBe(outcome === 'anonymous' || lines[0].startsWith('password_file'))
 })
 
 test('include_dir is read in order', () => {
