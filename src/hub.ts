@@ -169,7 +169,11 @@ export class Hub implements ApiContext {
       this.options.prepare?.(this)
       return this.run(this.plugins)
     })
-    const ticker = setInterval(() => broker.tick(), TICK_MS)
+    // One timer for both, because each wake-up costs an idle broker more than its work does.
+    const ticker = setInterval(() => {
+      this.monitor.tick()
+      broker.tick()
+    }, TICK_MS)
     this.services.push({ stop: () => clearInterval(ticker) })
     if (this.cluster) await this.run(this.cluster)
     await this.run(this.bridges)

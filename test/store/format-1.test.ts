@@ -55,7 +55,9 @@ describe.skipIf(lacks('strace'))('the change from format 1 loses nothing', { tim
     const command = ['-f', ...files, '-e', `trace=${call}`, '-e', `inject=${call}:${fault}:when=${when}`]
     // strace counts each thread's calls apart.
     const env = { UV_THREADPOOL_SIZE: '1' }
-    const { stdout, stderr } = await startProgram('strace', [...command, process.execPath, TENANT, 'small', dir], { env }).done
+    const { stdout, stderr } = await startProgram('strace', [...command, process.execPath, TENANT, 'small', dir], {
+      env,
+    }).done
     return { struck: /INJECTED|killed by SIGKILL/.test(stderr), committed: stdout.split('committed').length - 1 }
   }
 

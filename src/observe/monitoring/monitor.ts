@@ -1,4 +1,4 @@
-import type { Broker } from '../../broker/index.js'
+import { type Broker, TICK_MS } from '../../broker/index.js'
 import type { HubLog } from '../log/log.js'
 import { Alarms } from './alarms.js'
 import { updateDeadLetterAlarms } from './dead-letter-alarms.js'
@@ -21,8 +21,6 @@ import { HEAP_ALARM, Watchdog } from './watchdog.js'
 export type { Alarm } from './alarms.js'
 export type { MetricValues, RuntimeReport, Sample }
 
-/** The delay with which this timer fires measures the event loop's lag. */
-const TICK_MS = 100
 const SAMPLE_MS = 1000
 const LONG_SCHEDULE_MS = 240
 
@@ -85,18 +83,10 @@ export class Monitor {
 
   start(): void {
     const { broker, log } = this.context
-    const timer = setInterval(() => {
-      try {
-        this.tick()
-      } catch (error) {
-        broker.events.bug.emit(error)
-      }
-    }, TICK_MS).unref()
     this.tickedAt = this.sampledAt = this.loggedAt = performance.now()
     this.process.start()
     this.updateDeadLetterAlarms()
     this.stops.push(
-      () => clearInterval(timer),
       () => this.process.stop(),
       broker.events.connected.on(this.gauges.notePeaks),
       broker.events.subscribed.on(this.gauges.notePeaks),
@@ -108,6 +98,15 @@ export class Monitor {
 
   stop(): void {
     for (const stop of this.stops.splice(0)) stop()
+  }
+
+  /** Call every `TICK_MS`. How late the call comes measures the event loop's lag. */
+  tick(): void {
+    try {
+      if (this.stops.length > 0) this.measure()
+    } catch (error) {
+      this.context.broker.events.bug.emit(error)
+    }
   }
 
   /** Every stat and metric, by name. */
@@ -137,7 +136,7 @@ export class Monitor {
     return expose(this.definitions)
   }
 
-  private tick(): void {
+  private measure(): void {
     const now = performance.now()
     const lag = Math.round(now - this.tickedAt - TICK_MS)
     // Half a tick early counts as due, or every other interval would be one tick too long.
