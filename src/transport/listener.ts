@@ -11,7 +11,7 @@ import { DescriptorReserve, isOutOfDescriptors, OUT_OF_DESCRIPTORS } from './des
 import { codeOf, type ReportFault } from './fault.js'
 import { Handshake, type Layer } from './handshake.js'
 import { TcpWire, takeHandles } from './tcp-wire.js'
-import { removeStaleSocket, UNIX_ADDRESS } from './unix-socket.js'
+import { removeStaleSocket, shareWithGroup, UNIX_ADDRESS } from './unix-socket.js'
 
 /** The kernel lowers it to its own limit, `net.core.somaxconn` on Linux. */
 const BACKLOG = 65_535
@@ -76,6 +76,7 @@ export class Listener {
       const place = path === undefined ? { host: host || undefined, port: this.port, ipv6Only } : { path }
       server.listen({ ...place, backlog: BACKLOG })
       await once(server, 'listening')
+      if (path !== undefined) shareWithGroup(path)
     } catch (error) {
       throw bindFailure(this.url, error)
     }

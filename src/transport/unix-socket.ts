@@ -1,5 +1,5 @@
 import { once } from 'node:events'
-import { lstatSync, rmSync } from 'node:fs'
+import { chmodSync, lstatSync, rmSync } from 'node:fs'
 import { connect } from 'node:net'
 import { codeOf } from './fault.js'
 
@@ -17,3 +17,6 @@ export async function removeStaleSocket(path: string): Promise<void> {
   }
   probe.destroy()
 }
+
+/** As with Mosquitto, the broker's user and group may connect, whatever the umask. */
+export const shareWithGroup = (path: string): void => chmodSync(path, 0o660)

@@ -1,5 +1,5 @@
 import { once } from 'node:events'
-import { readFileSync, writeFileSync } from 'node:fs'
+import { readFileSync, statSync, writeFileSync } from 'node:fs'
 import { createConnection } from 'node:net'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
@@ -140,6 +140,7 @@ test('a Unix socket serves clients, and replaces a stale socket but no other fil
   await startProgram(process.execPath, ['-e', listenAndDie, path]).exited
   const listen = [ANY, `unix://${path}`]
   const { hub } = await startHub({ listen })
+  expect(statSync(path).mode & 0o777).toBe(0o660)
   const client = new RawClient(createConnection(path), 5)
   client.send(connectPacket())
   expect((await client.next()).reasonCode).toBe(0)
