@@ -10,6 +10,7 @@ export type Algorithm = (typeof ALGORITHMS)[number]
 
 const SCRYPT_COST = { ln: 15, r: 8, p: 1 }
 const SALT_BYTES = 16
+const POOL_BYTES = 4096
 /** 128 bits, which nobody can guess however fast the hash is. */
 const GENERATED_BYTES = 16
 
@@ -26,6 +27,18 @@ const LIKE_A_HASH = [
 const PASTE_HASH_FIX =
   'Paste the whole output of `hubctl hash-password` in single quotes. SHA-256, Argon2id, bcrypt and mosquitto_passwd hashes work too.'
 
+export const FAST_PREFIX = '$sha256$'
+
+let pool = Buffer.alloc(0)
+
+/** Takes random bytes from a pool, because an import needs them a hundred thousand times, and each call is slow. */
+function pooledRandom(count: number): Buffer {
+  if (pool.length < count) pool = randomBytes(POOL_BYTES)
+  const taken = pool.subarray(0, count)
+  pool = pool.subarray(count)
+  return taken
+}
+
 const sha256 = (password: Buffer | string): Buffer => digestOf('sha256', password)
 const unpadded = (bytes: Buffer): string => bytes.toString('base64').replace(/=+$/, '')
 
@@ -39,12 +52,12 @@ export async function hashPassword(password: string | Buffer, algorithm: Algorit
 
 /** A salted hash that takes microseconds to check. It protects only a password that is too long to guess. */
 export function fastHash(password: string): string {
-  const salt = randomBytes(SALT_BYTES)
-  return `$sha256$${unpadded(salt)}$${unpadded(digestOf('sha256', password, salt))}`
+  const salt = pooledRandom(SALT_BYTES)
+  return `${FAST_PREFIX}${unpadded(salt)}$${unpadded(digestOf('sha256', password, salt))}`
 }
 
 /** Letters and digits only, starting with a letter, so that shells, URLs and spreadsheets leave it as it is. */
-export const generatePassword = (): string => `p${randomBytes(GENERATED_BYTES).toString('hex')}`
+export const generatePassword = (): string => `p${pooledRandom(GENERATED_BYTES).toString('hex')}`
 
 /** Throws a UserError for a damaged hash, which must never be accepted as a plain-text password. */
 export function parsePassword(text: string): StoredPassword {

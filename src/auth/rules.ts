@@ -175,7 +175,7 @@ class ConfiguredAccess implements AccessRules {
     const identity: Identity = username === undefined ? { kind: 'anonymous' } : { kind: 'principal', username }
     if (this.realm !== undefined) return { ...identity, realm: this.realm }
     const passwordSetAt = this.passwordSetAt(username)
-    return passwordSetAt === undefined ? identity : { ...identity, passwordSetAt }
+    return passwordSetAt === undefined ? identity : { passwordSetAt, ...identity }
   }
 
   private passwordSetAt(username = ''): number | undefined {

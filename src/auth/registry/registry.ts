@@ -1,7 +1,7 @@
 import { isIP } from 'node:net'
 import { isoTime } from '../../text/phrases.js'
 import type { Visitor } from '../access.js'
-import { knownHash, type StoredPassword } from '../password.js'
+import { FAST_PREFIX, knownHash, type StoredPassword } from '../password.js'
 import { type BanEntry, type Entry, isInForce, supersedes, targetOf, type UserEntry } from './entries.js'
 import { rangeAround } from './ranges.js'
 
@@ -90,7 +90,7 @@ export class Registry {
     this.lastKey = Math.max(this.lastKey, row.key)
     if (entry.kind === 'address-ban')
       this.prefixes[entry.name.includes(':') ? 6 : 4].add(Number(entry.name.split('/')[1]))
-    const hash = entry.kind === 'user' && entry.hash ? knownHash(entry.hash) : undefined
+    const hash = entry.kind === 'user' && entry.hash?.startsWith(FAST_PREFIX) === false ? knownHash(entry.hash) : undefined
     if (hash && hash.cost > (this.slowest?.cost ?? 0)) this.slowest = hash
     return row
   }

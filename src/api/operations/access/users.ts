@@ -142,9 +142,12 @@ async function importUsers(
 ): Promise<ImportResult> {
   const slices = new Slices(signal)
   const secrets = new Map<string, { hash: string; made?: string }>()
+  // A dry run hashes nothing.
+  const standIn = fastHash('')
   for (const user of users) {
     if (secrets.has(user.username)) throw new ApiError(400, `${user.username} is in the list twice`)
-    secrets.set(user.username, await secretOf(user, dryRun ? async (text) => fastHash(text) : hashImported))
+    const secret = dryRun && user.hash === undefined ? { hash: standIn } : await secretOf(user, hashImported)
+    secrets.set(user.username, secret)
     if (slices.due()) await slices.pause()
   }
   const result: ImportResult = { added: 0, replaced: 0, unchanged: 0, passwords: [], bytes: 0, roomBytes: 0 }
