@@ -71,7 +71,11 @@ export class AddedAccount extends Account {
     readonly user: UserEntry,
     private readonly role: Pick<Account, 'config' | 'permitsFor'>,
   ) {
-    super(user.name, { username: user.name, password: user.hash, from: [], permissions: role.config.permissions }, undefined)
+    super(
+      user.name,
+      { username: user.name, password: user.hash, from: [], permissions: role.config.permissions },
+      undefined,
+    )
   }
 
   override permitsFor(clientId: string | undefined, user: { username?: string } = this.config): Permits {

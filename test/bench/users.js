@@ -27,11 +27,17 @@ async function serve() {
 
 /** Prints the work's time, and the broker's CPU time and memory. */
 async function measure(label, work) {
-  const cpu = () => readFileSync(`/proc/${broker.child.pid}/stat`, 'utf8').split(' ').slice(13, 15).reduce((a, b) => a + 10 * b, 0)
+  const cpu = () =>
+    readFileSync(`/proc/${broker.child.pid}/stat`, 'utf8')
+      .split(' ')
+      .slice(13, 15)
+      .reduce((a, b) => a + 10 * b, 0)
   const [startedAt, cpuBefore] = [performance.now(), cpu()]
   const result = await work()
   const rss = /VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${broker.child.pid}/status`, 'utf8'))[1] >> 10
-  console.log(`${label}: ${Math.round(performance.now() - startedAt)} ms, broker CPU ${cpu() - cpuBefore} ms, ${rss} MiB`)
+  console.log(
+    `${label}: ${Math.round(performance.now() - startedAt)} ms, broker CPU ${cpu() - cpuBefore} ms, ${rss} MiB`,
+  )
   return result
 }
 
@@ -53,7 +59,10 @@ async function stop() {
 let broker = await serve()
 try {
   await measure('empty', () => addSome('before'))
-  const client = await mqtt.connectAsync(broker.url, await broker.api.call('users.add', { username: 'probe', role: 'device' }))
+  const client = await mqtt.connectAsync(
+    broker.url,
+    await broker.api.call('users.add', { username: 'probe', role: 'device' }),
+  )
   const trips = []
   const probe = setInterval(() => {
     const sentAt = performance.now()
@@ -62,12 +71,16 @@ try {
   const file = join(folder, 'users.csv')
   writeFileSync(file, `username\n${Array.from({ length: USERS }, (_, index) => `meter-${index}\n`).join('')}`)
   const { stdout } = await measure(`importing ${USERS}`, () =>
-    promisify(execFile)(process.execPath, [HUBCTL, 'users', 'import', file, '--role', 'device', '--config', config], { maxBuffer: 2 ** 30 }),
+    promisify(execFile)(process.execPath, [HUBCTL, 'users', 'import', file, '--role', 'device', '--config', config], {
+      maxBuffer: 2 ** 30,
+    }),
   )
   clearInterval(probe)
   await client.endAsync()
   trips.sort((a, b) => a - b)
-  console.log(`round trips meanwhile: ${[0.5, 0.99, 1].map((share) => `p${100 * share} ${trips[Math.ceil(share * trips.length) - 1].toFixed(1)} ms`).join(', ')}`)
+  console.log(
+    `round trips meanwhile: ${[0.5, 0.99, 1].map((share) => `p${100 * share} ${trips[Math.ceil(share * trips.length) - 1].toFixed(1)} ms`).join(', ')}`,
+  )
   await addSome('after')
 
   await stop()

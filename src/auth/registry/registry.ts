@@ -90,7 +90,8 @@ export class Registry {
     this.lastKey = Math.max(this.lastKey, row.key)
     if (entry.kind === 'address-ban')
       this.prefixes[entry.name.includes(':') ? 6 : 4].add(Number(entry.name.split('/')[1]))
-    const hash = entry.kind === 'user' && entry.hash?.startsWith(FAST_PREFIX) === false ? knownHash(entry.hash) : undefined
+    const hash =
+      entry.kind === 'user' && entry.hash?.startsWith(FAST_PREFIX) === false ? knownHash(entry.hash) : undefined
     if (hash && hash.cost > (this.slowest?.cost ?? 0)) this.slowest = hash
     return row
   }

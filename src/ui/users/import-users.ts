@@ -3,7 +3,7 @@ import { spareThreads } from '../../auth/hashes/hash-threads.js'
 import { fastHash, generatePassword, hashPassword } from '../../auth/password.js'
 import { partitionOf } from '../../auth/registry/entries.js'
 import { inParallel } from '../../pacing/in-parallel.js'
-import { IMPORT_BATCH, looksRandom } from '../../registry/imported-users.js'
+import { IMPORT_BATCH, looksRandom, randomLengths } from '../../registry/imported-users.js'
 import { UserError } from '../../text/user-error.js'
 import { withProgress } from '../command/progress.js'
 import { formatBytes, formatCount, formatDuration, plural } from '../layout/format.js'
@@ -33,9 +33,10 @@ export function makePasswords(users: FileUser[]): { username: string; password: 
 /** Hashes here, so that no password leaves this process and the broker's cores stay free for logins. */
 export async function hashPasswords(users: FileUser[], allFast: boolean, tell: (text: string) => void): Promise<void> {
   const slow: FileUser[] = []
+  const lengths = randomLengths(users.flatMap(({ password }) => password ?? []))
   for (const user of users) {
     if (user.password === undefined) continue
-    if (allFast || looksRandom(user.password)) user.hash = fastHash(user.password)
+    if (allFast || lengths.has(user.password.length) || looksRandom(user.password)) user.hash = fastHash(user.password)
     else slow.push(user)
   }
   const threads = spareThreads()

@@ -1,7 +1,8 @@
+import { createHash } from 'node:crypto'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { fastHash, generatePassword } from '../../../src/auth/password.js'
-import { looksRandom } from '../../../src/registry/imported-users.js'
+import { looksRandom, randomLengths } from '../../../src/registry/imported-users.js'
 import { UserError } from '../../../src/text/user-error.js'
 import { csvRows } from '../../../src/ui/users/csv-rows.js'
 import { readUserFile } from '../../../src/ui/users/user-file.js'
@@ -85,5 +86,18 @@ test("only a machine's password is taken for random", () => {
     '12345678901234567890',
     'Password-for-meter-00017',
   ]
-  expect([...random, ...chosen].filter(looksRandom)).toEqual(random)
+  expect([...random, ...chosen].filter((password) => looksRandom(password))).toEqual(random)
+})
+
+test('shorter ones are random if a file has many like them', () => {
+  const many = (passwordOf) => Array.from({ length: 200 }, (_, index) => passwordOf(String(1000 + index)))
+  const random = (encoding, length) =>
+    many((seed) => createHash('sha256').update(seed).digest(encoding).slice(0, length))
+  const passwords = [
+    ...random('base64', 16),
+    ...random('hex', 18),
+    ...random('hex', 8),
+    ...many((id) => `Meter-secret-${id}`),
+  ]
+  expect(randomLengths(passwords)).toEqual(new Set([16, 18]))
 })
