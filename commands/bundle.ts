@@ -22,6 +22,10 @@ export default class Bundle extends SourceCommand {
     'no-payloads': Flags.boolean({ summary: "Leave out messages' payloads and properties" }),
   }
 
+  protected override readsPast(): boolean {
+    return true
+  }
+
   async run(): Promise<void> {
     const { args, flags } = await this.parse(Bundle)
     const api = await this.source(flags)

@@ -11,7 +11,6 @@ import type { MemberStore } from './cluster/replication/member-store.js'
 import { applyChanges, type Changes } from './config/changes.js'
 import type { ClusterConfig, Config } from './config/config.js'
 import type { Diagnostic, LoadedConfig, Overrides } from './config/load.js'
-import { Inspector } from './observe/history/inspector.js'
 import { logEvents } from './observe/log/event-log.js'
 import { createLog, type HubLog } from './observe/log/log.js'
 import { Monitor } from './observe/monitoring/monitor.js'
@@ -62,7 +61,6 @@ export interface ReloadResult extends Changes {
 export class Hub implements ApiContext {
   readonly broker: Broker
   readonly listeners: Listeners
-  readonly inspector: Inspector
   readonly recorder: BrokerRecorder
   readonly payloads: BrokerPayloads
   readonly monitor: Monitor
@@ -97,7 +95,6 @@ export class Hub implements ApiContext {
       (wire) => this.broker.accept(wire),
       (fault) => this.transportFaults.emit(fault),
     )
-    this.inspector = new Inspector(this)
     this.monitor = new Monitor(this)
     this.recorder = new BrokerRecorder(this)
     this.plugins = new Plugins(this)
@@ -163,7 +160,6 @@ export class Hub implements ApiContext {
     if (this.config.cluster && memberStore) await this.makeCluster(this.config.cluster, memberStore)
     // These come first, to see the wills left by a crash.
     await this.run(this.recorder)
-    await this.run(this.inspector)
     await this.run(this.payloads)
     await restore(broker, () => {
       this.options.prepare?.(this)

@@ -7,7 +7,6 @@ import type { Cluster } from '../cluster/cluster.js'
 import type { Changes } from '../config/changes.js'
 import type { Config } from '../config/config.js'
 import type { Diagnostic } from '../config/load.js'
-import type { Inspector } from '../observe/history/inspector.js'
 import type { HubLog } from '../observe/log/log.js'
 import type { Monitor } from '../observe/monitoring/monitor.js'
 import type { PayloadContext } from '../observe/payloads/payload-context.js'
@@ -37,7 +36,6 @@ export interface ApiContext {
   readonly listeners: Pick<Listeners, 'list' | 'certificate' | 'stopAccepting' | 'stopOne' | 'restart'>
   readonly bridges: Pick<Bridges, 'list' | 'elsewhere' | 'switch' | 'stop'>
   readonly plugins: Pick<Plugins, 'list' | 'namesFor' | 'load' | 'unload' | 'call'>
-  readonly inspector: Pick<Inspector, 'history' | 'lastDisconnect'>
   readonly recorder: Pick<BrokerRecorder, 'source' | 'note'>
   readonly payloads: PayloadContext
   readonly monitor: Pick<Monitor, 'alarms' | 'read' | 'rates' | 'history' | 'runtime' | 'prometheus'>

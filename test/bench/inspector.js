@@ -1,4 +1,4 @@
-// What the history, trace, doctor and route-test cost: `npm run build && node test/bench/inspector.js [flow|keep-up|large]`.
+// What trace, doctor and route-test cost: `npm run build && node test/bench/inspector.js [flow|keep-up|large]`.
 // Clients are wires in memory, so the broker's own work is all that is measured, and overheads look their largest.
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'

@@ -68,8 +68,8 @@ async function serve(dir) {
     configFrom({ listen: ['tcp://127.0.0.1:0'], storage: { dir }, logger: { level: 'error' } }),
   )
   const { broker } = hub
-  // The history has a fixed size, and is not part of the budget.
-  broker.recentTopics.note = hub.inspector.history.record = () => {}
+  // The cache of recent topics has a fixed size, and is not part of the budget.
+  broker.recentTopics.note = () => {}
   process.send(Number(new URL(hub.listeners.list()[0].url).port))
   process.on('message', async () => {
     await broker.saved()

@@ -1,5 +1,5 @@
-import { hostOf } from '../../observe/history/facts.js'
 import type { ObservedClient, ObservedSubscription } from '../../observe/observer/observed-clients.js'
+import { hostOf } from '../../observe/trace/facts.js'
 import { isoTime } from '../../text/phrases.js'
 import { covers } from '../../topics/filter.js'
 import type { InputOf } from '../client/operation-types.js'

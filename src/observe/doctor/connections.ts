@@ -1,5 +1,4 @@
-import type { HistoryEntry } from '../history/bounded-history.js'
-import { hostOf } from '../history/facts.js'
+import { hostOf } from '../trace/facts.js'
 import {
   type ClientRef,
   type Disconnected,
@@ -7,6 +6,7 @@ import {
   describeOthersAffected,
   type Refused,
 } from '../trace/lines.js'
+import type { HistoryEntry } from './bounded-history.js'
 import {
   type CheckContext,
   type EntryGroup,

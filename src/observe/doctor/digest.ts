@@ -1,7 +1,6 @@
-import { BoundedHistory, MAX_ENTRIES_PER_CLIENT } from '../history/bounded-history.js'
-import { hostOf } from '../history/facts.js'
-import { FellTogether } from '../history/fell-together.js'
 import type { DropCount, SummaryLine } from '../source/event-source.js'
+import { clip, clipped, hostOf } from '../trace/facts.js'
+import { FellTogether } from '../trace/fell-together.js'
 import {
   type ClientRef,
   type Connected,
@@ -13,6 +12,7 @@ import {
   type SubscriptionFacts,
   type WillFacts,
 } from '../trace/lines.js'
+import { BoundedHistory, MAX_ENTRIES_PER_CLIENT } from './bounded-history.js'
 
 const CAPACITY = 8192
 const TAKEOVER_PAUSE_MS = 5 * 60_000
@@ -89,10 +89,11 @@ export class EventDigest {
 
 function record<Facts extends ClientRef>(
   store: BoundedHistory<Facts>,
-  facts: Facts & Stamp,
-  key: string,
+  line: Facts & Stamp,
+  what: string,
   lastAt: number,
 ): void {
+  const [facts, key] = [clipped(line), clip(what)]
   const { clientId, username, address, count = 1, firstTime } = facts
   const client = clientId ?? hostOf(address)
   const entry = store.repeat(client, key, lastAt, count)

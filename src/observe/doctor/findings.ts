@@ -1,6 +1,6 @@
 import type { Slices } from '../../pacing/slices.js'
 import { andMore, isoTime } from '../../text/phrases.js'
-import type { HistoryEntry } from '../history/bounded-history.js'
+import type { HistoryEntry } from './bounded-history.js'
 import type { EventDigest } from './digest.js'
 import type { Present } from './present.js'
 

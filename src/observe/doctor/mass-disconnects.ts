@@ -1,8 +1,8 @@
 import { andMore, isoTime } from '../../text/phrases.js'
-import { hostOf } from '../history/facts.js'
-import { TOGETHER_MS } from '../history/fell-together.js'
 import type { SummaryLine } from '../source/event-source.js'
-import type { Disconnected } from '../trace/lines.js'
+import { clip, hostOf } from '../trace/facts.js'
+import { TOGETHER_MS } from '../trace/fell-together.js'
+import type { ClientRef, Disconnected } from '../trace/lines.js'
 import { describeClients } from './connections.js'
 import type { EventCheck } from './event-check.js'
 import type { Findings } from './findings.js'
@@ -16,6 +16,8 @@ const MAX_OUTAGES = 1000
 const MAX_CLIENTS = 200_000
 const NAMED = 6
 
+const idOf = ({ clientId = '' }: ClientRef): string => clip(clientId)
+
 interface Outage {
   firstAt: number
   lastAt: number
@@ -25,7 +27,7 @@ interface Outage {
   timeouts: number
   lagMs: number
   /** The first few. */
-  named: Disconnected[]
+  named: string[]
   hosts: Set<string>
   /** Emptied once the outage is over. */
   clientIds: Set<string>
@@ -42,21 +44,20 @@ export class MassDisconnects implements EventCheck {
 
   take(line: SummaryLine, at: number): void {
     if (line.type === 'broker-started') this.online.clear()
-    if (line.type === 'connected' && this.online.size < MAX_CLIENTS) this.online.add(line.clientId ?? '')
+    if (line.type === 'connected' && this.online.size < MAX_CLIENTS) this.online.add(idOf(line))
     if (line.type !== 'disconnected') return
     if (line.code === 'connection-lost' || line.code === 'keepalive-timeout') this.add(line, at)
-    this.online.delete(line.clientId ?? '')
+    this.online.delete(idOf(line))
   }
 
   report(findings: Findings): void {
     this.close()
     for (const { firstAt, lastAt, count, timeouts, lagMs, named, hosts } of this.outages) {
-      const names = named.map(({ clientId }) => clientId ?? '')
       const describe = () => ({
         summary: `${count} clients lost their connections within ${Math.max(1, Math.ceil((lastAt - firstAt) / 1000))} s`,
         evidence: [
           `from ${isoTime(firstAt)}: ${count - timeouts} broke, and ${timeouts} timed out`,
-          `clients: ${andMore(names, count)}`,
+          `clients: ${andMore(named, count)}`,
           hosts.size <= NAMED ? describeClients([...hosts].map((address) => ({ address }))) : 'from many addresses',
           lagMs > 0 && `the broker's worst event-loop lag in the minute before: ${lagMs} ms`,
         ],
@@ -81,13 +82,13 @@ export class MassDisconnects implements EventCheck {
       clientIds: new Set(),
     }
     const outage = this.current
-    if (outage.clientIds.has(line.clientId ?? '')) return
-    outage.clientIds.add(line.clientId ?? '')
+    if (outage.clientIds.has(idOf(line))) return
+    outage.clientIds.add(idOf(line))
     outage.lastAt = at
     outage.count++
     if (timedOut) outage.timeouts++
     outage.lagMs = Math.max(outage.lagMs, line.lagMs ?? 0)
-    if (outage.named.length < NAMED) outage.named.push(line)
+    if (outage.named.length < NAMED) outage.named.push(idOf(line))
     if (outage.hosts.size <= NAMED) outage.hosts.add(hostOf(line.address))
   }
 

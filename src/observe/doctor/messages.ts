@@ -1,6 +1,6 @@
-import type { HistoryEntry } from '../history/bounded-history.js'
 import type { DropCount } from '../source/event-source.js'
 import type { Cause, SubscriptionFacts } from '../trace/lines.js'
+import type { HistoryEntry } from './bounded-history.js'
 import { clientsIn } from './connections.js'
 import { type CheckContext, type EntryGroup, groupEntries, listed, shellWord } from './findings.js'
 

@@ -1,6 +1,6 @@
-import type { HistoryEntry } from '../history/bounded-history.js'
 import type { DropCount } from '../source/event-source.js'
 import type { SessionEnded } from '../trace/lines.js'
+import type { HistoryEntry } from './bounded-history.js'
 import { type CheckContext, type Findings, groupEntries, listed } from './findings.js'
 import { topicsLine } from './messages.js'
 

@@ -4,6 +4,7 @@ import type { ContentView, MessageFacts, PublisherView } from '../trace/lines.js
 import { Rate } from './rate.js'
 
 const MAX_TOPICS = 100_000
+const MAX_NAME_BYTES = 16 * 1024 * 1024
 /** Once the kept payloads take this much, only the start of further ones is kept. */
 const MAX_PAYLOAD_BYTES = 32 * 1024 * 1024
 /** A multiple of 4, so that base64 stays valid. */
@@ -46,6 +47,7 @@ export class ObservedTopics {
   readonly byName = new Map<string, ObservedTopic>()
   retainedCount = 0
   private payloadBytes = 0
+  private nameBytes = 0
   /** One iterator for all evictions: a new one would have to skip every deleted entry again. */
   private readonly oldest = this.byName.values()
 
@@ -62,10 +64,12 @@ export class ObservedTopics {
   }
 
   private add(name: string, last: LastMessage): ObservedTopic {
-    if (this.byName.size >= MAX_TOPICS) {
+    this.nameBytes += name.length
+    while (this.byName.size >= MAX_TOPICS || (this.nameBytes > MAX_NAME_BYTES && this.byName.size > 0)) {
       const evicted = this.oldest.next().value as ObservedTopic
       this.account(evicted, -1)
       this.byName.delete(evicted.name)
+      this.nameBytes -= evicted.name.length
     }
     const topic = new ObservedTopic(name, last)
     this.byName.set(name, topic)

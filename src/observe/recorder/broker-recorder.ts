@@ -1,29 +1,30 @@
-import type { Broker } from '../../broker/index.js'
 import type { Log } from '../../broker/ports/log.js'
+import { Signal } from '../../broker/ports/signal.js'
 import type { Config } from '../../config/config.js'
 import { version } from '../../version.js'
-import type { EventHistory } from '../history/history.js'
 import type { Alarm, Alarms } from '../monitoring/alarms.js'
 import type { EventSource } from '../source/event-source.js'
-import type { AlarmFacts, BrokerFacts } from '../trace/lines.js'
+import { type ClientEventSources, watchClients } from '../trace/client-events.js'
+import type { AlarmFacts, BrokerFacts, ClientFacts } from '../trace/lines.js'
 import { Trace } from '../trace/trace.js'
 import { BrokerInput } from './broker-input.js'
 import { Recorder } from './recorder.js'
 
-interface RecordedParts {
-  broker: Broker
+interface RecordedParts extends ClientEventSources {
   log: Log
-  inspector: { history: EventHistory }
-  monitor: { alarms: Alarms }
+  monitor: { alarms: Alarms; worstLagMs: number }
 }
 
 /** Records a broker from its start to its stop, and is the source of its events, past and live. */
 export class BrokerRecorder {
   readonly source: EventSource
+  /** Every event but those of messages. */
+  readonly happened = new Signal<[facts: ClientFacts | BrokerFacts]>()
   private readonly recorder: Recorder
 
   constructor(private readonly parts: RecordedParts) {
-    const { broker, log, inspector } = parts
+    const { broker, log } = parts
+    const { happened } = this
     const { name, storage, recorder: settings } = broker.config
     const { clock } = broker.turn
     const recorder = new Recorder({ dir: storage.dir, name, settings, log, clock })
@@ -35,7 +36,7 @@ export class BrokerRecorder {
       summary: (query, signal) => recorder.summary(query, signal),
       live(selector, writer) {
         const trace = new Trace(broker, selector, writer)
-        trace.start(inspector.history)
+        trace.start(happened)
         return () => trace.stop()
       },
     }
@@ -43,7 +44,7 @@ export class BrokerRecorder {
 
   async start(): Promise<void> {
     const { recorder } = this
-    const { broker, log, inspector, monitor } = this.parts
+    const { broker, log, monitor } = this.parts
     const { events, turn } = broker
     const clean = await recorder.start()
     if (clean) log.info({ version: version() }, 'broker started')
@@ -53,7 +54,8 @@ export class BrokerRecorder {
     events.dropped.on((drop) => input.dropped(drop))
     // A session's user name may change with its connection.
     events.connected.on((_connection, session) => Object.assign(session, { recordedAs: 0 }))
-    inspector.history.happened.on((facts) => recorder.event(facts, Math.floor(turn.wall)))
+    watchClients(this.parts, (facts) => this.happened.emit(facts))
+    this.happened.on((facts) => recorder.event(facts, Math.floor(turn.wall)))
     monitor.alarms.raised.on((alarm) => this.note(alarmFacts(alarm, 'raised')))
     monitor.alarms.cleared.on((alarm) => this.note(alarmFacts(alarm, 'cleared')))
   }
@@ -69,7 +71,7 @@ export class BrokerRecorder {
 
   /** For live traces and the recording. */
   note(facts: BrokerFacts): void {
-    this.parts.inspector.history.happened.emit(facts)
+    this.happened.emit(facts)
   }
 }
 

@@ -2,7 +2,7 @@ import mqttPacket from 'mqtt-packet'
 import type { Connection } from '../../broker/index.js'
 import { Frame } from '../../mqtt/frame.js'
 import { CONNECT, PACKET_NAMES, PUBLISH, qosOf, type Version } from '../../mqtt/packet.js'
-import { clientOfConnection } from '../history/facts.js'
+import { clientOfConnection } from './facts.js'
 import type { ClientRef, PacketFacts } from './lines.js'
 
 const MAX_DECODED_BYTES = 64 * 1024

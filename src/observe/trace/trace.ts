@@ -1,12 +1,12 @@
 import type { Broker, Connection, Drop, Plan, Session } from '../../broker/index.js'
 import type { Message } from '../../broker/model/message.js'
+import type { Signal } from '../../broker/ports/signal.js'
 import type { Frame } from '../../mqtt/frame.js'
 import type { QoS } from '../../mqtt/packet.js'
 import { isFailure } from '../../mqtt/reasons.js'
 import { BoundedCache } from '../../pacing/bounded-cache.js'
 import { isoTime } from '../../text/phrases.js'
 import type { Topic } from '../../topics/topic.js'
-import type { EventHistory } from '../history/history.js'
 import {
   describeDelivery,
   describeMiss,
@@ -57,13 +57,13 @@ export class Trace {
     this.node = broker.config.name
   }
 
-  start(history: EventHistory): void {
+  start(happened: Signal<[facts: ClientFacts | BrokerFacts]>): void {
     const { events } = this.broker
     const cares = (topic: Topic): boolean => this.selector.wantsTopic(topic)
     this.stops.push(
       events.routed.on((plan) => this.routed(plan), cares),
       events.dropped.on((drop) => this.dropped(drop)),
-      history.happened.on((facts) => this.happened(facts)),
+      happened.on((facts) => this.happened(facts)),
     )
     if (this.selector.packets) this.watchPackets()
     if (this.selector.problems) return

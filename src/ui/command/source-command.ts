@@ -1,5 +1,7 @@
+import { stat } from 'node:fs/promises'
 import { setTimeout as delay } from 'node:timers/promises'
 import { Flags } from '@oclif/core'
+import { chalkStderr } from 'chalk'
 import type { ApiClient } from '../../api/client/client.js'
 import type { BrokerChoice } from '../../api/client/discovery.js'
 import type { Observed } from '../../api/observer/observed.js'
@@ -7,7 +9,7 @@ import type { SubscriberSource } from '../../api/observer/subscriber-source.js'
 import type { TimeSpec } from '../../config/formats/times.js'
 import { LONGEST_TIMER_MS } from '../../pacing/within.js'
 import { printable } from '../../text/printable.js'
-import type { UserError } from '../../text/user-error.js'
+import { UserError } from '../../text/user-error.js'
 import { formatDuration } from '../layout/format.js'
 import { BrokerCommand } from './broker-command.js'
 import { fail } from './command.js'
@@ -26,6 +28,14 @@ export interface SourceChoice extends BrokerChoice, UrlChoice {
 
 /** How a command reads a subscription: as a trace of these filters, on a screen, or once after listening a while. */
 export type Reading = { filters: string[] } | 'screen' | 'once'
+
+async function openPath(path: string): Promise<Observed> {
+  if (!(await stat(path).catch(() => undefined))?.isDirectory())
+    return (await import('../../api/observer/open-file.js')).openFile(path)
+  const observed = await (await import('../../api/observer/open-folder.js')).openFolder(path)
+  if (observed) return observed
+  throw new UserError(`There is no recording in ${path}`, "Name a broker's data folder, which is its storage.dir.")
+}
 
 /** The base of commands that read events, wherever those come from. */
 export abstract class SourceCommand extends BrokerCommand {
@@ -46,9 +56,27 @@ export abstract class SourceCommand extends BrokerCommand {
     checkUrlChoice(flags)
     checkTimeRange(flags)
     if (flags.url !== undefined) return this.subscribe(flags.url, flags, reading)
-    if (flags.from === undefined) return this.connect(flags)
-    const { openFile } = await import('../../api/observer/open-file.js')
-    return this.serve(await openFile(flags.from))
+    if (flags.from !== undefined) return this.serve(await openPath(flags.from))
+    if (!this.readsPast(flags)) return this.connect(flags)
+    return (await this.connectIfRunning(flags)) ?? this.stoppedBroker(flags)
+  }
+
+  /** Whether a stopped broker's recording can answer. */
+  protected readsPast({ since, until }: SourceChoice): boolean {
+    return (since ?? until) !== undefined
+  }
+
+  /** Reads the data folder that `serve` would use. With no recording there, it fails as for any missing broker. */
+  private async stoppedBroker(flags: SourceChoice): Promise<ApiClient> {
+    const { findConfigFile, loadConfig } = await import('../../config/load.js')
+    const { openFolder } = await import('../../api/observer/open-folder.js')
+    const { name, storage, payloads } = loadConfig(findConfigFile(flags.config)).config
+    const observed = (flags.node ?? name) === name ? await openFolder(storage.dir, payloads) : undefined
+    if (observed === undefined) return this.connect(flags)
+    this.printStatus(
+      chalkStderr.yellow(printable(`No broker is running, so this is from the recording in ${storage.dir}.`)),
+    )
+    return this.serve(observed)
   }
 
   /** Answers the API's operations within this process. */

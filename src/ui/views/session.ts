@@ -5,6 +5,8 @@ import { formatAge, formatBytes, formatCount, formatDuration, plural } from '../
 import { type Field, renderFields } from '../layout/table.js'
 import { notesOf } from './sessions.js'
 
+const NOT_RECORDED = 'not recorded: it was before the recording or in a gap, as at a crash'
+
 function connectionFields({
   address,
   port,
@@ -80,7 +82,10 @@ export function renderSession(session: SessionDetail): string {
     ['node', session.node],
     ['bridge', session.bridge],
     ...(connection ? connectionFields(connection) : [offline]),
-    ['last disconnect', last && `${formatAge(last.time)}: ${last.reason} (${last.code})`],
+    [
+      'last disconnect',
+      last ? `${formatAge(last.time)}: ${last.reason} (${last.code})` : connection ? undefined : NOT_RECORDED,
+    ],
     ...countFields(session),
     ...(session.observed ? [] : [...queueFields(session), ...persistenceFields(session)]),
     ['subscriptions', subscriptions.length > 0 ? subscriptions : 'none'],

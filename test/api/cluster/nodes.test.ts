@@ -23,12 +23,12 @@ describe.skipIf(lacks('nats-server'))('a node with no control socket', () => {
     const api = new ApiClient({ url: a.hub.api.url, token: 'token' })
     expect(await api.call('status', { cluster: true })).toMatchObject({ name: 'a', clients: 1 })
     expect(await api.all('clients.list', { cluster: true })).toMatchObject([{ clientId: 'near', node: 'a' }])
-    const { happened } = a.hub.inspector.history
+    const { routed } = a.broker.events
     const trace = api.stream('trace', {})
     expect((await trace.next()).value).toMatchObject({ type: 'attached', nodes: ['a'] })
-    expect(happened.heard).toBe(true)
+    expect(routed.heard).toBe(true)
     await trace.return(undefined)
-    await eventually(() => expect(happened.heard).toBe(false))
+    await eventually(() => expect(routed.heard).toBe(false))
   })
 })
 

@@ -8,17 +8,17 @@ import { wholeCluster } from '../../fields.js'
 import { listing, only } from '../../listing.js'
 import { operation } from '../../operation.js'
 import { notFound } from '../../protocol.js'
+import { withLastDisconnect } from './last-disconnect.js'
 import { publishRate, RATE_SPAN_MS } from './publish-rate.js'
-import { connectionRow, lastDisconnectText, searchTextOf, sessionDetail, sessionRow } from './rows.js'
+import { connectionRow, searchTextOf, sessionDetail, sessionRow } from './rows.js'
 import { atItsNode, oneClient, sessionSorts, userFilter } from './sessions.js'
 
 function requireClient(context: ApiContext, clientId: string): { session: Session; connection: Connection } {
   const session = context.broker.sessions.get(clientId)
   if (session?.connection) return { session, connection: session.connection }
-  const left = lastDisconnectText(context, clientId)
-  const unknown = left ? undefined : 'Ids are case-sensitive; `hubctl clients list` shows them.'
+  const unknown = 'Ids are case-sensitive; `hubctl clients list` shows them.'
   const fix = session ? 'Its session is kept: `hubctl sessions show` has it.' : unknown
-  throw notFound(`No client ${clientId} is connected${left}`, fix)
+  throw notFound(`No client ${clientId} is connected`, fix)
 }
 
 export const clients = {
@@ -56,8 +56,10 @@ export const clients = {
     summary: 'One connected client: its link, subscriptions, window and queue',
     input: oneClient,
     across: atItsNode,
-    run: (context, { clientId }) =>
-      context.broker.turn.run(() => sessionDetail(requireClient(context, clientId).session, context)),
+    run: (context, { clientId }, signal) =>
+      withLastDisconnect(context, clientId, signal, () =>
+        sessionDetail(requireClient(context, clientId).session, context),
+      ),
   }),
 
   'clients.kick': operation({

@@ -89,20 +89,10 @@ interface OfflineGap {
   fix: string
 }
 
-/** A sentence on how the client last disconnected, or empty if the history has no record. */
-export function lastDisconnectText({ inspector }: ApiContext, clientId: string): string {
-  const last = inspector.lastDisconnect(clientId)
-  return last ? `. It left at ${last.time}: ${last.reason}` : ''
-}
-
-export function requireSession(context: ApiContext, clientId: string): Session {
-  const session = context.broker.sessions.get(clientId)
+export function requireSession({ broker }: ApiContext, clientId: string): Session {
+  const session = broker.sessions.get(clientId)
   if (session) return session
-  const left = lastDisconnectText(context, clientId)
-  const fix = left
-    ? 'To keep a session, connect with Clean Session off (in 5.0, with a Session Expiry Interval too).'
-    : 'Ids are case-sensitive; `hubctl sessions list` shows them.'
-  throw notFound(`There is no session ${clientId}${left}`, fix)
+  throw notFound(`There is no session ${clientId}`, 'Ids are case-sensitive; `hubctl sessions list` shows them.')
 }
 
 export const searchTextOf = ({ clientId, identity, connection }: Session): string =>
@@ -174,7 +164,6 @@ export function sessionDetail(session: Session, context: ApiContext): SessionDet
     ...sessionRow(session, context),
     node: context.cluster && context.config.name,
     connection: connection && connectionRow(connection, context.broker),
-    lastDisconnect: context.inspector.lastDisconnect(session.clientId),
     subscriptions: subscriptions.slice(0, LISTED_SUBSCRIPTIONS).map(subscriptionRow),
     subscriptionCount: subscriptions.length,
     oldestUnacknowledged: oldestUnacknowledged(session, broker),

@@ -5,6 +5,7 @@ import type { ApiContext } from '../../context.js'
 import { wholeCluster } from '../../fields.js'
 import { listing, only } from '../../listing.js'
 import { operation } from '../../operation.js'
+import { lastDisconnectOf, withLastDisconnect } from './last-disconnect.js'
 import { publishRate } from './publish-rate.js'
 import { requireSession, searchTextOf, sessionDetail, sessionRow } from './rows.js'
 
@@ -48,12 +49,12 @@ export const sessions = {
   'sessions.presence': operation({
     method: 'GET',
     path: '/v1/sessions/{clientId}/presence',
-    summary: 'Whether this node has the session, and when its client last disconnected here',
+    summary: 'Whether this node has the session or, if not, when its client last disconnected here',
     input: oneClient,
-    run: ({ broker, inspector }, { clientId }) => ({
-      held: broker.sessions.get(clientId) !== undefined,
-      leftAt: inspector.lastDisconnect(clientId)?.time,
-    }),
+    async run(context, { clientId }, signal) {
+      const held = context.broker.sessions.get(clientId) !== undefined
+      return { held, leftAt: held ? undefined : (await lastDisconnectOf(context, clientId, signal))?.time }
+    },
   }),
 
   'sessions.show': operation({
@@ -62,8 +63,8 @@ export const sessions = {
     summary: 'One session, and whether it keeps messages while its client is away',
     input: oneClient,
     across: atItsNode,
-    run: (context, { clientId }) =>
-      context.broker.turn.run(() => sessionDetail(requireSession(context, clientId), context)),
+    run: (context, { clientId }, signal) =>
+      withLastDisconnect(context, clientId, signal, () => sessionDetail(requireSession(context, clientId), context)),
   }),
 
   'sessions.delete': operation({

@@ -1,7 +1,7 @@
 import type { Session } from '../../../broker/index.js'
 import { PACKET_NAMES } from '../../../mqtt/packet.js'
 import { isoTime } from '../../../text/phrases.js'
-import { clientOfSession } from '../../history/facts.js'
+import { clientOfSession } from '../../trace/facts.js'
 import { describeClients } from '../connections.js'
 import { listed, shellWord } from '../findings.js'
 import { addMissingExpiry } from '../sessions.js'

@@ -1,9 +1,8 @@
 import type { Broker, Connection, Session, Subscription } from '../../broker/index.js'
 import type { Ending } from '../../broker/model/endings.js'
 import { VERSION_NAMES } from '../../mqtt/packet.js'
-import { isoTime, withPort } from '../../text/phrases.js'
-import type { ClientRef, Connected, Disconnected, Facts, Stamp, SubscriptionFacts } from '../trace/lines.js'
-import type { HistoryEntry } from './bounded-history.js'
+import { withPort } from '../../text/phrases.js'
+import type { ClientRef, Connected, Disconnected, SubscriptionFacts } from './lines.js'
 
 /** A connection that ends this soon after a message was sent may have ended because of that message. */
 const JUST_BEFORE_MS = 2000
@@ -55,12 +54,14 @@ export function subscriptionFacts(type: 'subscribed' | 'unsubscribed', subscript
   return { type, ...clientOfSession(subscription.session), filter: subscription.requested, qos: subscription.qos }
 }
 
-export type TimedEvent = Pick<HistoryEntry<Facts>, 'facts' | 'count' | 'lastAt'> & { firstAt?: number }
+/** Names and topics may be 64 KiB long. */
+const MAX_TEXT = 512
 
-export function stamped<Kind extends Facts>(
-  { facts, count, firstAt, lastAt }: TimedEvent & { facts: Kind },
-  node: string,
-): Kind & Stamp {
-  const firstTime = count > 1 && firstAt !== undefined ? isoTime(firstAt) : undefined
-  return { ...facts, time: isoTime(lastAt), node, past: true, count, firstTime }
+/** Copies through a buffer, because a slice of a string keeps the whole string in memory. */
+export const clip = (text: string): string =>
+  text.length <= MAX_TEXT ? text : `${Buffer.from(text.slice(0, MAX_TEXT - 1))}…`
+
+export function clipped<Facts extends object>(facts: Facts): Facts {
+  const long = Object.entries(facts).filter(([, value]) => typeof value === 'string' && value.length > MAX_TEXT)
+  return long.length === 0 ? facts : { ...facts, ...Object.fromEntries(long.map(([name, text]) => [name, clip(text)])) }
 }

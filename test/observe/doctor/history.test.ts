@@ -1,5 +1,6 @@
 import { expect, it } from 'vitest'
-import { BoundedHistory, MAX_ENTRIES_PER_CLIENT } from '../../../src/observe/history/bounded-history.js'
+import { BoundedHistory, MAX_ENTRIES_PER_CLIENT } from '../../../src/observe/doctor/bounded-history.js'
+import { apiOf } from '../../support/api.js'
 import { eventually, startHub } from '../../support/hub.js'
 import { connect, numbers, open } from '../../support/raw-client.js'
 import { login, PRINCIPALS } from '../trace/support.js'
@@ -16,18 +17,17 @@ it('keeps a quiet client through a flood of topics from another, and of ids from
   expect([shelf.of('quiet').length, shelf.of('random-4999').length]).toEqual([1, 1])
 })
 
-it('counts every denial of a flood over many topics, in a few entries', async () => {
-  const { port, hub } = await startHub({ principals: PRINCIPALS })
-  const sensor = await connect(port, login('sensor', 'a'))
+it('counts every denial of a flood over many topics', async () => {
+  const running = await startHub({ principals: PRINCIPALS })
+  const sensor = await connect(running.port, login('sensor', 'a'))
   sensor.send(...numbers(5000).map((index) => sensor.message(`x/${index}`, '', { qos: 0 })))
   await sensor.ping()
-  const notes = hub.inspector.history.failures.since(0)
-  expect(notes.length).toBeLessThanOrEqual(MAX_ENTRIES_PER_CLIENT)
-  expect(notes.reduce((total, { count }) => total + count, 0)).toBe(5000)
+  expect(await apiOf(running).call('doctor', {})).toMatchObject([{ code: 'denied-publish', count: 5000 }])
 })
 
 it("knows a client's last disconnect, also with a very long id, and ignores port checks", async () => {
-  const { port, hub, broker } = await startHub()
+  const running = await startHub()
+  const { port, broker } = running
   const clientId = 'c'.repeat(60_000)
   await (await connect(port, { clientId })).disconnect()
   const client = await connect(port, { clientId })
@@ -37,9 +37,16 @@ it("knows a client's last disconnect, also with a very long id, and ignores port
   await client.closed()
   await (await open(port)).hangUp()
   await eventually(() => expect(broker.connections.size).toBe(0))
-  const last = hub.inspector.lastDisconnect(clientId)
-  expect(last).toMatchObject({ code: 'malformed-packet', lastSent: { topic: 't', size: 106 } })
-  expect(last.clientId.length).toBeLessThan(1000)
-  expect(hub.inspector.lastDisconnect('unknown')).toBeUndefined()
-  expect(hub.inspector.history.refusals.since(0)).toEqual([])
+  const api = apiOf(running)
+  const findings = await api.call('doctor', {})
+  expect(findings).toMatchObject([{ code: 'malformed-packet', count: 1 }])
+  expect(findings[0].summary.length).toBeLessThan(1000)
+  await expect(api.call('sessions.show', { clientId })).rejects.toThrow(/It left at/)
+  await expect(api.call('sessions.show', { clientId: 'unknown' })).rejects.toThrow(/^There is no session unknown$/)
+  expect(await api.all('trace.summary', {})).not.toContainEqual(expect.objectContaining({ type: 'refused' }))
+  await connect(port, { clientId })
+  expect((await api.call('clients.show', { clientId })).lastDisconnect).toMatchObject({
+    code: 'malformed-packet',
+    lastSent: { topic: 't', size: 106 },
+  })
 })
