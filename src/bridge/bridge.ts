@@ -4,6 +4,7 @@ import { targetOf } from '../client/target.js'
 import type { BridgeConfig } from '../config/config.js'
 import { backOff } from '../pacing/back-off.js'
 import { Serial } from '../pacing/serial.js'
+import { unlessAborted } from '../pacing/unless-aborted.js'
 import { messageOf } from '../text/user-error.js'
 import { Connector, newBridgeState } from './connector.js'
 import { BridgeHealth } from './health.js'
@@ -121,6 +122,7 @@ export class Bridge {
 
   /** Returns why the link ended, or undefined if another node runs the bridge. */
   private async link(stop: AbortSignal): Promise<string | undefined> {
+    // A claim may wait for the takeover of a dead node, and stopping the bridge must not wait for that.
     const session = await unlessAborted(this.keepSession(), stop)
     if (session === undefined) return undefined
     if (this.health.report.state === 'standby') this.health.enter('connecting')
@@ -162,14 +164,4 @@ export class Bridge {
       () => stop.aborted || former.deliveryQueue.queued.length > 0 || broker.sessions.end(former, 'deleted'),
     )
   }
-}
-
-/** A claim may wait for the takeover of a dead node, and stopping the bridge must not wait for that. */
-function unlessAborted<Result>(work: Promise<Result>, signal: AbortSignal): Promise<Result | undefined> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => resolve(undefined)
-    if (signal.aborted) abort()
-    signal.addEventListener('abort', abort)
-    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort))
-  })
 }

@@ -242,7 +242,8 @@ export class Cluster {
       store.binding = { member, store: rows, retained, state, life }
       lease.grantsLease = false
       void lease.keep(broker).then(() => life.abort())
-      const watch = new LossWatch(member, rows, state, repair)
+      const watch = new LossWatch(member, rows, state, repair, life)
+      member.lossWatch = watch
       void watch.run().then(() => life.abort())
       for (const { session, subscriptions } of expected) member.mirrors.expect(session, subscriptions)
       // The node may take over sessions as it joins, and their clients must not wait for the retained messages to load.

@@ -5,12 +5,21 @@ import type { Membership } from './membership/membership.js'
 import type { Bus } from './nats/bus.js'
 import type { Generation } from './repair/generation.js'
 
+/** Both resolve at once unless NATS has been out of reach, and reject if it has lost data. */
+export interface LossChecks {
+  /** Reads this node's latest writes back. */
+  checkAfterGap(): Promise<void>
+  /** Waits until every node has done so, or has been taken over. */
+  checkAllNodes(): Promise<void>
+}
+
 /** What a `Member` offers to its parts. Each part picks what it needs, so none of them imports `Member`. */
 export interface MemberContext {
   readonly broker: Broker
   readonly bus: Bus
   readonly generation: Generation
   readonly lease: Lease
+  readonly lossWatch: LossChecks | undefined
   readonly membership: Membership
   /** The name of the node. */
   readonly name: string

@@ -8,7 +8,7 @@ import { HandoverSource } from './handover/handover-source.js'
 import { HandoverTarget } from './handover/handover-target.js'
 import { mergeSession } from './handover/merge.js'
 import { isParkedForMove } from './handover/move-history.js'
-import type { MemberContext } from './member-context.js'
+import type { LossChecks, MemberContext } from './member-context.js'
 import type { Lease } from './membership/lease.js'
 import { ABSENCE_MS, isRunning, type MemberRecord, type Membership } from './membership/membership.js'
 import type { Bus } from './nats/bus.js'
@@ -42,6 +42,8 @@ export class Member implements MemberContext {
   readonly handoverSource = new HandoverSource(this)
   /** Call it to begin answering other members' requests for sessions. */
   open: () => void = () => {}
+  /** Unset for a member that is being taken over. */
+  lossWatch: LossChecks | undefined = undefined
   private readonly opened = new Promise<void>((resolve) => {
     this.open = resolve
   })
@@ -80,6 +82,8 @@ export class Member implements MemberContext {
     this.mirrors.restore()
     // After a loss no claim says which copy of a moving session counts, so a copy that was in use gets the first chance.
     const wasParked = (session: Session): boolean => this.repaired && isParkedForMove(session)
+    // Otherwise the announcement of the other copy would be ignored, and the mirror would end with its messages.
+    for (const session of this.broker.sessions.owned().filter(wasParked)) this.broker.cluster.park(session)
     await this.claims.confirmAll(wasParked)
     this.signal.throwIfAborted()
     const unsubscribe = bus.nats.subscribe(bus.subject('link', this.lease.record.runner, '*'), (subject, frame) =>
@@ -208,7 +212,7 @@ export class Member implements MemberContext {
       if (this.retained.busy) await this.broker.saved()
       return { retainedSeq: this.retained.lastSeq }
     },
-    sync: () => this.claims.decided().then(() => ({})),
+    sync: () => Promise.all([this.claims.decided(), this.lossWatch?.checkAfterGap()]).then(() => ({})),
     yield: (args, link) => this.opened.then(() => this.handoverSource.offer(args, link)),
     page: (args) => this.handoverSource.page(args),
     conclude: (args) => this.handoverSource.conclude(args),

@@ -6,7 +6,11 @@ export class Outgoing {
   private readonly open = new Map()
   count = 0
 
-  constructor(private readonly send) {}
+  /** `reusesIds`: takes the lowest free packet id, which shows a broker that still holds one. */
+  constructor(
+    private readonly send,
+    private readonly reusesIds = false,
+  ) {}
 
   get size() {
     return this.open.size
@@ -15,7 +19,9 @@ export class Outgoing {
   /** `fieldsOf` gets the message's number, which counts from 0. */
   publish(fieldsOf) {
     const number = this.count++
-    this.keep({ cmd: 'publish', messageId: 1 + (number % 0xffff), ...fieldsOf(number) })
+    let messageId = this.reusesIds ? 1 : 1 + (number % 0xffff)
+    while (this.reusesIds && this.open.has(messageId)) messageId++
+    this.keep({ cmd: 'publish', messageId, ...fieldsOf(number) })
   }
 
   resend() {

@@ -6,7 +6,7 @@ import type { Mirrors } from '../forwarding/mirrors.js'
 import type { MemberContext } from '../member-context.js'
 import { tokenOf } from '../nats/bus.js'
 import { Locks } from '../pacing.js'
-import { endMove, isPartialCopy } from './move-history.js'
+import { endMove, isParkedForMove, isPartialCopy } from './move-history.js'
 import { drainMirror } from './session-transfer.js'
 
 const CONFIRMED_AT_ONCE = 128
@@ -91,7 +91,9 @@ export class Claims {
       if (Number.isFinite(ours) && revision < ours) await member.lease.verify()
       // A clean session that began while this node was cut off is newer than the claim of a member that is gone.
       // After a loss, a claim does not prove that its member has all of this session's messages.
-      const repaired = member.repaired && ours === Number.POSITIVE_INFINITY
+      // Only a loss can give another member the claim to a session that had not begun to move.
+      const inUse = session.stored && session.passport !== undefined && !isParkedForMove(session)
+      const repaired = (member.repaired || inUse) && ours === Number.POSITIVE_INFINITY
       const foreign = store !== member.store && ((session.stored && !repaired) || (await member.isMember(store)))
       if (!foreign) {
         if (await this.write(clientId, revision, session)) return

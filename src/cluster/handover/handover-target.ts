@@ -95,8 +95,8 @@ export class HandoverTarget {
       const { refusal, dossier, revision = claim.revision } = (await link?.call('yield', { clientId, claimant })) ?? {}
       if (refusal !== undefined) return refusal
       if (link === undefined || dossier === undefined) {
-        // A lost claim looks the same as no session. A heartbeat fails if NATS has lost data.
-        if (!claimant?.cleanStart) await member.lease.verify()
+        // A lost claim looks the same as no session. A heartbeat fails if NATS has lost over a second.
+        if (!claimant?.cleanStart) await member.lease.verify().then(() => member.lossWatch?.checkAllNodes())
         await member.claims.write(clientId, revision)
       } else {
         await this.move(dossier, revision, link)
@@ -135,7 +135,12 @@ export class HandoverTarget {
       const won = copied && (await claims.write(clientId, revision, session))
       if (!won) await broker.turn.run(() => broker.sessions.discard(session))
     } finally {
-      link.call('conclude', { clientId }).catch(() => {})
+      // The source keeps its copy until ours is stored as the one in use, in case NATS loses the claim.
+      const conclude = (): Promise<unknown> => link.call('conclude', { clientId })
+      broker
+        .saved()
+        .then(conclude, conclude)
+        .catch(() => {})
     }
   }
 

@@ -25,6 +25,8 @@ export class Bus {
   trouble: string | undefined = undefined
   /** What an operator must do about `trouble`, if it is not transient. */
   remedy: string | undefined = undefined
+  /** How many requests have failed. */
+  failures = 0
   /** The highest sequence number of this node's conditional writes to each stream, since it last began to join. */
   written: Partial<Record<StreamKind, number>> = {}
   private readonly name: string
@@ -92,6 +94,7 @@ export class Bus {
         this.trouble = this.remedy = undefined
         return result
       } catch (error) {
+        this.failures++
         this.trouble = messageOf(error)
         this.remedy = error instanceof Misconfigured ? error.remedy : undefined
         await this.clock.sleep(RETRY_MS, signal)
@@ -144,6 +147,20 @@ export class Bus {
 
   last(stream: StreamKind, key: string, signal: AbortSignal): Promise<StreamMessage | null> {
     return this.retry(signal, () => this.nats.last(this.streamName(stream), this.subject(stream, key)))
+  }
+
+  /** Whether the key's last message passes the test. It is read repeatedly before it fails, as reads may be stale. */
+  async confirmLast(
+    stream: StreamKind,
+    key: string,
+    signal: AbortSignal,
+    passes: (last: StreamMessage | null) => boolean,
+  ): Promise<boolean> {
+    for (let reads = 0; reads < MAX_STALE_READS; reads++) {
+      if (passes(await this.last(stream, key, signal))) return true
+      await this.clock.sleep(RETRY_MS, signal)
+    }
+    return false
   }
 
   /** The first message at or after `seq`. */

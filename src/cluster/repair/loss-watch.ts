@@ -1,14 +1,19 @@
 import type { Broker } from '../../broker/index.js'
 import type { Member } from '../member.js'
+import type { LossChecks } from '../member-context.js'
 import { HEARTBEAT_MS } from '../membership/membership.js'
+import { coalesced } from '../pacing.js'
 import type { NodeState } from '../replication/node-state.js'
 import type { ReplicatedStore } from '../replication/replicated-store.js'
 import { Fenced } from '../replication/store-log.js'
 import { establishGeneration, readGeneration } from './generation.js'
+import { type Checkpoint, hasLatestWrites } from './read-back.js'
 import type { Repair } from './repair.js'
 
 /** The checks that need a write or a large read run once in this many heartbeats. */
 const THOROUGH_HEARTBEATS = 10
+/** If NATS has not been checked for this long, it may have restarted meanwhile. */
+const GAP_MS = 2 * HEARTBEAT_MS
 
 /** Raises an alarm that lasts until an operator deletes its record. */
 export function noteLoss(broker: Broker, what: string): Promise<void> {
@@ -16,16 +21,45 @@ export function noteLoss(broker: Broker, what: string): Promise<void> {
 }
 
 /** Watches for signs that NATS has lost data, and keeps the node's local state ready for a repair. */
-export class LossWatch {
+export class LossWatch implements LossChecks {
   /** How many members were of format 1 at the last check. */
   private format1Members = 0
+  /** How often NATS has been out of reach, and how often when all nodes were last asked. */
+  private gaps = 0
+  private checkedGaps = 0
+  private checkpoint: Checkpoint & { failures: number; at: number }
 
   constructor(
     private readonly member: Member,
     private readonly rows: ReplicatedStore,
     private readonly state: NodeState,
     private readonly repair: Repair,
-  ) {}
+    private readonly life: AbortController,
+  ) {
+    this.checkpoint = this.reached()
+  }
+
+  readonly checkAfterGap = coalesced(async () => {
+    const { member, state, checkpoint } = this
+    const { bus, generation, signal } = member
+    const reached = this.reached()
+    const wasGap = reached.failures > checkpoint.failures || reached.at - checkpoint.at > GAP_MS
+    if (wasGap) this.gaps++
+    if (!wasGap || ((await this.isCurrent(true)) && (await hasLatestWrites(member, state.retained, checkpoint)))) {
+      this.checkpoint = reached
+      return
+    }
+    await establishGeneration(bus, [{ generation: generation.id + 1 }], signal)
+    this.life.abort()
+    signal.throwIfAborted()
+  })
+
+  readonly checkAllNodes = coalesced(async () => {
+    await this.checkAfterGap()
+    const { gaps } = this
+    if (gaps > this.checkedGaps) await this.member.sync()
+    this.checkedGaps = gaps
+  })
 
   /** Resolves when the node has to join again. */
   async run(): Promise<void> {
@@ -72,15 +106,15 @@ export class LossWatch {
 
   /** Whether NATS is still in the node's generation. */
   private async isCurrent(thorough: boolean): Promise<boolean> {
-    const { bus, generation, lease, signal } = this.member
+    const { bus, generation, signal } = this.member
     if (!thorough && (await readGeneration(bus, signal))?.id === generation.id) return true
-    const positions = {
-      ...this.state.positions,
-      members: lease.revision,
-      claims: bus.written.claims,
-      stores: this.rows.log.lastSeq,
-    }
+    const positions = { ...bus.written, ...this.state.positions, members: bus.written.members }
     return (await establishGeneration(bus, [positions], signal)).id === generation.id
+  }
+
+  private reached(): LossWatch['checkpoint'] {
+    const { written, failures, clock } = this.member.bus
+    return { claims: written.claims ?? 0, retained: this.state.positions.retained, failures, at: clock.monotonic() }
   }
 
   /** Saves the list of other members, so that their stores are known to be missing if NATS loses them. */
@@ -100,6 +134,8 @@ export class LossWatch {
     const { broker, membership, name } = this.member
     const { rows } = this
     if (!(await this.isCurrent(thorough))) return false
+    // Not awaited: it can take seconds, in which another node may begin a generation.
+    this.checkAfterGap().catch(() => {})
     // A format 1 node purges logs, and a replica may replay a purge against every log. So rewrite ours once it is gone.
     const { format1Members } = this
     this.format1Members = [...membership.entries.values()].filter(

@@ -2,7 +2,8 @@ import { crc32 } from 'node:zlib'
 import { Message } from '../../broker/model/message.js'
 import { readRecord } from '../../broker/model/record.js'
 import type { Store, Write } from '../../broker/ports/store.js'
-import { KEPT_DELETIONS, type RetainedEntry } from './retained-format.js'
+import type { StreamMessage } from '../nats/nats.js'
+import { isDeletion, KEPT_DELETIONS, type RetainedEntry, wholeRecord } from './retained-format.js'
 
 /** A row is the time (a double), whether it is a deletion (1 byte), and then the topic or the record. */
 const DELETED = 8
@@ -79,6 +80,22 @@ export class RetainedCopy {
     this.deletions.delete(topic)
     if (entry.record === undefined) this.deletions.add(topic)
     if (this.deletions.size > KEPT_DELETIONS) this.forget(this.deletions.values().next().value as string)
+  }
+
+  /** By topic. */
+  sequenceNumbers(): Map<string, number> {
+    return new Map([...this.known].map(([topic, { seq }]) => [topic, seq]))
+  }
+
+  /** Whether the stream's last message of the topic is the one that was noted at `seq`, or has replaced it. */
+  agreesWith(topic: string, seq: number, last: StreamMessage | null): boolean {
+    const known = this.known.get(topic)
+    if (known?.seq !== seq) return true
+    if (last === null) return this.deletions.has(topic)
+    if (last.seq !== seq) return last.seq > seq
+    const record = wholeRecord(last)
+    if (record === undefined) return isDeletion(last) === this.deletions.has(topic)
+    return crc32(rowOf({ topic, record, time: readRecord(record, 0, new Message()).receivedAt })) === known.checksum
   }
 
   /** Call after reading the whole stream: forgets the messages that were not in it. */

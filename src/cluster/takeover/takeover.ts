@@ -1,5 +1,6 @@
 import { Broker, restore, TICK_MS } from '../../broker/index.js'
 import { inParallel } from '../../pacing/in-parallel.js'
+import { unlessAborted } from '../../pacing/unless-aborted.js'
 import { resolveCollision } from '../handover/merge.js'
 import { Member, type SharedServices } from '../member.js'
 import { Lease } from '../membership/lease.js'
@@ -100,7 +101,9 @@ export async function takeOver(
     await restore(broker, () => member.join(), successor.broker)
     stopTicking = bus.clock.every(TICK_MS, tickerOf(broker, successor.broker))
     member.open()
-    await moveSessions(member, successor)
+    // A move waits for this member's answer, which never comes once it has ended.
+    await unlessAborted(moveSessions(member, successor), signal)
+    signal.throwIfAborted()
     await releaseClaims(member)
     await Promise.all([broker.saved(), member.barrier()])
     const commits = taken?.commits ?? 0

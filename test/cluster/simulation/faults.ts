@@ -1,6 +1,9 @@
 import { JetStream } from './jetstream.js'
 import { healthyPath } from './network.js'
 
+/** The least that a machine takes to start after a power cut. */
+const BOOT_MS = 2000
+
 /** Waits for a random time, up to twice the failure timeout. */
 const randomWait = ({ scheduler, dice }) =>
   scheduler.sleep(dice.chance(0.25) ? 5000 + dice.below(9000) : dice.duration(5, 4000))
@@ -54,6 +57,12 @@ export const FAULTS = {
     process.resume()
   },
 
+  async 'full disk'(world, { disk }) {
+    disk.full = true
+    await world.scheduler.sleep(world.dice.duration(100, 30_000))
+    disk.full = false
+  },
+
   crash: (world, node) => crash(world, [node]),
   'crash of all nodes': (world) => crash(world, world.nodes),
 
@@ -76,27 +85,26 @@ export const FAULTS = {
 export const LOSSES = {
   'NATS loses all': (world) => restartNats(world, new JetStream()),
 
-  async 'NATS loses its last writes'(world) {
-    const { nats, dice, scheduler } = world
-    const older = nats.jetStream.snapshot()
-    await scheduler.sleep(dice.duration(1100, 4000))
-    // A node detects this loss by its heartbeat, so a loss since the last heartbeat can go unnoticed.
-    if (sharesHeartbeat(older, nats.jetStream)) return
-    for (const [name, stream] of nats.jetStream.streams)
-      if (!name.endsWith('members') && dice.chance(0.3)) older.streams.set(name, stream)
-    await restartNats(world, older)
-  },
+  'NATS loses its last seconds': (world) => loseLastWrites(world, world.dice.duration(1000, 4000)),
+  'NATS loses its last moment': (world) => loseLastWrites(world, world.dice.duration(20, 1000)),
 }
 
-function sharesHeartbeat(one, other) {
-  const [before, now] = [one, other].map(({ streams }) => streams.get('hubctl-test-members').messages)
-  return before.some((record) => now.includes(record))
+/** Each stream has files of its own, so a power cut can spare any of them. */
+async function loseLastWrites(world, ms) {
+  const { nats, dice, scheduler } = world
+  const older = nats.jetStream.snapshot()
+  await scheduler.sleep(ms)
+  for (const [name, stream] of nats.jetStream.streams) if (dice.chance(0.3)) older.streams.set(name, stream)
+  await restartNats(world, older)
 }
 
-function restartNats(world, jetStream) {
+async function restartNats(world, jetStream) {
   world.trace?.('NATS restarts')
   Object.assign(world.nats, { jetStream, deposed: jetStream.snapshot() })
-  return FAULTS.election(world)
+  world.nats.booting = true
+  await world.scheduler.sleep(BOOT_MS)
+  world.nats.booting = false
+  await FAULTS.election(world)
 }
 
 function crash(world, nodes) {

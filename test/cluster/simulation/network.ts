@@ -37,6 +37,7 @@ export class NatsServers {
   /** The stale state from which a deposed leader serves reads. */
   deposed = undefined
   electing = false
+  booting = false
   readonly subscriptions = new Set()
 
   constructor(readonly maxPayload) {}
@@ -126,7 +127,7 @@ export class NatsConnection {
       this.carry(this.up, 'lostRequests', () => {
         const stale = mayBeStale && dice.chance(this.node.path.staleReads)
         const source = stale ? nats.deposed : nats.jetStream
-        const result = nats.electing && !stale ? NO_LEADER : outcomeOf(() => source[method](...args))
+        const result = nats.booting || (nats.electing && !stale) ? NO_LEADER : outcomeOf(() => source[method](...args))
         trace?.(this.node.name, stale ? `stale ${method}` : method, args, result)
         this.carry(this.down, 'lostReplies', () => {
           cancel(timer)

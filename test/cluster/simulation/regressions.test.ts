@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest'
+import { StoreLog } from '../../../src/cluster/replication/store-log.js'
 import { LOSSES } from './faults.js'
 import { JetStream } from './jetstream.js'
 import { Schedule } from './schedule.js'
@@ -22,10 +23,10 @@ async function queueMessage(world) {
   return { subscriber, publisher }
 }
 
-/** Calls `hook` with the subject of each write to JetStream. If it returns an error, the write fails with it. */
+/** Calls `hook` with the subject and data of each write to JetStream. If it returns an error, the write fails with it. */
 function interceptWrites({ nats: { jetStream } }, hook) {
   const append = jetStream.append.bind(jetStream)
-  jetStream.append = (subject, ...rest) => hook(subject) ?? append(subject, ...rest)
+  jetStream.append = (subject, data, ...rest) => hook(subject, data) ?? append(subject, data, ...rest)
 }
 
 async function until({ scheduler }, condition) {
@@ -71,7 +72,7 @@ test.each([
 )
 
 describe('when NATS brings back what was removed', () => {
-  test.each([0, 10_000])('the record of a node that was taken over %i ms ago holds nobody up', (ago) =>
+  test.each([0, 10_000])('the record of a node that was taken over %i ms ago is ignored', (ago) =>
     expectPromisesKept(async (world) => {
       const { nats, nodes, scheduler } = world
       await queueMessage(world)
@@ -80,11 +81,8 @@ describe('when NATS brings back what was removed', () => {
       await until(world, () => nats.jetStream.last('hubctl-test-members', `hubctl.test.members.${store}`) === null)
       await scheduler.sleep(ago)
       nats.jetStream.bringBackRemoved(8)
-      await scheduler.sleep(ago === 0 ? 15_000 : 1500)
-      world.entry = nodes[1]
-      const subscriber = world.addSubscriber('load/#')
-      await scheduler.sleep(500)
-      expect(subscriber.subscribed).toBe(true)
+      await scheduler.sleep(4000)
+      expect(nodes[1].cluster.membership.entries.has(store)).toBe(false)
       await nodes[0].start()
     }),
   )
@@ -210,6 +208,27 @@ describe('when NATS loses all', () => {
       await Promise.all([source.start(), target.start()])
     }))
 
+  test("what a session's old node was keeping for it reaches it", () =>
+    expectPromisesKept(async (world) => {
+      const { nats, nodes, scheduler } = world
+      const [source, target] = nodes
+      const { subscriber, publisher } = await queueMessage(world)
+      // The source does not hear that the move has ended.
+      interceptWrites(world, (subject) => {
+        if (subject.includes('.claims.')) target.path.noRouteTo = source
+      })
+      world.entry = target
+      subscriber.roam()
+      await scheduler.sleep(500)
+      publisher.publish({ topic: 'load/0' })
+      await scheduler.sleep(1500)
+      expect(publisher.acknowledged).toBe(2)
+      for (const node of nodes) node.kill()
+      target.path.noRouteTo = undefined
+      nats.jetStream = new JetStream()
+      await Promise.all(nodes.map((node) => node.start()))
+    }))
+
   test('a session that was moving gets its messages once', () =>
     expectPromisesKept(async (world) => {
       const { nats, nodes, scheduler } = world
@@ -253,6 +272,71 @@ describe('when NATS loses all', () => {
       await nodes[0].start()
     }))
 })
+
+describe('when NATS loses only the last writes of a stream, and other writes take their place', () => {
+  /** Runs `writes`, takes them from the stream again, and makes the stream as long as it was. */
+  async function loseUnseen({ nats, scheduler }, kind, writes, meanwhile = () => {}) {
+    const name = `hubctl-test-${kind}`
+    const older = nats.jetStream.snapshot().stream(name)
+    writes()
+    await scheduler.sleep(1500)
+    meanwhile()
+    nats.jetStream.streams.set(name, { ...older, lastSeq: nats.jetStream.stream(name).lastSeq })
+    nats.jetStream.append(`hubctl.test.${kind}.parts.other.0`, Buffer.from('\x03{}'))
+    nats.booting = true
+    await scheduler.sleep(2000)
+    nats.booting = false
+  }
+
+  test.each(['runs', 'is down'])('a session that had moved keeps its messages if its node %s', (state) =>
+    expectPromisesKept(async (world) => {
+      const { nodes, scheduler } = world
+      const [source, target] = nodes
+      const { subscriber, publisher } = await queueMessage(world)
+      async function moveAndQueue() {
+        world.entry = target
+        subscriber.roam()
+        await scheduler.sleep(500)
+        subscriber.leave()
+        await scheduler.sleep(100)
+        publisher.publish({ topic: 'load/0' })
+      }
+      await loseUnseen(world, 'claims', moveAndQueue, () => state === 'runs' || target.kill())
+      world.entry = source
+      if (state === 'runs') subscriber.roam()
+      await scheduler.sleep(15_000)
+      if (state !== 'runs') await target.start()
+    }),
+  )
+
+  test('a retained message is put back', () =>
+    expectPromisesKept(async (world) => {
+      const { publisher } = await queueMessage(world)
+      await loseUnseen(world, 'retained', () => publisher.publish({ topic: 'load/1', retain: true }))
+      await world.scheduler.sleep(15_000)
+      await world.nodes[1].stop()
+      await world.nodes[1].start()
+    }))
+})
+
+test('a takeover that fails in the middle of a move begins again', () =>
+  expectPromisesKept(async (world) => {
+    const [dead, other] = world.nodes
+    await queueMessage(world)
+    const { store } = dead.cluster.incarnation.member
+    let state = 'waiting'
+    interceptWrites(world, (subject, data) => {
+      if (state === 'fenced' || !subject.endsWith(`.stores.${store}`) || data.length < 100) return undefined
+      if (data.includes('parkedFor') || data.includes('moves')) state = 'moving'
+      return state === 'moving' ? new Error('timeout') : undefined
+    })
+    dead.kill()
+    await until(world, () => state === 'moving')
+    const { bus, signal } = other.cluster.incarnation.member
+    await new StoreLog(bus, store, signal).fence()
+    state = 'fenced'
+    await dead.start()
+  }))
 
 test('a clean client that is admitted without a lease while its id is handed over is disconnected', () =>
   expectPromisesKept(async (world) => {

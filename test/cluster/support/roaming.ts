@@ -61,7 +61,7 @@ export class RoamingPublisher extends Roamer {
   /** By number: the PUBLISH's fields, `sentAt`, `answeredAt`, and whether it was `acknowledged`. */
   readonly sent = []
   acknowledged = 0
-  readonly pending = new Outgoing((packet) => this.send(packet))
+  readonly pending = new Outgoing((packet) => this.send(packet), true)
 
   constructor(
     clientId,

@@ -1,0 +1,47 @@
+import { inParallel } from '../../pacing/in-parallel.js'
+import type { Member } from '../member.js'
+import { tokenOf } from '../nats/bus.js'
+import type { RetainedCopy } from '../retained/retained-copy.js'
+
+const READ_AT_ONCE = 32
+
+/** Sequence numbers that a node had reached while NATS was known to be intact. */
+export interface Checkpoint {
+  claims: number
+  retained: number
+}
+
+/**
+ * Whether NATS still has this node's latest claims and retained messages. The length of a stream cannot show that,
+ * because other nodes may have written as much as was lost.
+ */
+export async function hasLatestWrites(member: Member, copy: RetainedCopy, checkpoint: Checkpoint): Promise<boolean> {
+  const { bus, claims, lease, signal, store } = member
+  let intact = true
+  await inParallel(since(claims.held, checkpoint.claims), READ_AT_ONCE, async ([clientId, revision]) => {
+    const isGivenUp = (): boolean => !intact || claims.held.get(clientId) !== revision
+    const found = await bus.confirmLast('claims', tokenOf(clientId), signal, (last) =>
+      last !== null && last.seq >= revision && last.data.toString() === store ? true : isGivenUp(),
+    )
+    intact &&= found
+  })
+  await inParallel(since(copy.sequenceNumbers(), checkpoint.retained), READ_AT_ONCE, async ([topic, seq]) => {
+    const found = await bus.confirmLast(
+      'retained',
+      tokenOf(topic),
+      signal,
+      (last) => !intact || copy.agreesWith(topic, seq, last),
+    )
+    intact &&= found
+  })
+  // A node that has been taken over has lost its claims with no fault of NATS.
+  if (!intact) await lease.verify()
+  return intact
+}
+
+/** The entries after the position, and the last one before it: NATS loses an older one only along with that one. */
+function since(sequenceNumbers: Map<string, number>, position: number): [string, number][] {
+  let from = 1
+  for (const seq of sequenceNumbers.values()) if (seq <= position && seq > from) from = seq
+  return [...sequenceNumbers].filter(([, seq]) => seq >= from)
+}
