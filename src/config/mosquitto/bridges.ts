@@ -27,6 +27,8 @@ const CHANGES: [name: string, value: RegExp, message: string][] = [
   ['bridge_bind_address', /./, 'the system now chooses the address that the bridge connects from'],
   ['bridge_max_packet_size', /^[1-9]/, 'the bridge now sends packets of any size that the other broker allows'],
   ['bridge_tls_version', /^tlsv1(\.[13])?$/, 'the bridge now uses TLS 1.2 or 1.3'],
+  ['bridge_ciphers', /./, "the bridge now offers Node's ciphers"],
+  ['bridge_ciphers_tls1.3', /./, "the bridge now offers Node's ciphers"],
   ['start_type', /^(lazy|once)$/, 'the bridge now stays connected'],
 ]
 

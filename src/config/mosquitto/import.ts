@@ -46,7 +46,7 @@ export function importMosquitto(file: string): Imported {
   return { text, findings, complete: findings.every(({ severity }) => severity !== 'error'), database, localIds }
 }
 
-function reportUnused({ listeners, shared, stray, general }: MosquittoConf, findings: Findings): void {
+function reportUnused({ listeners, shared, general }: MosquittoConf, findings: Findings): void {
   for (const plugin of [shared, ...listeners].flatMap(({ plugins }) => plugins)) {
     const name = nameOf(plugin)
     if (!NO_ACCESS_PLUGIN.test(name)) continue
@@ -58,7 +58,6 @@ function reportUnused({ listeners, shared, stray, general }: MosquittoConf, find
         'While Mosquitto runs, `hubctl retained import --url` copies the retained messages.',
       )
   }
-  for (const directive of stray) findings.changed(directive, `${directive.name} follows no listener, so it is ignored`)
   for (const name of general.unread()) findings.needless(name)
 }
 

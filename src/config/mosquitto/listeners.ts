@@ -4,7 +4,7 @@ import type { MosquittoConf, Scope } from './conf.js'
 import { UNMATCHED } from './directives.js'
 import type { Findings } from './findings.js'
 import { isWritable, unreadable } from './lines.js'
-import type { Options } from './options.js'
+import type { Directive, Options } from './options.js'
 import { nameOf, type Source, sourcesOf } from './users/realms.js'
 
 /** The keys of an item of `listen` that do not depend on its realm. */
@@ -32,11 +32,23 @@ const NOT_MQTT = "Do not add it to listen, which would serve MQTT on that port. 
 export function importListeners(conf: MosquittoConf, findings: Findings): ImportedListener[] {
   const all = conf.listeners.map((scope) => listenerOf(scope, conf, findings))
   for (const listener of all.filter(({ obstacle }) => obstacle === IPV6_ALONE)) joinWithIpv4(listener, all)
+  reportStray(conf.stray, all, findings)
   return all.filter(({ at, urls, obstacle }) => {
     const fix = obstacle?.startsWith('its protocol') ? NOT_MQTT : ADD_BY_HAND
     if (obstacle && urls.length > 0) findings.leftOut(at, `the listener ${urls[0]}`, obstacle, fix)
     return obstacle === undefined
   })
+}
+
+/** For some options that follow no listener, Mosquitto opens port 1883. Its versions differ on which. */
+function reportStray(stray: Directive[], listeners: ImportedListener[], findings: Findings): void {
+  const taken = listeners.some(({ urls }) => urls.some((url) => url.endsWith(':1883')))
+  for (const directive of stray) {
+    const why = `${directive.name} follows no listener`
+    const fix = 'Put the option under a listener, and import again.'
+    if (taken) findings.changed(directive, `${why}, so it is ignored`, fix)
+    else findings.leftOut(directive, 'the listener that Mosquitto may have opened on port 1883', why, fix)
+  }
 }
 
 /** A listener on `::` and its twin on `0.0.0.0` are one listener with no host. */
@@ -65,7 +77,7 @@ function listenerOf(scope: Scope, conf: MosquittoConf, findings: Findings): Impo
     throw unreadable(own, 'this needs a listener above it')
   const allowed = options.flag('listener_allow_anonymous') ?? conf.shared.options.flag('allow_anonymous')
   // With no listener configured, Mosquitto serves only loopback, and accepts anonymous clients by default.
-  const anonymous = allowed ?? (address.implied && sources.every(({ kind }) => kind === 'acl_file'))
+  const anonymous = allowed ?? address.implied
   const connections = options.number('max_connections') ?? 0
   const keys: ListenerKeys = {
     ...tls,

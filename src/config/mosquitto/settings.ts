@@ -42,6 +42,8 @@ export function importSettings(options: Options, findings: Findings): ConfigInpu
   const [window, interval] = [options.number('max_inflight_messages'), options.number('sys_interval')]
   const location = options.path('persistence_location')
   const destinations = options.all('log_dest').map(({ value }) => splitWord(value)[0])
+  const toTopic = options.all('log_dest')[destinations.indexOf('topic')]
+  if (toTopic) findings.changed(toTopic, 'log lines are now published under $SYS/brokers/hubctl/logs/')
   return {
     sessions: {
       expiry: expiryOf(options),
@@ -64,7 +66,7 @@ export function importSettings(options: Options, findings: Findings): ConfigInpu
     },
     sys: {
       interval: interval === undefined ? undefined : `${within(interval, 0, 65_535)}s`,
-      logs: destinations.includes('topic') || undefined,
+      logs: toTopic && true,
     },
     logger: loggerOf(options, destinations),
   }

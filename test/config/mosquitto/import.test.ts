@@ -47,7 +47,7 @@ test('files saved on Windows give the same config', () => {
 
 test.each([
   [[], ['tcp://127.0.0.1:1883'], 'anonymous'],
-  [['password_file passwords'], ['tcp://127.0.0.1:1883'], 'not-authorized'],
+  [['password_file passwords'], ['tcp://127.0.0.1:1883'], 'anonymous'],
   [['allow_anonymous false'], ['tcp://127.0.0.1:1883'], 'not-authorized'],
   [['listener 1883'], ['tcp://:1883'], 'not-authorized'],
   [
@@ -67,7 +67,7 @@ test.each([
   expect(carried.urls.filter((url) => url !== 'tcp://[::1]:1883')).toEqual(urls)
   expect([await loginAt(carried, 0), await outcomeOf(carried.access)]).toEqual([outcome, outcome])
   // A listener where nobody can log in is reported.
-  expect(carried.complete).toBe(outcome === 'anonymous' || lines[0].startsWith('password_file'))
+  expect(carried.complete).toBe(outcome === 'anonymous')
 })
 
 test('include_dir is read in order', () => {
@@ -79,7 +79,7 @@ test("an option in one file does not reach another file's listener", async () =>
   const files = { 'd/a.conf': 'listener 9', 'd/b.conf': 'allow_anonymous true' }
   const { access, report } = carry({ 'mosquitto.conf': 'per_listener_settings true\ninclude_dir d', ...files })
   expect(await outcomeOf(access)).toBe('not-authorized')
-  expect(report).toContain('allow_anonymous follows no listener')
+  expect(report).toContain('on port 1883 is left out: allow_anonymous follows no listener')
 })
 
 test.each(['listener 9883 127.0.0.1', 'listener 9883'])("the dashboard's %s is not taken for MQTT", async (line) => {
