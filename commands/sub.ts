@@ -2,6 +2,7 @@ import { Args, Flags } from '@oclif/core'
 import { Subscriber } from '../src/client/subscriber.js'
 import { PayloadFilter } from '../src/observe/payloads/payload-filter.js'
 import { LONGEST_TIMER_MS } from '../src/pacing/within.js'
+import type { PayloadDecoder } from '../src/payload/decoder.js'
 import { printable } from '../src/text/printable.js'
 import { UserError } from '../src/text/user-error.js'
 import { filterFault } from '../src/topics/filter.js'
@@ -51,10 +52,15 @@ export default class Sub extends ClientCommand {
     const filter = where === undefined ? undefined : checkUsage(() => new PayloadFilter(where), '--where')
     const options = { ...connectOptionsOf(flags), filters, qos: flags.qos, reconnect: !flags['no-reconnect'] }
     const target = await this.target(flags)
-    const ended = new AbortController()
-    const decoder = await followingDecoder(await this.ownBroker(flags), flags, filters, ended.signal)
-    if (filter) await decoder.loadAll()
-    const output = new SubOutput(decoder, filter, flags)
+    let following = new AbortController()
+    const newDecoder = async (): Promise<PayloadDecoder> => {
+      following.abort()
+      following = new AbortController()
+      const decoder = await followingDecoder(await this.ownBroker(flags), flags, filters, following.signal)
+      if (filter) await decoder.loadAll()
+      return decoder
+    }
+    const output = new SubOutput(await newDecoder(), filter, flags)
     const notes = new SearchNotes(filter?.search, (text) => this.printStatus(text))
     let written = Promise.resolve()
     let lostAt: number | undefined
@@ -72,7 +78,15 @@ export default class Sub extends ClientCommand {
         return written
       },
       subscribed: (resumed) => {
-        if (lostAt !== undefined) return this.printStatus(reconnectedText(Date.now() - lostAt, resumed))
+        if (lostAt !== undefined) {
+          const text = reconnectedText(Date.now() - lostAt, resumed)
+          // A restarted broker has a new socket, and its nodes may be born with other aliases.
+          written = written.then(async () => {
+            output.decoder = await newDecoder().catch(() => output.decoder)
+            this.printStatus(text)
+          })
+          return
+        }
         this.printStatus(subscribedText(filters, target.shown))
         if (timeout !== undefined) setTimeout(() => subscriber.stop(), Math.min(timeout, LONGEST_TIMER_MS)).unref()
       },
@@ -83,7 +97,7 @@ export default class Sub extends ClientCommand {
     })
     const interruption = this.interruption()
     interruption.addEventListener('abort', () => subscriber.stop())
-    await subscriber.run().finally(() => written.then(() => ended.abort()))
+    await subscriber.run().finally(() => written.then(() => following.abort()))
     if (!output.done) notes.finish()
     if (interruption.aborted) return
     if (subscriber.outage !== undefined) throw subscriber.outage

@@ -49,7 +49,9 @@ export class PayloadDecoder {
   private rules: PayloadRule[] = []
   private stated = new BoundedCache<string, FormatChoice | null>()
   private readonly codecs = new Map<unknown, Pick<Codec, 'decode'>>()
+  /** From the source's log, which has only each topic's latest, and from the messages themselves. */
   private readonly births = new Births()
+  private readonly passedBirths = new Births()
   private readonly definitions = new WeakMap<SparkplugLine, Definitions | undefined>()
   private sparkplug: typeof import('./sparkplug/decode.js') | undefined
 
@@ -156,31 +158,35 @@ export class PayloadDecoder {
   }
 
   /** For a payload that was cut. Only births are kept whole elsewhere. */
-  private wholeBirth({ topic, time, size, preview }: Decodable): Buffer {
+  private wholeBirth(message: Decodable): Buffer {
+    const { topic, time, size, preview } = message
     const parsed = parseSparkplugTopic(topic)
     const birth = parsed?.kind === 'BIRTH' ? this.births.find(ownerName(parsed), time) : undefined
     const bytes = birth && birth.at === time ? Buffer.from(birth.payload, 'base64') : undefined
     if (bytes?.length === size) return bytes
+    // An earlier birth must not stand in for this one.
+    if (parsed?.kind === 'BIRTH' && birth?.at !== time) this.noteBirth(message, Buffer.alloc(0))
     throw new Error(preview ? 'only its start was kept' : 'it was not kept')
   }
 
-  private decodeSparkplug({ topic, time, outcome }: Decodable, bytes: Buffer): Value {
+  private decodeSparkplug(message: Decodable, bytes: Buffer): Value {
+    const { topic, time } = message
     const { decodeSparkplug } = this.sparkplug as NonNullable<typeof this.sparkplug>
     const parsed = parseSparkplugTopic(topic)
     if (parsed?.kind !== 'BIRTH') return decodeSparkplug(bytes, parsed && this.definitionsOf(ownerName(parsed), time))
-    if (outcome !== 'denied')
-      this.births.add({
-        type: 'sparkplug',
-        at: time ?? isoTime(Date.now()),
-        topic,
-        payload: bytes.toString('base64'),
-      })
+    this.noteBirth(message, bytes)
     return decodeSparkplug(bytes)
+  }
+
+  private noteBirth({ topic, time = isoTime(Date.now()), outcome }: Decodable, bytes: Buffer): void {
+    if (outcome !== 'denied')
+      this.passedBirths.add({ type: 'sparkplug', at: time, topic, payload: bytes.toString('base64') })
   }
 
   private definitionsOf(owner: string, time: string | undefined): Definitions | undefined {
     const { decodeSparkplug, Definitions } = this.sparkplug as NonNullable<typeof this.sparkplug>
-    const birth = this.births.find(owner, time)
+    const [logged, passed] = [this.births.find(owner, time), this.passedBirths.find(owner, time)]
+    const birth = logged && !(passed && passed.at >= logged.at) ? logged : passed
     if (birth === undefined) return undefined
     if (!this.definitions.has(birth)) {
       const bytes = Buffer.from(birth.payload, 'base64')

@@ -3,7 +3,6 @@ import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describePayload } from '../../src/observe/trace/content.js'
 import { PayloadDecoder } from '../../src/payload/decoder.js'
-import { encodeSparkplug } from '../../src/payload/sparkplug/encode.js'
 import { tempFolder } from '../support/cli.js'
 
 /** A message as a trace gives it. */
@@ -19,8 +18,6 @@ export async function decode(bytes, format = undefined, more = {}) {
   await new PayloadDecoder({ forced: typeof format === 'string' ? { format } : format }).decodeAll([message])
   return message
 }
-
-export const sparkplug = (payload) => Buffer.from(encodeSparkplug(payload))
 
 export function protoFile(source) {
   const file = join(tempFolder(), 'test.proto')

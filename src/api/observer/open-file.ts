@@ -48,7 +48,7 @@ async function openBundle(file: string, header: BundleHeader): Promise<Observed>
     if (type === 'state') saved = part as unknown as SavedState
     for (const line of type === 'context' ? (part.lines as ContextLine[]) : []) {
       if (line.type === 'formats') rules = line.rules
-      else births.add(line.topic, Buffer.from(line.payload, 'base64'), Date.parse(line.at))
+      else births.add(line.topic, Buffer.from(line.payload, 'base64'), Date.parse(line.at), line.from)
     }
   }
   if (saved === undefined) throw new UserError(`${file} is cut short`, 'Copy it again.')

@@ -28,7 +28,7 @@ export async function openFolder(folder: string, rules?: PayloadRule[]): Promise
   await requireStopped(folder)
   const { name, first, last, past, summary } = recording
   const source: EventSource = { info: { kind: 'folder', name, of: folder, blindSpots: ['queues'] }, past, summary }
-  const births = new BirthLog({ folder, keeps: () => false, failed: () => {} })
+  const births = new BirthLog({ folder, keeps: () => true, failed: () => {} })
   let picture: Promise<Picture> | undefined
   return {
     source,

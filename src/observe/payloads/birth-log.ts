@@ -19,8 +19,8 @@ const SLACK_BYTES = 2 ** 20
 
 export interface BirthFile {
   folder: string
-  /** Whether a topic's payload may go to disk. */
-  keeps(topic: string): boolean
+  /** Whether payloads on a topic, or on all that a filter matches, may go to disk. */
+  keeps(topics: string): boolean
   failed(error: unknown): void
 }
 
@@ -47,6 +47,10 @@ export class BirthLog {
     this.added.emit(line)
     if (this.file)
       this.timer ??= setTimeout(() => this.save(), Math.max(SAVE_MS, this.paidAt - performance.now())).unref()
+  }
+
+  keeps(topics: string): boolean {
+    return this.file?.keeps(topics) ?? true
   }
 
   /** The lines that messages from this time on may need. The file is read when it is first needed. */

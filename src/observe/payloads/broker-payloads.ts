@@ -5,6 +5,7 @@ import type { PluginDecoders } from '../../payload/content.js'
 import type { PayloadRule } from '../../payload/rules.js'
 import type { Sender } from '../../payload/sparkplug/births.js'
 import { messageOf } from '../../text/user-error.js'
+import { overlaps } from '../../topics/filter.js'
 import { BirthLog } from './birth-log.js'
 import type { PayloadContext } from './payload-context.js'
 
@@ -19,7 +20,10 @@ export class BrokerPayloads implements PayloadContext {
   ) {
     this.births = new BirthLog({
       folder: broker.config.storage.dir,
-      keeps: () => true,
+      keeps(topics) {
+        const { max, payloads, exclude } = broker.config.recorder
+        return max > 0 && payloads && !exclude.some((filter) => overlaps(filter, topics))
+      },
       failed: (error) => log.warn({ why: messageOf(error) }, 'cannot keep Sparkplug births in the data folder'),
     })
   }
@@ -43,8 +47,11 @@ export class BrokerPayloads implements PayloadContext {
       kind === 'client' && topic.includes('/NBIRTH/') ? this.broker.sessions.get(origin.clientId) : undefined
     if (session === undefined) return { kind, clientId, address }
     const message = session.will?.toMessage()
-    const will = message && { topic: message.topic.toString(), payload: message.payload.toString('base64') }
-    return { kind, clientId, address, will: will ?? null }
+    if (message === undefined) return { kind, clientId, address, will: null }
+    const willTopic = message.topic.toString()
+    // Any other will may hold what must not go to disk.
+    const payload = willTopic.includes('/NDEATH/') ? message.payload.toString('base64') : ''
+    return { kind, clientId, address, will: { topic: willTopic, payload } }
   }
 
   stop(): Promise<void> {

@@ -2,21 +2,21 @@ import type { PluginDecoders } from '../../payload/content.js'
 import type { ContextLine } from '../../payload/decoder.js'
 import type { PayloadRule } from '../../payload/rules.js'
 import type { SparkplugLine } from '../../payload/sparkplug/births.js'
-import { NAMESPACE, parseSparkplugTopic, type SparkplugTopic } from '../../payload/sparkplug/topic.js'
+import { filterOf, parseSparkplugTopic, type SparkplugTopic } from '../../payload/sparkplug/topic.js'
 import { overlaps } from '../../topics/filter.js'
 import type { BirthLog } from './birth-log.js'
 
 /** What a source knows that its readers need in order to decode. */
 export interface PayloadContext {
   rules(): PayloadRule[]
-  readonly births: Pick<BirthLog, 'since' | 'added'>
+  readonly births: Pick<BirthLog, 'since' | 'added' | 'keeps'>
   readonly plugins: PluginDecoders
 }
 
 /** Whether these filters may match a message of the line's node or device. */
 export function concerns(line: SparkplugLine, filters: string[] = []): boolean {
-  const { prefix, group, node, device } = parseSparkplugTopic(line.topic) as SparkplugTopic
-  const owner = `${prefix}${NAMESPACE}/${group}/+/${node}/${device ?? '#'}`
+  const topic = parseSparkplugTopic(line.topic) as SparkplugTopic
+  const owner = filterOf(topic, topic.device)
   return filters.length === 0 || filters.some((filter) => overlaps(filter, owner))
 }
 
@@ -36,3 +36,12 @@ export const contextOf = (births: PayloadContext['births'], rules: PayloadRule[]
   births,
   plugins: async (requests) => requests.map(() => ({ decodeError: "its decoder is a running broker's plugin" })),
 })
+
+/** For a bundle, which must not have what the data folder may not. */
+export function withoutUnrecorded(context: PayloadContext): PayloadContext {
+  const { births, plugins } = context
+  const keeps = (topics: string): boolean => births.keeps(topics)
+  const since = async (at: number): Promise<SparkplugLine[]> =>
+    (await births.since(at)).filter(({ topic }) => keeps(topic))
+  return { rules: () => context.rules(), plugins, births: { added: births.added, keeps, since } }
+}

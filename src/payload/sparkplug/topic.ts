@@ -33,6 +33,10 @@ export const nodeName = ({ prefix, group, node }: SparkplugTopic): string => `${
 export const ownerName = (topic: SparkplugTopic): string =>
   topic.device === undefined ? nodeName(topic) : `${nodeName(topic)}/${topic.device}`
 
+/** The filter for every kind of message of a device or, with none, of a node and its devices. */
+export const filterOf = ({ prefix, group, node }: SparkplugTopic, device = '#'): string =>
+  `${prefix}${NAMESPACE}/${group}/+/${node}/${device}`
+
 const NAMESPACE_HASH = hashLevel(levelKey(NAMESPACE))
 const TYPE_HASHES = ['NBIRTH', 'DBIRTH', 'NDEATH', 'DDEATH'].map((type) => hashLevel(levelKey(type)))
 

@@ -22,7 +22,7 @@ export class SubOutput {
   private pending: { line: SubLine; wanted: boolean | undefined; decoded: boolean }[] = []
 
   constructor(
-    private readonly decoder: PayloadDecoder,
+    public decoder: PayloadDecoder,
     private readonly filter: PayloadFilter | undefined,
     private readonly options: SubOutputOptions,
   ) {}

@@ -5,12 +5,14 @@ const DAY_S = 86_400
 const TIME_STEPS_S = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, DAY_S]
 /** A label is at most eight columns wide. */
 const TICK_COLUMNS = 12
+/** The sums of larger values could overflow, so those are drawn at the edge. */
+const MAX_VALUE = 1e300
 const ROUND_STEPS = [1, 2, 2.5, 5, 10, 20]
 
 /** Up to `digits` significant digits, and an exponent for extremes. */
-export function numberText(value: number, digits = 15): string {
+export function numberText(value: number, digits: number): string {
   const size = Math.abs(value)
-  if (size !== 0 && (size >= 1e13 || size < 1e-5)) return Number(value.toPrecision(Math.min(digits, 7))).toExponential()
+  if (size !== 0 && (size >= 1e13 || size < 1e-5)) return value.toExponential(digits - 1).replace(/\.?0*e/, 'e')
   return String(Number(value.toPrecision(Math.max(digits, Math.ceil(Math.log10(size + 1))))))
 }
 
@@ -22,9 +24,9 @@ export interface ValueAxis {
 }
 
 /** Round values, each exactly in the middle of its row, that take in `low` and `high`. */
-export function valueAxis(low: number, high: number, rows: number): ValueAxis {
-  // Halves keep the largest numbers from overflowing.
-  const half = high / 2 - low / 2
+export function valueAxis(lowest: number, highest: number, rows: number): ValueAxis {
+  const [low, high] = [lowest, highest].map((value) => Math.max(-MAX_VALUE, Math.min(MAX_VALUE, value)))
+  const half = (high - low) / 2
   const isFlat = half <= Math.max(1e-300, Math.abs(high) * 1e-13)
   const margin = isFlat ? Math.abs(high) / 20 || 1 : 0
   let best = { perRow: (half + margin) / ((rows - 1) / 2), top: high + margin, every: rows - 1, offset: 0, waste: 2 }
@@ -39,7 +41,7 @@ export function valueAxis(low: number, high: number, rows: number): ValueAxis {
         bottom + rows - 1 - (low >= 0 ? Math.min(Math.floor(spare / 2), Math.max(0, bottom)) : Math.floor(spare / 2))
       const offset = ((top % every) + every) % every
       const labelCount = Math.floor((rows - 1 - offset) / every) + 1
-      if (spare >= 0 && labelCount >= 2 && step / least < best.waste && Number.isFinite(top * perRow))
+      if (spare >= 0 && labelCount >= 2 && step / least < best.waste)
         best = { perRow, top: top * perRow, every, offset, waste: step / least }
     }
   }

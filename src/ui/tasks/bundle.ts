@@ -61,7 +61,7 @@ export async function writeBundle(api: ApiClient, file: string, options: BundleO
   async function* parts(show: (text: string) => void): AsyncGenerator<string> {
     yield textOf([header, payloads ? state : withoutPayloads(state)])
     const age = Math.max(0, Date.now() - Date.parse(covers.since))
-    for await (const lines of payloads ? api.batches('payloads.context', { since: age }, signal) : [])
+    for await (const lines of payloads ? api.batches('payloads.context', { since: age, recorded: true }, signal) : [])
       yield batchText({ type: 'context', lines })
     for await (const lines of summaryOf(api, state, range, signal)) yield batchText({ type: 'summary', lines })
     for await (const lines of api.batches('trace', range, signal)) {

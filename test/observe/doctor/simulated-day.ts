@@ -1,5 +1,5 @@
 import { describePayload } from '../../../src/observe/trace/content.js'
-import { sparkplug } from '../../payload/support.js'
+import { sparkplug } from '../../support/sparkplug.js'
 
 // A day of a home and a small factory, as the lines of a trace. Everything in it is healthy, but for the named faults.
 

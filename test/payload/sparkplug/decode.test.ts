@@ -3,7 +3,8 @@ import { describe, expect, test } from 'vitest'
 import { PayloadDecoder } from '../../../src/payload/decoder.js'
 import { documentOf } from '../../../src/payload/fields.js'
 import { lacks } from '../../support/programs.js'
-import { decode, messageOf, protoc, protoFile, sparkplug } from '../support.js'
+import { sparkplug } from '../../support/sparkplug.js'
+import { decode, messageOf, protoc, protoFile } from '../support.js'
 
 /** Enough of the wire format for protoc to write test payloads, by the specification's field numbers. */
 const WIRE = `
@@ -84,13 +85,21 @@ describe('births', () => {
     const decoder = new PayloadDecoder()
     for (const birth of births) decoder.learn(birth)
     await decoder.decodeAll(messages)
-    return messages.map(({ decoded }) => decoded.metrics[0].name)
+    return messages.map(({ decoded }) => decoded?.metrics[0].name)
   }
 
   test('data is read by the birth of its time, since a rebirth may change the aliases', async () => {
     const births = [birthLine('2026-01-01T12:00', 'new'), birthLine('2026-01-01T10:00', 'old')]
     const messages = ['09', '11', '13'].map((hour) => data(NDATA, `2026-01-01T${hour}:00`))
     expect(await namesOf(births, messages)).toEqual([undefined, 'old', 'new'])
+  })
+
+  test('those in a trace serve it, however many later ones the log has, and a cut one hides those before it', async () => {
+    const later = Array.from({ length: 20 }, (_, day) => birthLine(`2027-01-${10 + day}`, 'later'))
+    const birth = messageOf(Buffer.from(birthLine('', 'early').payload, 'base64'), { topic: NBIRTH, time: '2026-01' })
+    const cut = { topic: NBIRTH, time: '2026-03', size: 9000, preview: '' }
+    const messages = [birth, data(NDATA, '2026-02'), cut, data(NDATA, '2026-04'), data(NDATA, '2028')]
+    expect(await namesOf(later, messages)).toEqual(['early', 'early', undefined, undefined, 'later'])
   })
 
   test('each node and device has its own, also behind a prefix', async () => {

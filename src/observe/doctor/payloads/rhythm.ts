@@ -27,6 +27,7 @@ export class Rhythm {
 
   /** `waited` is how long its sender had been seen connected before this first message. */
   constructor(
+    private readonly topic: string,
     readonly firstAt: number,
     public from: PublisherView,
     waited: number,
@@ -53,7 +54,7 @@ export class Rhythm {
 
   take(at: number, from: PublisherView, gaps: KnownGaps): void {
     const interval = at - this.lastAt
-    const seen = gaps.seenWithin(from.clientId, this.lastAt, at)
+    const seen = gaps.seenWithin({ clientId: from.clientId, topics: this.topic }, this.lastAt, at)
     this.longestPause = Math.max(this.longestPause, seen)
     const isOwn = from.address === this.from.address
     if (isOwn && seen >= Math.min(this.ownPause.ms, Math.max(MIN_MS, PAUSE_PERIODS * (this.period || Infinity))))
@@ -71,7 +72,7 @@ export class Rhythm {
   isSilent(now: number, gaps: KnownGaps): boolean {
     if (!this.isSteady || this.isIrregular || this.lastAt - this.firstAt < MIN_MS) return false
     const since = gaps
-      .within(this.from.clientId, this.lastAt, now)
+      .within({ clientId: this.from.clientId, topics: this.topic }, this.lastAt, now)
       .reduce((last, { to }) => Math.max(last, to), this.lastAt)
     return now - since > this.tolerance
   }

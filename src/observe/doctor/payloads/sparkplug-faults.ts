@@ -1,7 +1,7 @@
 import { BoundedCache } from '../../../pacing/bounded-cache.js'
 import { metricOf } from '../../../payload/sparkplug/model.js'
-import { nodeName, ownerName } from '../../../payload/sparkplug/topic.js'
-import { KnownGaps } from '../../source/known-gaps.js'
+import { filterOf, nodeName, ownerName, type SparkplugTopic } from '../../../payload/sparkplug/topic.js'
+import { type GapScope, KnownGaps } from '../../source/known-gaps.js'
 import type { SparkplugEvent } from '../../sparkplug/events.js'
 import { type Endpoint, isSameConnection, SparkplugNetwork } from '../../sparkplug/network.js'
 import type { TraceLine } from '../../trace/lines.js'
@@ -19,7 +19,7 @@ export interface Fault {
   /** The node or device. */
   subject: string
   detail: string
-  sender: string | undefined
+  clientId: string | undefined
   at: number
   /** It holds only if the source has all of the sender's messages from this time to `at`. */
   needsFrom?: number
@@ -35,7 +35,7 @@ interface Course {
 
 export interface SourceKnowledge {
   /** Whether the log of births would have any birth that this node had published to the source. */
-  logsBirthsOf(node: string): boolean
+  logsBirthsOf(topic: SparkplugTopic): boolean
   /** Whether a filter may have left out some of a node's topics. */
   filtered: boolean
 }
@@ -44,7 +44,7 @@ export interface SourceKnowledge {
 export class SparkplugFaults {
   readonly network = new SparkplugNetwork(false)
   private readonly gaps = new KnownGaps()
-  private readonly found: Fault[] = []
+  private readonly found: (Fault & GapScope)[] = []
   private readonly courses = new BoundedCache<string, Course>()
   private readonly connects = new BoundedCache<string | undefined, number>()
 
@@ -53,7 +53,7 @@ export class SparkplugFaults {
   /** Those that no gap can explain. */
   list(): Fault[] {
     return this.found.filter(
-      ({ sender, needsFrom, at }) => needsFrom === undefined || this.gaps.within(sender, needsFrom, at).length === 0,
+      (fault) => fault.needsFrom === undefined || this.gaps.within(fault, fault.needsFrom, fault.at).length === 0,
     )
   }
 
@@ -127,7 +127,7 @@ export class SparkplugFaults {
 
   /** The log of births has no gaps, so where it applies, nothing is needed of the trace. */
   private needs({ topic, from }: SparkplugEvent, time: number): number | undefined {
-    return from?.kind === 'client' && this.knowledge.logsBirthsOf(nodeName(topic)) ? undefined : time
+    return from?.kind === 'client' && this.knowledge.logsBirthsOf(topic) ? undefined : time
   }
 
   private checkRebirths(event: SparkplugEvent, course: Course): void {
@@ -162,7 +162,7 @@ export class SparkplugFaults {
     subject = ownerName(topic),
   ): void {
     if (this.found.length >= MAX_FAULTS) this.found.splice(0, MAX_FAULTS / 2)
-    this.found.push({ kind, subject, detail, sender: from?.clientId, at, needsFrom })
+    this.found.push({ kind, subject, detail, clientId: from?.clientId, topics: filterOf(topic), at, needsFrom })
   }
 }
 

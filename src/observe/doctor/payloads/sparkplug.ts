@@ -3,7 +3,7 @@ import { PayloadDecoder } from '../../../payload/decoder.js'
 import { documentOf } from '../../../payload/fields.js'
 import { nodesWithLostBirths, type Sender } from '../../../payload/sparkplug/births.js'
 import { metricOf, type SparkplugPayload } from '../../../payload/sparkplug/model.js'
-import { nodeName, parseSparkplugTopic } from '../../../payload/sparkplug/topic.js'
+import { filterOf, nodeName, parseSparkplugTopic } from '../../../payload/sparkplug/topic.js'
 import { SPARKPLUG_FILTERS, SparkplugEvents } from '../../sparkplug/events.js'
 import type { Endpoint, SparkplugNetwork } from '../../sparkplug/network.js'
 import { describePayload } from '../../trace/content.js'
@@ -56,7 +56,7 @@ export async function checkSparkplug(context: PayloadCheckContext): Promise<void
   const lost = nodesWithLostBirths(await payloads.births.since(0))
   const { kind, blindSpots } = source.info
   const faults = new SparkplugFaults({
-    logsBirthsOf: (node) => (kind === 'broker' || kind === 'folder') && !lost(node),
+    logsBirthsOf: (topic) => kind === 'broker' && !lost(nodeName(topic)) && payloads.births.keeps(filterOf(topic)),
     filtered: blindSpots.includes('untraced'),
   })
   const events = new SparkplugEvents()
@@ -96,7 +96,7 @@ export async function checkSparkplug(context: PayloadCheckContext): Promise<void
         ),
         listed(
           'client',
-          group.map(({ sender }) => sender),
+          group.map(({ clientId }) => clientId),
         ),
       ],
       fix,
@@ -116,7 +116,7 @@ async function faultsOfWills(
     if (from?.will === undefined || network.relaysOthers(from)) continue
     const connected = present.connectionOf(from.clientId ?? '')?.address === from.address
     const detail = (connected || at >= range.since) && (await willFault(node, from.will))
-    if (detail) faults.push({ kind: 'will', subject, detail, sender: from.clientId, at })
+    if (detail) faults.push({ kind: 'will', subject, detail, clientId: from.clientId, at })
     if (slices.due()) await slices.pause()
   }
   return faults

@@ -74,7 +74,12 @@ export class TopicHabits {
     known?.rhythm.take(at, from, this.gaps)
     if (known || this.topics.size >= MAX_TOPICS) return known?.shape
     const watchedFrom = this.connects.get(connectionOf(from)) ?? this.firstAt ?? at
-    const rhythm = new Rhythm(at, from, this.gaps.seenWithin(from.clientId, watchedFrom, at))
+    const rhythm = new Rhythm(
+      topic,
+      at,
+      from,
+      this.gaps.seenWithin({ clientId: from.clientId, topics: topic }, watchedFrom, at),
+    )
     const shape = new Shape(this.room)
     this.topics.set(topic, { rhythm, shape })
     return shape

@@ -8,7 +8,7 @@ import {
   SparkplugNetwork,
   type StaleCause,
 } from '../../../observe/sparkplug/network.js'
-import { ownerName } from '../../../payload/sparkplug/topic.js'
+import { filterOf, ownerName } from '../../../payload/sparkplug/topic.js'
 import { isoTime } from '../../../text/phrases.js'
 import { printable } from '../../../text/printable.js'
 import { formatAge, formatCount, plural } from '../../layout/format.js'
@@ -115,8 +115,9 @@ export class SparkplugView implements View {
   }
 
   /** Whether a later value may be among the messages that were not read. */
-  private mayBeOld({ birth, stale }: Endpoint, { at }: MetricState): boolean {
-    return (this.known?.gaps.within(birth?.from?.clientId, at + 1, stale?.at ?? this.now).length ?? 0) > 0
+  private mayBeOld({ topic, birth, stale }: Endpoint, { at }: MetricState): boolean {
+    const scope = { clientId: birth?.from?.clientId, topics: filterOf(topic) }
+    return (this.known?.gaps.within(scope, at + 1, stale?.at ?? this.now).length ?? 0) > 0
   }
 
   private columns(): GridColumn<TreeRow<SparkplugRow>>[] {
