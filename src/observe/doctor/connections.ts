@@ -6,7 +6,14 @@ import {
   describeOthersAffected,
   type Refused,
 } from '../trace/lines.js'
+
+
 import type { HistoryEntry } from './bounded-history.js'
+
+
+import { denialFix } from './denial-fix.js'
+
+
 import {
   type CheckContext,
   type EntryGroup,
@@ -74,10 +81,11 @@ const FAULTS: Partial<Record<ConnectionEnd['code'], [code: FindingCode, what: st
   'store-failing': ['limit-reached', 'is refused', 'Free or repair the disk that holds storage.dir.'],
 }
 
+const WILL_FIX = "Change the topic of the client's will"
 const LOGIN_FIXES: Partial<Record<ConnectionEnd['code'], string>> = {
   'bad-credentials': 'Correct the user name and password in the client, or under principals (`hubctl hash-password`).',
   'not-authorized': 'Give the client a login that the config allows from there: see principals and anonymous.',
-  'will-denied': "Give the user a pub permit for its will's topic, or change the will.",
+  'will-denied': WILL_FIX,
   'client-id-owned': 'Give the client an id of its own, or remove the old session with `hubctl sessions delete`.',
   'invalid-client-id': 'Give the client an id.',
   'unsupported-version': 'Set the client to MQTT 3.1.1 or 5.0.',
@@ -147,7 +155,7 @@ async function checkLogins(context: CheckContext, refusals: HistoryEntry<Refused
     context.findings.add('login-refused', found, () => ({
       summary: `${clientId} at ${hostOf(address)} cannot log in${username ? ` as ${username}` : ''}: ${reason}`,
       evidence: [clientsIn(found.entries), `listener: ${listener}`],
-      fix: LOGIN_FIXES[code] ?? '',
+      fix: code === 'will-denied' ? denialFix(reason, 'pub', WILL_FIX) : (LOGIN_FIXES[code] ?? ''),
     }))
   }
 }

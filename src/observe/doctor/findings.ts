@@ -72,9 +72,10 @@ export interface Finding {
   nodes?: string[]
 }
 
-const CODES = Object.keys(SEVERITIES) as FindingCode[]
+export const FINDING_CODES = Object.keys(SEVERITIES) as FindingCode[]
 
-export const worstFirst = (one: Finding, other: Finding): number => CODES.indexOf(one.code) - CODES.indexOf(other.code)
+export const worstFirst = (one: Finding, other: Finding): number =>
+  FINDING_CODES.indexOf(one.code) - FINDING_CODES.indexOf(other.code)
 
 export type FindingText = Pick<Finding, 'summary' | 'fix'> & { evidence: (string | false | undefined)[] }
 
@@ -118,7 +119,7 @@ export class Findings {
   }
 
   list(): Finding[] {
-    return CODES.flatMap((code) => {
+    return FINDING_CODES.flatMap((code) => {
       const { total = 0, kept = [] } = this.byCode.get(code) ?? {}
       const more = total - kept.length
       return kept.map(({ finding }, index) => (more > 0 && index === kept.length - 1 ? { ...finding, more } : finding))

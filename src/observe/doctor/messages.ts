@@ -2,6 +2,7 @@ import type { DropCount } from '../source/event-source.js'
 import type { Cause, SubscriptionFacts } from '../trace/lines.js'
 import type { HistoryEntry } from './bounded-history.js'
 import { clientsIn } from './connections.js'
+import { denialFix, filterFix } from './denial-fix.js'
 import { type CheckContext, type EntryGroup, groupEntries, listed, shellWord } from './findings.js'
 
 /** These drops are intended, or another check reports them. */
@@ -46,9 +47,7 @@ async function checkDeniedPublishes(context: CheckContext, failures: HistoryEntr
     context.findings.add('denied-publish', found, () => ({
       summary: `${username ?? clientId} may not publish to ${topic}: ${reason}`,
       evidence: [clientsIn(found.entries), topicsLine(found.entries)],
-      fix: /^\$SYS(\/|$)/.test(topic)
-        ? "Correct the client's topic: no permit allows publishing to $SYS."
-        : "Correct the client's topic, or give it a pub permit and run `hubctl reload`.",
+      fix: denialFix(reason ?? '', 'pub', "Correct the client's topic"),
     }))
   }
 }
@@ -75,7 +74,7 @@ async function checkDeniedFilters(context: CheckContext): Promise<void> {
           found.entries.map(({ facts }) => facts.filter),
         ),
       ],
-      fix: 'Narrow the filter until it lies within a sub permit, or change the config and run `hubctl reload`.',
+      fix: filterFix(reason ?? ''),
     }))
   }
 }
@@ -88,6 +87,8 @@ const FIXES: Partial<Record<NonNullable<Cause['code']>, string>> = {
   'rate-limit': 'Have the client publish less often, or raise limits.rate.',
   'state-full': 'Drain or delete sessions and retained messages, or give the broker more memory: see limits.state.',
   'retained-full': 'Delete some with `hubctl retained delete`, or raise limits.retained.',
+  'store-full': 'Drain or delete the largest backlogs, which `hubctl sessions list` shows, or raise storage.max.',
+  damaged: 'Run `hubctl store check`, and replace the disk if it fails again.',
   'cut-off': 'Restore the connection to NATS. `hubctl cluster status` shows its state.',
 }
 

@@ -1,0 +1,17 @@
+import { expect, test } from 'vitest'
+import { FINDING_CODES } from '../../../../src/observe/doctor/findings.js'
+import { ACCESS_CURES } from './access.js'
+import { CONNECTION_CURES } from './connections.js'
+import { MESSAGE_CURES } from './messages.js'
+import { expectCure } from './scene.js'
+
+const CURES = [...ACCESS_CURES, ...CONNECTION_CURES, ...MESSAGE_CURES]
+
+test.each(CURES.map((cure) => [cure.name ? `${cure.code} (${cure.name})` : cure.code, cure]))(
+  'the fix for %s cures it',
+  (_name, cure) => expectCure(cure),
+)
+
+test('a new finding needs a cure here', () => {
+  expect(FINDING_CODES.filter((code) => !CURES.some((cure) => cure.code === code))).toEqual([])
+})
