@@ -25,6 +25,18 @@ export const requestedFilter = checkedText((text) => {
 export const outsideSys = (name: z.ZodString): z.ZodString =>
   name.refine((text) => !/^\$SYS(\/|$)/.test(text), "is under $SYS, which is the broker's own")
 
+/** For parsing a line of a file. It names what zod would only call invalid. */
+export const NAMING_QUOTES: z.core.ParseContext<z.core.$ZodIssue> = {
+  error(issue) {
+    const wanted =
+      issue.code === 'invalid_value' ? typeof issue.values[0] : issue.code === 'invalid_type' && issue.expected
+    const quoted = typeof issue.input === 'string' && /^(-?\d+(\.\d+)?|true|false)$/.test(issue.input)
+    return quoted && (wanted === 'number' || wanted === 'boolean')
+      ? `is in quotes, which make it text: write ${issue.input}`
+      : undefined
+  },
+}
+
 /** The first five issues, one per line. */
 export function describeIssues({ issues }: z.ZodError): string {
   const lines = issues

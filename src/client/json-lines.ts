@@ -1,8 +1,8 @@
-import { isUtf8 } from 'node:buffer'
 import { createReadStream } from 'node:fs'
 import { stat } from 'node:fs/promises'
 import { pipeline } from 'node:stream'
 import { systemCause } from '../config/formats/text-file.js'
+import { encodingFault, hasUtf16Mark, refuseCrLineEnds } from '../text/encoding.js'
 import { UserError } from '../text/user-error.js'
 
 /** The largest payload that MQTT allows fits in this, as base64. */
@@ -51,10 +51,14 @@ export async function* unpackedChunksOf(file: string): AsyncGenerator<Buffer> {
 export async function* linesOf(file: string, chunks = chunksOf(file)): AsyncGenerator<Buffer> {
   let pieces: Buffer[] = []
   let pending = 0
+  let isFirstLine = true
   for await (const chunk of chunks) {
+    if (isFirstLine && pending === 0 && hasUtf16Mark(chunk))
+      throw new UserError(`${nameOfFile(file)} is ${encodingFault(chunk)}`, 'Save it as UTF-8.')
     let start = 0
     for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
       yield Buffer.concat([...pieces, chunk.subarray(start, end)])
+      isFirstLine = false
       pieces = []
       pending = 0
       start = end + 1
@@ -65,7 +69,9 @@ export async function* linesOf(file: string, chunks = chunksOf(file)): AsyncGene
       throw new UserError(`Cannot read ${nameOfFile(file)}: it has a line longer than any MQTT message`)
     }
   }
-  yield Buffer.concat(pieces)
+  const last = Buffer.concat(pieces)
+  if (isFirstLine) refuseCrLineEnds(last.toString('latin1'), nameOfFile(file))
+  yield last
 }
 
 /**
@@ -73,7 +79,8 @@ export async function* linesOf(file: string, chunks = chunksOf(file)): AsyncGene
  * files.
  */
 export function parseLine(bytes: Buffer, writer: string): object | string | undefined {
-  if (!isUtf8(bytes) || bytes.includes(0)) return 'the line is not UTF-8 text'
+  const fault = encodingFault(bytes)
+  if (fault !== undefined) return `the line is ${fault}`
   // This also takes off a byte order mark.
   const text = bytes.toString().trim()
   if (text === '') return undefined

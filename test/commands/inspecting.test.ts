@@ -74,6 +74,14 @@ describe('config show', () => {
       anonymous: { permissions: [{ action: 'pub', permit: ['a/#'], deny: ['a/b'] }] },
       subscriptions: [{ source: { topic: 'a/+' }, target: { topic: 'b/{1}', qos: 1 } }],
       sessions: { expiry: '36h' },
+      listen: [
+        'tcp://127.0.0.1:0',
+        { url: 'ws://127.0.0.1:0', realm: 'lobby', proxies: ['10.0.0.5/32'], connections: 5 },
+      ],
+      realms: [{ name: 'lobby', anonymous: { permissions: [{ action: 'sub', permit: ['news'] }] } }],
+      roles: { device: { permissions: [{ action: 'pub', permit: ['dev/%u/#'] }] } },
+      recorder: { max: '64MiB', exclude: ['secret/#'] },
+      payloads: [{ topic: 'meters/#', format: 'cbor' }],
       message: { length: { max: '3MiB' } },
       bridges: [{ name: 'up', url: 'tcp://127.0.0.1:1', protocol: '3.1.1', out: [{ topic: 'b/#' }] }],
     })
@@ -87,6 +95,8 @@ describe('config show', () => {
     await startHub({
       principals: [{ username: 'ann', password: 's3cret-1', permissions: [] }],
       api: { listen: 'http://127.0.0.1:0', tokens: ['s3cret-2-long-enough-for-a-token'] },
+      roles: { device: { permissions: [] } },
+      jwt: { secret: 's3cret-5-long-enough-for-signing-tokens', role: 'device' },
       bridges: [
         {
           name: 'up',

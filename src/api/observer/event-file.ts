@@ -2,7 +2,7 @@ import { linesOf, parseLine, unpackedChunksOf } from '../../client/json-lines.js
 import { schemaOf, summaryBatch } from '../../observe/source/line-schema.js'
 import type { StoredLine } from '../../observe/source/line-source.js'
 import { UserError } from '../../text/user-error.js'
-import { describeIssues } from '../fields.js'
+import { describeIssues, NAMING_QUOTES } from '../fields.js'
 
 const BATCH_LINES = 256
 const BATCH_BYTES = 1024 * 1024
@@ -37,7 +37,7 @@ export async function* readObjects(file: string): AsyncGenerator<FileLine[]> {
 
 function checked(line: FileLine | string | undefined): FileLine | string | undefined {
   if (typeof line !== 'object') return line
-  const result = (line.type === 'summary' ? summaryBatch : schemaOf(line))?.safeParse(line)
+  const result = (line.type === 'summary' ? summaryBatch : schemaOf(line))?.safeParse(line, NAMING_QUOTES)
   if (result?.error) return describeIssues(result.error).replaceAll('\n', '; ')
   return (result?.data ?? line) as FileLine
 }

@@ -1,6 +1,6 @@
-import { isUtf8 } from 'node:buffer'
 import { readFileSync, statSync } from 'node:fs'
 import { getSystemErrorMap } from 'node:util'
+import { decodeText } from '../../text/encoding.js'
 import { messageOf, UserError } from '../../text/user-error.js'
 
 const MAX_FILE_MIB = 32
@@ -23,6 +23,5 @@ export function readTextFile(source: string | 0): string {
   } catch (error) {
     throw new UserError(`cannot read ${file}: ${systemCause(error)}`, 'Check the path, and that this user may read it.')
   }
-  if (!isUtf8(bytes) || bytes.includes(0)) throw new UserError(`${file} is not UTF-8 text`, 'Save it as UTF-8.')
-  return new TextDecoder().decode(bytes)
+  return decodeText(bytes, file)
 }

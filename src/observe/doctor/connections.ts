@@ -7,12 +7,9 @@ import {
   type Refused,
 } from '../trace/lines.js'
 
-
 import type { HistoryEntry } from './bounded-history.js'
 
-
 import { denialFix } from './denial-fix.js'
-
 
 import {
   type CheckContext,

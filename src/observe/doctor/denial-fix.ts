@@ -8,12 +8,12 @@ export function denialFix(reason: string, action: 'pub' | 'sub', correct: string
   if (reason.includes('only the broker publishes')) return `${correct}: no permit allows publishing under $SYS.`
   if (/(^|is denied: )deny /.test(reason))
     return `${correct}, or narrow that deny ${RELOAD}. A deny overrules every permit.`
-  if (/\bplugin\b/.test(reason) && !/ permit\b/.test(reason)) return `${correct}, or change what that plugin allows.`
+  if (/(^|is denied: )plugin /.test(reason)) return `${correct}, or change what that plugin allows.`
   return `${correct}, or give the user a ${action} permit for it ${RELOAD}.`
 }
 
 export function filterFix(reason: string): string {
-  if (reason.startsWith('the filter ')) return "Correct the client's filter, which is not valid MQTT."
+  if (reason.startsWith('the filter ')) return 'Have the client use a filter with fewer levels.'
   const limit = /\((limits\.\w+)\)$/.exec(reason)?.[1]
   if (limit !== undefined) return `Have the client subscribe to fewer filters, or raise ${limit} ${RELOAD}.`
   if (reason.startsWith('its filters have ')) return 'Spread the filters over several clients.'

@@ -1,7 +1,8 @@
-import { existsSync } from 'node:fs'
+import { existsSync, readFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { dirname, join, resolve } from 'node:path'
 import type { NamespaceBase, Type } from 'protobufjs'
+import { decodeText, refuseCrLineEnds } from '../../text/encoding.js'
 import { andMore } from '../../text/phrases.js'
 import { messageOf, UserError } from '../../text/user-error.js'
 
@@ -22,7 +23,7 @@ export function readProtoFile(file: string, typeName?: string): ProtoSchema {
   const protobuf: typeof import('protobufjs') = require('protobufjs')
   const root = new protobuf.Root()
   const bundled = dirname(require.resolve('protobufjs'))
-  root.resolvePath = (origin, target) => (origin ? findImport(origin, target, bundled) : target)
+  root.resolvePath = (origin, target) => checkText(origin ? findImport(origin, target, bundled) : target)
   try {
     root.loadSync(resolve(file), { keepCase: true }).resolveAll()
   } catch (error) {
@@ -44,6 +45,12 @@ export function readProtoFile(file: string, typeName?: string): ProtoSchema {
     `${file} has ${found.length > 0 ? 'more than one' : 'no'} message${typeName === undefined ? '' : ` called ${typeName}`}`,
     names.length > 0 ? `Give its type: ${andMore(names.slice(0, MAX_NAMED_TYPES), names.length)}.` : undefined,
   )
+}
+
+/** protobufjs reads the file itself, and would report these mistakes as bad syntax or not at all. */
+function checkText(file: string): string {
+  if (existsSync(file)) refuseCrLineEnds(decodeText(readFileSync(file), file), file)
+  return file
 }
 
 /** An import is relative to the root of its project, which is the importing file's folder or one above it. */

@@ -1,6 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises'
 import { z } from 'zod'
-import { checkedText, describeIssues, topicName } from '../../api/fields.js'
+import { checkedText, describeIssues, NAMING_QUOTES, topicName } from '../../api/fields.js'
 import { draftOf, messageFields } from '../../api/message-json.js'
 import { checkBundleFormat } from '../../api/observer/bundle-format.js'
 import type { Draft } from '../../broker/model/message.js'
@@ -121,7 +121,7 @@ export class Recording {
       stats.skipped[skip]++
       return undefined
     }
-    const { retain, time, ...fields } = message.parse(value)
+    const { retain, time, ...fields } = message.parse(value, NAMING_QUOTES)
     const at = time ? Date.parse(time) : undefined
     // A live trace piped into a replay can form a loop, which only the bridge mark stops.
     if (at === undefined || at < this.began) fields.properties = unmarked(fields.properties)

@@ -14,7 +14,7 @@ import { UserError } from '../../../text/user-error.js'
 import { changeEach } from '../../change-each.js'
 import { requireCompleteCopy } from '../../cluster/nodes.js'
 import { fromSharedCopy } from '../../cluster/relay.js'
-import { describeIssues, outsideSys, topicFilter, topicName } from '../../fields.js'
+import { describeIssues, NAMING_QUOTES, outsideSys, topicFilter, topicName } from '../../fields.js'
 import { listing } from '../../listing.js'
 import { draftOf, messageFields } from '../../message-json.js'
 import { operation, streaming } from '../../operation.js'
@@ -90,7 +90,7 @@ const exported = z.strictObject({
 
 /** Returns false if the message has expired. It is not delivered: an import must not switch relays or run routes. */
 function restore(broker: Broker, given: unknown, dryRun: boolean): boolean {
-  const parsed = exported.safeParse(given)
+  const parsed = exported.safeParse(given, NAMING_QUOTES)
   if (!parsed.success) throw new UserError(describeIssues(parsed.error))
   const { expiresAt } = parsed.data
   const draft = draftOf(parsed.data, broker.config.limits.packetSize)

@@ -83,11 +83,11 @@ export const ACCESS_CURES = [
   },
   {
     code: 'denied-subscribe',
-    name: 'not a filter',
-    prepare: given(ann('sub', ['#']), { filters: ['$share/g'] }),
+    name: 'too many levels',
+    prepare: given(ann('sub', ['#']), { filters: ['a/'.repeat(2000)] }),
     behave: subscribe,
-    says: /not valid MQTT/,
-    cure: set({ filters: ['$share/g/t'] }),
+    says: /fewer levels/,
+    cure: set({ filters: ['a'] }),
   },
   {
     code: 'denied-subscribe',

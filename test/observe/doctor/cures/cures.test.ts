@@ -6,6 +6,15 @@ import { MESSAGE_CURES } from './messages.js'
 import { expectCure } from './scene.js'
 
 const CURES = [...ACCESS_CURES, ...CONNECTION_CURES, ...MESSAGE_CURES]
+const IN_PROCESSES_TEST = [
+  'broker-stopped',
+  'unclean-restart',
+  'broker-unreachable',
+  'closed-by-broker',
+  'not-delivered',
+]
+/** These take a cluster: see test/cluster/operations/doctor.test.ts. */
+const OF_A_CLUSTER = ['config-drift', 'nats-unsafe', 'node-silent']
 
 test.each(CURES.map((cure) => [cure.name ? `${cure.code} (${cure.name})` : cure.code, cure]))(
   'the fix for %s cures it',
@@ -13,5 +22,7 @@ test.each(CURES.map((cure) => [cure.name ? `${cure.code} (${cure.name})` : cure.
 )
 
 test('a new finding needs a cure here', () => {
-  expect(FINDING_CODES.filter((code) => !CURES.some((cure) => cure.code === code))).toEqual([])
+  expect(FINDING_CODES.filter((code) => !CURES.some((cure) => cure.code === code)).sort()).toEqual(
+    [...IN_PROCESSES_TEST, ...OF_A_CLUSTER].sort(),
+  )
 })

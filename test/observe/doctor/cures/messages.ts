@@ -193,6 +193,13 @@ export const MESSAGE_CURES = [
     cure: (scene) => scene.change({ limits: { retained: '1MiB' } }),
   },
   {
+    code: 'critical-alarm',
+    prepare: given({ storage: { max: '1MiB' } }),
+    behave: retaining(850),
+    says: /raise storage.max/,
+    cure: (scene) => scene.change({ storage: { max: '100MiB' } }),
+  },
+  {
     code: 'went-silent',
     async behave(scene, { repaired }, round) {
       const sensor = await scene.connect({ clientId: 'sensor' })
