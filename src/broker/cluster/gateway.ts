@@ -26,8 +26,8 @@ export interface GatewayContext {
 /** A session's state, as reported by the node that owns it. */
 export interface MirrorState {
   online: boolean
-  /** Its backlog there is full. */
-  full: boolean
+  /** Its backlog there is full, or that node's store is failing. */
+  full: Session['fullElsewhere']
 }
 
 /** The core's only interface to a cluster: the lease, the other nodes, and each change that a cluster may make. */

@@ -130,6 +130,7 @@ export class Quota {
 
   refusalToStoreFor(deliveryQueue: DeliveryQueue): DropReason | undefined {
     const { session } = deliveryQueue
+    if (session.fullElsewhere === 'store-failing') return 'store-failing'
     const full =
       session.fullElsewhere || (this.share(deliveryQueue) >= 1 && !this.dropsOldest && !this.abandoned(session))
     return full ? 'backlog-full' : this.refusalToStore()

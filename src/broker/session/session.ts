@@ -96,7 +96,7 @@ export class Session implements Saved {
    */
   readonly mirror: boolean
   node: string | undefined = undefined
-  fullElsewhere = false
+  fullElsewhere: boolean | 'store-failing' = false
   /** The session is moving to or from another node: its subscriptions match nothing, and its queue is frozen. */
   parked = false
   ended = false

@@ -14,7 +14,7 @@ export class Announcer {
   /** The sessions that accept deliveries now. */
   readonly byHandle = new Map<number, Session>()
   private readonly announced = new Map<Session, Announced>()
-  private readonly full = new Set<Session>()
+  private readonly full = new Map<Session, AnnouncedState['full']>()
   private lastHandle = 0
 
   constructor(
@@ -86,15 +86,16 @@ export class Announcer {
    * This node cannot refuse what another has acknowledged, so it asks the others to refuse while the backlog is full.
    */
   checkFull(session: Session): void {
-    const full = this.broker.quota.refusalToStoreFor(session.deliveryQueue) !== undefined
-    if (full === this.full.has(session)) return
-    if (full) this.full.add(session)
+    const refusal = this.broker.quota.refusalToStoreFor(session.deliveryQueue)
+    const full = refusal === 'store-failing' ? refusal : refusal !== undefined
+    if (full === (this.full.get(session) ?? false)) return
+    if (full) this.full.set(session, full)
     else this.full.delete(session)
     this.broadcastState(session)
   }
 
   recheckFull(): void {
-    for (const session of this.full) this.checkFull(session)
+    for (const session of this.full.keys()) this.checkFull(session)
   }
 
   private subscribed({ session, options, local }: Subscription): void {
@@ -104,7 +105,7 @@ export class Announcer {
   }
 
   private stateOf(session: Session): AnnouncedState {
-    return { online: session.online, full: this.full.has(session), paused: session.parked }
+    return { online: session.online, full: this.full.get(session) ?? false, paused: session.parked }
   }
 
   private describe(session: Session): SessionEvent {

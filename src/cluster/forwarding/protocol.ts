@@ -8,7 +8,7 @@ import type { SavedSubscription, SubscriptionOptions } from '../../broker/model/
 export interface AnnouncedState {
   online: boolean
   /** The session's backlog is full. */
-  full: boolean
+  full: boolean | 'store-failing'
   /** The session is being moved, and accepts no deliveries under this handle. */
   paused: boolean
 }

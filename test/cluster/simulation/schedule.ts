@@ -3,7 +3,14 @@ import mqttPacket from 'mqtt-packet'
 import { LEASE_MS } from '../../../src/cluster/membership/membership.js'
 import { connectPacket } from '../../support/raw-client.js'
 import { Dice } from '../support/dice.js'
-import { lostSessions, outOfOrder, repeatedAtQos2, undelivered, wrongRetained } from '../support/promises.js'
+import {
+  lostSessions,
+  outOfOrder,
+  queuedTwice,
+  repeatedAtQos2,
+  undelivered,
+  wrongRetained,
+} from '../support/promises.js'
 import { RoamingPublisher, RoamingSubscriber } from '../support/roaming.js'
 import { FAULTS, LOSSES } from './faults.js'
 import { NatsServers } from './network.js'
@@ -12,6 +19,7 @@ import { withRecycledMemory } from './recycling.js'
 import { Scheduler } from './scheduler.js'
 import { traceLine } from './trace.js'
 import { withCountedUuids } from './uuids.js'
+import { WillClients } from './wills.js'
 
 const RIVAL = 'rival'
 const ignore = () => {}
@@ -37,6 +45,8 @@ export class Schedule {
   readonly publishers = []
   private readonly subscribers = []
   private readonly group = []
+  /** A subscriber that is away from before the first fault until after the last. */
+  private away = undefined
   readonly trace
   /** The node that clients connect to. If undefined, they pick one at random. */
   entry = undefined
@@ -90,6 +100,8 @@ export class Schedule {
         this.group.push(new RoamingSubscriber(id, this.network, '$share/g/load/#'))
     }
     await this.until(() => this.clients.filter(({ online }) => !online))
+    if (dice.chance(0.2)) await this.subscribeAndLeave()
+    if (dice.chance(0.1)) await this.withdrawWill()
 
     void this.runClients()
     const faults = []
@@ -111,12 +123,15 @@ export class Schedule {
     this.faultsEnded = true
     this.trace?.('MENDED')
 
+    this.wills.breakAll()
     for (const client of this.clients) if (client.link === undefined) client.roam()
     await this.until(() => this.unsettled())
+    if (this.away !== undefined) this.subscribers.push(this.away)
+    this.away?.roam()
     // One more message from each publisher shows that the subscriptions work, and flushes out any queued duplicate.
     for (const publisher of this.publishers) if (publisher.ready) publisher.publish({ topic: TOPICS[0] })
     if (this.breaches.length === 0) await this.until(() => this.unsettled())
-    this.breaches.push(...this.permanentViolations())
+    this.breaches.push(...this.permanentViolations(), ...this.wills.wronglyPublished(this.recipients.flat()))
   }
 
   /** NATS loses data at most once in a schedule. */
@@ -149,6 +164,8 @@ export class Schedule {
     () => this.dice.pick(this.clients).leave(),
     ...Array(2).fill(() => this.subscribeAndPublish()),
     () => this.connectRivals(),
+    ...Array(2).fill(() => this.wills.connect({ stored: this.dice.chance(0.5), delay: this.dice.pick([0, 0, 2]) })),
+    () => this.wills.breakOne(),
     () => this.dice.pick(this.nodes).compactLog(),
   ]
 
@@ -159,6 +176,20 @@ export class Schedule {
     if (!this.faultsEnded) publisher.roam()
     await this.scheduler.sleep(this.dice.duration(20, 300))
     if (!this.faultsEnded) this.publish(publisher)
+  }
+
+  private async subscribeAndLeave() {
+    this.away = new RoamingSubscriber('away', this.network, 'load/#')
+    await this.until(() => (this.away.subscribed ? [] : ['a client cannot subscribe']))
+    this.away.leave()
+  }
+
+  /** Before any fault, because nothing tells a client when its DISCONNECT is stored. */
+  private async withdrawWill() {
+    const will = this.wills.connect()
+    await this.until(() => (will.acknowledged ? [] : ['a client with a will cannot connect']))
+    this.wills.withdrawOne()
+    await this.scheduler.sleep(100)
   }
 
   /** Two clean clients with one id, who stay until they are disconnected. */
@@ -208,6 +239,8 @@ export class Schedule {
     after: (ms, task) => this.scheduler.after(ms, task),
   }
 
+  private readonly wills = new WillClients(this.network, TOPICS[0])
+
   /** Waits until `problems` returns none. Any that remain after `RECOVERY_MS` are violations. */
   private async until(problems) {
     const { scheduler } = this
@@ -239,7 +272,7 @@ export class Schedule {
         .filter((client) => owners(client) !== 1)
         .map((client) => `${client.clientId} has ${owners(client)} owners`),
       ...(owners({ clientId: RIVAL }) > 1 ? ['clean clients with one id are connected to several nodes'] : []),
-      ...this.recipients.flatMap((members) => undelivered(publishers, members)),
+      ...this.recipients.flatMap((members) => undelivered([...publishers, this.wills], members)),
       ...TOPICS.flatMap((topic) => wrongRetained(publishers, topic, retained(topic))),
     ]
   }
@@ -250,6 +283,7 @@ export class Schedule {
     const { missedStore } = this
     const publishers = this.publishers.filter(({ lostSession }) => !(missedStore && lostSession))
     const repeats = this.recipients.flatMap((members) => repeatedAtQos2(publishers, members))
+    if (this.away !== undefined) repeats.push(...queuedTwice(publishers, this.away))
     const late = this.subscribers.flatMap((subscriber) => outOfOrder(publishers, subscriber))
     return missedStore ? repeats : [...lostSessions(this.clients), ...repeats, ...late]
   }

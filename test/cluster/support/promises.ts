@@ -13,12 +13,21 @@ export function undelivered(publishers, members) {
 }
 
 export function repeatedAtQos2(publishers, members) {
-  const once = new Set(publishers.flatMap(({ qos, sent }) => (qos === 2 ? sent.map(({ payload }) => payload) : [])))
+  return repeated(publishers, members, ({ qos }) => qos === 2, 'at QoS 2')
+}
+
+/** For a subscriber that has had one unbroken connection: at QoS 1 too, only a publisher may repeat a message. */
+export function queuedTwice(publishers, subscriber) {
+  return repeated(publishers, [subscriber], ({ resent }) => !resent, 'from its queue')
+}
+
+function repeated(publishers, members, isOnce, how) {
+  const once = new Set(publishers.flatMap(({ sent }) => sent.filter(isOnce).map(({ payload }) => payload)))
   const seen = new Set()
   return members
     .flatMap(({ received }) => received)
     .filter((payload) => payload && once.has(payload) && seen.size === seen.add(payload).size)
-    .map((payload) => `${namesOf(members)} got "${payload}" twice at QoS 2`)
+    .map((payload) => `${namesOf(members)} got "${payload}" twice ${how}`)
 }
 
 /** Only a message's first arrival counts, as QoS 1 may repeat. */

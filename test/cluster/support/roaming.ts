@@ -58,7 +58,7 @@ class Roamer {
 }
 
 export class RoamingPublisher extends Roamer {
-  /** By number: the PUBLISH's fields, `sentAt`, `answeredAt`, and whether it was `acknowledged`. */
+  /** By number: the PUBLISH's fields, `sentAt`, `answeredAt`, and whether it was `acknowledged`, or perhaps `resent`. */
   readonly sent = []
   acknowledged = 0
   readonly pending = new Outgoing((packet) => this.send(packet), true)
@@ -85,6 +85,7 @@ export class RoamingPublisher extends Roamer {
   }
 
   resume() {
+    for (const message of this.sent) message.resent ||= !message.acknowledged
     this.pending.resend()
   }
 
