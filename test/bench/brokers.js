@@ -39,6 +39,18 @@ tcp_nodelay true
     argv: ['mosquitto', '-c', file],
     text: `listener ${port} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 100000\nlog_dest none\n`,
   }),
+  // These two stand in front of the broker that is given as their config.
+  proxy: ({ port }, { url }) => ({ argv: [process.execPath, HUBCTL, 'proxy', '--to', url, '--listen', `tcp://127.0.0.1:${port}`] }),
+  pipe: ({ port }, broker) => ({
+    argv: [
+      process.execPath,
+      '-e',
+      `net.createServer({ noDelay: true }, (client) => {
+        const upstream = net.connect({ host: '127.0.0.1', port: ${broker.port}, noDelay: true })
+        client.on('error', () => upstream.destroy()).pipe(upstream.on('error', () => client.destroy())).pipe(client)
+      }).listen(${port}, '127.0.0.1')`,
+    ],
+  }),
   nats: ({ port, folder }) => ({ argv: ['nats-server', '-js', '-a', '127.0.0.1', '-p', `${port}`, '-sd', folder] }),
 }
 
@@ -66,7 +78,7 @@ export async function withBroker(kind, { config, core }, work) {
   const folder = mkdtempSync(join(tmpdir(), 'hubctl-bench-'))
   const place = { port: await freePort(), folder, file: join(folder, 'config') }
   const { argv, text = '' } = KINDS[kind](place, config)
-  const env = { ...process.env, HUBCTL_RUNTIME_DIR: join(folder, 'run') }
+  const env = { ...process.env, HUBCTL_RUNTIME_DIR: join(folder, 'run'), XDG_DATA_HOME: folder }
   const pinned = (words, to) => (to === undefined ? words : ['taskset', '-c', `${to}`, ...words])
   writeFileSync(place.file, text)
   const [program, ...args] = pinned(argv, core)

@@ -1,9 +1,10 @@
 // The broker's CPU time for each delivery, beside FlashMQ and Mosquitto if they are on the path, and then with features on.
 // Usage: npm run build && node test/bench/peers.js [peers|features|cluster] [RUNS]     It needs Linux and two processors.
-import { readFileSync, writeFileSync } from 'node:fs'
+import { writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { installed, withBroker } from './brokers.js'
+import { cpuSeconds } from './cpu.js'
 
 const [part = 'peers', runs = 3] = process.argv.slice(2)
 const PAIRS = '--clients 50 --window 80 --batch 40 --topics 10'
@@ -34,11 +35,6 @@ const FEATURES = {
   'A route that also copies each message': [route('copy')],
   'Delivery through a route with a capture': [route('copy/{1}'), '--prefix bench --sub-prefix copy'],
   'A publish hook that does nothing': [{ plugins: [{ module: hook }] }],
-}
-
-const cpuSeconds = (pid) => {
-  const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ')
-  return (Number(fields[11]) + Number(fields[12])) / 100
 }
 
 /** Once to warm up, and once to count. `ask` throws unless every delivery was right. */
