@@ -1,11 +1,15 @@
 import { randomInt } from 'node:crypto'
 import { once } from 'node:events'
+import { resolve } from 'node:path'
 import { Flags } from '@oclif/core'
+import { RECORDER_DEFAULTS } from '../src/config/config.js'
+import { defaultDataFolder } from '../src/config/data-folder.js'
+import { parseSize } from '../src/config/formats/units.js'
 import { parseListener } from '../src/config/formats/urls.js'
 import { LONGEST_TIMER_MS } from '../src/pacing/within.js'
 import { parseFault } from '../src/proxy/faults/rules.js'
 import type { ProxyOptions } from '../src/proxy/options.js'
-import { checkOptions } from '../src/proxy/options.js'
+import { checkOptions, defaultName } from '../src/proxy/options.js'
 import { HubCommand } from '../src/ui/command/command.js'
 import { durationFlag } from '../src/ui/command/duration-flag.js'
 import { targetAt, tlsFlags } from '../src/ui/command/login-flags.js'
@@ -43,7 +47,10 @@ export default class ProxyCommand extends HubCommand {
       dependsOn: ['listen-key'],
     }),
     'listen-key': Flags.string({ helpValue: 'FILE', summary: 'Its private key', dependsOn: ['listen-cert'] }),
-    name: Flags.string({ helpValue: 'NAME', default: 'proxy', summary: 'What other commands call it, as with --node' }),
+    name: Flags.string({ helpValue: 'NAME', summary: "What other commands call it, as with --node (default: from the broker's address)" }),
+    data: Flags.string({ helpValue: 'DIR', summary: "Where it records (default: hubctl/NAME in the user's data folder)" }),
+    record: Flags.string({ helpValue: 'SIZE', default: '256MiB', summary: 'The disk space for the recording. With 0 it keeps only the latest events, in memory' }),
+    'no-payloads': Flags.boolean({ summary: 'Keep payloads out of the recording on disk' }),
     fault: Flags.string({
       multiple: true,
       helpValue: 'RULE',
@@ -57,12 +64,13 @@ export default class ProxyCommand extends HubCommand {
 
   async run(): Promise<void> {
     const stopped = new AbortController()
-    for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => stopped.abort())
+    for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.once(signal, () => stopped.abort())
     const { flags } = await this.parse(ProxyCommand)
-    const { name, listen = [DEFAULT_LISTEN], fault = [], seed = randomInt(1e6), timeout } = flags
+    const to = targetAt(flags.to, flags)
+    const { name = defaultName(to), listen = [DEFAULT_LISTEN], fault = [], seed = randomInt(1e6), timeout } = flags
     const options: ProxyOptions = {
       name,
-      to: targetAt(flags.to, flags),
+      to,
       listen: listen.map((url) => checkUsage(() => parseListener(url), '--listen')),
       certificate: { cert: flags['listen-cert'], key: flags['listen-key'] },
       proxyHeader: flags['proxy-header'],
@@ -70,8 +78,12 @@ export default class ProxyCommand extends HubCommand {
       seed,
     }
     checkUsage(() => checkOptions(options))
-    const { proxy, urls, stop } = await startProxy(options, (text) => this.printStatus(text))
-    this.printStatus(renderProxyBanner(options, urls, undefined))
+    const max = checkUsage(() => parseSize(flags.record), '--record')
+    if (max > 0 && max < 2 ** 20) this.error('--record takes 0, or at least 1MiB')
+    const settings = { ...RECORDER_DEFAULTS, max, payloads: !flags['no-payloads'] }
+    const recordTo = max === 0 ? undefined : { dir: resolve(flags.data ?? defaultDataFolder(name)), name, settings }
+    const { proxy, urls, stop } = await startProxy(options, recordTo, (text) => this.printStatus(text))
+    this.printStatus(renderProxyBanner(options, urls, recordTo?.dir))
     if (timeout !== undefined) setTimeout(() => stopped.abort(), Math.min(timeout, LONGEST_TIMER_MS)).unref()
     if (!stopped.signal.aborted) await once(stopped.signal, 'abort')
     const reports = proxy.coping.report()

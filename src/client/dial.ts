@@ -1,4 +1,4 @@
-import { connect, isIP, type Socket } from 'node:net'
+import { connect, isIP, type OnReadOpts, type Socket } from 'node:net'
 import type { Duplex } from 'node:stream'
 import type { ConnectionOptions } from 'node:tls'
 import { readPem } from '../config/formats/pem.js'
@@ -7,7 +7,8 @@ import { DUAL_STACK } from '../transport/dual-stack.js'
 import { codeOf, explainSocketError } from '../transport/fault.js'
 import type { Target } from './target.js'
 
-export const dialTcp = ({ host, port }: Target): Socket => connect({ host, port, noDelay: true, ...DUAL_STACK })
+export const dialTcp = ({ host, port }: Target, onread?: OnReadOpts): Socket =>
+  connect({ host, port, noDelay: true, onread, ...DUAL_STACK })
 
 /**
  * Opens a byte stream to the broker, over the TCP connection `socket` if one is given. It may be written to immediately;

@@ -1,6 +1,6 @@
-import type { Duplex } from 'node:stream'
 import type { Wire, WireReader } from '../broker/ports/wire.js'
 import { CLOSED_BY_BROKER, explainConnectionError } from '../client/dial.js'
+import type { Upstream } from './upstream.js'
 
 /** After a client has left, the broker has this long to read its last bytes and close. */
 const LINGER_MS = 30_000
@@ -40,14 +40,15 @@ export class Link implements WireReader {
   interceptor: Interceptor | undefined = undefined
   /** Since when the receiver of that direction has left bytes untaken, on the monotonic clock. */
   readonly blockedSince: Record<Direction, number | undefined> = { in: undefined, out: undefined }
-  private upstream: Duplex | undefined = undefined
+  private upstream: Upstream | undefined = undefined
   /** What the client sent before there was a stream to write it to. */
   private early: Buffer[] = []
-  private readonly dialling = new AbortController()
+  private dialling: AbortController | undefined = undefined
   private readonly held: Record<Direction, boolean> = { in: false, out: false }
   private brokerSpoke = false
   private hasEnded = false
   private clientGone = false
+  private brokerGone = false
   private linger: NodeJS.Timeout | undefined = undefined
 
   constructor(
@@ -56,11 +57,13 @@ export class Link implements WireReader {
     private readonly onClosed: () => void,
   ) {}
 
-  async open(dial: (signal: AbortSignal) => Promise<Duplex>): Promise<void> {
+  async open(dial: (signal: AbortSignal) => Promise<Upstream>): Promise<void> {
+    this.dialling = new AbortController()
     try {
       const upstream = await dial(this.dialling.signal)
-      upstream.on('error', (error) => this.brokerEnded(error))
-      if (this.dialling.signal.aborted) return void upstream.destroy()
+      this.dialling = undefined
+      upstream.stream.on('error', (error) => this.brokerEnded(error))
+      if (this.brokerGone) return void upstream.stream.destroy()
       this.attach(upstream)
     } catch (error) {
       this.brokerEnded(error)
@@ -87,7 +90,7 @@ export class Link implements WireReader {
 
   /** Whether the broker has neither sent nor taken any bytes, though there are some for it. */
   get connecting(): boolean {
-    return !this.brokerSpoke && (this.upstream === undefined || this.upstream.writableLength > 0)
+    return !this.brokerSpoke && (this.upstream === undefined || this.upstream.stream.writableLength > 0)
   }
 
   /** Whether bytes from the broker may be waiting unread. */
@@ -111,30 +114,33 @@ export class Link implements WireReader {
     return (this.interceptor ?? this.outlets)[direction]
   }
 
-  private attach(upstream: Duplex): void {
+  private attach(upstream: Upstream): void {
+    const { stream } = upstream
     this.upstream = upstream
-    upstream.on('data', (chunk: Buffer) => {
+    stream.on('data', (chunk: Buffer) => {
       this.brokerSpoke = true
+      // The client should not wait for the tap, but a fault's line must follow that of its packet.
+      if (this.interceptor === undefined) this.toClient(chunk)
       this.tap.bytes('out', chunk)
-      this.next('out').write(chunk)
+      this.interceptor?.out.write(chunk)
     })
-    upstream.on('drain', () => this.setBlocked('in', false))
-    upstream.on('end', () => this.brokerEnded()).on('close', () => this.brokerEnded())
+    stream.on('drain', () => this.setBlocked('in', false))
+    stream.on('end', () => this.brokerEnded()).on('close', () => this.brokerEnded())
     for (const chunk of this.early.splice(0)) upstream.write(chunk)
-    this.setBlocked('in', upstream.writableNeedDrain)
-    if (this.clientGone) upstream.end()
+    this.setBlocked('in', stream.writableNeedDrain)
+    if (this.clientGone) stream.end()
   }
 
   private toBroker(chunk: Buffer): void {
     const { upstream } = this
-    if (this.clientGone || this.dialling.signal.aborted) return
+    if (this.clientGone || this.brokerGone) return
     if (upstream === undefined) this.early.push(Buffer.from(chunk))
-    if (!upstream?.write(Buffer.from(chunk))) this.setBlocked('in', true)
+    if (!upstream?.write(chunk)) this.setBlocked('in', true)
     this.tap.bytes('in', chunk)
   }
 
   private toClient(chunk: Buffer): void {
-    this.wire.write(chunk, 0, chunk.length, true)
+    this.wire.write(chunk, 0, chunk.length, false)
     if (this.wire.buffered > 0) this.setBlocked('out', true)
   }
 
@@ -145,7 +151,7 @@ export class Link implements WireReader {
   }
 
   private updateReading(direction: Direction): void {
-    const sender = direction === 'in' ? this.wire : this.upstream
+    const sender = direction === 'in' ? this.wire : this.upstream?.stream
     if (this.held[direction] || this.blockedSince[direction] !== undefined) sender?.pause()
     else sender?.resume()
   }
@@ -157,21 +163,22 @@ export class Link implements WireReader {
 
   /** The client may only have half-closed, so what the broker still sends is passed on. */
   private endBroker(end: LinkEnd): void {
-    if (this.clientGone || this.dialling.signal.aborted) return
+    if (this.clientGone || this.brokerGone) return
     this.clientGone = true
     this.report(end)
-    this.upstream?.end()
+    this.upstream?.stream.end()
     // A wire that has ended reports no more draining, so a blocked link would never see the broker's close.
     const wait = this.blockedSince.out === undefined ? LINGER_MS : LINGER_MS / 10
     this.linger = setTimeout(() => this.destroy(end), wait).unref()
   }
 
   private endClient(end: LinkEnd): void {
-    if (this.dialling.signal.aborted) return
-    this.dialling.abort()
+    if (this.brokerGone) return
+    this.brokerGone = true
+    this.dialling?.abort()
     this.report(end)
     clearTimeout(this.linger)
-    this.upstream?.destroy()
+    this.upstream?.stream.destroy()
     this.wire.close()
     this.onClosed()
   }

@@ -19,6 +19,10 @@ export interface ProxyOptions {
   seed?: number
 }
 
+/** Each broker gets a name, and so a recording, of its own. */
+export const defaultName = ({ host, port, loopback }: Target): string =>
+  loopback ? `proxy-${port}` : `proxy-${host.replace(/\W/g, '-').slice(0, 50)}-${port}`
+
 /** Refuses at the start what would otherwise fail for each client. */
 export function checkOptions({ name, to, listen, certificate, proxyHeader }: ProxyOptions): void {
   if (!/^\w[\w-]{0,63}$/.test(name)) throw new UserError('--name takes up to 64 letters, digits, - and _')

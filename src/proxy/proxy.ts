@@ -1,5 +1,4 @@
 import type { Wire, WireReader } from '../broker/ports/wire.js'
-import { dial } from '../client/dial.js'
 import { MAX_PACKET_BYTES } from '../mqtt/packet.js'
 import type { Findings } from '../observe/doctor/findings.js'
 import { Listeners, type TransportFault } from '../transport/listeners.js'
@@ -9,7 +8,7 @@ import { FaultSchedule } from './faults/schedule.js'
 import { Link } from './link.js'
 import { checkLinks, type Stall, stallOf, type WatchedLink } from './link-health.js'
 import type { ProxyOptions } from './options.js'
-import { dialWithHeader } from './upstream.js'
+import { dialUpstream } from './upstream.js'
 import { type EventSink, Watcher } from './watch/watcher.js'
 
 const SWEEP_MS = 1000
@@ -66,7 +65,7 @@ export class MqttProxy {
     const watched = { link, tap }
     this.links.add(watched)
     if (this.faults !== undefined) link.interceptor = new LinkFaults(this.faults, link, { ...tap.connection.who })
-    void link.open((signal) => (proxyHeader ? dialWithHeader(to, wire.peer, signal) : dial(to)))
+    void link.open((signal) => dialUpstream(to, proxyHeader ? wire.peer : undefined, signal))
     return link
   }
 

@@ -50,6 +50,32 @@ export function socketUnder(secured: TLSSocket): Socket {
   return (secured as unknown as { _parent: Socket })._parent
 }
 
+/** Returns how many bytes were written, or discarded because the other side has gone. */
+function writeToDescriptor(fd: number, bytes: Buffer, start: number, length: number): number {
+  try {
+    return writeSync(fd, bytes, start, length)
+  } catch (error) {
+    const code = codeOf(error)
+    if (code === 'EAGAIN') return 0
+    // Its DISCONNECT may still be unread. Reading goes on, to get that before the end of the stream.
+    if (code === 'ECONNRESET' || code === 'EPIPE') return length
+    throw error
+  }
+}
+
+/** Like `socket.write` of a copy, but it copies only what the kernel does not take at once. Only for plain TCP. */
+export function writeBorrowed(socket: Socket, bytes: Buffer): boolean {
+  const fd = (socket as unknown as { _handle: TcpHandle | null })._handle?.fd ?? -1
+  const isClear = fd >= 0 && !socket.connecting && socket.writable && socket.writableLength === 0
+  try {
+    const written = isClear ? writeToDescriptor(fd, bytes, 0, bytes.length) : 0
+    return written === bytes.length || socket.write(Buffer.from(bytes.subarray(written)))
+  } catch (error) {
+    socket.destroy(error as Error)
+    return true
+  }
+}
+
 /** Ending a connection takes time, so when thousands of clients leave at once the others are served in between. */
 const ends = new PerTurnLimit(128)
 const readBuffer = Buffer.allocUnsafeSlow(TURN_BYTES)
@@ -103,13 +129,9 @@ export class TcpWire extends BaseWire {
   /** Returns how many bytes were written, or discarded because the connection failed. */
   private writeNow(bytes: Buffer, start: number, length: number): number {
     try {
-      return writeSync(this.fd, bytes, start, length)
+      return writeToDescriptor(this.fd, bytes, start, length)
     } catch (error) {
-      const code = codeOf(error)
-      if (code === 'EAGAIN') return 0
-      // The client is gone, but its DISCONNECT may still be unread. Keep reading, to get it before the end of the
-      // stream.
-      if (code !== 'ECONNRESET' && code !== 'EPIPE') this.wrap().destroy(error as Error)
+      this.wrap().destroy(error as Error)
       return length
     }
   }

@@ -58,15 +58,13 @@ async function relay(reads, withFaults) {
   const link = new Link(wire, watcher.tap(peer, () => false), () => {})
   const schedule = new FaultSchedule([parseFault('drop,after=1000000')], 1)
   if (withFaults) link.interceptor = new LinkFaults({ schedule, coping: new Coping(), report() {} }, link, {})
-  await link.open(async () => upstream)
+  await link.open(async () => ({ stream: upstream, write: (bytes) => upstream.write(Buffer.from(bytes)) }))
   await nextTurn()
   for (const [way, bytes] of reads) {
     const reused = Buffer.from(bytes)
     if (way === 'out') upstream.emit('data', reused)
-    else {
-      link.received(reused, reused.length)
-      reused.fill(0xee)
-    }
+    else link.received(reused, reused.length)
+    reused.fill(0xee)
   }
   link.closed('closed')
   upstream.destroy()

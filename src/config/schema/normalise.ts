@@ -1,5 +1,5 @@
-import { homedir } from 'node:os'
-import { join, parse, resolve } from 'node:path'
+import { parse, resolve } from 'node:path'
+import { defaultDataFolder } from '../data-folder.js'
 import type { GroupConfig, PermitRule, PrincipalConfig, RealmConfig, RoleConfig } from '../../auth/principals.js'
 import type { QoS } from '../../mqtt/packet.js'
 import type { BridgeConfig, Config, ListenerConfig, PluginConfig, RouteConfig } from '../config.js'
@@ -69,7 +69,7 @@ export function normalise(settings: Settings, locate: Locate): Config {
     },
     storage: {
       ...storage,
-      dir: storage.dir ?? join(process.env.XDG_DATA_HOME || join(homedir(), '.local/share'), 'hubctl', name),
+      dir: storage.dir ?? defaultDataFolder(name),
       retention: message.ingress.qos1.cleanup.retention || undefined,
     },
     recorder: settings.recorder,

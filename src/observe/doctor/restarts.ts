@@ -10,7 +10,7 @@ export class UncleanRestarts implements EventCheck {
 
   take(line: SummaryLine, at: number): void {
     if (line.type === 'gap' && line.reason === 'down') this.downSince = line.time
-    if (line.type !== 'broker-started' || line.clean) return
+    if (line.type !== 'broker-started' || line.clean || line.proxy) return
     const { count = 0, firstAt = at } = this.restarts ?? {}
     this.restarts = { count: count + 1, firstAt, lastAt: at, downSince: this.downSince }
   }

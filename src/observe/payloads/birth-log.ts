@@ -101,7 +101,8 @@ export class BirthLog {
 
 /** For a source that has its messages only as lines. */
 export function noteBirth(births: BirthLog, line: MessageLine): void {
-  const { topic, payload, encoding, time, from } = line
+  const { topic, payload, encoding, time, will } = line
+  const from = will === undefined ? line.from : { ...line.from, will }
   const kind = parseSparkplugTopic(topic)?.kind
   if ((kind !== 'BIRTH' && kind !== 'DEATH') || payload === undefined) return
   if (wasPublished(line)) births.add(topic, Buffer.from(payload, encoding), Date.parse(time), from)

@@ -39,6 +39,8 @@ export interface RecorderOptions {
   name: string
   settings: RecorderConfig
   log: Pick<Log, 'warn'>
+  /** Its starts and stops are then not those of the broker. */
+  proxy?: true
   clock?: Pick<Clock, 'monotonic' | 'wall'>
 }
 
@@ -102,8 +104,8 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
     this.on = this.settings.max > 0
     if (this.on) {
       const from = last === undefined ? undefined : Math.min(now, clean ? last : last - UNWRITTEN_MS)
-      if (from !== undefined) this.missing = { reason: 'down', from, until: now }
-      this.write({ type: 'broker-started', clean, version: version() }, now)
+      if (from !== undefined) this.missing = { reason: this.options.proxy ? 'proxy-down' : 'down', from, until: now }
+      this.write({ type: 'broker-started', clean, version: version(), proxy: this.options.proxy }, now)
       this.flush(true)
     } else await this.writer.trim()
     return clean
@@ -119,7 +121,7 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
   }
 
   async stop(): Promise<void> {
-    if (this.on) this.write({ type: 'broker-stopped' }, this.wall())
+    if (this.on) this.write({ type: 'broker-stopped', proxy: this.options.proxy }, this.wall())
     this.flush(true)
     this.on = false
     clearTimeout(this.timer)

@@ -20,6 +20,10 @@ export type BlindSpot =
   /** What a saved trace's filters left out. */
   | 'untraced'
 
+export const PROXY_BLIND_SPOTS: BlindSpot[] = ['permits', 'queues', 'other-clients']
+/** A file that marks a data folder as a proxy's. */
+export const PROXY_MARK = 'proxy.txt'
+
 export interface SourceInfo {
   /** `folder` is a stopped broker's data folder, and `file` a bundle or a saved trace. */
   kind: 'broker' | 'proxy' | 'subscriber' | 'folder' | 'file'

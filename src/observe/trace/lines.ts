@@ -116,6 +116,8 @@ export interface MessageFacts extends HopView, ContentView, Inference {
   answer?: { packet: string; reasonCode: number; ms: number } | null
   /** It is the topic's retained message, sent to a new subscription. It was published at some earlier time. */
   replayed?: true
+  /** From a proxy, on a Sparkplug NBIRTH: the sender's will, with its payload in base64, or null if it has none. */
+  will?: { topic: string; payload: string } | null
 }
 
 /** What happens to a delivery after its message was routed. */
@@ -230,6 +232,7 @@ export interface FaultFacts extends ClientRef {
 /** A broker or proxy began to record. `clean` is false if the run before it did not stop in order. */
 export interface BrokerStarted {
   type: 'broker-started'
+  proxy?: true
   clientId?: undefined
   clean: boolean
   version?: string
@@ -251,6 +254,7 @@ export interface GapFacts extends ClientRef {
 
 export interface BrokerStopped {
   type: 'broker-stopped'
+  proxy?: true
   clientId?: undefined
 }
 

@@ -9,6 +9,7 @@ import * as Type from '../../mqtt/packet.js'
 import { DeliveredPublish, Publish } from '../../mqtt/publish.js'
 import { isFailure, ProtocolFault, Reason } from '../../mqtt/reasons.js'
 import { describeFrame } from '../../observe/trace/packets.js'
+import { mayBeBirthOrDeath } from '../../payload/sparkplug/topic.js'
 import { isoTime } from '../../text/phrases.js'
 import type { Direction, LinkEnd, Tap } from '../link.js'
 import { disconnectOf, inferEnding, JUST_BEFORE_MS, refusalOf, takenOverFrom } from './endings.js'
@@ -175,7 +176,7 @@ export class ConnectionTap implements Tap {
     const { budget, join } = this.context
     const { connection } = this
     const topic = this.publishes.read(frame, connection.version === 5)
-    if (!budget.admits(connection)) return budget.leaveOutPublish(connection, topic)
+    if (!budget.admits(connection) && !mayBeBirthOrDeath(topic)) return budget.leaveOutPublish(connection, topic)
     const fault = topic.check()
     if (fault !== undefined) frame.fail('topic', fault, undefined, published.topic.start)
     join.published(connection, published, topic, this.now)
@@ -223,6 +224,7 @@ export class ConnectionTap implements Tap {
     const { clientId, username, keepalive, properties } = connect
     this.connect = connect
     this.will = will && { key: willKey(will), retain: will.retain }
+    if (will) connection.will = { topic: will.topic, payload: will.topic.startsWith('spBv1.0/') ? will.payload.toString('base64') : '' }
     connection.keepalive = keepalive
     connection.maxPacketSize = properties?.maximumPacketSize ?? Number.POSITIVE_INFINITY
     connection.who = { clientId: clientId || undefined, username, address: connection.who.address }

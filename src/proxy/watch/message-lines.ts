@@ -6,6 +6,8 @@ import type { Recipient, WatchedMessage } from './watched.js'
 /** Ids stay apart across restarts, as a recording holds several runs. */
 const FIRST_ID = Date.now() * 1000
 
+const NODE_BIRTH = /^spBv1\.0\/[^/]+\/NBIRTH\//
+
 export const idOf = (node: string, { number }: WatchedMessage): string => `${node}:${FIRST_ID + number}`
 
 export const roundedMs = (ms: number): number => Math.round(10 * ms) / 10
@@ -31,6 +33,7 @@ export function describeMessage(node: string, message: WatchedMessage): MessageF
     ...message.content,
   }
   if (sender !== undefined && qos > 0) line.answer = answer ?? null
+  if (sender !== undefined && NODE_BIRTH.test(topic)) line.will = sender.will
   if (answer && wasRefused(message)) {
     const denied = answer.reasonCode === Reason.notAuthorized
     line.outcome = denied ? 'denied' : 'dropped'

@@ -34,6 +34,8 @@ export class WatchedConnection {
   /** Whether the session outlives the connection. */
   persistent = false
   maxPacketSize = Number.POSITIVE_INFINITY
+  /** Kept for doctor, which compares a Sparkplug node's will with its birth. */
+  will: MessageFacts['will'] = null
   /** Set by a successful CONNACK. */
   session: WatchedSession | undefined = undefined
   ending: Ending | undefined = undefined

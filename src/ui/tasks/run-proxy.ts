@@ -2,10 +2,11 @@ import { chalkStderr } from 'chalk'
 import { observedLive } from '../../api/observer/observed.js'
 import { ObserverServer } from '../../api/observer/server.js'
 import { Observer } from '../../observe/observer/observer.js'
-import type { SourceInfo } from '../../observe/source/event-source.js'
+import { PROXY_BLIND_SPOTS, type SourceInfo } from '../../observe/source/event-source.js'
 import { Cooldown } from '../../pacing/cooldown.js'
 import type { ProxyOptions } from '../../proxy/options.js'
 import { MqttProxy } from '../../proxy/proxy.js'
+import { type RecordingOptions, startRecording } from '../../proxy/recording.js'
 import type { EventLine } from '../../proxy/watch/line-queue.js'
 import { isoTime } from '../../text/phrases.js'
 import { printable } from '../../text/printable.js'
@@ -21,15 +22,17 @@ export interface RunningProxy {
 }
 
 /** Starts a proxy that other commands find as they find a broker. */
-export async function startProxy(options: ProxyOptions, print: (text: string) => void): Promise<RunningProxy> {
+export async function startProxy(options: ProxyOptions, recordTo: RecordingOptions | undefined, print: (text: string) => void): Promise<RunningProxy> {
   const { name, to } = options
-  const info: SourceInfo = { kind: 'proxy', name, of: to.shown, blindSpots: ['permits', 'queues', 'other-clients'] }
-  const observer = new Observer(info)
+  const info: SourceInfo = { kind: 'proxy', name, of: to.shown, blindSpots: PROXY_BLIND_SPOTS }
   const cooldown = new Cooldown(WARNING_MS)
   function warn(kind: string, text: string): void {
     if (cooldown.take(kind)) print(`${clock(isoTime(Date.now()))} ${chalkStderr.yellow('warn')} ${printable(text)}`)
   }
+  const recording = recordTo && (await startRecording(recordTo, (text) => warn('recording', text)))
+  const observer = new Observer(info, recording?.recorder, recording?.births)
   function take(line: EventLine): void {
+    recording?.input.record(line)
     observer.take(line)
     if ((line.type === 'refused' || line.type === 'disconnected') && line.code === 'broker-unreachable')
       warn(line.code, `Cannot reach ${to.shown} for ${line.clientId ?? line.address}: ${line.reason}`)
@@ -42,12 +45,14 @@ export async function startProxy(options: ProxyOptions, print: (text: string) =>
   })
   const server = new ObserverServer({
     ...observedLive(observer),
+    dataFolder: recordTo?.dir,
     listeners: () => proxy.listeners.list(),
     check: (findings) => proxy.check(findings),
   })
   async function stop(): Promise<void> {
     await proxy.stop()
     await server.stop()
+    await recording?.stop()
   }
   try {
     await proxy.start()

@@ -11,6 +11,7 @@ const GAP_REASONS = new Map(
     'not-started': 'the recording had not started',
     ended: 'the recording had ended',
     down: 'the broker was down',
+    'proxy-down': 'the proxy was not running',
     overwritten: 'it has made room for newer events',
     thinned: 'the busiest senders were thinned',
     excluded: 'recorder.exclude keeps them off the disk',

@@ -189,10 +189,12 @@ function eventBranch(facts: Exclude<Facts, { type: 'message' }> & Stamp): TreeBr
       return { text: packetText(facts) }
     case 'fault':
       return { text: `${chalk.magenta('↯ fault')} for ${who}: ${printable(facts.reason)}` }
-    case 'broker-started':
-      return { text: facts.clean ? chalk.dim('the broker started') : chalk.red('the broker started after a crash') }
+    case 'broker-started': {
+      const started = `the ${facts.proxy ? 'proxy' : 'broker'} started`
+      return { text: facts.clean ? chalk.dim(started) : chalk.red(`${started} after a crash`) }
+    }
     case 'broker-stopped':
-      return { text: chalk.dim('the broker stopped') }
+      return { text: chalk.dim(`the ${facts.proxy ? 'proxy' : 'broker'} stopped`) }
     case 'reloaded':
       return { text: reloadText(facts) }
     case 'alarm':
