@@ -47,9 +47,19 @@ export default class ProxyCommand extends HubCommand {
       dependsOn: ['listen-key'],
     }),
     'listen-key': Flags.string({ helpValue: 'FILE', summary: 'Its private key', dependsOn: ['listen-cert'] }),
-    name: Flags.string({ helpValue: 'NAME', summary: "What other commands call it, as with --node (default: from the broker's address)" }),
-    data: Flags.string({ helpValue: 'DIR', summary: "Where it records (default: hubctl/NAME in the user's data folder)" }),
-    record: Flags.string({ helpValue: 'SIZE', default: '256MiB', summary: 'The disk space for the recording. With 0 it keeps only the latest events, in memory' }),
+    name: Flags.string({
+      helpValue: 'NAME',
+      summary: "What other commands call it, as with --node (default: from the broker's address)",
+    }),
+    data: Flags.string({
+      helpValue: 'DIR',
+      summary: "Where it records (default: hubctl/NAME in the user's data folder)",
+    }),
+    record: Flags.string({
+      helpValue: 'SIZE',
+      default: '256MiB',
+      summary: 'The disk space for the recording. With 0 it keeps only the latest events, in memory',
+    }),
     'no-payloads': Flags.boolean({ summary: 'Keep payloads out of the recording on disk' }),
     fault: Flags.string({
       multiple: true,

@@ -35,7 +35,11 @@ export async function startRecording(
   const failed = (why: unknown): void => warn(`The recording in ${dir} cannot be written: ${why}`)
   const log = { warn: ({ why }: { why?: unknown }) => failed(why) }
   const recorder = new Recorder({ dir, name, settings, log, proxy: true })
-  const births = new BirthLog({ folder: dir, keeps: () => settings.payloads, failed: (error) => failed(messageOf(error)) })
+  const births = new BirthLog({
+    folder: dir,
+    keeps: () => settings.payloads,
+    failed: (error) => failed(messageOf(error)),
+  })
   await recorder.start()
   async function stop(): Promise<void> {
     await Promise.all([recorder.stop(), births.save()])

@@ -40,7 +40,9 @@ tcp_nodelay true
     text: `listener ${port} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 100000\nlog_dest none\n`,
   }),
   // These two stand in front of the broker that is given as their config.
-  proxy: ({ port }, { url }) => ({ argv: [process.execPath, HUBCTL, 'proxy', '--to', url, '--listen', `tcp://127.0.0.1:${port}`] }),
+  proxy: ({ port }, { url }) => ({
+    argv: [process.execPath, HUBCTL, 'proxy', '--to', url, '--listen', `tcp://127.0.0.1:${port}`],
+  }),
   pipe: ({ port }, broker) => ({
     argv: [
       process.execPath,

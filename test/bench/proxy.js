@@ -59,7 +59,8 @@ async function latencies(ways) {
 
 async function hold({ port, pid, ask }, count) {
   const [before, clients] = [residentMiB(pid), []]
-  while (clients.length < count) clients.push(...(await Promise.all(times(100, (n) => connect(port, `c${clients.length + n}`)))))
+  while (clients.length < count)
+    clients.push(...(await Promise.all(times(100, (n) => connect(port, `c${clients.length + n}`)))))
   const echoes = await Promise.all(
     clients.map(async (client, index) => {
       await client.ask([subscribePacket([`t/${index}`])], 'suback')

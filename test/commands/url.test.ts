@@ -6,7 +6,11 @@ import { eventually } from '../support/hub.js'
 import { lacks } from '../support/programs.js'
 import { connect } from '../support/raw-client.js'
 
-const linesOf = (text) => text.split('\n').slice(0, -1).map((line) => JSON.parse(line))
+const linesOf = (text) =>
+  text
+    .split('\n')
+    .slice(0, -1)
+    .map((line) => JSON.parse(line))
 
 async function startWithRetained() {
   const broker = await startMosquitto()
@@ -56,7 +60,12 @@ describe('--url', () => {
     expect(await hubctl(args, { env: { HUBCTL_PASSWORD: 'secret' } })).toMatchObject({ code: 0 })
     await eventually(() => expect(broker.got('disconnect')).toHaveLength(1))
     const [{ username, password, clean, properties }] = broker.got('connect')
-    expect([username, String(password), clean, properties?.sessionExpiryInterval]).toEqual(['ops', 'secret', true, undefined])
+    expect([username, String(password), clean, properties?.sessionExpiryInterval]).toEqual([
+      'ops',
+      'secret',
+      true,
+      undefined,
+    ])
   })
 
   it('fails if nothing listens, and says why a flag makes no sense', async () => {

@@ -1,6 +1,6 @@
+import { execFileSync } from 'node:child_process'
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { execFileSync } from 'node:child_process'
 import { describe, expect, it } from 'vitest'
 import { freePort, startMosquitto } from '../bridge/support.js'
 import { hubctl, tempFolder } from '../support/cli.js'
@@ -9,7 +9,11 @@ import { lacks } from '../support/programs.js'
 import { attempt, connect } from '../support/raw-client.js'
 import { startProxyCommand } from './support.js'
 
-const jsonLines = ({ stdout }) => stdout.trim().split('\n').map((line) => JSON.parse(line))
+const jsonLines = ({ stdout }) =>
+  stdout
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line))
 const json = async (...args) => JSON.parse((await hubctl([...args, '--json'])).stdout)
 
 describe.skipIf(lacks('mosquitto', 'mosquitto_passwd'))('in front of Mosquitto', () => {
@@ -75,7 +79,11 @@ describe.skipIf(lacks('mosquitto', 'mosquitto_passwd'))('in front of Mosquitto',
       hubctl(['plot', 'plant/temp', ...past]),
       hubctl(['bundle', bundle]),
     ])
-    const message = expect.objectContaining({ payload: '21.5', past: true, from: expect.objectContaining({ clientId: 'sensor' }) })
+    const message = expect.objectContaining({
+      payload: '21.5',
+      past: true,
+      from: expect.objectContaining({ clientId: 'sensor' }),
+    })
     expect(jsonLines(trace)).toContainEqual(message)
     expect(jsonLines(trace)).toContainEqual(expect.objectContaining({ type: 'gap', reason: 'proxy-down' }))
     expect(trace.stdout).not.toContain('secret')

@@ -34,7 +34,10 @@ describe('a rule', () => {
   ])('%s is refused', (text, why) => expect(() => parseFault(text)).toThrow(why))
 
   it('of any text is read or refused in words', () => {
-    const word = fc.oneof(fc.constantFrom('drop', 'stall', ':', ',', '=', 'for', 'from', 'chance', '1', 's', '%'), fc.string())
+    const word = fc.oneof(
+      fc.constantFrom('drop', 'stall', ':', ',', '=', 'for', 'from', 'chance', '1', 's', '%'),
+      fc.string(),
+    )
     const property = fc.property(fc.array(word), (words) => {
       try {
         expect(parseFault(words.join('')).chance).toBeGreaterThan(0)
@@ -157,7 +160,9 @@ describe('the report', () => {
       client.send({ cmd: 'pingreq' })
       await client.closed()
     }
-    expect(proxy.coping.report()).toMatchObject([{ subscriptions: { missing: ['b'] }, reconnects: { cameBack: false } }])
+    expect(proxy.coping.report()).toMatchObject([
+      { subscriptions: { missing: ['b'] }, reconnects: { cameBack: false } },
+    ])
   })
 
   it.each([

@@ -7,7 +7,6 @@ const startPlayed = () => startWith({ whileWaiting: stopClock() })
 const delivery = (topic, payload, fields = {}) => ({ cmd: 'publish', topic, payload, qos: 0, ...fields })
 const misses = async (proxy) => (await proxy.settled('delivery')).filter(({ outcome }) => outcome === 'dropped')
 
-
 describe("a message's tree", () => {
   it('has its sender, its recipients and their acknowledgements, through topic aliases', async () => {
     const proxy = await startPlayed()
@@ -16,7 +15,9 @@ describe("a message's tree", () => {
     await sensor.publish('plant/a', 'one', { properties: { topicAlias: 4 } })
     await dash.down(delivery('plant/a', 'one', { properties: { topicAlias: 9 } }))
     await sensor.publish('', 'two', { properties: { topicAlias: 4, contentType: 'text/plain' } })
-    await dash.down(delivery('', 'two', { qos: 1, messageId: 5, properties: { topicAlias: 9, subscriptionIdentifier: 1 } }))
+    await dash.down(
+      delivery('', 'two', { qos: 1, messageId: 5, properties: { topicAlias: 9, subscriptionIdentifier: 1 } }),
+    )
     await dash.up({ cmd: 'puback', messageId: 5 })
     const message = await proxy.line({ type: 'message', payload: 'two' })
     expect(message).toMatchObject({
@@ -32,7 +33,7 @@ describe("a message's tree", () => {
 
   it('says "no subscribers" only if the broker does, and gives its refusals', async () => {
     const proxy = await startPlayed()
-    const { client, broker } = await proxy.link("sensor")
+    const { client, broker } = await proxy.link('sensor')
     broker.socket.on('data', () => {
       const { messageId } = broker.packets.at(-1)
       broker.send({ cmd: 'puback', messageId, reasonCode: [0, 0x10, 0x87, 0x97][messageId - 1] })
@@ -172,7 +173,10 @@ describe('the end of a connection', () => {
     await proxy.link('twin', { version: 4 })
     await proxy.line({ type: 'disconnected', clientId: 'twin', code: 'taken-over', inferred: true })
 
-    for (const [clientId, topic] of [['malformed', 'a/#'], ['denied', 'a/b']]) {
+    for (const [clientId, topic] of [
+      ['malformed', 'a/#'],
+      ['denied', 'a/b'],
+    ]) {
       const { client, broker } = await proxy.link(clientId, { version: 4, keepalive: 0 })
       broker.socket.once('data', () => broker.socket.end())
       client.send(delivery(topic, 'x'))

@@ -11,7 +11,17 @@ import { eventually } from '../support/hub.js'
 import { connectPacket, RawClient } from '../support/raw-client.js'
 
 /** A proxy in this process. `lines` are its events so far. */
-export async function startProxy(url, { listen = 'tcp://127.0.0.1:0', faults = [], tls, demand = 'nothing', whileWaiting = (wait) => wait, ...options } = {}) {
+export async function startProxy(
+  url,
+  {
+    listen = 'tcp://127.0.0.1:0',
+    faults = [],
+    tls,
+    demand = 'nothing',
+    whileWaiting = (wait) => wait,
+    ...options
+  } = {},
+) {
   const lines = []
   const stalls = []
   const proxy = new MqttProxy(
@@ -35,10 +45,12 @@ export async function startProxy(url, { listen = 'tcp://127.0.0.1:0', faults = [
     port: Number(new URL(bound).port),
     /** Waits for a line with these fields. */
     line: (fields) =>
-      whileWaiting(eventually(() => {
-        expect(lines).toContainEqual(expect.objectContaining(fields))
-        return lines.find((line) => expect.objectContaining(fields).asymmetricMatch(line))
-      })),
+      whileWaiting(
+        eventually(() => {
+          expect(lines).toContainEqual(expect.objectContaining(fields))
+          return lines.find((line) => expect.objectContaining(fields).asymmetricMatch(line))
+        }),
+      ),
     /** Waits until all has been judged, and returns the lines of that type. */
     async settled(type) {
       await whileWaiting(proxy.check(new Findings()))
@@ -81,7 +93,10 @@ export async function startRawServer(options = {}) {
 export async function openSocket(port, options = {}) {
   const socket = createConnection({ host: '127.0.0.1', port, noDelay: true, ...options })
   onTestFinished(() => void socket.destroy())
-  await once(socket.on('error', () => {}), 'connect')
+  await once(
+    socket.on('error', () => {}),
+    'connect',
+  )
   return socket
 }
 

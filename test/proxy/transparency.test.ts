@@ -23,10 +23,17 @@ function conversation(version) {
   const v5 = (properties) => (version === 5 ? { properties } : {})
   const message = { cmd: 'publish', topic: 'a/b', payload: 'x'.repeat(130), qos: 2, messageId: 2 }
   const steps = [
-    ['in', connectPacket({ version, clientId: 'c', username: 'u', password: 'secret', will: { topic: 'w', payload: 'p' } })],
+    [
+      'in',
+      connectPacket({ version, clientId: 'c', username: 'u', password: 'secret', will: { topic: 'w', payload: 'p' } }),
+    ],
     ...(version === 5 ? ['out', 'in'] : []).map((way) => [
       way,
-      { cmd: 'auth', reasonCode: 0x18, properties: { authenticationMethod: 'm', authenticationData: Buffer.from('secret') } },
+      {
+        cmd: 'auth',
+        reasonCode: 0x18,
+        properties: { authenticationMethod: 'm', authenticationData: Buffer.from('secret') },
+      },
     ]),
     ['out', { cmd: 'connack', reasonCode: 0, returnCode: 0, sessionPresent: false }],
     ['in', { cmd: 'subscribe', messageId: 1, subscriptions: [{ topic: 'a/#', qos: 1 }] }],
@@ -55,7 +62,11 @@ async function relay(reads, withFaults) {
   const write = (bytes, start, end) => passed.out.push(Buffer.from(bytes.subarray(start, end)))
   const wire = { peer, buffered: 0, write, pause() {}, resume() {}, close() {} }
   const upstream = new Duplex({ read() {}, write: (bytes, _, done) => done(void passed.in.push(bytes)) })
-  const link = new Link(wire, watcher.tap(peer, () => false), () => {})
+  const link = new Link(
+    wire,
+    watcher.tap(peer, () => false),
+    () => {},
+  )
   const schedule = new FaultSchedule([parseFault('drop,after=1000000')], 1)
   if (withFaults) link.interceptor = new LinkFaults({ schedule, coping: new Coping(), report() {} }, link, {})
   await link.open(async () => ({ stream: upstream, write: (bytes) => upstream.write(Buffer.from(bytes)) }))
@@ -74,7 +85,8 @@ async function relay(reads, withFaults) {
 }
 
 const sent = (reads, way) => Buffer.concat(reads.filter(([each]) => each === way).map(([, bytes]) => bytes))
-const meaning = (lines) => lines.map(({ type, packet, topic, outcome, payload }) => [type, packet, topic, outcome, payload])
+const meaning = (lines) =>
+  lines.map(({ type, packet, topic, outcome, payload }) => [type, packet, topic, outcome, payload])
 
 function expectSameBytes(result, reads) {
   for (const way of ['in', 'out']) expect(result[way].toString('hex')).toBe(sent(reads, way).toString('hex'))
@@ -85,11 +97,17 @@ describe.each([false, true])('the bytes, with a fault rule that never strikes: %
     const reads = conversation(version)
     const whole = await relay(reads, withFaults)
     expect(whole.lines).toContainEqual(
-      expect.objectContaining({ type: 'message', topic: 'a/b', deliveries: [expect.objectContaining({ outcome: 'sent' })] }),
+      expect.objectContaining({
+        type: 'message',
+        topic: 'a/b',
+        deliveries: [expect.objectContaining({ outcome: 'sent' })],
+      }),
     )
     expect(JSON.stringify(whole.lines)).not.toContain('secret')
     const splits = reads.flatMap(([way, bytes], index) =>
-      [...bytes.keys()].slice(1).map((at) => reads.toSpliced(index, 1, [way, bytes.subarray(0, at)], [way, bytes.subarray(at)])),
+      [...bytes.keys()]
+        .slice(1)
+        .map((at) => reads.toSpliced(index, 1, [way, bytes.subarray(0, at)], [way, bytes.subarray(at)])),
     )
     const byteByByte = reads.flatMap(([way, bytes]) => [...bytes].map((byte) => [way, Buffer.of(byte)]))
     for (const split of [...splits, byteByByte]) {
@@ -107,7 +125,8 @@ describe.each([false, true])('the bytes, with a fault rule that never strikes: %
         const [way, bytes] = reads[read % reads.length]
         const cut = at % bytes.length
         if (!split) bytes[cut] = byte
-        else if (cut > 0) reads.splice(read % reads.length, 1, [way, bytes.subarray(0, cut)], [way, bytes.subarray(cut)])
+        else if (cut > 0)
+          reads.splice(read % reads.length, 1, [way, bytes.subarray(0, cut)], [way, bytes.subarray(cut)])
       }
       expectSameBytes(await relay(reads, withFaults), reads)
     })
@@ -117,7 +136,10 @@ describe.each([false, true])('the bytes, with a fault rule that never strikes: %
   it('are equal for a packet that is too large to keep', async () => {
     const [connect, connack] = conversation(4)
     const large = mqttPacket.generate({ cmd: 'publish', topic: 't', payload: Buffer.alloc(3_000_000, 'abc') })
-    const pieces = Array.from({ length: 61 }, (_, index) => ['in', large.subarray(index * 50_000, (index + 1) * 50_000)])
+    const pieces = Array.from({ length: 61 }, (_, index) => [
+      'in',
+      large.subarray(index * 50_000, (index + 1) * 50_000),
+    ])
     const result = await relay([connect, connack, ...pieces], withFaults)
     expect(result.in.equals(Buffer.concat([connect[1], large]))).toBe(true)
     const message = result.lines.find(({ type }) => type === 'message')
@@ -135,7 +157,10 @@ describe('over sockets', () => {
 
   async function readAll(socket) {
     const chunks = []
-    await once(socket.on('data', (chunk) => chunks.push(chunk)), 'end')
+    await once(
+      socket.on('data', (chunk) => chunks.push(chunk)),
+      'end',
+    )
     return Buffer.concat(chunks)
   }
 
@@ -154,17 +179,26 @@ describe('over sockets', () => {
     let taken = 0
     const sendNext = () => (taken++ < 200 ? sender.write(block, sendNext) : sender.end())
     sendNext()
-    await eventually(() => expect(proxy.stalls).toMatchObject([{ side, summary: expect.stringContaining('stopped reading') }]))
+    await eventually(() =>
+      expect(proxy.stalls).toMatchObject([{ side, summary: expect.stringContaining('stopped reading') }]),
+    )
     expect(taken).toBeLessThan(200)
     let read = 0
-    await once(reader.on('data', ({ length }) => (read += length)), 'end')
+    await once(
+      reader.on('data', ({ length }) => (read += length)),
+      'end',
+    )
     expect(read).toBe(200 * block.length)
   })
 
   it('closes a client when nothing listens upstream, and says why', async () => {
     const proxy = await startProxy(`mqtt://127.0.0.1:${await freePort()}`)
     await readAll(await openSocket(proxy.port))
-    await proxy.line({ type: 'refused', code: 'broker-unreachable', reason: expect.stringContaining('nothing listens') })
+    await proxy.line({
+      type: 'refused',
+      code: 'broker-unreachable',
+      reason: expect.stringContaining('nothing listens'),
+    })
   })
 
   it("sends a PROXY header with the client's address first", async () => {
@@ -178,30 +212,43 @@ describe('over sockets', () => {
 describe.skipIf(lacks('openssl'))('transports', () => {
   const SCHEMES = ['tcp', 'ssl', 'ws', 'wss']
 
-  it.each([false, true])('joins each to each, with a client certificate, and a PROXY header: %s', async (proxyHeader) => {
-    const { authority, certificate } = serverCertificate()
-    const listen = SCHEMES.map((scheme) => ({
-      url: `${scheme}://127.0.0.1:0`,
-      ...(scheme === 'ssl' || scheme === 'wss' ? { requireCertificate: true } : {}),
-      ...(proxyHeader ? { proxies: ['127.0.0.1/32'] } : {}),
-    }))
-    const anonymous = { permissions: [{ action: 'pub', permit: ['#'] }, { action: 'sub', permit: ['#'] }] }
-    const hub = await startHub({ listen, certificate, anonymous })
-    const { cert, key } = authority.client('proxy')
-    for (const [index, upstream] of hub.urls.entries()) {
-      for (const scheme of SCHEMES) {
-        const tls = index % 2 === 1 ? { ca: authority.cert, cert, key } : undefined
-        const own = { cert: certificate.cert, key: certificate.key }
-        const proxy = await startProxy(upstream, { listen: `${scheme}://127.0.0.1:0`, certificate: own, tls, proxyHeader })
-        const client = await connectClient(proxy.url, { ca: readFileSync(authority.cert) })
-        const payload = Buffer.alloc(300_000, scheme + upstream)
-        await client.subscribeAsync('t', { qos: 1 })
-        const echoed = once(client, 'message')
-        await client.publishAsync('t', payload, { qos: 1 })
-        expect((await echoed)[1].equals(payload)).toBe(true)
-        await client.endAsync()
-        await proxy.line({ type: 'disconnected', code: 'disconnect' })
+  it.each([false, true])(
+    'joins each to each, with a client certificate, and a PROXY header: %s',
+    async (proxyHeader) => {
+      const { authority, certificate } = serverCertificate()
+      const listen = SCHEMES.map((scheme) => ({
+        url: `${scheme}://127.0.0.1:0`,
+        ...(scheme === 'ssl' || scheme === 'wss' ? { requireCertificate: true } : {}),
+        ...(proxyHeader ? { proxies: ['127.0.0.1/32'] } : {}),
+      }))
+      const anonymous = {
+        permissions: [
+          { action: 'pub', permit: ['#'] },
+          { action: 'sub', permit: ['#'] },
+        ],
       }
-    }
-  })
+      const hub = await startHub({ listen, certificate, anonymous })
+      const { cert, key } = authority.client('proxy')
+      for (const [index, upstream] of hub.urls.entries()) {
+        for (const scheme of SCHEMES) {
+          const tls = index % 2 === 1 ? { ca: authority.cert, cert, key } : undefined
+          const own = { cert: certificate.cert, key: certificate.key }
+          const proxy = await startProxy(upstream, {
+            listen: `${scheme}://127.0.0.1:0`,
+            certificate: own,
+            tls,
+            proxyHeader,
+          })
+          const client = await connectClient(proxy.url, { ca: readFileSync(authority.cert) })
+          const payload = Buffer.alloc(300_000, scheme + upstream)
+          await client.subscribeAsync('t', { qos: 1 })
+          const echoed = once(client, 'message')
+          await client.publishAsync('t', payload, { qos: 1 })
+          expect((await echoed)[1].equals(payload)).toBe(true)
+          await client.endAsync()
+          await proxy.line({ type: 'disconnected', code: 'disconnect' })
+        }
+      }
+    },
+  )
 })

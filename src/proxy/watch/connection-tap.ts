@@ -224,7 +224,11 @@ export class ConnectionTap implements Tap {
     const { clientId, username, keepalive, properties } = connect
     this.connect = connect
     this.will = will && { key: willKey(will), retain: will.retain }
-    if (will) connection.will = { topic: will.topic, payload: will.topic.startsWith('spBv1.0/') ? will.payload.toString('base64') : '' }
+    if (will)
+      connection.will = {
+        topic: will.topic,
+        payload: will.topic.startsWith('spBv1.0/') ? will.payload.toString('base64') : '',
+      }
     connection.keepalive = keepalive
     connection.maxPacketSize = properties?.maximumPacketSize ?? Number.POSITIVE_INFINITY
     connection.who = { clientId: clientId || undefined, username, address: connection.who.address }

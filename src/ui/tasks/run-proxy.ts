@@ -22,7 +22,11 @@ export interface RunningProxy {
 }
 
 /** Starts a proxy that other commands find as they find a broker. */
-export async function startProxy(options: ProxyOptions, recordTo: RecordingOptions | undefined, print: (text: string) => void): Promise<RunningProxy> {
+export async function startProxy(
+  options: ProxyOptions,
+  recordTo: RecordingOptions | undefined,
+  print: (text: string) => void,
+): Promise<RunningProxy> {
   const { name, to } = options
   const info: SourceInfo = { kind: 'proxy', name, of: to.shown, blindSpots: PROXY_BLIND_SPOTS }
   const cooldown = new Cooldown(WARNING_MS)
