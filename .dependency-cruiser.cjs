@@ -14,6 +14,7 @@ const layers = [
     'src/registry',
     'src/client',
   ],
+  ['src/proxy'],
   ['src/api'],
   ['src/ui'],
   ['commands'],

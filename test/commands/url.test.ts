@@ -1,4 +1,4 @@
-import { describe, expect, it } from 'vitest'
+import { describe, expect, it, onTestFinished } from 'vitest'
 import { subscriptionsFor } from '../../src/api/observer/subscriber-source.js'
 import { freePort, startMosquitto, startScripted } from '../bridge/support.js'
 import { hubctl, startHubctl } from '../support/cli.js'
@@ -40,11 +40,13 @@ describe.skipIf(lacks('mosquitto'))('--url', () => {
   })
 
   it('gives top its topics, plot its points, and doctor the findings that need no sender', async () => {
-    const { url } = await startWithRetained()
+    const { url, publisher } = await startWithRetained()
+    const sending = setInterval(() => publisher.send({ cmd: 'publish', topic: 'live', payload: '{"temp":21.5}' }), 50)
+    onTestFinished(() => clearInterval(sending))
     const [top, doctor, plot] = await Promise.all([
       hubctl(['top', '--url', url, '--filter', 'plant/#', '--json']),
       hubctl(['doctor', '--url', url, '--json']),
-      hubctl(['plot', 'plant/temp', '--url', url, '--count', '1', '--json']),
+      hubctl(['plot', 'live', '--url', url, '--count', '1', '--json']),
     ])
     expect(JSON.parse(top.stdout).topics).toMatchObject([{ topic: 'plant/temp', retained: true }])
     expect(JSON.parse(doctor.stdout)).toMatchObject([{ code: 'retained-command' }])

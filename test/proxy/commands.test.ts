@@ -22,7 +22,7 @@ describe.skipIf(lacks('mosquitto', 'mosquitto_passwd'))('in front of Mosquitto',
     writeFileSync(join(folder, 'passwords'), '')
     writeFileSync(join(folder, 'acl'), 'user plant\ntopic read plant/#\ntopic write plant/line1/#\n')
     execFileSync('mosquitto_passwd', ['-b', join(folder, 'passwords'), 'plant', 'right'])
-    const settings = [`password_file ${folder}/passwords`, `acl_file ${folder}/acl`]
+    const settings = [`password_file ${folder}/passwords`, `acl_file ${folder}/acl`, 'max_queued_messages 100']
     const { port, output } = await startProxyCommand((await startMosquitto({ folder, settings })).url)
     expect(output.stderr).toContain("the broker will see every client at the proxy's address")
     const login = (clientId, fields) => ({ version: 4, clientId, username: 'plant', password: 'right', ...fields })
@@ -70,6 +70,9 @@ describe.skipIf(lacks('mosquitto', 'mosquitto_passwd'))('in front of Mosquitto',
     expect(second).toMatchObject({ code: 1, stderr: expect.stringContaining('Another proxy') })
     first.child.kill('SIGTERM')
     expect((await first.done).code).toBe(0)
+
+    const stopped = await hubctl(['doctor', '--from', data])
+    expect(stopped).toMatchObject({ code: 0, stdout: expect.stringContaining('clients that connect by another way') })
 
     await startProxyCommand(url, ['--data', data])
     const past = ['--since', '1h', '--until', 'now', '--json']

@@ -13,13 +13,14 @@ export async function diagnoseObserved(
   const { endsAt, source } = observed
   const saved = observed.saved?.report
   if (saved !== undefined && since === undefined) return saved
+  const findings = new Findings()
+  // A proxy takes a moment here to judge the latest messages, so the time is read afterwards.
+  await observed.check?.(findings)
   const now = endsAt ?? Date.now()
   const picture = await observed.picture()
-  const findings = new Findings()
-  await observed.check?.(findings)
   const from = since ?? (endsAt === undefined ? now - LOOK_BACK_MS : (observed.startsAt ?? 0))
   const report = await diagnose(observed, picture.present(now), from, new Slices(signal), findings)
-  const afterEnd = source.info.kind === 'file' ? 'ended' : 'down'
+  const afterEnd = source.info.kind === 'file' || source.info.blindSpots.includes('other-clients') ? 'ended' : 'down'
   const gaps = report.gaps.filter(({ time, until }) => time <= until)
   if (endsAt !== undefined && since !== undefined)
     gaps.push(gapOf(source.info.name, afterEnd, Math.max(since, endsAt), Math.max(Date.now(), endsAt)))

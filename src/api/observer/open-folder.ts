@@ -1,9 +1,11 @@
+import { existsSync } from 'node:fs'
+import { join } from 'node:path'
 import { systemCause } from '../../config/formats/text-file.js'
 import { Picture } from '../../observe/observer/picture.js'
 import { BirthLog } from '../../observe/payloads/birth-log.js'
 import { contextOf } from '../../observe/payloads/payload-context.js'
 import { openRecording } from '../../observe/recorder/read/recording.js'
-import type { EventSource } from '../../observe/source/event-source.js'
+import { type EventSource, PROXY_BLIND_SPOTS, PROXY_MARK } from '../../observe/source/event-source.js'
 import type { TraceLine } from '../../observe/trace/lines.js'
 import type { PayloadRule } from '../../payload/rules.js'
 import { Folder } from '../../store/folder.js'
@@ -17,7 +19,8 @@ const PICTURE_MESSAGES = 50_000
 
 /** Opens the recording in a stopped broker's data folder, if there is one. It changes nothing there. */
 export async function openFolder(folder: string, rules?: PayloadRule[]): Promise<Observed | undefined> {
-  const recording = await openRecording(folder).catch((error) => {
+  const ofProxy = existsSync(join(folder, PROXY_MARK))
+  const recording = await openRecording(folder, Date.now(), ofProxy ? 'proxy-down' : 'down').catch((error) => {
     if (error.code === undefined) throw error
     throw new UserError(
       `Cannot read the recording in ${folder}: ${systemCause(error)}`,
@@ -27,7 +30,11 @@ export async function openFolder(folder: string, rules?: PayloadRule[]): Promise
   if (recording === undefined) return undefined
   await requireStopped(folder)
   const { name, first, last, past, summary } = recording
-  const source: EventSource = { info: { kind: 'folder', name, of: folder, blindSpots: ['queues'] }, past, summary }
+  const source: EventSource = {
+    info: { kind: 'folder', name, of: folder, blindSpots: ofProxy ? PROXY_BLIND_SPOTS : ['queues'] },
+    past,
+    summary,
+  }
   const births = new BirthLog({ folder, keeps: () => true, failed: () => {} })
   let picture: Promise<Picture> | undefined
   return {
@@ -39,12 +46,15 @@ export async function openFolder(folder: string, rules?: PayloadRule[]): Promise
       picture ??= pictureAt(source, last)
       return picture
     },
+    // That a proxy has stopped says nothing about its broker.
     check: (findings) =>
-      findings.add('broker-stopped', { firstAt: last }, () => ({
-        summary: `No broker is running on ${folder}, so only its recording was examined`,
-        evidence: [`the recording ends at ${isoTime(last)}`],
-        fix: 'Start it with `hubctl serve`. If it stopped by itself, its log says why.',
-      })),
+      ofProxy
+        ? undefined
+        : findings.add('broker-stopped', { firstAt: last }, () => ({
+            summary: `No broker is running on ${folder}, so only its recording was examined`,
+            evidence: [`the recording ends at ${isoTime(last)}`],
+            fix: 'Start it with `hubctl serve`. If it stopped by itself, its log says why.',
+          })),
   }
 }
 

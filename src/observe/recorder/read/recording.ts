@@ -207,7 +207,11 @@ export interface StoppedRecording extends Pick<EventSource, 'past' | 'summary'> 
 }
 
 /** The recording in the data folder of a broker that is not running. Undefined if there is none. */
-export async function openRecording(dataFolder: string, now = Date.now()): Promise<StoppedRecording | undefined> {
+export async function openRecording(
+  dataFolder: string,
+  now = Date.now(),
+  reason = 'down',
+): Promise<StoppedRecording | undefined> {
   const folder = recordingFolder(dataFolder)
   const files = await listSegments(folder)
   const newest = files.at(-1)
@@ -216,7 +220,7 @@ export async function openRecording(dataFolder: string, now = Date.now()): Promi
   const node = frames.index.length > 0 ? new Segment(frames).node : 'hubctl'
   const last = newest.last ?? Math.max(newest.first, frames.last)
   const from = existsSync(runningMark(folder)) ? last - UNWRITTEN_MS : last + 1
-  const recording = new Recording({ folder, node, now, missing: { reason: 'down', from, until: now } })
+  const recording = new Recording({ folder, node, now, missing: { reason, from, until: now } })
   return {
     name: node,
     first: files[0].first,
