@@ -99,6 +99,23 @@ describe.skipIf(lacks('nats-server'))('nodes form one broker', () => {
     }
   })
 
+  test('with take-over, another user gets the id of a session on another node, and none of its messages', async () => {
+    const permissions = ['pub', 'sub'].map((action) => ({ action, permit: ['#'] }))
+    const [a, b] = await startNodes(2, {
+      access: { ownedClientId: 'take-over' },
+      principals: ['ann', 'bob'].map((username) => ({ username, password: 'pw', permissions })),
+    })
+    const ann = await connectClient(a.url, { clientId: 'id', username: 'ann', password: 'pw', ...KEPT })
+    await ann.subscribeAsync('old', { qos: 1 })
+    await ann.endAsync()
+    await (await connectClient(a.url, { username: 'ann', password: 'pw' })).publishAsync('old', 'for ann', { qos: 1 })
+    const bob = await connectClient(b.url, { clientId: 'id', username: 'bob', password: 'pw', ...KEPT })
+    await bob.subscribeAsync('new', { qos: 1 })
+    for (const topic of ['old', 'new']) await bob.publishAsync(topic, topic, { qos: 1 })
+    await eventually(() => expect(bob.messages).toMatchObject([{ payload: 'new' }]))
+    expect(bob.connack.sessionPresent).toBe(false)
+  })
+
   test('another user cannot take a session that lives on another node', async () => {
     const permissions = [{ action: 'sub', permit: ['#'] }]
     const [a, b] = await startNodes(2, {
