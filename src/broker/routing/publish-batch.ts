@@ -14,6 +14,10 @@ import type { Delivery, Plan } from './plan.js'
 export class PublishBatch {
   readonly singles: Delivery[] = []
   singleCount = 0
+  /** Whether the router has to see each message. If not, the recorder is given them all at once. */
+  oneByOne = false
+  /** Whether the router has recorded any of the waiting messages. */
+  recorded = false
   private readonly batched: Delivery[] = []
   private batchedCount = 0
   /** The first byte of its packets, or 0 while there is no plan to share. */
@@ -26,10 +30,13 @@ export class PublishBatch {
   private maxCount = 0
   private maxBytes = 0
   private maxSize = 0
-  /** The id of the first of `packets` if they are recorded, and otherwise 0. */
-  private recordedId = 0
+  /** The id of the first of `packets`. The others follow it. */
+  private firstId = 0
 
-  constructor(private readonly arena: Arena) {}
+  constructor(
+    private readonly arena: Arena,
+    private readonly record: (packets: PacketRange, firstId: number) => boolean,
+  ) {}
 
   /** Starts a batch: the plan just executed for this message may be reused for the next. */
   open({ header }: Message, matches: readonly FilterSubscribers[]): void {
@@ -66,7 +73,8 @@ export class PublishBatch {
   private sortRecipients(message: Message, { deliveries, deliveryCount }: Plan): void {
     const inArena =
       message.bytes === this.arena.bytes && message.end - message.start + MAX_GROWTH_BYTES <= LARGE_PACKET_BYTES
-    this.recordedId = message.recorded ? message.id : 0
+    this.firstId = message.id
+    this.recorded = false
     this.batchedCount = this.singleCount = 0
     this.maxCount = MAX_PACKETS
     this.maxBytes = this.maxSize = LARGE_PACKET_BYTES
@@ -89,16 +97,18 @@ export class PublishBatch {
           deliveryQueue.inflight.room,
         )
     }
+    this.oneByOne = !inArena || this.singleCount > 0
   }
 
   private send(): void {
     const { packets, reencoded } = this
     if (packets.count === 0) return
+    const recorded = this.oneByOne ? this.recorded : this.record(packets, this.firstId)
     const { used } = this.arena
     for (let index = 0; index < this.batchedCount; index++) {
       const { subscription, qos } = this.batched[index]
       const { deliveryQueue } = subscription.session
-      deliveryQueue.sendBatch(this.encoded(qos, (deliveryQueue.target as PacketWriter).v5), this.recordedId)
+      deliveryQueue.sendBatch(this.encoded(qos, (deliveryQueue.target as PacketWriter).v5), recorded ? this.firstId : 0)
     }
     packets.count = 0
     // The arena grew if, and only if, any packets were re-encoded.

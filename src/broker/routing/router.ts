@@ -46,7 +46,7 @@ export class Router {
 
   constructor(private readonly context: RouterContext) {
     this.planner = new Planner(context)
-    this.batch = new PublishBatch(context.turn.arena)
+    this.batch = new PublishBatch(context.turn.arena, (packets, firstId) => context.recorder?.batched(this.plan, packets, firstId) === true)
   }
 
   /** The plan is valid until the next publish. Permits apply if there is a `publisher`. */
@@ -129,12 +129,11 @@ export class Router {
     return plan
   }
 
-  /** Whether the last plan may be reused. Checks what a plan does not cover: quota, permits, listeners and the recorder. */
+  /** Whether the last plan may be reused. Checks what a plan does not cover: quota, permits and event listeners. */
   private mayRepeat(message: Message, publisher: Session, recent: RecentTopic | undefined): boolean {
-    const { quota, events, recorder } = this.context
+    const { quota, events } = this.context
     if (this.plan.stored && !quota.nearlyEmpty) return false
-    if (!mayPublish(publisher.permits, message, recent) || events.watches(message.topic, recent)) return false
-    return recorder === undefined || recorder.joinsBatch(message)
+    return mayPublish(publisher.permits, message, recent) && !events.watches(message.topic, recent)
   }
 
   /** Reuses the last plan for the next message of its batch. */
@@ -142,22 +141,25 @@ export class Router {
     const { plan, batch } = this
     this.context.ids.assign(message)
     batch.add(message, plan)
-    const allSent = batch.singleCount === 0 || this.deliverSingles(message)
-    if (message.recorded) this.context.recorder?.repeated(plan, allSent)
+    if (batch.oneByOne) this.deliverSingles(message)
     this.recordTopic(message, recent, plan.hops[0])
     this.context.turn.spent += plan.deliveryCount
   }
 
-  /** Returns whether all were sent at once. */
-  private deliverSingles(message: Message): boolean {
-    const { singles, singleCount } = this.batch
+  private deliverSingles(message: Message): void {
+    const { plan, batch } = this
+    const { singles, singleCount } = batch
+    const { recorder } = this.context
+    message.recorded = recorder?.admits(plan) === true
     let allSent = true
     for (let index = 0; index < singleCount; index++) {
       const delivery = singles[index]
       delivery.fate = this.deliver(message, delivery, undefined)
       if (delivery.fate !== 'sent') allSent = false
     }
-    return allSent
+    if (!message.recorded) return
+    batch.recorded = true
+    recorder?.repeated(plan, allSent)
   }
 
   private begin(message: Message, publisher: Session | undefined): Hop {

@@ -1,7 +1,7 @@
 import type { Broker, Delivery, Drop, Hop, Plan, Session } from '../../broker/index.js'
-import type { Message } from '../../broker/model/message.js'
+import { Message } from '../../broker/model/message.js'
 import type { Origin } from '../../broker/model/origin.js'
-import type { RecorderPort } from '../../broker/ports/recorder.js'
+import type { Packets, RecorderPort } from '../../broker/ports/recorder.js'
 import type { QoS } from '../../mqtt/packet.js'
 import { causeOf, describeMiss, hasProblem, isRetainedReplay, tenthsOf, wasMade } from '../trace/describe.js'
 import { clientOfSession } from '../trace/facts.js'
@@ -13,18 +13,18 @@ import type { Share } from './write/fair-share.js'
 import type { SegmentEncoder } from './write/segment-encoder.js'
 import { EXCLUDED, ORDINARY, PINNED } from './write/topic-rules.js'
 
-/** For messages that are neither recorded nor counted. */
-const UNCOUNTED = -1
 
 /** Records a broker's messages. This runs on their way, so it copies bytes and numbers, and leaves the wording to readers. */
 export class BrokerInput implements RecorderPort<Plan, Session> {
   private readonly encoder: SegmentEncoder
   private readonly define: BrokerDefinitions
-  /** Of the message being routed, and so of its batch: its topic's rule, and the share that it is charged to. */
+  /** Of the message being routed: its topic's rule, and the share that it is charged to. */
   private rule = ORDINARY
   private share: Share | undefined = undefined
+  private readonly batchMessage = new Message()
   private arrivalShare: Share | undefined = undefined
-  /** The segment whose last message was sent to all its recipients, if the next of its batch may just refer to it. */
+  /** If the last message that was recorded was sent to all its recipients: its id and segment. */
+  private repeatableId = 0
   private repeatableIn: object | undefined = undefined
 
   constructor(
@@ -39,10 +39,7 @@ export class BrokerInput implements RecorderPort<Plan, Session> {
     const { recorder, wall } = this
     const { message } = plan.hops[0]
     const { origin } = message
-    if (!recorder.on || origin.kind === 'system') {
-      this.rule = UNCOUNTED
-      return false
-    }
+    if (!recorder.on || origin.kind === 'system') return false
     recorder.beginPeriod(wall)
     const rule = recorder.rules.any ? this.ruleOfPlan(plan) : ORDINARY
     const share =
@@ -61,14 +58,27 @@ export class BrokerInput implements RecorderPort<Plan, Session> {
     return this.arrivalShare !== undefined
   }
 
-  joinsBatch(message: Message): boolean {
-    const { recorder, rule } = this
-    if (rule === UNCOUNTED) return true
-    if (recorder.rules.any && this.ruleOf(message) !== rule) return false
-    const share = this.share as Share
-    if (message.recorded) return recorder.admits(recorder.messages, share, rule)
-    share.missing++
-    return true
+  batched(plan: Plan, { count, from, to, v5 }: Packets, firstId: number): boolean {
+    const { recorder, batchMessage: message } = this
+    const { published } = plan
+    if (!recorder.on) return false
+    let recorded = false
+    message.origin = published.origin
+    // The plan's own message may be the first of the next batch by now.
+    plan.published = plan.hops[0].message = message
+    for (let at = from, index = 0; at < to; at = message.end, index++) {
+      message.open(this.broker.turn.arena.bytes, at, v5)
+      message.id = firstId + index
+      if (this.admits(plan)) {
+        this.repeated(plan, true)
+        recorded = true
+      } else if (!recorder.rules.any) {
+        this.share?.miss(this.wall, count - index - 1)
+        break
+      }
+    }
+    plan.published = plan.hops[0].message = published
+    return recorded
   }
 
   routed(plan: Plan): void {
@@ -83,14 +93,17 @@ export class BrokerInput implements RecorderPort<Plan, Session> {
     traffic.number(plan.hopCount)
     traffic.number(define.hop(root, message))
     this.repeatableIn = this.writeDeliveries(plan, root) ? encoder.segment : undefined
+    this.repeatableId = message.id
     if (plan.hopCount > 1) this.writeCopies(plan)
     this.charge(size)
   }
 
   repeated(plan: Plan, allSent: boolean): void {
     const size = this.prepare()
-    if (!allSent || this.repeatableIn !== this.encoder.segment) return this.routed(plan)
     const { message } = plan.hops[0]
+    const follows = this.repeatableIn === this.encoder.segment && this.repeatableId === message.id - 1
+    if (!allSent || !follows) return this.routed(plan)
+    this.repeatableId = message.id
     this.encoder.message(Traffic.repeat, message.id)
     this.writeMessage(plan, message)
     this.charge(size)

@@ -93,6 +93,7 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
       settings: () => this.settings,
       wall: () => this.wall(),
       lost: (chunk, error) => this.lost(chunk, error),
+      done: (chunk) => this.encoder.reuse(chunk),
       failed: (error) => this.warn(error),
     })
   }
@@ -195,7 +196,7 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
 
   private endPeriod(): void {
     const dropsWait = this.flush(false)
-    for (const { shares } of [this.messages, this.laterDeliveries, this.events]) shares.clear()
+    for (const budget of [this.messages, this.laterDeliveries, this.events]) budget.endPeriod()
     this.timer = undefined
     if (dropsWait) this.startTimer(this.wall())
   }

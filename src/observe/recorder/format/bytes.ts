@@ -6,8 +6,8 @@ const MAX_VARINT_BYTES = 8
 /** Appends to a buffer that grows as needed. Numbers are varints of up to 53 bits. */
 export class ByteWriter {
   length = 0
-  private readonly usual = Buffer.allocUnsafeSlow(USUAL_BYTES)
-  private bytes = this.usual
+  private bytes: Buffer = Buffer.allocUnsafeSlow(USUAL_BYTES)
+  private spare: Buffer | undefined = undefined
 
   number(value: number): void {
     this.reserve(MAX_VARINT_BYTES)
@@ -34,12 +34,18 @@ export class ByteWriter {
     this.length += this.bytes.write(text, this.length)
   }
 
-  /** Returns a copy of what was written, and starts again. */
+  /** Returns what was written, and starts again. */
   take(): Buffer {
-    const taken = Buffer.from(this.bytes.subarray(0, this.length))
-    this.bytes = this.usual
+    const taken = this.bytes.subarray(0, this.length)
+    this.bytes = this.spare ?? Buffer.allocUnsafeSlow(USUAL_BYTES)
+    this.spare = undefined
     this.length = 0
     return taken
+  }
+
+  /** Takes back a result of `take`. A broker seldom collects garbage, so megabytes of them would pile up. */
+  reuse({ buffer }: Buffer): void {
+    if (buffer.byteLength === USUAL_BYTES) this.spare = Buffer.from(buffer)
   }
 
   private longNumber(value: number): void {

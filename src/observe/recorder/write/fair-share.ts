@@ -34,6 +34,8 @@ export class Share {
  */
 export class FairShare {
   readonly shares = new Map<string, Share>()
+  private last: Share | undefined = undefined
+  private lastKey = ''
   private records: number
   private diskBytes: number
   /** The expected bytes on disk for each byte that is charged. */
@@ -48,7 +50,16 @@ export class FairShare {
   }
 
   shareOf(key: string, who: ClientRef): Share {
-    return this.shares.get(key) ?? this.add(key, who)
+    if (this.last === undefined || key !== this.lastKey) {
+      this.last = this.shares.get(key) ?? this.add(key, who)
+      this.lastKey = key
+    }
+    return this.last
+  }
+
+  endPeriod(): void {
+    this.shares.clear()
+    this.last = undefined
   }
 
   admits({ records, bytes, missing }: Share): boolean {

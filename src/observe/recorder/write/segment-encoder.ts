@@ -62,8 +62,7 @@ export class SegmentEncoder {
 
   /** Discards what has not been taken. */
   end(): void {
-    this.index.take()
-    this.traffic.take()
+    this.index.length = this.traffic.length = 0
     this.defined.clear()
     this.segment = undefined
     this.base += this.definitions
@@ -79,6 +78,11 @@ export class SegmentEncoder {
     this.takenIndex += index.length
     this.takenTraffic += traffic.length
     return { segment, index, traffic, first: isFirst ? segment.first : first, last: this.last }
+  }
+
+  reuse({ index, traffic }: Chunk): void {
+    this.index.reuse(index)
+    this.traffic.reuse(traffic)
   }
 
   /** Defines a topic, whether or not it has been defined before. */

@@ -1,23 +1,20 @@
 import { type FileHandle, mkdir, open, readFile, rename, rm, stat, statfs, writeFile } from 'node:fs/promises'
 import { dirname } from 'node:path'
-import { promisify } from 'node:util'
-import { constants, deflateRaw } from 'node:zlib'
 import type { RecorderConfig } from '../../../config/config.js'
 import { Serial } from '../../../pacing/serial.js'
 import { LONGEST_TIMER_MS } from '../../../pacing/within.js'
 import { encodeFrame, MAGIC, readFrames } from '../format/frames.js'
 import { listSegments, type Position, pathOf, runningMark, type SegmentFile } from '../format/segment-files.js'
+import { Compressor } from './compressor.js'
 import type { Chunk, OpenSegment } from './segment-encoder.js'
 
 /** Left free on the disk: three times the store's own reserve, or twice on a small disk, so that the store never lacks it. */
 const FREE_BYTES = 192 * 2 ** 20
 const FREE_SHARE_OF_SMALL_DISK = 1 / 2
 const BLOCK_BYTES = 4096
-const DEFLATE_WINDOW = 32 * 1024
 /** The compression ratio is that of about this many of the latest bytes. */
 const RATIO_BYTES = 256 * 1024
 
-const deflate = promisify(deflateRaw)
 const onDisk = (bytes: number): number => BLOCK_BYTES * Math.ceil(bytes / BLOCK_BYTES)
 
 export class DiskShort extends Error {}
@@ -27,6 +24,8 @@ export interface WriterHost {
   wall(): number
   /** The chunk was not written, and no later one of its segment will be. */
   lost(chunk: Chunk, error: unknown): void
+  /** The chunk's bytes are no longer needed. */
+  done(chunk: Chunk): void
   /** Something else failed, and nothing is lost by it. */
   failed(error: unknown): void
 }
@@ -42,22 +41,6 @@ interface CurrentSegment {
   last: number
   index: Compressor
   traffic: Compressor
-}
-
-/** Makes the parts of one deflate stream on Node's thread pool, and holds no zlib state in between. */
-class Compressor {
-  private dictionary: Buffer | undefined
-
-  async next(parts: Buffer[]): Promise<Buffer> {
-    const bytes = parts.length === 1 ? parts[0] : Buffer.concat(parts)
-    if (bytes.length === 0) return bytes
-    const { dictionary } = this
-    const recent = dictionary && bytes.length < DEFLATE_WINDOW ? Buffer.concat([dictionary, bytes]) : bytes
-    this.dictionary = Buffer.from(recent.subarray(-DEFLATE_WINDOW))
-    // Room for all of the output, which saves trips through a busy event loop.
-    const chunkSize = bytes.length + 1024
-    return deflate(bytes, { level: 1, finishFlush: constants.Z_SYNC_FLUSH, dictionary, chunkSize })
-  }
 }
 
 /** Compresses chunks, appends them to segment files and deletes old ones, one step at a time and off the event loop. */
@@ -146,16 +129,17 @@ export class SegmentWriter {
       await this.closeCurrent().catch(() => {})
     }
     this.backlog -= size
+    this.host.done(chunks[0])
   }
 
   private async write({ segment, last }: Chunk, chunks: Chunk[], size: number): Promise<void> {
     if (this.current?.segment !== segment) await this.closeCurrent()
     const { index = new Compressor(), traffic = new Compressor() } = this.current ?? {}
-    const frame = encodeFrame(
-      await index.next(chunks.map((chunk) => chunk.index)),
-      await traffic.next(chunks.map((chunk) => chunk.traffic)),
-      last,
-    )
+    const [indexPart, trafficPart] = await Promise.all([
+      index.next(chunks.map((chunk) => chunk.index)),
+      traffic.next(chunks.map((chunk) => chunk.traffic)),
+    ])
+    const frame = encodeFrame(indexPart, trafficPart, last)
     this.ratio += (frame.length / size - this.ratio) * Math.max(1 / 8, Math.min(1, size / RATIO_BYTES))
     const bytes = this.current ? frame : Buffer.concat([MAGIC, frame])
     if (!(await this.makeRoom(bytes.length)) || segment === this.broken) throw new DiskShort()
