@@ -46,7 +46,10 @@ export class Router {
 
   constructor(private readonly context: RouterContext) {
     this.planner = new Planner(context)
-    this.batch = new PublishBatch(context.turn.arena, (packets, firstId) => context.recorder?.batched(this.plan, packets, firstId) === true)
+    this.batch = new PublishBatch(
+      context.turn.arena,
+      (packets, firstId) => context.recorder?.batched(this.plan, packets, firstId) === true,
+    )
   }
 
   /** The plan is valid until the next publish. Permits apply if there is a `publisher`. */

@@ -13,7 +13,6 @@ import type { Share } from './write/fair-share.js'
 import type { SegmentEncoder } from './write/segment-encoder.js'
 import { EXCLUDED, ORDINARY, PINNED } from './write/topic-rules.js'
 
-
 /** Records a broker's messages. This runs on their way, so it copies bytes and numbers, and leaves the wording to readers. */
 export class BrokerInput implements RecorderPort<Plan, Session> {
   private readonly encoder: SegmentEncoder

@@ -176,7 +176,7 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
   prepare(wall: number): void {
     const { encoder } = this
     this.beginPeriod(wall)
-    if (encoder.waiting >= CHUNK_BYTES) this.handOver()
+    if (encoder.waiting >= CHUNK_BYTES && this.writer.backlog === 0) this.handOver()
     const fits = wall >= this.segmentFrom && wall < this.segmentUntil && encoder.size < this.segmentBytes
     if (!fits || encoder.segment === undefined) this.beginSegment(wall)
   }

@@ -1,6 +1,9 @@
 import { copyBytes } from '../../../mqtt/bytes.js'
 
-const USUAL_BYTES = 320 * 1024
+/** Only the part that is written to takes memory. */
+const USUAL_BYTES = 4 * 2 ** 20
+/** Less than this is copied out, so that many small parts cannot hold a buffer each. */
+const COPIED_BYTES = 32 * 1024
 const MAX_VARINT_BYTES = 8
 
 /** Appends to a buffer that grows as needed. Numbers are varints of up to 53 bits. */
@@ -37,9 +40,10 @@ export class ByteWriter {
   /** Returns what was written, and starts again. */
   take(): Buffer {
     const taken = this.bytes.subarray(0, this.length)
+    this.length = 0
+    if (taken.length < COPIED_BYTES) return Buffer.from(taken)
     this.bytes = this.spare ?? Buffer.allocUnsafeSlow(USUAL_BYTES)
     this.spare = undefined
-    this.length = 0
     return taken
   }
 

@@ -11,8 +11,7 @@ export class Compressor {
   private windowBytes = 0
   private ratio = 1 / 4
 
-  async next(parts: Buffer[]): Promise<Buffer> {
-    const bytes = parts.length === 1 ? parts[0] : Buffer.concat(parts)
+  async next(bytes: Buffer): Promise<Buffer> {
     if (bytes.length === 0) return bytes
     const dictionary = this.windowBytes === 0 ? undefined : this.window.subarray(0, this.windowBytes)
     // Room for all of the output, as far as it can be foreseen, saves trips through a busy event loop.

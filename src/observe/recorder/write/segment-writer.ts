@@ -54,8 +54,6 @@ export class SegmentWriter {
   private segments: StoredSegment[] = []
   private current: CurrentSegment | undefined
   private broken: OpenSegment | undefined
-  /** The chunks of the last step, while more can join it. */
-  private joinable: Chunk[] | undefined
   private lastNumber = 0
   private expiry: NodeJS.Timeout | undefined
 
@@ -81,15 +79,11 @@ export class SegmentWriter {
 
   append(chunk: Chunk): void {
     this.backlog += sizeOf(chunk)
-    if (this.joinable?.[0].segment === chunk.segment) return void this.joinable.push(chunk)
-    const chunks = [chunk]
-    this.joinable = chunks
-    void this.steps.run(() => this.writeOrLose(chunks))
+    void this.steps.run(() => this.writeOrLose(chunk))
   }
 
   /** Resolves once the chunks so far are written or lost. */
   position(): Promise<Position> {
-    this.joinable = undefined
     return this.steps.run(async () => ({ number: this.lastNumber, bytes: this.segments.at(-1)?.bytes ?? 0 }))
   }
 
@@ -116,29 +110,25 @@ export class SegmentWriter {
     if (file.last === undefined) await this.close(stored, Math.max(file.first, readFrames(await readFile(path)).last))
   }
 
-  private async writeOrLose(chunks: Chunk[]): Promise<void> {
-    if (this.joinable === chunks) this.joinable = undefined
-    const size = chunks.reduce((sum, chunk) => sum + sizeOf(chunk), 0)
-    const whole = { ...chunks[0], last: chunks[chunks.length - 1].last }
+  private async writeOrLose(chunk: Chunk): Promise<void> {
     try {
-      if (whole.segment === this.broken) this.host.lost(whole, undefined)
-      else await this.write(whole, chunks, size)
+      if (chunk.segment === this.broken) this.host.lost(chunk, undefined)
+      else await this.write(chunk)
     } catch (error) {
-      this.broken = whole.segment
-      this.host.lost(whole, error)
+      this.broken = chunk.segment
+      this.host.lost(chunk, error)
       await this.closeCurrent().catch(() => {})
     }
-    this.backlog -= size
-    this.host.done(chunks[0])
+    this.backlog -= sizeOf(chunk)
+    this.host.done(chunk)
   }
 
-  private async write({ segment, last }: Chunk, chunks: Chunk[], size: number): Promise<void> {
+  private async write(chunk: Chunk): Promise<void> {
+    const { segment, last } = chunk
+    const size = sizeOf(chunk)
     if (this.current?.segment !== segment) await this.closeCurrent()
     const { index = new Compressor(), traffic = new Compressor() } = this.current ?? {}
-    const [indexPart, trafficPart] = await Promise.all([
-      index.next(chunks.map((chunk) => chunk.index)),
-      traffic.next(chunks.map((chunk) => chunk.traffic)),
-    ])
+    const [indexPart, trafficPart] = await Promise.all([index.next(chunk.index), traffic.next(chunk.traffic)])
     const frame = encodeFrame(indexPart, trafficPart, last)
     this.ratio += (frame.length / size - this.ratio) * Math.max(1 / 8, Math.min(1, size / RATIO_BYTES))
     const bytes = this.current ? frame : Buffer.concat([MAGIC, frame])
