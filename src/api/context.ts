@@ -36,7 +36,7 @@ export interface ApiContext {
   readonly listeners: Pick<Listeners, 'list' | 'certificate' | 'stopAccepting' | 'stopOne' | 'restart'>
   readonly bridges: Pick<Bridges, 'list' | 'elsewhere' | 'switch' | 'stop'>
   readonly plugins: Pick<Plugins, 'list' | 'namesFor' | 'load' | 'unload' | 'call'>
-  readonly recorder: Pick<BrokerRecorder, 'source' | 'note'>
+  readonly recorder: Pick<BrokerRecorder, 'source' | 'note' | 'peers'>
   readonly payloads: PayloadContext
   readonly monitor: Pick<Monitor, 'alarms' | 'read' | 'rates' | 'history' | 'runtime' | 'prometheus'>
   /** The API's own server: its HTTP URL, and a connection to it from within this process. */

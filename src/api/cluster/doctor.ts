@@ -1,12 +1,14 @@
 import { digestOf } from '../../config/digest.js'
 import { checkDrift, checkNats, type NodeFacts } from '../../observe/doctor/cluster.js'
-import type { DoctorReport } from '../../observe/doctor/doctor.js'
+import { type DoctorReport, LOOK_BACK_MS } from '../../observe/doctor/doctor.js'
 import { Findings, worstFirst } from '../../observe/doctor/findings.js'
+import { rangeOf } from '../../observe/source/event-source.js'
+import type { TimeSpec } from '../../config/formats/times.js'
 import type { ApiContext } from '../context.js'
 import { noInput } from '../fields.js'
 import { type Call, type Operation, operation } from '../operation.js'
 import { joinFindings } from './merge.js'
-import { askAll } from './nodes.js'
+import { askAll, gapsOfGoneNodes } from './nodes.js'
 
 export const nodeFacts = operation({
   method: 'GET',
@@ -21,7 +23,7 @@ export const nodeFacts = operation({
 })
 
 /** Each node's own findings, plus those found by comparing the nodes. */
-async function clusterReport(context: ApiContext, { given, signal }: Call): Promise<DoctorReport> {
+async function clusterReport(context: ApiContext, { given, input, signal }: Call): Promise<DoctorReport> {
   const [own, facts] = await Promise.all([
     askAll(context, (api): Promise<DoctorReport> => api.call('doctor.report', given, signal)),
     askAll(context, (api): Promise<NodeFacts> => api.call('cluster.facts', {}, signal)),
@@ -32,9 +34,10 @@ async function clusterReport(context: ApiContext, { given, signal }: Call): Prom
   checkNats(findings, nodes)
   return {
     findings: [...joinFindings(own), ...findings.list()].sort(worstFirst),
-    gaps: own.answers.flatMap(({ answer }) =>
-      answer.gaps.map((gap) => ({ ...gap, cluster: context.config.cluster?.name })),
-    ),
+    gaps: [
+      ...own.answers.flatMap(({ answer }) => answer.gaps.map((gap) => ({ ...gap, cluster: context.config.cluster?.name }))),
+      ...gapsOfGoneNodes(context, rangeOf({ since: (input.since as TimeSpec | undefined) ?? LOOK_BACK_MS })),
+    ],
     blindSpots: [],
   }
 }

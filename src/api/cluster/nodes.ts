@@ -3,6 +3,8 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import type { Cluster } from '../../cluster/cluster.js'
 import type { Member } from '../../cluster/member.js'
 import type { MemberRecord } from '../../cluster/membership/membership.js'
+import type { TimeRange } from '../../observe/source/event-source.js'
+import type { Gap } from '../../observe/trace/lines.js'
 import { within } from '../../pacing/within.js'
 import { isoTime } from '../../text/phrases.js'
 import { UserError } from '../../text/user-error.js'
@@ -103,6 +105,12 @@ export function nodesOf(context: ApiContext): NodeRef[] {
   const rows = context.cluster ? nodeRows(context.cluster) : []
   const others = rows.filter(({ self, state }) => !self && (state === 'running' || state === 'silent'))
   return [{ name: context.config.name, id: rows.find(({ self }) => self)?.id ?? '', self: true }, ...others]
+}
+
+/** Says which nodes' recordings cannot be asked, because they have left. */
+export function gapsOfGoneNodes(context: ApiContext, range: TimeRange): Gap[] {
+  const present = nodesOf(context).map(({ name }) => name)
+  return context.recorder.peers.gaps(range, present).map((gap) => ({ ...gap, cluster: context.config.cluster?.name }))
 }
 
 export function nodeNamed(context: ApiContext, wanted: string): NodeRef {

@@ -1,3 +1,4 @@
+import { rangeOf } from '../../observe/source/event-source.js'
 import { asksAboutPast, type Facts, type Stamp, type TraceLine, type TraceOptions } from '../../observe/trace/lines.js'
 import { TraceMerger } from '../../observe/trace/merger.js'
 import { type PastInput, PastMerger } from '../../observe/trace/past-merger.js'
@@ -5,7 +6,7 @@ import { TraceSelector } from '../../observe/trace/selector.js'
 import type { LineSink } from '../../pacing/line-sink.js'
 import { messageOf } from '../../text/user-error.js'
 import type { ApiContext } from '../context.js'
-import { clientOf, type NodeRef, nodesOf } from './nodes.js'
+import { clientOf, gapsOfGoneNodes, type NodeRef, nodesOf } from './nodes.js'
 
 /** How often to check for nodes that have joined or come back. */
 const NODE_POLL_MS = 250
@@ -61,6 +62,7 @@ export class ClusterTrace {
     })
     await Promise.all(nodes.map(({ attached }) => attached.reached))
     sink.write({ type: 'attached', node: context.config.name, nodes: this.attached.toSorted() })
+    if (asksAboutPast(options)) for (const gap of gapsOfGoneNodes(context, rangeOf(options))) sink.write(gap)
     this.announced.reach()
     await Promise.all(nodes.map(({ caughtUp }) => caughtUp.reached))
     merger.releaseOverdue(Number.POSITIVE_INFINITY)

@@ -1,6 +1,7 @@
 import type { Log } from '../../broker/ports/log.js'
 import { Signal } from '../../broker/ports/signal.js'
 import type { Config } from '../../config/config.js'
+import { messageOf } from '../../text/user-error.js'
 import { version } from '../../version.js'
 import type { Alarm, Alarms } from '../monitoring/alarms.js'
 import type { EventSource } from '../source/event-source.js'
@@ -8,7 +9,10 @@ import { type ClientEventSources, watchClients } from '../trace/client-events.js
 import type { AlarmFacts, BrokerFacts, ClientFacts } from '../trace/lines.js'
 import { Trace } from '../trace/trace.js'
 import { BrokerInput } from './broker-input.js'
+import { PeerLog } from './peer-log.js'
 import { Recorder } from './recorder.js'
+
+const PEER_POLL_MS = 250
 
 interface RecordedParts extends ClientEventSources {
   log: Log
@@ -20,7 +24,9 @@ export class BrokerRecorder {
   readonly source: EventSource
   /** Every event but those of messages. */
   readonly happened = new Signal<[facts: ClientFacts | BrokerFacts]>()
+  readonly peers: PeerLog
   private readonly recorder: Recorder
+  private peerTimer: NodeJS.Timeout | undefined
 
   constructor(private readonly parts: RecordedParts) {
     const { broker, log } = parts
@@ -29,6 +35,7 @@ export class BrokerRecorder {
     const { clock } = broker.turn
     const recorder = new Recorder({ dir: storage.dir, name, settings, log, clock })
     this.recorder = recorder
+    this.peers = new PeerLog(storage.dir)
     this.source = {
       info: { kind: 'broker', name, blindSpots: [] },
       now: () => clock.wall(),
@@ -58,6 +65,9 @@ export class BrokerRecorder {
     this.happened.on((facts) => recorder.event(facts, Math.floor(turn.wall)))
     monitor.alarms.raised.on((alarm) => this.note(alarmFacts(alarm, 'raised')))
     monitor.alarms.cleared.on((alarm) => this.note(alarmFacts(alarm, 'cleared')))
+    if (this.parts.cluster === undefined) return
+    await this.peers.load(turn.clock.wall() - broker.config.recorder.keep)
+    this.peerTimer = setInterval(() => void this.notePeers(), PEER_POLL_MS).unref()
   }
 
   reload({ recorder }: Config): Promise<void> {
@@ -65,6 +75,8 @@ export class BrokerRecorder {
   }
 
   async stop(): Promise<void> {
+    clearInterval(this.peerTimer)
+    await this.notePeers()
     await this.recorder.stop()
     this.parts.log.info({ version: version() }, 'broker stopped')
   }
@@ -72,6 +84,13 @@ export class BrokerRecorder {
   /** For live traces and the recording. */
   note(facts: BrokerFacts): void {
     this.happened.emit(facts)
+  }
+
+  private async notePeers(): Promise<void> {
+    const { broker, cluster, log } = this.parts
+    await this.peers
+      .update(cluster?.nodeNames ?? [], Math.floor(broker.turn.clock.wall()))
+      .catch((error) => log.warn({ why: messageOf(error) }, "the list of the cluster's nodes cannot be written"))
   }
 }
 

@@ -30,6 +30,7 @@ const SEGMENT_MS = 3_600_000
 const SEGMENTS_AT_LEAST = 8
 const WHOLE_PAYLOAD_BYTES = 4096
 const CUT_PAYLOAD_BYTES = 256
+const MAX_PINNED_BYTES = 16 * MIB
 const GIB_A_DAY = 2 ** 30 / 86_400
 
 export interface RecorderOptions {
@@ -164,7 +165,7 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
   /** How much of a payload to keep, or -1 for no content at all. */
   keptOf(size: number, pinned: boolean): number {
     if (!this.settings.payloads) return -1
-    return size <= WHOLE_PAYLOAD_BYTES || (pinned && size < this.segmentBytes) ? size : CUT_PAYLOAD_BYTES
+    return size <= (pinned ? Math.min(MAX_PINNED_BYTES, this.settings.max / SEGMENTS_AT_LEAST) : WHOLE_PAYLOAD_BYTES) ? size : CUT_PAYLOAD_BYTES
   }
 
   /** Call before counting anything, so that the count is written. */

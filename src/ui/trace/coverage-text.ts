@@ -26,6 +26,7 @@ const GAP_REASONS = new Map(
     skipped: 'the trace skipped events',
     unreadable: "a connection's bytes were no longer MQTT",
     disconnected: 'the connection to the broker was lost',
+    'node-gone': 'that node has gone, and its recording is in its data folder',
     'node-lost': 'the trace lost a node',
   }),
 )

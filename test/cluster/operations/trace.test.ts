@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
+import { collect } from '../../observe/recorder/support.js'
 import { route, startTrace } from '../../observe/trace/support.js'
 import { apiOf } from '../../support/api.js'
 import { hubctl, tempFolder } from '../../support/cli.js'
@@ -67,7 +68,7 @@ describe.skipIf(lacks('nats-server'))('across nodes', () => {
     await eventually(() => expect([a, again].map(({ broker }) => broker.events.routed.heard)).toEqual([false, false]))
   })
 
-  it("trace reports a problem and a topic's last message once", async () => {
+  it("trace reports a problem, and a past message, once", async () => {
     const { a, b } = await startNodes(['a', 'b'])
     await subscribeAndLeave(b, 'away', 't')
     const problems = await startTrace(a, { problems: true })
@@ -75,6 +76,35 @@ describe.skipIf(lacks('nats-server'))('across nodes', () => {
     await problems.until('delivery')
     expect(problems.lines.slice(1)).toMatchObject([{ clientId: 'away', node: 'b', code: 'offline' }])
     expect((await startTrace(a, { since: 60_000 })).of('message')).toMatchObject([{ topic: 't', payload: 'x' }])
+  })
+
+  it("the past is that of every node, in order and as it was live, and names a node that has gone", async () => {
+    const { a, b, c } = await startNodes(['a', 'b', 'c'], COPYING)
+    await Promise.all([subscribed(b, 'dash', ['t', 'copy']), subscribed(a, 'near', 't')])
+    const live = await startTrace(c, { filters: ['t'] })
+    for (const { url } of [a, b, c]) {
+      const client = await connectClient(url)
+      await Promise.all(Array.from({ length: 200 }, (_, index) => client.publishAsync('t', `${index}`, { qos: 1 })))
+    }
+    const acks = () => live.of('delivery').filter(({ outcome }) => outcome === 'acknowledged')
+    await eventually(() => expect(acks()).toHaveLength(1800))
+    const ask = (node) => collect(apiOf(node).batches('trace', { filters: ['t'], until: 0 }))
+    const past = await ask(b)
+    const order = (one, other) => `${one.id} ${one.type} ${one.clientId} ${one.outcome}`.localeCompare(`${other.id} ${other.type} ${other.clientId} ${other.outcome}`)
+    const events = (lines) => lines.filter(({ id }) => id).map(({ past, ...line }) => line)
+    expect(events(past).sort(order)).toEqual(events(live.lines).sort(order))
+    const times = past.filter(({ type }) => type === 'message').map(({ time }) => time)
+    expect(times).toEqual(times.toSorted())
+    const shown = new Set()
+    for (const { type, id } of events(past)) expect(type === 'message' ? shown.add(id) : shown).toContain(id)
+
+    await eventually(() => expect(b.hub.recorder.peers.gaps({ since: 0, until: Date.now() }, [])).toHaveLength(3))
+    await a.hub.stop()
+    const again = await b.restart()
+    await eventually(async () => {
+      const gone = (await ask(again)).filter(({ reason }) => reason === 'node-gone')
+      expect(gone).toMatchObject([{ type: 'gap', node: 'a' }])
+    })
   })
 
   it('route-test and trie know who is online on another node', async () => {

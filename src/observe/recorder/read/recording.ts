@@ -66,13 +66,13 @@ export class Recording implements Pick<EventSource, 'past' | 'summary'> {
     from: number,
     signal: AbortSignal | undefined,
   ): AsyncGenerator<(Line | TraceLine)[]> {
-    const { node, missing, now } = this.snapshot
+    const { node, missing, now, end } = this.snapshot
     const touched = files.slice(from).filter((file) => touches(file, query)).length
     let done = 0
     const start = files[0]?.first ?? missing?.from ?? now + 1
-    const overwritten = (files[0]?.number ?? (this.snapshot.end?.number ?? 0) + 1) > 1
+    const overwritten = (files[0]?.number ?? (end?.number ?? 0) + 1) > 1
     // Whoever asks for all that there is needs to hear only of what has been deleted.
-    if (from === 0 && (overwritten || query.since > 0))
+    if (from === 0 && missing?.reason !== 'off' && (overwritten || query.since > 0))
       yield this.gap(query, overwritten ? 'overwritten' : 'not-started', query.since || start - 1, start - 1)
     for (const [index, file] of files.entries()) {
       const before = files[index - 1]
@@ -83,6 +83,8 @@ export class Recording implements Pick<EventSource, 'past' | 'summary'> {
       yield* this.readSegment(file, query, linesOf)
       if (query.progress) yield [{ type: 'progress', node, done: ++done, total: touched }]
     }
+    const newest = files.at(-1)
+    if (newest && end && newest.number < end.number) yield this.gap(query, 'damaged', newest.last ?? newest.first, now)
     if (missing) yield this.gap(query, missing.reason, missing.from, missing.until)
   }
 
