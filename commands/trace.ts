@@ -60,18 +60,16 @@ export default class Trace extends SourceCommand {
     const options: TraceOptions = { filters: argv as string[], client, user, problems, packets, where, since, until }
     checkUsage(() => [new TraceSelector(options), new PayloadStage(options)])
     const api = await this.source(flags, { filters: argv as string[] })
-    const stage = new PayloadStage(options, await decoderOptions(flags, api))
+    const decoding = await decoderOptions(flags, api)
+    const stage = new PayloadStage(options, decoding)
     const notes = new SearchNotes(stage.filter?.search, (text) => this.printStatus(text))
     const printer = new TracePrinter(flags)
     const endsByItself = isRecorded(api.source)
     const progress = new SearchProgress()
     const stop = new AbortController()
     process.once('SIGINT', () => stop.abort())
-    for await (const batch of api.batches(
-      'trace',
-      { ...optionsForSource(options), progress: progress.shown },
-      stop.signal,
-    )) {
+    const question = { ...optionsForSource(options, decoding.forced), progress: progress.shown }
+    for await (const batch of api.batches('trace', question, stop.signal)) {
       const lines = await stage.take(batch)
       const [first] = lines
       if (first?.type === 'attached' && !flags.json) {

@@ -11,6 +11,9 @@ import { clientOf, gapsOfGoneNodes, type NodeRef, nodesOf } from './nodes.js'
 /** How often to check for nodes that have joined or come back. */
 const NODE_POLL_MS = 250
 
+/** These lines have no time to be merged by. */
+const PASSED_ON: TraceLine['type'][] = ['formats', 'sparkplug', 'progress', 'prefiltered']
+
 interface Milestone {
   reached: Promise<void>
   reach(): void
@@ -90,7 +93,7 @@ export class ClusterTrace {
         const past: (Facts & Stamp)[] = []
         for (const line of lines) {
           if (line.type === 'attached') await this.joined(node, start)
-          if (line.type === 'formats' || line.type === 'sparkplug' || line.type === 'progress') sink.write(line)
+          if (PASSED_ON.includes(line.type)) sink.write(line)
           else if (live) take(line)
           else if ('time' in line) past.push(line)
           else if (line.type === goesLive) {

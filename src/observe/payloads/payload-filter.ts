@@ -33,6 +33,11 @@ export class FieldSearch {
     if (isFields(document)) for (const key in document) if (this.others.size <= MAX_NAMED_FIELDS) this.others.add(key)
   }
 
+  /** Payloads that a source has read, and left out because they fail the condition. */
+  takeLeftOut(count: number): void {
+    this.tried += count
+  }
+
   /** Sentences for the user, by their subject. */
   notes(): Map<string, string> {
     const { tried, unread, missing, others } = this

@@ -1,4 +1,5 @@
 import { type DecoderOptions, PayloadDecoder } from '../../payload/decoder.js'
+import type { FormatChoice } from '../../payload/rules.js'
 import type { MessageLine, TraceLine, TraceOptions } from '../trace/lines.js'
 import { PayloadFilter } from './payload-filter.js'
 
@@ -20,6 +21,7 @@ export class PayloadStage {
     const messages: MessageLine[] = []
     for (const line of lines) {
       if (line.type === 'formats' || line.type === 'sparkplug') decoder.learn(line)
+      else if (line.type === 'prefiltered') filter?.search.takeLeftOut(line.count)
       else kept.push(line)
       if (line.type === 'message') messages.push(line)
     }
@@ -28,8 +30,9 @@ export class PayloadStage {
   }
 }
 
-/** What to ask a source for, so that a stage can answer these options. */
-export const optionsForSource = ({ where, decoded, ...options }: TraceOptions): TraceOptions => ({
+/** What to ask a source for, so that a stage can answer these options. `forced` is the stage's format for all. */
+export const optionsForSource = ({ where, decoded, ...options }: TraceOptions, forced?: FormatChoice): TraceOptions => ({
   ...options,
   context: true,
+  prefilter: forced ? undefined : where,
 })

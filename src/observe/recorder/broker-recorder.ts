@@ -17,6 +17,7 @@ const PEER_POLL_MS = 250
 interface RecordedParts extends ClientEventSources {
   log: Log
   monitor: { alarms: Alarms; worstLagMs: number }
+  cluster: { nodeNames: string[] } | undefined
 }
 
 /** Records a broker from its start to its stop, and is the source of its events, past and live. */

@@ -1,4 +1,5 @@
 import { timeOf } from '../../config/formats/times.js'
+import type { PayloadRule } from '../../payload/rules.js'
 import type { Cause, ClientRef, Stamp, TraceLine, TraceOptions } from '../trace/lines.js'
 import type { TraceSelector } from '../trace/selector.js'
 import type { TraceWriter } from '../trace/writer.js'
@@ -50,7 +51,9 @@ export const rangeOf = ({ since, until = 0 }: Pick<TraceOptions, 'since' | 'unti
 
 export interface PastQuery
   extends TimeRange,
-    Pick<TraceOptions, 'filters' | 'client' | 'user' | 'problems' | 'connections' | 'packets' | 'progress'> {
+    Pick<TraceOptions, 'filters' | 'client' | 'user' | 'problems' | 'connections' | 'packets' | 'progress' | 'prefilter'> {
+  /** The formats of topics. Without them, `prefilter` is not applied. */
+  formats?: PayloadRule[]
   /** Only about this many messages, the newest. A gap with the reason `limit` stands for the earlier ones. */
   limit?: number
 }

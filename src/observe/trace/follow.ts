@@ -1,5 +1,5 @@
 import type { LineSink } from '../../pacing/line-sink.js'
-import { type EventSource, rangeOf, type SummaryLine } from '../source/event-source.js'
+import { type EventSource, type PastQuery, rangeOf, type SummaryLine } from '../source/event-source.js'
 import { asksAboutPast, type TraceOptions } from './lines.js'
 import { TraceSelector } from './selector.js'
 import { type TraceSink, TraceWriter } from './writer.js'
@@ -10,7 +10,7 @@ import { type TraceSink, TraceWriter } from './writer.js'
  */
 export async function follow(
   source: EventSource,
-  options: TraceOptions,
+  options: TraceOptions & Pick<PastQuery, 'formats'>,
   sink: TraceSink,
   now = source.now?.() ?? Date.now(),
 ): Promise<void> {

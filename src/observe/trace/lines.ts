@@ -313,6 +313,8 @@ export type TraceLine =
   | { type: 'live'; node: string }
   /** Only with the option `progress`: how many of the recording's segments have been searched. */
   | { type: 'progress'; node: string; done: number; total: number }
+  /** Only with the option `prefilter`: so many payloads were left out. */
+  | { type: 'prefiltered'; node: string; count: number }
   /** The reader was too slow, so this many events were skipped. */
   | { type: 'skipped'; node: string; count: number }
   /** Only with the option `context`. */
@@ -338,6 +340,8 @@ export interface TraceOptions {
   /** Of the past, only about this many messages, the newest. */
   limit?: number
   progress?: boolean
+  /** The `where` that a later stage applies. A source may leave out messages that fail it. */
+  prefilter?: string
   /** The approximate limit on live lines per second. The rest count as skipped. */
   maxRate?: number
 }

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { isoTime } from '../../../text/phrases.js'
 import { overlaps } from '../../../topics/filter.js'
+import { Prefilter } from '../../payloads/prefilter.js'
 import type { EventSource, PastQuery, SummaryLine, TimeRange } from '../../source/event-source.js'
 import type { Gap, Stamp, TraceLine } from '../../trace/lines.js'
 import { TraceSelector } from '../../trace/selector.js'
@@ -42,9 +43,10 @@ export class Recording implements Pick<EventSource, 'past' | 'summary'> {
   async *past(query: PastQuery, signal?: AbortSignal): AsyncGenerator<TraceLine[]> {
     const files = await this.files()
     const { from, skip } = await this.startOfNewest(files, query, signal)
-    const search: Search = { query, selector: new TraceSelector(query), followed: new Followed(), skip }
-    const read = (segment: Segment): Iterable<TraceLine[]> => new SegmentSearch(segment, search).batches()
-    const batches = this.read(files, query, read, from, signal)
+    const { prefilter: where, formats, limit } = query
+    const prefilter = where && formats && limit === undefined ? new Prefilter(where, formats) : undefined
+    const search: Search = { query, selector: new TraceSelector(query), followed: new Followed(), prefilter, skip }
+    const batches = this.read(files, query, (segment) => searchSegment(segment, search), from, signal)
     yield this.neverRecorded({ ...query, since: query.since || (files[0]?.first ?? query.until) })
     yield* from > 0 || skip > 0 ? this.afterLimit(batches, query) : batches
   }
@@ -177,6 +179,14 @@ export class Recording implements Pick<EventSource, 'past' | 'summary'> {
 
 const touches = ({ first, last = Number.POSITIVE_INFINITY }: SegmentFile, { since, until }: TimeRange): boolean =>
   first <= until && last >= since
+
+function* searchSegment(segment: Segment, search: Search): Generator<TraceLine[]> {
+  const { prefilter } = search
+  yield* new SegmentSearch(segment, search).batches()
+  if (!prefilter?.leftOut) return
+  yield [{ type: 'prefiltered', node: segment.node, count: prefilter.leftOut }]
+  prefilter.leftOut = 0
+}
 
 function* summarise(segment: Segment, query: TimeRange & { client?: string }): Generator<SummaryLine[]> {
   const { since, until, client } = query

@@ -1,5 +1,6 @@
 import { decodeProperties } from '../../../mqtt/message-properties.js'
 import { isoTime } from '../../../text/phrases.js'
+import type { Prefilter } from '../../payloads/prefilter.js'
 import type { PastQuery } from '../../source/event-source.js'
 import { describePayload, describeProperties } from '../../trace/content.js'
 import {
@@ -42,6 +43,7 @@ export interface Search {
   query: PastQuery
   selector: TraceSelector
   followed: Followed
+  prefilter?: Prefilter
   /** How many more matches to leave out. Each counts down, so that a search can also just count. */
   skip: number
 }
@@ -52,6 +54,8 @@ export class SegmentSearch {
   wall = 0
   private readonly wanted: SegmentSelector
   private readonly gaps: Gap[]
+  /** By topic. */
+  private readonly prefiltered: boolean[]
   private reader = new ByteReader(Buffer.alloc(0))
   private lines: PastLine[] = []
   private bytes = 0
@@ -73,6 +77,7 @@ export class SegmentSearch {
     private readonly search: Search,
   ) {
     this.wanted = new SegmentSelector(segment, search.selector)
+    this.prefiltered = new Array(segment.tags.length)
     this.gaps = gapsOf(segment, search.query).reverse()
   }
 
@@ -141,7 +146,7 @@ export class SegmentSearch {
     reader.at = contentAt
     const content = this.readContent()
     reader.at = this.treeAt
-    this.showTree(topic, publishing, content)
+    if (this.mayMatch(topic, publishing, content)) this.showTree(topic, publishing, content)
     reader.at = end
   }
 
@@ -180,6 +185,14 @@ export class SegmentSearch {
     return topic !== undefined && this.search.selector.overlapsFilters(topic)
   }
 
+  private mayMatch(topic: number, publishing: number, content: ContentView): boolean {
+    const { prefilter } = this.search
+    // Properties that came as part of a line are in `publishing`.
+    if (prefilter === undefined || (publishing !== 0 && this.segment.json<ContentView>(publishing).properties)) return true
+    this.prefiltered[topic] ??= prefilter.judges(this.segment.text(topic))
+    return !this.prefiltered[topic] || prefilter.passes(content)
+  }
+
   private readContent(): ContentView {
     const { reader } = this
     const { bytes } = reader
@@ -187,9 +200,16 @@ export class SegmentSearch {
     const kept = reader.number() - 1
     if (kept < 0) return { size }
     const start = reader.skip(reader.number())
-    const content = describePayload(bytes.subarray(reader.at, reader.at + kept), size)
+    const content = this.readPayload(kept, size)
     if (start < reader.at) content.properties = describeProperties(decodeProperties(bytes, start, reader.at))
     return content
+  }
+
+  private readPayload(kept: number, size: number): ContentView {
+    const { bytes, at } = this.reader
+    // Most payloads are text, and checking the result is faster than checking the bytes first.
+    const payload = kept === size ? bytes.toString('utf8', at, at + size) : undefined
+    return payload?.includes('\ufffd') === false ? { size, payload } : describePayload(bytes.subarray(at, at + kept), size)
   }
 
   private showTree(firstTopic: number, publishing: number, content: ContentView): void {
