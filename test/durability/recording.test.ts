@@ -63,6 +63,7 @@ describe.skipIf(!canMount)('on a small disk', () => {
     const disk = await smallDisk(32 * MIB)
     const running = await startHub({ storage: { dir: disk.data } })
     const client = await connect(running.port)
+    await recorded(running)
     disk.leave(0)
     await client.publish('lost', '', { qos: 0 })
     await recorded(running)

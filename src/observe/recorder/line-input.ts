@@ -65,11 +65,11 @@ export class LineInput {
     encoder.content(bytes, 0, 0, size, kept)
     encoder.traffic.number(encoder.json(from))
     encoder.traffic.number(tree.length)
-    for (const line of tree) this.writeHop(line, tree)
+    for (const line of tree) this.writeHop(line, tree, kept >= 0)
     if (rule !== PINNED) messages.charge(share, encoder.size - before)
   }
 
-  private writeHop(line: MessageLine, tree: MessageLine[]): void {
+  private writeHop(line: MessageLine, tree: MessageLine[], withContent: boolean): void {
     const { encoder } = this.recorder
     const { traffic } = encoder
     const { type, time, node, id, parent, topic, from, copies, deliveries, ...rest } = line
@@ -79,7 +79,7 @@ export class LineInput {
       traffic.number(numberOf(id) - numberOf(tree[0].id))
       traffic.number(encoder.text(Index.topic, topic))
     }
-    traffic.number(encoder.json(hop))
+    traffic.number(encoder.json(withContent && line !== tree[0] ? { ...hop, properties } : hop))
     traffic.number(deliveries.length)
     for (const { clientId, bridge, filter, ...fate } of deliveries) {
       traffic.number(this.recipient(clientId, bridge))

@@ -8,12 +8,12 @@ import type { EventSource, PastQuery, SummaryLine, TimeRange } from '../source/e
 import { hostOf } from '../trace/facts.js'
 import type { TraceLine } from '../trace/lines.js'
 import type { RecordedEvent } from './format/records.js'
-import { recordingFolder, UNWRITTEN_MS } from './format/segment-files.js'
+import { CLOCK_STEP_MS, recordingFolder, UNWRITTEN_MS } from './format/segment-files.js'
 import type { Snapshot } from './read/recording.js'
 import { ScanThread } from './read/scan-thread.js'
 import { DropCounter } from './write/drop-counter.js'
 import { FairShare, type Share } from './write/fair-share.js'
-import { gapBetween, takeGaps } from './write/gaps.js'
+import { gapBetween, type TimedGap, takeGaps } from './write/gaps.js'
 import { type Chunk, SegmentEncoder } from './write/segment-encoder.js'
 import { DiskShort, SegmentWriter } from './write/segment-writer.js'
 import { ORDINARY, PINNED, TopicRules } from './write/topic-rules.js'
@@ -178,7 +178,7 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
     const { encoder } = this
     this.beginPeriod(wall)
     if (encoder.waiting >= CHUNK_BYTES && this.writer.backlog === 0) this.handOver()
-    const fits = wall >= this.segmentFrom && wall < this.segmentUntil && encoder.size < this.segmentBytes
+    const fits = wall >= this.segmentFrom - CLOCK_STEP_MS && wall < this.segmentUntil && encoder.size < this.segmentBytes
     if (!fits || encoder.segment === undefined) this.beginSegment(wall)
   }
 
@@ -207,6 +207,13 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
     if (!this.on) return false
     const wall = this.wall()
     const dropsWait = this.drops.flush(wall, all, (drops) => this.event(drops, wall))
+    for (const gap of this.takeGaps()) this.write(gap.facts, gap.wall)
+    this.handOver()
+    return dropsWait
+  }
+
+  /** What has been left out since the last call, oldest first. */
+  private takeGaps(): TimedGap[] {
     const gaps = [
       ...takeGaps(this.messages.shares.values(), 'thinned', 'count'),
       ...takeGaps(this.laterDeliveries.shares.values(), 'thinned', 'events'),
@@ -214,9 +221,7 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
       ...takeGaps(this.rules.excluded, 'excluded', 'count'),
       ...takeGaps(this.rules.excludedLater, 'excluded', 'events'),
     ]
-    for (const gap of gaps) this.write(gap.facts, gap.wall)
-    this.handOver()
-    return dropsWait
+    return gaps.sort((one, other) => one.wall - other.wall)
   }
 
   /** For what is never thinned. */
@@ -233,14 +238,20 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
 
   private beginSegment(wall: number): void {
     const { encoder, settings, missing } = this
+    // A gap belongs to the segment in which it began.
+    const gaps = this.takeGaps()
+    const isEarlier = (gap: TimedGap): boolean => gap.wall >= this.segmentFrom && gap.wall < this.segmentUntil
+    const later = encoder.segment === undefined ? gaps : gaps.filter((gap) => !isEarlier(gap))
+    for (const gap of gaps) if (!later.includes(gap)) encoder.event(gap.facts, gap.wall)
+    if (missing) later.unshift(gapBetween(missing.reason, missing.from, missing.until))
+    this.missing = undefined
     this.handOver()
     encoder.end()
-    this.segmentFrom = Math.min(wall, this.periodStart)
+    this.segmentFrom = wall
     this.segmentUntil = wall + Math.min(SEGMENT_MS, settings.keep / SEGMENTS_AT_LEAST)
     this.segmentBytes = Math.min(SEGMENT_BYTES, settings.max / SEGMENTS_AT_LEAST)
-    encoder.begin(Math.min(this.segmentFrom, missing?.from ?? wall), { node: this.options.name })
-    if (missing) encoder.event(gapBetween(missing.reason, missing.from, missing.until).facts, missing.from)
-    this.missing = undefined
+    encoder.begin(Math.min(wall, ...later.map((gap) => gap.wall)), { node: this.options.name })
+    for (const gap of later) encoder.event(gap.facts, gap.wall)
   }
 
   /** Later records may rest on definitions that were lost, so the segment ends here. */

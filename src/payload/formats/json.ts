@@ -4,6 +4,8 @@ import type { Codec } from './codec.js'
 
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"?|-?\d[\d.eE+-]*/gs
 const LONG_INTEGER = /^-?[1-9]\d{15,39}$/
+/** Without a long number, an exponent or a third bracket, `JSON.parse` alone gives the value, in half the time. */
+const NEEDS_CARE = /\d(?:\d{15}|[eE])|^(?:[^[{]*[[{]){3}/
 /** Marks a long integer that passes through JSON's functions as a string. It is random, so that no payload has it. */
 const MARK = `integer${Math.random().toString(36).slice(2)}:`
 
@@ -45,7 +47,7 @@ export function valueOfText(text: string): Value {
   // Avoids the cost of an exception for most text that is not JSON.
   if (!/^\s*([{["\d-]|true|false|null)/.test(text)) return text
   try {
-    return toValue(parseJson(text))
+    return NEEDS_CARE.test(text) || text.length > MAX_VALUES ? toValue(parseJson(text)) : JSON.parse(text.trim())
   } catch {
     return text
   }

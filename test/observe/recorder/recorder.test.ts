@@ -8,7 +8,7 @@ import { apiOf } from '../../support/api.js'
 import { eventually, startHub } from '../../support/hub.js'
 import { connectInMemory } from '../../support/memory-wire.js'
 import { attempt, connect, numbers, persistent } from '../../support/raw-client.js'
-import { login, PRINCIPALS, route } from '../trace/support.js'
+import { login, PRINCIPALS, route, startTrace } from '../trace/support.js'
 import { collect, ofType, recorded, segmentsOf, total } from './support.js'
 
 const summary = ({ hub, clock }, query = {}) =>
@@ -207,6 +207,21 @@ test('deletes what is older than keep even when nothing happens', async () => {
   const { folder, hub } = await startHub({ recorder: { keep: '1s' } })
   await eventually(() => expect(hub.recorder.recorder.writer.lastNumber).toBeGreaterThan(0))
   await eventually(() => expect(segmentsOf(join(folder, 'data'))).toEqual([]))
+})
+
+test('--where gives the same lines from the recording as live', async () => {
+  const running = await startHub({ payloads: [{ topic: 'cbor', format: 'cbor' }] })
+  const live = await startTrace(running, { where: 'n >= 298 or . == 1', filters: ['+'] })
+  const client = await connect(running.port)
+  await client.publishAll('json', numbers(300).map((n) => `{"n":${n}}`))
+  // As text, this byte is no 1.
+  await client.publish('cbor', Buffer.of(1))
+  await client.publish('typed', Buffer.of(1), { properties: { contentType: 'application/cbor' } })
+  const ask = (options) => collect(apiOf(running).batches('trace', { filters: ['+'], until: 0, ...options }))
+  const past = ofType(await ask({ where: 'n >= 298 or . == 1' }), 'message')
+  expect(past.map(({ past, ...line }) => line)).toEqual(await live.until('message', 4))
+  const sent = await ask({ prefilter: 'n >= 298' })
+  expect([ofType(sent, 'message').length, total(ofType(sent, 'prefiltered'))]).toEqual([104, 198])
 })
 
 test('a limit gives the newest lines, and a gap for the rest', async () => {

@@ -4,6 +4,9 @@ import { join } from 'node:path'
 /** A crash may lose what happened in this time before the last write. */
 export const UNWRITTEN_MS = 1000
 
+/** A segment may hold times this much before its `first`, as a turn's time is that of its start. */
+export const CLOCK_STEP_MS = 1000
+
 const NAME = /^(\d{8,15})-(\d{1,15})(?:-(\d{1,15}))?\.rec$/
 
 /** A segment, as its file's name describes it. Times are on the wall clock. */

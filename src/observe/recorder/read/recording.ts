@@ -9,6 +9,7 @@ import { TraceSelector } from '../../trace/selector.js'
 import { type Frames, readFrames } from '../format/frames.js'
 import { Index } from '../format/records.js'
 import {
+  CLOCK_STEP_MS,
   isMissing,
   listSegments,
   type Position,
@@ -75,7 +76,7 @@ export class Recording implements Pick<EventSource, 'past' | 'summary'> {
     const overwritten = (files[0]?.number ?? (end?.number ?? 0) + 1) > 1
     // Whoever asks for all that there is needs to hear only of what has been deleted.
     if (from === 0 && missing?.reason !== 'off' && (overwritten || query.since > 0))
-      yield this.gap(query, overwritten ? 'overwritten' : 'not-started', query.since || start - 1, start - 1)
+      yield this.gap(query, overwritten ? 'overwritten' : 'not-started', query.since || start, overwritten ? start : start - 1)
     for (const [index, file] of files.entries()) {
       const before = files[index - 1]
       if (index > from && before.number + 1 < file.number)
@@ -178,7 +179,7 @@ export class Recording implements Pick<EventSource, 'past' | 'summary'> {
 }
 
 const touches = ({ first, last = Number.POSITIVE_INFINITY }: SegmentFile, { since, until }: TimeRange): boolean =>
-  first <= until && last >= since
+  first - CLOCK_STEP_MS <= until && last >= since
 
 function* searchSegment(segment: Segment, search: Search): Generator<TraceLine[]> {
   const { prefilter } = search

@@ -154,7 +154,15 @@ export class SegmentWriter {
     if (current === undefined) return
     this.current = undefined
     await current.handle.close()
+    if (current.stored.bytes === 0) return this.discard(current.stored)
     await this.close(current.stored, current.last).catch((error) => this.host.failed(error))
+  }
+
+  /** For the newest segment, if its first write failed. */
+  private async discard(stored: StoredSegment): Promise<void> {
+    await rm(pathOf(this.folder, stored), { force: true })
+    this.segments.pop()
+    this.lastNumber--
   }
 
   private async close(stored: StoredSegment, last: number): Promise<void> {
