@@ -23,8 +23,13 @@ test('the recording outlasts kill -9, and is read from the folder, the socket an
   const ask = async (...flags) => {
     const args = ['trace', '--since', '1h', '--until', 'now', '--json', ...flags]
     const { stdout } = await hubctl(args, { env: { HUBCTL_TOKEN: 'a-token-for-this-test' } })
-    const lines = stdout.trim().split('\n').map((line) => JSON.parse(line))
-    return lines.filter(({ time }) => time).map(({ type, reason, clean, payload }) => reason ?? payload ?? clean ?? type)
+    const lines = stdout
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line))
+    return lines
+      .filter(({ time }) => time)
+      .map(({ type, reason, clean, payload }) => reason ?? payload ?? clean ?? type)
   }
   const story = ['not-started', true, 'connected', 'no subscription matches', 'down']
   expect((await ask('--config', first.file)).toSorted()).toEqual(story.toSorted())
@@ -44,7 +49,10 @@ describe.skipIf(!canMount)('on a small disk', () => {
     const client = await connect(running.port)
     const publish = async (topic, megabytes) => {
       for (const _ of numbers(megabytes)) {
-        const acks = await client.publishAll(topic, numbers(256).map(() => randomBytes(4096)))
+        const acks = await client.publishAll(
+          topic,
+          numbers(256).map(() => randomBytes(4096)),
+        )
         expect(acks.filter(({ reasonCode }) => reasonCode >= 0x80)).toEqual([])
         await recorded(running, { filters: ['none'] })
       }

@@ -1,9 +1,9 @@
 import { digestOf } from '../../config/digest.js'
+import type { TimeSpec } from '../../config/formats/times.js'
 import { checkDrift, checkNats, type NodeFacts } from '../../observe/doctor/cluster.js'
 import type { DoctorReport } from '../../observe/doctor/doctor.js'
 import { Findings, LOOK_BACK_MS, worstFirst } from '../../observe/doctor/findings.js'
 import { rangeOf } from '../../observe/source/event-source.js'
-import type { TimeSpec } from '../../config/formats/times.js'
 import type { ApiContext } from '../context.js'
 import { noInput } from '../fields.js'
 import { type Call, type Operation, operation } from '../operation.js'
@@ -35,7 +35,9 @@ async function clusterReport(context: ApiContext, { given, input, signal }: Call
   return {
     findings: [...joinFindings(own), ...findings.list()].sort(worstFirst),
     gaps: [
-      ...own.answers.flatMap(({ answer }) => answer.gaps.map((gap) => ({ ...gap, cluster: context.config.cluster?.name }))),
+      ...own.answers.flatMap(({ answer }) =>
+        answer.gaps.map((gap) => ({ ...gap, cluster: context.config.cluster?.name })),
+      ),
       ...gapsOfGoneNodes(context, rangeOf({ since: (input.since as TimeSpec | undefined) ?? LOOK_BACK_MS })),
     ],
     blindSpots: [],

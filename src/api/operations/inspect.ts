@@ -60,7 +60,10 @@ export const inspect = {
       context: z.boolean().optional().describe('Also the lines of payloads.context, to decode elsewhere.'),
       ...timeRange,
       limit: z.int().min(1).optional().describe('Of the past, only about this many messages, the newest.'),
-      prefilter: z.string().optional().describe('A condition that the caller applies: past messages that fail it may be left out.'),
+      prefilter: z
+        .string()
+        .optional()
+        .describe('A condition that the caller applies: past messages that fail it may be left out.'),
       progress: z.boolean().optional().describe('Also lines that say how much of the recording has been searched.'),
       maxRate: z.int().min(1).optional().describe('Skip live lines beyond about this many a second.'),
     }),

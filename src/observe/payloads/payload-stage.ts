@@ -31,7 +31,10 @@ export class PayloadStage {
 }
 
 /** What to ask a source for, so that a stage can answer these options. `forced` is the stage's format for all. */
-export const optionsForSource = ({ where, decoded, ...options }: TraceOptions, forced?: FormatChoice): TraceOptions => ({
+export const optionsForSource = (
+  { where, decoded, ...options }: TraceOptions,
+  forced?: FormatChoice,
+): TraceOptions => ({
   ...options,
   context: true,
   prefilter: forced ? undefined : where,

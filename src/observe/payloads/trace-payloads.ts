@@ -57,5 +57,11 @@ export const followDecoded = (
   sink: Sink,
 ): Promise<void> =>
   withDecoding(context, options, sink, (options, sink) =>
-    withContext(context, options, sink, () => followSource(source, { ...options, formats: context.rules().map(({ topic, format }) => ({ topic, format })) }, sink)),
+    withContext(context, options, sink, () =>
+      followSource(
+        source,
+        { ...options, formats: context.rules().map(({ topic, format }) => ({ topic, format })) },
+        sink,
+      ),
+    ),
   )

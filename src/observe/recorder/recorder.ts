@@ -165,7 +165,9 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
   /** How much of a payload to keep, or -1 for no content at all. */
   keptOf(size: number, pinned: boolean): number {
     if (!this.settings.payloads) return -1
-    return size <= (pinned ? Math.min(MAX_PINNED_BYTES, this.settings.max / SEGMENTS_AT_LEAST) : WHOLE_PAYLOAD_BYTES) ? size : CUT_PAYLOAD_BYTES
+    return size <= (pinned ? Math.min(MAX_PINNED_BYTES, this.settings.max / SEGMENTS_AT_LEAST) : WHOLE_PAYLOAD_BYTES)
+      ? size
+      : CUT_PAYLOAD_BYTES
   }
 
   /** Call before counting anything, so that the count is written. */
@@ -178,7 +180,8 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
     const { encoder } = this
     this.beginPeriod(wall)
     if (encoder.waiting >= CHUNK_BYTES && this.writer.backlog === 0) this.handOver()
-    const fits = wall >= this.segmentFrom - CLOCK_STEP_MS && wall < this.segmentUntil && encoder.size < this.segmentBytes
+    const fits =
+      wall >= this.segmentFrom - CLOCK_STEP_MS && wall < this.segmentUntil && encoder.size < this.segmentBytes
     if (!fits || encoder.segment === undefined) this.beginSegment(wall)
   }
 

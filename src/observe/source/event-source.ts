@@ -51,7 +51,10 @@ export const rangeOf = ({ since, until = 0 }: Pick<TraceOptions, 'since' | 'unti
 
 export interface PastQuery
   extends TimeRange,
-    Pick<TraceOptions, 'filters' | 'client' | 'user' | 'problems' | 'connections' | 'packets' | 'progress' | 'prefilter'> {
+    Pick<
+      TraceOptions,
+      'filters' | 'client' | 'user' | 'problems' | 'connections' | 'packets' | 'progress' | 'prefilter'
+    > {
   /** The formats of topics. Without them, `prefilter` is not applied. */
   formats?: PayloadRule[]
   /** Only about this many messages, the newest. A gap with the reason `limit` stands for the earlier ones. */

@@ -68,7 +68,7 @@ describe.skipIf(lacks('nats-server'))('across nodes', () => {
     await eventually(() => expect([a, again].map(({ broker }) => broker.events.routed.heard)).toEqual([false, false]))
   })
 
-  it("trace reports a problem, and a past message, once", async () => {
+  it('trace reports a problem, and a past message, once', async () => {
     const { a, b } = await startNodes(['a', 'b'])
     await subscribeAndLeave(b, 'away', 't')
     const problems = await startTrace(a, { problems: true })
@@ -78,7 +78,7 @@ describe.skipIf(lacks('nats-server'))('across nodes', () => {
     expect((await startTrace(a, { since: 60_000 })).of('message')).toMatchObject([{ topic: 't', payload: 'x' }])
   })
 
-  it("the past is that of every node, in order and as it was live, and names a node that has gone", async () => {
+  it('the past is that of every node, in order and as it was live, and names a node that has gone', async () => {
     const { a, b, c } = await startNodes(['a', 'b', 'c'], COPYING)
     await Promise.all([subscribed(b, 'dash', ['t', 'copy']), subscribed(a, 'near', 't')])
     const live = await startTrace(c, { filters: ['t'] })
@@ -90,7 +90,10 @@ describe.skipIf(lacks('nats-server'))('across nodes', () => {
     await eventually(() => expect(acks()).toHaveLength(1800))
     const ask = (node) => collect(apiOf(node).batches('trace', { filters: ['t'], until: 0 }))
     const past = await ask(b)
-    const order = (one, other) => `${one.id} ${one.type} ${one.clientId} ${one.outcome}`.localeCompare(`${other.id} ${other.type} ${other.clientId} ${other.outcome}`)
+    const order = (one, other) =>
+      `${one.id} ${one.type} ${one.clientId} ${one.outcome}`.localeCompare(
+        `${other.id} ${other.type} ${other.clientId} ${other.outcome}`,
+      )
     const events = (lines) => lines.filter(({ id }) => id).map(({ past, ...line }) => line)
     expect(events(past).sort(order)).toEqual(events(live.lines).sort(order))
     const times = past.filter(({ type }) => type === 'message').map(({ time }) => time)

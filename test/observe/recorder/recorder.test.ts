@@ -24,7 +24,10 @@ async function onDisk(running) {
 
 /** QoS 0 messages in one write. */
 function flood(client, topic, count, payload = 'x') {
-  const packet = Buffer.concat([Buffer.of(0x30, 2 + topic.length + payload.length, 0, topic.length), Buffer.from(topic + payload)])
+  const packet = Buffer.concat([
+    Buffer.of(0x30, 2 + topic.length + payload.length, 0, topic.length),
+    Buffer.from(topic + payload),
+  ])
   client.send(Buffer.alloc(count * packet.length, packet))
   return client.ping()
 }
@@ -38,10 +41,19 @@ function stoppedClock() {
 
 test('says who published each value', async () => {
   const running = await startHub()
-  const [scada, bob] = [await connect(running.port, { clientId: 'scada' }), await connect(running.port, { clientId: 'bob' })]
-  for (const [client, value] of [[scada, '50'], [bob, '9999'], [scada, '50']]) await client.publish('pump/7/setpoint', value)
+  const [scada, bob] = [
+    await connect(running.port, { clientId: 'scada' }),
+    await connect(running.port, { clientId: 'bob' }),
+  ]
+  for (const [client, value] of [
+    [scada, '50'],
+    [bob, '9999'],
+    [scada, '50'],
+  ])
+    await client.publish('pump/7/setpoint', value)
   const again = await running.restart()
-  const values = async (query) => ofType(await recorded(again, query), 'message').map(({ from, payload }) => `${from.clientId} ${payload}`)
+  const values = async (query) =>
+    ofType(await recorded(again, query), 'message').map(({ from, payload }) => `${from.clientId} ${payload}`)
   expect(await values({ filters: ['pump/7/setpoint'] })).toEqual(['scada 50', 'bob 9999', 'scada 50'])
   expect(await values({ client: 'bob' })).toEqual(['bob 9999'])
 })
@@ -51,7 +63,11 @@ test('keeps payloads whole up to 4 KiB or if pinned, and otherwise their start',
   const client = await connect(running.port)
   await client.publishAll('t', ['a'.repeat(4096), 'b'.repeat(4097), 'c'.repeat(200_000), 'd'.repeat(200_000)])
   await client.publishAll('pinned/t', ['e'.repeat(4097), 'f'.repeat(5_000_000)])
-  const kept = ofType(await recorded(running), 'message').map(({ size, payload, preview }) => [size, payload?.length, preview])
+  const kept = ofType(await recorded(running), 'message').map(({ size, payload, preview }) => [
+    size,
+    payload?.length,
+    preview,
+  ])
   expect(kept).toEqual([
     [4096, 4096, undefined],
     [4097, undefined, 'b'.repeat(256)],
@@ -72,7 +88,10 @@ test('no password reaches the disk, nor anything of an excluded topic or of its 
   const reader = await connect(running.port, login('dash', 'reader', persistent('reader')))
   await reader.subscribe('#')
   await reader.hangUp()
-  const client = await connect(running.port, login('dash', 'd', { will: { topic: 'secret/HIDDEN', payload: 'HIDDEN' } }))
+  const client = await connect(
+    running.port,
+    login('dash', 'd', { will: { topic: 'secret/HIDDEN', payload: 'HIDDEN' } }),
+  )
   const topics = ['open/a', 'secret/HIDDEN', 'open/a', 'secret/routed', 'open/routed']
   client.send(...topics.map((topic) => client.message(topic, topic === 'open/a' ? 'shown' : 'HIDDEN')))
   await client.publish('secret/HIDDEN', 'HIDDEN', { qos: 0 })
@@ -103,7 +122,10 @@ test('payloads: false keeps all but payloads and properties, from the reload on'
 
 test('a flood is thinned and counted, and hides neither a quiet sender nor a pinned topic', async () => {
   const running = await startHub({ recorder: { pin: ['pinned'] } }, stoppedClock())
-  const [noisy, quiet] = [await connect(running.port, { clientId: 'noisy', version: 4 }), await connect(running.port, { version: 4 })]
+  const [noisy, quiet] = [
+    await connect(running.port, { clientId: 'noisy', version: 4 }),
+    await connect(running.port, { version: 4 }),
+  ]
   await flood(noisy, 'burst', 20_000)
   expect(ofType(await recorded(running, { filters: ['none'] }), 'gap')).toEqual([])
   await flood(noisy, 'flood', 80_000)
@@ -124,14 +146,22 @@ test('drops are counted in full, however few of their messages are kept', async 
   for (const index of numbers(50)) await flood(sensor, `other/${index}`, 2)
   const drops = ofType(await summary(running), 'drops')
   expect(total(drops)).toBe(70_100)
-  expect(drops[0]).toMatchObject({ side: 'publisher', clientId: 'a', username: 'sensor', code: 'denied', topic: 'denied' })
+  expect(drops[0]).toMatchObject({
+    side: 'publisher',
+    clientId: 'a',
+    username: 'sensor',
+    code: 'denied',
+    topic: 'denied',
+  })
   expect(drops.at(-1).manyTopics).toBe(true)
 })
 
 test('2,000 devices that fall at once are recorded one by one', async () => {
   const running = await startHub({ logger: { level: 'error' } })
   const will = { topic: 'gone', payload: '' }
-  const devices = await Promise.all(numbers(2000).map((index) => connectInMemory(running.broker, { clientId: `d${index}`, will })))
+  const devices = await Promise.all(
+    numbers(2000).map((index) => connectInMemory(running.broker, { clientId: `d${index}`, will })),
+  )
   await Promise.all(devices.map((device) => device.hangUp()))
   await eventually(async () => {
     const lines = await recorded(running)
@@ -152,7 +182,9 @@ test("records the broker's starts, stops, reloads and alarms, and what operators
   running.hub.monitor.alarms.raise('heat', { severity: 'warning', title: 'hot', summary: 'It is hot.' })
   running.hub.monitor.alarms.clear('heat')
   const again = await running.restart({}, 60_000)
-  const lines = (await recorded(again)).filter(({ type, id }) => !type.endsWith('connected') && (id ?? 'heat') === 'heat')
+  const lines = (await recorded(again)).filter(
+    ({ type, id }) => !type.endsWith('connected') && (id ?? 'heat') === 'heat',
+  )
   expect(lines).toMatchObject([
     { type: 'broker-started', clean: true, version: expect.stringMatching(/^\d/) },
     { type: 'operation', operation: 'clients.kick', clientId: 'pest', by: 'the control socket' },
@@ -188,7 +220,11 @@ test('stays within max and keep, and says what has gone', async () => {
   const running = await startHub({ recorder: { max: '1MiB', keep: '1h' } })
   const data = join(running.folder, 'data')
   const client = await connect(running.port)
-  for (const round of numbers(40)) await client.publishAll(`t/${round}`, numbers(20).map(() => randomBytes(4000)))
+  for (const round of numbers(40))
+    await client.publishAll(
+      `t/${round}`,
+      numbers(20).map(() => randomBytes(4000)),
+    )
   const lines = await recorded(running, { since: running.clock.wall() - 600_000 })
   expect(segmentsOf(data).reduce((sum, path) => sum + statSync(path).size, 0)).toBeLessThanOrEqual(2 ** 20)
   expect(ofType(lines, 'gap')).toMatchObject([{ reason: 'overwritten' }])
@@ -213,7 +249,10 @@ test('--where gives the same lines from the recording as live', async () => {
   const running = await startHub({ payloads: [{ topic: 'cbor', format: 'cbor' }] })
   const live = await startTrace(running, { where: 'n >= 298 or . == 1', filters: ['+'] })
   const client = await connect(running.port)
-  await client.publishAll('json', numbers(300).map((n) => `{"n":${n}}`))
+  await client.publishAll(
+    'json',
+    numbers(300).map((n) => `{"n":${n}}`),
+  )
   // As text, this byte is no 1.
   await client.publish('cbor', Buffer.of(1))
   await client.publish('typed', Buffer.of(1), { properties: { contentType: 'application/cbor' } })
@@ -227,7 +266,10 @@ test('--where gives the same lines from the recording as live', async () => {
 test('a limit gives the newest lines, and a gap for the rest', async () => {
   const running = await startHub({ recorder: { max: '1MiB' } })
   const client = await connect(running.port)
-  await client.publishAll('t', numbers(500).map((index) => index.padEnd(1000)))
+  await client.publishAll(
+    't',
+    numbers(500).map((index) => index.padEnd(1000)),
+  )
   for (const limit of [1, 300]) {
     const [gap, ...rest] = await recorded(running, { limit })
     expect(gap).toMatchObject({ reason: 'limit', until: rest[0].time })

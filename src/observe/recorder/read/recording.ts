@@ -76,7 +76,12 @@ export class Recording implements Pick<EventSource, 'past' | 'summary'> {
     const overwritten = (files[0]?.number ?? (end?.number ?? 0) + 1) > 1
     // Whoever asks for all that there is needs to hear only of what has been deleted.
     if (from === 0 && missing?.reason !== 'off' && (overwritten || query.since > 0))
-      yield this.gap(query, overwritten ? 'overwritten' : 'not-started', query.since || start, overwritten ? start : start - 1)
+      yield this.gap(
+        query,
+        overwritten ? 'overwritten' : 'not-started',
+        query.since || start,
+        overwritten ? start : start - 1,
+      )
     for (const [index, file] of files.entries()) {
       const before = files[index - 1]
       if (index > from && before.number + 1 < file.number)

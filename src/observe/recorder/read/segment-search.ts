@@ -188,7 +188,8 @@ export class SegmentSearch {
   private mayMatch(topic: number, publishing: number, content: ContentView): boolean {
     const { prefilter } = this.search
     // Properties that came as part of a line are in `publishing`.
-    if (prefilter === undefined || (publishing !== 0 && this.segment.json<ContentView>(publishing).properties)) return true
+    if (prefilter === undefined || (publishing !== 0 && this.segment.json<ContentView>(publishing).properties))
+      return true
     this.prefiltered[topic] ??= prefilter.judges(this.segment.text(topic))
     return !this.prefiltered[topic] || prefilter.passes(content)
   }
@@ -209,7 +210,9 @@ export class SegmentSearch {
     const { bytes, at } = this.reader
     // Most payloads are text, and checking the result is faster than checking the bytes first.
     const payload = kept === size ? bytes.toString('utf8', at, at + size) : undefined
-    return payload?.includes('\ufffd') === false ? { size, payload } : describePayload(bytes.subarray(at, at + kept), size)
+    return payload?.includes('\ufffd') === false
+      ? { size, payload }
+      : describePayload(bytes.subarray(at, at + kept), size)
   }
 
   private showTree(firstTopic: number, publishing: number, content: ContentView): void {
