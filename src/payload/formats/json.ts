@@ -1,11 +1,9 @@
 import { isUtf8 } from 'node:buffer'
-import { MAX_VALUES, toValue, type Value, ValueCounter } from '../value.js'
+import { isFields, MAX_DEPTH, MAX_VALUES, toValue, type Value, ValueCounter } from '../value.js'
 import type { Codec } from './codec.js'
 
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"?|-?\d[\d.eE+-]*/gs
 const LONG_INTEGER = /^-?[1-9]\d{15,39}$/
-/** Without a long number, an exponent or a third bracket, `JSON.parse` alone gives the value, in half the time. */
-const NEEDS_CARE = /\d(?:\d{15}|[eE])|^(?:[^[{]*[[{]){3}/
 /** Marks a long integer that passes through JSON's functions as a string. It is random, so that no payload has it. */
 const MARK = `integer${Math.random().toString(36).slice(2)}:`
 
@@ -42,12 +40,22 @@ function textOf(bytes: Buffer): string {
   return bytes.toString()
 }
 
+/** Whether a result of `JSON.parse` needs no converting, which takes longer than parsing. */
+function isValue(parsed: unknown, depth: number): boolean {
+  if (depth > MAX_DEPTH) return false
+  if (typeof parsed === 'number') return Math.abs(parsed) <= Number.MAX_SAFE_INTEGER
+  if (Array.isArray(parsed)) return parsed.every((item) => isValue(item, depth + 1))
+  if (isFields(parsed)) for (const key in parsed) if (!isValue(parsed[key], depth + 1)) return false
+  return true
+}
+
 /** Text of no stated format: its value if it is JSON, and otherwise the text itself. */
 export function valueOfText(text: string): Value {
   // Avoids the cost of an exception for most text that is not JSON.
   if (!/^\s*([{["\d-]|true|false|null)/.test(text)) return text
   try {
-    return NEEDS_CARE.test(text) || text.length > MAX_VALUES ? toValue(parseJson(text)) : JSON.parse(text.trim())
+    const parsed = text.length > MAX_VALUES ? undefined : JSON.parse(text.trim())
+    return parsed !== undefined && isValue(parsed, 0) ? parsed : toValue(parseJson(text))
   } catch {
     return text
   }

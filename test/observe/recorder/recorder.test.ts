@@ -196,7 +196,7 @@ test("records the broker's starts, stops, reloads and alarms, and what operators
     { type: 'gap', reason: 'down', time: lines[6].time, until: lines[8].time },
     { type: 'broker-started', clean: true },
   ])
-  expect(running.logged.join('')).toMatch(/broker started.*version=\d[^]*broker stopped.*version=\d/)
+  expect(running.logged.join('')).toMatch(/broker started.*version=\d.*broker stopped.*version=\d/s)
   const during = Date.parse(lines[6].time) + 30_000
   expect(await recorded(again, { since: during, until: during })).toMatchObject([{ reason: 'down' }])
 })
