@@ -9,6 +9,9 @@ import { UserError } from '../text/user-error.js'
 const MAX_LINE_BYTES = 384 * 2 ** 20
 const NEWLINE = 0x0a
 
+/** Its first and last byte. */
+export type FilePart = { start: number; end: number }
+
 /** `-` is standard input. */
 export const nameOfFile = (file: string): string => (file === '-' ? 'standard input' : file)
 
@@ -17,17 +20,17 @@ export async function isRereadable(file: string): Promise<boolean> {
   return file !== '-' && (await stat(file).catch(() => undefined))?.isFile() !== false
 }
 
-export async function* chunksOf(file: string): AsyncGenerator<Buffer> {
+export async function* chunksOf(file: string, part?: FilePart): AsyncGenerator<Buffer> {
   try {
-    yield* file === '-' ? process.stdin : createReadStream(file)
+    yield* file === '-' ? process.stdin : createReadStream(file, { start: part?.start, end: part?.end })
   } catch (error) {
     throw new UserError(`Cannot read ${nameOfFile(file)}: ${systemCause(error)}`)
   }
 }
 
 /** As `chunksOf`, but a gzip file is unpacked. */
-export async function* unpackedChunksOf(file: string): AsyncGenerator<Buffer> {
-  const chunks = chunksOf(file)
+export async function* unpackedChunksOf(file: string, part?: FilePart): AsyncGenerator<Buffer> {
+  const chunks = chunksOf(file, part)
   const { value: first = Buffer.alloc(0) } = await chunks.next()
   async function* all(): AsyncGenerator<Buffer> {
     yield first

@@ -1,6 +1,6 @@
 import { type DoctorReport, diagnose } from '../../observe/doctor/doctor.js'
 import { Findings, LOOK_BACK_MS, worstFirst } from '../../observe/doctor/findings.js'
-import { gapOf } from '../../observe/source/coverage.js'
+import { Coverage, gapOf } from '../../observe/source/coverage.js'
 import { Slices } from '../../pacing/slices.js'
 import type { Observed } from './observed.js'
 
@@ -21,14 +21,13 @@ export async function diagnoseObserved(
   const from = since ?? (endsAt === undefined ? now - LOOK_BACK_MS : (observed.startsAt ?? 0))
   const report = await diagnose(observed, picture.present(now), from, new Slices(signal), findings)
   const afterEnd = source.info.kind === 'file' || source.info.blindSpots.includes('other-clients') ? 'ended' : 'down'
-  const gaps = report.gaps.filter(({ time, until }) => time <= until)
+  const coverage = new Coverage()
+  for (const gap of report.gaps) if (gap.time <= gap.until) coverage.add(gap)
+  for (const gap of picture.coverage.list()) if (gap.reason === 'topics-limit') coverage.add(gap)
   if (endsAt !== undefined && since !== undefined)
-    gaps.push(gapOf(source.info.name, afterEnd, Math.max(since, endsAt), Math.max(Date.now(), endsAt)))
-  gaps.push(
-    ...picture.coverage.list().filter(({ reason }) => reason === 'limit' && !gaps.some((gap) => gap.reason === reason)),
-  )
+    coverage.add(gapOf(source.info.name, afterEnd, Math.max(since, endsAt), Math.max(Date.now(), endsAt)))
   // A lasting condition, such as a long queue, was seen inside the broker and cannot be found again.
   const found = new Set(report.findings.map(({ code }) => code))
   const lasting = saved?.findings.filter(({ code, last }) => last === undefined && !found.has(code)) ?? []
-  return { ...report, gaps, findings: [...report.findings, ...lasting].sort(worstFirst) }
+  return { ...report, gaps: coverage.list(), findings: [...report.findings, ...lasting].sort(worstFirst) }
 }

@@ -1,4 +1,5 @@
-import { linesOf, parseLine, unpackedChunksOf } from '../../client/json-lines.js'
+import { type FilePart, linesOf, parseLine, unpackedChunksOf } from '../../client/json-lines.js'
+import type { PastQuery } from '../../observe/source/event-source.js'
 import { schemaOf, summaryBatch } from '../../observe/source/line-schema.js'
 import type { StoredLine } from '../../observe/source/line-source.js'
 import { UserError } from '../../text/user-error.js'
@@ -15,14 +16,20 @@ export interface FileLine {
 }
 
 /** The objects of a file of JSON lines, in batches that never split a message's tree. Events are checked. */
-export async function* readObjects(file: string): AsyncGenerator<FileLine[]> {
+export async function* readObjects(
+  file: string,
+  part?: FilePart,
+  skips?: (line: Buffer) => boolean,
+): AsyncGenerator<FileLine[]> {
   let batch: FileLine[] = []
   let size = 0
   let number = 0
-  for await (const bytes of linesOf(file, unpackedChunksOf(file))) {
-    const line = checked(parseLine(bytes, 'trace --json') as FileLine | string | undefined)
+  for await (const bytes of linesOf(file, unpackedChunksOf(file, part))) {
     number++
-    if (typeof line === 'string') throw new UserError(`${file}:${number}: ${line}`, FILE_FIX)
+    if (skips?.(bytes)) continue
+    const line = checked(parseLine(bytes, 'trace --json') as FileLine | string | undefined)
+    if (typeof line === 'string')
+      throw new UserError(`${file}${part ? `, after byte ${part.start}, line ` : ':'}${number}: ${line}`, FILE_FIX)
     if (line === undefined) continue
     if ((batch.length >= BATCH_LINES || size >= BATCH_BYTES) && line.parent === undefined) {
       yield batch
@@ -33,6 +40,20 @@ export async function* readObjects(file: string): AsyncGenerator<FileLine[]> {
     size += bytes.length
   }
   yield batch
+}
+
+const [MESSAGE, COPIES, PARENT] = ['"type":"message"', '"copies":', '"parent":'].map((text) => Buffer.from(text))
+
+/** Spots most unwanted messages without parsing them. The lines must be as `JSON.stringify` writes them. */
+export function unwantedBy({ filters = [], client }: PastQuery): (line: Buffer) => boolean {
+  const written = (text: string): Buffer => Buffer.from(JSON.stringify(text).slice(1, -1))
+  const longestPart = (filter: string): string =>
+    filter.split(/\/?[+#]\/?/).reduce((one, other) => (other.length > one.length ? other : one))
+  const topics = filters.map(longestPart).map(written)
+  const id = client === undefined ? undefined : written(client)
+  const lacksName = (line: Buffer): boolean =>
+    (id !== undefined && !line.includes(id)) || (topics.length > 0 && !topics.some((topic) => line.includes(topic)))
+  return (line) => lacksName(line) && line.includes(MESSAGE) && !line.includes(COPIES) && !line.includes(PARENT)
 }
 
 function checked(line: FileLine | string | undefined): FileLine | string | undefined {

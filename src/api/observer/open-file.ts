@@ -3,13 +3,14 @@ import { isRereadable, nameOfFile } from '../../client/json-lines.js'
 import { Picture } from '../../observe/observer/picture.js'
 import { BirthLog, noteBirth } from '../../observe/payloads/birth-log.js'
 import { contextOf } from '../../observe/payloads/payload-context.js'
-import type { SourceInfo } from '../../observe/source/event-source.js'
+import type { PastQuery, SourceInfo } from '../../observe/source/event-source.js'
 import { LineSource } from '../../observe/source/line-source.js'
 import type { ContextLine } from '../../payload/decoder.js'
 import type { PayloadRule } from '../../payload/rules.js'
 import { UserError } from '../../text/user-error.js'
 import { type BundleHeader, checkBundleFormat } from './bundle-format.js'
-import { eventsOf, FILE_FIX, type FileLine, readObjects } from './event-file.js'
+import { eventsOf, FILE_FIX, type FileLine, readObjects, unwantedBy } from './event-file.js'
+import { listBlocks } from './gzip-blocks.js'
 import type { Observed } from './observed.js'
 import { pictureOf, type SavedState } from './saved-state.js'
 
@@ -54,12 +55,17 @@ async function openBundle(file: string, header: BundleHeader): Promise<Observed>
   if (saved === undefined) throw new UserError(`${file} is cut short`, 'Copy it again.')
   const covers = { since: Date.parse(header.since), until: Date.parse(header.until) }
   const info: SourceInfo = { ...header.source, kind: 'file', of: file }
-  const source = new LineSource(
-    info,
-    () => eventsOf(readObjects(file)),
-    covers,
-    () => eventsOf(summaryOf(file)),
-  )
+  const blocks = await listBlocks(file)
+  async function* read(query: PastQuery): AsyncGenerator<FileLine[]> {
+    const { since, until } = query
+    const parts = blocks?.filter((block) => block.until > 0 && block.since <= until && block.until >= since)
+    for (const part of parts ?? [undefined]) yield* readObjects(file, part, part && unwantedBy(query))
+  }
+  const source = new LineSource(info, (query) => eventsOf(read(query)), covers, {
+    readSummary: () => eventsOf(summaryOf(file)),
+    starts: blocks?.map(({ since }) => since).sort((one, other) => one - other),
+    clients: saved.sessions,
+  })
   let picture: Promise<Picture> | undefined
   return {
     source,

@@ -5,8 +5,8 @@ import { Picture } from '../../observe/observer/picture.js'
 import { BirthLog } from '../../observe/payloads/birth-log.js'
 import { contextOf } from '../../observe/payloads/payload-context.js'
 import { openRecording } from '../../observe/recorder/read/recording.js'
+import { gapOf } from '../../observe/source/coverage.js'
 import { type EventSource, PROXY_BLIND_SPOTS, PROXY_MARK } from '../../observe/source/event-source.js'
-import type { TraceLine } from '../../observe/trace/lines.js'
 import type { PayloadRule } from '../../payload/rules.js'
 import { Folder } from '../../store/folder.js'
 import { ProcessLock } from '../../store/process-lock.js'
@@ -43,7 +43,7 @@ export async function openFolder(folder: string, rules?: PayloadRule[]): Promise
     startsAt: first,
     endsAt: last,
     picture() {
-      picture ??= pictureAt(source, last)
+      picture ??= pictureOf(source, first, last)
       return picture
     },
     // That a proxy has stopped says nothing about its broker.
@@ -71,15 +71,19 @@ async function requireStopped(folder: string): Promise<void> {
 }
 
 /** The clients come from the whole recording, which is quick, and the topics from its end. */
-async function pictureAt(source: EventSource, until: number): Promise<Picture> {
+async function pictureOf(source: EventSource, first: number, last: number): Promise<Picture> {
   const picture = new Picture()
-  const newest: TraceLine[] = []
-  for await (const lines of source.past({ since: 0, until, limit: PICTURE_MESSAGES })) newest.push(...lines)
-  const cut = newest.find((line) => line.type === 'gap' && line.reason === 'limit')
-  if (cut?.type === 'gap')
-    for await (const lines of source.summary({ since: 0, until: Date.parse(cut.until) }))
-      for (const line of lines) picture.take(line)
-  for (const line of newest) picture.take(line)
+  for await (const lines of source.past({ since: 0, until: last, limit: PICTURE_MESSAGES })) {
+    for (const line of lines) {
+      if (line.type !== 'gap' || line.reason !== 'limit') picture.take(line)
+      else {
+        const until = Date.parse(line.until)
+        for await (const earlier of source.summary({ since: 0, until }))
+          for (const event of earlier) picture.take(event)
+        picture.take(gapOf(line.node, 'topics-limit', first, until))
+      }
+    }
+  }
   picture.clients.closeAll()
   return picture
 }

@@ -51,6 +51,7 @@ export class Observer implements EventSource {
 
   live(selector: TraceSelector, writer: TraceWriter): () => void {
     const trace = { filter: new LineFilter(selector), writer }
+    if (selector.followsClient) for (const client of this.picture.clients.sessions()) trace.filter.learn(client)
     this.traces = [...this.traces, trace]
     return () => {
       this.traces = this.traces.filter((other) => other !== trace)

@@ -34,6 +34,10 @@ export class Coverage {
     const until = known && known.until > gap.until ? known.until : gap.until
     const count = combine(known?.count ?? 0, gap.count ?? 0) || undefined
     const events = combine(known?.events ?? 0, gap.events ?? 0) || undefined
-    this.gaps.set(key, { type: 'gap', time, until, node, reason, count, events })
+    const apart =
+      known &&
+      Math.max(Date.parse(gap.time) - Date.parse(known.until), Date.parse(known.time) - Date.parse(gap.until)) > 1
+    const intermittent = known?.intermittent || gap.intermittent || apart || undefined
+    this.gaps.set(key, { type: 'gap', time, until, node, reason, count, events, intermittent })
   }
 }

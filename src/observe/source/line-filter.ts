@@ -1,6 +1,6 @@
 import { DROPS } from '../../broker/model/drops.js'
 import { BoundedCache } from '../../pacing/bounded-cache.js'
-import { Topic } from '../../topics/topic.js'
+import { covers } from '../../topics/filter.js'
 import { type ClientRef, type Facts, gatherTree, isProblem, type MessageLine, type Stamp } from '../trace/lines.js'
 import type { TraceSelector } from '../trace/selector.js'
 
@@ -19,9 +19,13 @@ export class LineFilter {
 
   constructor(readonly selector: TraceSelector) {}
 
+  learn({ clientId = '', username }: ClientRef): void {
+    if (this.selector.followsClient) this.users.set(clientId, username)
+  }
+
   /** The lines to show now. A message's tree is held back until it is whole. */
   take(line: EventLine): EventLine[] {
-    if (line.type === 'connected' && this.selector.followsClient) this.users.set(line.clientId ?? '', line.username)
+    if (line.type === 'connected') this.learn(line)
     if (line.type !== 'message') return this.wantsEvent(line) ? [line] : NONE
     const tree = gatherTree(this.tree, line)
     return tree === undefined ? NONE : this.select(tree)
@@ -53,7 +57,9 @@ export class LineFilter {
   }
 
   private wantsTopic(topic: string | undefined): boolean {
-    return topic !== undefined && (this.selector.filters.length === 0 || this.selector.wantsTopic(Topic.of(topic)))
+    const { filters } = this.selector
+    // Compared as text, because a topic from a file or from another broker's client may not be valid.
+    return topic !== undefined && (filters.length === 0 || filters.some((filter) => covers(filter, topic)))
   }
 
   private recipientOf({ clientId }: { clientId: string }): ClientRef {

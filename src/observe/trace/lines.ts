@@ -248,6 +248,8 @@ export interface GapFacts extends ClientRef {
   count?: number
   /** How many other lines are missing, such as later deliveries or connects. */
   events?: number
+  /** Set on the sum of several gaps, between which nothing is missing. */
+  intermittent?: true
   /** Set if only messages that match this filter are missing. */
   filter?: string
 }

@@ -1,12 +1,12 @@
-import { pipeline } from 'node:stream/promises'
-import { createGzip } from 'node:zlib'
+import { writeFile } from 'node:fs/promises'
 import type { ApiClient } from '../../api/client/client.js'
 import { BUNDLE_FORMAT, type BundleBatch, type BundleHeader } from '../../api/observer/bundle-format.js'
+import { packBlock } from '../../api/observer/gzip-blocks.js'
 import type { SavedState } from '../../api/observer/saved-state.js'
 import { type TimeSpec, timeOf } from '../../config/formats/times.js'
-import { Coverage } from '../../observe/source/coverage.js'
+import { Coverage, gapOf } from '../../observe/source/coverage.js'
 import type { SummaryLine } from '../../observe/source/event-source.js'
-import type { Gap } from '../../observe/trace/lines.js'
+import type { Facts, Gap, Stamp } from '../../observe/trace/lines.js'
 import { isoTime } from '../../text/phrases.js'
 import { version } from '../../version.js'
 import { withProgress } from '../command/progress.js'
@@ -15,6 +15,7 @@ import { readState, withoutPayload, withoutPayloads } from './bundle-state.js'
 import { replaceFile } from './replace-file.js'
 
 const BATCH_LINES = 500
+const BLOCK_LENGTH = 512 * 1024
 
 export interface BundleOptions {
   since?: TimeSpec
@@ -33,7 +34,29 @@ export interface BundleResult extends Pick<BundleHeader, 'since' | 'until' | 'pa
 }
 
 const textOf = (lines: object[]): string => lines.map((line) => `${JSON.stringify(line)}\n`).join('')
-const batchText = (batch: BundleBatch): string => textOf([batch])
+const packBatch = (batch: BundleBatch): Promise<Buffer> => packBlock(textOf([batch]))
+
+class EventBlock {
+  private text = ''
+  private since = ''
+  private until = ''
+
+  /** A message's tree stays in one block. */
+  isFullBefore(line: Facts): boolean {
+    return this.text.length >= BLOCK_LENGTH && !('parent' in line)
+  }
+
+  add(line: Facts & Stamp): void {
+    const until = line.type === 'gap' ? line.until : line.time
+    if (this.since === '' || line.time < this.since) this.since = line.time
+    if (until > this.until) this.until = until
+    this.text += textOf([line])
+  }
+
+  pack(): Promise<Buffer> {
+    return packBlock(this.text, { since: Date.parse(this.since) || 0, until: Date.parse(this.until) || 0 })
+  }
+}
 
 /** Reads everything through the API, so that it works for any source. */
 export async function writeBundle(api: ApiClient, file: string, options: BundleOptions): Promise<BundleResult> {
@@ -58,28 +81,37 @@ export async function writeBundle(api: ApiClient, file: string, options: BundleO
   const coverage = new Coverage()
   let messages = 0
 
-  async function* parts(show: (text: string) => void): AsyncGenerator<string> {
-    yield textOf([header, payloads ? state : withoutPayloads(state)])
+  async function* blocks(show: (text: string) => void): AsyncGenerator<Buffer> {
+    yield packBlock(textOf([header, payloads ? state : withoutPayloads(state)]))
     const age = Math.max(0, Date.now() - Date.parse(covers.since))
     for await (const lines of payloads ? api.batches('payloads.context', { since: age, recorded: true }, signal) : [])
-      yield batchText({ type: 'context', lines })
-    for await (const lines of summaryOf(api, state, range, signal)) yield batchText({ type: 'summary', lines })
+      yield packBatch({ type: 'context', lines })
+    for await (const lines of summaryOf(api, state, range, signal)) yield packBatch({ type: 'summary', lines })
+    yield packBlock(textOf([{ type: 'attached', node: status.name }]))
+    let block = new EventBlock()
     for await (const lines of api.batches('trace', range, signal)) {
-      for (const line of lines) {
+      for (const each of lines) {
+        const line =
+          each.type === 'node-lost'
+            ? gapOf(each.node, each.type, Date.parse(covers.since), Date.parse(covers.until))
+            : each
+        if (!('time' in line)) continue
         if (line.type === 'gap') coverage.add(line)
         if (line.type === 'message') messages++
+        if (block.isFullBefore(line)) {
+          yield block.pack()
+          block = new EventBlock()
+        }
+        block.add(line.type === 'message' && !payloads ? withoutPayload(line) : line)
       }
-      yield textOf(payloads ? lines : lines.map((line) => (line.type === 'message' ? withoutPayload(line) : line)))
       show(`Packed ${plural(messages, 'message')}`)
     }
     signal.throwIfAborted()
+    yield block.pack()
   }
 
   const bytes = await replaceFile(file, async (handle) => {
-    const save = async (chunks: AsyncIterable<Buffer>): Promise<void> => {
-      for await (const chunk of chunks) await handle.appendFile(chunk)
-    }
-    await withProgress((show) => pipeline(parts(show), createGzip({ chunkSize: 256 * 1024 }), save))
+    await withProgress((show) => writeFile(handle, blocks(show)))
     return (await handle.stat()).size
   })
   const counts = { messages, sessions: state.sessions.length, findings: state.report.findings.length }

@@ -22,6 +22,7 @@ const GAP_REASONS = new Map(
     packets: 'packets are not recorded',
     'too-many': 'so many clients had problems that some were left out',
     limit: 'only the newest messages were read',
+    'topics-limit': 'topics and retained messages are known only from later messages',
     sampled: 'rhythms and shapes were learned from samples',
     skipped: 'the trace skipped events',
     unreadable: "a connection's bytes were no longer MQTT",
@@ -58,7 +59,7 @@ export function coverageNotes(
   const notes = gaps.map((gap, index) => {
     const where = gap.cluster ? ` on ${printable(gap.node)}` : ''
     const zone = index === 0 ? ` ${zoneOf(gap.until)}` : ''
-    return `Not covered${where} between ${localTime(gap.time)} and ${localTime(gap.until, gap.time)}${zone}: ${gapCause(gap)}.`
+    return `Not covered${where}${gap.intermittent ? ' at times' : ''} between ${localTime(gap.time)} and ${localTime(gap.until, gap.time)}${zone}: ${gapCause(gap)}.`
   })
   if (blindSpots.length > 0)
     notes.push(`This source cannot see: ${blindSpots.map((spot) => BLIND_SPOTS[spot]).join(', ')}.`)

@@ -66,6 +66,12 @@ describe('over a whole night', () => {
     ])
   })
 
+  it('two outages are not passed off as one long one', async () => {
+    const down = (at) => event(at, 'gap', { reason: 'down', until: new Date(at + 1000).toISOString() })
+    const lines = [connected(NIGHT, 'a'), down(NIGHT + HOUR), down(NIGHT + 2 * HOUR), connected(NIGHT + 3 * HOUR, 'b')]
+    expect((await reportOf(lines)).gaps).toMatchObject([{ reason: 'down', intermittent: true }])
+  })
+
   it('it says so if too many clients had problems to examine them all', async () => {
     const { gaps } = await reportOf(fleet(9000).map((id) => disconnected(NIGHT, id, 'keepalive-timeout')))
     expect(gaps).toMatchObject([{ reason: 'too-many' }])
