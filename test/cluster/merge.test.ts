@@ -28,6 +28,21 @@ describe.skipIf(lacks('nats-server'))('a session that is merged into a newer one
     expect(await client.disconnect()).toEqual([])
   })
 
+  it('releases the QoS 2 packet id that the client was left with, and sends that message again', async () => {
+    const { nats, a } = await startNodes(['a'])
+    const before = await connect(a.port, persistent('s'))
+    await before.subscribe('t', 2)
+    await (await connect(a.port)).publish('t', 'unanswered', { qos: 2 })
+    const { messageId } = await before.next()
+    await a.hub.stop()
+    await wipe(nats)
+    const b = await startHub(nodeConfig(nats, 'b'))
+    const client = await connect(b.port, persistent('s'))
+    await startHub(nodeConfig(nats, 'a'), { folder: a.folder })
+    expect(await client.next()).toMatchObject({ cmd: 'pubrel', messageId })
+    expect(await client.next()).toMatchObject({ cmd: 'publish', text: 'unanswered' })
+  })
+
   it('gives a bridge its older id back, with what the other broker has queued for it', async () => {
     const cloud = await startHub({ name: 'cloud' })
     const bridged = { bridges: [{ name: 'cloud', url: cloud.url, in: [{ topic: 'down' }] }] }

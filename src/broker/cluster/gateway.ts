@@ -92,6 +92,8 @@ export class ClusterGateway implements ClusterPort {
   }
 
   unpark(session: Session): void {
+    // After a loss in NATS, the client may hold QoS 2 ids from another version of the session. Avoid counting the same ones.
+    session.deliveryQueue.inflight.continueFrom(Math.floor(this.context.turn.wall) % 0xffff)
     this.context.subscriptions.setParked(session, false)
   }
 

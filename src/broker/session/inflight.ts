@@ -65,6 +65,11 @@ export class Inflight {
     return id
   }
 
+  /** Has `add` count on from this packet id. */
+  continueFrom(packetId: number): void {
+    this.lastId = packetId
+  }
+
   /** An entry from before a restart. */
   restore(packetId: number, awaits: number, slot: number): void {
     while (this.count > this.mask || this.entries[(packetId & this.mask) * STRIDE] !== 0) this.grow()

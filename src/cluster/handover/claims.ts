@@ -14,7 +14,7 @@ const CONFIRMED_AT_ONCE = 128
 export interface ClaimsContext
   extends Pick<
     MemberContext,
-    'broker' | 'bus' | 'generation' | 'isMember' | 'lease' | 'name' | 'repaired' | 'signal' | 'store'
+    'broker' | 'bus' | 'generation' | 'isMember' | 'lease' | 'lossWatch' | 'name' | 'repaired' | 'signal' | 'store'
   > {
   readonly announcer: Pick<Announcer, 'announce' | 'withdraw'>
   readonly mirrors: Pick<Mirrors, 'discard' | 'of' | 'pin' | 'unpin'>
@@ -96,6 +96,8 @@ export class Claims {
       const repaired = (member.repaired || inUse) && ours === Number.POSITIVE_INFINITY
       const foreign = store !== member.store && ((session.stored && !repaired) || (await member.isMember(store)))
       if (!foreign) {
+        // If NATS had lost the target's claim, both copies would be used.
+        if (Number.isFinite(ours)) await member.lossWatch?.checkAllNodes()
         if (await this.write(clientId, revision, session)) return
       } else if (repaired) return member.broker.turn.run(() => this.parkCollided(session))
       else if (!session.stored || revision > ours || (await this.isCurrent(clientId, store, revision))) {

@@ -107,13 +107,16 @@ function addMissing({ cluster, ids }: Broker, session: Session, held: Map<string
       current = message
       ids.assign(message)
     },
-    delivery(handle, header, _packetId, options) {
+    delivery(handle, header, packetId, options) {
+      const delivery = { qos: qosOf(header), retain: (header & 1) === 1, options, packetId: 0, released: false }
+      // The client may hold this id until a PUBREL, and would take a later message with it for a duplicate.
+      if (delivery.qos === 2 && packetId !== 0 && session.deliveryQueue.inflight.awaits(packetId) === 0)
+        cluster.importDelivery(session, current, { ...delivery, packetId, released: true })
       const fingerprint = fingerprintOf(current)
       const count = held.get(fingerprint) ?? 0
       if (count > 0) return void held.set(fingerprint, count - 1)
       if (handle === RELEASED) return
       // Queued as never sent, so that the session's permits are checked when it is sent.
-      const delivery = { qos: qosOf(header), retain: (header & 1) === 1, options, packetId: 0, released: false }
       cluster.importDelivery(session, current, delivery)
     },
   })

@@ -65,11 +65,15 @@ export class JetStream {
   bringBackRemoved(age) {
     for (const { name, message } of this.removed.splice(0).reverse()) {
       const { messages, lastOnly } = this.stream(name)
-      let back = message
-      for (let step = 0; step < age; step++) back = predecessors.get(back)
+      const back = this.versionsOf(message)[age]
       if (back === undefined || (lastOnly && this.last(name, back.subject) !== null)) continue
       messages.splice(messages.findLastIndex(({ seq }) => seq < back.seq) + 1, 0, back)
     }
+  }
+
+  /** The message and those that it has replaced, newest first. */
+  versionsOf(message) {
+    return message === undefined ? [] : [message, ...this.versionsOf(predecessors.get(message))]
   }
 
   stream(name) {

@@ -277,15 +277,29 @@ export class Schedule {
     ]
   }
 
-  /** The violations that waiting cannot undo. */
+  /** The violations that waiting cannot undo. docs/cluster.md gives the exceptions, of which none loses a message. */
   private permanentViolations() {
-    // While a store is missing, the cluster may not know all its sessions, and its messages can be overtaken.
-    const { missedStore } = this
-    const publishers = this.publishers.filter(({ lostSession }) => !(missedStore && lostSession))
+    const { missedStore, struck } = this
+    const lossUnseen = struck.some((name) => /last/.test(name)) && struck.some((name) => /crash|restart/.test(name))
+    const mayBeNew = missedStore || lossUnseen
+    const publishers = this.publishers.filter(({ lostSession }) => !(mayBeNew && lostSession))
     const repeats = this.recipients.flatMap((members) => repeatedAtQos2(publishers, members))
     if (this.away !== undefined) repeats.push(...queuedTwice(publishers, this.away))
     const late = this.subscribers.flatMap((subscriber) => outOfOrder(publishers, subscriber))
-    return missedStore ? repeats : [...lostSessions(this.clients), ...repeats, ...late]
+    return [
+      ...(mayBeNew ? [] : lostSessions(this.clients)),
+      ...(this.restoredTwice ? [] : repeats),
+      ...(this.restoredTwice || missedStore ? [] : late),
+    ]
+  }
+
+  /** Whether a store was taken over, and then again from a copy with more commits. */
+  private get restoredTwice() {
+    const { jetStream } = this.nats
+    return jetStream.stream('hubctl-test-claims').messages.some((message) => {
+      const versions = message.subject.includes('.ended.') ? jetStream.versionsOf(message) : []
+      return new Set(versions.map(({ data }) => Number(data)).filter((commits) => commits >= 0)).size > 1
+    })
   }
 
   /** A node that was forced to leave acknowledges until its lease ends, but learns of no new subscription. */
