@@ -46,6 +46,8 @@ export interface AccessRules extends Access {
   /** Whether every client on loopback gets in, because nothing says who may. */
   readonly open: boolean
   isPrincipal(username: string): boolean
+  /** What a user of that name would be permitted with that role. Undefined if there is no such role. */
+  permitsOfRole(role: string, username: string | undefined, clientId: string): Permits | undefined
   /** Whether a principal or added user may use any topic. */
   hasPermits(username: string): boolean
   /** Who a client with that user name is once it has logged in at a listener. Undefined if it cannot log in there. */
@@ -147,6 +149,10 @@ class ConfiguredAccess implements AccessRules {
 
   isPrincipal(username: string): boolean {
     return this.users.has(username)
+  }
+
+  permitsOfRole(role: string, username: string | undefined, clientId: string): Permits | undefined {
+    return this.roles.get(role)?.permitsFor(clientId, { username })
   }
 
   hasPermits(username: string): boolean {

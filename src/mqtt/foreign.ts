@@ -1,7 +1,6 @@
 const HTTP_REQUEST = /^(GE|PO|PU|HE|OP|DE|PA|CO)/
 
-export const UNEXPECTED_PROXY_HEADER =
-  "a proxy sent a PROXY header, but its address is not in this listener's proxies: list it there, or turn the header off"
+export const UNEXPECTED_PROXY_HEADER = "it sent a PROXY header, but its address is not in this listener's proxies"
 
 /** Whether a connection's first two bytes are those of the PROXY protocol, version 1 or 2. */
 export const startsProxyHeader = (first: number, second: number): boolean =>

@@ -2,12 +2,13 @@ import { type Entry, isObsolete, supersedes } from '../auth/registry/entries.js'
 import type { Registry, RegistryRow } from '../auth/registry/registry.js'
 import type { Broker, Session } from '../broker/index.js'
 import type { Log } from '../broker/ports/log.js'
-import { REGISTRY_TABLES, type Store } from '../broker/ports/store.js'
+import type { Store } from '../broker/ports/store.js'
 import type { Config } from '../config/config.js'
 import { Serial } from '../pacing/serial.js'
 import { Slices } from '../pacing/slices.js'
 import { andMore } from '../text/phrases.js'
 import { messageOf, UserError } from '../text/user-error.js'
+import { loadEntries } from './stored-entries.js'
 
 const ROWS_PER_COMMIT = 2000
 const PRUNE_MS = 3_600_000
@@ -39,9 +40,7 @@ export class StoredRegistry {
   /** Call before the sessions are restored, which need their users' permits. */
   async start(): Promise<void> {
     const { broker, store, log } = this.host
-    for (const table of REGISTRY_TABLES)
-      for await (const rows of store.read(table))
-        for (const { key, value } of rows) this.registry.merge(JSON.parse(value.toString()), key)
+    await loadEntries(this.registry, store)
     broker.memory.registry.bytes = this.registry.bytes
     this.refuseClashes(broker.config)
     const unknown = await this.findUnknownRole(broker.config)

@@ -63,3 +63,18 @@ test.skipIf(lacks('mosquitto_passwd'))("an import takes mosquitto_passwd's file"
   })
   expect(await codeOf(served, loginOf({ username: 'bob', password: 'roses' }))).toBe(0)
 })
+
+test("route-test knows a stopped broker's users, and a test file can give a user a role", async () => {
+  const served = await start()
+  await served.run('users add d1 --role device')
+  served.child.kill()
+  await served.done
+  expect(await served.run('route-test dev/d2/t --user d1')).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining('the role device'),
+  })
+  const file = join(served.folder, 'roles.test.yml')
+  const caseOf = (publish, expect) => ({ user: 'new', role: 'device', publish, expect })
+  writeFileSync(file, JSON.stringify({ cases: [caseOf('dev/new/t', 'allowed'), caseOf('dev/d1/t', 'denied')] }))
+  expect(await served.run(`test ${file}`)).toMatchObject({ code: 0 })
+})

@@ -2,7 +2,6 @@ import { readdirSync, rmSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import fc from 'fast-check'
 import { expect, test, vi } from 'vitest'
-import { TABLES } from '../../src/broker/ports/store.js'
 import { checkStore } from '../../src/store/check.js'
 import { openStore } from '../../src/store/lmdb-store.js'
 import { startProgram } from '../support/cli.js'
@@ -12,7 +11,7 @@ import { contents, dataFolder, open, put, rowsOf, seeded, startTenant, storeFile
 test('behaves as sorted maps do, across restarts', async () => {
   const key = fc.oneof(fc.nat(30), fc.constantFrom(2 ** 32 - 1, 2 ** 32, Number.MAX_SAFE_INTEGER))
   const size = fc.option(fc.oneof(fc.nat(40), fc.nat(9000)), { nil: undefined })
-  const write = fc.record({ table: fc.constantFrom(...TABLES.slice(-2)), key, size, fill: fc.nat(255) })
+  const write = fc.record({ table: fc.constantFrom('ledgers', 'bodies'), key, size, fill: fc.nat(255) })
   const step = fc.record({ writes: fc.array(write, { maxLength: 40 }), restart: fc.boolean(), from: key, to: key })
   await fc.assert(
     fc.asyncProperty(fc.array(step), async (steps) => {

@@ -2,14 +2,17 @@ import { findConfigFile, loadConfig } from '../../config/load.js'
 import { type RouteAnswer, type RouteQuestion, routeTest } from '../../observe/route-test/route-test.js'
 import { type SubscribeAnswer, type SubscribeQuestion, subscribeTest } from '../../observe/route-test/subscribe-test.js'
 import { Slices } from '../../pacing/slices.js'
+import { loadEntriesOfFolder } from '../../registry/stored-entries.js'
 import { offlineBroker } from './offline-broker.js'
 
-/** The `route-test` operations, answered from a config file in this process. */
-export function routeTestOffline(
+/** The `route-test` operations, answered from a config file and its data folder's users, in this process. */
+export async function routeTestOffline(
   file: string | undefined,
   question: RouteQuestion | SubscribeQuestion,
 ): Promise<RouteAnswer | SubscribeAnswer> {
-  const context = offlineBroker(loadConfig(findConfigFile(file)).config)
+  const { config } = loadConfig(findConfigFile(file))
+  const context = offlineBroker(config)
+  await loadEntriesOfFolder(context.access.registry, config.storage.dir)
   return 'filter' in question
     ? subscribeTest(context, question, new Slices())
     : routeTest(context, question, new Slices())

@@ -1,7 +1,6 @@
 // Users and bans are shared through the `registry` stream, which has one message for each partition of them.
 // The newest version of an entry wins wherever it is found, so any node can refill the stream from its own copy.
 import { type Entry, isObsolete, keyOf, partitionOf, supersedes } from '../../auth/registry/entries.js'
-import { REGISTRY_TABLES, type Store } from '../../broker/ports/store.js'
 import { inParallel } from '../../pacing/in-parallel.js'
 import { UserError } from '../../text/user-error.js'
 import { HEARTBEAT_MS } from '../membership/membership.js'
@@ -42,15 +41,6 @@ export async function publishEntries(
     writePartition(bus, String(partition), changes, signal, check),
   )
   if (partitions.size > 0) bus.announceChange('registry')
-}
-
-/** Adds the users and bans of a backup. */
-export async function publishStored(bus: Bus, source: Pick<Store, 'read'>, signal: AbortSignal): Promise<void> {
-  const entries: Entry[] = []
-  for (const table of REGISTRY_TABLES)
-    for await (const rows of source.read(table))
-      for (const { value } of rows) entries.push(JSON.parse(value.toString()))
-  await publishEntries(bus, entries, signal)
 }
 
 async function writePartition(

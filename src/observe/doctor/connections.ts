@@ -40,8 +40,8 @@ const FAULTS: Partial<Record<ConnectionEnd['code'], [code: FindingCode, what: st
   ],
   'proxy-header': [
     'proxy-header',
-    'does not match its listener',
-    "A proxy sends a PROXY header if, and only if, it is in the listener's proxies. The clients behind it are not at fault.",
+    'is turned away',
+    "List the proxy in the listener's proxies, and have it send the PROXY header. The clients behind it are not at fault.",
   ],
   banned: [
     'banned',
@@ -80,7 +80,8 @@ const FAULTS: Partial<Record<ConnectionEnd['code'], [code: FindingCode, what: st
 
 const WILL_FIX = "Change the topic of the client's will"
 const LOGIN_FIXES: Partial<Record<ConnectionEnd['code'], string>> = {
-  'bad-credentials': 'Correct the user name and password in the client, or under principals (`hubctl hash-password`).',
+  'bad-credentials':
+    'Correct the user name and password in the client, under principals (`hubctl hash-password`), or with `hubctl users`.',
   'not-authorized': 'Give the client a login that the config allows from there: see principals and anonymous.',
   'will-denied': WILL_FIX,
   'client-id-owned': 'Give the client an id of its own, or remove the old session with `hubctl sessions delete`.',

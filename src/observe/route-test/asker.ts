@@ -6,6 +6,8 @@ import { UserError } from '../../text/user-error.js'
 /** The client that a question is about. */
 export interface Asker {
   user?: string
+  /** Takes `user` for one that was added with this role. */
+  role?: string
   client?: string
   /** A client that gives no user name. */
   anonymous?: boolean
@@ -62,7 +64,8 @@ export function judgeAsker<Result extends Verdict>(
   judge: (permits: Permits) => Result,
 ): Judged<Result> | undefined {
   const { user, client, anonymous, listener } = asker
-  const session = client === undefined || listener !== undefined ? undefined : context.broker.sessions.get(client)
+  const session =
+    client === undefined || (listener ?? asker.role) !== undefined ? undefined : context.broker.sessions.get(client)
   if (session !== undefined && ((user === undefined && !anonymous) || user === session.identity.username))
     return { from: { username: session.identity.username, clientId: client }, verdict: judge(session.permits) }
   if (user === undefined && !anonymous && listener === undefined) return undefined
@@ -93,8 +96,12 @@ export function withAnyClientId<Result extends Verdict>(
 
 function permitsOf(
   { broker, access }: RouteTestContext,
-  { user, listener }: Asker,
+  { user, role, listener }: Asker,
 ): (clientId: string) => Permits | undefined {
+  if (role !== undefined) {
+    if (!Object.hasOwn(broker.config.roles, role)) throw new UserError(`The config has no role ${role}`)
+    return (clientId) => access.permitsOfRole(role, user, clientId)
+  }
   if (listener === undefined) return (clientId) => access.permitsOfUser(user, clientId)
   const { listen } = broker.config
   const found = listen.find(({ url, port }) => url === listener || String(port) === listener)

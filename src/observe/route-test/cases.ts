@@ -22,6 +22,7 @@ const ACTIONS = ['publish', 'subscribe', 'receive'] as const
 const caseSchema = z.strictObject({
   name: text.optional(),
   user: text.optional(),
+  role: text.optional(),
   client: text.optional(),
   listener: text.optional(),
   publish: topic.optional(),
@@ -63,6 +64,8 @@ function check(input: unknown, report: Report): TestFile {
     if (report.failed(...path)) return each
     if (ACTIONS.filter((action) => each[action] !== undefined).length !== 1)
       report.error(path, 'must have one of publish, subscribe and receive', 'Write one case for each.')
+    if (each.role !== undefined && (each.user === undefined || each.listener !== undefined))
+      report.error([...path, 'role'], 'goes with user, and without listener')
     for (const key of ['copies', 'qos', 'retain'] as const)
       if (each[key] !== undefined && each.publish === undefined) report.error([...path, key], 'only goes with publish')
     return { ...each, line: report.locate(path)?.line }

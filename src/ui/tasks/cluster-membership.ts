@@ -4,13 +4,15 @@ import { Flags } from '@oclif/core'
 import { ApiClient } from '../../api/client/client.js'
 import { findBroker } from '../../api/client/discovery.js'
 import type { LeaveResult } from '../../api/operations/cluster-leave.js'
+import { Registry } from '../../auth/registry/registry.js'
 import type { Table } from '../../broker/ports/store.js'
 import { countIdCollisions, writeSeed } from '../../cluster/backup/seed.js'
 import { withBus } from '../../cluster/nats/direct-bus.js'
-import { publishStored } from '../../cluster/registry/registry-stream.js'
+import { publishEntries } from '../../cluster/registry/registry-stream.js'
 import { awaitHandover } from '../../cluster/takeover/await-takeover.js'
 import type { Config } from '../../config/config.js'
 import { findConfigFile, loadConfig } from '../../config/load.js'
+import { loadEntries } from '../../registry/stored-entries.js'
 import { checkStore } from '../../store/check.js'
 import { membershipOf } from '../../store/node-folder.js'
 import { Snapshot } from '../../store/pages/snapshot.js'
@@ -55,7 +57,9 @@ export async function restoreCluster(choice: LocalChoice, dir: string): Promise<
     const seeded = await withReadOnlyStore(dir, async (file) => {
       const snapshot = await Snapshot.take(file)
       const source = { read: (table: Table) => snapshot.rows(table) }
-      await publishStored(bus, source, signal)
+      const registry = new Registry()
+      await loadEntries(registry, source)
+      await publishEntries(bus, registry.entries(), signal)
       const idCollisions = await countIdCollisions(bus, source, signal)
       const settings = { ...settingsOf(config), config: { ...config, name: 'backup' } }
       return { ...(await writeSeed(bus, source, settings, signal)), idCollisions }
