@@ -58,7 +58,7 @@ describe.skipIf(lacks('mosquitto', 'openssl')).each([
       if (!client) return 'refused'
       const allowed = []
       for (const topic of ['public', 'ann', 'acme', 'dev/lamp'])
-        await client.publishAsync(topic, '', { qos: 1 }).then(
+        await client.publishAsync(topic, 'x', { qos: 1 }).then(
           () => allowed.push(topic),
           () => {},
         )
