@@ -5,7 +5,7 @@ import { Flags } from '@oclif/core'
 import { RECORDER_DEFAULTS } from '../src/config/config.js'
 import { defaultDataFolder } from '../src/config/data-folder.js'
 import { parseSize } from '../src/config/formats/units.js'
-import { parseListener } from '../src/config/formats/urls.js'
+import { parseListener, parseOrigin } from '../src/config/formats/urls.js'
 import { LONGEST_TIMER_MS } from '../src/pacing/within.js'
 import { parseFault } from '../src/proxy/faults/rules.js'
 import type { ProxyOptions } from '../src/proxy/options.js'
@@ -47,6 +47,7 @@ export default class ProxyCommand extends HubCommand {
       dependsOn: ['listen-key'],
     }),
     'listen-key': Flags.string({ helpValue: 'FILE', summary: 'Its private key', dependsOn: ['listen-cert'] }),
+    origin: Flags.string({ multiple: true, helpValue: 'URL', summary: 'A web page that may connect over WebSocket, besides local ones' }),
     name: Flags.string({
       helpValue: 'NAME',
       summary: "What other commands call it, as with --node (default: from the broker's address)",
@@ -83,6 +84,7 @@ export default class ProxyCommand extends HubCommand {
       to,
       listen: listen.map((url) => checkUsage(() => parseListener(url), '--listen')),
       certificate: { cert: flags['listen-cert'], key: flags['listen-key'] },
+      origins: flags.origin?.map((text) => (text === '*' ? text : checkUsage(() => parseOrigin(text), '--origin'))),
       proxyHeader: flags['proxy-header'],
       faults: fault.map((text) => checkUsage(() => parseFault(text), '--fault')),
       seed,

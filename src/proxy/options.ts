@@ -14,6 +14,8 @@ export interface ProxyOptions {
   listen: ListenerConfig[]
   /** For its own TLS listeners. */
   certificate?: CertificatePaths
+  /** Web pages that may connect, besides local ones. */
+  origins?: string[]
   proxyHeader?: boolean
   faults?: FaultRule[]
   seed?: number

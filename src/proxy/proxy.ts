@@ -28,10 +28,10 @@ export class MqttProxy {
     private readonly options: ProxyOptions,
     private readonly sink: EventSink & { stalled(stall: Stall): void },
   ) {
-    const { name, listen, certificate, faults = [], seed = 0 } = options
+    const { name, listen, certificate, origins = [], faults = [], seed = 0 } = options
     this.watcher = new Watcher(name, sink)
     this.listeners = new Listeners(
-      { listen, certificate, origins: [], limits: { packetSize: MAX_PACKET_BYTES } },
+      { listen, certificate, origins, limits: { packetSize: MAX_PACKET_BYTES } },
       (wire) => this.accept(wire),
       (fault) => this.reportTransportFault(fault),
     )
@@ -60,6 +60,7 @@ export class MqttProxy {
 
   private accept(wire: Wire): WireReader {
     const { to, proxyHeader } = this.options
+    if (wire.peer.foreignOrigin !== undefined) return this.refusePage(wire)
     const tap = this.watcher.tap(wire.peer, () => link.congested)
     const link: Link = new Link(wire, tap, () => this.links.delete(watched))
     const watched = { link, tap }
@@ -67,6 +68,15 @@ export class MqttProxy {
     if (this.faults !== undefined) link.interceptor = new LinkFaults(this.faults, link, { ...tap.connection.who })
     void link.open((signal) => dialUpstream(to, proxyHeader ? wire.peer : undefined, signal))
     return link
+  }
+
+  /** The broker cannot see that the client is a web page, and any site could reach a local broker through a browser. */
+  private refusePage(wire: Wire): WireReader {
+    const { address, listener, foreignOrigin } = wire.peer
+    const why = `the proxy admits a web page from ${foreignOrigin} only if --origin lists it`
+    this.reportTransportFault({ code: 'handshake', address, listener, why })
+    wire.close()
+    return { received() {}, drained() {}, closed() {} }
   }
 
   private reportTransportFault({ code, address, listener, why }: TransportFault): void {

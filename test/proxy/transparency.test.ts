@@ -5,6 +5,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises'
 import fc from 'fast-check'
 import mqttPacket from 'mqtt-packet'
 import { describe, expect, it } from 'vitest'
+import { WebSocket } from 'ws'
 import { Coping } from '../../src/proxy/faults/coping.js'
 import { LinkFaults } from '../../src/proxy/faults/link-faults.js'
 import { parseFault } from '../../src/proxy/faults/rules.js'
@@ -199,6 +200,17 @@ describe('over sockets', () => {
       code: 'broker-unreachable',
       reason: expect.stringContaining('nothing listens'),
     })
+  })
+
+  it('keeps a foreign web page from the broker, unless it is listed', async () => {
+    const server = await startRawServer()
+    const proxy = await startProxy(server.url, { listen: 'ws://127.0.0.1:0', origins: ['https://listed.example'] })
+    await once(new WebSocket(proxy.url, 'mqtt', { origin: 'https://other.example' }), 'close')
+    await proxy.line({ type: 'refused', reason: expect.stringContaining('https://other.example') })
+    const listed = new WebSocket(proxy.url, 'mqtt', { origin: 'https://listed.example' })
+    await once(listed, 'open')
+    listed.send(Buffer.from('listed'), () => listed.close())
+    expect(String(await readAll(await server.accept()))).toBe('listed')
   })
 
   it("sends a PROXY header with the client's address first", async () => {

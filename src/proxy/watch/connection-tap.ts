@@ -236,7 +236,7 @@ export class ConnectionTap implements Tap {
   }
 
   private takeConnack(frame: Frame): void {
-    const { sessions, loggingIn, loggedIn, lines } = this.context
+    const { sessions, loggedIn, lines } = this.context
     const { connection, connect } = this
     if (connection.session !== undefined) return
     // A broker without 5.0 refuses in the older layout.
@@ -252,11 +252,12 @@ export class ConnectionTap implements Tap {
     const resumed =
       connection.version === 3 ? !cleanStart && sessions.get(clientId) !== undefined : connack.sessionPresent
     connection.who = { ...connection.who, clientId }
+    connection.from = undefined
     connection.keepalive = serverKeepAlive ?? connection.keepalive
     connection.persistent = expiry !== 0
     loggedIn.get(clientId)?.finish(takenOverFrom(connection.who.address))
     loggedIn.set(clientId, this)
-    if (loggingIn.get(clientId) === this) loggingIn.delete(clientId)
+    this.stopLoggingIn()
     connection.session = sessions.open(connection, clientId, resumed)
     const { who, keepalive, version } = connection
     lines.add({ type: 'connected', ...who, mqtt: Type.VERSION_NAMES[version], keepalive, expiry, cleanStart, resumed })
@@ -266,22 +267,28 @@ export class ConnectionTap implements Tap {
   private takeDisconnect(packet: IDisconnectPacket): void {
     const { reasonCode = 0, properties } = packet
     this.earlyDisconnect = this.connection.session === undefined ? packet : undefined
-    if (this.earlyDisconnect !== undefined) return
+    if (this.earlyDisconnect !== undefined) return this.stopLoggingIn()
     if (reasonCode === Reason.success) this.will = undefined
     if (properties?.sessionExpiryInterval === 0) this.connection.persistent = false
     const how = reasonCode === DISCONNECT_WITH_WILL ? ', asking for its will' : ''
     this.finish({ code: 'disconnect', reason: `it sent DISCONNECT${how}` })
   }
 
+  private stopLoggingIn(): void {
+    const { loggingIn } = this.context
+    const { clientId = '' } = this.connection.who
+    if (loggingIn.get(clientId) === this) loggingIn.delete(clientId)
+  }
+
   private finish(ending: Ending): void {
-    const { sessions, loggingIn, loggedIn, lines, owed, unseen } = this.context
+    const { sessions, loggedIn, lines, owed, unseen } = this.context
     const { connection, will } = this
     const { who, session, listener, lastSentAt } = connection
     const now = performance.now()
     if (connection.ending !== undefined) return
     if (session !== undefined && ending.code === 'disconnect') owed.judgeLeaving(session, now)
     connection.ending = ending
-    if (loggingIn.get(who.clientId ?? '') === this) loggingIn.delete(who.clientId ?? '')
+    this.stopLoggingIn()
     if (session === undefined) return lines.add({ type: 'refused', ...who, ...ending, listener })
     if (will !== undefined) unseen.expectWill(connection, will.key, will.retain)
     const { lastSize: size, lastTopic: topic } = this.deliveries

@@ -24,6 +24,7 @@ export const MAX_PAYLOAD_BYTES = 1024 * 1024
 const PREVIEW_BYTES = 256
 /** A message that expires sooner may be dropped before it is overdue. */
 const SHORT_EXPIRY_SECONDS = 10
+const NO_RECIPIENTS: WatchedMessage['recipients'] = new Map()
 const UNKNOWN: PublisherView = { kind: 'unknown' }
 
 export interface JoinContext {
@@ -38,12 +39,14 @@ export interface JoinContext {
 /** Pairs each PUBLISH to the broker with its answer, and with the ones that come back from it. */
 export class MessageJoin {
   private readonly held = new HeldMessages()
-  private lastNumber = 0
+  /** Ids stay apart across restarts, as a recording holds several runs. */
+  private lastNumber = Date.now() * 1000
 
   constructor(private readonly context: JoinContext) {}
 
   /** `topic` is the packet's own, or its alias's. It has been checked. */
   published(sender: WatchedConnection, publish: Publish, topic: Topic, now: number): void {
+    sender.from ??= { kind: 'client', ...sender.who }
     const message = this.hold(publish, topic, keyOf(publish, topic), sender, now)
     // A broker passes a repeated QoS 2 message on only once. What it does with a `$` topic is its own affair.
     const mayBeRepeat = publish.qos === 2 && ((publish.header & DUP) !== 0 || sender.unanswered.has(publish.packetId))
@@ -60,11 +63,11 @@ export class MessageJoin {
     message.said = said
     if (type === PUBACK && !isFailure(reasonCode)) message.acceptedAt = now
     // Its first line could not say this.
-    if (message.reported && wasRefused(message)) this.context.lines.add(describeMessage(this.context.node, message))
+    if (message.reported && wasRefused(message)) this.context.lines.add(describeMessage(message))
   }
 
   delivered(connection: WatchedConnection, publish: Publish, topic: Topic, now: number): void {
-    const { budget, owed, unseen, lines, node } = this.context
+    const { budget, owed, unseen, lines } = this.context
     const { session } = connection
     if (session === undefined) return
     if (this.held.empty && session.owedCount === 0 && budget.mayBeLeftOut(topic)) return
@@ -72,7 +75,7 @@ export class MessageJoin {
     let recipient = session.owedCount === 0 ? undefined : owed.take(session, key)
     if (recipient !== undefined) {
       const { from, at } = recipient.message
-      lines.add(describeDelivery(node, recipient, { outcome: 'sent', ms: Math.round(now - at), from, inferred: true }))
+      lines.add(describeDelivery(recipient, { outcome: 'sent', ms: Math.round(now - at), from, inferred: true }))
     } else recipient = this.held.recipientAt(session, key)
     if (recipient === undefined) {
       if (budget.mayBeLeftOut(topic)) return
@@ -86,7 +89,7 @@ export class MessageJoin {
       else {
         const replay = { outcome: 'sent', retained: true, inferred: true } as const
         lines.add(
-          describeDelivery(node, recipient, { ...replay, from: retained.from, ms: Math.round(now - retained.at) }),
+          describeDelivery(recipient, { ...replay, from: retained.from, ms: Math.round(now - retained.at) }),
         )
       }
     }
@@ -95,11 +98,11 @@ export class MessageJoin {
 
   /** The client's PUBACK or PUBREC. */
   acknowledged(recipient: Recipient, reasonCode: number, now: number): void {
-    const { lines, node } = this.context
+    const { lines } = this.context
     const fate = isFailure(reasonCode)
       ? ({ outcome: 'dropped', code: 'rejected', reason: `it answered ${explainReason(reasonCode)}` } as const)
       : ({ outcome: 'acknowledged', ms: roundedMs(now - (recipient.sentAt ?? now)) } as const)
-    lines.add(describeDelivery(node, recipient, fate))
+    lines.add(describeDelivery(recipient, fate))
   }
 
   private hold(
@@ -111,7 +114,7 @@ export class MessageJoin {
   ): WatchedMessage {
     const whole = publish.payloadSize <= MAX_PAYLOAD_BYTES && publish.end <= publish.bytes.length
     const message: WatchedMessage = {
-      number: ++this.lastNumber,
+      id: `${this.context.node}:${++this.lastNumber}`,
       key,
       at: now,
       topic: topic.toString(),
@@ -119,7 +122,7 @@ export class MessageJoin {
       retain: publish.retain,
       content: describeContent(publish, whole ? undefined : PREVIEW_BYTES),
       sender,
-      from: sender ? { kind: 'client', ...sender.who } : UNKNOWN,
+      from: sender?.from ?? UNKNOWN,
       answer: undefined,
       said: undefined,
       acceptedAt: undefined,
@@ -160,14 +163,14 @@ export class MessageJoin {
   }
 
   private report(message: WatchedMessage): Facts[] {
-    const { node, owed, unseen } = this.context
+    const { owed, unseen } = this.context
     this.held.removeOldest(message.key)
-    const lines = unseen.explain(message, describeMessage(node, message))
+    const lines = unseen.explain(message, describeMessage(message))
     for (const recipient of message.recipients.values()) if (isExpected(recipient)) owed.add(recipient)
     // Acknowledgements and late deliveries may refer to it for a long time.
     message.reported = true
     message.content = { size: message.content.size }
-    message.recipients.clear()
+    message.recipients = NO_RECIPIENTS
     return lines
   }
 }

@@ -3,24 +3,18 @@ import { isFailure, Reason } from '../../mqtt/reasons.js'
 import type { DeliveryFacts, DeliveryView, MessageFacts } from '../../observe/trace/lines.js'
 import type { Recipient, WatchedMessage } from './watched.js'
 
-/** Ids stay apart across restarts, as a recording holds several runs. */
-const FIRST_ID = Date.now() * 1000
-
 const NODE_BIRTH = /^spBv1\.0\/[^/]+\/NBIRTH\//
-
-export const idOf = (node: string, { number }: WatchedMessage): string => `${node}:${FIRST_ID + number}`
 
 export const roundedMs = (ms: number): number => Math.round(10 * ms) / 10
 
 export const wasRefused = ({ answer }: WatchedMessage): boolean => isFailure(answer?.reasonCode ?? 0)
 
-export function describeMessage(node: string, message: WatchedMessage): MessageFacts {
-  const { topic, qos, retain, from, answer, sender } = message
+export function describeMessage(message: WatchedMessage): MessageFacts {
+  const { id, topic, qos, retain, from, answer, sender } = message
   const deliveries: DeliveryView[] = []
   for (const recipient of message.recipients.values()) {
     if (recipient.sentAt !== undefined || isExpected(recipient)) deliveries.push(describeRecipient(recipient))
   }
-  const id = idOf(node, message)
   const line: MessageFacts = {
     type: 'message',
     id,
@@ -60,9 +54,8 @@ function describeRecipient({ message, session, subscription, qos, sentAt }: Reci
 }
 
 export function describeDelivery(
-  node: string,
   { message, session }: Pick<Recipient, 'message' | 'session'>,
   fields: Pick<DeliveryFacts, 'outcome'> & Partial<DeliveryFacts>,
 ): DeliveryFacts {
-  return { type: 'delivery', id: idOf(node, message), topic: message.topic, clientId: session.clientId, ...fields }
+  return { type: 'delivery', id: message.id, topic: message.topic, clientId: session.clientId, ...fields }
 }

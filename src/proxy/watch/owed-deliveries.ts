@@ -20,7 +20,6 @@ export class OwedDeliveries {
   private count = 0
 
   constructor(
-    private readonly node: string,
     private readonly lines: LineQueue,
   ) {}
 
@@ -78,7 +77,7 @@ export class OwedDeliveries {
     else if (qos === 0 && this.brokerHeardAt <= acceptedAt) return
     else if (wasOvertaken(recipient, dueOn) || isIdle(dueOn, now)) {
       this.remove(recipient)
-      this.lines.add(describeDelivery(this.node, recipient, missOf(recipient, dueOn)))
+      this.lines.add(describeDelivery(recipient, missOf(recipient, dueOn)))
     }
   }
 

@@ -34,6 +34,8 @@ export class WatchedConnection {
   /** Whether the session outlives the connection. */
   persistent = false
   maxPacketSize = Number.POSITIVE_INFINITY
+  /** `who` as the sender of its messages, made once for all of them. */
+  from: PublisherView | undefined = undefined
   /** Kept for doctor, which compares a Sparkplug node's will with its birth. */
   will: MessageFacts['will'] = null
   /** Set by a successful CONNACK. */
@@ -79,8 +81,7 @@ export interface Recipient {
 }
 
 export interface WatchedMessage {
-  /** Counts up. */
-  number: number
+  id: string
   /** A hash of the topic and payload. */
   key: number
   at: number
@@ -96,6 +97,7 @@ export interface WatchedMessage {
   said: string | undefined
   /** When the broker took it on: at its PUBACK or PUBCOMP, or at once at QoS 0. */
   acceptedAt: number | undefined
+  /** Emptied when it is reported. */
   recipients: Map<WatchedSession, Recipient>
   /** How many connected recipients have not been sent it. */
   awaited: number

@@ -30,7 +30,7 @@ export class Watcher {
 
   constructor(node: string, sink: EventSink) {
     const lines = new LineQueue(node, (line) => sink.take(line))
-    const owed = new OwedDeliveries(node, lines)
+    const owed = new OwedDeliveries(lines)
     const sessions = new WatchedSessions((session) => owed.forget(session))
     const parts = {
       node,

@@ -10,6 +10,7 @@ import { type RecordingOptions, startRecording } from '../../proxy/recording.js'
 import type { EventLine } from '../../proxy/watch/line-queue.js'
 import { isoTime } from '../../text/phrases.js'
 import { printable } from '../../text/printable.js'
+import { messageOf } from '../../text/user-error.js'
 import { clock } from '../trace/trace-text.js'
 
 /** Each kind of warning is printed at most this often. */
@@ -36,11 +37,16 @@ export async function startProxy(
   const recording = recordTo && (await startRecording(recordTo, (text) => warn('recording', text)))
   const observer = new Observer(info, recording?.recorder, recording?.births)
   function take(line: EventLine): void {
-    recording?.input.record(line)
-    observer.take(line)
+    try {
+      recording?.input.record(line)
+      observer.take(line)
+    } catch (error) {
+      // A fault in watching must not cost the clients their connections.
+      warn('bug', `An event was lost to a bug in hubctl: ${messageOf(error)}`)
+    }
     if ((line.type === 'refused' || line.type === 'disconnected') && line.code === 'broker-unreachable')
       warn(line.code, `Cannot reach ${to.shown} for ${line.clientId ?? line.address}: ${line.reason}`)
-    else if (line.type === 'refused' && line.code === 'accept') warn(line.code, line.reason)
+    else if (line.type === 'refused' && (line.code === 'accept' || line.code === 'handshake')) warn(line.code, line.reason)
   }
   const proxy = new MqttProxy(options, {
     take,

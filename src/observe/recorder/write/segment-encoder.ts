@@ -31,7 +31,7 @@ export class SegmentEncoder {
   /** Unset between segments. */
   segment: OpenSegment | undefined = undefined
   private readonly index = new ByteWriter()
-  private readonly defined = new Map<string, number>()
+  private defined: Map<string, number>[] = []
   private definitions = 0
   private takenIndex = 0
   private takenTraffic = 0
@@ -63,7 +63,7 @@ export class SegmentEncoder {
   /** Discards what has not been taken. */
   end(): void {
     this.index.length = this.traffic.length = 0
-    this.defined.clear()
+    this.defined = []
     this.segment = undefined
     this.base += this.definitions
     this.definitions = this.takenIndex = this.takenTraffic = 0
@@ -94,12 +94,12 @@ export class SegmentEncoder {
   }
 
   text(tag: number, text: string): number {
-    const key = tag === Index.json ? text : `${tag} ${text}`
-    const known = this.defined.get(key)
+    this.defined[tag] ??= new Map()
+    const known = this.defined[tag].get(text)
     if (known !== undefined) return known
     this.index.number(tag)
     this.index.text(text)
-    this.defined.set(key, ++this.definitions)
+    this.defined[tag].set(text, ++this.definitions)
     return this.definitions
   }
 
