@@ -47,7 +47,11 @@ export default class ProxyCommand extends HubCommand {
       dependsOn: ['listen-key'],
     }),
     'listen-key': Flags.string({ helpValue: 'FILE', summary: 'Its private key', dependsOn: ['listen-cert'] }),
-    origin: Flags.string({ multiple: true, helpValue: 'URL', summary: 'A web page that may connect over WebSocket, besides local ones' }),
+    origin: Flags.string({
+      multiple: true,
+      helpValue: 'URL',
+      summary: 'A web page that may connect over WebSocket, besides local ones',
+    }),
     name: Flags.string({
       helpValue: 'NAME',
       summary: "What other commands call it, as with --node (default: from the broker's address)",

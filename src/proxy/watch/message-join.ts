@@ -88,9 +88,7 @@ export class MessageJoin {
       if (retained === undefined) message.recipients.set(session, recipient)
       else {
         const replay = { outcome: 'sent', retained: true, inferred: true } as const
-        lines.add(
-          describeDelivery(recipient, { ...replay, from: retained.from, ms: Math.round(now - retained.at) }),
-        )
+        lines.add(describeDelivery(recipient, { ...replay, from: retained.from, ms: Math.round(now - retained.at) }))
       }
     }
     noteSent(connection, recipient, publish, now)

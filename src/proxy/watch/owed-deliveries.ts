@@ -19,9 +19,7 @@ export class OwedDeliveries {
   private readonly awaitingVerdict = new Set<Recipient>()
   private count = 0
 
-  constructor(
-    private readonly lines: LineQueue,
-  ) {}
+  constructor(private readonly lines: LineQueue) {}
 
   get undecided(): boolean {
     return this.awaitingVerdict.size > 0

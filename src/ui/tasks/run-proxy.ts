@@ -46,7 +46,8 @@ export async function startProxy(
     }
     if ((line.type === 'refused' || line.type === 'disconnected') && line.code === 'broker-unreachable')
       warn(line.code, `Cannot reach ${to.shown} for ${line.clientId ?? line.address}: ${line.reason}`)
-    else if (line.type === 'refused' && (line.code === 'accept' || line.code === 'handshake')) warn(line.code, line.reason)
+    else if (line.type === 'refused' && (line.code === 'accept' || line.code === 'handshake'))
+      warn(line.code, line.reason)
   }
   const proxy = new MqttProxy(options, {
     take,

@@ -34,8 +34,17 @@ export function App({ shell }: { shell: Shell }): ReactNode {
 function heading({ connection: { status, unreachable, cluster } }: Shell, width: number): string {
   const { name, uptimeMs, clients, rates, alarms, source, endsAt } = status
   const title = ` ${chalk.bold.cyan('hubctl')} ${chalk.bold(printable(cluster ? `cluster ${status.cluster}, from ${name}` : name))}`
-  if (unreachable !== undefined) {
-    return spread(`${title}  ${chalk.red(printable(unreachable))}`, chalk.red.bold('○ reconnecting '), width)
+  // A subscriber's only alarm is a lost connection.
+  const lost = source?.kind === 'subscriber' ? alarms[0]?.summary : unreachable
+  if (lost !== undefined)
+    return spread(`${title}  ${chalk.red(printable(lost))}`, chalk.red.bold('○ reconnecting '), width)
+  if (source?.kind === 'subscriber') {
+    const seen = dotted(
+      `for ${formatDuration(uptimeMs)}`,
+      plural(status.messages.received, 'message'),
+      shortRate(rates.received),
+    )
+    return spread(`${title}  ${chalk.dim(seen)}`, chalk.green('● subscribed '), width)
   }
   const facts = dotted(
     source?.of && printable(source.of),

@@ -129,9 +129,11 @@ export class Shell implements ViewContext {
   }
 
   private makeViews(): void {
-    this.views = [Overview, SessionsView, TrieView, TopicsView, FlowView, DoctorView, RuntimeView, SparkplugView].map(
-      (Tab) => new Tab(this),
-    )
+    const tabs =
+      this.status.source?.kind === 'subscriber'
+        ? [TopicsView, FlowView, DoctorView, SparkplugView]
+        : [Overview, SessionsView, TrieView, TopicsView, FlowView, DoctorView, RuntimeView, SparkplugView]
+    this.views = tabs.map((Tab) => new Tab(this))
   }
 
   /** Creates new views, so that none shows one node's rows under another's name. */
