@@ -80,6 +80,9 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
   private segmentFrom = 0
   private segmentUntil = 0
   private segmentBytes = 0
+  /** The segment's size before its last record. */
+  private preparedAt = 0
+  private missedPinned = false
   /** A time that was not recorded at all, until a segment says so. */
   private missing: Snapshot['missing'] = undefined
   private lastWarning = ''
@@ -159,7 +162,9 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
   }
 
   admits(budget: FairShare, share: Share, rule: number): boolean {
-    return (rule === ORDINARY ? budget.admits(share) : rule === PINNED) && this.writer.backlog <= MAX_BACKLOG_BYTES
+    if (this.writer.backlog <= MAX_BACKLOG_BYTES) return rule === ORDINARY ? budget.admits(share) : rule === PINNED
+    if (rule === PINNED) this.missedPinned = true
+    return false
   }
 
   /** How much of a payload to keep, or -1 for no content at all. */
@@ -179,10 +184,17 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
   prepare(wall: number): void {
     const { encoder } = this
     this.beginPeriod(wall)
+    if (encoder.size - this.preparedAt > CHUNK_BYTES) this.allowFor(encoder.size - this.preparedAt)
     if (encoder.waiting >= CHUNK_BYTES && this.writer.backlog === 0) this.handOver()
     const fits =
       wall >= this.segmentFrom - CLOCK_STEP_MS && wall < this.segmentUntil && encoder.size < this.segmentBytes
     if (!fits || encoder.segment === undefined) this.beginSegment(wall)
+    this.preparedAt = encoder.size
+  }
+
+  /** A message to very many sessions would fill a segment with their names, which the next would have to write again. */
+  private allowFor(recordBytes: number): void {
+    this.segmentBytes = Math.max(this.segmentBytes, Math.min(4 * recordBytes, (2 * this.settings.max) / SEGMENTS_AT_LEAST))
   }
 
   private wall(): number {
@@ -217,8 +229,12 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
 
   /** What has been left out since the last call, oldest first. */
   private takeGaps(): TimedGap[] {
+    const { pin } = this.settings
+    const thinned = takeGaps(this.messages.shares.values(), 'thinned', 'count')
+    if (pin.length > 0 && !this.missedPinned) for (const { facts } of thinned) facts.except = pin
+    this.missedPinned = false
     const gaps = [
-      ...takeGaps(this.messages.shares.values(), 'thinned', 'count'),
+      ...thinned,
       ...takeGaps(this.laterDeliveries.shares.values(), 'thinned', 'events'),
       ...takeGaps(this.events.shares.values(), 'thinned', 'events'),
       ...takeGaps(this.rules.excluded, 'excluded', 'count'),

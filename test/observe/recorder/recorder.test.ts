@@ -4,6 +4,7 @@ import { join } from 'node:path'
 import { constants, inflateRawSync } from 'node:zlib'
 import { expect, test } from 'vitest'
 import { readFrames } from '../../../src/observe/recorder/format/frames.js'
+import { DropCounter } from '../../../src/observe/recorder/write/drop-counter.js'
 import { apiOf } from '../../support/api.js'
 import { eventually, startHub } from '../../support/hub.js'
 import { connectInMemory } from '../../support/memory-wire.js'
@@ -137,6 +138,7 @@ test('a flood is thinned and counted, and hides neither a quiet sender nor a pin
   expect(new Set(gaps.map(({ reason, clientId }) => `${reason} ${clientId}`))).toEqual(new Set(['thinned noisy']))
   expect(total(gaps) + ofType(lines, 'message').length).toBe(80_000)
   expect([await counted('quiet'), await counted('pinned')]).toEqual([3, 100])
+  expect(ofType(await recorded(running, { filters: ['pinned'] }), 'gap')).toEqual([])
 })
 
 test('drops are counted in full, however few of their messages are kept', async () => {
@@ -154,6 +156,17 @@ test('drops are counted in full, however few of their messages are kept', async 
     topic: 'denied',
   })
   expect(drops.at(-1).manyTopics).toBe(true)
+})
+
+test('the drops of very many clients are all counted, in bounded memory', () => {
+  const counter = new DropCounter()
+  for (const clientId of [...numbers(20_000), ...numbers(20_000)]) {
+    if (!counter.repeat(clientId, 'offline', 7, 1, 0))
+      counter.add({ type: 'drops', side: 'recipient', clientId, code: 'offline', count: 1 }, 7, 0)
+  }
+  const lines = []
+  counter.flush(0, false, (line) => lines.push(line))
+  expect([lines.length, total(lines), lines.at(-1).clientId]).toEqual([8193, 40_000, undefined])
 })
 
 test('2,000 devices that fall at once are recorded one by one', async () => {

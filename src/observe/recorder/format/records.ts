@@ -1,5 +1,5 @@
 import type { DropCount } from '../../source/event-source.js'
-import type { Cause, ClientRef, DeliveryFacts, Facts } from '../../trace/lines.js'
+import type { Cause, ClientRef, DeliveryFacts, Facts, GapFacts } from '../../trace/lines.js'
 import type { Concerns } from '../../trace/selector.js'
 
 // The records of a segment's two streams. docs/recorder.md gives their layout.
@@ -54,6 +54,11 @@ export type Outcome = Cause & Pick<DeliveryFacts, 'outcome' | 'boundFor' | 'reta
 /** A drop that names no message. It has what a trace needs to tell whether it is concerned. */
 export interface UnnamedDrop extends DeliveryFacts {
   session?: Concerns
+}
+
+export interface RecordedGap extends GapFacts {
+  /** Nothing that matches these filters is missing. */
+  except?: string[]
 }
 
 export type RecordedEvent = Exclude<Facts, { type: 'message' | 'packet' }> | UnnamedDrop | DropCount

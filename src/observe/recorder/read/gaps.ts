@@ -1,8 +1,8 @@
 import { isoTime } from '../../../text/phrases.js'
-import { overlaps } from '../../../topics/filter.js'
+import { covers, overlaps } from '../../../topics/filter.js'
 import type { PastQuery, TimeRange } from '../../source/event-source.js'
-import type { Gap, GapFacts } from '../../trace/lines.js'
-import { Index } from '../format/records.js'
+import type { Gap } from '../../trace/lines.js'
+import { Index, type RecordedGap } from '../format/records.js'
 import type { Segment } from './segment.js'
 
 /** Gaps of one sender that are closer than this are reported as one. */
@@ -21,10 +21,11 @@ export function gapsOf(segment: Segment, query: TimeRange & Pick<PastQuery, 'fil
   const latest = new Map<string, Gap>()
   for (const event of segment.events) {
     if (event.tag !== Index.gap || event.wall > query.until) continue
-    const facts = segment.factsOf<GapFacts>(event)
+    const { except, ...facts } = segment.factsOf<RecordedGap>(event)
     const { reason, clientId, address, filter, count, events } = facts
     if (Date.parse(facts.until) < query.since) continue
     if (filter !== undefined && filters.length > 0 && !filters.some((each) => overlaps(each, filter))) continue
+    if (filters.length > 0 && filters.every((each) => except?.some((pinned) => covers(pinned, each)))) continue
     const key = JSON.stringify([reason, clientId, address, filter, count === undefined])
     const earlier = latest.get(key)
     if (earlier && Math.abs(event.wall - Date.parse(earlier.until)) <= ADJACENT_MS) {

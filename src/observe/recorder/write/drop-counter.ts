@@ -7,6 +7,9 @@ const REPEAT_MS = 10_000
 /** When a client's drops span more topics than this, further ones are counted together. */
 const TOPICS_PER_CLIENT = 8
 const ANY_TOPIC = -1
+/** Beyond this many counters, further clients are counted together, under no name. */
+const MAX_COUNTERS = 8192
+const ANY_CLIENT = '\0'
 
 export type CountedDrops = DropCount & Pick<Stamp, 'firstTime'>
 
@@ -22,6 +25,7 @@ interface Counter {
 /** Counts drops by client, reason and topic, also those of messages that are thinned. */
 export class DropCounter {
   private readonly counters = new Map<string, Counter[]>()
+  private size = 0
 
   /** Runs for every message of a flood, and allocates nothing. False if the drop is new, and needs `add`. */
   repeat(clientId: string, code: DropCount['code'], topicHash: number, count: number, wall: number): boolean {
@@ -34,15 +38,18 @@ export class DropCounter {
       counter.lastAt = wall
       return true
     }
-    return false
+    return this.size >= MAX_COUNTERS && clientId !== ANY_CLIENT && this.repeat(ANY_CLIENT, code, topicHash, count, wall)
   }
 
   add({ count, ...facts }: DropCount, topicHash: number, wall: number): void {
-    const counters = this.counters.get(facts.clientId ?? '') ?? []
-    const many = counters.length >= TOPICS_PER_CLIENT
+    const full = this.size++ >= MAX_COUNTERS
+    const key = full ? ANY_CLIENT : (facts.clientId ?? '')
+    const counters = this.counters.get(key) ?? []
+    const many = full || counters.length >= TOPICS_PER_CLIENT
+    if (full) facts.clientId = facts.username = facts.address = undefined
     if (many) facts.manyTopics = true
     counters.push({ facts, topicHash: many ? ANY_TOPIC : topicHash, count, firstAt: wall, lastAt: wall, dueAt: 0 })
-    this.counters.set(facts.clientId ?? '', counters)
+    this.counters.set(key, counters)
   }
 
   /** Writes the counts that are due, or all of them. Returns whether any still wait. */
@@ -50,6 +57,7 @@ export class DropCounter {
     let waiting = false
     for (const [clientId, counters] of this.counters) {
       const kept = counters.filter(({ count, dueAt }) => count > 0 || dueAt > wall)
+      this.size -= counters.length - kept.length
       if (kept.length === 0) this.counters.delete(clientId)
       else this.counters.set(clientId, kept)
       for (const counter of kept) {

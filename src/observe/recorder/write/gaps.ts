@@ -1,5 +1,5 @@
 import { isoTime } from '../../../text/phrases.js'
-import type { GapFacts } from '../../trace/lines.js'
+import type { RecordedGap } from '../format/records.js'
 import { Share } from './fair-share.js'
 
 /** Senders beyond this many share one line, so that saying what is missing stays within the budget too. */
@@ -7,7 +7,7 @@ const NAMED_SENDERS = 64
 
 /** A gap, and the time at which it begins. */
 export interface TimedGap {
-  facts: GapFacts
+  facts: RecordedGap
   wall: number
 }
 
