@@ -194,7 +194,10 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
 
   /** A message to very many sessions would fill a segment with their names, which the next would have to write again. */
   private allowFor(recordBytes: number): void {
-    this.segmentBytes = Math.max(this.segmentBytes, Math.min(4 * recordBytes, (2 * this.settings.max) / SEGMENTS_AT_LEAST))
+    this.segmentBytes = Math.max(
+      this.segmentBytes,
+      Math.min(4 * recordBytes, (2 * this.settings.max) / SEGMENTS_AT_LEAST),
+    )
   }
 
   private wall(): number {
