@@ -2,7 +2,7 @@ import { totalmem } from 'node:os'
 import { getHeapStatistics } from 'node:v8'
 
 const MIB = 1024 * 1024
-/** The heap that a broker needs before it holds anything for clients: its code and a full history. */
+/** The heap that a broker needs before it holds anything for clients: its code, and room to answer questions. */
 const BASE_HEAP = 64 * MIB
 const STARTUP_HEAP = 32 * MIB
 /** Above this share of the heap, V8 spends its time collecting garbage, and soon aborts. */

@@ -11,7 +11,7 @@ import { andMore } from '../../text/phrases.js'
 import type { TransportFault } from '../../transport/fault.js'
 
 // The objects that a trace sends, one per line. The `*Facts` types describe events; a `Stamp` adds time and node.
-// route-test and the history use the same types.
+// route-test and the recorder use the same types.
 
 export interface ClientRef {
   clientId?: string
@@ -82,7 +82,7 @@ export interface HopView extends Cause {
 
 export interface ContentView extends Decoding {
   size: number
-  /** Never cut. `preview` replaces it for a long payload from the history, and on the copies of a huge message. */
+  /** Never cut. `preview` replaces it for a payload that was recorded in part, and on the copies of a huge message. */
   payload?: string
   preview?: string
   encoding?: 'base64'
@@ -96,7 +96,7 @@ export interface Stamp {
   /** The cluster's name, in a trace of a cluster. */
   cluster?: string
   /**
-   * Set on lines from the history, which merges repeats: the event happened `count` times, from `firstTime` to `time`.
+   * Set on recorded lines. One that stands for repeats happened `count` times, from `firstTime` to `time`.
    */
   past?: true
   count?: number
@@ -311,7 +311,7 @@ export type TraceLine =
   /** A node of the cluster joined or left the trace. */
   | { type: 'node-attached'; node: string }
   | { type: 'node-lost'; node: string; reason: string }
-  /** With `since`: the history has been sent, and live lines follow. */
+  /** With `since`: the past has been sent, and live lines follow. */
   | { type: 'live'; node: string }
   /** Only with the option `progress`: how many of the recording's segments have been searched. */
   | { type: 'progress'; node: string; done: number; total: number }

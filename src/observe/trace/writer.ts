@@ -16,7 +16,7 @@ export class TraceWriter {
   private heldBytes = 0
   /** Lines written since the timer last fired. */
   private recentLines = 0
-  /** Live lines wait here while the history is being sent. */
+  /** Live lines wait here while the past is being sent. */
   private held: TraceLine[] | undefined = []
   private timer: NodeJS.Timeout | undefined
 

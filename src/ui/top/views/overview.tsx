@@ -36,6 +36,8 @@ export class Overview implements View {
   readonly title = 'Overview'
   private activity: Activity = { history: [], clients: [], topics: [], listeners: [], bridges: [] }
 
+  private loaded = false
+
   constructor(private readonly context: ViewContext) {}
 
   async load({ api, signal, refresh }: ViewLoad): Promise<void> {
@@ -44,6 +46,7 @@ export class Overview implements View {
         signal,
         cluster: this.context.cluster,
       })
+    this.loaded = true
   }
 
   bindings(): KeyBinding[] {
@@ -65,7 +68,9 @@ export class Overview implements View {
     const busiest = <Row,>(title: string, rows: Row[], columns: GridColumn<Row>[], size: PaneSize): ReactNode => {
       const room = inside(size)
       const lines =
-        rows.length > 0 ? grid(rows.slice(0, room.height), columns, room.width - 1) : [chalk.dim('None yet.')]
+        rows.length > 0
+          ? grid(rows.slice(0, room.height), columns, room.width - 1)
+          : [chalk.dim(this.loaded ? 'None yet.' : 'Reading…')]
       return <Panel {...size} title={title} lines={lines} />
     }
     return (
