@@ -12,7 +12,7 @@ import { readProtoFile } from '../../dist/src/payload/formats/proto-file.js'
 
 const [rate = 20_000, seconds = 5] = process.argv.slice(2).map(Number)
 const folder = mkdtempSync(join(tmpdir(), 'hubctl-bench-'))
-const env = { ...process.env, HUBCTL_RUNTIME_DIR: folder }
+const env = { ...process.env, HUBCTL_RUNTIME_DIR: folder, XDG_DATA_HOME: folder }
 const hubctl = (...args) =>
   spawn(process.execPath, [join(import.meta.dirname, '../../bin/run.js'), ...args], { env, cwd: folder })
 const cpuUs = ({ pid }) => Number(readFileSync(`/proc/${pid}/schedstat`, 'utf8').split(' ')[0]) / 1000

@@ -23,6 +23,7 @@ export interface Endpoint {
   /** Missing if only its data or death was seen. */
   birth?: { at: number; from?: Sender; bdSeq?: Value; decoded: boolean }
   stale?: { at: number; cause: StaleCause }
+  /** For a node, its devices' messages count too. */
   lastAt: number
   /** By name. A template's members are named `template.member`. */
   metrics: Map<string, MetricState>
@@ -67,7 +68,7 @@ export class SparkplugNetwork {
     const endpoint = topic.kind === 'CMD' ? undefined : this.ensure(topic, at)
     if (endpoint === undefined) return
     const bdSeq = topic.kind === 'DATA' ? undefined : payload && metricOf(payload, 'bdSeq')
-    endpoint.lastAt = at
+    for (const each of [endpoint, this.nodes.get(nodeName(topic)) ?? endpoint]) each.lastAt = at
     if (topic.kind === 'DEATH') {
       const { birth } = endpoint
       // The will of an earlier connection may come after the new birth. Its bdSeq tells them apart.

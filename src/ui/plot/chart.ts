@@ -43,7 +43,9 @@ class Chart {
       (one, other) => Number(one.subject > other.subject) - Number(one.subject < other.subject),
     )
     this.range = { since: Math.min(since, until - 1000), until }
-    this.marks = plot.marks.filter(({ from, to }) => to >= this.range.since && from <= until)
+    this.marks = plot.marks.filter(({ kind, from, to }) =>
+      kind === 'gap' ? to > this.range.since && from < until : to >= this.range.since && from <= until,
+    )
   }
 
   lines({ width, height }: Size): string[] {

@@ -68,3 +68,43 @@ describe.each(Array.from({ length: SEEDS }, (_, at) => at + 1))('day %i', (seed)
     expect(gaps).toMatchObject([{ reason: 'sampled' }])
   })
 })
+
+describe('with too many messages to read even one topic whole', () => {
+  /** A message a second in each of these hours of the day, on one connection for each. */
+  const runs = (topic, spans, payloadAt = () => '1') =>
+    spans.flatMap(([from, to], index) =>
+      Array.from({ length: (to - from) * 3600 }, (_, second) => ({
+        ...{ type: 'message', id: '', node: 'hub', topic, outcome: 'routed', deliveries: [], size: 1 },
+        time: new Date(hours(from) + 1000 * second).toISOString(),
+        payload: payloadAt(from + second / 3600),
+        from: { kind: 'client', clientId: topic, address: `10.0.0.9:${index}` },
+      })),
+    )
+  const findingsOf = async (...lines) => {
+    const day = [runs('busy', [[0, 24]]).filter((_, at) => at % 5 === 0), ...lines].flat()
+    const sorted = day.sort((one, other) => (one.time < other.time ? -1 : 1))
+    return (await doctorOn(sorted, 'broker', { since: END - 15 * MINUTE })).findings.map(({ code }) => code)
+  }
+
+  test('an inverter that also rested earlier is healthy, and one that never did went silent', async () => {
+    expect(
+      await findingsOf(
+        runs('solar', [
+          [0, 1],
+          [11, 21],
+        ]),
+      ),
+    ).toEqual([])
+    expect(await findingsOf(runs('solar', [[0, 12]]))).toEqual(['went-silent'])
+  })
+
+  test('a change between the samples is found', async () => {
+    const rare = runs('pump', [[23, 24]], (hour) => (hour < 23.5 ? '1' : 'x')).filter((_, at) => at % 60 === 0)
+    const flood = Array.from({ length: 21_000 }, () => ({
+      ...rare[0],
+      topic: 'flood',
+      time: new Date(END).toISOString(),
+    }))
+    expect(await findingsOf(rare, flood)).toEqual(['payload-changed'])
+  })
+})

@@ -1,7 +1,7 @@
 import { filterFault } from '../../../topics/filter.js'
 import type { PastQuery } from '../../source/event-source.js'
 import type { PayloadCheckContext } from './context.js'
-import { MIN_MS } from './rhythm.js'
+import { MIN_INTERVALS, MIN_MS } from './rhythm.js'
 import { TopicHabits } from './topic-habits.js'
 
 // A recording may hold millions of messages. Samples of it show which topics are suspect, and only those are read closely.
@@ -10,12 +10,15 @@ const NEWEST_MESSAGES = 20_000
 const SAMPLES = 12
 const SAMPLE_MESSAGES = 2000
 const CLOSE_MESSAGES = 30_000
+/** Of each kind: quiet, changed and rare. */
 const MAX_SUSPECTS = 200
-const MIN_MESSAGES = 12
+const SLOW_MS = 100_000
+/** A topic with fewer messages in the samples cannot be judged from them. */
+const RARE_MESSAGES = 20
 
 export interface Learned {
   habits: TopicHabits
-  /** The topics that may be judged, if not all. */
+  /** Set if only the newest messages were read: the topics that the samples leave open to each finding. */
   silent?: Set<string>
   changed?: Set<string>
 }
@@ -54,17 +57,16 @@ export async function learnHabits(
   }
   await read(survey, { since: from, limit: NEWEST_MESSAGES })
 
-  const { silent, changed } = suspectsOf(survey, context)
-  // Topics of one pace are read together, so that a fast one does not use up a slow one's share.
-  const byPace = new Map<number, string[]>()
-  for (const topic of new Set([...silent, ...changed])) {
-    const pace = Math.floor(Math.log10(Math.min(survey.topics.get(topic)?.rhythm.period || 1e5, 1e5)))
-    byPace.set(pace, [...(byPace.get(pace) ?? []), topic])
-  }
+  const { groups, changed } = suspectsOf(survey, context)
   const parts: Learned[] = []
-  for (const filters of byPace.values()) {
-    parts.push({ habits: new TopicHabits(payloads), silent, changed })
-    await read(parts[parts.length - 1].habits, { filters, limit: CLOSE_MESSAGES })
+  for (const filters of groups) {
+    const habits = new TopicHabits(payloads)
+    const isCut = (await read(habits, { filters, limit: CLOSE_MESSAGES })) !== undefined
+    // An inverter that sends each second may have only today's run in this reading. The samples show last night's pause.
+    const steady = [...habits.topics].filter(([name, { rhythm }]) =>
+      survey.topics.get(name)?.rhythm.neverPaused(rhythm.period),
+    )
+    parts.push(isCut ? { habits, silent: new Set(steady.map(([name]) => name)), changed } : { habits })
   }
   return { parts, whole: false }
 }
@@ -75,25 +77,44 @@ async function firstMessageAt({ source, range, slices }: PayloadCheckContext, si
   return since
 }
 
+/** The topics to read closely, in groups of one pace, so that a fast one does not use up a slow one's share. */
 function suspectsOf(
   survey: TopicHabits,
   { present, range }: PayloadCheckContext,
-): Record<'silent' | 'changed', Set<string>> {
-  const quiet: { name: string; weight: number }[] = []
-  const changed: string[] = []
+): { groups: string[][]; changed: Set<string> } {
+  const [steady, quiet, changed, rare]: string[][] = [[], [], [], []]
   for (const [name, { rhythm, shape }] of survey.topics) {
-    if (!rhythm.isIrregular && range.until - rhythm.lastAt > rhythm.tolerance)
-      quiet.push({ name, weight: rhythm.isSteady ? Infinity : rhythm.lastAt - rhythm.firstAt })
     if (shape.changes(() => true).length > 0) changed.push(name)
+    if (!rhythm.isIrregular && range.until - rhythm.lastAt > rhythm.tolerance)
+      (rhythm.isSteady ? steady : quiet).push(name)
+    else if (rhythm.messages < RARE_MESSAGES) rare.push(name)
   }
-  // A slow topic may be in no sample.
   for (const { name, count, lastAt } of present.topics())
-    if (count > MIN_MESSAGES && range.until - lastAt > MIN_MS && !survey.topics.has(name))
-      quiet.push({ name, weight: count })
-  const first = (names: string[]): Set<string> =>
-    new Set(names.filter((name) => filterFault(name) === undefined).slice(0, MAX_SUSPECTS))
-  return {
-    silent: first(quiet.sort((one, other) => other.weight - one.weight || 0).map(({ name }) => name)),
-    changed: first(changed),
+    if (count >= MIN_INTERVALS && !survey.topics.has(name)) (range.until - lastAt > MIN_MS ? quiet : rare).push(name)
+  const senderOf = (name: string): string | undefined =>
+    (survey.topics.get(name)?.rhythm.from ?? present.topicNamed(name)?.origin)?.clientId
+  const first = (names: string[]): string[] =>
+    inTurns(
+      names.filter((name) => filterFault(name) === undefined),
+      senderOf,
+    ).slice(0, MAX_SUSPECTS)
+  const groups = new Map<number | 'rare', string[]>()
+  const suspects = new Set([...first([...steady, ...quiet]), ...first(changed)])
+  for (const topic of new Set([...suspects, ...first(rare)])) {
+    const period = Math.min(survey.topics.get(topic)?.rhythm.period || SLOW_MS, SLOW_MS)
+    const pace = suspects.has(topic) ? Math.floor(Math.log10(period)) : 'rare'
+    if (!groups.get(pace)?.push(topic)) groups.set(pace, [topic])
   }
+  return { groups: [...groups.values()], changed: new Set(changed) }
+}
+
+/** Each sender's first topic, then each one's second, so that a sender with many does not crowd out the others. */
+function inTurns(names: string[], senderOf: (name: string) => string | undefined): string[] {
+  const turns = new Map<string | undefined, number>()
+  const ranked = names.map((name) => {
+    const turn = turns.get(senderOf(name)) ?? 0
+    turns.set(senderOf(name), turn + 1)
+    return { name, turn }
+  })
+  return ranked.sort((one, other) => one.turn - other.turn).map(({ name }) => name)
 }

@@ -3,7 +3,7 @@ import type { PublisherView } from '../../trace/lines.js'
 
 /** Two intervals in a row are alike if the longer is at most this many times the shorter. */
 const ALIKE = 1.35
-const MIN_INTERVALS = 12
+export const MIN_INTERVALS = 12
 const MIN_ALIKE_SHARE = 0.75
 /** Neither a rhythm nor a silence counts if it is shorter than this. */
 export const MIN_MS = 30_000
@@ -18,6 +18,7 @@ export class Rhythm {
   /** The recent length of the alike intervals. 0 until there are some. */
   period = 0
   lastAt: number
+  messages = 1
   private intervals = 0
   private alike = 0
   private previous = 0
@@ -47,6 +48,11 @@ export class Rhythm {
     return (this.intervals >= MIN_INTERVALS && !this.isSteady) || (pauses && this.lastAt - until < FORGIVEN_MS)
   }
 
+  /** Whether it was never seen to miss several messages in a row, from the start of the reading on. */
+  neverPaused(period: number): boolean {
+    return Math.max(this.longestPause, this.ownPause.ms) <= SILENT_PERIODS * period
+  }
+
   /** The shortest silence that is unlike this topic. */
   get tolerance(): number {
     return Math.max(MIN_MS, SILENT_PERIODS * this.period, 2 * this.longestPause)
@@ -59,6 +65,7 @@ export class Rhythm {
     const isOwn = from.address === this.from.address
     if (isOwn && seen >= Math.min(this.ownPause.ms, Math.max(MIN_MS, PAUSE_PERIODS * (this.period || Infinity))))
       this.ownPause = { ms: seen, until: at }
+    this.messages++
     this.lastAt = at
     this.from = from
     if (seen < interval) return

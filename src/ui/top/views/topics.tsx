@@ -147,8 +147,9 @@ function detailLines({ recent, retained, leaf, topics, count, rate }: BranchRow,
     const facts = dotted(`qos ${last.qos}`, formatBytes(last.size), ...more)
     lines.push(`${label} ${formatAge(last.time)} by ${publisherText(last.from)}`, chalk.dim(facts))
     const isLatest = last === (recent ?? retained)
-    // The list has only the start of a long payload.
-    const content = (isLatest && last.payload === undefined && history?.latest) || last
+    // The history is whole and live. The list has only the start of a long payload, and may be a second behind.
+    const live = isLatest ? history?.latest : undefined
+    const content = live?.payload !== undefined && live.time >= last.time ? live : last
     lines.push(...(isLatest ? (history?.changes() ?? []) : []), ...wholePayload(content).split('\n'), '')
   }
   if (recent) {
