@@ -8,11 +8,23 @@ import { describe, expect, test } from 'vitest'
 import { lacks } from '../../support/programs.js'
 import { connectPacket, RawClient } from '../../support/raw-client.js'
 import { allTopics, writeFiles } from '../support.js'
-import { AS_THIS_USER, as, hashPartsOf, is21, passwordsOf, pluginPath, runImported, runMosquitto } from './support.js'
+import {
+  AS_THIS_USER,
+  as,
+  hashPartsOf,
+  mosquittoVersion,
+  passwordsOf,
+  pluginPath,
+  runImported,
+  runMosquitto,
+} from './support.js'
 
 const RUNS = Number(process.env.MOSQUITTO_RUNS ?? 12)
 const SEED = Number(process.env.MOSQUITTO_SEED ?? 1)
-const NEWER = !lacks('mosquitto') && is21()
+const VERSION = lacks('mosquitto') ? '' : mosquittoVersion()
+const NEWER = !VERSION.startsWith('2.0.')
+/** With `per_listener_settings` and an ACL, 2.0.20 queues nothing for an offline client, where 2.0.11 and 2.1 do. */
+const LOSES_QUEUES = /^2\.0\.(1[2-9]|2\d)/.test(VERSION)
 const USERS = ['ann', 'bob', 'cy']
 const TOPICS = [...allTopics(['a', 'ann', 'c0', 'c1_fb'], 2), 'a/a/a', 'a/to-bob', '$SYS/broker/connection/c0/state']
 
@@ -225,6 +237,7 @@ describe.skipIf(lacks('mosquitto'))('clients cannot tell hubctl from Mosquitto',
           passwords1: passwordsOf(...USERS),
           passwords2: passwordsOf('bob', 'eve'),
         })
+        if (LOSES_QUEUES && script.perListener) for (const one of script.clients) one.clean = true
         const conf = confOf(script, style, path)
         writeFileSync(path('mosquitto.conf'), `${conf}\n`)
         const stop = await runMosquitto(path)

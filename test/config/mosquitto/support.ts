@@ -29,7 +29,8 @@ export const as = (username) => ({ username, password: Buffer.from(`${username}-
 /** Without it, a Mosquitto that is started by root cannot read the test's files. */
 export const AS_THIS_USER = `user ${userInfo().username}`
 
-export const is21 = () => !/version 2\.0\./.test(spawnSync('mosquitto', ['-h'], { encoding: 'utf8' }).stdout)
+export const mosquittoVersion = () =>
+  /version (\S+)/.exec(spawnSync('mosquitto', ['-h'], { encoding: 'utf8' }).stdout)[1]
 
 /** One of Mosquitto's own plugins, from MOSQUITTO_PLUGINS or where Debian puts it. */
 export function pluginPath(name) {
