@@ -72,5 +72,5 @@ export async function managerOf({ urls }) {
 export async function expectThreeReplicas(nats) {
   const { streams } = await eventually(() => managerOf(nats), REJOIN_MS)
   const healthy = ({ cluster }) => 1 + cluster.replicas.filter(({ current }) => current).length
-  await eventually(async () => expect((await streams.list().next()).map(healthy)).toEqual([3, 3, 3, 3]), REJOIN_MS)
+  await eventually(async () => expect((await streams.list().next()).map(healthy)).toEqual([3, 3, 3, 3, 3]), REJOIN_MS)
 }
