@@ -148,6 +148,8 @@ describe('not-delivered', () => {
     await sensor.down({ cmd: 'pubrec', messageId: 2 })
     await sensor.up(delivery('refused', '', { qos: 1, messageId: 3 }))
     await sensor.down({ cmd: 'puback', messageId: 3, reasonCode: 0x87 })
+    await sensor.publish('changed', 'by the broker')
+    await dash.down(delivery('changed', 'BY THE BROKER'))
     await sensor.publish('lost', '')
     await proxy.line({ code: 'not-delivered' })
     // The broker says nothing after this one, so it may be frozen.

@@ -1,7 +1,7 @@
 import type { IConnackPacket, IDisconnectPacket, IPubackPacket, Packet } from 'mqtt-packet'
 import { PacketSplitter, reasonOf } from '../../client/packet-splitter.js'
 import { connackReason } from '../../client/refusals.js'
-import { type Connect, readConnect, readVersion } from '../../mqtt/connect.js'
+import { readConnect, readVersion } from '../../mqtt/connect.js'
 import { decodeLeniently } from '../../mqtt/control.js'
 import { foreignProtocol } from '../../mqtt/foreign.js'
 import type { Frame } from '../../mqtt/frame.js'
@@ -13,6 +13,7 @@ import { mayBeBirthOrDeath } from '../../payload/sparkplug/topic.js'
 import { isoTime } from '../../text/phrases.js'
 import type { Direction, LinkEnd, Tap } from '../link.js'
 import { disconnectOf, inferEnding, JUST_BEFORE_MS, refusalOf, takenOverFrom } from './endings.js'
+import { describeLogin, type Login } from './login.js'
 import { type JoinContext, MAX_PAYLOAD_BYTES, type MessageJoin } from './message-join.js'
 import { PublishReader } from './publish-reader.js'
 import { SubscriptionRequests } from './subscription-requests.js'
@@ -46,7 +47,7 @@ export class ConnectionTap implements Tap {
   private readonly publishes = new PublishReader(published)
   private readonly deliveries = new PublishReader(delivered)
   private readonly subscriptions: SubscriptionRequests
-  private connect: Omit<Connect, 'will' | 'password'> | undefined = undefined
+  private connect: Login | undefined = undefined
   private will: { key: number; retain: boolean } | undefined = undefined
   /** A client may send CONNECT, its messages and DISCONNECT without waiting for an answer. */
   private earlyDisconnect: IDisconnectPacket | undefined = undefined
@@ -130,6 +131,7 @@ export class ConnectionTap implements Tap {
     const reason = known ? error.message : `${Type.PACKET_NAMES[this.lastType]}: it cannot be read`
     // The first reader to fail on a packet says it best.
     if (direction === 'in') this.fault ??= { code, reason }
+    else this.connection.unreadableAt = this.splitters.out ? this.now : Number.POSITIVE_INFINITY
   }
 
   private showPacket(direction: Direction, frame: Frame): void {
@@ -221,7 +223,7 @@ export class ConnectionTap implements Tap {
     if (this.connect !== undefined) frame.failHeader('repeats CONNECT', Reason.protocolError) // [MQTT-3.1.0-2]
     connection.version = readVersion(frame)
     const { will, password, ...connect } = readConnect(frame, connection.version)
-    const { clientId, username, keepalive, properties } = connect
+    const { clientId, username, properties } = connect
     this.connect = connect
     this.will = will && { key: willKey(will), retain: will.retain }
     if (will)
@@ -229,7 +231,6 @@ export class ConnectionTap implements Tap {
         topic: will.topic,
         payload: will.topic.startsWith('spBv1.0/') ? will.payload.toString('base64') : '',
       }
-    connection.keepalive = keepalive
     connection.maxPacketSize = properties?.maximumPacketSize ?? Number.POSITIVE_INFINITY
     connection.who = { clientId: clientId || undefined, username, address: connection.who.address }
     if (clientId) this.context.loggingIn.set(clientId, this)
@@ -242,25 +243,17 @@ export class ConnectionTap implements Tap {
     // A broker without 5.0 refuses in the older layout.
     const connack = this.decode<IConnackPacket>(frame, frame.end - frame.at === 2 ? 4 : 5)
     if (connackReason(connack) !== Reason.success) return this.finish(refusalOf(connack))
-    const { assignedClientIdentifier, serverKeepAlive, sessionExpiryInterval } = connack.properties ?? {}
-    // Before 5.0, a broker does not say which id it gave to a client without one.
-    const clientId = connection.who.clientId ?? assignedClientIdentifier ?? `(${connection.who.address})`
-    const cleanStart = connect?.clean !== false
-    const interval = sessionExpiryInterval ?? connect?.properties?.sessionExpiryInterval ?? 0
-    const expiry = connection.version < 5 ? (cleanStart ? 0 : null) : interval === Type.NEVER_EXPIRES ? null : interval
-    // 3.1 has no Session Present flag.
-    const resumed =
-      connection.version === 3 ? !cleanStart && sessions.get(clientId) !== undefined : connack.sessionPresent
+    const facts = describeLogin(connection, connect, connack, sessions)
+    const { clientId } = facts
     connection.who = { ...connection.who, clientId }
     connection.from = undefined
-    connection.keepalive = serverKeepAlive ?? connection.keepalive
-    connection.persistent = expiry !== 0
+    connection.keepalive = facts.keepalive
+    connection.persistent = facts.expiry !== 0
     loggedIn.get(clientId)?.finish(takenOverFrom(connection.who.address))
     loggedIn.set(clientId, this)
     this.stopLoggingIn()
-    connection.session = sessions.open(connection, clientId, resumed)
-    const { who, keepalive, version } = connection
-    lines.add({ type: 'connected', ...who, mqtt: Type.VERSION_NAMES[version], keepalive, expiry, cleanStart, resumed })
+    connection.session = sessions.open(connection, clientId, facts.resumed)
+    lines.add(facts)
     if (this.earlyDisconnect !== undefined) this.takeDisconnect(this.earlyDisconnect)
   }
 

@@ -13,7 +13,7 @@ import { describeDelivery, describeMessage, isExpected, roundedMs, wasRefused } 
 import type { OwedDeliveries } from './owed-deliveries.js'
 import type { WatchedSessions } from './sessions.js'
 import type { UnseenSenders } from './unseen-senders.js'
-import type { Recipient, WatchedConnection, WatchedMessage } from './watched.js'
+import type { Recipient, WatchedConnection, WatchedMessage, WatchedSession } from './watched.js'
 
 /** A message waits at least this long to be reported, for recipients whose subscriptions are not known. */
 const MIN_HOLD_MS = 50
@@ -67,7 +67,7 @@ export class MessageJoin {
   }
 
   delivered(connection: WatchedConnection, publish: Publish, topic: Topic, now: number): void {
-    const { budget, owed, unseen, lines } = this.context
+    const { budget, owed, lines } = this.context
     const { session } = connection
     if (session === undefined) return
     if (this.held.empty && session.owedCount === 0 && budget.mayBeLeftOut(topic)) return
@@ -77,21 +77,12 @@ export class MessageJoin {
       const { from, at } = recipient.message
       lines.add(describeDelivery(recipient, { outcome: 'sent', ms: Math.round(now - at), from, inferred: true }))
     } else recipient = this.held.recipientAt(session, key)
-    if (recipient === undefined) {
-      if (budget.mayBeLeftOut(topic)) return
-      if (!budget.admits(connection) || topic.check() !== undefined) return budget.leaveOut()
-      budget.spend(connection, 2, Math.min(publish.payloadSize, MAX_PAYLOAD_BYTES))
-      const retained = publish.retain ? unseen.retainedWith(key, topic) : undefined
-      const message = retained ?? this.hold(publish, topic, key, undefined, now)
-      if (retained === undefined) this.expect(message, topic, false)
-      recipient = (retained ? undefined : message.recipients.get(session)) ?? newRecipient(message, session)
-      if (retained === undefined) message.recipients.set(session, recipient)
-      else {
-        const replay = { outcome: 'sent', retained: true, inferred: true } as const
-        lines.add(describeDelivery(recipient, { ...replay, from: retained.from, ms: Math.round(now - retained.at) }))
-      }
+    if (recipient === undefined && !budget.mayBeLeftOut(topic)) {
+      if (budget.admits(connection) && topic.check() === undefined)
+        recipient = this.unpaired(connection, session, publish, topic, now)
+      else budget.leaveOut()
     }
-    noteSent(connection, recipient, publish, now)
+    if (recipient !== undefined) noteSent(connection, recipient, publish, now)
   }
 
   /** The client's PUBACK or PUBREC. */
@@ -101,6 +92,32 @@ export class MessageJoin {
       ? ({ outcome: 'dropped', code: 'rejected', reason: `it answered ${explainReason(reasonCode)}` } as const)
       : ({ outcome: 'acknowledged', ms: roundedMs(now - (recipient.sentAt ?? now)) } as const)
     lines.add(describeDelivery(recipient, fate))
+  }
+
+  /** For a delivery of what has not just been published through the proxy. */
+  private unpaired(
+    connection: WatchedConnection,
+    session: WatchedSession,
+    publish: Publish,
+    topic: Topic,
+    now: number,
+  ): Recipient {
+    const { budget, unseen, lines } = this.context
+    const key = keyOf(publish, topic)
+    const retained = publish.retain ? unseen.retainedWith(key, topic) : undefined
+    if (retained !== undefined) {
+      const replay = { outcome: 'sent', retained: true, from: retained.from, inferred: true } as const
+      const recipient = newRecipient(retained, session)
+      lines.add(describeDelivery(recipient, { ...replay, ms: Math.round(now - retained.at) }))
+      budget.spend(connection, 1)
+      return recipient
+    }
+    const message = this.hold(publish, topic, key, undefined, now)
+    this.expect(message, topic, false)
+    const recipient = message.recipients.get(session) ?? newRecipient(message, session)
+    message.recipients.set(session, recipient)
+    budget.spend(connection, 1 + message.recipients.size, Math.min(publish.payloadSize, MAX_PAYLOAD_BYTES))
+    return recipient
   }
 
   private hold(
@@ -176,7 +193,12 @@ export class MessageJoin {
 const keyOf = (publish: Publish, topic: Topic): number =>
   messageKey(topic, publish.bytes, publish.payloadStart, publish.payloadSize)
 
-function noteSent(connection: WatchedConnection, recipient: Recipient, { qos, packetId }: Publish, now: number): void {
+function noteSent(
+  connection: WatchedConnection,
+  recipient: Recipient,
+  { qos, retain, packetId }: Publish,
+  now: number,
+): void {
   const { message, subscription } = recipient
   if (recipient.awaited) message.awaited--
   if (subscription?.shared) message.groups?.delete(subscription.requested)
@@ -186,6 +208,7 @@ function noteSent(connection: WatchedConnection, recipient: Recipient, { qos, pa
   recipient.sentAt = now
   recipient.qos = qos
   if (qos !== 0) connection.unacknowledged.set(packetId, recipient)
+  if (message.sender === undefined && !retain) connection.lastUnpaired = { topic: message.topic, at: now }
   // A message that was first seen on its way out may have been published at any time.
   if (message.sender === undefined) return
   connection.newestSent = Math.max(connection.newestSent, message.at)

@@ -71,6 +71,7 @@ export class OwedDeliveries {
     const mayBeUnread = qos === 0 ? senderFailed : acceptedAt === undefined && sender?.ending !== undefined
     if (wasRefused(message) || !stillSubscribed || mayBeUnread) this.remove(recipient)
     else if (dueOn === undefined || dueOn !== session.connection) this.awaitingVerdict.delete(recipient)
+    else if (mayHaveCome(recipient, dueOn)) this.remove(recipient)
     else if (acceptedAt === undefined || now - acceptedAt < overdueMs) return
     else if (qos === 0 && this.brokerHeardAt <= acceptedAt) return
     else if (wasOvertaken(recipient, dueOn) || isIdle(dueOn, now)) {
@@ -88,6 +89,14 @@ export class OwedDeliveries {
     session.owedCount--
     this.count--
   }
+}
+
+/** In a form that the proxy did not recognise. */
+function mayHaveCome(
+  { message: { topic, at } }: Recipient,
+  { unreadableAt, lastUnpaired }: WatchedConnection,
+): boolean {
+  return unreadableAt >= at || (lastUnpaired?.topic === topic && lastUnpaired.at >= at)
 }
 
 /** Whether a much later message has come. One at QoS 0 may pass a message that waits for room in the window. */

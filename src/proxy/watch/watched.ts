@@ -52,6 +52,10 @@ export class WatchedConnection {
   /** When the newest message that it was sent had been published, and the newest at QoS 1 or 2. */
   newestSent = 0
   newestSentReliably = 0
+  /** When it was last sent a packet that could not be read. That may have been any message. */
+  unreadableAt = Number.NEGATIVE_INFINITY
+  /** The last delivery that matched no publish. It may be a message whose payload the broker changed. */
+  lastUnpaired: { topic: string; at: number } | undefined = undefined
   /** Its use of the `Budget` in the second `budgetSecond`, and the messages that were left out. */
   budgetSecond = 0
   spent = 0
