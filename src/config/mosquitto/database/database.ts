@@ -14,7 +14,7 @@ const MAGIC = Buffer.from('\x00\xb5\x00mosquitto db', 'latin1')
 const HEADER_BYTES = MAGIC.length + 8
 const MAX_FAULTS = 20
 
-export type OwedMessage = StoredDelivery & { message: StoredMessage; key: string }
+export type OwedMessage = StoredDelivery & { message: StoredMessage & { key: string } }
 
 export interface StoredSession extends StoredClient {
   /** `unknown`: the format has no user names. `doubtful`: the client has this name or none. */
@@ -61,7 +61,7 @@ export function readDatabase(bytes: Buffer): Database {
 
 /** Joins chunks up. Messages come first in the file, and a reference to a missing one is to one that had expired. */
 class Builder {
-  private readonly messages = new Map<string, StoredMessage>()
+  private readonly messages = new Map<string, OwedMessage['message']>()
   private readonly sessions = new Map<string, StoredSession>()
   private readonly retained = new Map<string, StoredMessage>()
   private readonly faults: string[] = []
@@ -73,7 +73,7 @@ class Builder {
   }
 
   add(chunk: Chunk, hasNames: boolean): void {
-    if (chunk.type === 'message') this.messages.set(chunk.key, chunk.message)
+    if (chunk.type === 'message') this.messages.set(chunk.key, Object.assign(chunk.message, { key: chunk.key }))
     else if (chunk.type === 'subscription') this.session(chunk.clientId).subscriptions.push(chunk.subscription)
     else if (chunk.type === 'client') {
       // The second nameless client in a row gets the stale name at its true length, which looks like a real one.
@@ -82,11 +82,12 @@ class Builder {
       const owner = !hasNames ? 'unknown' : doubtful ? 'doubtful' : 'known'
       Object.assign(this.session(chunk.client.clientId), chunk.client, { owner })
     } else {
-      const { key } = chunk
-      const message = this.messages.get(key)
+      const message = this.messages.get(chunk.key)
       if (message && chunk.type === 'retained') this.retained.set(message.topic, message)
-      if (message && chunk.type === 'delivery')
-        this.session(chunk.clientId).deliveries.push({ ...chunk.delivery, message, key })
+      if (!message || chunk.type !== 'delivery') return
+      // There may be a million of these, and a spread would make each several times larger.
+      const { state, packetId, qos, retain, identifier } = chunk.delivery
+      this.session(chunk.clientId).deliveries.push({ state, packetId, qos, retain, identifier, message })
     }
   }
 

@@ -112,7 +112,7 @@ export class DatabaseLoader {
     let rank = ''
     for (const delivery of stored.deliveries) {
       // A queue keeps its own order, also where an old retained message follows newer ones.
-      if (delivery.key > rank) rank = delivery.key
+      if (delivery.message.key > rank) rank = delivery.message.key
       if (delivery.state !== 'incoming') this.owed.push({ session, delivery, rank })
       else if (delivery.packetId !== 0 && !session.awaitingPubrel.has(delivery.packetId)) {
         // What comes from a bridge's other end is tracked by the link, not by this session.
