@@ -5,7 +5,7 @@ import { type Imported, importMosquitto } from '../src/config/mosquitto/import.j
 import { STARTER_CONFIG, writeNewConfig } from '../src/config/starter.js'
 import { printable } from '../src/text/printable.js'
 import { HubCommand } from '../src/ui/command/command.js'
-import { renderDataImport } from '../src/ui/views/data-import.js'
+import { renderDataImport } from '../src/ui/views/config/data-import.js'
 import { renderDiagnostics } from '../src/ui/views/diagnostics.js'
 
 export default class Init extends HubCommand {

@@ -5,8 +5,8 @@ import { UserError } from '../src/text/user-error.js'
 import { BrokerCommand } from '../src/ui/command/broker-command.js'
 import { durationFlag } from '../src/ui/command/duration-flag.js'
 import { coverageNotes } from '../src/ui/trace/coverage-text.js'
+import { renderDryRun } from '../src/ui/views/config/dry-run.js'
 import { countDiagnostics, renderDiagnostics } from '../src/ui/views/diagnostics.js'
-import { renderDryRun } from '../src/ui/views/dry-run.js'
 import { renderReload } from '../src/ui/views/status.js'
 
 export default class Reload extends BrokerCommand {

@@ -3,8 +3,8 @@ import { type FileResult, runTestFile } from '../src/api/what-if/test-files.js'
 import { ConfigError } from '../src/config/diagnostic.js'
 import { UserError } from '../src/text/user-error.js'
 import { HubCommand } from '../src/ui/command/command.js'
+import { renderTestResults } from '../src/ui/views/config/test-results.js'
 import { countDiagnostics, renderDiagnostics } from '../src/ui/views/diagnostics.js'
-import { renderTestResults } from '../src/ui/views/test-results.js'
 
 export default class Test extends HubCommand {
   static override summary = 'Check a config against files of expected publishes, subscriptions and route copies'

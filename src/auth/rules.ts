@@ -52,7 +52,7 @@ export interface AccessRules extends Access {
   hasPermits(username: string): boolean
   /** Who a client with that user name is once it has logged in at a listener. Undefined if it cannot log in there. */
   identityAt(listener: LoginRules, username: string | undefined): Identity | undefined
-  /** Everybody who could log in, apart from those whom plugins let in. `%u` stands for the names of `others`. */
+  /** Everybody who could log in, apart from those whom plugins let in. `%u` stands for the names of `others` and of tokens. */
   identities(): Iterable<Identity>
   /** Yields undefined for each user who may not publish, so that the caller can pause a long search. */
   publishersOf(topic: Topic): Iterable<PermittedPublisher | undefined>
@@ -338,6 +338,7 @@ class ConfiguredAccess implements AccessRules {
 
   *identities(): Generator<Identity> {
     if (this.open) yield { kind: 'open' }
+    if (this.tokens) yield { kind: 'token', username: '%u' }
     for (const [realm, account] of this.accounts())
       yield realm.identityOf(account === realm.others ? '%u' : account.config.username)
   }

@@ -181,7 +181,7 @@ test('a byte order mark and CRLF change nothing, and other encodings are named',
     wide: Buffer.from(`\ufeff${yaml}`, 'utf16le'),
   })
   expect(loadConfig(path('windows')).config).toEqual({ ...configOf(yaml), file: path('windows') })
-  expect(() => loadConfig(path('wide'))).toThrow('is not UTF-8 text')
+  expect(() => loadConfig(path('wide'))).toThrow('is UTF-16, not UTF-8 text')
   expect(() => loadConfig(path('absent'))).toThrow(ConfigError)
 })
 

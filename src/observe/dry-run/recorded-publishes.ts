@@ -47,10 +47,12 @@ export class TwoConfigs {
     const { clientId = '', username } = from
     const { access } = this.before
     const session = this.live.sessions.get(clientId)
+    const { listen, jwt } = this.live.config
+    const byToken = jwt && username !== undefined ? [{ kind: 'token' as const, username }] : []
     const candidates =
       session && session.identity.username === username
         ? [session.identity]
-        : this.live.config.listen.flatMap((listener) => access.identityAt(listener, username) ?? [])
+        : [...listen.flatMap((listener) => access.identityAt(listener, username) ?? []), ...byToken]
     const fits = candidates.find(
       (each) => access.permitsOf(each, clientId)?.mayPublish(Topic.of(topic)) === (outcome !== 'denied'),
     )

@@ -13,6 +13,7 @@ import { hubctl, startHubctl, tempFolder } from '../../support/cli.js'
 import { eventually, startHub } from '../../support/hub.js'
 import { lacks } from '../../support/programs.js'
 import { connect, numbers, persistent, texts } from '../../support/raw-client.js'
+import { canMount, smallDisk } from '../../support/small-disk.js'
 
 const SAVING = ['persistence true', 'max_inflight_messages 20']
 const RUNS = Number(process.env.FUZZ_RUNS ?? 3000)
@@ -202,6 +203,16 @@ describe.skipIf(lacks('mosquitto'))('the data of a real Mosquitto', () => {
       'not a database',
     )
     expect(readdirSync(folder)).toEqual([])
+  })
+
+  it.skipIf(!canMount)('a full disk leaves no folder behind', async () => {
+    const file = await databaseAfter(async (port) => {
+      await subscribeAndLeave(port, persistent('away'), 't')
+      await (await connect(port)).publishAll('t', Array(200).fill('x'.repeat(100_000)))
+    })
+    const disk = await smallDisk(8 * 2 ** 20)
+    await expect(importData(file, configFrom({ storage: { dir: disk.data } }))).rejects.toBeInstanceOf(UserError)
+    expect(readdirSync(disk.folder)).toEqual([])
   })
 
   it('a mutated file is read, in any format, or refused with a reason; what is read loads', async () => {

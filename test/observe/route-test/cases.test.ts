@@ -59,7 +59,7 @@ describe('route-test --subscribe', () => {
 
 describe('hubctl test', () => {
   it('passes the example, with no broker', async () => {
-    const run = await hubctl(['test', 'fixtures/configs/plant.test.yml'], { cwd: ROOT })
+    const run = await hubctl(['test', 'fixtures/tests/plant.yml'], { cwd: ROOT })
     expect(run).toMatchObject({ code: 0, stdout: expect.stringContaining('7 passed, 0 failed') })
   })
 
@@ -92,6 +92,20 @@ describe('hubctl test', () => {
     expect(stderr).toMatch(/:3:.*Did you mean publish.*:4:.*:5:.*only goes with publish.*:6:.*one of.*:7:.*is missing/s)
     expect(await hubctl(['test', testFile()])).toMatchObject({ code: 1, stdout: '' })
   })
+})
+
+it('a role can be tested for a user who is not in the config, and those with a token count as subscribers', async () => {
+  const hub = await startEmbedded({
+    roles: { device: { permissions: ['pub', 'sub'].map((action) => ({ action, permit: ['dev/%u/#', 'all'] })) } },
+    jwt: { secret: 'a-secret-that-is-long-enough-to-sign-with', role: 'device' },
+  })
+  const { passed } = await hub.test([
+    { user: 'd1', role: 'device', publish: 'dev/d1/t', expect: 'allowed' },
+    { user: 'd1', role: 'device', subscribe: 'dev/d2/#', expect: 'denied' },
+  ])
+  expect(passed).toBe(2)
+  await expect(hub.test([{ user: 'd1', role: 'devise', publish: 't', expect: 'denied' }])).rejects.toThrow('no role')
+  expect((await hub.subscribeTest({ filter: 'all' })).subscribers).toMatchObject([{ kind: 'token' }])
 })
 
 it("an embedded hub answers the same, with each listener's own rules", async () => {

@@ -13,7 +13,7 @@ const IN_PROCESSES_TEST = [
   'closed-by-broker',
   'not-delivered',
 ]
-/** These take a cluster: see test/cluster/operations/doctor.test.ts. */
+/** These take a cluster. test/cluster/operations/doctor.test.ts cures the first. */
 const OF_A_CLUSTER = ['config-drift', 'nats-unsafe', 'node-silent']
 
 test.each(CURES.map((cure) => [cure.name ? `${cure.code} (${cure.name})` : cure.code, cure]))(

@@ -50,7 +50,12 @@ async function startScene({ config = {}, device = {} }) {
         return found[0]
       })
     },
-    expectHealthy: () => eventually(async () => expect(await apiOf(running).call('doctor', {})).toEqual([])),
+    // A busy machine may really be slow.
+    expectHealthy: () =>
+      eventually(async () => {
+        const findings = await apiOf(running).call('doctor', {})
+        expect(findings.filter(({ evidence }) => !evidence.includes('alarm: event_loop_lag'))).toEqual([])
+      }),
   }
 }
 

@@ -1,10 +1,10 @@
 import chalk from 'chalk'
-import type { FileResult } from '../../api/what-if/test-files.js'
-import type { CaseResult } from '../../observe/route-test/run-cases.js'
-import { printable } from '../../text/printable.js'
-import { formatCount } from '../layout/format.js'
-import { bad, good } from '../trace/message-tree.js'
-import { answerTree } from '../trace/route-answer.js'
+import type { FileResult } from '../../../api/what-if/test-files.js'
+import type { CaseResult } from '../../../observe/route-test/run-cases.js'
+import { printable } from '../../../text/printable.js'
+import { formatCount } from '../../layout/format.js'
+import { bad, good } from '../../trace/message-tree.js'
+import { answerTree } from '../../trace/route-answer.js'
 
 const indented = (text: string): string => text.replace(/^/gm, '    ')
 

@@ -1,6 +1,6 @@
-import { printable } from '../../text/printable.js'
-import { formatAge, formatCount, plural } from '../layout/format.js'
-import type { CarriedData } from '../tasks/mosquitto/carry-data.js'
+import { printable } from '../../../text/printable.js'
+import { formatAge, formatCount, plural } from '../../layout/format.js'
+import type { CarriedData } from '../../tasks/mosquitto/carry-data.js'
 
 export function renderDataImport({
   file,

@@ -1,9 +1,9 @@
 import chalk from 'chalk'
-import type { DryRun } from '../../api/what-if/reload-dry-run.js'
-import { printable } from '../../text/printable.js'
-import { formatCount, plural } from '../layout/format.js'
-import { type Column, renderTable } from '../layout/table.js'
-import { changeLines } from './status.js'
+import type { DryRun } from '../../../api/what-if/reload-dry-run.js'
+import { printable } from '../../../text/printable.js'
+import { formatCount, plural } from '../../layout/format.js'
+import { type Column, renderTable } from '../../layout/table.js'
+import { changeLines } from '../status.js'
 
 const MAX_SHOWN = 20
 
