@@ -2,15 +2,15 @@ import { Args, Flags } from '@oclif/core'
 import { Subscriber } from '../src/client/subscriber.js'
 import { PayloadFilter } from '../src/observe/payloads/payload-filter.js'
 import { LONGEST_TIMER_MS } from '../src/pacing/within.js'
-import type { PayloadDecoder } from '../src/payload/decoder.js'
 import { printable } from '../src/text/printable.js'
 import { UserError } from '../src/text/user-error.js'
 import { filterFault } from '../src/topics/filter.js'
+import { SubDecoder } from '../src/ui/client/sub-decoder.js'
 import { SubOutput } from '../src/ui/client/sub-output.js'
 import { lostText, reconnectedText, subscribedText } from '../src/ui/client/sub-text.js'
 import { ClientCommand, qosFlag } from '../src/ui/command/client-command.js'
 import { durationFlag } from '../src/ui/command/duration-flag.js'
-import { decodeFlags, followingDecoder } from '../src/ui/command/payload-flags.js'
+import { decodeFlags } from '../src/ui/command/payload-flags.js'
 import { connectOptionsOf, sessionFlags } from '../src/ui/command/session-flags.js'
 import { checkUsage } from '../src/ui/command/usage.js'
 import { SearchNotes } from '../src/ui/trace/search-notes.js'
@@ -52,15 +52,8 @@ export default class Sub extends ClientCommand {
     const filter = where === undefined ? undefined : checkUsage(() => new PayloadFilter(where), '--where')
     const options = { ...connectOptionsOf(flags), filters, qos: flags.qos, reconnect: !flags['no-reconnect'] }
     const target = await this.target(flags)
-    let following = new AbortController()
-    const newDecoder = async (): Promise<PayloadDecoder> => {
-      following.abort()
-      following = new AbortController()
-      const decoder = await followingDecoder(await this.ownBroker(flags), flags, filters, following.signal)
-      if (filter) await decoder.loadAll()
-      return decoder
-    }
-    const output = new SubOutput(await newDecoder(), filter, flags)
+    const decoders = new SubDecoder(() => this.ownBroker(flags), flags, filters)
+    const output = new SubOutput(await decoders.open(), filter, flags)
     const notes = new SearchNotes(filter?.search, (text) => this.printStatus(text))
     let written = Promise.resolve()
     let lostAt: number | undefined
@@ -80,9 +73,8 @@ export default class Sub extends ClientCommand {
       subscribed: (resumed) => {
         if (lostAt !== undefined) {
           const text = reconnectedText(Date.now() - lostAt, resumed)
-          // A restarted broker has a new socket, and its nodes may be born with other aliases.
           written = written.then(async () => {
-            output.decoder = await newDecoder().catch(() => output.decoder)
+            output.decoder = (await decoders.reopen()) ?? output.decoder
             this.printStatus(text)
           })
           return
@@ -97,7 +89,7 @@ export default class Sub extends ClientCommand {
     })
     const interruption = this.interruption()
     interruption.addEventListener('abort', () => subscriber.stop())
-    await subscriber.run().finally(() => written.then(() => following.abort()))
+    await subscriber.run().finally(() => written.then(() => decoders.close()))
     if (!output.done) notes.finish()
     if (interruption.aborted) return
     if (subscriber.outage !== undefined) throw subscriber.outage

@@ -100,6 +100,17 @@ test('sub learns the births of a broker that has restarted', async () => {
   })
 })
 
+test('sub --url keeps the births that it has seen when it reconnects', async () => {
+  const started = await startHub()
+  const sub = await startSub('spBv1.0/#', '--url', started.url)
+  await (await edgeNode(started, 'Line1')).birth()
+  await eventually(() => expect(sub.output.stdout).toMatch('DBIRTH'))
+  await started.restart({ listen: [started.url] })
+  await eventually(() => expect(sub.output.stderr).toMatch(/Reconnected/i))
+  await (await edgeNode(started, 'Line1')).data(-5)
+  await eventually(() => expect(sub.output.stdout).toMatch('Motor Current=-5'))
+})
+
 test.each([{ exclude: ['spBv1.0/+/DBIRTH/#'] }, { payloads: false }])(
   'a birth stays off the disk with the recorder set to %j, and still serves until a restart',
   async (recorder) => {
