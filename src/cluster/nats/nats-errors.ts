@@ -9,7 +9,7 @@ const NOT_CLUSTERED = 10_074
 const REMEDIES: Record<number, string> = {
   10005:
     'Run as many NATS servers as there are replicas. If they all run, restart the one that `nats server report jetstream` leaves out.',
-  10027: 'Let the NATS account have four more streams.',
+  10027: 'Let the NATS account have five more streams.',
   10039: 'Enable JetStream for the NATS account.',
   10065: 'Another stream takes subjects under `hubctl.`. Change that stream, or use another NATS account.',
   10113:

@@ -68,7 +68,7 @@ export async function managerOf({ urls }) {
   return jetstreamManager(connection)
 }
 
-/** Waits until each of the four streams has three replicas that are up to date. */
+/** Waits until each of the streams has three replicas that are up to date. */
 export async function expectThreeReplicas(nats) {
   const { streams } = await eventually(() => managerOf(nats), REJOIN_MS)
   const healthy = ({ cluster }) => 1 + cluster.replicas.filter(({ current }) => current).length
