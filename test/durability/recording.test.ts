@@ -32,7 +32,7 @@ test('the recording outlasts kill -9, and is read from the folder, the socket an
       .map(({ type, reason, clean, payload }) => reason ?? payload ?? clean ?? type)
   }
   const story = ['not-started', true, 'connected', 'no subscription matches', 'down']
-  expect((await ask('--config', first.file)).toSorted()).toEqual(story.toSorted())
+  expect(await ask('--config', first.file)).toEqual(story)
 
   const second = await startServe(input, { folder: first.folder })
   expect(second.output.stdout + second.output.stderr).toMatch(/broker started, after a crash/)

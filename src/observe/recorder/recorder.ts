@@ -8,7 +8,7 @@ import type { EventSource, PastQuery, SummaryLine, TimeRange } from '../source/e
 import { hostOf } from '../trace/facts.js'
 import type { TraceLine } from '../trace/lines.js'
 import type { RecordedEvent } from './format/records.js'
-import { CLOCK_STEP_MS, recordingFolder, UNWRITTEN_MS } from './format/segment-files.js'
+import { CLOCK_STEP_MS, recordingFolder } from './format/segment-files.js'
 import type { Snapshot } from './read/recording.js'
 import { ScanThread } from './read/scan-thread.js'
 import { DropCounter } from './write/drop-counter.js'
@@ -108,8 +108,8 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
     const now = this.wall()
     this.on = this.settings.max > 0
     if (this.on) {
-      const from = last === undefined ? undefined : Math.min(now, clean ? last : last - UNWRITTEN_MS)
-      if (from !== undefined) this.missing = { reason: this.options.proxy ? 'proxy-down' : 'down', from, until: now }
+      if (last !== undefined)
+        this.missing = { reason: this.options.proxy ? 'proxy-down' : 'down', from: Math.min(last, now), until: now }
       this.write({ type: 'broker-started', clean, version: version(), proxy: this.options.proxy }, now)
       this.flush(true)
     } else await this.writer.trim()
@@ -185,7 +185,7 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
     const { encoder } = this
     this.beginPeriod(wall)
     if (encoder.size - this.preparedAt > CHUNK_BYTES) this.allowFor(encoder.size - this.preparedAt)
-    if (encoder.waiting >= CHUNK_BYTES && this.writer.backlog === 0) this.handOver()
+    if (encoder.waiting >= CHUNK_BYTES && this.writer.backlog === 0) this.handOver(false)
     const fits =
       wall >= this.segmentFrom - CLOCK_STEP_MS && wall < this.segmentUntil && encoder.size < this.segmentBytes
     if (!fits || encoder.segment === undefined) this.beginSegment(wall)
@@ -254,8 +254,8 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
     this.messages.chargeBytes(this.encoder.size - size)
   }
 
-  private handOver(): void {
-    if (this.encoder.waiting > 0) this.writer.append(this.encoder.take(this.periodStart))
+  private handOver(isSettled = true): void {
+    if (this.encoder.waiting > 0) this.writer.append(this.encoder.take(this.periodStart, isSettled))
   }
 
   private beginSegment(wall: number): void {
@@ -283,7 +283,7 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
     const reason = error === undefined ? (missing?.reason ?? 'disk-full') : isFull ? 'disk-full' : 'write-failed'
     const until = Math.max(segment === encoder.segment ? this.wall() : last, missing?.until ?? 0)
     this.missing = { reason, from: Math.min(first, missing?.from ?? first), until }
-    if (segment !== encoder.segment) this.handOver()
+    if (segment !== encoder.segment) this.handOver(false)
     encoder.end()
     if (error !== undefined) this.warn(isFull ? 'the disk is short, and the store comes first' : error)
   }

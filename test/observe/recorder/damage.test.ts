@@ -79,7 +79,7 @@ test('nonsense under a valid checksum neither hangs nor ends the answer', async 
     const streams = [frames.index, frames.traffic].map((parts) => inflateRawSync(Buffer.concat(parts), flush))
     for (const [stream, at, byte] of changes) streams[stream][at % streams[stream].length] = byte
     const [index, traffic] = streams.map((bytes) => deflateRawSync(bytes, flush))
-    writeFileSync(path, Buffer.concat([MAGIC, encodeFrame(index, traffic, frames.last)]))
+    writeFileSync(path, Buffer.concat([MAGIC, encodeFrame(index, traffic, frames)]))
     expect(ofType(await read(data, now), 'message').at(-1).topic).toBe('3/2')
   })
   await fc.assert(property, SEED)

@@ -1,9 +1,6 @@
 import { readdir } from 'node:fs/promises'
 import { join } from 'node:path'
 
-/** A crash may lose what happened in this time before the last write. */
-export const UNWRITTEN_MS = 1000
-
 /** A segment may hold times this much before its `first`, as a turn's time is that of its start. */
 export const CLOCK_STEP_MS = 1000
 

@@ -1,4 +1,3 @@
-import { existsSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { isoTime } from '../../../text/phrases.js'
 import { overlaps } from '../../../topics/filter.js'
@@ -15,9 +14,7 @@ import {
   type Position,
   pathOf,
   recordingFolder,
-  runningMark,
   type SegmentFile,
-  UNWRITTEN_MS,
 } from '../format/segment-files.js'
 import { Followed } from './followed.js'
 import { gapsOf, gapWithin } from './gaps.js'
@@ -111,8 +108,7 @@ export class Recording implements Pick<EventSource, 'past' | 'summary'> {
       if (frames.index.length > 0) yield* linesOf(new Segment(frames))
       // What follows the last whole frame may be the torn write of a crash, which the next start has declared.
       const whole = file.number === end?.number ? frames.end === end.bytes : frames.last >= (file.last ?? file.first)
-      if (!whole || frames.damaged)
-        yield this.gap(range, 'damaged', Math.max(file.first, frames.last - UNWRITTEN_MS), last)
+      if (!whole || frames.damaged) yield this.gap(range, 'damaged', Math.max(file.first, frames.settled), last)
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code === 'EACCES') throw error
       yield this.gap(range, 'damaged', file.first, last)
@@ -237,7 +233,7 @@ export async function openRecording(
   const frames = readFrames(await readFile(pathOf(folder, newest)))
   const node = frames.index.length > 0 ? new Segment(frames).node : 'hubctl'
   const last = newest.last ?? Math.max(newest.first, frames.last)
-  const from = existsSync(runningMark(folder)) ? last - UNWRITTEN_MS : last + 1
+  const from = newest.last ?? Math.max(newest.first, frames.settled)
   const recording = new Recording({ folder, node, now, missing: { reason, from, until: now } })
   return {
     name: node,

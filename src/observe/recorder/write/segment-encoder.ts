@@ -19,6 +19,8 @@ export interface Chunk {
   traffic: Buffer
   first: number
   last: number
+  /** Up to this time, all that was left out has been declared too. */
+  settled: number
 }
 
 /**
@@ -71,13 +73,20 @@ export class SegmentEncoder {
   }
 
   /** No record in the chunk speaks of a time before `first`. */
-  take(first: number): Chunk {
+  take(first: number, isSettled: boolean): Chunk {
     const segment = this.segment as OpenSegment
     const isFirst = this.takenIndex === 0
     const [index, traffic] = [this.index.take(), this.traffic.take()]
     this.takenIndex += index.length
     this.takenTraffic += traffic.length
-    return { segment, index, traffic, first: isFirst ? segment.first : first, last: this.last }
+    return {
+      segment,
+      index,
+      traffic,
+      first: isFirst ? segment.first : first,
+      last: this.last,
+      settled: isSettled ? this.last : first,
+    }
   }
 
   reuse({ index, traffic }: Chunk): void {

@@ -62,19 +62,20 @@ export class SegmentWriter {
     private readonly host: WriterHost,
   ) {}
 
-  /** Closes what a crash left open. Returns whether the last run stopped in order, and the last time that it recorded. */
+  /** Closes what a crash left open. Returns whether the last run stopped in order, and up to when its recording is complete. */
   async start(): Promise<{ clean: boolean; last: number | undefined }> {
+    let last: number | undefined
     const mark = runningMark(this.folder)
     const clean = await stat(mark).then(
       () => false,
       () => true,
     )
     await this.attempt(async () => {
-      for (const file of await listSegments(this.folder)) await this.adopt(file)
+      for (const file of await listSegments(this.folder)) last = await this.adopt(file)
       await mkdir(this.folder, { recursive: true, mode: 0o700 })
       await writeFile(mark, '', { mode: 0o600 })
     })
-    return { clean, last: this.segments.at(-1)?.last }
+    return { clean, last }
   }
 
   append(chunk: Chunk): void {
@@ -102,12 +103,16 @@ export class SegmentWriter {
     return this.steps.run(step).catch((error) => this.host.failed(error))
   }
 
-  private async adopt(file: SegmentFile): Promise<void> {
+  /** Returns up to when the segment is complete. */
+  private async adopt(file: SegmentFile): Promise<number> {
     const path = pathOf(this.folder, file)
     const stored = { ...file, bytes: (await stat(path)).size }
     this.segments.push(stored)
     this.lastNumber = file.number
-    if (file.last === undefined) await this.close(stored, Math.max(file.first, readFrames(await readFile(path)).last))
+    if (file.last !== undefined) return file.last
+    const { last, settled } = readFrames(await readFile(path))
+    await this.close(stored, Math.max(file.first, last))
+    return Math.max(file.first, settled)
   }
 
   private async writeOrLose(chunk: Chunk): Promise<void> {
@@ -129,7 +134,7 @@ export class SegmentWriter {
     if (this.current?.segment !== segment) await this.closeCurrent()
     const { index = new Compressor(), traffic = new Compressor() } = this.current ?? {}
     const [indexPart, trafficPart] = await Promise.all([index.next(chunk.index), traffic.next(chunk.traffic)])
-    const frame = encodeFrame(indexPart, trafficPart, last)
+    const frame = encodeFrame(indexPart, trafficPart, chunk)
     this.ratio += (frame.length / size - this.ratio) * Math.max(1 / 8, Math.min(1, size / RATIO_BYTES))
     const bytes = this.current ? frame : Buffer.concat([MAGIC, frame])
     if (!(await this.makeRoom(bytes.length)) || segment === this.broken) throw new DiskShort()
