@@ -1,9 +1,7 @@
-import { existsSync } from 'node:fs'
 import type { Entry } from '../auth/registry/entries.js'
 import type { Registry } from '../auth/registry/registry.js'
 import { REGISTRY_TABLES, type Store } from '../broker/ports/store.js'
 import { throwDamage } from '../store/faults.js'
-import { Folder } from '../store/folder.js'
 import { withReadOnlyStore } from '../store/read-only.js'
 import { readContents } from '../store/redo/recovery.js'
 
@@ -14,9 +12,8 @@ export async function loadEntries(registry: Registry, store: Pick<Store, 'read'>
       for (const { key, value } of rows) registry.merge(JSON.parse(value.toString()) as Entry, key)
 }
 
-/** The same from a data folder, if there is one, without opening it for writing. */
+/** The same from a data folder, without opening it for writing. */
 export async function loadEntriesOfFolder(registry: Registry, dir: string): Promise<void> {
-  if (!existsSync(new Folder(dir).store)) return
   await withReadOnlyStore(dir, async (file, folder) => {
     const contents = await readContents(folder, file, throwDamage)
     await loadEntries(registry, { read: (table) => contents.rows(table) })

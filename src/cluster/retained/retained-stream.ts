@@ -107,13 +107,15 @@ export class RetainedReader {
     private readonly signal: AbortSignal,
   ) {
     const lastId = broker.ids.last
+    // One of these may be written, read back and taken out of `own` while the stream loads.
+    const ownAtStart = new Set(writer.own.keys())
     this.cursor = new RetainedCursor(bus, signal)
     state.retained.rewind()
     bus.onChange('retained', signal, () => this.poll())
     this.loaded = this.catchUp().then(() => {
       for (const entry of [...broker.retained.trie.values()].filter(({ id, key }) => id <= lastId && key !== 0)) {
         const topic = entry.toMessage().topic.toString()
-        if (!writer.own.has(topic)) broker.retained.remove(topic)
+        if (!writer.own.has(topic) && !ownAtStart.has(topic)) broker.retained.remove(topic)
       }
     })
   }
