@@ -15,7 +15,8 @@ export class PacketSplitter {
   /** A packet over `maxSize` may be passed on when only its start has arrived. Its frame then ends past its buffer. */
   constructor(
     private readonly onPacket: (frame: Frame) => void,
-    private readonly maxSize = (): number => Infinity,
+    private readonly maxSize: (frame: Frame) => number = () => Infinity,
+    private readonly headBytes = HEAD_BYTES,
   ) {}
 
   /** Throws a ProtocolFault if the bytes are not MQTT. */
@@ -39,7 +40,7 @@ export class PacketSplitter {
     while (at < length) {
       const opened = frame.open(bytes, at, length)
       let needed = opened ? frame.end : length + 1
-      if (opened && needed > length && needed - at > this.maxSize()) needed = Math.min(needed, at + HEAD_BYTES)
+      if (opened && needed > length && needed - at > this.maxSize(frame)) needed = Math.min(needed, at + this.headBytes)
       if (needed > length) {
         this.pieces.push(Buffer.from(bytes.subarray(at)))
         this.missingBytes = needed - length

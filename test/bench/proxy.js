@@ -13,9 +13,10 @@ const LOADS = {
   '50 pairs, QoS 1': [`${ACKED} --qos 1`, 5e5],
   'Fan-out to 200': ['--load fan-out --clients 200 --window 200 --batch 50', 3e4],
   '200 devices, a message a write, QoS 1': ['--load fan-in --clients 200 --window 1 --batch 1 --qos 1', 8e4],
-  'The same, 1,000 a second': ['--load fan-in --clients 200 --window 1 --batch 1 --qos 1 --rate 1000', 8e3],
   '4 pairs, 64 KiB': ['--clients 4 --size 65536 --window 4 --batch 1', 1e4],
 }
+
+const ROUNDS = 20_000
 
 const median = (values) => values.toSorted((one, other) => one - other)[values.length >> 1]
 const row = (...cells) => console.log(`| ${cells.join(' | ')} |`)
@@ -42,9 +43,10 @@ async function microsEach({ ask, url, pid }, flags, messages) {
 /** From a publish to its delivery, so through the relay twice. The ways take turns, a message each millisecond. */
 async function latencies(ways) {
   const clients = await Promise.all(ways.map(({ port }, index) => connect(port, `way${index}`)))
+  let before
   const taken = ways.map(() => [])
   for (const [index, { ask }] of clients.entries()) await ask([subscribePacket([`way${index}`])], 'suback')
-  for (let round = 0; round < 10_000; round++) {
+  for (let round = 0; round < ROUNDS; round++) {
     for (const [index, { ask }] of clients.entries()) {
       const packet = encode(publishPacket(`way${index}`, `${round}`.padEnd(100), round, { qos: 0 }))
       const start = performance.now()
@@ -52,9 +54,13 @@ async function latencies(ways) {
       taken[index].push(1000 * (performance.now() - start))
     }
     await delay(1)
+    if (round === ROUNDS / 2) before = ways.map(({ pid }) => cpuSeconds(pid))
   }
   await Promise.all(clients.map(({ close }) => close()))
-  return taken.map((all) => `${Math.round(median(all.slice(all.length / 2)))} µs`)
+  // The broker serves all three ways.
+  const cpu = ways.map(({ pid }, index) => (2e6 * (cpuSeconds(pid) - before[index])) / ROUNDS / (index === 0 ? 3 : 1))
+  row('Median time', ...taken.map((all) => `${Math.round(median(all.slice(ROUNDS / 2)))} µs`))
+  row('CPU time', ...cpu.map((micros) => `${Math.round(micros)} µs`))
 }
 
 async function hold({ port, pid, ask }, count) {
@@ -84,6 +90,6 @@ if (part === 'cpu') {
     })
   }
 } else if (part === 'latency') {
-  row('Directly', 'A bare pipe', 'hubctl proxy')
-  row(...(await withAll((ways) => latencies(Object.values(ways)))))
+  row('', 'hubctl serve', 'A bare pipe', 'hubctl proxy')
+  await withAll((ways) => latencies(Object.values(ways)))
 } else await withAll(({ proxy }) => hold(proxy, 5000))

@@ -20,6 +20,7 @@ export class Budget {
   private units = BURST_UNITS
   private tracedUnits = TRACED_UNITS_A_SECOND
   private second = THINNED_SECONDS + 1
+  private lastThinnedSecond = 0
   private secondBegan = Date.now()
   private thinnedClients: WatchedConnection[] = []
   private leftOutOthers = false
@@ -30,6 +31,11 @@ export class Budget {
     private readonly lines: LineQueue,
     private readonly isTraced: () => boolean,
   ) {}
+
+  /** Whether a message was left out in this second or the last. */
+  get thinning(): boolean {
+    return this.second - this.lastThinnedSecond <= 1
+  }
 
   admits(connection: WatchedConnection): boolean {
     if (connection.budgetSecond !== this.second) {
@@ -49,6 +55,7 @@ export class Budget {
   leaveOutPublish(sender: WatchedConnection, topic: Topic): void {
     if (sender.thinned++ === 0) this.thinnedClients.push(sender)
     this.thinnedTopics[topic.hash & (TOPIC_SLOTS - 1)] = this.second
+    this.lastThinnedSecond = this.second
   }
 
   /** For what has no known sender, and cannot be counted as a message. */

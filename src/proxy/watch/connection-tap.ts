@@ -15,6 +15,7 @@ import type { Direction, LinkEnd, Tap } from '../link.js'
 import { disconnectOf, inferEnding, JUST_BEFORE_MS, refusalOf, takenOverFrom } from './endings.js'
 import { describeLogin, type Login } from './login.js'
 import { type JoinContext, MAX_PAYLOAD_BYTES, type MessageJoin } from './message-join.js'
+import { HASHED_BYTES } from './message-key.js'
 import { PublishReader } from './publish-reader.js'
 import { SubscriptionRequests } from './subscription-requests.js'
 import { willKey } from './unseen-senders.js'
@@ -23,7 +24,8 @@ import type { Ending, WatchedConnection } from './watched.js'
 const { PUBLISH, PUBACK, PUBREC, PUBCOMP } = Type
 const DISCONNECT_WITH_WILL = 0x04
 const MAX_WHOLE_BYTES = MAX_PAYLOAD_BYTES + 64 * 1024
-const maxWholeBytes = (): number => MAX_WHOLE_BYTES
+/** Of a PUBLISH that is not kept whole: enough for its key, after any usual topic and properties. */
+const HEAD_BYTES = 2 * HASHED_BYTES
 const [published, delivered] = [new Publish(), new DeliveredPublish()]
 
 export interface TapContext extends JoinContext {
@@ -41,8 +43,8 @@ export class ConnectionTap implements Tap {
   private now = 0
   /** Unset once that direction's bytes are no longer MQTT. */
   private readonly splitters: Record<Direction, PacketSplitter | undefined> = {
-    in: new PacketSplitter((frame) => this.take('in', frame), maxWholeBytes),
-    out: new PacketSplitter((frame) => this.take('out', frame), maxWholeBytes),
+    in: this.splitter('in'),
+    out: this.splitter('out'),
   }
   private readonly publishes = new PublishReader(published)
   private readonly deliveries = new PublishReader(delivered)
@@ -99,6 +101,15 @@ export class ConnectionTap implements Tap {
     const rival = session && this.context.loggingIn.get(who.clientId ?? '')?.connection.who.address
     const silentMs = this.now - this.heardAt
     this.finish(inferEnding(end, { loggedIn: session !== undefined, keepalive, silentMs, last, fault, rival }))
+  }
+
+  /** In a flood, large messages that will only be counted are not copied. */
+  private splitter(direction: Direction): PacketSplitter {
+    const wantsWhole = ({ header }: Frame): boolean =>
+      header >> 4 !== PUBLISH ||
+      (direction === 'in' ? this.context.budget.admits(this.connection) : !this.context.budget.thinning)
+    const maxSize = (frame: Frame): number => (wantsWhole(frame) ? MAX_WHOLE_BYTES : HEAD_BYTES)
+    return new PacketSplitter((frame) => this.take(direction, frame), maxSize, HEAD_BYTES)
   }
 
   private checkProtocol(chunk: Buffer): void {

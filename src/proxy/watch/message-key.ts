@@ -2,7 +2,7 @@ import { viewOf } from '../../mqtt/bytes.js'
 import type { Topic } from '../../topics/topic.js'
 
 /** A longer payload is known by its size and this much of its start, since the proxy may not keep the rest. */
-const HASHED_BYTES = 16 * 1024
+export const HASHED_BYTES = 4096
 
 /**
  * A 52-bit hash of a topic and payload. Nothing else is the same in a PUBLISH to a broker and the one that comes back,
