@@ -1,7 +1,8 @@
 import type { Facts, Stamp } from '../../observe/trace/lines.js'
 import { isoTime } from '../../text/phrases.js'
 
-const TICK_MS = 25
+/** Each wake-up costs as much as a few messages. */
+const TICK_MS = 100
 
 export type EventLine = Facts & Stamp
 

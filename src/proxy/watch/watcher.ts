@@ -70,7 +70,7 @@ export class Watcher {
 
   private tick(): void {
     // After a pause of this process, what waits in the sockets is read first.
-    setImmediate(() => this.context.owed.judge(performance.now()))
+    if (this.context.owed.undecided) setImmediate(() => this.context.owed.judge(performance.now()))
     if (++this.ticks % TICKS_A_SECOND === 0) this.budget.nextSecond()
   }
 }
