@@ -83,7 +83,10 @@ test.each(['json', 'cbor', 'msgpack'])('any JSON comes back from %s as it was', 
   await fc.assert(
     fc.asyncProperty(fc.jsonValue({ stringUnit: 'grapheme' }).filter(isExact), async (value) => {
       const text = JSON.stringify(value)
-      expect(JSON.stringify((await decode(encode(text, 'it'), format)).decoded)).toBe(text)
+      const { decoded, decodeError } = await decode(encode(text, 'it'), format)
+      // The MessagePack library refuses this one key.
+      if (format === 'msgpack' && /[{,]"__proto__":/.test(text)) expect(decodeError).toMatch('__proto__ is not allowed')
+      else expect(JSON.stringify(decoded)).toBe(text)
     }),
     RUNS,
   )
