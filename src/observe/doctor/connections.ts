@@ -41,7 +41,7 @@ const FAULTS: Partial<Record<ConnectionEnd['code'], [code: FindingCode, what: st
   'proxy-header': [
     'proxy-header',
     'is turned away',
-    "List the proxy in the listener's proxies, and have it send the PROXY header. The clients behind it are not at fault.",
+    "List the proxy in the listener's proxies, restart the broker, and have the proxy send the PROXY header. The clients behind it are not at fault.",
   ],
   banned: [
     'banned',

@@ -72,8 +72,12 @@ export const CONNECTION_CURES = [
     code: 'proxy-header',
     prepare: given({}, { header: 'PROXY TCP4 10.0.0.1 10.0.0.2 1000 1883\r\n' }),
     behave: (scene, { header }) => sendThenLeave(scene.port, Buffer.from(header), connectPacket()),
-    says: /sends a PROXY header if, and only if/,
-    cure: set({ header: '' }),
+    says: /List the proxy in the listener's proxies, restart/,
+    cure: (scene) =>
+      scene.restartWith({
+        listen: [{ url: 'tcp://127.0.0.1:0', proxies: ['127.0.0.1/32'] }],
+        anonymous: { permissions: [] },
+      }),
   },
   {
     code: 'certificate',

@@ -48,7 +48,7 @@ test("the fixes for a proxy's findings cure them", { timeout: 120_000 }, async (
     ],
   }
   const broker = await startHub({ ...config, message: { length: { max: 2000 } } })
-  const proxy = startHubctl(['proxy', '--to', broker.url, '--listen', 'tcp://127.0.0.1:0'], {
+  const proxy = startHubctl(['proxy', '--name', 'proxy', '--to', broker.url, '--listen', 'tcp://127.0.0.1:0'], {
     env: { XDG_DATA_HOME: tempFolder() },
   })
   await eventually(() => expect(proxy.output.stderr).toContain('in another terminal'))

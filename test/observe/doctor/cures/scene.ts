@@ -18,7 +18,7 @@ const warningsOf = (config) =>
 
 /** A broker, and a device whose settings a cure may change. */
 async function startScene({ config = {}, device = {} }) {
-  const running = await startHub(config)
+  let running = await startHub(config)
   const clients = []
   let finding: { fix: string }
   return {
@@ -33,6 +33,10 @@ async function startScene({ config = {}, device = {} }) {
     async change(keys) {
       expect(warningsOf(config)).toEqual(expect.arrayContaining(warningsOf({ ...config, ...keys })))
       await running.reload({ ...config, ...keys })
+    },
+    async restartWith(keys) {
+      running = await running.restart({ ...config, ...keys })
+      Object.assign(this, running)
     },
     /** Runs the fix's command that begins with these words, as a shell would if it were pasted. */
     async paste(words) {
