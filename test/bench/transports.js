@@ -1,5 +1,6 @@
 // Broker CPU for each delivery over each transport, beside Mosquitto: `npm run build && node test/bench/transports.js`.
 // The load is pairs of clients at QoS 1, with several packets a write. Needs Linux, mosquitto and openssl.
+// With the argument `storm`, it measures new TLS connections instead.
 import { execFileSync, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
@@ -20,6 +21,10 @@ const WARM_UP_MS = 1500
 const MEASURE_MS = 2000
 const RUNS = 3
 const ACK_BYTES = 4
+const STORM_CLIENTS = 3000
+const STORM_AT_ONCE = 50
+
+const storm = process.argv[2] === 'storm'
 
 const folder = mkdtempSync(join(tmpdir(), 'hubctl-bench-'))
 const [cert, key, configFile] = ['cert.pem', 'key.pem', 'config'].map((name) => join(folder, name))
@@ -133,6 +138,27 @@ async function startPair(scheme, port, index, tally) {
   return [publisher, subscriber]
 }
 
+async function costOfDelivery(pid, scheme, port) {
+  const tally = { deliveries: 0, stopped: false }
+  const pairs = await Promise.all(Array.from({ length: PAIRS }, (_, n) => startPair(scheme, port, n, tally)))
+  await sleep(WARM_UP_MS)
+  const before = { cpu: cpuMicroseconds(pid), deliveries: tally.deliveries }
+  await sleep(MEASURE_MS)
+  const cost = (cpuMicroseconds(pid) - before.cpu) / (tally.deliveries - before.deliveries)
+  tally.stopped = true
+  return { cost, streams: pairs.flat() }
+}
+
+async function costOfConnection(pid, scheme, port) {
+  const before = cpuMicroseconds(pid)
+  const streams = []
+  while (streams.length < STORM_CLIENTS) {
+    const ids = Array.from({ length: STORM_AT_ONCE }, (_, n) => `device${streams.length + n}`)
+    streams.push(...(await Promise.all(ids.map((id) => client(scheme, port, id)))))
+  }
+  return { cost: (cpuMicroseconds(pid) - before) / STORM_CLIENTS, streams }
+}
+
 async function measure({ command: [program, ...args], config }, scheme) {
   const ports = await freePorts()
   writeFileSync(configFile, config(ports))
@@ -140,14 +166,8 @@ async function measure({ command: [program, ...args], config }, scheme) {
   const stop = () => broker.kill('SIGKILL')
   process.once('exit', stop)
   await untilListening(ports[scheme])
-  const tally = { deliveries: 0, stopped: false }
-  const pairs = await Promise.all(Array.from({ length: PAIRS }, (_, n) => startPair(scheme, ports[scheme], n, tally)))
-  await sleep(WARM_UP_MS)
-  const before = { cpu: cpuMicroseconds(broker.pid), deliveries: tally.deliveries }
-  await sleep(MEASURE_MS)
-  const cost = (cpuMicroseconds(broker.pid) - before.cpu) / (tally.deliveries - before.deliveries)
-  tally.stopped = true
-  for (const stream of pairs.flat()) stream.on('error', () => {}).destroy()
+  const { cost, streams } = await (storm ? costOfConnection : costOfDelivery)(broker.pid, scheme, ports[scheme])
+  for (const stream of streams) stream.on('error', () => {}).destroy()
   process.off('exit', stop)
   stop()
   await once(broker, 'exit')
@@ -159,8 +179,11 @@ const median = (values) => values.sort((a, b) => a - b)[values.length >> 1]
 process.on('exit', () => rmSync(folder, { recursive: true }))
 const selfSigned = 'req -x509 -newkey rsa:2048 -nodes -subj /CN=bench -addext subjectAltName=IP:127.0.0.1'
 execFileSync('openssl', [...selfSigned.split(' '), '-keyout', key, '-out', cert], { stdio: 'pipe' })
-console.log(`Microseconds of broker CPU a delivery: ${PAIRS} pairs, QoS 1, ${BATCH} a write, median of ${RUNS}`)
-for (const scheme of SCHEMES) {
+const unit = storm
+  ? `a connection: ${STORM_CLIENTS} clients, ${STORM_AT_ONCE} at once`
+  : `a delivery: ${PAIRS} pairs, QoS 1, ${BATCH} a write`
+console.log(`Microseconds of broker CPU ${unit}, median of ${RUNS}`)
+for (const scheme of storm ? ['ssl'] : SCHEMES) {
   const costs = { hubctl: [], mosquitto: [] }
   for (let run = 0; run < RUNS; run++) {
     for (const name of Object.keys(costs)) costs[name].push(await measure(BROKERS[name], scheme))
