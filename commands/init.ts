@@ -21,6 +21,11 @@ export default class Init extends HubCommand {
   }
   static override flags = {
     'from-mosquitto': Flags.string({ summary: 'The mosquitto.conf to carry over', helpValue: 'FILE' }),
+    'mosquitto-version': Flags.string({
+      summary: 'The version that ran it, such as 2.0.18. Needed where a rule differs between versions',
+      helpValue: 'VERSION',
+      dependsOn: ['from-mosquitto'],
+    }),
     json: Flags.boolean({ summary: 'Print the result as JSON' }),
   }
 
@@ -29,7 +34,7 @@ export default class Init extends HubCommand {
     const file = findConfigFile(args.file) ?? DEFAULT_CONFIG_FILE
     const source = flags['from-mosquitto']
     const starter: Imported = { text: STARTER_CONFIG, findings: [], complete: true }
-    const imported = source === undefined ? starter : importMosquitto(source)
+    const imported = source === undefined ? starter : importMosquitto(source, flags['mosquitto-version'])
     writeNewConfig(file, imported.text)
     const result = diagnoseConfig(file)
     const { data, findings: ofData = [] } = imported.database

@@ -269,7 +269,7 @@ test('a foreign page gets in only with a password, or once its origin is listed'
 })
 
 test.skipIf(lacks('mosquitto_pub'))("a Mosquitto user's password and ACL work after the import", async () => {
-  const imported = load(importMosquitto(join(ROOT, 'fixtures/mosquitto/mosquitto.conf')).text)
+  const imported = load(importMosquitto(join(ROOT, 'fixtures/mosquitto/mosquitto.conf'), '2.0').text)
   const { port } = await startHub({ ...imported, listen: ['tcp://127.0.0.1:0'] })
   const alice = await connect(port, { username: 'alice', password: 'alice-pw' })
   await alice.subscribe('plant/#')

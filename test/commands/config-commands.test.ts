@@ -102,12 +102,16 @@ describe('init', () => {
     expect(findings(filled)).toEqual([])
   })
 
-  test('--from-mosquitto lists what changes', async () => {
+  test('--from-mosquitto writes nothing until it knows a version that matters', async () => {
     const path = writeFiles({})
     const conf = join(ROOT, 'fixtures/mosquitto/mosquitto.conf')
-    const { code, stderr } = await hubctl(['init', '--from-mosquitto', conf], { cwd: path() })
+    const init = (...flags) => hubctl(['init', '--from-mosquitto', conf, ...flags], { cwd: path() })
+    const unsure = await init()
+    expect(unsure.code).not.toBe(0)
+    expect(unsure.stderr).toMatch(/acl:13: .*inbox.*--mosquitto-version 2.0/s)
+    const { code, stderr } = await init('--mosquitto-version', '2.0.18')
     expect(code).toBe(0)
-    expect(stderr).toMatch(/acl:13: warning: inbox.*Next: hubctl serve/s)
+    expect(stderr).toMatch(/warning: there is no .*Next: hubctl serve/s)
     expect(readFileSync(path('hubctl.yml'), 'utf8')).toContain('username: alice')
   })
 

@@ -1,16 +1,10 @@
 import { readdirSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { systemCause } from '../formats/text-file.js'
-import {
-  BRIDGE_OPTIONS,
-  GLOBAL_OPTIONS,
-  LISTENER_OPTIONS,
-  LOGIN_OPTIONS,
-  NEW_IN_2_1,
-  OTHER_OPTIONS,
-} from './directives.js'
+import { BRIDGE_OPTIONS, GLOBAL_OPTIONS, LISTENER_OPTIONS, LOGIN_OPTIONS, OTHER_OPTIONS } from './directives.js'
 import { readLines, splitWord, unreadable } from './lines.js'
 import { type Directive, isOn, Options, pathOf } from './options.js'
+import { type Version, versionOf } from './version.js'
 
 export interface Plugin {
   at: Directive
@@ -34,8 +28,8 @@ export interface MosquittoConf {
   general: Options
   /** Options for a listener that follow none. */
   stray: Directive[]
-  /** Whether only Mosquitto 2.1 can run it. */
-  needs21: boolean
+  /** Undefined if it is not known. */
+  version: Version | undefined
 }
 
 const PLUGIN_OPTION = /^(plugin|auth)_opt_/
@@ -75,7 +69,7 @@ function hasPerListenerSettings(directives: Directive[]): boolean {
   return true
 }
 
-export function readConf(file: string): MosquittoConf {
+export function readConf(file: string, version?: string): MosquittoConf {
   const directives = directivesOf(file, dirname(file)).flatMap((one) =>
     one.name === 'include_dir' ? included(one) : one,
   )
@@ -91,7 +85,7 @@ export function readConf(file: string): MosquittoConf {
     bridges,
     general,
     stray,
-    needs21: directives.some(({ name }) => NEW_IN_2_1.has(name)),
+    version: versionOf(directives, version),
   }
 }
 

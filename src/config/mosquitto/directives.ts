@@ -56,5 +56,6 @@ export const OTHER_OPTIONS = new Set([
 export const NEW_IN_2_1 = new Set([
   ...['global_plugin', 'plugin_load', 'plugin_use', 'listener_allow_anonymous', 'listener_auto_id_prefix'],
   ...['accept_protocol_versions', 'global_max_clients', 'global_max_connections', 'packet_buffer_size'],
-  ...['enable_control_api', 'max_topic_alias_broker', 'plugin_opt_acl_file', 'plugin_opt_password_file'],
+  ...['enable_control_api', 'max_topic_alias_broker', 'retain_expiry_interval', 'disable_client_cert_date_checks'],
 ])
+export const PLUGINS_NEW_IN_2_1 = /(^|[/\\])mosquitto_(acl_file|password_file|persist_sqlite|sparkplug_aware)\.\w+$/

@@ -24,9 +24,9 @@ export interface Imported {
 }
 
 /** A hubctl config that grants no more than this `mosquitto.conf` and the files that it names. */
-export function importMosquitto(file: string): Imported {
+export function importMosquitto(file: string, version?: string): Imported {
   const found = new Findings()
-  const conf = readConf(file)
+  const conf = readConf(file, version)
   const listeners = importListeners(conf, found)
   const { bridges, localIds } = importBridges(conf.bridges, found)
   const config: ConfigInput = {

@@ -41,7 +41,7 @@ const plainFilter = filterOf('a', 'ann', 'c0', '+')
 
 const aclAccess = oneOf('read', 'write', 'readwrite', 'readwrite', '', 'deny')
 const topicLines = some(fc.tuple(aclAccess, plainFilter), 0, 4).map((all) => all.map((one) => `topic ${one.join(' ')}`))
-const patternFilter = filterOf('a', '+', '%c', '%u', ...(NEWER ? [] : ['%c_fb', 'to-%u']))
+const patternFilter = filterOf('a', '+', '%c', '%u', '%c_fb', 'to-%u')
 const aclFile = fc
   .tuple(topicLines, topicLines, topicLines, some(fc.tuple(aclAccess, patternFilter), 0, 3))
   .map(([anonymous, ann, bob, patterns]) =>
@@ -56,13 +56,13 @@ const links = (key, names) =>
   fc.subarray(names).chain((chosen) => fc.tuple(...chosen.map((name) => fc.record({ [key]: oneOf(name), priority }))))
 const messageAcl = fc.record({
   acltype: oneOf('publishClientSend', 'publishClientSend', 'publishClientReceive'),
-  topic: NEWER ? filterOf('a', '+', '%u', '%c') : plainFilter,
+  topic: filterOf('a', '+', '%u', '%c'),
   allow: mostly(true, false),
   priority,
 })
 const subscribeAcl = fc.record({
   acltype: oneOf('subscribePattern'),
-  topic: oneOf('#', 'a/#', 'ann/#'),
+  topic: oneOf('#', '+/#', 'a/#', 'ann/#'),
   allow: oneOf(true),
   priority,
 })
@@ -93,7 +93,6 @@ const dynamicSecurity = fc
       ...ROLES.map((name) =>
         fc.record({
           rolename: oneOf(name),
-          allowwildcardsubs: oneOf(NEWER || undefined),
           acls: fc.uniqueArray(fc.oneof(messageAcl, messageAcl, subscribeAcl), {
             maxLength: 5,
             selector: (acl) => acl.acltype + acl.topic,

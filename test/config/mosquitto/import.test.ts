@@ -17,13 +17,13 @@ const read = (name) => readFileSync(join(ROOT, 'fixtures/mosquitto', name), 'utf
 const SAMPLE = Object.fromEntries(['mosquitto.conf', 'passwords', 'acl'].map((name) => [name, read(name)]))
 const HASH = /\$6.*/.exec(SAMPLE.passwords)[0]
 
-const carry = (files) => importFiles({ ...SAMPLE, ...files })
-const carryConf = (...lines) => carry({ 'mosquitto.conf': lines.join('\n') })
+const carry = (files, version = '2.0') => importFiles({ ...SAMPLE, ...files }, version)
+const carryConf = (...lines) => importFiles({ ...SAMPLE, 'mosquitto.conf': lines.join('\n') })
 const loginAt = ({ access, config }, index, username, password) =>
   outcomeOf(access, username, password, { rules: config.listen[index] })
 
 test('listeners, passwords and the ACL are carried over', async () => {
-  const { urls, access, config, report, text, complete } = carry({})
+  const { urls, access, config, text, complete } = carry({})
   expect(urls).toEqual(['tcp://127.0.0.1:1883', 'ws://127.0.0.1:8083'])
   expect(await outcomeOf(access, 'alice', 'alice-pw')).toBe('alice')
   expect(await outcomeOf(access, 'bob', 'bob-pw')).toBe('bob')
@@ -36,7 +36,6 @@ test('listeners, passwords and the ACL are carried over', async () => {
   expect(readers('inbox/to-bob')).toEqual([false, true, false])
   expect(readers('devices/id')).toEqual([true, true, true])
   expect(config).toMatchObject({ origins: ['*'], sessions: { maxKeepalive: 120_000 } })
-  expect(report).toContain('inbox/to-%u works as in Mosquitto 2.0')
   expect([complete, findings(text)]).toEqual([true, []])
 })
 
@@ -402,7 +401,7 @@ describe('whatever the files hold', () => {
         const file = writeFiles({ ...files, [name]: text })('mosquitto.conf')
         let imported = ''
         try {
-          imported = importMosquitto(file).text
+          imported = importMosquitto(file, '2.0').text
         } catch (error) {
           return void expect(error).toBeInstanceOf(UserError)
         }

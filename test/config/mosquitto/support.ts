@@ -44,9 +44,9 @@ export function pluginPath(name) {
 }
 
 /** Imports these files' `mosquitto.conf`. `report` is the findings, one a line. */
-export function importFiles(files) {
+export function importFiles(files, version) {
   const path = writeFiles(files)
-  const imported = importMosquitto(path('mosquitto.conf'))
+  const imported = importMosquitto(path('mosquitto.conf'), version)
   const config = configOf(imported.text)
   const report = imported.findings.map(({ severity, message, fix = '' }) => `${severity}: ${message} ${fix}`).join('\n')
   const urls = config.listen.map(({ url }) => url)
@@ -64,7 +64,7 @@ export async function runMosquitto(path) {
 
 /** hubctl on what the import makes of that `mosquitto.conf`, which must draw no warning from `validate-config`. */
 export async function runImported(path) {
-  const imported = importMosquitto(path('mosquitto.conf'))
+  const imported = importMosquitto(path('mosquitto.conf'), mosquittoVersion())
   expect(findings(imported.text)).toEqual([])
   return { ...imported, ...(await startHub(load(imported.text))) }
 }

@@ -1,10 +1,13 @@
 import { filterFault } from '../../../topics/filter.js'
 import type { Findings } from '../findings.js'
 import { type ConfLine, type Place, readLines, splitWord, unreadable } from '../lines.js'
+import { readAs, type Version } from '../version.js'
 import type { Access, Rule } from './permissions.js'
 import { type Placeholders, ruleFor, type User } from './rule-filter.js'
 
 const ACCESSES = ['read', 'write', 'readwrite', 'deny']
+const IN_TOPICS = { '2.0': 'nowhere', '2.1': 'nowhere' } as const
+const IN_PATTERNS = { '2.0': 'anywhere', '2.1': 'whole-level' } as const
 
 interface AclEntry {
   at: ConfLine
@@ -22,7 +25,7 @@ export class Acl {
 
   constructor(
     file: string,
-    private readonly placeholders: Placeholders,
+    private readonly version: Version | undefined,
     private readonly findings: Findings,
   ) {
     let user: string | undefined
@@ -43,16 +46,18 @@ export class Acl {
   /** In Mosquitto's order: a user's denies, its other lines, then the same for the patterns. */
   rulesOf(user: User, wanted: Exclude<Access, 'subscribe'>): Rule[] {
     const word = wanted === 'publish' ? 'write' : 'read'
-    const ordered = (entries: AclEntry[], placeholders: Placeholders): Rule[] =>
+    const ordered = (entries: AclEntry[], placeholders: Record<Version, Placeholders>): Rule[] =>
       [
         ...entries.filter(({ access }) => access === 'deny'),
         ...entries.filter(({ access }) => access.includes(word)),
       ].flatMap(({ at, access, filter }) =>
-        ruleFor({ at, allow: access !== 'deny', filter }, user, placeholders, this.findings),
+        readAs(this.version, { at, filter }, this.findings, (version, findings) =>
+          ruleFor({ at, allow: access !== 'deny', filter }, user, placeholders[version], findings),
+        ),
       )
     // Mosquitto applies no pattern to a user name that contains a wildcard.
     const patterns = typeof user === 'string' && /[+#]/.test(user) ? [] : this.patterns
-    return [...ordered(this.topics.get(user) ?? [], 'nowhere'), ...ordered(patterns, this.placeholders)]
+    return [...ordered(this.topics.get(user) ?? [], IN_TOPICS), ...ordered(patterns, IN_PATTERNS)]
   }
 }
 

@@ -2,6 +2,7 @@ import { z } from 'zod/v3'
 import { readTextFile } from '../../formats/text-file.js'
 import type { Findings } from '../findings.js'
 import { type Place, unreadable } from '../lines.js'
+import { readAs, type Version } from '../version.js'
 import { type Login, usableHash } from './passwords.js'
 import type { Access, Rule } from './permissions.js'
 import { ANY_OTHER, ruleFor, type User } from './rule-filter.js'
@@ -57,7 +58,6 @@ const fileSchema = z.object({
   ),
   roles: listOf(roleSchema),
   anonymousgroup: z.string().optional(),
-  changeindex: z.unknown(),
 })
 
 type Role = z.output<typeof roleSchema>
@@ -100,8 +100,6 @@ export class DynamicSecurity {
   readonly logins = new Map<string, Login>()
   private readonly at: Place
   private readonly content: Content
-  /** Mosquitto 2.1 leaves its marks in a file that it has saved. 2.0 has no placeholders there. */
-  private readonly from21: boolean
   private readonly roles = new Map<string, Role>()
   /** A user's own roles, and then those of its groups. */
   private readonly roleLinks = new Map<User, RoleLinks[]>()
@@ -109,14 +107,13 @@ export class DynamicSecurity {
   /** `everything` is the filters that stand for a default of allowing. */
   constructor(
     file: string,
-    needs21: boolean,
+    private readonly version: Version | undefined,
     private readonly everything: Record<Access, string[]>,
     private readonly findings: Findings,
   ) {
     this.at = { file }
     this.content = parse(file)
-    const { clients, groups, roles, anonymousgroup, changeindex } = this.content
-    this.from21 = needs21 || changeindex !== undefined || roles.some((role) => role.allowwildcardsubs !== undefined)
+    const { clients, groups, roles, anonymousgroup } = this.content
     for (const role of roles) this.roles.set(role.rolename, role)
     for (const client of clients) {
       this.logins.set(client.username, this.loginOf(client))
@@ -150,10 +147,7 @@ export class DynamicSecurity {
   /** hubctl judges a filter by its topics, so it cannot refuse a wildcard and allow each topic under it. */
   private subscribeRules(role: Role, user: User): Rule[] {
     const literals = this.aclsOf(role, 'subscribeliteral', user)
-    // To Mosquitto 2.0, this pattern also covers the topics that start with $.
-    const widened = (rule: Rule): Rule[] =>
-      rule.filter === '#' && !this.from21 ? this.everything.subscribe.map((filter) => ({ ...rule, filter })) : [rule]
-    const rules = [...literals, ...this.aclsOf(role, 'subscribepattern', user).flatMap(widened)]
+    const rules = [...literals, ...this.aclsOf(role, 'subscribepattern', user)]
     const leaveOut = (why: string): void =>
       this.findings.leftOut(
         this.at,
@@ -173,15 +167,31 @@ export class DynamicSecurity {
   }
 
   private aclsOf({ acls }: Role, type: string, user: User): Rule[] {
-    const placeholders = this.from21 && type !== 'subscribeliteral' ? 'whole-level' : 'nowhere'
-    if (typeof user === 'string' && hasWildcard(user) && placeholders !== 'nowhere') user = undefined
     const ofType = acls.filter(({ acltype, topic }) => acltype === type && topic !== '')
     // Of several with one topic, only the first in the file counts.
     const first = new Map(ofType.toReversed().map((acl) => [acl.topic, acl]))
     return ofType
       .filter((acl) => first.get(acl.topic) === acl)
       .sort((a, b) => b.priority - a.priority)
-      .flatMap(({ allow, topic }) => ruleFor({ at: this.at, allow, filter: topic }, user, placeholders, this.findings))
+      .flatMap(({ allow, topic }) => this.ruleOf({ at: this.at, allow, filter: topic }, type, user))
+  }
+
+  private ruleOf(rule: Rule, type: string, user: User): Rule[] {
+    return readAs(this.version, rule, this.findings, (version, findings) => {
+      if (type === 'subscribeliteral') return ruleFor(rule, user, 'nowhere', findings)
+      const name = typeof user === 'string' && hasWildcard(user) ? undefined : user
+      if (version === '2.1') return ruleFor(rule, name, 'whole-level', findings)
+      const rules = ruleFor(rule, user, 'nowhere', findings)
+      return type === 'subscribepattern' ? rules.flatMap((one) => this.withReserved(one)) : rules
+    })
+  }
+
+  /** In a subscribePattern of Mosquitto 2.0, a wildcard also covers a first level that starts with $. */
+  private withReserved(rule: Rule): Rule[] {
+    if (!/^[+#]/.test(rule.filter)) return [rule]
+    const rest = rule.filter === '#' ? '/#' : rule.filter.slice(1)
+    const reserved = this.everything.subscribe.filter((filter) => filter.startsWith('$'))
+    return [rule, ...reserved.map((filter) => ({ ...rule, filter: filter.split('/')[0] + rest }))]
   }
 
   private loginOf(client: z.output<typeof clientSchema>): Login {

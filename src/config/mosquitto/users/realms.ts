@@ -93,9 +93,9 @@ export class Realm {
   }
 
   private checkerOf({ kind, file }: Source): Acl | DynamicSecurity | undefined {
-    const { needs21 } = this.conf
-    if (kind === 'acl_file') return new Acl(file, needs21 ? 'whole-level' : 'anywhere', this.findings)
-    return kind === 'config_file' ? new DynamicSecurity(file, needs21, this.everything, this.findings) : undefined
+    const { version } = this.conf
+    if (kind === 'acl_file') return new Acl(file, version, this.findings)
+    return kind === 'config_file' ? new DynamicSecurity(file, version, this.everything, this.findings) : undefined
   }
 
   toConfig(): RealmInput {

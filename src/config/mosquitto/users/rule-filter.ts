@@ -46,8 +46,7 @@ export function ruleFor(rule: Rule, user: User, placeholders: Placeholders, find
     if (fault || (!expressible[0] && filled.startsWith('$')))
       throw unreadable(at, 'hubctl has no way to deny these topics')
     findings.changed(at, `the deny ${written} now covers all of ${filter}`)
-  } else if (allow && placeholders === 'anywhere' && /[^/]%[cu]|%[cu][^/]/.test(written))
-    findings.changed(at, `${written} works as in Mosquitto 2.0; 2.1 ignores it`, 'Remove it if you ran 2.1.')
+  }
   return [{ at, allow, filter }]
 }
 
