@@ -111,8 +111,15 @@ describe('init', () => {
     expect(unsure.stderr).toMatch(/acl:13: .*inbox.*--mosquitto-version 2.0/s)
     const { code, stderr } = await init('--mosquitto-version', '2.0.18')
     expect(code).toBe(0)
-    expect(stderr).toMatch(/warning: there is no .*Next: hubctl serve/s)
+    expect(stderr).toMatch(/Next: hubctl serve/)
     expect(readFileSync(path('hubctl.yml'), 'utf8')).toContain('username: alice')
+  })
+
+  test('--from-mosquitto says so if there is no data to import', async () => {
+    const path = writeFiles({ conf: 'listener 0 m.sock\nallow_anonymous true\npersistence true\n' })
+    const { code, stderr } = await hubctl(['init', '--from-mosquitto', 'conf'], { cwd: path() })
+    expect(code).toBe(0)
+    expect(stderr).toMatch(/warning: there is no .*mosquitto.db.*Next: hubctl serve/s)
   })
 
   test('--from-mosquitto fails if a listener is left out, and says that first', async () => {

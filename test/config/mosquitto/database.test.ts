@@ -14,6 +14,8 @@ import { eventually, startHub } from '../../support/hub.js'
 import { lacks } from '../../support/programs.js'
 import { connect, numbers, persistent, texts } from '../../support/raw-client.js'
 import { canMount, smallDisk } from '../../support/small-disk.js'
+import { writeFiles } from '../support.js'
+import { AS_THIS_USER, runMosquitto } from './support.js'
 
 const SAVING = ['persistence true', 'max_inflight_messages 20']
 const RUNS = Number(process.env.FUZZ_RUNS ?? 3000)
@@ -95,11 +97,14 @@ describe.skipIf(lacks('mosquitto'))('the data of a real Mosquitto', () => {
     const folder = tempFolder()
     const mosquitto = await startMosquitto({ folder, settings: [...SAVING, `persistence_location ${folder}/`] })
     const init = (name) => hubctl(['init', name, '--from-mosquitto', 'mosquitto.conf'], { cwd: folder })
-    expect(await init('early.yml')).toMatchObject({ code: 0, stderr: expect.stringContaining('there is no') })
+    expect(await init('early.yml')).toMatchObject({ code: 1, stderr: expect.stringContaining('Stop Mosquitto') })
     mosquitto.child.kill('SIGUSR1')
     await eventually(() => expect(readdirSync(folder)).toContain('mosquitto.db'))
     await everyKindOfState(mosquitto.port)
-    expect(await init('trial.yml')).toMatchObject({ code: 1, stderr: expect.stringContaining('Stop Mosquitto') })
+    expect(await init('trial.yml')).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('Stop Mosquitto. Then delete trial.yml'),
+    })
     mosquitto.child.kill('SIGTERM')
     await mosquitto.done
     expect(await init('hubctl.yml')).toMatchObject({
@@ -110,6 +115,19 @@ describe.skipIf(lacks('mosquitto'))('the data of a real Mosquitto', () => {
     await eventually(() => expect(output.stderr).toContain('in another terminal'))
     const old = await connect(mosquitto.port, persistent('old', { version: 4 }))
     expect(texts((await old.receive(51)).slice(1))).toEqual(numbers(50))
+  })
+
+  it('init sees a Mosquitto that runs on a Unix socket alone', async () => {
+    const path = writeFiles({})
+    writeFileSync(
+      path('mosquitto.conf'),
+      `${AS_THIS_USER}\nlistener 0 ${path('m.sock')}\nallow_anonymous true\npersistence true\n`,
+    )
+    await runMosquitto(path)
+    expect(await hubctl(['init', '--from-mosquitto', 'mosquitto.conf'], { cwd: path() })).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('m.sock is still in use'),
+    })
   })
 
   it('a message that many sessions wait for is stored once', async () => {

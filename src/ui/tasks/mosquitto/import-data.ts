@@ -35,7 +35,7 @@ export async function importData(
 ): Promise<DataImport> {
   const { dir } = config.storage
   if (existsSync(dir) && readdirSync(dir).length > 0) {
-    const fix = 'To import afresh, delete that folder and the new config, and run this again.'
+    const fix = 'To import afresh, move that folder away.'
     throw new UserError(`${file} was not imported, because ${dir} holds data already`, fix)
   }
   const { database, savedAt } = await read(file)
