@@ -99,6 +99,8 @@ export interface SessionsConfig {
   maxQueuedQos0?: number
   /** `sessions.queue.qos0`: keep QoS 0 messages for an offline session. */
   keepQos0: boolean
+  /** `sessions.queue.max`: QoS 1 and 2 messages waiting for an offline session. */
+  maxQueued?: number
   /** `sessions.queue.priorities`: 0 to 255, higher leaves a queue first. */
   priorities: { topic: string; priority: number }[]
 }

@@ -107,6 +107,35 @@ test('a session at its share is abandoned once it has been offline for 48 hours'
   expect(logged.join('')).toContain('abandoned')
 })
 
+test('sessions.queue.max counts neither QoS 0 nor what was in flight, and others still get every message', async () => {
+  const { broker, port } = await startHub({ sessions: { queue: { max: 3, qos0: true } } })
+  const [publisher, live] = [await connect(port), await connect(port)]
+  const away = await connect(port, persistent('away'))
+  for (const client of [live, away]) await client.subscribe('t', 1)
+  await publisher.publishAll('t', ['sent'])
+  await away.take(1)
+  await away.hangUp()
+  await eventually(() => expect(broker.sessions.get('away').connection).toBeUndefined())
+  await publisher.publish('t', 'light', { qos: 0 })
+  expect(codesOf(await publisher.publishAll('t', numbers(5)))).toEqual(Array(5).fill(0))
+  expect(texts(await live.receive(7))).toEqual(['sent', 'light', ...numbers(5)])
+  const back = await connect(port, persistent('away'))
+  expect(texts(await back.receive(5))).toEqual(['sent', 'light', ...numbers(3)])
+  await back.expectNothing()
+  expect(broker.counters.drops['queue-max']).toBe(2)
+})
+
+test('with sessions.queue.max, a stalled client keeps its share of the store, and no publisher is refused', async () => {
+  const { broker, port } = await startHub({ ...SMALL, sessions: { queue: { max: 3 } } })
+  const stalled = await connect(port, persistent('stalled', { properties: { receiveMaximum: 1 } }))
+  await stalled.subscribe('t', 1)
+  expect(await fill(await connect(port), 't')).toBe(40)
+  const { queued } = broker.sessions.get('stalled').deliveryQueue
+  expect(queued.length).toBeGreaterThan(20)
+  expect(broker.counters.drops['queue-max']).toBe(39 - queued.length)
+  expect(queued.length).toBeLessThan(30)
+})
+
 test.each([1, 8])('drop-oldest with %i sessions refuses nothing, and keeps the newest in order', async (sessions) => {
   const { broker, port } = await startHub({ storage: { ...SMALL.storage, overflow: 'drop-oldest' } })
   const publisher = await connect(port)

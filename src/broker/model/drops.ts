@@ -36,6 +36,7 @@ const KINDS = {
   offline: { sentence: 'the subscriber is offline, and QoS 0 is not kept', key: 'sessions.queue.qos0' },
   'queue-full': { sentence: 'the subscriber reads too slowly, and its queue is full', key: 'limits.queue' },
   'queue-length': { sentence: 'too many QoS 0 messages wait for it', key: 'message.egress.qos0.buffer.size' },
+  'queue-max': { sentence: 'the subscriber has as many messages waiting as it may', key: 'sessions.queue.max' },
   'memory-full': { sentence: 'the subscriber holds more than its share of memory', key: 'limits.memory' },
   'too-large': { sentence: "it is larger than the subscriber's Maximum Packet Size" },
   expired: { sentence: 'its expiry interval passed while it waited' },

@@ -40,6 +40,10 @@ export class Inflight {
 
   constructor(private readonly account: MemoryAccount) {}
 
+  get size(): number {
+    return this.count
+  }
+
   /** How many more may be sent before the table has to grow again. It does not grow while memory is short. */
   get room(): number {
     const free = Math.max(this.mask + 1, FIRST_CAPACITY) - this.sentCount

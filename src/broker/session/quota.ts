@@ -131,6 +131,8 @@ export class Quota {
   refusalToStoreFor(deliveryQueue: DeliveryQueue): DropReason | undefined {
     const { session } = deliveryQueue
     if (session.fullElsewhere === 'store-failing') return 'store-failing'
+    // The message will be dropped for this session alone, so it needs no room.
+    if (this.isAtQueueMax(deliveryQueue)) return undefined
     const full =
       session.fullElsewhere || (this.share(deliveryQueue) >= 1 && !this.dropsOldest && !this.abandoned(session))
     return full ? 'backlog-full' : this.refusalToStore()
@@ -141,6 +143,7 @@ export class Quota {
     const { queued } = deliveryQueue
     const { limits, sessions } = this.context.config
     if (qos === 0 && queued.qos0 >= (sessions.maxQueuedQos0 ?? Number.POSITIVE_INFINITY)) return 'queue-length'
+    if (deliveryQueue.stores(qos) && this.isAtQueueMax(deliveryQueue)) return 'queue-max'
     if (deliveryQueue.stores(qos)) return qos === 0 ? this.refusalToStoreFor(deliveryQueue) : undefined
     if (deliveryQueue.target === undefined) return deliveryQueue.session.stored ? 'offline' : 'session-ended'
     if (queued.memoryBytes === 0) return undefined
@@ -206,6 +209,17 @@ export class Quota {
 
   private get dropsOldest(): boolean {
     return this.context.config.storage.overflow === 'drop-oldest'
+  }
+
+  /** A connected client may fall further behind than `sessions.queue.max`, up to its share of the store. */
+  private isAtQueueMax(deliveryQueue: DeliveryQueue): boolean {
+    const { queued, inflight, target, session } = deliveryQueue
+    const { maxQueued } = this.context.config.sessions
+    if (maxQueued === undefined || session.mirror) return false
+    return (
+      queued.length - queued.qos0 - inflight.size >= maxQueued &&
+      (target === undefined || this.share(deliveryQueue) >= 1)
+    )
   }
 
   private abandoned({ offlineSince, bridge }: Session): boolean {

@@ -80,6 +80,9 @@ function checkDates({ subject, validFrom, validTo }: X509Certificate, path: KeyP
   }
 }
 
+/** The path itself, or the closest one above it that exists. */
+export const nearestExisting = (path: string): string => (existsSync(path) ? path : nearestExisting(dirname(path)))
+
 /**
  * Lack of permission is only a warning, because the broker may run as a different user than the one who checks its
  * config.
@@ -88,8 +91,7 @@ function checkWritable(folder: string, path: KeyPath, report: Report): void {
   if (/\/~(\/|$)/.test(folder)) {
     report.warning(path, `~ is not the home folder here, so this is in ${folder}`, "Write '{{.HOME}}' in its place.")
   }
-  let existing = folder
-  while (!existsSync(existing)) existing = dirname(existing)
+  const existing = nearestExisting(folder)
   if (!statSync(existing).isDirectory()) {
     report.error(path, `${existing} is not a folder`, 'Choose another place.')
     return

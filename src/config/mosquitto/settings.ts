@@ -1,4 +1,6 @@
+import { accessSync, constants, statSync } from 'node:fs'
 import { join, resolve } from 'node:path'
+import { nearestExisting } from '../checks/files.js'
 import type { ConfigInput } from '../schema/schema.js'
 import type { Findings } from './findings.js'
 import { splitWord, unreadable } from './lines.js'
@@ -9,6 +11,7 @@ const MAX_PACKET_BYTES = 268_435_455
 const HEADER_BYTES = 1024
 /** The longest `sessions.expiry`. Mosquitto keeps sessions for ever by default. */
 const FOREVER_DAYS = 36_500
+const QUEUED_BY_DEFAULT = 1000
 const UNIT_SECONDS: Record<string, number> = { s: 1, h: 3600, d: 86_400, w: 604_800, m: 2_592_000, y: 31_536_000 }
 const ON = /^(true|1)$/
 const OFF = /^(false|0)$/
@@ -25,8 +28,8 @@ const CHANGES: [name: string, value: RegExp, message: string, fix?: string][] = 
   ['enable_control_api', ON, 'nothing answers on $CONTROL topics now', 'Use the hubctl commands, or api.listen.'],
   ['http_dir', /./, 'WebSocket listeners no longer serve files', 'Serve them with a web server.'],
   ['memory_limit', POSITIVE, 'memory is now limited by what the machine has', 'See limits.state and limits.memory.'],
-  ['max_queued_messages', POSITIVE, 'a queue is now limited by storage.max, not by a number of messages'],
-  ['max_queued_bytes', POSITIVE, 'a queue is now limited by storage.max'],
+  ['max_queued_messages', /^(0+|-\d+)$/, 'publishers are now refused once a queue holds a quarter of storage.max'],
+  ['max_queued_bytes', POSITIVE, 'a queue is now limited by sessions.queue.max and storage.max, not by its bytes'],
   ['message_size_limit', POSITIVE, 'a larger message now closes its connection; 1 KiB is added for its topic'],
 ]
 
@@ -48,7 +51,10 @@ export function importSettings(options: Options, findings: Findings): ConfigInpu
     sessions: {
       expiry: expiryOf(options),
       keepalive: { max: keepalive && keepalive < 65_535 ? `${keepalive}s` : undefined },
-      queue: { qos0: options.flag('queue_qos0_messages') },
+      queue: {
+        qos0: options.flag('queue_qos0_messages'),
+        max: positive(options.number('max_queued_messages') ?? QUEUED_BY_DEFAULT),
+      },
     },
     limits: {
       connections: positive(options.number('global_max_connections')),
@@ -61,14 +67,12 @@ export function importSettings(options: Options, findings: Findings): ConfigInpu
     storage: {
       // A folder within Mosquitto's, so that a container's data stays in its volume.
       dir: location && join(location, 'hubctl'),
-      // When a queue is full, Mosquitto drops messages and goes on taking new ones.
-      overflow: options.number('max_queued_messages') === 0 ? undefined : 'drop-oldest',
     },
     sys: {
       interval: interval === undefined ? undefined : `${within(interval, 0, 65_535)}s`,
       logs: toTopic && true,
     },
-    logger: loggerOf(options, destinations),
+    logger: loggerOf(options, destinations, findings),
   }
 }
 
@@ -103,16 +107,39 @@ function packetLimitOf(options: Options): string | undefined {
   return String(within(limit, 64, MAX_PACKET_BYTES))
 }
 
-function loggerOf(options: Options, destinations: string[]): ConfigInput['logger'] {
+function loggerOf(options: Options, destinations: string[], findings: Findings): ConfigInput['logger'] {
   const file = options.all('log_dest')[destinations.lastIndexOf('file')]
+  const path = file && logPathOf(file, findings)
   const types = options.all('log_type').map(({ value }) => splitWord(value)[0])
   const only = (...kinds: string[]): boolean => types.length > 0 && types.every((type) => kinds.includes(type))
   const quiet = only('none', 'error') || destinations.at(-1) === 'none'
   const verbose = types.includes('debug') || types.includes('all')
   return {
-    path: file && pathOf(file, splitWord(file.value)[1]),
+    path,
     // A service's console goes to the system log.
-    console: (file && destinations.some((one) => /^(stdout|stderr|syslog)$/.test(one))) || undefined,
+    console: (path && destinations.some((one) => /^(stdout|stderr|syslog)$/.test(one))) || undefined,
     level: quiet ? 'error' : only('error', 'warning') ? 'warn' : verbose ? 'debug' : undefined,
+  }
+}
+
+/** Undefined if hubctl cannot write it: Mosquitto starts without its log file, and hubctl would not. */
+function logPathOf(directive: Directive, findings: Findings): string | undefined {
+  const path = pathOf(directive, splitWord(directive.value)[1])
+  if (mayWriteFile(path)) return path
+  findings.changed(
+    directive,
+    `the log now goes to the console: ${path} is no file that this user may write`,
+    'To have a log file, set logger.path.',
+  )
+  return undefined
+}
+
+function mayWriteFile(path: string): boolean {
+  const existing = nearestExisting(path)
+  try {
+    accessSync(existing, constants.W_OK)
+    return existing === path ? statSync(existing).isFile() : statSync(existing).isDirectory()
+  } catch {
+    return false
   }
 }

@@ -26,7 +26,7 @@ function renamed(config: Config): Keys {
       // Setting the default would change what becomes of an expired backlog.
       expiry: sessions.expiryChosen ? sessions.expiry : undefined,
       keepalive: { max: sessions.maxKeepalive },
-      queue: { qos0: sessions.keepQos0, priorities: sessions.priorities },
+      queue: { qos0: sessions.keepQos0, max: sessions.maxQueued, priorities: sessions.priorities },
     },
     message: {
       length: { max: limits.packetSize },

@@ -60,6 +60,7 @@ export function normalise(settings: Settings, locate: Locate): Config {
       retryInterval: message.egress.qos1.retry.interval || undefined,
       maxQueuedQos0: message.egress.qos0.buffer.size || undefined,
       keepQos0: sessions.queue.qos0,
+      maxQueued: sessions.queue.max,
       priorities: sessions.queue.priorities,
     },
     limits: {

@@ -223,6 +223,11 @@ const sessions = section({
   }),
   queue: section({
     qos0: flag.default(false).describe('Whether QoS 0 messages are kept for an offline session.'),
+    max: whole(1)
+      .optional()
+      .describe(
+        'QoS 1 and 2 messages that may wait for an offline session. It misses newer ones. No limit if left out.',
+      ),
     priorities: list(
       keys({
         topic: value.filter.describe('The messages that get this priority.'),

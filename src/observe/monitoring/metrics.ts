@@ -123,7 +123,7 @@ function limitCounts({ drops, endings, subscriptionsOverLimit }: Counters): Reco
     state: drops['state-full'] + endings['state-limit'],
     memory: drops['memory-full'] + endings['memory-limit'],
     'packet-size': endings['oversize-packet'],
-    queue: drops['queue-full'] + drops['queue-length'],
+    queue: drops['queue-full'] + drops['queue-length'] + drops['queue-max'],
     rate: drops['rate-limit'],
     retained: drops['retained-full'],
     storage: drops['store-full'] + drops['backlog-full'] + drops.overflow,

@@ -56,7 +56,7 @@ const links = (key, names) =>
   fc.subarray(names).chain((chosen) => fc.tuple(...chosen.map((name) => fc.record({ [key]: oneOf(name), priority }))))
 const messageAcl = fc.record({
   acltype: oneOf('publishClientSend', 'publishClientSend', 'publishClientReceive'),
-  topic: filterOf('a', '+', '%u', '%c'),
+  topic: NEWER ? filterOf('a', '+', '%u', '%c') : plainFilter,
   allow: mostly(true, false),
   priority,
 })
@@ -254,7 +254,7 @@ describe.skipIf(lacks('mosquitto'))('clients cannot tell hubctl from Mosquitto',
           context,
         ).toEqual([])
         // The import says so where it is stricter. It may never deliver more.
-        if (text.includes('now also wins')) {
+        if (/now also wins|now covers all of/.test(text)) {
           const [sent, allowed] = [ours, theirs].map(({ deliveries }) =>
             deliveries.map((one) => one.replace(/ \w+$/, '')),
           )

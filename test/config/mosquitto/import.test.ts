@@ -200,9 +200,9 @@ test('limits, expiry, storage and logging are carried over, and what is harmless
     ...['persistent_client_expiration 2w', 'max_packet_size 5000', 'max_inflight_messages 5', 'sys_interval 0'],
   )
   expect(config).toMatchObject({
-    storage: { dir: path('data/hubctl'), overflow: 'drop-oldest' },
+    storage: { dir: path('data/hubctl'), overflow: 'refuse' },
     logger: { path: path('logs/m.log'), console: true, level: 'warn' },
-    sessions: { expiry: 14 * 86_400_000, window: 5 },
+    sessions: { expiry: 14 * 86_400_000, window: 5, maxQueued: 1000 },
     limits: { packetSize: 5000 },
     sys: { interval: 0 },
   })
@@ -211,6 +211,12 @@ test('limits, expiry, storage and logging are carried over, and what is harmless
     'warning: clients can now retain messages',
     'note: not needed here: pid_file, user, log_timestamp, autosave_interval',
   ])
+})
+
+test.each(['acl/m.log', '/dev/null'])('a log in %s, which is no file to write, goes to the console', (file) => {
+  const { input, report, complete } = carryConf(`log_dest file ${file}`, 'log_dest stdout')
+  expect([input.logger, complete]).toEqual([undefined, true])
+  expect(report).toContain('warning: the log now goes to the console')
 })
 
 const BRIDGES = `connection up
@@ -360,7 +366,7 @@ describe('whatever the files hold', () => {
           files['mosquitto.conf'] += included ? `include_dir d${index}\n` : text
           return once
         })
-        const imported = carry(files)
+        const imported = carry(files, '2.1')
         for (const [index, { port }] of imported.config.listen.entries()) {
           const { host, bar } = all[port - 1]
           const [mine, scope] = [inForce[port - 1], own ? inForce[port - 1] : inForce.flat()]

@@ -1,11 +1,12 @@
 import { readFileSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
 import { startMosquitto } from '../../bridge/support.js'
+import { park } from '../../broker/support.js'
 import { createAuthority, serverCertificate } from '../../support/certificates.js'
 import { connectClient, eventually } from '../../support/hub.js'
 import { freePorts } from '../../support/nats.js'
 import { lacks } from '../../support/programs.js'
-import { connect, numbers, texts } from '../../support/raw-client.js'
+import { connect, numbers, persistent, texts } from '../../support/raw-client.js'
 import { writeFiles } from '../support.js'
 import { AS_THIS_USER, as, passwordsOf, runImported, runMosquitto } from './support.js'
 
@@ -77,6 +78,17 @@ describe.skipIf(lacks('mosquitto', 'openssl')).each([
     expect(await writable(secure(both), { ...lamp.pem, ...as('ann') })).toBe('ann')
     for (const options of [as('ann'), authority.client('ann').pem])
       expect(await writable(secure(both), options)).toBe('refused')
+  })
+
+  test("keeps the oldest messages of an offline session's full queue, and refuses no publisher", async () => {
+    const [port] = await freePorts(1)
+    await run(siteOf([`listener ${port} 127.0.0.1`, 'allow_anonymous true', 'max_queued_messages 5']))
+    await park(port, 'away', 't')
+    const publisher = await connect(port, { version: 4 })
+    for (const text of numbers(8)) await publisher.publish('t', text)
+    const back = await connect(port, persistent('away'))
+    expect(texts(await back.receive(5))).toEqual(numbers(5))
+    await back.expectNothing()
   })
 
   test('sends the intermediate authority that only cafile holds', async () => {

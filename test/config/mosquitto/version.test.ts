@@ -29,7 +29,7 @@ describe.each([
   ["a role's #", withRole([['#']]), '$SYS/broker/uptime', '2.0'],
   ["a role's deny of #", withRole([['#', false], ['$SYS/#']]), '$SYS/broker/uptime', '2.1'],
   ["a role's deny that starts with +", withRole([['+/broker/#', false], ['$SYS/#']]), '$SYS/broker/uptime', '2.1'],
-  ["a role's deny with %u", withRole([['a/%u', false], ['a/bob']]), 'a/bob', '2.0'],
+  ["a role's deny with %u", withRole([['a/%u', false], ['a/#']]), 'a/ann', '2.1'],
   ['%u in a file that 2.1 once saved', withRole([['a/%u']], { changeIndex: 3 }), 'a/bob', '2.1'],
 ])('%s', (_what, files, topic, granting, user) => {
   test('stops the import while the version is not known', () => {
