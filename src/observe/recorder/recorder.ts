@@ -236,6 +236,7 @@ export class Recorder implements Pick<EventSource, 'past' | 'summary'> {
     const thinned = takeGaps(this.messages.shares.values(), 'thinned', 'count')
     if (pin.length > 0 && !this.missedPinned) for (const { facts } of thinned) facts.except = pin
     this.missedPinned = false
+    for (const { facts } of thinned) this.messages.missed += facts.count ?? 0
     const gaps = [
       ...thinned,
       ...takeGaps(this.laterDeliveries.shares.values(), 'thinned', 'events'),

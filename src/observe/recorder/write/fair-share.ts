@@ -5,6 +5,9 @@ const GREED = 8
 /** A sender's first few records of a period may overdraw the budget, by this many seconds' worth. */
 const QUIET_RECORDS = 4
 const OVERDRAFT_SECONDS = 1
+/** Above this multiple of the rate, a sample is all that can be kept. A smaller one leaves more time for the traffic. */
+const FLOOD = 1.25
+const SHARE_IN_FLOOD = 1 / 3
 
 export interface Budget {
   perSecond: number
@@ -36,6 +39,9 @@ export class FairShare {
   readonly shares = new Map<string, Share>()
   private last: Share | undefined = undefined
   private lastKey = ''
+  /** The records since the last refill: those that were left out, which the caller adds, and those charged. */
+  missed = 0
+  private charged = 0
   private records: number
   private diskBytes: number
   /** The expected bytes on disk for each byte that is charged. */
@@ -77,6 +83,7 @@ export class FairShare {
     share.records++
     share.bytes += bytes
     this.records--
+    this.charged++
     this.chargeBytes(bytes)
   }
 
@@ -86,7 +93,10 @@ export class FairShare {
 
   refill(seconds: number, ratio: number): void {
     const { recordBudget, diskBudget } = this
-    this.records = Math.min(recordBudget.burst, this.records + seconds * recordBudget.perSecond)
+    const due = seconds * recordBudget.perSecond
+    const flooded = this.missed > 0 && this.missed + this.charged > FLOOD * due
+    this.missed = this.charged = 0
+    this.records = Math.min(recordBudget.burst, this.records + (flooded ? SHARE_IN_FLOOD * due : due))
     this.diskBytes = Math.min(diskBudget.burst, this.diskBytes + seconds * diskBudget.perSecond)
     this.ratio = ratio
   }
