@@ -53,7 +53,7 @@ test("the fixes for a proxy's findings cure them", { timeout: 120_000 }, async (
   })
   await eventually(() => expect(proxy.output.stderr).toContain('in another terminal'))
   const port = Number(/listening +\w+:\/\/[\d.]+:(\d+)/.exec(proxy.output.stderr)[1])
-  const atProxy = ['--node', `proxy-${broker.port}`]
+  const atProxy = ['--node', 'proxy']
   const login = { version: 4, username: 'ann', password: 'secret' }
   const reader = await connect(port, login)
   await reader.subscribe('#')
