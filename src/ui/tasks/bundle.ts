@@ -11,6 +11,7 @@ import { isoTime } from '../../text/phrases.js'
 import { version } from '../../version.js'
 import { withProgress } from '../command/progress.js'
 import { plural } from '../layout/format.js'
+import { withoutExcluded } from './bundle-exclusions.js'
 import { readState, withoutPayload, withoutPayloads } from './bundle-state.js'
 import { replaceFile } from './replace-file.js'
 
@@ -77,7 +78,7 @@ export async function writeBundle(api: ApiClient, file: string, options: BundleO
     ...covers,
     payloads,
   }
-  const state = await readState(api, status, covers, signal)
+  const state = withoutExcluded(await readState(api, status, covers, signal))
   const coverage = new Coverage()
   let messages = 0
 
