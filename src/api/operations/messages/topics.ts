@@ -9,11 +9,13 @@ import { outcomeOf } from '../../../observe/trace/describe.js'
 import type { ContentView, PublisherView } from '../../../observe/trace/lines.js'
 import { isoTime } from '../../../text/phrases.js'
 import { covers } from '../../../topics/filter.js'
+import type { ApiContext } from '../../context.js'
 import { clientId, topicFilter, wholeCluster } from '../../fields.js'
 import { listing, only } from '../../listing.js'
 import { draftOf, messageFields } from '../../message-json.js'
 import { operation } from '../../operation.js'
 import { ApiError } from '../../protocol.js'
+import { type EarlierTopics, earlierTopics } from './earlier-topics.js'
 import { type RetainedRow, retainedRow, scan } from './retained.js'
 
 export interface TopicRow extends ContentView {
@@ -42,10 +44,10 @@ interface TopicLevel {
   rate: number
 }
 
-type FoundLevel = TopicLevel & { entry?: RecentTopic }
+type FoundLevel = TopicLevel & { entry?: RecentTopic; earlier?: TopicRow }
 
 export interface BranchRow extends TopicLevel {
-  /** Set if this exact topic was published recently. Likewise `retained`, if it has a retained message. */
+  /** Set if this exact topic was published recently, or with a `count` of 0 before the start. Likewise `retained`, if it has a retained message. */
   recent?: TopicRow
   retained?: RetainedRow
 }
@@ -69,27 +71,44 @@ function topicRow(entry: RecentTopic, { recentTopics, retained }: Broker): Topic
   }
 }
 
+const earlierOf = ({ recorder, startedAt }: ApiContext): Promise<EarlierTopics> =>
+  earlierTopics(recorder.source, startedAt)
+
+/** The topics published since the start, and then the others that the recording has. */
+function* knownTopics({ recentTopics }: Broker, earlierRows: EarlierTopics): Generator<FoundLevel | undefined> {
+  const seen = new Set<string>()
+  for (const entry of recentTopics.entries) {
+    const { name, count, rate } = entry
+    if (earlierRows.has(name)) seen.add(name)
+    yield { level: name, topic: name, leaf: true, topics: 1, count, rate, entry }
+  }
+  for (const [topic, earlier] of earlierRows)
+    yield seen.has(topic) ? undefined : { level: topic, topic, leaf: true, topics: 1, count: 0, rate: 0, earlier }
+}
+
 function* branchesOf(
-  { recentTopics, retained }: Broker,
+  broker: Broker,
+  earlierRows: EarlierTopics,
   parent: string | undefined,
 ): Generator<FoundLevel | undefined> {
   const prefix = parent === undefined ? '' : `${parent}/`
   const branches = new Map<string, FoundLevel>()
   const branchAt = (level: string): FoundLevel =>
     branches.get(level) ?? { level, topic: prefix + level, leaf: true, topics: 0, count: 0, rate: 0 }
-  for (const entry of recentTopics.entries) {
+  for (const known of knownTopics(broker, earlierRows)) {
     yield undefined
-    if (!entry.name.startsWith(prefix)) continue
-    const [level] = entry.name.slice(prefix.length).split('/', 1)
+    if (!known?.topic.startsWith(prefix)) continue
+    const [level] = known.topic.slice(prefix.length).split('/', 1)
     const branch = branchAt(level)
     branches.set(level, branch)
     branch.topics++
-    branch.count += entry.count
-    branch.rate += entry.rate
-    if (entry.name === branch.topic) branch.entry = entry
+    branch.count += known.count
+    branch.rate += known.rate
+    if (known.topic === branch.topic) Object.assign(branch, { entry: known.entry, earlier: known.earlier })
     else branch.leaf = false
   }
-  const node = parent === undefined ? retained.trie.root : retained.trie.node(parent)
+  const { trie } = broker.retained
+  const node = parent === undefined ? trie.root : trie.node(parent)
   for (const { level, leaf } of node?.children() ?? []) {
     const branch = branchAt(level)
     branches.delete(level)
@@ -100,12 +119,11 @@ function* branchesOf(
 }
 
 /** Every recent or retained topic once, as a leaf whose level is its whole name. */
-function* wholeTopics(broker: Broker): Generator<FoundLevel | undefined> {
+function* wholeTopics(broker: Broker, earlierRows: EarlierTopics): Generator<FoundLevel | undefined> {
   const recent = new Set<string>()
-  for (const entry of broker.recentTopics.entries) {
-    const { name, count, rate } = entry
-    recent.add(name)
-    yield { level: name, topic: name, leaf: true, topics: 1, count, rate, entry }
+  for (const known of knownTopics(broker, earlierRows)) {
+    if (known) recent.add(known.topic)
+    yield known
   }
   for (const filter of [undefined, '$SYS/#']) {
     for (const kept of scan(broker, filter)) {
@@ -116,12 +134,12 @@ function* wholeTopics(broker: Broker): Generator<FoundLevel | undefined> {
   }
 }
 
-function branchRow({ entry, ...branch }: FoundLevel, broker: Broker): BranchRow {
+function branchRow({ entry, earlier, ...branch }: FoundLevel, broker: Broker): BranchRow {
   const kept = broker.retained.trie.get(branch.topic)
   return {
     ...branch,
     rate: rounded(branch.rate),
-    recent: entry && topicRow(entry, broker),
+    recent: entry ? topicRow(entry, broker) : earlier && { ...earlier, retained: kept !== undefined },
     retained: kept && retainedRow(kept),
   }
 }
@@ -156,7 +174,7 @@ export const topics = {
     path: '/v1/topics/children',
     summary: 'The children of one node of the tree of recent and retained topics',
     filters: { parent: z.string().optional().describe("The node's `topic`. Without it, the root.") },
-    items: ({ broker }, { parent }) => branchesOf(broker, parent),
+    items: async (context, { parent }) => branchesOf(context.broker, await earlierOf(context), parent),
     text: ({ level }) => level,
     sorts: { level: ({ level }) => level, rate: ({ rate }) => rate, count: ({ count }) => count },
     row: (branch, { broker }) => branchRow(branch, broker),
@@ -166,7 +184,7 @@ export const topics = {
     path: '/v1/topics/search',
     summary: 'Recent and retained topics together, from every level of their tree',
     filters: {},
-    items: ({ broker }) => wholeTopics(broker),
+    items: async (context) => wholeTopics(context.broker, await earlierOf(context)),
     text: ({ topic }) => topic,
     sorts: { topic: ({ topic }) => topic, rate: ({ rate }) => rate, count: ({ count }) => count },
     row: (branch, { broker }) => branchRow(branch, broker),

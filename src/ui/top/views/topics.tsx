@@ -154,7 +154,8 @@ function detailLines({ recent, retained, leaf, topics, count, rate }: BranchRow,
   }
   if (recent) {
     const unmatched = recent.unmatched > 0 && `${formatCount(recent.unmatched)} had no subscriber`
-    addMessage('published', recent, plural(recent.count, 'message'), formatRate(recent.rate), unmatched)
+    const counts = [plural(recent.count, 'message'), formatRate(recent.rate), unmatched]
+    addMessage('published', recent, ...(recent.count > 0 ? counts : ['before the broker started']))
   }
   if (retained) addMessage(chalk.yellow('retained'), retained, `replayed ${plural(retained.replays, 'time')}`)
   if (leaf) return lines.slice(0, -1)
