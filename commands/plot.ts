@@ -10,7 +10,7 @@ import { UserError } from '../src/text/user-error.js'
 import { durationFlag } from '../src/ui/command/duration-flag.js'
 import { decodeFlags, decoderOptions } from '../src/ui/command/payload-flags.js'
 import { SourceCommand } from '../src/ui/command/source-command.js'
-import { timeFlag } from '../src/ui/command/time-flag.js'
+import { timeFlag, untilFlag, withEnd } from '../src/ui/command/time-flag.js'
 import { urlFlags } from '../src/ui/command/url-flags.js'
 import { checkUsage } from '../src/ui/command/usage.js'
 import { plural } from '../src/ui/layout/format.js'
@@ -36,7 +36,7 @@ export default class Plot extends SourceCommand {
   }
   static override flags = {
     since: timeFlag({ summary: 'Start from the recording: a duration ago, 03:00 or an ISO time' }),
-    until: timeFlag({ summary: 'End at this time, or now' }),
+    until: untilFlag,
     client: Flags.string({ helpValue: 'ID', summary: 'Only what this client sends or is sent' }),
     where: Flags.string({ helpValue: 'EXPR', summary: "Only payloads for which this holds, such as 'temp > 30'" }),
     count: Flags.integer({ min: 1, helpValue: 'N', summary: 'Stop after this many points' }),
@@ -47,7 +47,8 @@ export default class Plot extends SourceCommand {
   }
 
   async run(): Promise<void> {
-    const { argv, flags } = await this.parse(Plot)
+    const { argv, flags: given } = await this.parse(Plot)
+    const flags = withEnd(given)
     const [filter, ...fields] = argv as string[]
     const { client, where, since, count, timeout } = flags
     const format = flags.json ? 'json' : flags.csv ? 'csv' : 'chart'

@@ -10,7 +10,7 @@ import { UserError } from '../src/text/user-error.js'
 import { durationFlag } from '../src/ui/command/duration-flag.js'
 import { decodeFlags, decoderOptions } from '../src/ui/command/payload-flags.js'
 import { SourceCommand } from '../src/ui/command/source-command.js'
-import { timeFlag } from '../src/ui/command/time-flag.js'
+import { timeFlag, untilFlag, withEnd } from '../src/ui/command/time-flag.js'
 import { urlFlags } from '../src/ui/command/url-flags.js'
 import { checkUsage } from '../src/ui/command/usage.js'
 import { SearchNotes } from '../src/ui/trace/search-notes.js'
@@ -41,7 +41,7 @@ export default class Trace extends SourceCommand {
     packets: Flags.boolean({ summary: 'Also every packet, both ways, with credentials hidden' }),
     where: Flags.string({ helpValue: 'EXPR', summary: "Only payloads for which this holds, such as 'temp > 30'" }),
     since: timeFlag({ summary: 'Start from the recording: a duration ago, 03:00 or an ISO time' }),
-    until: timeFlag({ summary: 'End at this time, or now' }),
+    until: untilFlag,
     count: Flags.integer({
       min: 1,
       helpValue: 'N',
@@ -55,7 +55,8 @@ export default class Trace extends SourceCommand {
   }
 
   async run(): Promise<void> {
-    const { argv, flags } = await this.parse(Trace)
+    const { argv, flags: given } = await this.parse(Trace)
+    const flags = withEnd(given)
     const { client, user, problems, packets, where, since, until, count, timeout } = flags
     const options: TraceOptions = { filters: argv as string[], client, user, problems, packets, where, since, until }
     checkUsage(() => [new TraceSelector(options), new PayloadStage(options)])

@@ -106,6 +106,51 @@ it("a bundle gives the broker's answers without it, has no secrets, and can be r
   expect((await hubctl(['replay', bare])).stderr).toContain('whose payload was not recorded whole')
 })
 
+it.each([
+  [{ exclude: ['secret/#'] }, ['open-value']],
+  [{ payloads: false }, []],
+])("a bundle's state has nothing that %j keeps off the disk", async (recorder, shown) => {
+  const subscriptions = [route('secret/+/#', 'copy/of-{1}/{2}'), route('in/+', 'secret/{1}'), route('in/+', 'twin/{1}')]
+  const { port } = await startHub({ recorder, subscriptions })
+  const client = await connect(port)
+  for (const topic of ['secret/door/set', 'in/a']) await client.publish(topic, 'hidden-value', { retain: true })
+  await client.publish('open/set', 'open-value', { retain: true })
+  const file = join(tempFolder(), 'bundle')
+  const { stdout } = await hubctl(['bundle', file])
+  const text = gunzipSync(readFileSync(file)).toString()
+  expect([...new Set(text.match(/\w+-value/g))]).toEqual(shown)
+  expect(text).toContain('A command is retained on open/set')
+  expect(text.includes('door')).toBe(recorder.exclude === undefined)
+  expect(stdout.match(/leaves out (.*)\./)?.[1]).toBe(recorder.exclude && '6 topics and 1 finding')
+})
+
+it('says so when --until lies before the recording, or is still to come', async () => {
+  await startHub()
+  const file = join(tempFolder(), 'bundle')
+  await hubctl(['bundle', file])
+  const [running, saved, future] = await Promise.all([
+    hubctl(['trace', '--until', '1h']),
+    hubctl(['trace', '--until', '1h', '--from', file]),
+    hubctl(['trace', '--since', '1h', '--until', '2999-01-01']),
+  ])
+  for (const { stdout } of [running, saved]) expect(stdout).toContain('the recording had not started')
+  expect(future.stderr).toContain('--until is still to come')
+})
+
+it("top's topics have their last values after a restart", async () => {
+  const first = await startHub()
+  const client = await connect(first.port)
+  for (const value of ['older-value', 'last-value']) await client.publish('quiet', value)
+  await client.publish('busy/a', 'before')
+  const second = await first.restart()
+  await (await connect(second.port)).publish('busy/a', 'after')
+  const { items } = await apiOf(second).call('topics.search', { search: 'busy' })
+  expect(items).toMatchObject([{ topic: 'busy/a', count: 1, recent: { payload: 'after' } }])
+  const top = await openTop(second)
+  top.press('4')
+  expect(await top.sees('last-value')).toMatch(/quiet.*last-value/)
+})
+
 it("top's flow scrolls back past a restart", async () => {
   const first = await startHub()
   await (await connect(first.port)).publish('before/the/restart', 'x')

@@ -21,6 +21,16 @@ export function parseTime(written: string, now = Date.now()): TimeSpec {
   return new Date(at).toISOString()
 }
 
+/** Reads the end of a range. A time of day whose last time lies before the start means its next time. */
+export function parseEndTime(written: string, start: TimeSpec | undefined, now = Date.now()): TimeSpec {
+  const end = parseTime(written, now)
+  const text = written.trim()
+  if (start === undefined || !CLOCK.test(text) || timeOf(end, now) >= timeOf(start, now)) return end
+  const next = new Date(end)
+  next.setDate(next.getDate() + 1)
+  return next.toISOString()
+}
+
 function lastClockTime(text: string, now: number): number {
   const [hours, minutes, seconds, fraction] = (CLOCK.exec(text) ?? []).slice(1).map((part) => Number(part ?? 0))
   if (hours > 23 || minutes > 59 || seconds > 59) return Number.NaN

@@ -39,11 +39,13 @@ const isPermitDenial = (reason = ''): boolean => /^(no (pub|sub) permit|deny )| 
 
 async function checkDeniedPublishes(context: CheckContext, failures: HistoryEntry<DropCount>[]): Promise<void> {
   const allowedNow = (facts: DropCount): boolean =>
-    isPermitDenial(facts.reason) && context.present.mayPublish?.(facts, facts.topic ?? '') === true
+    facts.topic !== undefined &&
+    isPermitDenial(facts.reason) &&
+    context.present.mayPublish?.(facts, facts.topic) === true
   const subjectOf = (facts: DropCount): string | false =>
     facts.code === 'denied' && !allowedNow(facts) && `${facts.username} ${facts.reason}`
   for (const found of await groupEntries(failures, context.slices, subjectOf)) {
-    const { username, clientId, topic = '', reason } = found.facts
+    const { username, clientId, topic = 'an excluded topic', reason } = found.facts
     context.findings.add('denied-publish', found, () => ({
       summary: `${username ?? clientId} may not publish to ${topic}: ${reason}`,
       evidence: [clientsIn(found.entries), topicsLine(found.entries)],

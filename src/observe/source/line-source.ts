@@ -108,8 +108,9 @@ export class LineSource implements EventSource {
     const slices = new Slices(signal)
     const { covers, info } = this
     const { since, until } = query
-    // A question with no start asks for all that there is.
-    if (since > 0 && since < covers.since) yield [gapOf(info.name, 'not-started', since, Math.min(until, covers.since))]
+    // A question with no start asks for all that there is, which may all be later than its end.
+    const start = since || until
+    if (start < covers.since) yield [gapOf(info.name, 'not-started', start, Math.min(until, covers.since))]
     for await (const lines of read(query)) {
       yield lines.filter((line) => {
         const at = Date.parse(line.time)

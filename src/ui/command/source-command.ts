@@ -6,7 +6,7 @@ import type { ApiClient } from '../../api/client/client.js'
 import type { BrokerChoice } from '../../api/client/discovery.js'
 import type { Observed } from '../../api/observer/observed.js'
 import type { SubscriberSource } from '../../api/observer/subscriber-source.js'
-import type { TimeSpec } from '../../config/formats/times.js'
+import { type TimeSpec, timeOf } from '../../config/formats/times.js'
 import { LONGEST_TIMER_MS } from '../../pacing/within.js'
 import { printable } from '../../text/printable.js'
 import { UserError } from '../../text/user-error.js'
@@ -55,6 +55,8 @@ export abstract class SourceCommand extends BrokerCommand {
   protected async source(flags: SourceChoice, reading: Reading = 'once'): Promise<ApiClient> {
     checkUrlChoice(flags)
     checkTimeRange(flags)
+    if (flags.until !== undefined && timeOf(flags.until, Date.now()) > Date.now())
+      this.printStatus(chalkStderr.yellow('--until is still to come, so this ends now.'))
     if (flags.url !== undefined) return this.subscribe(flags.url, flags, reading)
     if (flags.from !== undefined) return this.serve(await openPath(flags.from))
     if (!this.readsPast(flags)) return this.connect(flags)

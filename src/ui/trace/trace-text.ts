@@ -138,7 +138,7 @@ function answerBranches({ answer }: MessageLine): TreeBranch[] {
 export function renderEvent(line: Exclude<Facts, { type: 'message' }> & Stamp, columns?: number): string {
   const { text, children = [] } = eventBranch(line)
   return (
-    timed(line, spaced(text, 'inferred' in line && inferredMark(line), repeats(line)), columns) +
+    timed(line, spaced(text, 'inferred' in line && inferredMark(line), line.type !== 'gap' && repeats(line)), columns) +
     drawBranches(children, INDENT, columns)
   )
 }

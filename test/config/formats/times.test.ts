@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { parseTime, timeOf } from '../../../src/config/formats/times.js'
+import { parseEndTime, parseTime, timeOf } from '../../../src/config/formats/times.js'
 
 const now = new Date(2026, 2, 1, 9, 30).getTime()
 const at = (text) => timeOf(parseTime(text, now), now)
@@ -12,6 +12,14 @@ test('a time of day is the last time that it was', () => {
   expect(at('03:00')).toBe(new Date(2026, 2, 1, 3).getTime())
   expect(at('9:29:59.5')).toBe(now - 500)
   expect(at('23:15')).toBe(new Date(2026, 1, 28, 23, 15).getTime())
+})
+
+test('a time of day as the end of a range does not lie before its start', () => {
+  const end = (since, until) => timeOf(parseEndTime(until, parseTime(since, now), now), now)
+  expect(end('22:00', '06:00')).toBe(new Date(2026, 2, 1, 6).getTime())
+  expect(end('22:00', '23:00')).toBe(new Date(2026, 1, 28, 23).getTime())
+  for (const since of ['22:00', '09:00', '1h']) expect(end(since, '10:00')).toBe(new Date(2026, 2, 1, 10).getTime())
+  expect(end('1h', '2026-01-02')).toBe(new Date(2026, 0, 2).getTime())
 })
 
 test('an ISO time is local unless it names a zone', () => {

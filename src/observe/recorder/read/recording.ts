@@ -71,12 +71,16 @@ export class Recording implements Pick<EventSource, 'past' | 'summary'> {
     let done = 0
     const start = files[0]?.first ?? missing?.from ?? now + 1
     const overwritten = (files[0]?.number ?? (end?.number ?? 0) + 1) > 1
-    // Whoever asks for all that there is needs to hear only of what has been deleted.
-    if (from === 0 && missing?.reason !== 'off' && (overwritten || query.since > 0))
+    // Whoever asks for all that there is needs to hear only of what has been deleted, or that there is nothing so early.
+    if (
+      from === 0 &&
+      missing?.reason !== 'off' &&
+      (overwritten || query.since > 0 || query.until < (files[0]?.first ?? 0))
+    )
       yield this.gap(
         query,
         overwritten ? 'overwritten' : 'not-started',
-        query.since || start,
+        query.since || Math.min(start, query.until),
         overwritten ? start : start - 1,
       )
     for (const [index, file] of files.entries()) {
