@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process'
-import { writeFileSync } from 'node:fs'
+import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { gunzipSync } from 'node:zlib'
 import { describe, expect, it } from 'vitest'
 import { freePort, startMosquitto } from '../bridge/support.js'
 import { hubctl, tempFolder } from '../support/cli.js'
@@ -92,6 +93,17 @@ describe.skipIf(lacks('mosquitto', 'mosquitto_passwd'))('in front of Mosquitto',
     expect(trace.stdout).not.toContain('secret')
     expect(jsonLines(plot)).toMatchObject([{ value: 21.5 }])
     expect(jsonLines(await hubctl(['trace', '--from', bundle, '--json']))).toContainEqual(message)
+  })
+
+  it('keeps payloads out of a bundle too with --no-payloads', async () => {
+    const run = await startProxyCommand((await startMosquitto()).url, ['--data', tempFolder(), '--no-payloads'])
+    await (await connect(run.port)).publish('plant/temp', 'private-value')
+    await eventually(async () => expect((await hubctl(['topics', 'list'])).stdout).toContain('private-value'))
+    const bundle = join(tempFolder(), 'bundle')
+    expect((await hubctl(['bundle', bundle])).stdout).toContain('without payloads')
+    const text = gunzipSync(readFileSync(bundle)).toString()
+    expect(text).toContain('plant/temp')
+    expect(text).not.toContain('private-value')
   })
 
   it('reports at the end how a client coped', async () => {

@@ -33,6 +33,8 @@ export interface SourceInfo {
   /** What it watches or reads: a URL without credentials, or a path. */
   of?: string
   blindSpots: readonly BlindSpot[]
+  /** Set for a proxy that keeps payloads off the disk, which a bundle must do too. */
+  noPayloads?: true
 }
 
 /** Whether it has only a past, and no live events. */

@@ -61,7 +61,8 @@ class EventBlock {
 
 /** Reads everything through the API, so that it works for any source. */
 export async function writeBundle(api: ApiClient, file: string, options: BundleOptions): Promise<BundleResult> {
-  const { payloads, signal } = options
+  const { signal } = options
+  const payloads = options.payloads && !api.source?.noPayloads
   const status = await api.call('status', {}, signal)
   // The source's clock, which may not be this machine's.
   const now = Date.parse(status.startedAt) + status.uptimeMs

@@ -30,6 +30,7 @@ export async function startProxy(
 ): Promise<RunningProxy> {
   const { name, to } = options
   const info: SourceInfo = { kind: 'proxy', name, of: to.shown, blindSpots: PROXY_BLIND_SPOTS }
+  if (recordTo?.settings.payloads === false) info.noPayloads = true
   const cooldown = new Cooldown(WARNING_MS)
   function warn(kind: string, text: string): void {
     if (cooldown.take(kind)) print(`${clock(isoTime(Date.now()))} ${chalkStderr.yellow('warn')} ${printable(text)}`)
