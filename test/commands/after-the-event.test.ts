@@ -96,7 +96,9 @@ it("a bundle gives the broker's answers without it, has no secrets, and can be r
   expect(wholeText).not.toContain('s3cret')
   expect(bareText).toContain('plant/a/t')
   expect(bareText).not.toContain('private')
-  expect((await hubctl(['top', '--from', whole])).stdout).toMatch(/as of.*cmnd\/relay.*private-on/s)
+  expect((await hubctl(['top', '--from', whole])).stdout).toMatch(
+    /as of.*\na +sensor +127\.0\.0\.1 .* 0\/\d+ .*cmnd\/relay.*private-on/s,
+  )
 
   const staging = await startHub()
   const watcher = await connect(staging.port)

@@ -36,7 +36,8 @@ export async function findBroker({ config, hub, node }: BrokerChoice): Promise<A
   const running = await runningBrokers(isNamed)
   const candidates = narrowed(running.filter(serves), node)
   if (candidates.length > 1) {
-    const pick = node === undefined ? '--node NAME or --config FILE' : '--config FILE'
+    const shareTheName = node !== undefined && candidates[0].identity?.name === node
+    const pick = shareTheName ? '--config FILE' : '--node NAME or --config FILE'
     const fix = config ? 'Stop one, or use --hub URL.' : `Pick one with ${pick}.`
     throw new UserError(`${candidates.length} brokers are running:\n${describe(candidates)}`, fix)
   }

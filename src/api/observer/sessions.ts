@@ -93,6 +93,8 @@ const sessionList = (online?: 'online') =>
     items: (context: PictureContext, { user, state = online }: InputOf<'sessions.list'>) =>
       only(clientRows(context), (row) => {
         const states = [undefined, row.online ? 'online' : 'offline', row.persistent ? 'persistent' : 'clean']
+        // A bundle's client may have left between the listing of sessions and that of connections.
+        if (online && row.connectedAt === undefined) return false
         return states.includes(state) && (user === undefined || row.username === user)
       }),
     text: ({ clientId, username = '', address = '' }) => `${clientId}\n${username}\n${address}`,

@@ -1,6 +1,6 @@
 import type { ApiClient } from '../../api/client/client.js'
 import type { ResultOf } from '../../api/client/operation-types.js'
-import type { SavedState } from '../../api/observer/saved-state.js'
+import type { ClientRow, SavedState } from '../../api/observer/saved-state.js'
 import { ApiError, UNSUPPORTED, unlessUnsupported } from '../../api/protocol.js'
 import type { ContentView } from '../../observe/trace/lines.js'
 
@@ -23,6 +23,11 @@ export function withoutPayloads(state: SavedState): SavedState {
     retained: retained.map(withoutPayload),
   }
 }
+
+/** Only a client's row describes its connection. */
+const withConnections = (sessions: ClientRow[], clients: ClientRow[]): ClientRow[] => [
+  ...new Map([...sessions, ...clients].map((row) => [row.clientId, row])).values(),
+]
 
 /** Asks for one part at a time, so as not to crowd the broker. What the source cannot know is left out. */
 export async function readState(
@@ -57,7 +62,10 @@ export async function readState(
     cluster: await unlessUnsupported(api.call('cluster.status', {}, signal)),
     plugins: await unlessUnsupported(api.call('plugins.list', {}, signal)),
     config: await unlessUnsupported(api.call('config.settings', {}, signal)),
-    sessions: await rowsOf(api.batches('sessions.list', { cluster }, signal)),
+    sessions: withConnections(
+      await rowsOf(api.batches('sessions.list', { cluster }, signal)),
+      await rowsOf(api.batches('clients.list', { cluster }, signal)),
+    ),
     subscriptions: await rowsOf(api.batches('subscriptions.list', { cluster }, signal)),
     topics: await rowsOf(api.batches('topics.list', { cluster }, signal)),
     retained: await rowsOf(api.batches('retained.list', {}, signal)),
