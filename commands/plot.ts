@@ -58,6 +58,7 @@ export default class Plot extends SourceCommand {
     const options: TraceOptions = { filters: [filter], client, where, since, until, connections: true }
     checkUsage(() => [new TraceSelector(options), new PayloadStage(options)])
     const api = await this.source(flags, { filters: [filter] })
+    this.noteUntraced(api)
     const isLive = until === undefined && !isRecorded(api.source)
     const stage = new PayloadStage(options, await decoderOptions(flags, api))
     const [from, to] = [since, until].map((time) => (time === undefined ? undefined : timeOf(time, Date.now())))

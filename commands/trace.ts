@@ -61,6 +61,7 @@ export default class Trace extends SourceCommand {
     const options: TraceOptions = { filters: argv as string[], client, user, problems, packets, where, since, until }
     checkUsage(() => [new TraceSelector(options), new PayloadStage(options)])
     const api = await this.source(flags, { filters: argv as string[] })
+    this.noteUntraced(api)
     const decoding = await decoderOptions(flags, api)
     const stage = new PayloadStage(options, decoding)
     const notes = new SearchNotes(stage.filter?.search, (text) => this.printStatus(text))

@@ -63,6 +63,12 @@ export abstract class SourceCommand extends BrokerCommand {
     return (await this.connectIfRunning(flags)) ?? this.stoppedBroker(flags)
   }
 
+  /** A saved trace does not say which filters it had, so an answer from it may be empty only because of them. */
+  protected noteUntraced({ source }: ApiClient): void {
+    if (source?.kind === 'file' && source.blindSpots.includes('untraced'))
+      this.printStatus(chalkStderr.yellow('This is a saved trace, so it lacks whatever its filters left out.'))
+  }
+
   /** Whether a stopped broker's recording can answer. */
   protected readsPast({ since, until }: SourceChoice): boolean {
     return (since ?? until) !== undefined

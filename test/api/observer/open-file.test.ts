@@ -30,7 +30,7 @@ it('trace, doctor and top read a saved trace, and say what it lacks', async () =
     hubctl(['doctor', ...from]),
     hubctl(['top', ...from]),
   ])
-  expect(trace.code).toBe(0)
+  expect(trace).toMatchObject({ code: 0, stderr: expect.stringContaining('whatever its filters left out') })
   expect(trace.stdout).toMatch(/^── 2026-05-04, times in UTC\+05:30\n.*skipped events \(7 events\)\n08:30:02.000 b /)
   expect(trace.stdout).not.toContain('"temp":20')
   expect(early.stdout).toMatch(/08:00:00.000 … not covered until 08:30:00: the recording had not started.*"temp":20/s)
