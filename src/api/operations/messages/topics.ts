@@ -15,7 +15,7 @@ import { listing, only } from '../../listing.js'
 import { draftOf, messageFields } from '../../message-json.js'
 import { operation } from '../../operation.js'
 import { ApiError } from '../../protocol.js'
-import { type EarlierTopics, earlierTopics } from './earlier-topics.js'
+import { type EarlierMessage, type EarlierTopics, earlierTopics } from './earlier-topics.js'
 import { type RetainedRow, retainedRow, scan } from './retained.js'
 
 export interface TopicRow extends ContentView {
@@ -44,7 +44,7 @@ interface TopicLevel {
   rate: number
 }
 
-type FoundLevel = TopicLevel & { entry?: RecentTopic; earlier?: TopicRow }
+type FoundLevel = TopicLevel & { entry?: RecentTopic; earlier?: EarlierMessage }
 
 export interface BranchRow extends TopicLevel {
   /** Set if this exact topic was published recently, or with a `count` of 0 before the start. Likewise `retained`, if it has a retained message. */
@@ -69,6 +69,11 @@ function topicRow(entry: RecentTopic, { recentTopics, retained }: Broker): Topic
     retained: retained.trie.get(entry.name) !== undefined,
     ...payload,
   }
+}
+
+/** Its count is 0, as counts begin when the broker starts. */
+function earlierRow({ from, ...message }: EarlierMessage, retained: boolean): TopicRow {
+  return { count: 0, unmatched: 0, rate: 0, retained, from: { clientId: '', ...from }, ...message }
 }
 
 const earlierOf = ({ recorder, startedAt }: ApiContext): Promise<EarlierTopics> =>
@@ -139,7 +144,7 @@ function branchRow({ entry, earlier, ...branch }: FoundLevel, broker: Broker): B
   return {
     ...branch,
     rate: rounded(branch.rate),
-    recent: entry ? topicRow(entry, broker) : earlier && { ...earlier, retained: kept !== undefined },
+    recent: entry ? topicRow(entry, broker) : earlier && earlierRow(earlier, kept !== undefined),
     retained: kept && retainedRow(kept),
   }
 }
