@@ -154,7 +154,7 @@ test('whatever clients do, a restart charges no more memory than before, and all
     })
     await broker.saved()
     await eventually(() =>
-      expect(Object.values(broker.memory.accounts).map(({ bytes }) => bytes)).toEqual([0, 0, 0, 0, 0]),
+      expect(Object.values(broker.memory.accounts).map(({ bytes }) => bytes)).toEqual([0, 0, 0, 0, 0, 0]),
     )
     expect([first.broker.memory.connections.bytes, broker.backlog.memoryBytes]).toEqual([0, 0])
     await hub.stop()
