@@ -20,12 +20,12 @@ export function unbound(filter: string): string {
     .join('/')
 }
 
-/** The client ids that would give a level of the filter the text that the topic has there. */
-export function clientIdsIn(filter: string, topic: Topic): string[] {
-  if (!filter.includes('%c')) return []
-  const levels = topic.toString().split('/')
+/** The values of the placeholder that would give a level of the filter the text that the topic has there. */
+export function valuesIn(filter: string, placeholder: '%c' | '%u', topic: string): string[] {
+  if (!filter.includes(placeholder)) return []
+  const levels = topic.split('/')
   return filter.split('/').flatMap((level, index) => {
-    const [before, after] = level.split('%c')
+    const [before, after] = level.split(placeholder)
     return (after !== undefined && levels[index]?.slice(before.length, after ? -after.length : undefined)) || []
   })
 }

@@ -20,7 +20,7 @@ import { cite, RuleSet, Unrestricted } from './permits.js'
 import type { AccessConfig, AccessOptions, LoginRules, PrincipalConfig } from './principals.js'
 import type { UserEntry } from './registry/entries.js'
 import { describeBan, Registry } from './registry/registry.js'
-import { clientIdsIn, similarity } from './rule-index.js'
+import { similarity, valuesIn } from './rule-index.js'
 import { isToken, TokenLogins } from './token-logins.js'
 
 const OPEN = new Unrestricted('no principals are configured, so every topic is open on loopback')
@@ -52,8 +52,11 @@ export interface AccessRules extends Access {
   hasPermits(username: string): boolean
   /** Who a client with that user name is once it has logged in at a listener. Undefined if it cannot log in there. */
   identityAt(listener: LoginRules, username: string | undefined): Identity | undefined
-  /** Everybody who could log in, apart from those whom plugins let in. `%u` stands for the names of `others` and of tokens. */
-  identities(): Iterable<Identity>
+  /**
+   * Everybody who could log in, apart from those whom plugins let in, as the identities to try for a topic or filter. A
+   * user has one. `others` and tokens have `%u`, for any name, and then each name that would make a permit match.
+   */
+  identities(subject: string): Iterable<Identity[]>
   /** Yields undefined for each user who may not publish, so that the caller can pause a long search. */
   publishersOf(topic: Topic): Iterable<PermittedPublisher | undefined>
   /**
@@ -128,6 +131,10 @@ class ConfiguredAccess implements AccessRules {
   /** If not, a user name is ignored. */
   private get hasUsers(): boolean {
     return this.users.size > 0 || this.tokens !== undefined || (this.realm === undefined && this.registry.hasHadUsers)
+  }
+
+  private get tokenRole(): Account | undefined {
+    return this.tokens && this.roles.get(this.tokens.config.role)
   }
 
   /** A principal, or a user that `hubctl users` added. */
@@ -265,7 +272,7 @@ class ConfiguredAccess implements AccessRules {
 
   private accountOf({ kind, username = '' }: Identity): Account | undefined {
     if (kind === 'anonymous') return this.anonymous
-    if (kind === 'token') return this.tokens && this.roles.get(this.tokens.config.role)
+    if (kind === 'token') return this.tokenRole
     return this.userNamed(username) ?? (isUsableName(username) ? this.others : undefined)
   }
 
@@ -277,8 +284,9 @@ class ConfiguredAccess implements AccessRules {
     const identity = realm.identityOf(!realm.hasUsers && login === undefined ? undefined : username || undefined)
     const vouched = login !== undefined && login !== 'password'
     const account = realm.accountOf(identity)
-    if (identity.kind === 'anonymous' ? anonymous === false : account === realm.others && !vouched) return undefined
-    return account && identity
+    const refused = identity.kind === 'anonymous' ? anonymous === false : account === realm.others && !vouched
+    if (account && !refused) return identity
+    return realm.tokens && username && login !== 'cn' && login !== 'subject' ? { kind: 'token', username } : undefined
   }
 
   permitsOf(identity: Identity, clientId: string): Permits | undefined {
@@ -318,35 +326,38 @@ class ConfiguredAccess implements AccessRules {
     if (this.open) return OPEN
     const account = username === undefined || !this.hasUsers ? this.anonymous : this.userNamed(username)
     if (account) return account.permitsFor(clientId)
-    for (const realm of this.realms.values()) {
-      const permits = realm.permitsOfUser(username, clientId)
-      if (permits) return permits
+    const realms = [...this.realms.values()]
+    if (username !== undefined) {
+      const named = realms.find((realm) => realm.isPrincipal(username))?.userNamed(username)
+      const fitting = named ?? this.others ?? this.tokenRole
+      if (fitting) return fitting.permitsFor(clientId, { username })
     }
-    const anyName = this.others ?? this.accountOf({ kind: 'token' })
-    return username === undefined ? undefined : anyName?.permitsFor(clientId, { username })
+    return realms.map((realm) => realm.permitsOfUser(username, clientId)).find((permits) => permits !== undefined)
   }
 
   *publishersOf(topic: Topic): Generator<PermittedPublisher | undefined> {
     if (this.open && OPEN.mayPublish(topic)) yield { identity: { kind: 'open' }, verdict: OPEN.explainPublish(topic) }
-    for (const [realm, account] of this.accounts()) {
-      const identity = realm.identityOf(account === realm.others ? '%u' : account.config.username)
-      yield publisherIn(account, identity, topic)
-    }
-    const tokenRole = this.accountOf({ kind: 'token' })
-    if (tokenRole) yield publisherIn(tokenRole, { kind: 'token', username: '%u' }, topic)
+    const name = topic.toString()
+    for (const [realm, account] of this.accounts()) yield publisherIn(account, realm.identitiesOf(account, name), topic)
   }
 
-  *identities(): Generator<Identity> {
-    if (this.open) yield { kind: 'open' }
-    if (this.tokens) yield { kind: 'token', username: '%u' }
-    for (const [realm, account] of this.accounts())
-      yield realm.identityOf(account === realm.others ? '%u' : account.config.username)
+  *identities(subject: string): Generator<Identity[]> {
+    if (this.open) yield [{ kind: 'open' }]
+    for (const [realm, account] of this.accounts()) yield realm.identitiesOf(account, subject)
+  }
+
+  private identitiesOf(account: Account, subject: string): Identity[] {
+    if (account !== this.others && account !== this.tokenRole) return [this.identityOf(account.config.username)]
+    const fitting = account.config.permissions.flatMap(({ filter }) => valuesIn(filter, '%u', subject))
+    const names = ['%u', ...fitting.filter(isUsableName)]
+    if (account === this.tokenRole) return names.map((username) => ({ kind: 'token', username }))
+    return names.filter((name) => !this.userNamed(name)).map((name) => this.identityOf(name))
   }
 
   private *accounts(): Generator<[ConfiguredAccess, Account]> {
     for (const account of this.users.values()) yield [this, account]
     if (this.realm === undefined) for (const user of this.registry.users()) yield [this, this.accountOfAdded(user)]
-    for (const account of [this.anonymous, this.others]) if (account) yield [this, account]
+    for (const account of [this.anonymous, this.others, this.tokenRole]) if (account) yield [this, account]
     for (const realm of this.realms.values()) yield* realm.accounts()
   }
 
@@ -367,11 +378,14 @@ class ConfiguredAccess implements AccessRules {
 }
 
 /** Tries a client id that matches no topic level, then each id that would make a permit match. */
-function publisherIn(account: Account, identity: Identity, topic: Topic): PermittedPublisher | undefined {
-  const candidates = account.config.permissions.flatMap(({ filter }) => clientIdsIn(filter, topic))
-  for (const clientId of [undefined, ...candidates]) {
-    const permits = account.permitsFor(clientId ?? '\0', identity)
-    if (permits.mayPublish(topic)) return { identity, clientId, verdict: permits.explainPublish(topic) }
+function publisherIn(account: Account, identities: Identity[], topic: Topic): PermittedPublisher | undefined {
+  const name = topic.toString()
+  const candidates = account.config.permissions.flatMap(({ filter }) => valuesIn(filter, '%c', name))
+  for (const identity of identities) {
+    for (const clientId of [undefined, ...candidates]) {
+      const permits = account.permitsFor(clientId ?? '\0', identity)
+      if (permits.mayPublish(topic)) return { identity, clientId, verdict: permits.explainPublish(topic) }
+    }
   }
   return undefined
 }

@@ -55,7 +55,7 @@ export function answerSource({ broker: { config }, plugins }: RouteTestContext, 
 
 /**
  * Has `judge` decide on a topic or filter with the asker's permits. Undefined if the question names nobody: a client id
- * alone names somebody only if it has a session.
+ * alone names somebody only if it has a session or a ban.
  */
 export function judgeAsker<Result extends Verdict>(
   context: RouteTestContext,
@@ -66,10 +66,12 @@ export function judgeAsker<Result extends Verdict>(
   const { user, client, anonymous, listener } = asker
   const session =
     client === undefined || (listener ?? asker.role) !== undefined ? undefined : context.broker.sessions.get(client)
-  if (session !== undefined && ((user === undefined && !anonymous) || user === session.identity.username))
-    return { from: { username: session.identity.username, clientId: client }, verdict: judge(session.permits) }
+  const asSession = session !== undefined && ((user === undefined && !anonymous) || user === session.identity.username)
+  const from = { username: asSession ? session.identity.username : user, clientId: client }
+  const ban = context.access.banOn({ address: '', ...from }, Date.now())
+  if (ban !== undefined) return { from, verdict: { allowed: false, why: ban } }
+  if (asSession) return { from, verdict: judge(session.permits) }
   if (user === undefined && !anonymous && listener === undefined) return undefined
-  const from = { username: user, clientId: client }
   const permitsFor = permitsOf(context, asker)
   const permits = permitsFor(client ?? '%c')
   if (permits === undefined)

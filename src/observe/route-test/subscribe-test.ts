@@ -93,12 +93,17 @@ async function subscribersOf(
   const subscribers: SubscribeAnswer['subscribers'] = []
   let subscriberCount = 0
   const judge = (permits: Permits): FilterVerdict => judgeFilter(filter, permits)
-  await slices.each(access.identities(), (identity) => {
-    const permitsFor = (clientId: string): Permits | undefined => access.permitsOf(identity, clientId)
-    const permits = permitsFor('%c')
-    const verdict = permits && withAnyClientId(filter, judge(permits), permitsFor, judge)
-    if (!verdict || verdict.gets === 'none' || ++subscriberCount > MAX_LISTED) return
-    subscribers.push({ kind: identity.kind, username: identity.username, why: verdict.why, line: verdict.rule?.line })
+  await slices.each(access.identities(filter), (identities) => {
+    for (const identity of identities) {
+      const permitsFor = (clientId: string): Permits | undefined => access.permitsOf(identity, clientId)
+      const permits = permitsFor('%c')
+      const verdict = permits && withAnyClientId(filter, judge(permits), permitsFor, judge)
+      if (!verdict || verdict.gets === 'none') continue
+      const { kind, username } = identity
+      if (++subscriberCount <= MAX_LISTED)
+        subscribers.push({ kind, username, why: verdict.why, line: verdict.rule?.line })
+      return
+    }
   })
   return { subscribers, subscriberCount }
 }

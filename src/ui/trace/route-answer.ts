@@ -93,9 +93,10 @@ function publishersBranch({ publishers = [], publisherCount = 0, whyNoPublisher 
 
 function whoMayBranch(action: string, first: NonNullable<RouteAnswer['publishers']>, count: number): TreeBranch {
   if (first[0].kind === 'open') return { text: good(chalk.dim(first[0].why)) }
-  const texts = first.slice(0, MAX_NAMED).map(({ username, clientId, why }) => {
+  const texts = first.slice(0, MAX_NAMED).map(({ kind, username, clientId, why }) => {
     const name = username === undefined ? 'anonymous clients' : chalk.bold(printable(username))
-    return `${name}${clientId ? ` with client id ${printable(clientId)}` : ''}  ${chalk.dim(printable(why))}`
+    const who = kind !== 'token' ? name : username === '%u' ? 'any token' : `a token for ${name}`
+    return `${who}${clientId ? ` with client id ${printable(clientId)}` : ''}  ${chalk.dim(printable(why))}`
   })
   if (count === 1) return { text: good(`may ${action}: ${texts[0]}`) }
   if (count > texts.length) texts.push(chalk.dim(`and ${formatCount(count - texts.length)} more`))
