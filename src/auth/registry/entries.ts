@@ -32,7 +32,7 @@ export type Entry = UserEntry | BanEntry
 /** An ended ban is remembered for this long, so that a node that was away learns that it ended. */
 const ENDED_BAN_MS = 30 * 86_400_000
 
-export const PARTITIONS = 1024
+const PARTITIONS = 1024
 
 export const keyOf = ({ kind, name }: Pick<Entry, 'kind' | 'name'>): string => `${kind} ${name}`
 

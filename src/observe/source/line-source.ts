@@ -30,7 +30,7 @@ export function dropsOf(line: StoredLine): (DropCount & Stamp)[] {
   return drops
 }
 
-export const isTraffic = ({ type }: { type: string }): boolean =>
+const isTraffic = ({ type }: { type: string }): boolean =>
   type === 'message' || type === 'delivery' || type === 'packet'
 
 /** What a source may know besides its lines. */

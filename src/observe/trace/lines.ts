@@ -357,7 +357,7 @@ export const wasPublished = (line: MessageLine): boolean =>
 
 export const isOrdinaryEnding = (code: Disconnected['code']): boolean => ORDINARY_ENDINGS.includes(code)
 
-export const isUnmatched = ({ outcome }: Pick<HopView, 'outcome'>): boolean =>
+const isUnmatched = ({ outcome }: Pick<HopView, 'outcome'>): boolean =>
   outcome === 'no-subscribers' || outcome === 'unseen'
 
 /** Whether `--problems` shows it. A live message is judged by its whole plan instead. */

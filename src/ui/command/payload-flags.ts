@@ -38,7 +38,7 @@ export interface DecodeChoice {
 }
 
 /** `--schema` alone means protobuf. */
-export function formatOf({ decode, schema, type }: DecodeChoice): FormatChoice | undefined {
+function formatOf({ decode, schema, type }: DecodeChoice): FormatChoice | undefined {
   if (schema === undefined) return decode === undefined ? undefined : { format: decode }
   if (decode !== undefined && decode !== 'protobuf') throw new UsageError('Only the format protobuf takes --schema')
   return { format: 'protobuf', schema: checkUsage(() => readProtoFile(schema, type), '--schema') }
