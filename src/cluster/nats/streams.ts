@@ -41,7 +41,11 @@ export async function setUpStream(
       },
     )
 
-  let info = (await nats.streamInfo(name)) ?? (await create(false))
+  const existing = await nats.streamInfo(name)
+  let info = existing ?? (await create(false))
+  // `isStandalone` waits for the next call: NATS 2.10 would take it for a repeat of this request, and the stream would
+  // then claim three replicas and have one for good.
+  if (existing === undefined && configured === 1) return { replicas: info.replicas, standalone: wasStandalone }
   if (wasStandalone && info.replicas > 1 && !info.remade) {
     await nats.deleteStream(name)
     info = await create(true)
