@@ -90,7 +90,8 @@ function loginKeys(listener: ImportedListener, login: Login, realm: Realm, users
 /** A listener with no passwords is of no use in Mosquitto 2, so its config was probably written for 1.x. */
 function reportClosed({ at, urls }: ImportedListener, realm: Realm, findings: Findings): void {
   const why = `nobody can log in at ${urls[0]}`
-  const fix = 'Mosquitto 1.x let anonymous clients in by default. To do so, add allow_anonymous true and import again.'
+  const fix =
+    'Mosquitto 1.x let anonymous clients in by default. To do so, import again with --mosquitto-version 1.6, or add allow_anonymous true.'
   if (realm.hasPasswords) findings.changed(at, why, 'Add principals.')
   else findings.leftOut(at, 'anonymous access', `as in Mosquitto 2, ${why}`, fix)
 }

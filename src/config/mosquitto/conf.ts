@@ -4,7 +4,7 @@ import { systemCause } from '../formats/text-file.js'
 import { BRIDGE_OPTIONS, GLOBAL_OPTIONS, LISTENER_OPTIONS, LOGIN_OPTIONS, OTHER_OPTIONS } from './directives.js'
 import { readLines, splitWord, unreadable } from './lines.js'
 import { type Directive, isOn, Options, pathOf } from './options.js'
-import { type Version, versionOf } from './version.js'
+import { isOpenByDefault, type Version, versionOf } from './version.js'
 
 export interface Plugin {
   at: Directive
@@ -30,6 +30,8 @@ export interface MosquittoConf {
   stray: Directive[]
   /** Undefined if it is not known. */
   version: Version | undefined
+  /** What `allow_anonymous` is where the config does not set it. */
+  openByDefault: boolean
 }
 
 const PLUGIN_OPTION = /^(plugin|auth)_opt_/
@@ -86,6 +88,7 @@ export function readConf(file: string, version?: string): MosquittoConf {
     general,
     stray,
     version: versionOf(directives, version),
+    openByDefault: isOpenByDefault(directives, version),
   }
 }
 

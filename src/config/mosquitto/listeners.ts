@@ -77,7 +77,7 @@ function listenerOf(scope: Scope, conf: MosquittoConf, findings: Findings): Impo
     throw unreadable(own, 'this needs a listener above it')
   const allowed = options.flag('listener_allow_anonymous') ?? conf.shared.options.flag('allow_anonymous')
   // With no listener configured, Mosquitto serves only loopback, and accepts anonymous clients by default.
-  const anonymous = allowed ?? address.implied
+  const anonymous = allowed ?? (address.implied || conf.openByDefault)
   const connections = options.number('max_connections') ?? 0
   const keys: ListenerKeys = {
     ...tls,

@@ -24,6 +24,14 @@ export function versionOf(directives: Directive[], stated: string | undefined): 
   return '2.0'
 }
 
+/** Mosquitto 1.x lets anonymous clients in unless an option says otherwise, or sets up any way to log in. */
+export function isOpenByDefault(directives: Directive[], stated: string | undefined): boolean {
+  return (
+    stated?.startsWith('1.') === true &&
+    !directives.some(({ name }) => /^(password_file|psk_file|(auth_)?plugin)$/.test(name))
+  )
+}
+
 /** What `read` makes of a rule. If the version is unknown and matters, it stops: either guess could grant too much. */
 export function readAs<Result>(
   version: Version | undefined,
@@ -36,6 +44,6 @@ export function readAs<Result>(
   throw unreadable(
     at,
     `the rule for ${filter} covers different topics in Mosquitto 2.0 and 2.1, and the config does not show which you ran`,
-    'Add --mosquitto-version 2.0 (also for 1.x) or --mosquitto-version 2.1. `mosquitto -h` prints the version.',
+    'Add --mosquitto-version 2.0 or --mosquitto-version 2.1, or the 1.x that you ran. `mosquitto -h` prints the version.',
   )
 }

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest'
 import { Topic } from '../../../src/topics/topic.js'
-import { hashPartsOf, importFiles, passwordsOf } from './support.js'
+import { hashPartsOf, importFiles, loginAt, passwordsOf } from './support.js'
 
 const withAcl = (acl, user = 'bob') => ({
   'mosquitto.conf': 'listener 1\npassword_file passwords\nacl_file acl\n',
@@ -39,6 +39,17 @@ describe.each([
   test(`lets the user read ${topic} only for ${granting}`, () => {
     expect(['2.0', '2.1'].filter((version) => reads(files, version, topic, user))).toEqual([granting])
   })
+})
+
+test.each([
+  ['1.6.12', '', true],
+  ['1.6.12', 'allow_anonymous false', false],
+  ['1.6.12', 'password_file passwords', false],
+  ['2.0', '', false],
+  [undefined, '', false],
+])('anonymous clients get in by default only on an open 1.x: %s, with "%s"', async (version, line, open) => {
+  const imported = importFiles({ 'mosquitto.conf': `listener 1\n${line}`, passwords: passwordsOf('bob') }, version)
+  expect((await loginAt(imported, 0)) === 'anonymous').toBe(open)
 })
 
 test('rules that mean the same in each version need none', () => {
