@@ -145,6 +145,13 @@ async function checkFaults(context: CheckContext, entries: HistoryEntry<Connecti
   }
 }
 
+function loginFix(code: Refused['code'], reason: string): string {
+  if (code === 'will-denied') return denialFix(reason, 'pub', WILL_FIX)
+  if (code === 'bad-credentials' && reason.startsWith('its token '))
+    return 'Give the client a new token that fits the jwt settings, and check the clocks of this machine and the issuer.'
+  return LOGIN_FIXES[code] ?? ''
+}
+
 async function checkLogins(context: CheckContext, refusals: HistoryEntry<Refused>[]): Promise<void> {
   const subjectOf = (facts: Refused, entry: HistoryEntry<Refused>): string | false =>
     facts.code in LOGIN_FIXES && !hasLoggedInSince(context, entry) && `${hostOf(facts.address)} ${facts.reason}`
@@ -153,7 +160,7 @@ async function checkLogins(context: CheckContext, refusals: HistoryEntry<Refused
     context.findings.add('login-refused', found, () => ({
       summary: `${clientId} at ${hostOf(address)} cannot log in${username ? ` as ${username}` : ''}: ${reason}`,
       evidence: [clientsIn(found.entries), `listener: ${listener}`],
-      fix: code === 'will-denied' ? denialFix(reason, 'pub', WILL_FIX) : (LOGIN_FIXES[code] ?? ''),
+      fix: loginFix(code, reason),
     }))
   }
 }

@@ -1,3 +1,4 @@
+import { SignJWT } from 'jose'
 import { pluginOf } from '../../../plugins/support.js'
 import { apiOf } from '../../../support/api.js'
 import { persistent } from '../../../support/raw-client.js'
@@ -9,6 +10,8 @@ const ann = (action, permit, deny = []) => ({
 const LOGIN = { clientId: 'dev', username: 'ann', password: 'secret' }
 const STATE = '$SYS/broker/connection/dev/state'
 const BY_PERMIT = { access: { bridgeState: 'by-permit' } }
+
+const JWT_SECRET = 'a secret that is long enough for HS256'
 
 const logIn = (scene, device) => scene.connect({ ...LOGIN, ...device })
 const withWill = (scene, { topic }) => scene.connect({ ...LOGIN, will: { topic, payload: '0' } })
@@ -57,6 +60,23 @@ const denials = [
 
 export const ACCESS_CURES = [
   ...denials,
+  {
+    code: 'login-refused',
+    name: 'an expired token',
+    prepare: given(
+      {
+        roles: { device: { permissions: [{ action: 'pub', permit: ['a'] }] } },
+        jwt: { secret: JWT_SECRET, role: 'device' },
+      },
+      { expires: '1h ago' },
+    ),
+    async behave(scene, { expires }) {
+      const token = new SignJWT({ sub: 'ann' }).setProtectedHeader({ alg: 'HS256' }).setExpirationTime(expires)
+      await logIn(scene, { password: await token.sign(Buffer.from(JWT_SECRET)) })
+    },
+    says: /a new token/,
+    cure: set({ expires: '1d' }),
+  },
   {
     code: 'denied-publish',
     name: "a Mosquitto bridge's state",
