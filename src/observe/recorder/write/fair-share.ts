@@ -19,8 +19,9 @@ export class Share {
   records = 0
   bytes = 0
   missing = 0
-  firstMissingAt = 0
-  lastMissingAt = 0
+  /** Not 0: a field that changes from an integer to a float makes V8 compile the fast path again. */
+  firstMissingAt = Number.MIN_VALUE
+  lastMissingAt = Number.MIN_VALUE
 
   constructor(readonly who: ClientRef & { filter?: string }) {}
 
@@ -42,10 +43,11 @@ export class FairShare {
   /** The records since the last refill: those that were left out, which the caller adds, and those charged. */
   missed = 0
   private charged = 0
-  private records: number
-  private diskBytes: number
+  /** These three start as floats, for the same reason as the times of a `Share`. */
+  private records = Number.MIN_VALUE
+  private diskBytes = Number.MIN_VALUE
   /** The expected bytes on disk for each byte that is charged. */
-  private ratio = 1
+  private ratio = Number.MIN_VALUE
 
   constructor(
     private readonly recordBudget: Budget,
@@ -53,6 +55,7 @@ export class FairShare {
   ) {
     this.records = recordBudget.burst
     this.diskBytes = diskBudget.burst
+    this.ratio = 1
   }
 
   shareOf(key: string, who: ClientRef): Share {
