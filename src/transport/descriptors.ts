@@ -2,9 +2,9 @@ import { closeSync, openSync, readFileSync } from 'node:fs'
 import { devNull } from 'node:os'
 import { codeOf } from './fault.js'
 
-/** Descriptors kept for the store, the log, a reload, bridges, commands, and code that loads at first use. */
+/** Descriptors kept for the store, the log, bridges and commands. Loading the API alone opens about 64 files at once. */
 const RESERVED = 128
-const RESERVED_SHARE_OF_LOW_LIMIT = 1 / 4
+const RESERVED_SHARE_OF_LOW_LIMIT = 1 / 2
 
 export const OUT_OF_DESCRIPTORS =
   'out of file descriptors, so new clients are turned away: raise the limit (ulimit -n, or LimitNOFILE in systemd)'

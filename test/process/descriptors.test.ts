@@ -37,7 +37,8 @@ test.skipIf(lacks('prlimit')).each(['MQTT', 'HTTP'])(
       expect(codesOf([await publisher.publish(`t/${text}`, text, { retain: true })])).toEqual([0])
     expect(texts(await reader.receive(200))).toEqual(numbers(200))
     for (const command of [['status'], ['reload'], ['sessions', 'delete', 'reader'], ['doctor']]) {
-      expect((await hubctl([...command, '--node', config.name])).stdout).not.toBe('')
+      const { stdout, stderr } = await hubctl([...command, '--node', config.name])
+      expect(stdout, `${command}: ${stderr}`).not.toBe('')
     }
     expect(logged()).toMatch(/out of file descriptors.*ulimit -n/)
     expect(logged()).toContain('config reloaded')
