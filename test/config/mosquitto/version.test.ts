@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest'
 import { Topic } from '../../../src/topics/topic.js'
-import { hashPartsOf, importFiles, loginAt, passwordsOf } from './support.js'
+import { hashPartsOf, importFiles, passwordsOf } from './support.js'
 
 const withAcl = (acl, user = 'bob') => ({
   'mosquitto.conf': 'listener 1\npassword_file passwords\nacl_file acl\n',
@@ -47,9 +47,9 @@ test.each([
   ['1.6.12', 'password_file passwords', false],
   ['2.0', '', false],
   [undefined, '', false],
-])('anonymous clients get in by default only on an open 1.x: %s, with "%s"', async (version, line, open) => {
+])('anonymous clients get in by default only on an open 1.x: %s, with "%s"', (version, line, open) => {
   const imported = importFiles({ 'mosquitto.conf': `listener 1\n${line}`, passwords: passwordsOf('bob') }, version)
-  expect((await loginAt(imported, 0)) === 'anonymous').toBe(open)
+  expect(imported.config.anonymous !== undefined).toBe(open)
 })
 
 test('rules that mean the same in each version need none', () => {
