@@ -1,12 +1,19 @@
 // Writes the JSON Schema of each API operation's answer, from the TypeScript type of its handler. It is a step of the
 // build, so the OpenAPI description cannot differ from the code.
-import { writeFileSync } from 'node:fs'
+import { statSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import ts from 'typescript'
 
 const DIST = join(import.meta.dirname, '../dist')
 const OPERATIONS = join(DIST, 'src/api/operations.d.ts')
 const PROTOCOL = join(DIST, 'src/api/protocol.d.ts')
+const OUTPUT = join(DIST, 'response-schemas.json')
+
+// `npx hubctl` builds before every command in a checkout, and this step takes seconds.
+const modifiedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0
+if (modifiedAt(OUTPUT) > Math.max(modifiedAt(join(DIST, '.tsbuildinfo')), modifiedAt(import.meta.filename)))
+  process.exit()
+
+const { default: ts } = await import('typescript')
 const { TypeFlags, ObjectFlags, SymbolFlags, SignatureKind } = ts
 
 const program = ts.createProgram([OPERATIONS, PROTOCOL], {
@@ -118,4 +125,4 @@ for (const { name } of table.getProperties()) {
     line: sink && answerOf(name, checker.getTypeArguments(sink)[0]),
   }
 }
-writeFileSync(join(DIST, 'response-schemas.json'), JSON.stringify({ answers, failure, schemas }))
+writeFileSync(OUTPUT, JSON.stringify({ answers, failure, schemas }))
