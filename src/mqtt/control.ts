@@ -15,7 +15,7 @@ const RELEASE_REASONS = [0x00, 0x92]
 let library: typeof MqttPacket | undefined
 
 /** Loaded at first use, because a broker with only 3.1.1 clients seldom needs it. */
-function mqttPacket(): typeof MqttPacket {
+export function mqttPacket(): typeof MqttPacket {
   if (library !== undefined) return library
   library = createRequire(import.meta.url)('mqtt-packet') as typeof MqttPacket
   // Its cache of 65,536 small buffers would cost more memory than the rest of an idle broker's heap.

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { hubctl, tempFolder } from '../support/cli.js'
-import { startHub } from '../support/hub.js'
+import { startHub, startServe } from '../support/hub.js'
 
 const packageUrl = (name) => new URL(`../../node_modules/${name}/`, import.meta.url).href
 const BROKER = new URL('../../dist/src/broker/broker.js', import.meta.url).href
@@ -29,4 +29,16 @@ test.each(['status', 'listeners list', 'pub t 1', 'sub t --timeout 0', 'trace --
 test('the check can fail: the slow modules exist, and are seen when a command does load them', async () => {
   expect(SLOW_TO_LOAD.filter((url) => !existsSync(new URL(url)))).toEqual([])
   expect(await slowModulesOf('route-test t --offline')).toEqual([BROKER, SESSION, packageUrl('zod')])
+})
+
+test('serve loads no library that only a client, a question or a setting needs', async () => {
+  const folder = tempFolder()
+  const serve = await startServe({}, { env: { NODE_V8_COVERAGE: folder } })
+  serve.child.kill('SIGTERM')
+  await serve.done
+  const coverage = readdirSync(folder)
+    .map((file) => readFileSync(join(folder, file), 'utf8'))
+    .join()
+  const libraries = ['pino', 'mqtt-packet', 'ink', 'ws', 'jose', 'protobufjs', 'cborg', 'hash-wasm', '@nats-io']
+  expect(libraries.filter((name) => coverage.includes(`/node_modules/${name}/`))).toEqual(['pino'])
 })

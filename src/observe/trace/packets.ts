@@ -1,5 +1,5 @@
-import mqttPacket from 'mqtt-packet'
 import type { Connection } from '../../broker/index.js'
+import { mqttPacket } from '../../mqtt/control.js'
 import { Frame } from '../../mqtt/frame.js'
 import { CONNECT, PACKET_NAMES, PUBLISH, qosOf, type Version } from '../../mqtt/packet.js'
 import { clientOfConnection } from './facts.js'
@@ -44,7 +44,7 @@ export function describeFrame(
 function decode({ bytes, start, end, header }: Frame, protocolVersion: number): Record<string, unknown> {
   // A malformed packet's bytes are never shown: a damaged CONNECT still holds a password.
   let fields: Record<string, unknown> = { malformed: true }
-  const parser = mqttPacket.parser({ protocolVersion })
+  const parser = mqttPacket().parser({ protocolVersion })
   const omitted = header >> 4 === PUBLISH ? FRAMING : [...FRAMING, ...PUBLISH_ONLY]
   parser.on('error', () => {})
   parser.on('packet', (packet) => {
