@@ -9,18 +9,18 @@ import {
   type Login,
   type Peer,
   type Permits,
-  type Verdict,
   type Visitor,
 } from './access.js'
 import { Account, AddedAccount, foreignPageRefusal, HIDDEN_BY_PROXY } from './account.js'
 import { claimsOf } from './certificates.js'
 import { parsePassword } from './password.js'
 import { andThen, type Eventually, PasswordLogins } from './password-logins.js'
-import { cite, RuleSet, Unrestricted } from './permits.js'
+import { RuleSet, Unrestricted } from './permits.js'
 import type { AccessConfig, AccessOptions, LoginRules, PrincipalConfig } from './principals.js'
+import { nearestPublishPermit, type PermittedPublisher, publisherIn } from './publishers.js'
 import type { UserEntry } from './registry/entries.js'
 import { describeBan, Registry } from './registry/registry.js'
-import { similarity, valuesIn } from './rule-index.js'
+import { valuesIn } from './rule-index.js'
 import { isToken, TokenLogins } from './token-logins.js'
 
 const OPEN = new Unrestricted('no principals are configured, so every topic is open on loopback')
@@ -30,14 +30,6 @@ const NO_RULES = new Unrestricted('the config has no permits at all, so every to
 const notAuthorized = (why: string): Login => ({ refused: 'not-authorized', why })
 /** Nobody has vetted the names of `others`, so one that could pass for a wildcard is refused. */
 const isUsableName = (name: string): boolean => !/[+#]/.test(name) && nameFault(name) === undefined
-
-/** A user who may publish to a topic. */
-export interface PermittedPublisher {
-  identity: Identity
-  /** The client id that the user must have, if the permit contains `%c`. */
-  clientId?: string
-  verdict: Verdict
-}
 
 /** `Access`, plus the queries that need no login. */
 export interface AccessRules extends Access {
@@ -364,28 +356,6 @@ class ConfiguredAccess implements AccessRules {
   *whyNoPublisher(topic: Topic): Generator<string> {
     const unrestricted = OPEN.explainPublish(topic)
     if (!unrestricted.allowed) return yield unrestricted.why
-    const levels = topic.toString().split('/')
-    let best = { score: -1, why: 'the config has no pub permit' }
-    for (const [, account] of this.accounts()) {
-      const { rule, nearest, why } = account.permitsFor('%c').explainPublish(topic)
-      const owner = account.name
-      if (rule) return yield `${owner} has ${why}`
-      const score = nearest ? similarity(nearest.filter.split('/'), levels) : -1
-      if (nearest && score > best.score) best = { score, why: `the nearest is ${cite(nearest)}, of ${owner}` }
-      yield best.why
-    }
+    yield* nearestPublishPermit(this.accounts(), topic)
   }
-}
-
-/** Tries a client id that matches no topic level, then each id that would make a permit match. */
-function publisherIn(account: Account, identities: Identity[], topic: Topic): PermittedPublisher | undefined {
-  const name = topic.toString()
-  const candidates = account.config.permissions.flatMap(({ filter }) => valuesIn(filter, '%c', name))
-  for (const identity of identities) {
-    for (const clientId of [undefined, ...candidates]) {
-      const permits = account.permitsFor(clientId ?? '\0', identity)
-      if (permits.mayPublish(topic)) return { identity, clientId, verdict: permits.explainPublish(topic) }
-    }
-  }
-  return undefined
 }

@@ -22,6 +22,11 @@ export interface RouteTestContext {
   plugins?: { namesFor(hook: string): string[] }
 }
 
+/** The ban on that user or client id, if any. A question names no address, so bans of addresses do not count. */
+export function banOn(access: AccessRules, who: { username?: string; clientId?: string }): string | undefined {
+  return access.banOn({ address: '', ...who }, Date.now())
+}
+
 /** What every answer says about who gave it. */
 export interface AnswerSource {
   /** `config`: no broker was asked, so no client's subscriptions are known. */
@@ -68,7 +73,7 @@ export function judgeAsker<Result extends Verdict>(
     client === undefined || (listener ?? asker.role) !== undefined ? undefined : context.broker.sessions.get(client)
   const asSession = session !== undefined && ((user === undefined && !anonymous) || user === session.identity.username)
   const from = { username: asSession ? session.identity.username : user, clientId: client }
-  const ban = context.access.banOn({ address: '', ...from }, Date.now())
+  const ban = banOn(context.access, from)
   if (ban !== undefined) return { from, verdict: { allowed: false, why: ban } }
   if (asSession) return { from, verdict: judge(session.permits) }
   if (user === undefined && !anonymous && listener === undefined) return undefined

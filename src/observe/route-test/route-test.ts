@@ -1,5 +1,6 @@
 import type { Verdict } from '../../auth/access.js'
-import type { AccessRules, PermittedPublisher } from '../../auth/rules.js'
+import type { PermittedPublisher } from '../../auth/publishers.js'
+import type { AccessRules } from '../../auth/rules.js'
 import type { Broker } from '../../broker/index.js'
 import { Message } from '../../broker/model/message.js'
 import { Origin } from '../../broker/model/origin.js'
@@ -10,7 +11,15 @@ import { type Topic, topicFault } from '../../topics/topic.js'
 import { subscriberNames } from '../subscribers.js'
 import { causeOf, describeHops, describePermit } from '../trace/describe.js'
 import type { HopView, PermitView } from '../trace/lines.js'
-import { type AnswerSource, type Asker, answerSource, type Judged, judgeAsker, type RouteTestContext } from './asker.js'
+import {
+  type AnswerSource,
+  type Asker,
+  answerSource,
+  banOn,
+  type Judged,
+  judgeAsker,
+  type RouteTestContext,
+} from './asker.js'
 import { type Difference, isDeliberate, NearMisses } from './near-miss.js'
 
 const MAX_NEAREST = 5
@@ -78,12 +87,18 @@ async function publishersOf(
   slices: Slices,
 ): Promise<Pick<RouteAnswer, 'publishers' | 'publisherCount' | 'whyNoPublisher'>> {
   const all: PermittedPublisher[] = []
-  await slices.each(access.publishersOf(topic), (publisher) => publisher && all.push(publisher))
+  let whyNoPublisher: string | undefined
+  await slices.each(access.publishersOf(topic), (publisher) => {
+    if (publisher === undefined) return
+    const ban = banOn(access, { username: publisher.identity.username, clientId: publisher.clientId })
+    if (ban === undefined) all.push(publisher)
+    else whyNoPublisher = ban
+  })
+  if (all.length > 0) whyNoPublisher = undefined
   const publishers = all
     .slice(0, MAX_PUBLISHERS)
     .map(({ identity, clientId, verdict }) => ({ ...identity, clientId, why: verdict.why, line: verdict.rule?.line }))
-  let whyNoPublisher: string | undefined
-  await slices.each(all.length === 0 ? access.whyNoPublisher(topic) : [], (why) => {
+  await slices.each(all.length === 0 && whyNoPublisher === undefined ? access.whyNoPublisher(topic) : [], (why) => {
     whyNoPublisher = why
   })
   return { publishers, publisherCount: all.length, whyNoPublisher }

@@ -10,6 +10,7 @@ import {
   type AnswerSource,
   type Asker,
   answerSource,
+  banOn,
   type Judged,
   judgeAsker,
   type RouteTestContext,
@@ -100,6 +101,7 @@ async function subscribersOf(
       const verdict = permits && withAnyClientId(filter, judge(permits), permitsFor, judge)
       if (!verdict || verdict.gets === 'none') continue
       const { kind, username } = identity
+      if (banOn(access, { username }) !== undefined) continue
       if (++subscriberCount <= MAX_LISTED)
         subscribers.push({ kind, username, why: verdict.why, line: verdict.rule?.line })
       return

@@ -57,3 +57,13 @@ test('a banned user or client id is denied, with the reason', async () => {
   expect(await both('dev/kim/x', { user: 'kim', client: 'c1' })).toMatchObject(denied('client c1 is banned'))
   expect(await both('dev/kim/x', { user: 'kim', client: 'c2' })).toMatchObject([{ allowed: true }, { allowed: true }])
 })
+
+test('a banned user is not listed among those who may publish or subscribe', async () => {
+  const { api, both } = await fleet()
+  expect(await both('dev/jay/x')).toMatchObject([{ publisherCount: 1 }, { subscriberCount: 1 }])
+  await api.call('bans.add', { user: 'jay' })
+  expect(await both('dev/jay/x')).toMatchObject([
+    { publisherCount: 0, whyNoPublisher: 'user jay is banned' },
+    { subscriberCount: 0 },
+  ])
+})
