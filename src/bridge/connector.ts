@@ -8,6 +8,7 @@ import { DeniedTopics } from './flow-control/denied-topics.js'
 import { PoisonMessageDetector } from './flow-control/poison-message-detector.js'
 import { RateLimit } from './flow-control/rate-limit.js'
 import type { BridgeHealth } from './health.js'
+import { retainedLocalStatus } from './local-status.js'
 import type { BridgeCounts, RelayContext } from './relay/context.js'
 import { BridgeDirection, type ForwardFailure, NO_RULE } from './relay/direction.js'
 import { EchoFilter } from './relay/echo-filter.js'
@@ -121,7 +122,8 @@ export class Connector {
     const retired = sessionPresent ? known.rules.filter((old) => !current.some(({ topic }) => topic === old.topic)) : []
     const rules = [...current, ...retired]
     const echoes = !noLocal || (sessionPresent && known.echoes && known.lastId === lastId) || undefined
-    const state = { clientId: known.clientId, lastId, rules, echoes, clean: config.cleanSession || undefined }
+    const clean = config.cleanSession || undefined
+    const state = { clientId: known.clientId, lastId, rules, echoes, clean, localStatus: retainedLocalStatus(config) }
     await saveRemoteSession(broker, session, state)
     let refusedFilter: string | undefined
     // On 3.1.1, each SUBSCRIBE brings all retained messages again.

@@ -1,5 +1,6 @@
 import { expect, it } from 'vitest'
-import { startHub } from '../support/hub.js'
+import { hubctl } from '../support/cli.js'
+import { eventually, startHub, startServe } from '../support/hub.js'
 import { nodeConfig, startNats } from '../support/nats.js'
 import { lacks } from '../support/programs.js'
 import { texts } from '../support/raw-client.js'
@@ -25,3 +26,17 @@ it.skipIf(lacks('nats-server'))(
     expect(second.hub.bridges.list()).toEqual([])
   },
 )
+
+it.skipIf(lacks('nats-server'))('the local status goes offline when the only node with the bridge dies', async () => {
+  const [nats, cloud] = await Promise.all([startNats(), startHub()])
+  const bridges = [{ name: 'cloud', url: cloud.url, out: [{ topic: 't' }], status: { topic: 'link', at: 'both' } }]
+  const other = await startHub(nodeConfig(nats, 'other'))
+  const watcher = await subscriber(other, 'link')
+  const first = await startServe(nodeConfig(nats, 'first', { bridges }))
+  expect(texts(await watcher.receive())).toEqual(['online'])
+  await eventually(() => expect([...other.broker.retained.scan('link')].filter(Boolean)).toHaveLength(1))
+  first.child.kill('SIGKILL')
+  await first.done
+  await hubctl(['cluster', 'force-leave', 'first', '--node', 'other'])
+  expect(texts(await watcher.receive())).toEqual(['offline'])
+})

@@ -4,7 +4,7 @@ import { createServer as createTlsServer } from 'node:tls'
 import { describe, expect, it } from 'vitest'
 import { serverCertificate } from '../support/certificates.js'
 import { hubctl, tempFolder } from '../support/cli.js'
-import { eventually, startHub } from '../support/hub.js'
+import { eventually, startHub, startServe } from '../support/hub.js'
 import { lacks } from '../support/programs.js'
 import { connect, numbers, persistent, texts, topics } from '../support/raw-client.js'
 import {
@@ -220,5 +220,38 @@ describe('the transport', () => {
       certificate: { ca: authority.cert },
     })
     expect(remote.link.socket.alpnProtocol).toBe('x-mqtt')
+  })
+})
+
+describe('the status topic on this broker', () => {
+  const keys = { out: [{ topic: '#' }], status: { topic: 'link', at: 'local' } }
+  const says = (hub, text) =>
+    eventually(async () => expect(await (await subscriber(hub, 'link')).receive()).toMatchObject([{ text }]))
+
+  it('follows the link, and does not cross it', async () => {
+    const remote = await startScripted()
+    const edge = await startEdge(remote.url, keys)
+    const watcher = await subscriber(edge, 'link')
+    await edge.hub.bridges.switch('cloud', false)
+    await edge.hub.bridges.switch('cloud', true)
+    expect(texts(await watcher.receive(3))).toEqual(['online', 'offline', 'online'])
+    await publishAll(edge, 'last', ['1'])
+    await reaches(edge, { backlog: 0 })
+    expect(topics(remote.got('publish'))).toEqual(['last'])
+  })
+
+  it.each([
+    ['while the other broker is silent', (config) => config],
+    ['if the bridge has left the config', () => ({ name: 'edge' })],
+  ])('is offline after a crash, %s', async (_when, configAfter) => {
+    const remote = await startScripted({ onConnect: () => remote.got('connect').length > 1 })
+    const config = edgeConfig(remote.url, keys)
+    const first = await startServe(config)
+    await says(first, 'online')
+    await publishAll(first, 'flushed', ['1'], { retain: true })
+    first.child.kill('SIGKILL')
+    await first.done
+    const second = await startServe(configAfter(config), { folder: first.folder })
+    expect(await (await subscriber(second, 'link')).receive()).toMatchObject([{ text: 'offline' }])
   })
 })

@@ -1,5 +1,6 @@
 import type { Session } from '../../broker/index.js'
 import { bridgeAlarmId } from '../../observe/monitoring/alarms.js'
+import { correctStaleStatus } from '../local-status.js'
 import { type BridgeHost, type BridgeStatus, backlogOf } from '../status.js'
 import { syncSubscriptions, waitingFor } from './local-session.js'
 
@@ -41,6 +42,7 @@ export class Orphans {
     for (const session of orphans) {
       const since = this.since.get(session) ?? broker.turn.wall
       this.since.set(session, since)
+      correctStaleStatus(broker, session)
       if (broker.cluster.peers === undefined) this.retire(session)
       else if (broker.turn.wall - since > CLUSTER_GRACE_MS) this.warnNotRunning(session)
     }

@@ -13,6 +13,8 @@ export interface RemoteSession {
   echoes?: boolean
   /** It last connected with a clean session, so the other broker has kept nothing. */
   clean?: true
+  /** The status that its last link retained on this broker, for whoever finds the session after a crash. */
+  localStatus?: { topic: string; online: string; offline: string }
 }
 
 export interface SavedSession {

@@ -8,7 +8,11 @@ function paintState(text: string, { state, problem }: BridgeRow): string {
   return chalk[state === 'down' ? 'red' : state === 'connected' && problem === undefined ? 'green' : 'yellow'](text)
 }
 
-function troubleOf({ name, problem, lastError, lastErrorAt }: BridgeRow): string[] {
+function troubleOf({ name, state, node, problem, lastError, lastErrorAt }: BridgeRow): string[] {
+  if (state === 'standby' && node !== undefined)
+    return [
+      `${name}: ${chalk.yellow(printable(`its node ${node} did not answer, so its state and counts are unknown`))}`,
+    ]
   if (problem !== undefined) return [`${name}: ${chalk.red(printable(problem))}`]
   return lastErrorAt ? [chalk.dim(`${name}, ${formatAge(lastErrorAt)}: ${printable(lastError ?? '')}`)] : []
 }
