@@ -1,3 +1,4 @@
+import { isIP } from 'node:net'
 import { Args, Flags } from '@oclif/core'
 import type { QoS } from '../src/mqtt/packet.js'
 import type { RouteQuestion } from '../src/observe/route-test/route-test.js'
@@ -30,6 +31,7 @@ export default class RouteTest extends BrokerCommand {
     user: Flags.string({ helpValue: 'NAME', summary: "With this user's permits" }),
     anonymous: Flags.boolean({ summary: 'As a client that gives no user name', exclusive: ['user'] }),
     listener: Flags.string({ helpValue: 'URL|PORT', summary: 'As a client of this listener' }),
+    address: Flags.string({ helpValue: 'IP', summary: 'From this address, for bans and from lists' }),
     client: Flags.string({
       helpValue: 'ID',
       summary: 'With this client id, and as its user if it has a session',
@@ -41,14 +43,15 @@ export default class RouteTest extends BrokerCommand {
 
   async run(): Promise<void> {
     const { args, flags } = await this.parse(RouteTest)
-    const { user, client, anonymous, listener, qos, retain, subscribe } = flags
+    const { user, client, anonymous, listener, address, qos, retain, subscribe } = flags
     if (flags.offline && (flags.hub ?? flags.node) !== undefined) this.error('--offline cannot go with --hub or --node')
     const fault = subscribe ? parseRequestedFilter(args.topic) : topicFault(args.topic)
     if (typeof fault === 'string') {
       if (subscribe) throw new UsageError(`The filter ${fault}`)
       throw new UsageError(`The topic ${fault}`, 'Name one topic, as a publisher would, or add --subscribe.')
     }
-    const asker = { user, client, anonymous, listener }
+    if (address !== undefined && isIP(address) === 0) throw new UsageError(`"${address}" is not an IP address`)
+    const asker = { user, client, anonymous, listener, address }
     const question: SubscribeQuestion | RouteQuestion = subscribe
       ? { ...asker, filter: args.topic }
       : { ...asker, topic: args.topic, qos: qos as QoS, retain }

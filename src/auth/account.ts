@@ -58,7 +58,7 @@ export class Account {
     return this.outOfRange(peer)
   }
 
-  outOfRange(peer: Peer): string | undefined {
+  outOfRange(peer: Pick<Peer, 'address' | 'hiddenByProxy'>): string | undefined {
     this.inRange ??= rangeTest(this.config.from)
     if (peer.hiddenByProxy && isLoopback(peer.address) && this.config.from.length > 0) return HIDDEN_BY_PROXY
     return this.inRange(peer.address) ? undefined : `${peer.address} is not in the from list of ${this.name}`

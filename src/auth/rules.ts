@@ -12,6 +12,7 @@ import {
   type Visitor,
 } from './access.js'
 import { Account, AddedAccount, foreignPageRefusal, HIDDEN_BY_PROXY } from './account.js'
+import { isLoopback } from './addresses.js'
 import { claimsOf } from './certificates.js'
 import { parsePassword } from './password.js'
 import { andThen, type Eventually, PasswordLogins } from './password-logins.js'
@@ -42,6 +43,8 @@ export interface AccessRules extends Access {
   permitsOfRole(role: string, username: string | undefined, clientId: string): Permits | undefined
   /** Whether a principal or added user may use any topic. */
   hasPermits(username: string): boolean
+  /** Why a client with that user name, or with none, cannot log in from that address, bans apart. */
+  whyNotFrom(address: string, username: string | undefined, listener?: LoginRules): string | undefined
   /** Who a client with that user name is once it has logged in at a listener. Undefined if it cannot log in there. */
   identityAt(listener: LoginRules, username: string | undefined): Identity | undefined
   /**
@@ -315,16 +318,31 @@ class ConfiguredAccess implements AccessRules {
   }
 
   permitsOfUser(username: string | undefined, clientId: string): Permits | undefined {
-    if (this.open) return OPEN
+    const found = this.likeliestAccount(username)
+    return found === 'open' ? OPEN : found?.account.permitsFor(clientId, found.as)
+  }
+
+  whyNotFrom(address: string, username: string | undefined, listener?: LoginRules): string | undefined {
+    const realm = listener ? this.realmNamed(listener.realm) : this
+    const found = realm?.likeliestAccount(username)
+    if (found !== 'open') return found?.account.outOfRange({ address })
+    return isLoopback(address) ? undefined : `no principals are configured, and ${address} is not loopback`
+  }
+
+  /** The account for a user name whose listener is not known. `as` is set where the account may lack the name. */
+  private likeliestAccount(
+    username: string | undefined,
+  ): 'open' | { account: Account; as?: { username: string } } | undefined {
+    if (this.open) return 'open'
     const account = username === undefined || !this.hasUsers ? this.anonymous : this.userNamed(username)
-    if (account) return account.permitsFor(clientId)
+    if (account) return { account }
     const realms = [...this.realms.values()]
     if (username !== undefined) {
       const named = realms.find((realm) => realm.isPrincipal(username))?.userNamed(username)
       const fitting = named ?? this.others ?? this.tokenRole
-      if (fitting) return fitting.permitsFor(clientId, { username })
+      if (fitting) return { account: fitting, as: { username } }
     }
-    return realms.map((realm) => realm.permitsOfUser(username, clientId)).find((permits) => permits !== undefined)
+    return realms.map((realm) => realm.likeliestAccount(username)).find((found) => found !== undefined)
   }
 
   *publishersOf(topic: Topic): Generator<PermittedPublisher | undefined> {

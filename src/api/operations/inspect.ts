@@ -29,6 +29,7 @@ const asker = {
   client: z.string().optional(),
   anonymous: z.boolean().optional().describe('As a client that gives no user name.'),
   listener: z.string().optional().describe('At the listener with this URL or port.'),
+  address: z.string().optional().describe('From this IP address.'),
 }
 
 const doctorInput = z.strictObject({

@@ -75,6 +75,12 @@ export class Registry {
       for (const { entry } of this.rows[kind].values()) yield entry as BanEntry
   }
 
+  countAddressBans(now: number): number {
+    let count = 0
+    for (const { entry } of this.rows['address-ban'].values()) if (isInForce(entry as BanEntry, now)) count++
+    return count
+  }
+
   *entries(): Generator<Entry> {
     for (const rows of Object.values(this.rows)) for (const { entry } of rows.values()) yield entry
   }

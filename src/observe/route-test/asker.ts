@@ -1,4 +1,7 @@
+import { isIP } from 'node:net'
 import type { Permits, Verdict } from '../../auth/access.js'
+import { plainAddress } from '../../auth/addresses.js'
+import type { LoginRules } from '../../auth/principals.js'
 import type { AccessRules } from '../../auth/rules.js'
 import type { Broker } from '../../broker/index.js'
 import { UserError } from '../../text/user-error.js'
@@ -13,6 +16,8 @@ export interface Asker {
   anonymous?: boolean
   /** The URL or port of the listener that it connects to, where listeners have rules of their own. */
   listener?: string
+  /** The IP address that it connects from. Without it, bans of addresses and `from` lists do not count. */
+  address?: string
 }
 
 export interface RouteTestContext {
@@ -22,9 +27,27 @@ export interface RouteTestContext {
   plugins?: { namesFor(hook: string): string[] }
 }
 
-/** The ban on that user or client id, if any. A question names no address, so bans of addresses do not count. */
-export function banOn(access: AccessRules, who: { username?: string; clientId?: string }): string | undefined {
-  return access.banOn({ address: '', ...who }, Date.now())
+/** Why that client could not connect from the asker's address: a ban, or a `from` list. */
+export function whyKeptOut(
+  context: RouteTestContext,
+  asker: Asker,
+  who: { username?: string; clientId?: string },
+): string | undefined {
+  const ban = banOn(context, asker, who)
+  if (ban !== undefined || asker.address === undefined || asker.role !== undefined) return ban
+  const listener = asker.listener === undefined ? undefined : listenerNamed(context, asker.listener)
+  return context.access.whyNotFrom(plainAddress(asker.address), who.username, listener)
+}
+
+function banOn(
+  { access }: RouteTestContext,
+  asker: Asker,
+  who: { username?: string; clientId?: string },
+): string | undefined {
+  const address = plainAddress(asker.address ?? '')
+  if (asker.address !== undefined && isIP(address) === 0)
+    throw new UserError(`"${asker.address}" is not an IP address`, 'Write it as 10.1.2.3 or fd00::1.')
+  return access.banOn({ address, ...who }, Date.now())
 }
 
 /** What every answer says about who gave it. */
@@ -37,6 +60,8 @@ export interface AnswerSource {
   file?: string
   /** Plugins that a real attempt would run. Offline, their hooks are not known. */
   hooks: { hook?: string; plugins: string[] }[]
+  /** How many addresses and ranges are banned, if the question named no address to check against them. */
+  uncheckedBans?: number
 }
 
 export interface Judged<Result extends Verdict> {
@@ -45,7 +70,11 @@ export interface Judged<Result extends Verdict> {
   verdict: Result | Verdict
 }
 
-export function answerSource({ broker: { config }, plugins }: RouteTestContext, hookNames: string[]): AnswerSource {
+export function answerSource(
+  { broker: { config }, access, plugins }: RouteTestContext,
+  asker: Asker,
+  hookNames: string[],
+): AnswerSource {
   const hooks = plugins
     ? hookNames.map((hook) => ({ hook, plugins: plugins.namesFor(hook) }))
     : [{ plugins: config.plugins.map(({ name }) => name) }]
@@ -55,12 +84,13 @@ export function answerSource({ broker: { config }, plugins }: RouteTestContext, 
     cluster: plugins && config.cluster?.name,
     file: config.file,
     hooks: hooks.filter((each) => each.plugins.length > 0),
+    uncheckedBans: (asker.address === undefined && access.registry.countAddressBans(Date.now())) || undefined,
   }
 }
 
 /**
  * Has `judge` decide on a topic or filter with the asker's permits. Undefined if the question names nobody: a client id
- * alone names somebody only if it has a session or a ban.
+ * or an address alone names somebody only if it has a session or a ban.
  */
 export function judgeAsker<Result extends Verdict>(
   context: RouteTestContext,
@@ -73,10 +103,11 @@ export function judgeAsker<Result extends Verdict>(
     client === undefined || (listener ?? asker.role) !== undefined ? undefined : context.broker.sessions.get(client)
   const asSession = session !== undefined && ((user === undefined && !anonymous) || user === session.identity.username)
   const from = { username: asSession ? session.identity.username : user, clientId: client }
-  const ban = banOn(context.access, from)
-  if (ban !== undefined) return { from, verdict: { allowed: false, why: ban } }
+  const named = asSession || anonymous || (user ?? listener) !== undefined
+  const why = named ? whyKeptOut(context, asker, from) : banOn(context, asker, from)
+  if (why !== undefined) return { from, verdict: { allowed: false, why } }
   if (asSession) return { from, verdict: judge(session.permits) }
-  if (user === undefined && !anonymous && listener === undefined) return undefined
+  if (!named) return undefined
   const permitsFor = permitsOf(context, asker)
   const permits = permitsFor(client ?? '%c')
   if (permits === undefined)
@@ -102,20 +133,24 @@ export function withAnyClientId<Result extends Verdict>(
 }
 
 function permitsOf(
-  { broker, access }: RouteTestContext,
+  context: RouteTestContext,
   { user, role, listener }: Asker,
 ): (clientId: string) => Permits | undefined {
+  const { broker, access } = context
   if (role !== undefined) {
     if (!Object.hasOwn(broker.config.roles, role)) throw new UserError(`The config has no role ${role}`)
     return (clientId) => access.permitsOfRole(role, user, clientId)
   }
   if (listener === undefined) return (clientId) => access.permitsOfUser(user, clientId)
-  const { listen } = broker.config
-  const found = listen.find(({ url, port }) => url === listener || String(port) === listener)
-  if (!found)
-    throw new UserError(`There is no listener ${listener}`, `Use one of ${listen.map(({ url }) => url).join(', ')}.`)
-  const identity = access.identityAt(found, user)
+  const identity = access.identityAt(listenerNamed(context, listener), user)
   return (clientId) => identity && access.permitsOf(identity, clientId)
+}
+
+function listenerNamed({ broker }: RouteTestContext, name: string): LoginRules {
+  const { listen } = broker.config
+  const found = listen.find(({ url, port }) => url === name || String(port) === name)
+  if (found) return found
+  throw new UserError(`There is no listener ${name}`, `Use one of ${listen.map(({ url }) => url).join(', ')}.`)
 }
 
 function whyUnknown({ user, listener }: Asker): string {

@@ -1,3 +1,4 @@
+import { isIP } from 'node:net'
 import { z } from 'zod/v3'
 import { ConfigError, Report } from '../../config/diagnostic.js'
 import { readTextFile } from '../../config/formats/text-file.js'
@@ -25,6 +26,7 @@ const caseSchema = z.strictObject({
   role: text.optional(),
   client: text.optional(),
   listener: text.optional(),
+  address: checked('address', (text) => isIP(text) !== 0 || 'is not an IP address').optional(),
   publish: topic.optional(),
   subscribe: checked('filter', parseRequestedFilter).optional(),
   receive: topic.optional(),

@@ -1,6 +1,5 @@
 import type { Verdict } from '../../auth/access.js'
 import type { PermittedPublisher } from '../../auth/publishers.js'
-import type { AccessRules } from '../../auth/rules.js'
 import type { Broker } from '../../broker/index.js'
 import { Message } from '../../broker/model/message.js'
 import { Origin } from '../../broker/model/origin.js'
@@ -15,10 +14,10 @@ import {
   type AnswerSource,
   type Asker,
   answerSource,
-  banOn,
   type Judged,
   judgeAsker,
   type RouteTestContext,
+  whyKeptOut,
 } from './asker.js'
 import { type Difference, isDeliberate, NearMisses } from './near-miss.js'
 
@@ -58,7 +57,7 @@ export async function routeTest(
   question: RouteQuestion,
   slices: Slices,
 ): Promise<RouteAnswer> {
-  const { broker, access } = context
+  const { broker } = context
   const { topic, user, client, qos = 0, retain = false } = question
   const fault = topicFault(topic)
   if (fault !== undefined) throw new UserError(`The topic ${fault}`)
@@ -72,27 +71,29 @@ export async function routeTest(
   return {
     topic,
     allowed,
-    ...answerSource(context, PUBLISH_HOOKS),
+    ...answerSource(context, question, PUBLISH_HOOKS),
     ...(checked
       ? { from: checked.from, permit: describePermit(checked.verdict) }
-      : await publishersOf(access, message.topic, slices)),
+      : await publishersOf(context, question, message.topic, slices)),
     hops,
     nearest: await nearestTo(broker, hops, slices),
   }
 }
 
 async function publishersOf(
-  access: AccessRules,
+  context: RouteTestContext,
+  asker: Asker,
   topic: Topic,
   slices: Slices,
 ): Promise<Pick<RouteAnswer, 'publishers' | 'publisherCount' | 'whyNoPublisher'>> {
+  const { access } = context
   const all: PermittedPublisher[] = []
   let whyNoPublisher: string | undefined
   await slices.each(access.publishersOf(topic), (publisher) => {
     if (publisher === undefined) return
-    const ban = banOn(access, { username: publisher.identity.username, clientId: publisher.clientId })
-    if (ban === undefined) all.push(publisher)
-    else whyNoPublisher = ban
+    const why = whyKeptOut(context, asker, { username: publisher.identity.username, clientId: publisher.clientId })
+    if (why === undefined) all.push(publisher)
+    else whyNoPublisher = why
   })
   if (all.length > 0) whyNoPublisher = undefined
   const publishers = all

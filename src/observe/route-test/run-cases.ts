@@ -29,8 +29,9 @@ export async function runCases(context: RouteTestContext, cases: CheckedCase[], 
 }
 
 async function runCase(context: RouteTestContext, given: CheckedCase, slices: Slices): Promise<CaseResult> {
-  const { user, role, client, listener, publish, subscribe, receive, qos, retain, expect, copies, line } = given
-  const asker = { user, role, client, listener, anonymous: user === undefined }
+  const { user, role, client, listener, address, publish, subscribe, receive, qos, retain, expect, copies, line } =
+    given
+  const asker = { user, role, client, listener, address, anonymous: user === undefined }
   const answer =
     publish === undefined
       ? await subscribeTest(context, { ...asker, filter: subscribe ?? (receive as string) }, slices)

@@ -10,10 +10,10 @@ import {
   type AnswerSource,
   type Asker,
   answerSource,
-  banOn,
   type Judged,
   judgeAsker,
   type RouteTestContext,
+  whyKeptOut,
   withAnyClientId,
 } from './asker.js'
 
@@ -76,10 +76,10 @@ export async function subscribeTest(
   return {
     filter: question.filter,
     allowed,
-    ...answerSource(context, SUBSCRIBE_HOOKS),
+    ...answerSource(context, question, SUBSCRIBE_HOOKS),
     ...(judged && verdict
       ? { from: judged.from, permit: describePermit(verdict), gets: verdict.gets ?? 'none' }
-      : await subscribersOf(context, filter, slices)),
+      : await subscribersOf(context, question, filter, slices)),
     routes: routes.slice(0, MAX_LISTED),
     routeCount: routes.length,
     retained: replays ? await countRetained(context, filter, verdict?.permits, slices) : undefined,
@@ -87,10 +87,12 @@ export async function subscribeTest(
 }
 
 async function subscribersOf(
-  { access }: RouteTestContext,
+  context: RouteTestContext,
+  asker: Asker,
   filter: string,
   slices: Slices,
 ): Promise<Pick<SubscribeAnswer, 'subscribers' | 'subscriberCount'>> {
+  const { access } = context
   const subscribers: SubscribeAnswer['subscribers'] = []
   let subscriberCount = 0
   const judge = (permits: Permits): FilterVerdict => judgeFilter(filter, permits)
@@ -101,7 +103,7 @@ async function subscribersOf(
       const verdict = permits && withAnyClientId(filter, judge(permits), permitsFor, judge)
       if (!verdict || verdict.gets === 'none') continue
       const { kind, username } = identity
-      if (banOn(access, { username }) !== undefined) continue
+      if (whyKeptOut(context, asker, { username }) !== undefined) continue
       if (++subscriberCount <= MAX_LISTED)
         subscribers.push({ kind, username, why: verdict.why, line: verdict.rule?.line })
       return

@@ -43,7 +43,7 @@ function subscribeTree(answer: SubscribeAnswer): string {
       : subscriberCount === 0
         ? nobody
         : whoMayBranch('subscribe', subscribers, subscriberCount),
-    ...answer.hooks.map(hookBranch),
+    ...openQuestions(answer),
     ...(permit?.allowed && gets === 'none' ? [{ text: bad('it is accepted, but is sent nothing') }] : []),
     ...routes.slice(0, MAX_NAMED).map(({ source, target, line }) => ({
       text: `${chalk.blue('↳')} ${chalk.dim(printable(`copies from route ${source} → ${target}${atLine(line)}`))}`,
@@ -68,7 +68,7 @@ function publishTree(answer: RouteAnswer): string {
   })
   const branches = [
     ...(permit ? (permit.allowed ? [permitBranch(permit)] : []) : [publishersBranch(answer)]),
-    ...answer.hooks.map(hookBranch),
+    ...openQuestions(answer),
     ...hopBranches(hops, {
       forecast: true,
       home: answer.cluster && answer.node,
@@ -101,6 +101,14 @@ function whoMayBranch(action: string, first: NonNullable<RouteAnswer['publishers
   if (count === 1) return { text: good(`may ${action}: ${texts[0]}`) }
   if (count > texts.length) texts.push(chalk.dim(`and ${formatCount(count - texts.length)} more`))
   return { text: good(`may ${action}`), children: texts.map((text) => ({ text })) }
+}
+
+/** What could still change the answer. */
+function openQuestions({ hooks, uncheckedBans, allowed }: RouteAnswer | SubscribeAnswer): TreeBranch[] {
+  const branches = hooks.map(hookBranch)
+  if (uncheckedBans === undefined || !allowed) return branches
+  const text = `${chalk.yellow('?')} ${plural(uncheckedBans, 'address ban')} could keep it out  ${chalk.dim('check with --address')}`
+  return [...branches, { text }]
 }
 
 function hookBranch({ hook, plugins }: RouteAnswer['hooks'][number]): TreeBranch {

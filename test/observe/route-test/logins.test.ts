@@ -67,3 +67,31 @@ test('a banned user is not listed among those who may publish or subscribe', asy
     { subscriberCount: 0 },
   ])
 })
+
+test('bans of addresses count for a question with an address, and are pointed out otherwise', async () => {
+  const { api, both } = await fleet()
+  const twice = (answer) => [answer, answer]
+  expect(await both('dev/jay/x', { user: 'jay' })).toMatchObject(
+    twice(expect.not.objectContaining({ uncheckedBans: 1 })),
+  )
+  await api.call('bans.add', { address: '10.1.0.0/16' })
+  expect(await both('dev/jay/x', { user: 'jay' })).toMatchObject(twice({ allowed: true, uncheckedBans: 1 }))
+  const denied = twice({ allowed: false, permit: { why: 'address 10.1.0.0/16 is banned' } })
+  expect(await both('dev/jay/x', { user: 'jay', address: '10.1.2.3' })).toMatchObject(denied)
+  expect(await both('dev/jay/x', { address: '::ffff:10.1.2.3' })).toMatchObject(denied)
+  expect(await both('dev/jay/x', { user: 'jay', address: '10.2.2.3' })).toMatchObject(twice({ allowed: true }))
+  await expect(both('dev/jay/x', { address: 'gateway' })).rejects.toThrow('not an IP address')
+})
+
+test('an address is held against from lists, and against the loopback of an open broker', async () => {
+  const ann = { username: 'ann', password: 'secret', from: ['10.0.0.0/8'], ...own('staff') }
+  const api = apiOf(await startHub({ principals: [ann] }))
+  const ask = (asker) => api.call('route-test', { topic: 'staff/ann/x', ...asker })
+  const why = '192.168.0.1 is not in the from list of ann'
+  expect(await ask({ user: 'ann', address: '10.0.0.1' })).toMatchObject({ allowed: true })
+  expect(await ask({ user: 'ann', address: '192.168.0.1' })).toMatchObject({ allowed: false, permit: { why } })
+  expect(await ask({ address: '192.168.0.1' })).toMatchObject({ publisherCount: 0, whyNoPublisher: why })
+  const open = apiOf(await startHub())
+  const allowed = async (address) => (await open.call('route-test', { topic: 't', anonymous: true, address })).allowed
+  expect([await allowed('127.0.0.1'), await allowed('10.0.0.1')]).toEqual([true, false])
+})
