@@ -1,8 +1,12 @@
+import type { ApiClient } from '../src/api/client/client.js'
+import type { Observed } from '../src/api/observer/observed.js'
+import { isRecorded } from '../src/observe/source/event-source.js'
 import { clusterFlag } from '../src/ui/command/broker-command.js'
 import { SourceCommand } from '../src/ui/command/source-command.js'
 import { timeFlag } from '../src/ui/command/time-flag.js'
 import { listeningFlags } from '../src/ui/command/url-flags.js'
 import { coverageNotes } from '../src/ui/trace/coverage-text.js'
+import { ReadProgress } from '../src/ui/trace/read-progress.js'
 import { renderFindings } from '../src/ui/views/findings.js'
 
 export default class Doctor extends SourceCommand {
@@ -22,10 +26,20 @@ export default class Doctor extends SourceCommand {
     ...listeningFlags,
   }
 
+  private readonly progress = new ReadProgress('Examining the recording')
+
+  protected override serve(observed: Observed): Promise<ApiClient> {
+    return super.serve(
+      isRecorded(observed.source.info) ? { ...observed, source: this.progress.watch(observed.source) } : observed,
+    )
+  }
+
   async run(): Promise<void> {
     const { flags } = await this.parse(Doctor)
     const api = await this.source(flags)
-    const report = await api.call('doctor.report', { since: flags.since, cluster: flags.cluster })
+    const report = await api
+      .call('doctor.report', { since: flags.since, cluster: flags.cluster })
+      .finally(() => this.progress.erase())
     this.report(flags, report.findings, renderFindings)
     for (const note of coverageNotes(report)) flags.json ? this.printStatus(note) : this.print(note)
     if (report.findings.length > 0) process.exitCode = 1

@@ -34,8 +34,9 @@ export default class DeadLettersDelete extends BrokerCommand {
       await confirm(`Delete ${plural(count, 'dead letter')}?`, 'Nothing was deleted')
     }
     const { unanswered = [], moving, ...result } = await api.call('dead-letters.delete', { client, losses })
-    const records = result.losses > 0 ? ` and ${plural(result.losses, 'loss record')}` : ''
-    this.report(flags, result, ({ deleted }) => `Deleted ${plural(deleted, 'dead letter')}${records}`)
+    const letters = losses ? [] : [plural(result.deleted, 'dead letter')]
+    const records = losses || result.losses > 0 ? [plural(result.losses, 'loss record')] : []
+    this.report(flags, result, () => `Deleted ${[...letters, ...records].join(' and ')}`)
     if (unanswered.length > 0) throw new NoAnswer(unanswered)
     if (moving > 0) throw new UserError('Some dead letters were moving between nodes, and stay', 'Run this again.')
   }

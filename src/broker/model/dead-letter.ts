@@ -10,7 +10,7 @@ export const DEAD_LETTER_REASONS = {
   'id-collision': 'the cluster that its broker joined had a session with the same client id',
   'retained-collision': 'the cluster that its broker joined had a retained message on the same topic',
   'session-lost': 'its session did not come back after NATS had lost it',
-  'bridge-refused': 'the far side of its bridge refused it',
+  'bridge-refused': 'its bridge could not deliver it',
   'bridge-no-rule': 'no rule of its bridge matches it any more',
   lost: 'stored data was lost',
 } as const

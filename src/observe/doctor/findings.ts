@@ -17,6 +17,7 @@ const SEVERITIES = {
   'config-drift': 'problem',
   'nats-unsafe': 'problem',
   'dead-letters': 'problem',
+  'bridge-stopped': 'problem',
   'unclean-restart': 'problem',
   'mass-disconnect': 'problem',
   'duplicate-client-id': 'problem',

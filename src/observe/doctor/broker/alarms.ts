@@ -2,6 +2,7 @@ import { isoTime } from '../../../text/phrases.js'
 import type { CertificateSummary } from '../../../transport/tls/certificate-files.js'
 import { bridgeAlarmId } from '../../monitoring/alarms.js'
 import { DEAD_LETTERS_ALARM } from '../../monitoring/dead-letter-alarms.js'
+import { shellWord } from '../findings.js'
 import type { BrokerCheckContext, DoctorSources } from './context.js'
 
 const DAY_MS = 86_400_000
@@ -20,6 +21,18 @@ export function checkAlarms({ findings }: BrokerCheckContext, { monitor, bridges
     if (id === DEAD_LETTERS_ALARM || down.some(({ name }) => bridgeAlarmId(name) === id)) continue
     const describe = () => ({ summary: title, evidence: [summary, `alarm: ${id}`], fix })
     findings.add(severity === 'critical' ? 'critical-alarm' : 'alarm', { firstAt: Date.parse(since) }, describe)
+  }
+}
+
+/** A stopped bridge raises no alarm, because an operator stopped it, but starting it again is easily forgotten. */
+export function checkStoppedBridges({ findings }: BrokerCheckContext, { bridges }: DoctorSources): void {
+  for (const { name, state, since, backlog } of bridges.list()) {
+    if (state !== 'stopped' || backlog === 0) continue
+    findings.add('bridge-stopped', { firstAt: Date.parse(since) }, () => ({
+      summary: `Bridge ${name} was stopped, and messages wait for it`,
+      evidence: [`messages waiting to be forwarded: ${backlog}`],
+      fix: `Run \`hubctl bridges start ${shellWord(name)}\`.`,
+    }))
   }
 }
 

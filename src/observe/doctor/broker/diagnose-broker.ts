@@ -10,7 +10,7 @@ import type { ClientRef } from '../../trace/lines.js'
 import { type DoctorReport, diagnose } from '../doctor.js'
 import { Findings, LOOK_BACK_MS } from '../findings.js'
 import type { Present, RetainedState } from '../present.js'
-import { checkAlarms, checkCertificate } from './alarms.js'
+import { checkAlarms, checkCertificate, checkStoppedBridges } from './alarms.js'
 import type { DoctorSources } from './context.js'
 import { checkDeadLetters } from './dead-letters.js'
 import { checkQueues } from './queues.js'
@@ -29,6 +29,7 @@ export async function diagnoseBroker(
   await checkDeadLetters(context)
   checkCertificate(context, sources.listeners.certificate())
   checkAlarms(context, sources)
+  checkStoppedBridges(context, sources)
   return diagnose(
     { source, payloads: sources.payloads },
     presentOf(broker, now),

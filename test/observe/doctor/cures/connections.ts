@@ -1,6 +1,7 @@
 import { copyFileSync } from 'node:fs'
 import { connect as connectTls } from 'node:tls'
 import { expect } from 'vitest'
+import { startScripted } from '../../../bridge/support.js'
 import { serverCertificate } from '../../../support/certificates.js'
 import { eventually, startHub } from '../../../support/hub.js'
 import { connectPacket, numbers, open } from '../../../support/raw-client.js'
@@ -139,6 +140,19 @@ export const CONNECTION_CURES = [
     },
     says: /Raise the limit that the cause names/,
     cure: (scene) => scene.change({ limits: { connections: 10 } }),
+  },
+  {
+    code: 'bridge-stopped',
+    async prepare() {
+      const far = await startScripted()
+      return { config: { bridges: [{ name: 'up', url: far.url, out: [{ topic: 't' }] }] } }
+    },
+    async behave(scene, _device, round) {
+      if (round === 1) await scene.hub.bridges.switch('up', false)
+      await (await scene.connect({ clientId: 'dev' })).publish('t', 'x', { qos: 1 })
+    },
+    says: /hubctl bridges start up/,
+    cure: (scene) => scene.paste('bridges start'),
   },
   {
     code: 'bridge-down',
