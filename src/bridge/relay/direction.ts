@@ -84,6 +84,12 @@ export class BridgeDirection {
     return this.ruleOf(topic) !== undefined
   }
 
+  /** The topic that a forwarded message has on the other side, and the index of the rule that gives it. */
+  mappingOf(topic: Topic): { topic: string; index: number } | undefined {
+    const rule = this.ruleOf(topic)
+    return rule && { topic: `${rule.prefix}${mapTopic(rule, topic)}`, index: rule.index }
+  }
+
   /** The topic that a forwarded message has on the other side, if it may echo from there. */
   echoTopicOf(topic: Topic): string | undefined {
     const rule = this.ruleOf(topic)

@@ -5,6 +5,7 @@ import { Message } from '../../broker/model/message.js'
 import { Origin } from '../../broker/model/origin.js'
 import { Topic } from '../../topics/topic.js'
 import type { RouteTestContext } from '../route-test/asker.js'
+import { remoteTopicOf } from '../route-test/remote-topic.js'
 import { describeHops } from '../trace/describe.js'
 import type { MessageLine, PublisherView } from '../trace/lines.js'
 
@@ -72,8 +73,12 @@ async function routed(
   for (const { route, topic, qos, retain, deliveries } of hops) {
     const flags = `qos ${qos}${retain ? ', retained' : ''}`
     if (route) ways.set(`${topic} ${flags}`, `route ${route.source} → ${route.target} (${flags})`)
-    for (const { bridge, qos, code } of deliveries)
-      if (code !== 'no-local') ways.set(`${topic} ${qos} by ${bridge}`, `bridge ${bridge} (qos ${qos})`)
+    for (const { bridge, qos, code } of deliveries) {
+      if (code === 'no-local') continue
+      const remote = remoteTopicOf(broker.config, bridge, topic)
+      const as = remote ? `, as ${remote.pattern}` : ''
+      ways.set(`${remote?.topic ?? topic} ${qos} by ${bridge}`, `bridge ${bridge} (qos ${qos}${as})`)
+    }
   }
   return { topics: hops.map((hop) => hop.topic), ways }
 }

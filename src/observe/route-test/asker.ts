@@ -90,7 +90,7 @@ export function answerSource(
 
 /**
  * Has `judge` decide on a topic or filter with the asker's permits. Undefined if the question names nobody: a client id
- * or an address alone names somebody only if it has a session or a ban.
+ * alone names somebody only if it has a session or a ban.
  */
 export function judgeAsker<Result extends Verdict>(
   context: RouteTestContext,
@@ -105,6 +105,7 @@ export function judgeAsker<Result extends Verdict>(
   const from = { username: asSession ? session.identity.username : user, clientId: client }
   const named = asSession || anonymous || (user ?? listener) !== undefined
   const why = named ? whyKeptOut(context, asker, from) : banOn(context, asker, from)
+  if (!named && client === undefined) return undefined
   if (why !== undefined) return { from, verdict: { allowed: false, why } }
   if (asSession) return { from, verdict: judge(session.permits) }
   if (!named) return undefined

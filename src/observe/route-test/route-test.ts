@@ -20,6 +20,7 @@ import {
   whyKeptOut,
 } from './asker.js'
 import { type Difference, isDeliberate, NearMisses } from './near-miss.js'
+import { remoteTopicOf } from './remote-topic.js'
 
 const MAX_NEAREST = 5
 const MAX_HOPS_SEARCHED = 10
@@ -67,6 +68,11 @@ export async function routeTest(
   const hops: HopView[] = allowed
     ? await broker.turn.run(() => describeHops(broker.router.preview(message), (_hop, index) => String(index)))
     : [{ id: '0', topic, qos, retain, outcome: 'denied', ...causeOf('denied', checked?.verdict.why), deliveries: [] }]
+  for (const hop of hops)
+    for (const delivery of hop.deliveries) {
+      const remote = remoteTopicOf(broker.config, delivery.bridge, hop.topic)
+      if (remote !== undefined) delivery.remoteTopic = remote.topic
+    }
   await slices.pause()
   return {
     topic,

@@ -50,6 +50,8 @@ export interface DeliveryView extends Cause, Inference {
   clientId: string
   /** The name of the bridge, if the recipient is one. */
   bridge?: string
+  /** Only from route-test: the topic at the bridge's other broker, if a prefix or target changes it. */
+  remoteTopic?: string
   /**
    * Set if the recipient is on another node. `outcome` is then a forecast, and that node's delivery line has the
    * result.

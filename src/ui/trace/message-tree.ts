@@ -148,10 +148,15 @@ function bytesText({ size, payload, preview, encoding }: ContentView, room: numb
 }
 
 function recipientLine(delivery: DeliveryView, { forecast, home }: TreeStyle): string {
-  const { outcome, filter, qos, waiting, code, node } = delivery
+  const { outcome, filter, qos, waiting, code, node, remoteTopic } = delivery
   const who = `${recipientText(delivery)}${onNode(node ?? home)}  ${chalk.dim(`${printable(filter)} qos ${qos}`.trimStart())}`
   // The recipient's node reports the outcome in a later line.
-  const label = forecast ? `would be ${outcome}` : node !== undefined && outcome === 'sent' ? 'forwarded' : outcome
+  const as = remoteTopic === undefined ? '' : ` as ${printable(remoteTopic)}`
+  const label = forecast
+    ? `would be ${outcome}${outcome === 'sent' || outcome === 'queued' ? as : ''}`
+    : node !== undefined && outcome === 'sent'
+      ? 'forwarded'
+      : outcome
   if (outcome === 'sent') return `${chalk.green('→')} ${who}  ${chalk.green(label)}`
   if (waiting === 'unseen') return `${chalk.yellow('…')} ${who}  ${chalk.yellow(WAIT_REASONS.unseen)}`
   if (outcome === 'queued')

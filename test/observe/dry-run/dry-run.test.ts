@@ -80,3 +80,18 @@ test('a dry run changes nothing, and foretells what the reload then does', async
     stderr: expect.stringContaining('principals'),
   })
 })
+
+test("it counts a change in the topic that a bridge's rule sends under", async () => {
+  const sending = (rule) => ({ bridges: [{ name: 'up', url: 'mqtt://127.0.0.1:1', out: [{ topic: 't/#', ...rule }] }] })
+  const serve = await startServe(sending({ prefix: 'site1/' }))
+  const client = await connect(serve.port)
+  for (const topic of ['t/a', 't/b']) await client.publish(topic, 'x', { qos: 1 })
+  async function publishesWith(rule) {
+    serve.writeConfig(sending(rule))
+    return JSON.parse((await hubctl(['reload', '--dry-run', '--json'])).stdout).publishes
+  }
+  expect(await publishesWith({ target: 'site1/t/{1}' })).toEqual([])
+  expect(await publishesWith({ prefix: 'site1' })).toMatchObject([
+    { count: 2, why: 'loses bridge up (qos 1, as site1/t/#); gains bridge up (qos 1, as site1t/#)' },
+  ])
+})

@@ -78,7 +78,10 @@ test('bans of addresses count for a question with an address, and are pointed ou
   expect(await both('dev/jay/x', { user: 'jay' })).toMatchObject(twice({ allowed: true, uncheckedBans: 1 }))
   const denied = twice({ allowed: false, permit: { why: 'address 10.1.0.0/16 is banned' } })
   expect(await both('dev/jay/x', { user: 'jay', address: '10.1.2.3' })).toMatchObject(denied)
-  expect(await both('dev/jay/x', { address: '::ffff:10.1.2.3' })).toMatchObject(denied)
+  expect(await both('dev/jay/x', { address: '::ffff:10.1.2.3' })).toMatchObject([
+    { publisherCount: 0, whyNoPublisher: 'address 10.1.0.0/16 is banned' },
+    { subscriberCount: 0 },
+  ])
   expect(await both('dev/jay/x', { user: 'jay', address: '10.2.2.3' })).toMatchObject(twice({ allowed: true }))
   await expect(both('dev/jay/x', { address: 'gateway' })).rejects.toThrow('not an IP address')
 })

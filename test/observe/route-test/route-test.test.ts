@@ -171,6 +171,15 @@ describe('hubctl route-test', () => {
     expect(existsSync(join(cwd, 'data'))).toBe(false)
   })
 
+  it("names the topic that a bridge's first matching rule gives it at the other broker", async () => {
+    const cwd = tempFolder()
+    const out = "[{topic: 'plant/+/temp', target: 'temps/{1}'}, {topic: 'plant/#', prefix: $aws/rules/x/}]"
+    writeFileSync(join(cwd, 'hubctl.yml'), `bridges: [{name: cloud, url: 'mqtt://127.0.0.1:1', out: ${out}}]\n`)
+    const answerFor = async (topic) => (await hubctl(['route-test', topic], { cwd })).stdout
+    expect(await answerFor('plant/a/temp')).toContain('would be sent as temps/a\n')
+    expect(await answerFor('plant/a')).toContain('would be sent as $aws/rules/x/plant/a\n')
+  })
+
   it('refuses a filter in place of a topic', async () => {
     expect(await hubctl(['route-test', 'a/#'])).toMatchObject({
       code: 2,
