@@ -23,7 +23,7 @@ export function searchFilters<Value, Found>(
     if (level === undefined) return offer(node.value)
     if (level !== '+') return visit(node.child(level), depth + 1) ?? visit(node.plus, depth + 1)
     if (relation === 'covers') return visit(node.plus, depth + 1)
-    return first(node.children(), (child) => (child === node.rest ? undefined : visit(child, depth + 1)))
+    return first(node.children(), (child) => (child.level === '#' ? undefined : visit(child, depth + 1)))
   }
   return visit(trie.root, 0)
 }

@@ -28,7 +28,7 @@ const HASH = 1
 const SIZE = 2
 const WORDS = 3
 const STRIDE = 6
-const INLINE_BYTES = 4 * (STRIDE - WORDS)
+export const INLINE_BYTES = 4 * (STRIDE - WORDS)
 
 function mix(hash: number, word: number): number {
   const spread = Math.imul(hash ^ word, 0x9e3779b1)
@@ -46,37 +46,6 @@ function quickMix(hash: number): number {
 
 /** Truncates a hash, so that V8 stores it as a small integer on every platform. */
 const fold = (hash: number): number => hash & 0x3fffffff
-
-/** A level of a filter, in the form that is fastest to compare with a topic's level. */
-export class FilterLevel {
-  private readonly size: number
-  private readonly word0: number
-  private readonly word1: number
-  private readonly word2: number
-  readonly key: string
-
-  /** `key` is the result of `levelKey`. */
-  constructor(key: string) {
-    this.size = key.length
-    this.word0 = wordOf(key, 0)
-    this.word1 = wordOf(key, 4)
-    this.word2 = wordOf(key, 8)
-    this.key = key
-  }
-
-  isLevelOf(topic: Topic, index: number): boolean {
-    const { levelTable } = topic
-    const at = index * STRIDE
-    const size = levelTable[at + SIZE]
-    if (levelTable[at + WORDS] !== this.word0 || size !== this.size) return false
-    if (size <= 4) return true
-    if (levelTable[at + WORDS + 1] !== this.word1) return false
-    return (
-      size <= 8 ||
-      (levelTable[at + WORDS + 2] === this.word2 && (size <= INLINE_BYTES || topic.levelIs(index, this.key)))
-    )
-  }
-}
 
 function wordOf(key: string, start: number): number {
   let word = 0
@@ -113,7 +82,7 @@ export class Topic {
   /** The last four bytes, as a word. */
   tail = 0
   /** `STRIDE` numbers for each level. Valid after `split`. */
-  readonly levelTable = [0, 0, 0, 0, 0, 0]
+  private readonly levelTable = [0, 0, 0, 0, 0, 0]
   /** 0 until the name has been split. */
   private levelCount = 0
 
@@ -209,6 +178,20 @@ export class Topic {
     return this.levelField(index, HASH)
   }
 
+  /** This and the next two need a name that has been split. They leave out that check, for the trie's inner loop. */
+  splitLevelHash(index: number): number {
+    return this.levelTable[index * STRIDE + HASH]
+  }
+
+  levelSize(index: number): number {
+    return this.levelTable[index * STRIDE + SIZE]
+  }
+
+  /** One of the level's first three words. Those past its end hold anything. */
+  levelWord(index: number, word: number): number {
+    return this.levelTable[index * STRIDE + WORDS + word]
+  }
+
   level(index: number): string {
     return this.bytes.toString('utf8', this.levelStart(index), this.levelEnd(index))
   }
@@ -271,6 +254,17 @@ export class Topic {
     }
     return plain ? undefined : (stringFault(bytes, start, end) ?? nameFault(this.toString()))
   }
+}
+
+/** With room for one more character than a filter may have, so that a longer one is noticed. */
+const filterBytes = Buffer.allocUnsafeSlow(MAX_TOPIC_BYTES + 4)
+const lastFilter = new Topic()
+
+/** Splits a filter into levels, which are valid until the next call. Undefined if it is too long or too deep. */
+export function splitFilter(filter: string): Topic | undefined {
+  const size = filterBytes.write(filter)
+  if (size > MAX_TOPIC_BYTES) return undefined
+  return lastFilter.point(filterBytes, 0, size).check() === TOO_MANY_LEVELS ? undefined : lastFilter
 }
 
 /**

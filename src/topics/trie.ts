@@ -1,99 +1,105 @@
-import type { Topic } from './topic.js'
-import { LevelNode, NODE_BYTES, type RestNode, type TrieNode } from './trie-node.js'
+import { largestGrowth, NONE, NodeTable, ROOT } from './node-table.js'
+import { splitFilter, type Topic } from './topic.js'
+import { TrieNode } from './trie-node.js'
 
 export type { TrieNode }
 
-type AnyNode<Value> = LevelNode<Value> | RestNode<Value>
+const PLUS = 0x2b
+const NUMBER_SIGN = 0x23
+const NOT_FOUND = -1
 
 /** How often the last match had to follow both a literal level and a `+`. */
 let forks = 0
 
-/** The level that begins at `start`. Taking one level at a time is several times as fast as `split`. */
-function levelAt(filter: string, start: number): string {
-  const slash = filter.indexOf('/', start)
-  return filter.slice(start, slash < 0 ? filter.length : slash)
-}
-
-/** A map from topic filters to values that finds every filter matching a topic. Filters must be valid. */
+/**
+ * A map from topic filters to values that finds every filter matching a topic. Filters must be valid.
+ * Where a method takes a `Topic` in place of a filter, it saves making a string of a name.
+ */
 export class Trie<Value> {
-  readonly root = new LevelNode<Value>('', undefined)
+  private readonly table = new NodeTable<Value>()
   size = 0
   /** Increases whenever a filter is added or removed. */
   version = 1
-  /** The memory that the nodes take. */
-  bytes = 0
 
-  node(filter: string): TrieNode<Value> | undefined {
-    let node: AnyNode<Value> | undefined = this.root
-    for (let at = 0; node !== undefined && at <= filter.length; ) {
-      const level = levelAt(filter, at)
-      node = node.child(level)
-      at += level.length + 1
-    }
-    return node
-  }
-
-  /** Like `node`, for a topic name, without allocating a string. */
-  find(topic: Topic): TrieNode<Value> | undefined {
-    let node: LevelNode<Value> | undefined = this.root
-    for (let index = 0; node !== undefined && index < topic.levels; index++) node = node.literalFor(topic, index)
-    return node
-  }
-
-  get(filter: string): Value | undefined {
-    return this.node(filter)?.value
-  }
-
-  /** The filter's value, made by `create` if it has none. */
-  ensure(filter: string, create: (filter: string) => Value): Value {
-    let node: AnyNode<Value> = this.root
-    for (let at = 0; at <= filter.length; ) {
-      const level = levelAt(filter, at)
-      node = node.child(level) ?? this.addNode(node as LevelNode<Value>, level)
-      at += level.length + 1
-    }
-    if (node.value === undefined) {
-      node.value = create(filter)
-      this.size++
-      this.version++
-    }
-    return node.value
-  }
-
-  delete(filter: string): void {
-    let node = this.node(filter) as AnyNode<Value> | undefined
-    if (node?.value === undefined) return
-    node.value = undefined
-    this.size--
-    this.version++
-    for (; node.parent && node.leaf && node.value === undefined; node = node.parent) {
-      node.parent.removeChild(node)
-      this.bytes -= node.bytes
-    }
-  }
-
-  /** The most that `ensure` can add to `bytes`. */
-  static largestGrowth(levels: number, size: number): number {
-    return levels * NODE_BYTES + size
-  }
+  /** The most that adding a filter can add to `bytes`. */
+  static readonly largestGrowth = largestGrowth
 
   /** The cost of the last `match` on any trie: how many extra branches it followed. */
   static get lastForks(): number {
     return forks
   }
 
+  /** The memory that the nodes take. */
+  get bytes(): number {
+    return this.table.bytes
+  }
+
+  get root(): TrieNode<Value> {
+    return new TrieNode(this.table)
+  }
+
+  node(filter: string): TrieNode<Value> | undefined {
+    return filter.split('/').reduce<TrieNode<Value> | undefined>((node, level) => node?.child(level), this.root)
+  }
+
+  /** Whether any filter begins with these whole levels. */
+  hasPrefix(levels: string | Topic): boolean {
+    return this.find(levels, false) !== NOT_FOUND
+  }
+
+  get(filter: string | Topic): Value | undefined {
+    const index = this.find(filter, false)
+    return index === NOT_FOUND ? undefined : this.table.values[index]
+  }
+
+  /** Returns the value that it replaces. */
+  set(filter: string | Topic, value: Value): Value | undefined {
+    const index = this.find(filter, true)
+    const old = this.table.values[index]
+    this.table.values[index] = value
+    if (old === undefined) this.changed(1)
+    return old
+  }
+
+  /** The filter's value, made by `create` if it has none. */
+  ensure(filter: string, create: (filter: string) => Value): Value {
+    const index = this.find(filter, true)
+    const { values } = this.table
+    if (values[index] === undefined) {
+      values[index] = create(filter)
+      this.changed(1)
+    }
+    return values[index] as Value
+  }
+
+  delete(filter: string | Topic): void {
+    const { table } = this
+    const index = this.find(filter, false)
+    if (index === NOT_FOUND || table.values[index] === undefined) return
+    table.values[index] = undefined
+    this.changed(-1)
+    for (let node = index >> 1; node !== ROOT && table.isLeaf(node) && table.values[2 * node] === undefined; ) {
+      const parent = table.parent(node)
+      table.remove(node)
+      node = parent
+    }
+    table.shrinkIfSparse()
+  }
+
   *values(node: TrieNode<Value> = this.root): Generator<Value> {
-    if (node.value !== undefined) yield node.value
-    for (const child of node.children()) yield* this.values(child)
+    const { value } = node
+    if (value !== undefined) yield value
+    if (!node.leaf) for (const child of node.children()) yield* this.values(child)
   }
 
   /** Writes the matching values at the start of `found`, which the caller reuses, and returns their number. */
   match(topic: Topic, found: Value[]): number {
+    const { table } = this
     forks = 0
-    if (!topic.reserved) return walk(this.root, topic, 0, found, 0)
+    if (!topic.reserved) return walk(table, ROOT, topic, 0, found, 0)
     topic.split()
-    const first = this.root.literalFor(topic, 0)
-    return first === undefined ? 0 : walk(first, topic, 1, found, 0)
+    const first = table.literal(ROOT, topic, 0)
+    return first === NONE ? 0 : walk(table, first, topic, 1, found, 0)
   }
 
   /** Like `match`, but allocates the result. For callers off the fast path. */
@@ -103,29 +109,58 @@ export class Trie<Value> {
     return found
   }
 
-  private addNode(parent: LevelNode<Value>, level: string): AnyNode<Value> {
-    const node = parent.addChild(level)
-    this.bytes += node.bytes
-    return node
+  private changed(sizeChange: 1 | -1): void {
+    this.size += sizeChange
+    this.version++
+  }
+
+  /** The filter's index in `table.values`. With `add`, it adds the nodes that are missing. */
+  private find(filter: string | Topic, add: boolean): number {
+    const { table } = this
+    const split = typeof filter === 'string' ? splitFilter(filter) : filter
+    if (split === undefined) {
+      if (add) throw new RangeError('The filter is too long, or has too many levels')
+      return NOT_FOUND
+    }
+    const { levels } = split
+    let node = ROOT
+    for (let index = 0; index < levels; index++) {
+      const only = split.levelSize(index) === 1 ? split.levelWord(index, 0) & 0xff : 0
+      if (only === NUMBER_SIGN && index === levels - 1) return 2 * node + 1
+      const child = only === PLUS ? table.plus(node) : table.literal(node, split, index)
+      if (child === NONE && !add) return NOT_FOUND
+      node = child === NONE ? table.add(node, split, index, only === PLUS) : child
+    }
+    return 2 * node
   }
 }
 
-function walk<Value>(from: LevelNode<Value>, topic: Topic, depth: number, found: Value[], before: number): number {
-  let count = before
-  let node: LevelNode<Value> | undefined = from
+function walk<Value>(
+  table: NodeTable<Value>,
+  from: number,
+  topic: Topic,
+  depth: number,
+  found: Value[],
+  before: number,
+): number {
+  const { values } = table
   const { levels } = topic
-  for (let index = depth; node !== undefined; index++) {
-    if (node.rest !== undefined) found[count++] = node.rest.value as Value
+  let count = before
+  for (let index = depth, node = from; ; index++) {
+    const rest = values[2 * node + 1]
+    if (rest !== undefined) found[count++] = rest
     if (index === levels) {
-      if (node.value !== undefined) found[count++] = node.value
-      break
+      const value = values[2 * node]
+      if (value !== undefined) found[count++] = value
+      return count
     }
-    const literal: LevelNode<Value> | undefined = node.literalFor(topic, index)
-    if (literal !== undefined && node.plus !== undefined) {
+    const literal = table.literal(node, topic, index)
+    const plus = table.plus(node)
+    if (literal !== NONE && plus !== NONE) {
       forks++
-      count = walk(node.plus, topic, index + 1, found, count)
+      count = walk(table, plus, topic, index + 1, found, count)
     }
-    node = literal ?? node.plus
+    node = literal === NONE ? plus : literal
+    if (node === NONE) return count
   }
-  return count
 }

@@ -56,7 +56,7 @@ test('namesMatching finds what a naive matcher finds', () => {
     expect([...namesMatching(trie, filter)].filter(Boolean).sort()).toEqual(
       kept.filter((name) => matches(filter, name)),
     )
-    for (const name of kept) expect(trie.find(Topic.of(name)).value).toBe(name)
+    for (const name of kept) expect(trie.get(Topic.of(name))).toBe(name)
   })
   fc.assert(property, SEEDED)
 })

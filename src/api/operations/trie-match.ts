@@ -58,7 +58,7 @@ export const trieMatch = {
         const nodes: MatchNode[] = []
         for (const node of total > FEW_CHILDREN ? reached : few) {
           if (!node || room-- <= 0) continue
-          if (reached.includes(node)) nodes.push(await visit(node, depth + 1))
+          if (reached.some((each) => each && each.id === node.id)) nodes.push(await visit(node, depth + 1))
           else nodes.push({ ...trieRow(node, NAMED_SUBSCRIBERS), light: 'aside', below: { nodes: [], more: 0 } })
         }
         return { nodes: nodes.sort((a, b) => (a.level < b.level ? -1 : 1)), more: total - nodes.length }

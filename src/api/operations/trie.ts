@@ -66,12 +66,12 @@ export function trieRow(node: FilterNode, named: number): TrieRow {
 const nodeAt = ({ broker: { subscriptions } }: TrieContext, filter: string | undefined): FilterNode | undefined =>
   filter === undefined ? subscriptions.trie.root : subscriptions.trie.node(filter)
 
-/** The nodes whose filters match the topic (true), and those on the way to them (false). */
-function pathsMatching({ broker: { subscriptions } }: TrieContext, topic: string): Map<FilterNode, boolean> {
-  const paths = new Map<FilterNode, boolean>()
+/** The ids of the nodes whose filters match the topic (true), and those on the way to them (false). */
+function pathsMatching({ broker: { subscriptions } }: TrieContext, topic: string): Map<number, boolean> {
+  const paths = new Map<number, boolean>()
   for (const { filter } of subscriptions.trie.matching(Topic.of(topic))) {
     const match = subscriptions.trie.node(filter)
-    for (let node = match; node; node = node.parent) paths.set(node, node === match || paths.get(node) === true)
+    for (let node = match; node; node = node.parent) paths.set(node.id, node === match || paths.get(node.id) === true)
   }
   return paths
 }
@@ -103,12 +103,12 @@ export const trie = {
       async function walk(nodes: Iterable<FilterNode>, depth: number): Promise<void> {
         const named: { node: FilterNode; level: string }[] = []
         await slices.each(nodes, (node) => {
-          if (paths?.has(node) !== false) named.push({ node, level: node.level })
+          if (paths?.has(node.id) !== false) named.push({ node, level: node.level })
         })
         const sent = await slices.sort(named, (a, b) => (a.level < b.level ? -1 : 1), breadth)
         for (const [index, { node }] of sent.entries()) {
           const last = index === sent.length - 1
-          const passedBy = paths?.get(node) === false && { subscriberCount: 0, subscribers: [], routes: [] }
+          const passedBy = paths?.get(node.id) === false && { subscriberCount: 0, subscribers: [], routes: [] }
           sink.write({
             ...trieRow(node, breadth),
             ...passedBy,

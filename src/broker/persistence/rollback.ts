@@ -104,7 +104,7 @@ export class Rollback implements Recovery, Contributor {
     // Keep wills, and copies of messages that were acknowledged earlier: nobody would send those again.
     const unacknowledged =
       message.origin.kind !== 'will' && message.id > this.committedId && !slots.options(slot)?.handedOn
-    const stillRetained = slots.retain(slot) && retained.trie.find(message.topic)?.value?.id === message.id
+    const stillRetained = slots.retain(slot) && retained.trie.get(message.topic)?.id === message.id
     if (!unacknowledged && !stillRetained) return
     this.context.drops.report({ reason: 'store-failing', count: 1, session, message, late: true })
     if (packetId !== 0) session.deliveryQueue.inflight.remove(packetId)

@@ -55,7 +55,7 @@ export class RetainedMessages {
     if (journal.failure !== undefined && message.origin.kind !== 'will') return 'store-failing'
     if (message.payloadSize === 0) return undefined
     const { topic } = message
-    const old = this.trie.find(topic)?.value
+    const old = this.trie.get(topic)
     const cost = retainedCost(message, recordSize(message))
     const growth = old === undefined ? cost + Trie.largestGrowth(topic.levels, topic.size) : cost - old.cost
     if (growth <= 0) return undefined
@@ -102,7 +102,7 @@ export class RetainedMessages {
     const { bytes, start } = arena.allocate(size, place)
     writeRecord(message, bytes, start)
     arena.used = used
-    const old = this.trie.find(message.topic)?.value
+    const old = this.trie.get(message.topic)
     const key = old?.key || (message.origin.kind === 'system' ? 0 : ++this.lastKey)
     const entry = this.insert(message, bytes.toString('latin1', start, start + size), key)
     if (key === 0) return entry
@@ -116,7 +116,9 @@ export class RetainedMessages {
     const entry = this.trie.get(topic)
     if (entry === undefined) return false
     this.uncount(entry)
-    this.changeTrie(entry, () => this.trie.delete(topic))
+    const { bytes } = this.trie
+    this.trie.delete(topic)
+    this.countTrieChange(entry, bytes)
     if (entry.key !== 0) this.context.journal.remove('retained', entry.key)
     return true
   }
@@ -131,7 +133,7 @@ export class RetainedMessages {
   mayMatch(filter: string): boolean {
     if (this.trie.size === 0) return false
     const literal = filter.replace(/(^|\/)[+#].*/s, '')
-    return /^[+#]/.test(filter) || this.trie.node(literal) !== undefined
+    return /^[+#]/.test(filter) || this.trie.hasPrefix(literal)
   }
 
   /** Yields undefined for each topic level passed on the way, so that the caller can pace a long search. */
@@ -148,12 +150,10 @@ export class RetainedMessages {
 
   private insert(message: Message, record: string, key: number): RetainedMessage {
     const entry = new RetainedMessage(record, message.id, message.qos, key)
-    const node = this.trie.find(message.topic)
-    if (node?.value === undefined) this.changeTrie(entry, () => this.trie.ensure(message.topic.toString(), () => entry))
-    else {
-      this.uncount(node.value)
-      node.value = entry
-    }
+    const { bytes } = this.trie
+    const old = this.trie.set(message.topic, entry)
+    if (old === undefined) this.countTrieChange(entry, bytes)
+    else this.uncount(old)
     if (message.expiryAt !== 0) this.expire(entry, message.expiresAt)
     this.tally(entry, 1)
     return entry
@@ -170,10 +170,8 @@ export class RetainedMessages {
     this.context.timers.clear(entry.timer)
   }
 
-  private changeTrie({ key }: RetainedMessage, change: () => void): void {
-    const { bytes } = this.trie
-    change()
-    if (key !== 0) this.context.memory.retained.bytes += this.trie.bytes - bytes
+  private countTrieChange({ key }: RetainedMessage, bytesBefore: number): void {
+    if (key !== 0) this.context.memory.retained.bytes += this.trie.bytes - bytesBefore
   }
 
   private tally({ key, record, cost }: RetainedMessage, change: 1 | -1): void {

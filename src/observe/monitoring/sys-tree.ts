@@ -129,7 +129,7 @@ export class SysTree {
   }
 
   private get hasSysSubscribers(): boolean {
-    return this.broker.subscriptions.trie.root.literalFor(ROOT, 0) !== undefined
+    return this.broker.subscriptions.trie.hasPrefix(ROOT)
   }
 
   private clientEvent(connection: Connection, event: 'connected' | 'refused' | 'disconnected', end?: Ending): void {

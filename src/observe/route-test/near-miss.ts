@@ -50,7 +50,7 @@ const quoted = (level: string): string =>
 
 /** Walks the subscription trie with a budget for mistakes. It caches, so use a new instance for each query. */
 export class NearMisses {
-  private readonly childCache = new Map<FilterNode, Map<string, FilterNode[]>>()
+  private readonly childCache = new Map<number, Map<string, FilterNode[]>>()
 
   constructor(
     private readonly trie: Trie<FilterView>,
@@ -61,7 +61,7 @@ export class NearMisses {
   async of(topic: string, typoBreadth: number): Promise<NearMiss[]> {
     const levels = topic.split('/')
     const found: NearMiss[] = []
-    const seen = new Set<FilterNode>()
+    const seen = new Set<number>()
     // Ordered by cost, so that the first path to a filter is the cheapest.
     const open: SearchState[][] = Array.from({ length: MAX_COST + 1 }, () => [])
     open[0].push({ node: this.trie.root, depth: 0, meant: [], differences: [], cost: 0 })
@@ -70,8 +70,8 @@ export class NearMisses {
       for (const state of states) {
         if (++steps > MAX_STEPS || found.length >= MAX_FOUND) return found
         const { node, depth, meant, differences, cost } = state
-        if (node.value && depth === levels.length && !seen.has(node)) {
-          seen.add(node)
+        if (node.value && depth === levels.length && !seen.has(node.id)) {
+          seen.add(node.id)
           if (cost > 0) found.push({ subscribers: node.value, differences, meant: meant.join('/') })
         }
         await this.step(state, levels, typoBreadth, (child, taken, written, difference) => {
@@ -130,15 +130,15 @@ export class NearMisses {
 
   /** The children that are not wildcards, keyed by their normalised level. */
   private async childrenOf(node: FilterNode): Promise<Map<string, FilterNode[]>> {
-    const known = this.childCache.get(node)
+    const known = this.childCache.get(node.id)
     if (known) return known
     const children = new Map<string, FilterNode[]>()
     await this.slices.each(node.children(), (child) => {
-      if (child === node.plus || child === node.rest) return
+      if (child.level === '+' || child.level === '#') return
       const key = normalise(child.level)
       children.get(key)?.push(child) ?? children.set(key, [child])
     })
-    this.childCache.set(node, children)
+    this.childCache.set(node.id, children)
     return children
   }
 }
