@@ -24,13 +24,15 @@ export function descriptorLimit(): number | undefined {
 export class DescriptorReserve {
   private readonly limit = descriptorLimit() ?? Number.POSITIVE_INFINITY
 
-  /** Whether a connection that has just been accepted must be closed again. */
-  get reached(): boolean {
+  /** Whether a connection that has just been accepted must be closed again. Its `fd` saves a system call, if known. */
+  isReached(fd?: number): boolean {
+    // The system assigns the lowest free number, so all numbers below it are in use.
+    const firstReserved = this.limit - Math.min(RESERVED, this.limit * RESERVED_SHARE_OF_LOW_LIMIT)
+    if (fd !== undefined && fd >= 0) return fd >= firstReserved
     try {
-      // The system assigns the lowest free number, so all numbers below it are in use.
       const lowestFree = openSync(devNull, 'r')
       closeSync(lowestFree)
-      return lowestFree >= this.limit - Math.min(RESERVED, this.limit * RESERVED_SHARE_OF_LOW_LIMIT)
+      return lowestFree >= firstReserved
     } catch (error) {
       return isOutOfDescriptors(error)
     }

@@ -89,7 +89,7 @@ export class Listener {
     if (layer) server.on('connection', (socket) => this.startHandshake(socket, layer))
     else {
       takeHandles(server, (handle, address, port) => {
-        if (this.mustRefuse()) handle.close()
+        if (this.mustRefuse(handle.fd)) handle.close()
         else new TcpWire(handle, this.recordAccept(address, port), this.connections).open(this.accept)
       })
     }
@@ -130,8 +130,8 @@ export class Listener {
   }
 
   /** With no descriptor left, libuv closes new connections without reporting it. So each accept checks the reserve. */
-  private mustRefuse(): boolean {
-    const { reached } = this.descriptors
+  private mustRefuse(fd?: number): boolean {
+    const reached = this.descriptors.isReached(fd)
     const full = this.connections.size >= (this.config.connections ?? Number.POSITIVE_INFINITY)
     if (reached) this.reportAcceptFault(OUT_OF_DESCRIPTORS)
     else if (full) this.reportAcceptFault(`${this.url} has all the connections that its item of listen allows`)

@@ -111,7 +111,7 @@ export class ApiServer {
     const { server, url } = await this.http.listen(listen)
     this.adopt(server)
     const descriptors = new DescriptorReserve()
-    server.on('connection', (socket) => descriptors.reached && socket.destroy())
+    server.on('connection', (socket) => descriptors.isReached() && socket.destroy())
     this.url = url
     this.context.log.info({ url }, 'the HTTP API is listening')
   }

@@ -25,7 +25,7 @@ export function subscriptionCost(requested: string, hasOptions: boolean): number
   return COST.subscription + (hasOptions ? COST.options : 0) + textBytes(requested)
 }
 
-/** The options that few subscriptions set. The others all share `DEFAULT_TERMS`, which saves a third of their size. */
+/** What few subscriptions have. The others all share `DEFAULT_TERMS`, which saves half of their size. */
 class Terms {
   readonly noLocal: boolean
   readonly retainAsPublished: boolean
@@ -34,9 +34,12 @@ class Terms {
   readonly grantedBy: string | undefined
   readonly deliveryOptions: DeliveryOptions | undefined = undefined
   handedOnOptions: DeliveryOptions | undefined = undefined
+  sharedGroup: SharedGroup | undefined = undefined
 
+  /** `filter` is the requested one without its prefixes. */
   constructor(
     options: Partial<SubscriptionOptions>,
+    readonly filter: string | undefined,
     readonly group: string | undefined,
     readonly local: boolean,
   ) {
@@ -51,30 +54,28 @@ class Terms {
     }
   }
 
-  static of(options: SubscriptionOptions, { group, local }: RequestedFilter): Terms {
+  static of(options: SubscriptionOptions, { filter, group, local }: RequestedFilter): Terms {
     const { noLocal, retainAsPublished, identifier, trusted, grantedBy } = options
     const isDefault = !(noLocal || retainAsPublished || identifier || trusted || grantedBy || group || local)
-    return isDefault ? DEFAULT_TERMS : new Terms(options, group, local)
+    return isDefault ? DEFAULT_TERMS : new Terms(options, filter, group, local)
   }
 }
 
-const DEFAULT_TERMS = new Terms({}, undefined, false)
+const DEFAULT_TERMS = new Terms({}, undefined, undefined, false)
+
+// The bits of `Subscription.flags`. As fields they would take eight bytes each.
+const QOS = 3
+const GUARDED = 4
+const REVOKED = 8
+const REPLAY_PENDING = 16
 
 export class Subscription implements Saved {
   readonly requested: string
-  readonly filter: string
-  readonly qos: QoS
   private readonly terms: Terms
-  /** The permits do not cover all of the filter, so each message is checked. */
-  guarded = false
-  /** The permits do not allow the filter at all. */
-  revoked = false
-  sharedGroup: SharedGroup | undefined = undefined
+  private flags: number
   /** Its index in `FilterSubscribers.subscriptions`, or in its shared group. */
   index = 0
   replay: Replay | undefined = undefined
-  /** The session is parked, and the replay must start again afterwards. */
-  replayPending = false
   /** For the recorder: where it has written the filter down. */
   recordedAs = 0
 
@@ -86,9 +87,48 @@ export class Subscription implements Saved {
     parsed: RequestedFilter,
   ) {
     this.requested = options.requested
-    this.filter = parsed.filter
-    this.qos = options.qos
+    this.flags = options.qos
     this.terms = Terms.of(options, parsed)
+  }
+
+  get filter(): string {
+    return this.terms.filter ?? this.requested
+  }
+
+  get qos(): QoS {
+    return (this.flags & QOS) as QoS
+  }
+
+  /** The permits do not cover all of the filter, so each message is checked. */
+  get guarded(): boolean {
+    return (this.flags & GUARDED) !== 0
+  }
+
+  set guarded(on: boolean) {
+    this.setFlag(GUARDED, on)
+  }
+
+  /** The permits do not allow the filter at all. */
+  get revoked(): boolean {
+    return (this.flags & REVOKED) !== 0
+  }
+
+  /** The session is parked, and the replay must start again afterwards. */
+  get replayPending(): boolean {
+    return (this.flags & REPLAY_PENDING) !== 0
+  }
+
+  set replayPending(on: boolean) {
+    this.setFlag(REPLAY_PENDING, on)
+  }
+
+  get sharedGroup(): SharedGroup | undefined {
+    return this.terms.sharedGroup
+  }
+
+  /** Only for a subscription that has a `group`. */
+  set sharedGroup(group: SharedGroup) {
+    this.terms.sharedGroup = group
   }
 
   get group(): string | undefined {
@@ -142,7 +182,7 @@ export class Subscription implements Saved {
     const { allowed, partly } = this.session.permits.judgeFilter(this.filter)
     const { trusted, grantedBy } = this.terms
     const exempt = trusted && (grantedBy === undefined || grantors.has(grantedBy))
-    this.revoked = !exempt && !allowed
+    this.setFlag(REVOKED, !exempt && !allowed)
     // A session's own node checks its permits. Elsewhere they only steer a shared group's choice.
     this.guarded = !exempt && (partly || !allowed) && (!this.session.mirror || this.group !== undefined)
   }
@@ -175,5 +215,9 @@ export class Subscription implements Saved {
 
   encode(): Buffer {
     return Buffer.from(JSON.stringify(this.saved))
+  }
+
+  private setFlag(flag: number, on: boolean): void {
+    this.flags = on ? this.flags | flag : this.flags & ~flag
   }
 }
