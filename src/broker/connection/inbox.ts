@@ -1,4 +1,4 @@
-import { NO_BYTES } from '../../mqtt/bytes.js'
+import { copyBytes, NO_BYTES } from '../../mqtt/bytes.js'
 import { type Arena, LARGE_PACKET_BYTES } from '../runtime/arena.js'
 import type { TransitMemory } from '../runtime/transit-memory.js'
 
@@ -71,7 +71,7 @@ export class Inbox {
       span.start = arena.reserve(size)
       span.bytes = arena.bytes
       if (this.length > 0) this.kept.copy(span.bytes, span.start, 0, this.length)
-      bytes.copy(span.bytes, span.start + this.length, 0, length)
+      copyBytes(bytes, 0, length, span.bytes, span.start + this.length)
     }
     span.end = span.start + size
     if (this.length > 0) this.clear()

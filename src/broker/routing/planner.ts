@@ -57,10 +57,10 @@ export class Planner {
     hop.first = plan.deliveryCount
     this.context.turn.spent += PLAN_COST + count
     for (let index = 0; index < count; index++) {
-      const { subscriptions, groups, routes } = matches[index]
-      if (subscriptions !== undefined) {
-        for (let each = 0; each < subscriptions.length; each++) this.offer(plan, hop, subscriptions[each], count > 1)
-      }
+      const { unshared, groups, routes } = matches[index]
+      if (Array.isArray(unshared)) {
+        for (let each = 0; each < unshared.length; each++) this.offer(plan, hop, unshared[each], count > 1)
+      } else if (unshared !== undefined) this.offer(plan, hop, unshared, count > 1)
       if (groups !== undefined) {
         plan.repeatable = false
         for (const group of groups.values()) this.offer(plan, hop, group.choose(message.topic, message.qos), false)

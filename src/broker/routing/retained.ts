@@ -131,9 +131,10 @@ export class RetainedMessages {
 
   /** False if a scan would surely find nothing. */
   mayMatch(filter: string): boolean {
-    if (this.trie.size === 0) return false
-    const literal = filter.replace(/(^|\/)[+#].*/s, '')
-    return /^[+#]/.test(filter) || this.trie.hasPrefix(literal)
+    const plus = filter.indexOf('+')
+    const wildcardAt = plus < 0 ? filter.indexOf('#') : plus
+    if (wildcardAt === 0) return this.trie.size > 0
+    return this.trie.hasPrefix(wildcardAt < 0 ? filter : filter.slice(0, wildcardAt - 1))
   }
 
   /** Yields undefined for each topic level passed on the way, so that the caller can pace a long search. */

@@ -11,11 +11,16 @@ const CAPACITY = 8 * 1024 * 1024
  */
 export class Arena {
   private usual = Buffer.allocUnsafeSlow(CAPACITY)
-  bytes: Buffer = this.usual
+  bytes: Buffer
   used = 0
   readonly large = new LargeBuffers()
   /** Lets `RecentTopics`, the only part that points into the arena across flushes, copy its values out. */
   beforeReset: () => void = () => {}
+
+  constructor() {
+    // Given an initializer, V8 would take it for a constant, and compile the fast path again at the first `reset`.
+    this.bytes = this.usual
+  }
 
   get outgrown(): boolean {
     return this.bytes !== this.usual

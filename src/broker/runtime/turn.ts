@@ -45,7 +45,7 @@ export class Turn {
   private wallAtStart: number
   /** Whose work `shouldYield` is timing, and since when. */
   private worker: object | undefined = undefined
-  private workerSince = 0
+  private workerSince: number
   private tasks: (() => void)[] = []
   private readonly pending: ({ flush(): void } | undefined)[] = []
   private pendingCount = 0
@@ -56,7 +56,7 @@ export class Turn {
     readonly clock: Clock,
     private readonly onBug: (error: unknown) => void,
   ) {
-    this.startedAt = clock.monotonic()
+    this.startedAt = this.workerSince = clock.monotonic()
     this.wallAtStart = clock.wall()
   }
 

@@ -73,7 +73,7 @@ export class Subscription implements Saved {
   readonly requested: string
   private readonly terms: Terms
   private flags: number
-  /** Its index in `FilterSubscribers.subscriptions`, or in its shared group. */
+  /** Its index in `FilterSubscribers.unshared`, or in its shared group. */
   index = 0
   replay: Replay | undefined = undefined
   /** For the recorder: where it has written the filter down. */

@@ -217,21 +217,19 @@ export class Subscriptions {
     const subscribers = this.subscribersOf(subscription.filter)
     subscription.checkPermits(this.context.hooks.grantors)
     session.hasLocal ||= subscription.local
-    subscription.index = 0
     if (subscription.group !== undefined) {
       const group = subscribers.groups?.get(requested) ?? new SharedGroup()
       subscribers.groups = (subscribers.groups ?? new Map()).set(requested, group)
       if (group.members.length === 0) this.context.memory.subscriptions.bytes += COST.sharedGroup
       subscription.sharedGroup = group
       group.add(subscription)
-    } else if (subscribers.subscriptions === undefined) subscribers.subscriptions = [subscription]
-    else subscription.index = subscribers.subscriptions.push(subscription) - 1
+    } else subscribers.addUnshared(subscription)
   }
 
   private removeFromTrie(subscription: Subscription): void {
     const { requested } = subscription
     const subscribers = this.trie.get(subscription.filter) as FilterSubscribers
-    const { groups, subscriptions = [] } = subscribers
+    const { groups } = subscribers
     const group = subscription.sharedGroup
     if (group !== undefined) {
       group.remove(subscription)
@@ -240,17 +238,12 @@ export class Subscriptions {
         this.context.memory.subscriptions.bytes -= COST.sharedGroup
       }
       if (groups?.size === 0) subscribers.groups = undefined
-    } else {
-      const last = subscriptions.pop() as Subscription
-      last.index = subscription.index
-      if (last !== subscription) subscriptions[last.index] = last
-      if (subscriptions.length === 0) subscribers.subscriptions = undefined
-    }
+    } else subscribers.removeUnshared(subscription)
     this.prune(subscribers)
   }
 
   private prune(subscribers: FilterSubscribers): void {
-    if (subscribers.subscriptions || subscribers.groups || subscribers.routes) return
+    if (subscribers.unshared || subscribers.groups || subscribers.routes) return
     const { bytes, size } = this.trie
     this.trie.delete(subscribers.filter)
     if (this.trie.size < size)

@@ -9,8 +9,13 @@ const MAX_VARINT_BYTES = 8
 /** Appends to a buffer that grows as needed. Numbers are varints of up to 53 bits. */
 export class ByteWriter {
   length = 0
-  private bytes: Buffer = Buffer.allocUnsafeSlow(USUAL_BYTES)
+  private bytes: Buffer
   private spare: Buffer | undefined = undefined
+
+  constructor() {
+    // Not an initializer, for the same reason as in `Arena`.
+    this.bytes = Buffer.allocUnsafeSlow(USUAL_BYTES)
+  }
 
   number(value: number): void {
     this.reserve(MAX_VARINT_BYTES)
