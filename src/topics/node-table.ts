@@ -73,7 +73,9 @@ export class NodeTable<Value> {
   serial(node: number): number {
     const { rows } = this
     const at = node * STRIDE
-    return at >= rows.length || rows[at + SIZE] === FREE ? -1 : rows[at + SERIAL_HIGH] * SERIAL_BASE + rows[at + SERIAL_LOW]
+    return at >= rows.length || rows[at + SIZE] === FREE
+      ? -1
+      : rows[at + SERIAL_HIGH] * SERIAL_BASE + rows[at + SERIAL_LOW]
   }
 
   level(node: number): string {

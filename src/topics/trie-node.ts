@@ -51,7 +51,8 @@ export class TrieNode<Value> {
     const { table } = this
     const node = this.locateAsParent()
     if (node === GONE) return undefined
-    if (level === '#') return table.values[2 * node + 1] === undefined ? undefined : new TrieNode(table, node, this, '#')
+    if (level === '#')
+      return table.values[2 * node + 1] === undefined ? undefined : new TrieNode(table, node, this, '#')
     const child = this.childNode(node, level)
     return child === NONE ? undefined : new TrieNode(table, child, this, level)
   }

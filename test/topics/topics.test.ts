@@ -23,7 +23,7 @@ const path = (levels, maxLength) => fc.array(fc.constantFrom(...levels), { maxLe
 const named = (parts) => parts.map((levels) => levels.join('/')).filter((name) => name !== '')
 const filtersOf = (levels) =>
   named(fc.tuple(path([...levels, '+', '+'], 3), path(['#'], 1)).map((parts) => parts.flat()))
-const LEVELS = ['a', '', '$s', 'é', ...colliding()]
+const LEVELS = ['a', '', '$s', 'é', 'twelve bytes', 'twelve bytesé', 'twelve bytesè', ...colliding()]
 const topic = named(path(LEVELS, 4))
 const filter = filtersOf(LEVELS)
 
@@ -45,7 +45,7 @@ test('the trie finds what a naive matcher finds, and gives back every node', () 
     for (const name of topics)
       expect(trie.matching(Topic.of(name)).sort()).toEqual(kept.filter((one) => matches(one, name)))
     for (const name of kept) trie.delete(name)
-    expect(trie.root.leaf).toBe(true)
+    expect([trie.root.leaf, trie.bytes]).toEqual([true, 0])
   })
   fc.assert(property, SEEDED)
 })
@@ -75,6 +75,40 @@ test('namesMatching finds each lasting name once, while others come and go', () 
     expect(found.filter((name) => kept.includes(name)).sort()).toEqual(kept.filter((name) => matches('#', name)))
   })
   fc.assert(property, SEEDED)
+})
+
+test('a trie that shrinks keeps its filters, their order, and the walks and nodes that are in use', () => {
+  const nameOf = (index) => `site/${index % 3}/${index % 2 ? 'a long name of device ' : 'd'}${index}/+/#`
+  const names = Array.from({ length: 6000 }, (_, index) => nameOf(index))
+  const property = fc.property(fc.nat(1500), fc.integer({ min: 5, max: 50 }), (stepsBefore, keepEvery) => {
+    const trie = new Trie()
+    for (const name of names) trie.ensure(name, () => name)
+    const all = [...trie.values()]
+    const kept = new Set(names.filter((_, index) => index % keepEvery === 0))
+    const nodes = all.map((name) => trie.node(name))
+    const walk = trie.values()
+    const before = Array.from({ length: stepsBefore }, () => walk.next().value)
+    for (const name of names) if (!kept.has(name)) trie.delete(name)
+    // These take the rows of the deleted ones.
+    for (let index = 0; index < 500; index++) trie.set(`new/${index}`, 'new')
+
+    const lasting = (list) => list.filter((name) => kept.has(name))
+    expect([...walk].filter((name) => name !== 'new')).toEqual(lasting(all.slice(before.length)))
+    expect(nodes.map(({ value }) => value)).toEqual(all.map((name) => (kept.has(name) ? name : undefined)))
+    for (const name of names) expect(trie.matching(Topic.of(name.replace('+/#', 'x')))).toEqual(lasting([name]))
+  })
+  fc.assert(property, { ...SEEDED, numRuns: 5 })
+})
+
+test('a filter that is too long or too deep to be in a trie is not found, and cannot be added', () => {
+  const trie = new Trie()
+  const longest = 'a'.repeat(65_535)
+  trie.set(longest, 1)
+  for (const filter of [`${longest}a`, `${longest}😀`, '/'.repeat(128)]) {
+    expect([trie.get(filter), trie.node(filter)]).toEqual([undefined, undefined])
+    expect(() => trie.set(filter, 2)).toThrow('too long, or has too many levels')
+  }
+  expect([...trie.values()]).toEqual([1])
 })
 
 test('covers and overlaps agree with trying every topic', () => {
