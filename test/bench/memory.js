@@ -74,7 +74,9 @@ async function serve(dir) {
   process.on('message', async () => {
     await broker.saved()
     globalThis.gc()
-    const real = process.memoryUsage().heapUsed + 40 * broker.backlog.slots.count
+    const tables = [broker.subscriptions, broker.retained].map(({ trie }) => trie.table)
+    const trieBytes = tables.reduce((sum, { rows, buckets }) => sum + rows.byteLength + buckets.byteLength, 0)
+    const real = process.memoryUsage().heapUsed + 40 * broker.backlog.slots.count + trieBytes
     process.send({ real, counted: broker.memory.bytes })
   })
 }

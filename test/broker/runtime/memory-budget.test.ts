@@ -1,5 +1,6 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
+import { NODE_BYTES } from '../../../src/topics/node-table.js'
 import { eventually, startHub } from '../../support/hub.js'
 import { connectInMemory } from '../../support/memory-wire.js'
 import { attempt, connect, numbers, persistent, texts } from '../../support/raw-client.js'
@@ -92,8 +93,8 @@ describe('limits.state', () => {
     const client = await connect(port)
     await client.publish(deep('r'), 'x', { retain: true })
     await client.subscribe(deep('s'))
-    expect(broker.retained.bytes).toBeGreaterThan(19_000)
-    expect(broker.memory.subscriptions.bytes).toBeGreaterThan(19_000)
+    expect(broker.retained.bytes).toBeGreaterThan(128 * NODE_BYTES)
+    expect(broker.memory.subscriptions.bytes).toBeGreaterThan(128 * NODE_BYTES)
   })
 
   test('QoS 2 ids that are never released, and deliveries that are never acknowledged, stay within it', async () => {
@@ -110,14 +111,14 @@ describe('limits.state', () => {
     const first = await startHub()
     await park(first.port, 'kept', 't')
     const publisher = await connect(first.port)
-    for (const name of numbers(100)) await publisher.publish(deep(name), 'x', { retain: true })
+    for (const name of numbers(160)) await publisher.publish(deep(name), 'x', { retain: true })
     await publisher.publishAll('t', numbers(100))
     const { broker, port } = await first.restart(SMALL)
     expect(broker.memory.bytes).toBeGreaterThan(2 * MIB)
     expect(texts(await (await connect(port, persistent('kept'))).receive(100))).toEqual(numbers(100))
     const again = await connect(port)
     expect((await again.publish('new', 'x', { retain: true })).reasonCode).toBe(QUOTA)
-    for (const name of numbers(100)) await again.publish(deep(name), '', { retain: true })
+    for (const name of numbers(160)) await again.publish(deep(name), '', { retain: true })
     expect((await again.publish('new', 'x', { retain: true })).reasonCode).toBe(0x10)
   })
 })
