@@ -159,7 +159,7 @@ export class LmdbStore implements Store {
 
   private readBatch(table: Table, from: number, to: number): Promise<IteratorResult<Row[], undefined>> {
     if (this.closing) return Promise.reject(new Error('The store is closed'))
-    const logged = this.log.rows
+    const logged = this.log.lendRows()
     return this.reading(async (snapshot) => {
       const stored = snapshot.rows(table, { from, to })
       // A snapshot taken just after a checkpoint already has the logged rows, or newer ones.
@@ -277,7 +277,7 @@ export class LmdbStore implements Store {
     this.space.close()
     await this.committing?.catch(() => {})
     // If this fails, the log keeps its commits for the next start.
-    if (this.log.rows.id !== undefined) await this.checkpoint([], true).catch(() => {})
+    if (this.log.inUse) await this.checkpoint([], true).catch(() => {})
     this.closed = true
     await Promise.allSettled(this.reads)
     this.log.close()

@@ -116,6 +116,15 @@ test('the log is reused, and its old records are not applied again', async () =>
   expect(await contents(await open(crashImage(dir)))).toEqual(['wills 1 row 1399'])
 })
 
+test('a row that was read from the log keeps its value while the log is reused', async () => {
+  const store = await open(dataFolder())
+  await store.commit([put('wills', 0, 'in LMDB')])
+  await store.commit([put('wills', 1, 'in the log')])
+  const { value: read } = await store.read('wills', 1)[Symbol.asyncIterator]().next()
+  for (let count = 0; count < 1100; count++) await store.commit([put('wills', 2, `another row ${count}`)])
+  expect(read.map(({ value }) => value.toString())).toEqual(['in the log'])
+})
+
 test.skipIf(lacks('strace'))('a small commit resolves after one synchronous write to the log', async () => {
   const calls = 'trace=openat,fdatasync,pwrite64,pwritev,writev,write'
   const command = ['-f', '-y', '-z', '-e', calls, process.execPath, TENANT, 'small', dataFolder()]

@@ -15,11 +15,12 @@ const DELETED = -1
 /** Each record starts a page, so that a write torn by a power cut cannot harm an earlier one. */
 export const paddedSize = (record: Buffer): number => PAGE_SIZE * Math.ceil(record.length / PAGE_SIZE)
 
-/** One commit, to be written at `position` of the log. */
-export function encodeRecord(id: Buffer, position: number, writes: Write[]): Buffer {
+/** One commit, to be written at `position` of the log. It is put at the start of `space`, if it fits. */
+export function encodeRecord(id: Buffer, position: number, writes: Write[], space: Buffer): Buffer | undefined {
   let size = HEADER_BYTES
   for (const { value } of writes) size += WRITE_HEADER_BYTES + (value?.length ?? 0)
-  const record = Buffer.allocUnsafe(size)
+  if (size > space.length) return undefined
+  const record = space.subarray(0, size)
   const view = new DataView(record.buffer, record.byteOffset, size)
   let at = HEADER_BYTES
   for (const { table, key, value } of writes) {

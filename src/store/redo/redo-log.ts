@@ -10,6 +10,8 @@ import { encodeRecord, LOG_ID_BYTES, paddedSize } from './records.js'
 const MAX_COMMIT_COST = 128 * 1024
 /** Each record takes at least a page of the file, so this bounds the file at five times the allowed cost. */
 const MIN_COMMIT_COST = PAGE_SIZE / 4
+/** For the records between two checkpoints. A buffer for each would make V8 collect its whole heap every few seconds. */
+const MEMORY_BYTES = 512 * 1024
 /** Rows whose keys are this close probably share a page. */
 const NEAR_KEYS = 64
 
@@ -29,13 +31,28 @@ export class RedoLog {
   private end: number | undefined
   /** About how many bytes of pages the next checkpoint will write. */
   private cost = 0
+  private memory = Buffer.allocUnsafeSlow(MEMORY_BYTES)
+  private memoryUsed = 0
+  /** A reader may keep rows that point into `memory`, so it cannot be used again. */
+  private memoryLent = false
   private readonly lastKeys = new Map<Table, number>()
 
   constructor(
     path: string,
-    public rows: LoggedRows,
+    private rows: LoggedRows,
   ) {
     this.file = new DurableFile(path)
+  }
+
+  /** Whether LMDB names a log, and so needs a last checkpoint to be whole by itself. */
+  get inUse(): boolean {
+    return this.rows.id !== undefined
+  }
+
+  /** The rows that are logged now. They stay valid after a checkpoint. */
+  lendRows(): LoggedRows {
+    this.memoryLent = true
+    return this.rows
   }
 
   /** Resolves to false if the commit needs a checkpoint instead. The next checkpoint may cost up to `maxCost`. */
@@ -44,10 +61,12 @@ export class RedoLog {
     if (rows.id === undefined || end === undefined) return false
     const cost = this.costOf(writes)
     if (cost > MAX_COMMIT_COST || this.cost + cost > maxCost) return false
-    const record = encodeRecord(rows.id, end, writes)
+    const record = encodeRecord(rows.id, end, writes, this.memory.subarray(this.memoryUsed))
+    if (record === undefined) return false
     // LMDB may still have room in its file. If it fails too, its error names the cause.
     if (!(await this.file.write(record, end)) || !this.file.linked) return false
     rows.add(record)
+    this.memoryUsed += record.length
     this.end = end + paddedSize(record)
     this.cost += cost
     return true
@@ -61,7 +80,9 @@ export class RedoLog {
       writes: [...this.rows.writes(), FORMAT_ROW, { table: 'format', key: LOG_ID_KEY, value: id }],
       done: () => {
         this.rows = new LoggedRows(id)
-        this.end = this.cost = 0
+        if (this.memoryLent) this.memory = Buffer.allocUnsafeSlow(MEMORY_BYTES)
+        this.memoryLent = false
+        this.end = this.cost = this.memoryUsed = 0
       },
     }
   }
