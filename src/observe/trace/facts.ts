@@ -20,9 +20,12 @@ export function clientOfSession({ clientId, identity, connection }: Session): Cl
 export const hostOf = (address = ''): string => address.replace(/^\[(.*)\]:\d+$|^([^:]*):\d+$/, '$1$2')
 
 export function connectFacts(connection: Connection, { expiry }: Session, resumed: boolean): Connected {
+  const { clientId, username, address } = clientOfConnection(connection)
   return {
     type: 'connected',
-    ...clientOfConnection(connection),
+    clientId,
+    username,
+    address,
     mqtt: VERSION_NAMES[connection.writer.version],
     keepalive: connection.keepalive,
     expiry: Number.isFinite(expiry) ? expiry / 1000 : null,
@@ -34,9 +37,12 @@ export function connectFacts(connection: Connection, { expiry }: Session, resume
 export function disconnectFacts(broker: Broker, connection: Connection, session: Session, end: Ending): Disconnected {
   const { wall } = broker.turn
   const { lastSize, lastTopicHash } = connection.writer
+  const { clientId, username, address } = clientOfConnection(connection)
   const facts: Disconnected = {
     type: 'disconnected',
-    ...clientOfConnection(connection),
+    clientId,
+    username,
+    address,
     code: end.code,
     reason: end.why,
     connectedMs: Math.max(0, Math.round(wall - connection.openedAt)),
@@ -51,7 +57,8 @@ export function disconnectFacts(broker: Broker, connection: Connection, session:
 }
 
 export function subscriptionFacts(type: 'subscribed' | 'unsubscribed', subscription: Subscription): SubscriptionFacts {
-  return { type, ...clientOfSession(subscription.session), filter: subscription.requested, qos: subscription.qos }
+  const { clientId, username, address } = clientOfSession(subscription.session)
+  return { type, clientId, username, address, filter: subscription.requested, qos: subscription.qos }
 }
 
 /** Names and topics may be 64 KiB long. */
