@@ -1,6 +1,8 @@
 import { checkServerIdentity, type PeerCertificate } from 'node:tls'
 import {
+  type ApiError,
   JetStreamApiCodes,
+  JetStreamApiError,
   type JetStreamClient,
   type StreamInfo as JetStreamInfo,
   type JetStreamManager,
@@ -20,6 +22,9 @@ const LAGGING_NS = 2e9
 const WRITE_HEADER = 'Hubctl-Write'
 const EXPECTED_HEADER = 'Nats-Expected-Last-Subject-Sequence'
 const DEFAULT_MAX_PAYLOAD = 1024 * 1024
+const CLUSTER_REQUIRED = 10_010
+/** No cluster's stream has this name. */
+const NO_STREAM = 'hubctl-none'
 const REMADE = 'Made again when NATS grew from one server to a cluster'
 
 const asBuffer = (data: Uint8Array): Buffer => Buffer.from(data.buffer, data.byteOffset, data.length)
@@ -97,6 +102,19 @@ export class NatsClient implements Nats {
 
   close(): Promise<void> {
     return this.connection.close()
+  }
+
+  /**
+   * Asks the leader of a stream that does not exist to step down, which changes nothing, and tells by the refusal.
+   * The server's own `info` cannot tell, because a single leaf node also names a cluster.
+   */
+  async isClustered(): Promise<boolean> {
+    const reply = await this.connection
+      .request(`$JS.API.STREAM.LEADER.STEPDOWN.${NO_STREAM}`, undefined, { timeout: REQUEST_MS })
+      .catch(translate)
+    const { error } = reply.json<{ error: ApiError }>()
+    if (error.err_code === CLUSTER_REQUIRED) return false
+    return error.err_code === JetStreamApiCodes.StreamNotFound || translate(new JetStreamApiError(error))
   }
 
   streamInfo(stream: string): Promise<StreamInfo | undefined> {

@@ -1,9 +1,8 @@
 import { JetStreamApiCodes, JetStreamApiError } from '@nats-io/jetstream'
 import { AuthorizationError, PermissionViolationError } from '@nats-io/transport-node'
 import { messageOf } from '../../text/user-error.js'
-import { LoginRefused, Misconfigured, NotClustered, StreamExists, WrongSequence } from './nats.js'
+import { LoginRefused, Misconfigured, NotClustered, WrongSequence } from './nats.js'
 
-const NAME_IN_USE = 10_058
 const NOT_CLUSTERED = 10_074
 /** By JetStream error code, for the errors that a retry cannot fix. */
 const REMEDIES: Record<number, string> = {
@@ -27,7 +26,6 @@ export function translate(error: unknown): never {
   const message = messageOf(error)
   if (error instanceof AuthorizationError) throw new LoginRefused(message)
   if (code === JetStreamApiCodes.StreamWrongLastSequence) throw new WrongSequence(message)
-  if (code === NAME_IN_USE) throw new StreamExists(message)
   if (code === NOT_CLUSTERED) throw new NotClustered(message, 'Remove cluster.replicas, or run NATS as a cluster.')
   if (code in REMEDIES) throw new Misconfigured(message, REMEDIES[code])
   if (error instanceof PermissionViolationError || cause instanceof PermissionViolationError) {

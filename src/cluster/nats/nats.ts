@@ -51,9 +51,6 @@ export class Misconfigured extends Error {
 /** A stream cannot have several replicas, because JetStream runs on one server alone. */
 export class NotClustered extends Misconfigured {}
 
-/** A stream with that name exists, with other settings. */
-export class StreamExists extends Error {}
-
 export class LoginRefused extends Error {}
 
 /**
@@ -73,6 +70,8 @@ export interface Nats {
   flush(): Promise<void>
   close(): Promise<void>
 
+  /** Whether JetStream runs on several servers. */
+  isClustered(): Promise<boolean>
   /** Undefined if the stream does not exist. */
   streamInfo(stream: string): Promise<StreamInfo | undefined>
   addStream(settings: StreamSettings): Promise<StreamInfo>

@@ -1,4 +1,4 @@
-import { type Nats, NotClustered, StreamExists, type StreamInfo, type StreamSettings } from './nats.js'
+import { type Nats, NotClustered, type StreamInfo, type StreamSettings } from './nats.js'
 
 const DEFAULT_REPLICAS = 3
 
@@ -31,26 +31,13 @@ export async function setUpStream(
       if (!(error instanceof NotClustered) || configured !== undefined) throw error
       return add(1, remade)
     })
-  // Only a refusal of several replicas shows that JetStream is standalone: a single leaf node also names a cluster.
-  const isStandalone = (): Promise<boolean> =>
-    add(DEFAULT_REPLICAS, wasStandalone).then(
-      () => false,
-      (error: unknown) => {
-        if (error instanceof NotClustered || error instanceof StreamExists) return error instanceof NotClustered
-        throw error
-      },
-    )
 
-  const existing = await nats.streamInfo(name)
-  let info = existing ?? (await create(false))
-  // `isStandalone` waits for the next call: NATS 2.10 would take it for a repeat of this request, and the stream would
-  // then claim three replicas and have one for good.
-  if (existing === undefined && configured === 1) return { replicas: info.replicas, standalone: wasStandalone }
+  let info = (await nats.streamInfo(name)) ?? (await create(false))
   if (wasStandalone && info.replicas > 1 && !info.remade) {
     await nats.deleteStream(name)
     info = await create(true)
   }
-  const standalone = info.replicas === 1 && (await isStandalone())
+  const standalone = info.replicas === 1 && !(await nats.isClustered())
   // With too few servers the stream keeps its replicas, and doctor reports that.
   if (!standalone && info.replicas < wanted) info = await nats.setReplicas(name, wanted).catch(() => info)
   return { replicas: info.replicas, standalone }

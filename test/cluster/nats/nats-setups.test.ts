@@ -1,6 +1,9 @@
 import { execFileSync } from 'node:child_process'
 import { writeFileSync } from 'node:fs'
-import { describe, expect, test } from 'vitest'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { describe, expect, onTestFinished, test } from 'vitest'
+import { NatsClient } from '../../../src/cluster/nats/nats-client.js'
+import { setUpStream } from '../../../src/cluster/nats/streams.js'
 import { createAuthority } from '../../support/certificates.js'
 import { tempFolder } from '../../support/cli.js'
 import { eventually, startHub } from '../../support/hub.js'
@@ -76,6 +79,26 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('a cluster on %s', { ti
     await expectThreeReplicas(nats)
     await expectBacklog(b, numbers(10))
     expect(losses(b)).toEqual([])
+  })
+
+  test('makes streams of one replica that say so, when nodes set them up together', async () => {
+    const nats = await startNats(3, [], program)
+    const clients = await Promise.all(nats.urls.map((url) => NatsClient.connect({ nats: [url] }, 'a')))
+    onTestFinished(() => Promise.all(clients.map((client) => client.close())))
+    const asked = new Set()
+    for (const client of clients) {
+      const addStream = client.addStream.bind(client)
+      client.addStream = (settings) => asked.add(settings.replicas) && addStream(settings)
+    }
+    for (const name of numbers(20).map((number) => `s${number}`)) {
+      const setUp = (client) =>
+        eventually(() => setUpStream(client, { name, subjects: name, lastOnly: true }, 1, false), REJOIN_MS)
+      // The second time is a node's next check of its streams.
+      const layouts = clients.map((client, index) => sleep(index).then(() => setUp(client).then(() => setUp(client))))
+      expect(await Promise.all(layouts)).toEqual(clients.map(() => ({ replicas: 1, standalone: false })))
+    }
+    // NATS 2.10 can take any other request for a repeat of the one that is making the stream, and keep its settings.
+    expect([...asked]).toEqual([1])
   })
 
   test('takes messages and topics over max_payload, also while the server restarts', async () => {
