@@ -27,6 +27,8 @@ interface Lane {
 /** The slots that wait for one session, by priority and then in order. */
 export class SlotQueue {
   length = 0
+  /** How many of the slots stand for a replay of retained messages, and so are no message. */
+  placeholders = 0
   qos0 = 0
   memoryBytes = 0
   storedBytes = 0
@@ -149,7 +151,10 @@ export class SlotQueue {
     slots.markQueued(slot, change === 1)
     this.length += change
     const ledger = slots.ledger(slot)
-    if (ledger === undefined) return
+    if (ledger === undefined) {
+      this.placeholders += change
+      return
+    }
     if (slots.qos(slot) === 0) this.qos0 += change
     if (ledger.segment.stored) this.storedBytes += change * slots.size(slot)
     else {
