@@ -2,6 +2,7 @@
 
 export { Broker, TICK_MS } from './broker.js'
 export { ForwardedMessages, forgetCursors } from './cluster/forwarded-messages.js'
+export type { MirroredSession } from './cluster/gateway.js'
 export type { Connection } from './connection/connection.js'
 export { LocalClient, localIdentity } from './connection/local-client.js'
 export {

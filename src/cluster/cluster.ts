@@ -217,7 +217,9 @@ export class Cluster {
       const membership = new Membership(bus, tombstones, signal)
       this.membership = membership
       await membership.refresh()
-      const expected = membership.suspects(generation.id).length > 0 ? await idle.subscribers() : []
+      // If this node's last store has not been taken over, others may be down too, and their logs prove incomplete.
+      const isEarly = membership.entries.size > 1 && idle.all.some((last) => membership.entries.has(last.store))
+      const expected = isEarly || membership.suspects(generation.id).length > 0 ? await idle.subscribers() : []
       const copy = await copies.open(record.runner).catch(async (error: unknown) => {
         // The disk may be full, and the copies of stores that have been taken over are what this node can free.
         await copies.remove(record.runner)
@@ -229,7 +231,7 @@ export class Cluster {
       // An empty log would look like one that NATS has lost.
       await rows.log.append([])
       const lease = (await Lease.take(bus, record, 0, signal)) as Lease
-      await rows.confirm()
+      await rows.begin()
       const reader = new RetainedReader(bus, broker, retained, state, signal)
       const services: SharedServices = {
         bus,
@@ -241,7 +243,7 @@ export class Cluster {
       failureDetector = new FailureDetector(member, services, reader, { copies, idle, state, tombstones }, log)
       store.binding = { member, store: rows, retained, state, life }
       lease.grantsLease = false
-      void lease.keep(broker).then(() => life.abort())
+      void lease.keep(broker, rows.log).then(() => life.abort())
       const watch = new LossWatch(member, rows, state, repair, life)
       member.lossWatch = watch
       void watch.run().then(() => life.abort())

@@ -5,12 +5,14 @@ import type { Membership } from './membership/membership.js'
 import type { Bus } from './nats/bus.js'
 import type { Generation } from './repair/generation.js'
 
-/** Both resolve at once unless NATS has been out of reach, and reject if it has lost data. */
+/** The checks resolve at once unless NATS has been out of reach, and reject if it has lost data. */
 export interface LossChecks {
   /** Reads this node's latest writes back. */
   checkAfterGap(): Promise<void>
   /** Waits until every node has done so, or has been taken over. */
   checkAllNodes(): Promise<void>
+  /** Whether NATS may have restarted in the last `ms`, or in the minutes before. */
+  hadGapWithin(ms: number): boolean
 }
 
 /** What a `Member` offers to its parts. Each part picks what it needs, so none of them imports `Member`. */
@@ -20,6 +22,8 @@ export interface MemberContext {
   readonly generation: Generation
   readonly lease: Lease
   readonly lossWatch: LossChecks | undefined
+  /** Whether the member is being taken over, and NATS may have lost later versions of its sessions. */
+  readonly mayBeBehind: boolean
   readonly membership: Membership
   /** The name of the node. */
   readonly name: string

@@ -44,6 +44,9 @@ export class Member implements MemberContext {
   open: () => void = () => {}
   /** Unset for a member that is being taken over. */
   lossWatch: LossChecks | undefined = undefined
+  mayBeBehind = false
+  /** The members that this one is taking over. */
+  readonly takeovers = new Set<Member>()
   private readonly opened = new Promise<void>((resolve) => {
     this.open = resolve
   })
@@ -203,8 +206,10 @@ export class Member implements MemberContext {
 
   private tick(): void {
     for (const link of this.links.values()) link.tick()
+    const mayBeLost = (): boolean => this.lossWatch?.hadGapWithin(0) ?? this.mayBeBehind
+    const sync = (): Promise<void> => this.sync().then(() => this.lossWatch?.checkAfterGap())
     // This fails only if the member has ended.
-    this.mirrors.sweep(() => this.sync()).catch(() => {})
+    this.mirrors.sweep(sync, mayBeLost).catch(() => {})
   }
 
   private readonly handlers: CallHandlers = {

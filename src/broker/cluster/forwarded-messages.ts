@@ -33,7 +33,7 @@ export class ForwardedMessages {
 
   constructor(
     private readonly context: ForwardedMessagesContext,
-    private readonly from: { store: string; name: string },
+    private readonly from: { store: string; name: string; fork?: number },
   ) {}
 
   /** Sets the message for the `deliver` calls that follow. */
@@ -68,7 +68,9 @@ export class ForwardedMessages {
   /** False for a duplicate. A session may get a message once through its own filters and once in each of its groups. */
   private advance(session: Session, group: string | undefined): boolean {
     const { cursors } = session.passport as ClusterIdentity
-    const key = group === undefined ? this.from.store : `${this.from.store} ${group}`
+    const { store, fork } = this.from
+    const source = fork === undefined ? store : `${store}/${fork}`
+    const key = group === undefined ? source : `${source} ${group}`
     if (this.id <= cursors[key]) return false
     cursors[key] = this.id
     this.context.sessions.save(session)

@@ -23,6 +23,8 @@ export interface GatewayContext {
   readonly wills: Pick<Wills, 'set'>
 }
 
+export type MirroredSession = Pick<SavedSession, 'clientId' | 'identity' | 'bridge'> & Pick<ClusterIdentity, 'clean'>
+
 /** A session's state, as reported by the node that owns it. */
 export interface MirrorState {
   online: boolean
@@ -85,25 +87,28 @@ export class ClusterGateway implements ClusterPort {
   }
 
   /** Stores the progress of a move with the session. */
-  markMove(session: Session, marks: Pick<ClusterIdentity, 'moves' | 'parkedFor'>): void {
+  markMove(session: Session, marks: Pick<ClusterIdentity, 'idRange' | 'moves' | 'parkedFor'>): void {
     if (session.ended || session.passport === undefined) return
     Object.assign(session.passport, marks)
     this.context.sessions.save(session)
   }
 
   unpark(session: Session): void {
-    // After a loss in NATS, the client may hold QoS 2 ids from another version of the session. Avoid counting the same ones.
-    session.deliveryQueue.inflight.continueFrom(Math.floor(this.context.turn.wall) % 0xffff)
     this.context.subscriptions.setParked(session, false)
   }
 
-  /** Makes a parked session, with no messages yet, from another node's. */
-  importSession(saved: SavedSession, subscriptions: SavedSubscription[], awaitingPubrel: number[]): Session {
+  /** Makes a parked session, with no messages yet, from another node's. `checksums` go with `awaitingPubrel`. */
+  importSession(
+    saved: SavedSession,
+    subscriptions: SavedSubscription[],
+    awaitingPubrel: number[],
+    checksums?: (number | null)[],
+  ): Session {
     const session = this.context.sessions.adopt(saved)
     this.park(session)
     for (const each of subscriptions)
       this.context.subscriptions.add(session, each).replayPending = each.replaying === true
-    for (const packetId of awaitingPubrel) session.awaitingPubrel.add(packetId)
+    for (const [index, id] of awaitingPubrel.entries()) session.awaitingPubrel.add(id, checksums?.[index] ?? undefined)
     return session
   }
 
@@ -119,17 +124,14 @@ export class ClusterGateway implements ClusterPort {
   }
 
   /** Makes the stand-in for a session of another node. */
-  createMirror(
-    uid: string,
-    { clientId, identity, bridge }: Pick<SavedSession, 'clientId' | 'identity' | 'bridge'>,
-  ): Session {
+  createMirror(uid: string, { clientId, identity, bridge, clean }: MirroredSession): Session {
     const { sessions, turn } = this.context
     return sessions.adopt({
       clientId,
       identity,
       bridge,
       createdAt: turn.wall,
-      passport: { uid, cursors: {}, mirror: true },
+      passport: { uid, cursors: {}, mirror: true, clean },
     })
   }
 

@@ -42,8 +42,15 @@ export interface ClusterIdentity {
   cursors: Record<string, number>
   /** The session lives on another node. This one stands in for it, and holds what that node has not taken yet. */
   mirror?: true
+  /** Set for the mirror of a session that is not stored. */
+  clean?: true
   /** Ids of the session's latest moves between nodes. This copy includes all that the session held at each of them. */
   moves?: string[]
   /** The move for which this copy was parked or made, until it is put to use. */
   parkedFor?: string
+  /**
+   * The range of packet ids for its QoS 2 deliveries; 0 if absent. Set where NATS may have lost a later version of the
+   * session, whose ids the client may still hold.
+   */
+  idRange?: number
 }

@@ -35,12 +35,19 @@ export class AwaitingPubrel {
     return this.table?.[indexOf(packetId)] === packetId || this.overflow?.has(packetId) === true
   }
 
-  add(packetId: number): void {
+  /** What `add` was given for a stored session. */
+  checksumOf(packetId: number): number | undefined {
+    const at = indexOf(packetId)
+    const slot = this.table?.[at] === packetId ? this.table[at + 1] : this.overflow?.get(packetId)
+    return slot ? this.backlog.slots.checksum(slot) : undefined
+  }
+
+  add(packetId: number, checksum?: number): void {
     let slot = 0
     if (this.owner !== 0) {
       slot = this.backlog.addMark()
       this.backlog.slots.address(slot, this.owner, 2, false, undefined)
-      this.backlog.slots.markIncoming(slot, packetId)
+      this.backlog.slots.markIncoming(slot, packetId, checksum)
     }
     this.restore(packetId, slot)
   }

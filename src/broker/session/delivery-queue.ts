@@ -19,7 +19,7 @@ import { LARGE_PACKET_BYTES } from '../runtime/arena.js'
 import type { MessageIds } from '../runtime/message-ids.js'
 import type { TransitMemory } from '../runtime/transit-memory.js'
 import type { Turn } from '../runtime/turn.js'
-import { Inflight } from './inflight.js'
+import { Inflight, RANGE_IDS } from './inflight.js'
 import type { Priorities } from './priorities.js'
 import type { Session } from './session.js'
 import { SlotQueue } from './slot-queue.js'
@@ -112,6 +112,7 @@ export class DeliveryQueue {
     const { inflight, context } = this
     return (
       inflight.sentCount < target.maxInflight &&
+      (inflight.sentCount < RANGE_IDS || this.idRange(qos) === undefined) &&
       inflight.room > 0 &&
       inflight.memoryBytes < 4 * context.transit.allowance &&
       context.cluster.leased
@@ -416,8 +417,17 @@ export class DeliveryQueue {
     return !this.session.mirror && this.context.recorder?.sentLater(this.session, message, qos) === true
   }
 
+  /** See `ClusterIdentity.idRange`. Undefined if any packet id will do. */
+  private idRange(qos: QoS): number | undefined {
+    const { passport, stored, mirror } = this.session
+    return qos === 2 && passport !== undefined && stored && !mirror ? (passport.idRange ?? 0) : undefined
+  }
+
   private begin(qos: QoS, slot: number): number {
-    const packetId = this.inflight.add(qos === 1 ? PUBACK : PUBREC, slot)
+    const range = this.idRange(qos)
+    const awaits = qos === 1 ? PUBACK : PUBREC
+    const packetId =
+      range === undefined ? this.inflight.add(awaits, slot) : this.inflight.addInRange(awaits, slot, range)
     if (slot === 0) return packetId
     this.context.backlog.slots.markSent(slot, packetId)
     this.context.backlog.touch(slot)

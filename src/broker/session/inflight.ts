@@ -16,6 +16,8 @@ const ACK_TAG = 7
 const STRIDE = 8
 const FIRST_CAPACITY = 16
 const NO_ENTRIES = new Int32Array(0)
+/** How many packet ids each range of `addInRange` has. */
+export const RANGE_IDS = 1024
 
 export interface InflightEntry {
   packetId: number
@@ -69,9 +71,14 @@ export class Inflight {
     return id
   }
 
-  /** Has `add` count on from this packet id. */
-  continueFrom(packetId: number): void {
-    this.lastId = packetId
+  /** `add`, with an id from that range as long as it has room. */
+  addInRange(awaits: number, slot: number, range: number): number {
+    if (this.count >= RANGE_IDS) return this.add(awaits, slot)
+    if (this.count > this.mask) this.grow()
+    do this.lastId = 1 + range * RANGE_IDS + (this.lastId % RANGE_IDS)
+    while (this.entries[(this.lastId & this.mask) * STRIDE] !== 0)
+    this.put(this.lastId, awaits, slot)
+    return this.lastId
   }
 
   /** An entry from before a restart. */

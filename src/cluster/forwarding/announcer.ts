@@ -121,6 +121,7 @@ export class Announcer {
       identity,
       bridge,
       remote,
+      clean: session.stored ? undefined : true,
       subscriptions,
       ...this.stateOf(session),
     }

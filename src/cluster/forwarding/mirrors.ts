@@ -1,4 +1,4 @@
-import type { Broker, Session } from '../../broker/index.js'
+import type { Broker, MirroredSession, Session } from '../../broker/index.js'
 import type { Message } from '../../broker/model/message.js'
 import type { SavedSession } from '../../broker/model/saved-session.js'
 import type { DeliveryOptions, SubscriptionOptions } from '../../broker/model/subscription-options.js'
@@ -99,7 +99,8 @@ export class Mirrors {
   /** Creates a mirror for a session that may not be announced until a repair, so that its messages are kept. */
   expect(session: SavedSession, subscriptions: SubscriptionOptions[]): void {
     const uid = session.passport?.uid as string
-    if (!this.byUid.has(uid)) this.setSubscriptions(this.create(uid, session), subscriptions)
+    if (!this.byUid.has(uid))
+      this.setSubscriptions(this.create(uid, { clean: session.passport?.clean, ...session }), subscriptions)
   }
 
   /** Call while a store awaits its node, because that store may have the session of any orphan. */
@@ -174,14 +175,22 @@ export class Mirrors {
     this.broker.sessions.discard(mirror.session)
   }
 
-  /** Ends the mirrors that are still orphans after every member has announced its sessions. */
-  async sweep(sync: () => Promise<void>): Promise<void> {
+  /**
+   * Ends the mirrors that are still orphans after every member has announced its sessions. `mayBeLost`: whether NATS
+   * may have lost a stored session without any running node noticing.
+   */
+  async sweep(sync: () => Promise<void>, mayBeLost: () => boolean): Promise<void> {
     if (this.sweeping || this.holding || this.orphans.size === 0) return
     this.sweeping = true
     const orphans = [...this.orphans]
     await sync()
     for (const [mirror, token] of orphans) {
-      this.broker.turn.later(() => !this.holding && this.orphans.get(mirror) === token && this.end(mirror))
+      this.broker.turn.later(
+        () =>
+          !this.holding &&
+          this.orphans.get(mirror) === token &&
+          this.end(mirror, mayBeLost() && !mirror.session.passport?.clean),
+      )
     }
     await this.broker.turn.run(() => {})
     this.sweeping = false
@@ -222,7 +231,7 @@ export class Mirrors {
     this.setState(mirror, event)
   }
 
-  private create(uid: string, session: Pick<SavedSession, 'clientId' | 'identity' | 'bridge'>): Mirror {
+  private create(uid: string, session: MirroredSession): Mirror {
     return this.register(this.broker.cluster.createMirror(uid, session))
   }
 
@@ -237,8 +246,8 @@ export class Mirrors {
     this.byUid.delete(mirror.session.passport?.uid as string)
   }
 
-  private end(mirror: Mirror): void {
-    const lost = this.awaited.has(mirror)
+  private end(mirror: Mirror, mayBeLost = false): void {
+    const lost = mayBeLost || this.awaited.has(mirror)
     this.unregister(mirror)
     this.broker.cluster.endMirror(mirror.session, lost)
   }

@@ -24,6 +24,8 @@ export type SessionEvent = { handle: number } & (
       identity: Identity
       bridge?: string
       remote?: RemoteSession
+      /** It is not stored, so it ends with its node. */
+      clean?: true
       subscriptions: SubscriptionOptions[]
     } & AnnouncedState)
   | ({ kind: 'state' } & AnnouncedState)
@@ -48,6 +50,8 @@ export interface SessionSnapshot {
   subscriptions: SavedSubscription[]
   /** The ids of incoming QoS 2 packets that await PUBREL. */
   unreleased: number[]
+  /** Those of their messages, where known. An older node sends none. */
+  checksums?: (number | null)[]
 }
 
 export interface Calls {

@@ -14,10 +14,10 @@ const CONFIRMED_AT_ONCE = 128
 export interface ClaimsContext
   extends Pick<
     MemberContext,
-    'broker' | 'bus' | 'generation' | 'isMember' | 'lease' | 'lossWatch' | 'name' | 'repaired' | 'signal' | 'store'
+    'broker' | 'bus' | 'generation' | 'isMember' | 'lease' | 'lossWatch' | 'repaired' | 'signal' | 'store'
   > {
   readonly announcer: Pick<Announcer, 'announce' | 'withdraw'>
-  readonly mirrors: Pick<Mirrors, 'discard' | 'of' | 'pin' | 'unpin'>
+  readonly mirrors: Pick<Mirrors, 'discard' | 'of' | 'pin' | 'pinForMove' | 'unpin'>
 }
 
 export interface Claim {
@@ -153,10 +153,22 @@ export class Claims {
     tidied.catch(() => {})
   }
 
+  /** Call once a collided session has been resumed, or has ended. */
+  forgetCollided(session: Session): void {
+    const { mirrors } = this.member
+    const mirror = mirrors.of(session)
+    if (mirror !== undefined && session.ended) mirrors.unpin(mirror)
+    this.collided.delete(session)
+  }
+
   private parkCollided(session: Session): void {
-    const { wills, cluster } = this.member.broker
-    wills.cancel(session)
-    cluster.park(session)
+    const { announcer, broker, mirrors } = this.member
+    broker.wills.cancel(session)
+    // The other member may have no such session, so what is published until that is known has to wait in mirrors.
+    if (session.passport !== undefined && mirrors.of(session)?.link === undefined)
+      mirrors.pinForMove(session, session.passport.uid, 0)
+    broker.cluster.park(session)
+    if (session.passport !== undefined) announcer.announce(session)
     this.collided.add(session)
   }
 
@@ -185,6 +197,6 @@ export class Claims {
     }
     if (mirror === undefined) return broker.turn.run(unpark)
     mirrors.pin(mirror, epoch)
-    await drainMirror(broker, mirror.session, session, new ForwardedMessages(broker, this.member), unpark)
+    await drainMirror(broker, mirror.session, session, new ForwardedMessages(broker, this.member.lease.record), unpark)
   }
 }

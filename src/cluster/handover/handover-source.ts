@@ -6,10 +6,11 @@ import type { PeerLink } from '../forwarding/peer-link.js'
 import type { CallArgs, CallResult, Claimant } from '../forwarding/protocol.js'
 import type { MemberContext } from '../member-context.js'
 import type { Claims } from './claims.js'
-import { beginMove } from './move-history.js'
+import { beginMove, changeIdRange } from './move-history.js'
 import { pagesOf, snapshotOf } from './session-transfer.js'
 
-export interface HandoverSourceContext extends Pick<MemberContext, 'barrier' | 'broker' | 'bus' | 'name'> {
+export interface HandoverSourceContext
+  extends Pick<MemberContext, 'barrier' | 'broker' | 'bus' | 'lossWatch' | 'mayBeBehind' | 'name'> {
   readonly announcer: Pick<Announcer, 'ensureUid' | 'pause'>
   readonly claims: Pick<Claims, 'confirm' | 'held' | 'locks'>
   readonly mirrors: Pick<Mirrors, 'flushed' | 'pinForMove'>
@@ -50,6 +51,8 @@ export class HandoverSource {
         if (session === undefined) return
         await this.awaitConclude(session, link)
         await claims.confirm(session, revision)
+        // The move may have succeeded after all, and been lost by NATS.
+        if (member.lossWatch?.hadGapWithin(0)) changeIdRange(broker, session)
       })
       offered.catch(reject)
     })
@@ -99,6 +102,7 @@ export class HandoverSource {
     mirrors.pinForMove(session, announcer.ensureUid(session), epoch)
     broker.cluster.park(session)
     beginMove(broker, session, this.member.bus.clock.uuid())
+    if (this.member.mayBeBehind) changeIdRange(broker, session)
     announcer.pause(session)
     return session
   }

@@ -13,7 +13,7 @@ import { addsNothing } from './move-history.js'
 import { RELEASED } from './session-transfer.js'
 
 export interface MergeContext extends Pick<MemberContext, 'broker' | 'isMember' | 'linkTo' | 'store'> {
-  readonly announcer: Pick<Announcer, 'announce'>
+  readonly announcer: Pick<Announcer, 'announce' | 'withdraw'>
   readonly claims: Claims
   readonly handoverSource: Pick<HandoverSource, 'merge'>
 }
@@ -41,11 +41,12 @@ export async function resolveCollision(member: MergeContext, session: Session): 
     } else {
       await broker.turn.run(() => {
         if (outcome === 'refused') broker.deadLetters.takeBacklog(session, session.subscriptionOptions, 'id-collision')
+        member.announcer.withdraw(session, 'moved')
         broker.sessions.discard(session)
       })
       await claims.confirmAll()
     }
-    claims.collided.delete(session)
+    claims.forgetCollided(session)
   } catch (error) {
     if (!(error instanceof LinkFailure)) throw error
   }

@@ -13,7 +13,9 @@ export const RELEASED = 1
 
 export function snapshotOf(session: Session): SessionSnapshot {
   const subscriptions = [...session.subscriptions.values()].map(({ saved }) => saved)
-  return { session: session.saved, subscriptions, unreleased: session.awaitingPubrel.ids }
+  const unreleased = session.awaitingPubrel.ids
+  const checksums = unreleased.map((packetId) => session.awaitingPubrel.checksumOf(packetId) ?? null)
+  return { session: session.saved, subscriptions, unreleased, checksums }
 }
 
 /** A parked session's queue, one batch at a time. Stops early if the session ends. */
@@ -40,7 +42,7 @@ export function writeSlot(writer: BatchWriter, slots: Slots, slot: number, messa
 
 /** Makes a parked session with no messages yet. */
 export function importSnapshot(broker: Broker, snapshot: SessionSnapshot): Session {
-  return broker.cluster.importSession(snapshot.session, snapshot.subscriptions, snapshot.unreleased)
+  return broker.cluster.importSession(snapshot.session, snapshot.subscriptions, snapshot.unreleased, snapshot.checksums)
 }
 
 export function importPage({ cluster, ids }: Broker, session: Session, page: Buffer): void {

@@ -36,8 +36,8 @@ export class Lease {
     if (this.vacated || !(await this.write({}))) throw new Fenced()
   })
 
-  /** Sends heartbeats until the lease is lost or the signal is aborted. */
-  async keep(broker: Broker): Promise<void> {
+  /** Sends heartbeats until the lease is lost or the signal is aborted. `log` is given for a node's own store. */
+  async keep(broker: Broker, log?: { commits: number }): Promise<void> {
     const { sessions, ids } = broker
     const heartbeat = async (): Promise<boolean> => {
       if (this.vacated) return true
@@ -45,6 +45,7 @@ export class Lease {
         lastId: ids.last,
         clients: sessions.online,
         sessions: sessions.size,
+        commits: log?.commits ?? this.record.commits,
       }
       if (!(await this.write(figures))) return false
       this.renewLease(broker)

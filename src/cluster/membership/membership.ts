@@ -34,8 +34,15 @@ export interface MemberRecord {
   awaited?: true
   /** The confirmed commits of the best copy that a node has offered in place of the log. */
   offered?: number
+  /**
+   * Set, to `offered`, if the store was taken over from fewer commits before. That takeover gave other messages the
+   * same ids or higher ones, so they say nothing about duplicates of this one's.
+   */
+  fork?: number
   /** A client is waiting, so the offered copy should be used now, although a newer one may still be offered. */
   wanted?: true
+  /** How many commits the node had made at its last heartbeat. A log with fewer has lost its end. */
+  commits?: number
   /** On the wall clock. */
   startedAt: number
   /** The highest message id that the broker had used. */

@@ -7,13 +7,15 @@ import type { NodeState } from '../replication/node-state.js'
 import type { ReplicatedStore } from '../replication/replicated-store.js'
 import { Fenced } from '../replication/store-log.js'
 import { establishGeneration, readGeneration } from './generation.js'
-import { type Checkpoint, hasLatestWrites } from './read-back.js'
+import { type Checkpoint, hasLatestClaims, hasLatestRetained } from './read-back.js'
 import type { Repair } from './repair.js'
 
 /** The checks that need a write or a large read run once in this many heartbeats. */
 const THOROUGH_HEARTBEATS = 10
 /** If NATS has not been checked for this long, it may have restarted meanwhile. */
 const GAP_MS = 2 * HEARTBEAT_MS
+/** Longer than a running node takes to notice a loss, and a takeover takes to be tried again. */
+const RECENT_MS = 300_000
 
 /** Raises an alarm that lasts until an operator deletes its record. */
 export function noteLoss(broker: Broker, what: string): Promise<void> {
@@ -27,6 +29,8 @@ export class LossWatch implements LossChecks {
   /** How often NATS has been out of reach, and how often when all nodes were last asked. */
   private gaps = 0
   private checkedGaps = 0
+  /** The node knows nothing of the time before it joined, so that counts as a gap. */
+  private lastGapAt: number
   private checkpoint: Checkpoint & { failures: number; at: number }
 
   constructor(
@@ -37,15 +41,19 @@ export class LossWatch implements LossChecks {
     private readonly life: AbortController,
   ) {
     this.checkpoint = this.reached()
+    this.lastGapAt = this.checkpoint.at
   }
 
   readonly checkAfterGap = coalesced(async () => {
-    const { member, state, checkpoint } = this
+    const { member, checkpoint } = this
     const { bus, generation, signal } = member
     const reached = this.reached()
-    const wasGap = reached.failures > checkpoint.failures || reached.at - checkpoint.at > GAP_MS
-    if (wasGap) this.gaps++
-    if (!wasGap || ((await this.isCurrent(true)) && (await hasLatestWrites(member, state.retained, checkpoint)))) {
+    const wasGap = this.hasUncheckedGap
+    if (wasGap) {
+      this.gaps++
+      this.lastGapAt = reached.at
+    }
+    if (!wasGap || ((await this.isCurrent(true)) && (await this.hasLatestWrites(checkpoint)))) {
       this.checkpoint = reached
       return
     }
@@ -61,14 +69,15 @@ export class LossWatch implements LossChecks {
     this.checkedGaps = gaps
   })
 
+  hadGapWithin(ms: number): boolean {
+    return this.hasUncheckedGap || this.member.bus.clock.monotonic() - this.lastGapAt < ms + RECENT_MS
+  }
+
   /** Resolves when the node has to join again. */
   async run(): Promise<void> {
     const { bus, membership, lease, signal } = this.member
-    // On its own timer, because the loop below blocks while NATS is unreachable.
-    const stop = bus.clock.every(HEARTBEAT_MS, () => this.rows.confirm().catch(() => {}))
     const stopNoting = membership.refreshed.on(() => this.notePeers().catch(() => {}))
     signal.addEventListener('abort', () => {
-      stop()
       stopNoting()
       this.state.positions.members = lease.revision
     })
@@ -110,6 +119,19 @@ export class LossWatch implements LossChecks {
     if (!thorough && (await readGeneration(bus, signal))?.id === generation.id) return true
     const positions = { ...bus.written, ...this.state.positions, members: bus.written.members }
     return (await establishGeneration(bus, [positions], signal)).id === generation.id
+  }
+
+  private async hasLatestWrites(checkpoint: Checkpoint): Promise<boolean> {
+    const { member, state } = this
+    // A takeover that ends meanwhile needs its claims no more.
+    for (const taken of member.takeovers)
+      if (!(await hasLatestClaims(taken, checkpoint).catch(() => true))) return false
+    return (await hasLatestClaims(member, checkpoint)) && hasLatestRetained(member, state.retained, checkpoint)
+  }
+
+  private get hasUncheckedGap(): boolean {
+    const { failures, at } = this.reached()
+    return failures > this.checkpoint.failures || at - this.checkpoint.at > GAP_MS
   }
 
   private reached(): LossWatch['checkpoint'] {

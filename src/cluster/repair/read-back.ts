@@ -11,11 +11,10 @@ export interface Checkpoint {
   retained: number
 }
 
-/**
- * Whether NATS still has this node's latest claims and retained messages. The length of a stream cannot show that,
- * because other nodes may have written as much as was lost.
- */
-export async function hasLatestWrites(member: Member, copy: RetainedCopy, checkpoint: Checkpoint): Promise<boolean> {
+// Whether NATS still has a node's latest writes. The length of a stream cannot show that, because other nodes may have
+// written as much as was lost.
+
+export async function hasLatestClaims(member: Member, checkpoint: Checkpoint): Promise<boolean> {
   const { bus, claims, lease, signal, store } = member
   let intact = true
   await inParallel(since(claims.held, checkpoint.claims), READ_AT_ONCE, async ([clientId, revision]) => {
@@ -25,6 +24,14 @@ export async function hasLatestWrites(member: Member, copy: RetainedCopy, checkp
     )
     intact &&= found
   })
+  // A member that has been taken over has lost its claims with no fault of NATS.
+  if (!intact) await lease.verify()
+  return intact
+}
+
+export async function hasLatestRetained(member: Member, copy: RetainedCopy, checkpoint: Checkpoint): Promise<boolean> {
+  const { bus, signal } = member
+  let intact = true
   await inParallel(since(copy.sequenceNumbers(), checkpoint.retained), READ_AT_ONCE, async ([topic, seq]) => {
     const found = await bus.confirmLast(
       'retained',
@@ -34,8 +41,6 @@ export async function hasLatestWrites(member: Member, copy: RetainedCopy, checkp
     )
     intact &&= found
   })
-  // A node that has been taken over has lost its claims with no fault of NATS.
-  if (!intact) await lease.verify()
   return intact
 }
 

@@ -5,6 +5,7 @@ import type { IdleCopies } from '../replication/idle-copies.js'
 import type { NodeState } from '../replication/node-state.js'
 import type { IdleCopy } from '../replication/store-copy.js'
 import { establishGeneration, type Generation, type SeenPositions } from './generation.js'
+import { RetainedMark } from './retained-mark.js'
 import { RetainedRepair } from './retained-repair.js'
 import { Tombstones } from './tombstones.js'
 
@@ -36,7 +37,10 @@ export class Repair {
     const logs = copies.all.map(
       ({ generation, seq, members, claims }): SeenPositions => ({ generation, stores: seq, members, claims }),
     )
-    const generation = await establishGeneration(bus, [{ generation: last ?? 0 }, state.positions, ...logs], signal)
+    state.history.id ??= bus.clock.uuid()
+    let generation = await establishGeneration(bus, [{ generation: last ?? 0 }, state.positions, ...logs], signal)
+    if (generation.id === state.positions.generation && !(await new RetainedMark(bus, state, signal).verify()))
+      generation = await establishGeneration(bus, [{ generation: generation.id + 1 }], signal)
     bus.written = {}
     const repair = new Repair(bus, state, copies, generation, last !== undefined && last !== generation.id, signal)
     if (repair.afterLoss) await repair.restoreHistory()

@@ -18,13 +18,13 @@ import type { Generation } from './generation.js'
 
 const KEY = noteKey('repaired')
 const WRITES_AT_ONCE = 128
-/** Longer than it takes a retained message to reach every node's copy, plus any difference of their clocks. */
-const MARGIN_MS = 60_000
+/** The two minutes for which NATS may leave a write unflushed, plus any difference of the nodes' clocks. */
+const MARGIN_MS = 180_000
 
 /** Written once a node has finished repairing the stream in that generation. */
 interface Progress {
   generation: number
-  /** The time of the latest change in the copies that have been restored. */
+  /** The copies that have been restored had forgotten deletions up to this time. */
   through: number
 }
 
@@ -49,12 +49,12 @@ export class RetainedRepair {
     if (before.through !== undefined && copy === undefined) return
     if (before.through === undefined && replicated) await this.rewriteAll()
     if (copy !== undefined) await this.catchUp()
-    let through = 0
+    const through = copy?.forgottenThrough ?? 0
+    // An old message that the stream lacks had been deleted. But no other node may have seen this copy's last ones.
+    const since = Math.min(before.through ?? 0, copy?.latest ?? 0) - MARGIN_MS
     for await (const page of copy?.pages() ?? []) {
-      // If a newer copy has been restored and lacked an old message, that message had been deleted.
-      const recent = page.filter(({ time }) => time >= (before.through ?? 0) - MARGIN_MS)
-      await inParallel(recent, WRITES_AT_ONCE, (entry) => this.restore(entry, entry.checksum))
-      for (const { time } of page) through = Math.max(through, time)
+      const wanted = page.filter(({ topic, time }) => time >= since || this.inStream.has(topic))
+      await inParallel(wanted, WRITES_AT_ONCE, (entry) => this.restore(entry, entry.checksum))
     }
     for (let written: number | undefined; written === undefined; ) {
       const now = await this.progress()

@@ -65,7 +65,10 @@ export class MemberStore implements Store {
 
   private async write({ member, store, retained, state, life }: StoreBinding, writes: Write[]): Promise<true> {
     try {
+      const { failures } = member.bus
       await retained.write(member.bus, state, member.signal, () => member.leased())
+      // NATS may have lost a retained message before it took the mark behind it.
+      if (member.bus.failures > failures) await member.lossWatch?.checkAfterGap()
       await store.commit(writes)
     } catch (error) {
       this.current = undefined

@@ -17,6 +17,10 @@ const POSITIONS = 1
 interface ClusterHistory {
   cluster: string
   node: string
+  /** Tells this data folder from any other, also one with the same node name. */
+  id?: string
+  /** `RetainedCopy.forgottenThrough`. */
+  forgottenThrough?: number
   /** The last generation that this node joined. */
   generation?: number
   /** The streams' layout at the last check. */
@@ -32,6 +36,8 @@ export interface Positions {
   generation: number
   members: number
   retained: number
+  /** That of its `RetainedMark`. */
+  mark?: number
 }
 
 /** What a node stores about its cluster between starts, besides the copies of stores. */
@@ -94,11 +100,12 @@ export class NodeState {
         else this.positions = JSON.parse(value.toString())
       }
     }
-    await this.retained.load()
+    await this.retained.load(this.history.forgottenThrough ?? 0)
   }
 
   private async write(always: boolean): Promise<void> {
     const row = (key: number, text: string): Write => ({ table: 'sessions', key, value: Buffer.from(text) })
+    this.history.forgottenThrough = this.retained.forgottenThrough
     const history = JSON.stringify(this.history)
     // Kept for the next attempt if the commit fails.
     this.unsaved = this.unsaved.concat(this.retained.takeWrites())

@@ -2,7 +2,7 @@ import { CLIENT_TABLES, type Row, type Store, type Table, type Write } from '../
 import { Serial } from '../../pacing/serial.js'
 import type { MemberRecord } from '../membership/membership.js'
 import { NO_BASE } from './log-format.js'
-import { type CopyLabel, labelWrite } from './store-copy.js'
+import { labelWrite } from './store-copy.js'
 import type { StoreLog } from './store-log.js'
 
 /** The log is rewritten once it exceeds twice the size of the live rows by this much. */
@@ -21,7 +21,6 @@ export class ReplicatedStore implements Store {
   /** The last commit may be in the log, but is not in the copy. */
   private copyIsBehind = false
   private sizeAfterRewrite = 0
-  private label: CopyLabel | undefined = undefined
 
   constructor(
     readonly log: StoreLog,
@@ -75,24 +74,19 @@ export class ReplicatedStore implements Store {
     if (writes.length === 0) return Promise.resolve()
     return this.steps.run(async () => {
       const commits = this.log.commits + 1
-      const copied = this.writeCopy(writes, commits)
       // The broker retries for as long as the disk fails, and the log must not grow with each try.
-      if (this.copyIsBehind) await copied
-      const results = await Promise.allSettled([copied, this.log.append(writes, { commits })])
-      this.copyIsBehind = results[0].status === 'rejected'
-      for (const result of results) if (result.status === 'rejected') throw result.reason
+      if (this.copyIsBehind) await this.writeCopy(writes, commits)
+      // Not both at once: after a crash, a commit that NATS has lost would look like one that it never got.
+      await this.log.append(writes, { commits })
+      this.copyIsBehind = true
+      await this.writeCopy(writes, commits)
+      this.copyIsBehind = false
     })
   }
 
-  /**
-   * Records in the copy's label that NATS has acknowledged the last commit, which was not known when it was written.
-   */
-  confirm(): Promise<void> {
-    return this.steps.run(async () => {
-      const { commits } = this.log
-      if (this.label?.confirmed !== commits && (this.label?.commits ?? commits) === commits)
-        await this.writeCopy([], commits)
-    })
+  /** Gives a new store's copy its label. */
+  begin(): Promise<void> {
+    return this.steps.run(() => this.writeCopy([], this.log.commits))
   }
 
   async compact(liveBytes: number): Promise<void> {
@@ -128,8 +122,6 @@ export class ReplicatedStore implements Store {
 
   /** The copy stays on disk. */
   async close(): Promise<void> {
-    // Without this the label is one commit short, as after a crash.
-    if (this.label !== undefined) await this.confirm().catch(() => {})
     await this.steps.idle()
     await this.copy.close()
   }
@@ -140,7 +132,6 @@ export class ReplicatedStore implements Store {
     const { members, claims } = bus.written
     const label = { store, runner, name, generation, commits, confirmed, seq, members, claims }
     await this.copy.commit([...writes, labelWrite(label)])
-    this.label = label
   }
 
   private async appendAllRows(): Promise<void> {

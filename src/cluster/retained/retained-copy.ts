@@ -15,6 +15,7 @@ interface IndexEntry {
   checksum: number
   /** Its sequence number in the stream, or 0 if it has not been read there since `rewind`. */
   seq: number
+  time: number
 }
 
 export const rowOf = ({ topic, record, time }: RetainedEntry): Buffer => {
@@ -28,6 +29,8 @@ export const rowOf = ({ topic, record, time }: RetainedEntry): Buffer => {
 export class RetainedCopy {
   /** The size of the rows that `takeWrites` would give. */
   pendingBytes = 0
+  /** On the wall clock. A topic that this copy lacks may have been deleted up to then, but not later. */
+  forgottenThrough = 0
   private readonly known = new Map<string, IndexEntry>()
   /** Topics, the oldest first. */
   private readonly deletions = new Set<string>()
@@ -36,16 +39,25 @@ export class RetainedCopy {
 
   constructor(private readonly store: Store) {}
 
-  async load(): Promise<void> {
+  async load(forgottenThrough: number): Promise<void> {
+    this.forgottenThrough = forgottenThrough
     const deletions: RetainedEntry[] = []
     for await (const page of this.pages()) {
       for (const entry of page) {
-        this.known.set(entry.topic, { key: entry.key, checksum: entry.checksum, seq: 0 })
+        this.known.set(entry.topic, { key: entry.key, checksum: entry.checksum, seq: 0, time: entry.time })
         this.lastKey = entry.key
         if (entry.record === undefined) deletions.push(entry)
       }
     }
     for (const { topic } of deletions.sort((one, other) => one.time - other.time)) this.deletions.add(topic)
+    this.limitDeletions()
+  }
+
+  /** The time of the latest change. */
+  get latest(): number {
+    let latest = 0
+    for (const { time } of this.known.values()) latest = Math.max(latest, time)
+    return latest
   }
 
   /** The entries that are on disk. */
@@ -72,14 +84,14 @@ export class RetainedCopy {
     const old = this.known.get(topic)
     if (old !== undefined && old.seq >= seq) return
     const row = rowOf(entry)
-    const known = { key: old?.key ?? ++this.lastKey, checksum: crc32(row), seq }
+    const known = { key: old?.key ?? ++this.lastKey, checksum: crc32(row), seq, time: entry.time }
     this.known.set(topic, known)
     if (known.checksum === old?.checksum) return
     this.pending.set(known.key, row)
     this.pendingBytes += row.length
     this.deletions.delete(topic)
     if (entry.record === undefined) this.deletions.add(topic)
-    if (this.deletions.size > KEPT_DELETIONS) this.forget(this.deletions.values().next().value as string)
+    this.limitDeletions()
   }
 
   /** By topic. */
@@ -100,12 +112,24 @@ export class RetainedCopy {
 
   /** Call after reading the whole stream: forgets the messages that were not in it. */
   prune(): void {
-    for (const [topic, { seq }] of this.known) if (seq === 0) this.forgetMessage(topic)
+    for (const [topic, { seq, time }] of this.known) {
+      if (seq !== 0 || this.deletions.has(topic)) continue
+      this.forgottenThrough = Math.max(this.forgottenThrough, time)
+      this.forget(topic)
+    }
   }
 
   /** Forgets the topic, unless its entry is a deletion. */
   forgetMessage(topic: string): void {
     if (!this.deletions.has(topic)) this.forget(topic)
+  }
+
+  private limitDeletions(): void {
+    if (this.deletions.size < KEPT_DELETIONS) return
+    // With exactly that many, the stream may have dropped older ones before this copy read it.
+    const [oldest] = this.deletions
+    this.forgottenThrough = Math.max(this.forgottenThrough, this.known.get(oldest)?.time ?? 0)
+    if (this.deletions.size > KEPT_DELETIONS) this.forget(oldest)
   }
 
   private forget(topic: string): void {

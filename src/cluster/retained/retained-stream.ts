@@ -6,6 +6,7 @@ import { inParallel } from '../../pacing/in-parallel.js'
 import { type Bus, tokenOf } from '../nats/bus.js'
 import { removeAll } from '../nats/scan.js'
 import { coalesced } from '../pacing.js'
+import { RetainedMark } from '../repair/retained-mark.js'
 import type { NodeState } from '../replication/node-state.js'
 import { KEPT_DELETIONS, packDeletion, packRetained, RetainedCursor, type StreamEntry } from './retained-format.js'
 
@@ -66,16 +67,26 @@ export class RetainedWriter implements Contributor {
     if (changes.size === 0 && !this.unsaved) return
     this.unsent = new Map()
     this.writing++
+    const mark = new RetainedMark(bus, state, signal)
+    let unissued = changes.size
+    let marked: Promise<number | undefined> | undefined
     try {
       await inParallel(changes, WRITES_AT_ONCE, async ([topic, change]) => {
         const record = change.entry?.encode()
         const data = await (record ? packRetained(bus, record, signal) : packDeletion(bus, topic, signal))
-        change.seq = await bus.append('retained', tokenOf(topic), data, signal, allowed)
+        const appended = bus.append('retained', tokenOf(topic), data, signal, allowed)
+        // Sent right behind the last change, so that it takes no round trip of its own.
+        if (--unissued === 0) {
+          marked = allowed().then(() => mark.advance())
+          marked.catch(() => {})
+        }
+        change.seq = await appended
         this.lastSeq = Math.max(this.lastSeq, change.seq)
         const time = record ? readRecord(record, 0, this.message).receivedAt : bus.clock.wall()
         state.noteRetained({ topic, record, time }, change.seq)
         change.applySkipped?.()
       })
+      if (((await marked) ?? this.lastSeq) < this.lastSeq) await mark.advance()
       bus.announceChange('retained')
       this.unsaved = true
       await state.save()

@@ -28,13 +28,13 @@ export async function takeStore(
   idle: IdleCopies,
   copies: LocalCopies,
 ): Promise<TakenStore> {
-  const { store, runner, offered = 0 } = lease.record
+  const { store, runner, offered = 0, commits: reported = 0 } = lease.record
   await log.fence()
   const copy = idle.of(store)
   // A copy with no generation has no label, so its commit count is unknown.
   const isUpToDate = copy !== undefined && copy.generation !== 0 && copy.commits >= Math.max(log.commits, offered)
   const used = source === 'copy' || isUpToDate ? copy : undefined
-  if (used === undefined && (source === 'copy' || (source === 'best' && log.commits < offered)))
+  if (used === undefined && (source === 'copy' || (source === 'best' && log.commits < Math.max(offered, reported))))
     throw new IncompleteLog()
   const { commits } = used ?? log
   const repaired = used !== undefined && used.confirmed > log.commits

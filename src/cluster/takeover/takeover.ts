@@ -4,7 +4,7 @@ import { unlessAborted } from '../../pacing/unless-aborted.js'
 import { resolveCollision } from '../handover/merge.js'
 import { Member, type SharedServices } from '../member.js'
 import { Lease } from '../membership/lease.js'
-import { isSuspect, type MemberRecord, type StoredRecord } from '../membership/membership.js'
+import { isSuspect, type MemberRecord, type MembershipEntry } from '../membership/membership.js'
 import { scan } from '../nats/scan.js'
 import { lifetime } from '../pacing.js'
 import type { LocalCopies } from '../platform/local-copies.js'
@@ -38,7 +38,7 @@ export interface NodeDisk {
  * store, which is then left to a node that has a copy.
  */
 export async function takeOver(
-  entry: StoredRecord,
+  entry: MembershipEntry,
   source: TakeoverSource,
   successor: Member,
   services: SharedServices,
@@ -54,12 +54,14 @@ export async function takeOver(
   const { awaited: _awaited, wanted: _wanted, vacant: _vacant, ...old } = entry.record
   const lastId = old.lastId + ID_MARGIN
   const suspect = isSuspect(entry.record, generation.id)
+  const silence = services.membership.silence(entry)
   const record: MemberRecord = {
     ...old,
     runner: bus.clock.uuid(),
     executor: successor.name,
     generation: generation.id,
     offered: old.offered ?? (suspect && source !== 'copy' ? 0 : undefined),
+    fork: old.fork ?? (state.history.ended[old.store] < (old.offered ?? 0) ? old.offered : undefined),
     clients: 0,
     lastId,
   }
@@ -95,7 +97,13 @@ export async function takeOver(
           `NATS lost the last commits of node ${record.name}, which were put back from a copy`,
         )
     }
+    // From here on the store may go on from an older version.
+    lease.record = { ...lease.record, commits: undefined }
+    signal.throwIfAborted()
     const member = new Member(services, broker, lease, retained, signal)
+    member.mayBeBehind = member.repaired || successor.lossWatch?.hadGapWithin(silence) !== false
+    successor.takeovers.add(member)
+    signal.addEventListener('abort', () => successor.takeovers.delete(member))
     store.rows = taken?.rows
     store.binding = taken && { member, store: taken.rows, retained, state, life }
     await restore(broker, () => member.join(), successor.broker)

@@ -75,9 +75,9 @@ describe.skipIf(lacks('nats-server'))('what a cluster keeps', () => {
     vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 120_000 })
     await reader.tidy(true, 10)
     const stream = member.bus.streamName('retained')
-    // The one retained message that remains, the stream's two notes, and the deletion that replaced the expired one.
+    // The one retained message that remains, the stream's three notes, and the deletion that replaced the expired one.
     const size = async () => (await member.bus.nats.manager.streams.info(stream)).state.messages
-    await eventually(async () => expect(await size()).toBe(10 + 4))
+    await eventually(async () => expect(await size()).toBe(10 + 5))
   })
 
   const setups = NATS_SERVERS.flatMap((program) => [1, 3].map((servers) => [servers, program]))

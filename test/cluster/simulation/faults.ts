@@ -87,6 +87,21 @@ export const LOSSES = {
 
   'NATS loses its last seconds': (world) => loseLastWrites(world, world.dice.duration(1000, 4000)),
   'NATS loses its last moment': (world) => loseLastWrites(world, world.dice.duration(20, 1000)),
+
+  /** Nodes go down with NATS. Only their own copies show the loss, as other writes hide it in the streams. */
+  async 'a crash hides the loss of the last writes'(world, node) {
+    const { nats, dice, scheduler } = world
+    const older = nats.jetStream.snapshot()
+    const since = scheduler.now
+    await scheduler.sleep(dice.duration(20, 3000))
+    for (const [name, stream] of nats.jetStream.streams) {
+      // The writes to `members` are heartbeats, whose loss every running node notices.
+      const spared = name.endsWith('members') || !older.hasStream(name) || dice.chance(0.3)
+      older.streams.set(name, spared ? stream : refill(older.stream(name), stream))
+    }
+    world.noteHiddenLoss(since)
+    await Promise.all([crash(world, oneOrAll(world, node)), restartNats(world, older)])
+  },
 }
 
 /** Each stream has files of its own, so a power cut can spare any of them. */
@@ -96,6 +111,13 @@ async function loseLastWrites(world, ms) {
   await scheduler.sleep(ms)
   for (const [name, stream] of nats.jetStream.streams) if (dice.chance(0.3)) older.streams.set(name, stream)
   await restartNats(world, older)
+}
+
+/** The older state of a stream, after other writes have made it as long as the current one. */
+export function refill(older, { lastSeq }) {
+  const subject = older.subjects.replace('>', 'parts.other.0')
+  const filler = { seq: lastSeq + 1, subject, data: Buffer.from('\x03{}'), time: 0 }
+  return { ...older, messages: [...older.messages, filler], lastSeq: filler.seq }
 }
 
 async function restartNats(world, jetStream) {

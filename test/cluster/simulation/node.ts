@@ -1,6 +1,7 @@
 import { createAccess } from '../../../src/auth/rules.js'
 import { Broker, TICK_MS } from '../../../src/broker/broker.js'
 import { restore } from '../../../src/broker/persistence/restore.js'
+import { QueueCursor } from '../../../src/broker/session/queue-cursor.js'
 import { Cluster } from '../../../src/cluster/cluster.js'
 import { MemberStore } from '../../../src/cluster/replication/member-store.js'
 import { configFrom } from '../../../src/config/load.js'
@@ -46,7 +47,9 @@ export class Node {
     const cluster = new Cluster(config.cluster, memberStore, { broker, log, store, alarms: new Alarms() }, platform)
     Object.assign(this, { process, broker, cluster })
     broker.events.bug.on((error) => world.breaches.push(`an error in ${name}: ${error.stack}`))
-    broker.events.connected.on(() => cluster.membership && world.noteClient(cluster.membership))
+    broker.events.connected.on((_connection, { clientId }, resumed) =>
+      world.noteClient(cluster.membership, clientId, resumed),
+    )
     await restore(broker)
     process.every(TICK_MS, () => broker.tick())
     await cluster.start()
@@ -82,6 +85,23 @@ export class Node {
   /** Forces a rewrite of the log, because no schedule writes enough to cause one. */
   compactLog() {
     this.process.defer(() => this.cluster.store.binding?.store.rewrite().catch(() => {}))
+  }
+
+  /** The topic's retained payload, or '' for none. */
+  retained(topic) {
+    const messages = [...this.broker.retained.trie.values()].map((entry) => entry.toMessage())
+    return `${messages.find((message) => `${message.topic}` === topic)?.payload ?? ''}`
+  }
+
+  /** The payloads of those that have been read from the disk so far. */
+  deadLettersFor(clientId) {
+    const payloads = []
+    for (const queue of this.broker.deadLetters.of(clientId)) {
+      const cursor = new QueueCursor(this.broker, queue)
+      for (; cursor.seek(); cursor.advance()) payloads.push(`${cursor.message.payload}`)
+      if (cursor.slot !== 0) void cursor.load()
+    }
+    return payloads
   }
 
   /** The client's end of a connection. */

@@ -1,39 +1,12 @@
+import mqttPacket from 'mqtt-packet'
 import { describe, expect, test } from 'vitest'
 import { StoreLog } from '../../../src/cluster/replication/store-log.js'
+import { connectPacket } from '../../support/raw-client.js'
 import { LOSSES } from './faults.js'
 import { JetStream } from './jetstream.js'
-import { Schedule } from './schedule.js'
+import { expectPromisesKept, interceptWrites, queueMessage, until } from './scripts.js'
 
-/** The seeds vary the timing and the number of nodes. */
-async function expectPromisesKept(script) {
-  for (let seed = 1; seed <= 12; seed++) expect(await new Schedule(seed).run(script), `seed ${seed}`).toEqual([])
-}
-
-/** On the first node: a subscriber that is away, and a publisher whose message waits for it. */
-async function queueMessage(world) {
-  const { scheduler, nodes } = world
-  world.entry = nodes[0]
-  const [subscriber, publisher] = [world.addSubscriber('load/#'), world.addPublisher(2)]
-  await scheduler.sleep(2000)
-  subscriber.leave()
-  await scheduler.sleep(100)
-  publisher.publish({ topic: 'load/0' })
-  await scheduler.sleep(2000)
-  expect(publisher.acknowledged).toBe(1)
-  return { subscriber, publisher }
-}
-
-/** Calls `hook` with the subject and data of each write to JetStream. If it returns an error, the write fails with it. */
-function interceptWrites({ nats: { jetStream } }, hook) {
-  const append = jetStream.append.bind(jetStream)
-  jetStream.append = (subject, data, ...rest) => hook(subject, data) ?? append(subject, data, ...rest)
-}
-
-async function until({ scheduler }, condition) {
-  const deadline = scheduler.now + 60_000
-  while (!condition() && scheduler.now < deadline) await scheduler.sleep(0.5)
-  expect(condition()).toBe(true)
-}
+const ignore = () => {}
 
 test.each([
   ['NATS is down for long', 25_000, 12_000],
@@ -273,51 +246,26 @@ describe('when NATS loses all', () => {
     }))
 })
 
-describe('when NATS loses only the last writes of a stream, and other writes take their place', () => {
-  /** Runs `writes`, takes them from the stream again, and makes the stream as long as it was. */
-  async function loseUnseen({ nats, scheduler }, kind, writes, meanwhile = () => {}) {
-    const name = `hubctl-test-${kind}`
-    const older = nats.jetStream.snapshot().stream(name)
-    writes()
-    await scheduler.sleep(1500)
-    meanwhile()
-    nats.jetStream.streams.set(name, { ...older, lastSeq: nats.jetStream.stream(name).lastSeq })
-    nats.jetStream.append(`hubctl.test.${kind}.parts.other.0`, Buffer.from('\x03{}'))
-    nats.booting = true
-    await scheduler.sleep(2000)
-    nats.booting = false
-  }
-
-  test.each(['runs', 'is down'])('a session that had moved keeps its messages if its node %s', (state) =>
-    expectPromisesKept(async (world) => {
-      const { nodes, scheduler } = world
-      const [source, target] = nodes
-      const { subscriber, publisher } = await queueMessage(world)
-      async function moveAndQueue() {
-        world.entry = target
-        subscriber.roam()
-        await scheduler.sleep(500)
-        subscriber.leave()
-        await scheduler.sleep(100)
-        publisher.publish({ topic: 'load/0' })
-      }
-      await loseUnseen(world, 'claims', moveAndQueue, () => state === 'runs' || target.kill())
-      world.entry = source
-      if (state === 'runs') subscriber.roam()
-      await scheduler.sleep(15_000)
-      if (state !== 'runs') await target.start()
-    }),
-  )
-
-  test('a retained message is put back', () =>
-    expectPromisesKept(async (world) => {
-      const { publisher } = await queueMessage(world)
-      await loseUnseen(world, 'retained', () => publisher.publish({ topic: 'load/1', retain: true }))
-      await world.scheduler.sleep(15_000)
-      await world.nodes[1].stop()
-      await world.nodes[1].start()
-    }))
-})
+test('a node keeps a retained message from before its join, which it writes and reads back while the stream loads', () =>
+  expectPromisesKept(async (world) => {
+    const { nats, nodes, scheduler } = world
+    const node = world.addNode()
+    nats.electing = true
+    await node.start()
+    const publish = { cmd: 'publish', topic: 'early', payload: 'kept', retain: true }
+    const client = node.dial(ignore, ignore, 'early')
+    for (const packet of [connectPacket({ clientId: 'early' }), publish])
+      client.write(mqttPacket.generate(packet, { protocolVersion: 5 }))
+    await scheduler.sleep(1000)
+    // The load cannot end before the write.
+    const next = nats.jetStream.next.bind(nats.jetStream)
+    const isLoading = () => node.cluster.store.binding !== undefined && node.cluster.retained.busy
+    nats.jetStream.next = (stream, ...rest) =>
+      stream.endsWith('retained') && isLoading() ? new Error('timeout') : next(stream, ...rest)
+    nats.electing = false
+    await scheduler.sleep(30_000)
+    expect(nodes.map((each) => each.retained('early'))).toEqual(nodes.map(() => 'kept'))
+  }))
 
 test('a takeover that fails in the middle of a move begins again', () =>
   expectPromisesKept(async (world) => {

@@ -41,6 +41,12 @@ export class Schedule {
   readonly struck = []
   /** Whether a client was served while NATS lacked a store, and the node with its copy was away. */
   private missedStore = false
+  /** By client id, the last time. */
+  private readonly connectedAt = new Map()
+  /** The ids that were given a new session in place of their old one, even if the client never saw it. */
+  private readonly renewed = new Set()
+  /** When a crash hid a loss in NATS, and the clients whose move or subscription may have been in it. */
+  private hidden = undefined
   readonly forcedAt = []
   readonly publishers = []
   private readonly subscribers = []
@@ -77,8 +83,16 @@ export class Schedule {
     return this.breaches
   }
 
-  noteClient({ entries }) {
-    this.missedStore ||= [...entries.values()].some(({ record }) => record.awaited)
+  noteClient(membership, clientId, resumed) {
+    this.missedStore ||= [...(membership?.entries.values() ?? [])].some(({ record }) => record.awaited)
+    if (!resumed && this.connectedAt.has(clientId)) this.renewed.add(clientId)
+    this.connectedAt.set(clientId, this.scheduler.now)
+  }
+
+  /** Call as nodes crash, if NATS loses what was written `since` and no running node can tell. */
+  noteHiddenLoss(since) {
+    const isNew = ({ clientId, subscribedAt }) => Math.max(this.connectedAt.get(clientId), subscribedAt) >= since
+    this.hidden = { at: this.scheduler.now, clients: this.clients.filter(isNew) }
   }
 
   private get clients() {
@@ -126,6 +140,7 @@ export class Schedule {
     this.wills.breakAll()
     for (const client of this.clients) if (client.link === undefined) client.roam()
     await this.until(() => this.unsettled())
+    if (this.hidden !== undefined) this.hidden.backAt = this.scheduler.now - 1
     if (this.away !== undefined) this.subscribers.push(this.away)
     this.away?.roam()
     // One more message from each publisher shows that the subscriptions work, and flushes out any queued duplicate.
@@ -239,7 +254,7 @@ export class Schedule {
     after: (ms, task) => this.scheduler.after(ms, task),
   }
 
-  private readonly wills = new WillClients(this.network, TOPICS[0])
+  readonly wills = new WillClients(this.network, TOPICS[0])
 
   /** Waits until `problems` returns none. Any that remain after `RECOVERY_MS` are violations. */
   private async until(problems) {
@@ -266,13 +281,13 @@ export class Schedule {
     if (waiting.length > 0) return waiting
     this.allowForForcedNodes()
     const owners = ({ clientId }) => nodes.filter(({ broker }) => broker.sessions.get(clientId)).length
-    const retained = (topic) => nodes.map(({ broker }) => retainedBy(broker, topic))
+    const retained = (topic) => nodes.map((node) => node.retained(topic))
     return [
       ...clients
         .filter((client) => owners(client) !== 1)
         .map((client) => `${client.clientId} has ${owners(client)} owners`),
       ...(owners({ clientId: RIVAL }) > 1 ? ['clean clients with one id are connected to several nodes'] : []),
-      ...this.recipients.flatMap((members) => undelivered([...publishers, this.wills], members)),
+      ...this.recipients.flatMap((members) => this.undeliveredTo(members)),
       ...TOPICS.flatMap((topic) => wrongRetained(publishers, topic, retained(topic))),
     ]
   }
@@ -282,15 +297,34 @@ export class Schedule {
     const { missedStore, struck } = this
     const lossUnseen = struck.some((name) => /last/.test(name)) && struck.some((name) => /crash|restart/.test(name))
     const mayBeNew = missedStore || lossUnseen
-    const publishers = this.publishers.filter(({ lostSession }) => !(mayBeNew && lostSession))
+    const merged = this.restoredTwice || this.hidden !== undefined
+    const publishers = this.publishers.filter(({ clientId }) => !(mayBeNew && this.renewed.has(clientId)))
     const repeats = this.recipients.flatMap((members) => repeatedAtQos2(publishers, members))
     if (this.away !== undefined) repeats.push(...queuedTwice(publishers, this.away))
     const late = this.subscribers.flatMap((subscriber) => outOfOrder(publishers, subscriber))
     return [
       ...(mayBeNew ? [] : lostSessions(this.clients)),
-      ...(this.restoredTwice ? [] : repeats),
-      ...(this.restoredTwice || missedStore ? [] : late),
+      ...(merged ? [] : repeats),
+      ...(merged || missedStore ? [] : late),
     ]
+  }
+
+  /**
+   * A loss that no running node can notice hides what a node did since its last heartbeat, until it is back. What had
+   * been kept for a hidden session waits for `dead-letters retry`, and a hidden subscription gets nothing more.
+   */
+  private undeliveredTo(members) {
+    const sources = [...this.publishers, this.wills]
+    const { hidden } = this
+    if (hidden === undefined) return undelivered(sources, members)
+    const kept = members.flatMap(({ clientId }) => this.nodes.flatMap((node) => node.deadLettersFor(clientId)))
+    const isHidden = members.some((member) => hidden.clients.includes(member))
+    const isOwed = ({ payload, sentAt, answeredAt }) =>
+      !kept.includes(payload) && (!isHidden || answeredAt < hidden.at || sentAt > hidden.backAt)
+    return undelivered(
+      sources.map(({ sent }) => ({ sent: sent.filter(isOwed) })),
+      members,
+    )
   }
 
   /** Whether a store was taken over, and then again from a copy with more commits. */
@@ -313,9 +347,4 @@ export class Schedule {
   private get recipients() {
     return [this.group, ...this.subscribers.map((subscriber) => [subscriber])].filter(({ length }) => length > 0)
   }
-}
-
-function retainedBy({ retained }, topic) {
-  const messages = [...retained.trie.values()].map((entry) => entry.toMessage())
-  return `${messages.find((message) => `${message.topic}` === topic)?.payload ?? ''}`
 }

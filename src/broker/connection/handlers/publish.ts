@@ -3,10 +3,12 @@ import { readAckReason } from '../../../mqtt/control.js'
 import type { Frame } from '../../../mqtt/frame.js'
 import { PUBACK, PUBCOMP, PUBREC } from '../../../mqtt/packet.js'
 import { isFailure, Reason } from '../../../mqtt/reasons.js'
+import { checkReceipt } from '../../cluster/stale-receipts.js'
 import type { Counters } from '../../model/counters.js'
 import { DROPS } from '../../model/drops.js'
 import { EndConnection } from '../../model/endings.js'
 import { Message } from '../../model/message.js'
+import type { ClusterPort } from '../../ports/cluster.js'
 import type { Plan } from '../../routing/plan.js'
 import type { RecentTopics } from '../../routing/recent-topics.js'
 import type { Router } from '../../routing/router.js'
@@ -20,6 +22,7 @@ import type { Connection } from '../connection.js'
 const message = new Message()
 
 export interface PublishContext {
+  readonly cluster: ClusterPort
   readonly config: Config
   readonly counters: Counters
   readonly ids: MessageIds
@@ -42,19 +45,20 @@ export function onPublish(context: PublishContext, connection: Connection, sessi
   const recent = context.recentTopics.find(message.topic)
   // A recent topic was checked when it first came.
   if (recent === undefined) message.checkTopic(frame)
+  const savesReceipt = qos === 2 && session.stored
+  const checksum = savesReceipt && context.cluster.peers !== undefined ? checkReceipt(session, message) : undefined
   if (qos === 2 && !isNew(context, connection, session, packetId)) return
   message.origin = connection.origin
   session.published++
   const { rate } = context.config.limits
   const { router, ids, unsavedReceipts } = context
-  const savesReceipt = qos === 2 && session.stored
   if (savesReceipt) unsavedReceipts.begin(ids.last + 1)
   const plan =
     rate !== undefined && overRate(context, connection, rate)
       ? router.refuse(message, 'rate-limit', session)
       : router.receive(message, session, recent)
   if (savesReceipt) unsavedReceipts.end(ids.last)
-  if (qos !== 0) acknowledge(connection, session, plan, qos, packetId)
+  if (qos !== 0) acknowledge(connection, session, plan, qos, packetId, checksum)
 }
 
 /** A QoS 2 message is routed when it first arrives. Until PUBREL, its id marks duplicates. [MQTT-4.3.3-10] */
@@ -81,7 +85,14 @@ function overRate(context: PublishContext, connection: Connection, rate: number)
   return false
 }
 
-function acknowledge(connection: Connection, session: Session, plan: Plan, qos: number, packetId: number): void {
+function acknowledge(
+  connection: Connection,
+  session: Session,
+  plan: Plan,
+  qos: number,
+  packetId: number,
+  checksum: number | undefined,
+): void {
   const { writer } = connection
   const { failure } = plan
   const reason = failure === undefined ? Reason.success : (DROPS[failure].reason ?? Reason.unspecified)
@@ -91,7 +102,7 @@ function acknowledge(connection: Connection, session: Session, plan: Plan, qos: 
     throw new EndConnection('publish-refused', `its publish was refused: ${sentence} (${key})`)
   }
   const awaitsRelease = qos === 2 && !(writer.v5 && isFailure(reason))
-  if (awaitsRelease) session.awaitingPubrel.add(packetId)
+  if (awaitsRelease) session.awaitingPubrel.add(packetId, checksum)
   if (awaitsRelease && session.stored) writer.holdForCommit()
   else if (plan.stored) writer.holdWhilePending()
   writer.ack(qos === 1 ? PUBACK : PUBREC, packetId, reason)

@@ -144,6 +144,11 @@ export class Slots {
   incoming(slot: number): boolean {
     return (this.flags(slot) & INCOMING) !== 0
   }
+  /** Of the message that an incoming id stands for, if known. Such a slot never expires, so it uses that cell. */
+  checksum(slot: number): number | undefined {
+    const checksum = this.cells[slot * STRIDE + EXPIRES]
+    return checksum === NEVER ? undefined : checksum
+  }
   queued(slot: number): boolean {
     return (this.flags(slot) & QUEUED) !== 0
   }
@@ -163,7 +168,8 @@ export class Slots {
   markReleased(slot: number): void {
     this.cells[slot * STRIDE + FLAGS] |= RELEASED
   }
-  markIncoming(slot: number, packetId: number): void {
+  markIncoming(slot: number, packetId: number, checksum = NEVER): void {
+    this.cells[slot * STRIDE + EXPIRES] = checksum
     this.cells[slot * STRIDE + FLAGS] |= INCOMING | packetId
   }
   markPriority(slot: number, priority: number): void {
