@@ -1,4 +1,4 @@
-import { INLINE_BYTES, type Topic } from './topic.js'
+import { INLINE_BYTES, levelOfKey, type Topic } from './topic.js'
 
 /** The root is nobody's child, so its number also stands for "none". */
 export const ROOT = 0
@@ -19,12 +19,13 @@ const HASH = 7
 /** The level's size in bytes, and its first three 32-bit words. */
 const SIZE = 8
 const WORDS = 9
-const FREE = -1
 /** Node numbers are reused and change when the table shrinks. A serial number does neither. */
 const SERIAL_LOW = 12
 const SERIAL_HIGH = 13
 const STRIDE = 14
 
+/** The SIZE of a row that is not in use. */
+const FREE = -1
 const SERIAL_BASE = 2 ** 30
 const FIRST_CAPACITY = 4
 /** A smaller table is not worth shrinking. */
@@ -43,7 +44,6 @@ export class NodeTable<Value> {
   /** The memory that the nodes take. */
   bytes = 0
   private rows = new Int32Array(FIRST_CAPACITY * STRIDE)
-  private rowBytes: Buffer | undefined = undefined
   /** A hash table by parent and level. An only child is not in it. */
   private buckets = new Int32Array(FIRST_CAPACITY)
   private hashedCount = 0
@@ -79,11 +79,13 @@ export class NodeTable<Value> {
   }
 
   level(node: number): string {
-    const size = this.rows[node * STRIDE + SIZE]
-    if (size > INLINE_BYTES) return Buffer.from(this.longLevels?.get(node) as string, 'latin1').toString()
-    const start = 4 * (node * STRIDE + WORDS)
-    this.rowBytes ??= Buffer.from(this.rows.buffer)
-    return this.rowBytes.toString('utf8', start, start + size)
+    const { rows } = this
+    const size = rows[node * STRIDE + SIZE]
+    if (size > INLINE_BYTES) return levelOfKey(this.longLevels?.get(node) as string)
+    let key = ''
+    for (let at = 0; at < size; at++)
+      key += String.fromCharCode((rows[node * STRIDE + WORDS + (at >> 2)] >> (8 * (at & 3))) & 0xff)
+    return levelOfKey(key)
   }
 
   isLeaf(node: number): boolean {
@@ -148,7 +150,7 @@ export class NodeTable<Value> {
     const used = oldValues.length / 2
     if (used < SHRINK_FROM || 4 * this.count > used) return
     const renumbered = new Int32Array(used)
-    this.setRows(new Int32Array(2 * this.count * STRIDE))
+    this.rows = new Int32Array(2 * this.count * STRIDE)
     this.values = []
     for (let old = 0; old < used; old++) {
       if (oldRows[old * STRIDE + SIZE] === FREE) continue
@@ -186,14 +188,9 @@ export class NodeTable<Value> {
     if (node * STRIDE === this.rows.length) {
       const grown = new Int32Array(2 * this.rows.length)
       grown.set(this.rows)
-      this.setRows(grown)
+      this.rows = grown
     }
     return node
-  }
-
-  private setRows(rows: Int32Array<ArrayBuffer>): void {
-    this.rows = rows
-    this.rowBytes = undefined
   }
 
   private link(parent: number, node: number): void {
@@ -226,7 +223,9 @@ export class NodeTable<Value> {
   }
 
   private bucketOf(parent: number, levelHash: number): number {
-    return (levelHash + Math.imul(parent, 0x9e3779b1)) & (this.buckets.length - 1)
+    // Devices with the same topics are a fixed number of rows apart, so the low bits of their numbers may all be equal.
+    const spread = Math.imul(parent, 0x9e3779b1)
+    return (levelHash + (spread ^ (spread >>> 15))) & (this.buckets.length - 1)
   }
 
   private chain(node: number): void {

@@ -259,10 +259,23 @@ export class Topic {
 /** With room for one more character than a filter may have, so that a longer one is noticed. */
 const filterBytes = Buffer.allocUnsafeSlow(MAX_TOPIC_BYTES + 4)
 const lastFilter = new Topic()
+/** Up to this length, a loop is quicker than a call of `Buffer.write`. */
+const SHORT_FILTER = 24
+
+/** Puts the filter in `filterBytes`, and returns its size. */
+function writeFilter(filter: string): number {
+  if (filter.length > SHORT_FILTER) return filterBytes.write(filter)
+  for (let at = 0; at < filter.length; at++) {
+    const code = filter.charCodeAt(at)
+    if (code > 0x7f) return filterBytes.write(filter)
+    filterBytes[at] = code
+  }
+  return filter.length
+}
 
 /** Splits a filter into levels, which are valid until the next call. Undefined if it is too long or too deep. */
 export function splitFilter(filter: string): Topic | undefined {
-  const size = filterBytes.write(filter)
+  const size = writeFilter(filter)
   if (size > MAX_TOPIC_BYTES) return undefined
   return lastFilter.point(filterBytes, 0, size).check() === TOO_MANY_LEVELS ? undefined : lastFilter
 }
@@ -276,6 +289,10 @@ export function levelKey(level: string): string {
     if (level.charCodeAt(at) > 0x7f) return Buffer.from(level).toString('latin1')
   return level
 }
+
+/** The reverse of `levelKey`. */
+export const levelOfKey = (key: string): string =>
+  /[\x80-\xff]/.test(key) ? Buffer.from(key, 'latin1').toString() : key
 
 /** What is wrong with a topic name, if anything, as a phrase that follows "the topic". */
 export function topicFault(name: string): string | undefined {

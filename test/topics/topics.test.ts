@@ -100,6 +100,17 @@ test('a trie that shrinks keeps its filters, their order, and the walks and node
   fc.assert(property, { ...SEEDED, numRuns: 5 })
 })
 
+test('a node gives its level as it was written, and is found by it', () => {
+  const level = fc.string({ unit: fc.constantFrom('a', '0', 'é', 'ÿ', '\ufeff', '😀'), maxLength: 30, size: 'max' })
+  const property = fc.property(fc.uniqueArray(level), (levels) => {
+    const trie = new Trie()
+    for (const each of levels) trie.set(`${each}/x`, each)
+    expect(Array.from(trie.root.children(), (child) => child.level)).toEqual(levels)
+    for (const each of levels) expect(trie.root.child(each).child('x').value).toBe(each)
+  })
+  fc.assert(property, SEEDED)
+})
+
 test('a filter that is too long or too deep to be in a trie is not found, and cannot be added', () => {
   const trie = new Trie()
   const longest = 'a'.repeat(65_535)
