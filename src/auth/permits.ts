@@ -58,8 +58,8 @@ class ActionRules {
     readonly action: Action,
     all: PermitRule[],
   ) {
-    this.permits = new RuleIndex(all.filter((rule) => rule.action === action && rule.effect === 'permit'))
-    this.denies = new RuleIndex(all.filter((rule) => rule.action === action && rule.effect === 'deny'))
+    this.permits = RuleIndex.of(all.filter((rule) => rule.action === action && rule.effect === 'permit'))
+    this.denies = RuleIndex.of(all.filter((rule) => rule.action === action && rule.effect === 'deny'))
     this.hasDenies = this.denies.rules.length > 0
   }
 

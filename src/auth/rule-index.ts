@@ -104,7 +104,14 @@ export class RuleIndex {
   private readonly trie = new Trie<IndexedRule[]>()
   private readonly found: IndexedRule[][] = []
 
-  constructor(readonly rules: PermitRule[]) {
+  private static readonly empty = new RuleIndex([])
+
+  /** Most users have no denies, so all empty indexes are one object. */
+  static of(rules: PermitRule[]): RuleIndex {
+    return rules.length === 0 ? RuleIndex.empty : new RuleIndex(rules)
+  }
+
+  private constructor(readonly rules: PermitRule[]) {
     this.everything = rules.some(({ filter }) => filter === '#')
     for (const rule of rules) {
       const placeholders = rule.filter
@@ -128,6 +135,7 @@ export class RuleIndex {
 
   /** A rule that covers, or overlaps, the filter. */
   related(filter: string, relation: Relation, names: PlaceholderValues): PermitRule | undefined {
+    if (this.rules.length === 0) return undefined
     const holds = ({ rule }: IndexedRule): boolean => {
       const bound = names.bind(rule)
       return bound !== undefined && (relation === 'covers' ? covers : overlaps)(bound, filter)

@@ -1,5 +1,6 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
+import { RuleSet } from '../../src/auth/permits.js'
 import { createAccess } from '../../src/auth/rules.js'
 import { covers } from '../../src/topics/filter.js'
 import { Topic } from '../../src/topics/topic.js'
@@ -139,4 +140,12 @@ test('permits agree with a plain reading of the rules, and a granted filter leak
     ),
     SEEDED,
   )
+})
+
+test('users without denies share one empty index', () => {
+  const [one, other] = ['a', 'b'].map(
+    (name) => new RuleSet([{ action: 'pub', effect: 'permit', filter: name }], name, {}),
+  )
+  expect(one.pub.denies).toBe(other.sub.denies)
+  expect(one.pub.permits).not.toBe(other.pub.permits)
 })
