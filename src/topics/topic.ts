@@ -86,6 +86,8 @@ export class Topic {
   /** 0 until the name has been split. */
   private levelCount = 0
 
+  constructor(private readonly maxLevels = MAX_LEVELS) {}
+
   /** Throws if the name is not valid. Use `topicFault` to check first. */
   static of(name: string): Topic {
     const bytes = Buffer.from(name)
@@ -239,7 +241,7 @@ export class Topic {
   }
 
   private addLevel(): boolean {
-    return this.levelTable.length < MAX_LEVELS * STRIDE && this.levelTable.push(0, 0, 0, 0, 0, 0) > 0
+    return this.levelTable.length < this.maxLevels * STRIDE && this.levelTable.push(0, 0, 0, 0, 0, 0) > 0
   }
 
   private fault(): string | undefined {
@@ -256,9 +258,8 @@ export class Topic {
   }
 }
 
-/** With room for one more character than a filter may have, so that a longer one is noticed. */
-const filterBytes = Buffer.allocUnsafeSlow(MAX_TOPIC_BYTES + 4)
-const lastFilter = new Topic()
+const filterBytes = Buffer.allocUnsafeSlow(1024)
+const lastFilter = new Topic(Number.POSITIVE_INFINITY)
 /** Up to this length, a loop is quicker than a call of `Buffer.write`. */
 const SHORT_FILTER = 24
 
@@ -273,11 +274,15 @@ function writeFilter(filter: string): number {
   return filter.length
 }
 
-/** Splits a filter into levels, which are valid until the next call. Undefined if it is too long or too deep. */
-export function splitFilter(filter: string): Topic | undefined {
-  const size = writeFilter(filter)
-  if (size > MAX_TOPIC_BYTES) return undefined
-  return lastFilter.point(filterBytes, 0, size).check() === TOO_MANY_LEVELS ? undefined : lastFilter
+/**
+ * Splits a filter into levels, which are valid until the next call. It may be longer or deeper than a client's, as those
+ * that are derived from a config can be.
+ */
+export function splitFilter(filter: string): Topic {
+  // A UTF-16 unit takes up to three bytes.
+  const bytes = 3 * filter.length <= filterBytes.length ? filterBytes : Buffer.from(filter)
+  lastFilter.point(bytes, 0, bytes === filterBytes ? writeFilter(filter) : bytes.length).check()
+  return lastFilter
 }
 
 /**

@@ -118,10 +118,6 @@ export class Trie<Value> {
   private find(filter: string | Topic, add: boolean): number {
     const { table } = this
     const split = typeof filter === 'string' ? splitFilter(filter) : filter
-    if (split === undefined) {
-      if (add) throw new RangeError('The filter is too long, or has too many levels')
-      return NOT_FOUND
-    }
     const { levels } = split
     let node = ROOT
     for (let index = 0; index < levels; index++) {

@@ -111,15 +111,20 @@ test('a node gives its level as it was written, and is found by it', () => {
   fc.assert(property, SEEDED)
 })
 
-test('a filter that is too long or too deep to be in a trie is not found, and cannot be added', () => {
+test('a trie holds filters that are longer or deeper than a client may send', () => {
   const trie = new Trie()
   const longest = 'a'.repeat(65_535)
-  trie.set(longest, 1)
-  for (const filter of [`${longest}a`, `${longest}😀`, '/'.repeat(128)]) {
-    expect([trie.get(filter), trie.node(filter)]).toEqual([undefined, undefined])
-    expect(() => trie.set(filter, 2)).toThrow('too long, or has too many levels')
-  }
-  expect([...trie.values()]).toEqual([1])
+  const filters = [
+    longest,
+    `${longest}a`,
+    `${longest}😀`,
+    '€'.repeat(341),
+    '€'.repeat(342),
+    '/'.repeat(128),
+    '/'.repeat(300),
+  ]
+  for (const [index, filter] of filters.entries()) trie.set(filter, index)
+  expect(filters.map((filter) => [trie.get(filter), trie.node(filter).value])).toEqual(filters.map((_, at) => [at, at]))
 })
 
 test('covers and overlaps agree with trying every topic', () => {
