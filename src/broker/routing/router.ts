@@ -282,7 +282,7 @@ export class Router {
     if (qos === 0 || connection === undefined || (reason !== 'queue-full' && reason !== 'memory-full')) return
     // Nothing more is sent, so that the client sees an end and not a gap.
     deliveryQueue.detach()
-    const why = `${deliveryQueue.queued.length} messages (${deliveryQueue.queued.memoryBytes} bytes) waited for it (${DROPS[reason].key})`
+    const why = `${deliveryQueue.queued.messages} messages (${deliveryQueue.queued.memoryBytes} bytes) waited for it (${DROPS[reason].key})`
     this.context.turn.later(() => connection.close(ending('slow-reader', why)))
   }
 }

@@ -27,8 +27,8 @@ interface Lane {
 /** The slots that wait for one session, by priority and then in order. */
 export class SlotQueue {
   length = 0
-  /** How many of the slots stand for a replay of retained messages, and so are no message. */
-  placeholders = 0
+  /** `length`, less the slots that only hold the place of a replay of retained messages. */
+  messages = 0
   qos0 = 0
   memoryBytes = 0
   storedBytes = 0
@@ -151,10 +151,8 @@ export class SlotQueue {
     slots.markQueued(slot, change === 1)
     this.length += change
     const ledger = slots.ledger(slot)
-    if (ledger === undefined) {
-      this.placeholders += change
-      return
-    }
+    if (ledger === undefined) return
+    this.messages += change
     if (slots.qos(slot) === 0) this.qos0 += change
     if (ledger.segment.stored) this.storedBytes += change * slots.size(slot)
     else {

@@ -121,7 +121,7 @@ function sessionWatermarks(broker: Broker): Watermark<Session>[] {
         return Math.max(queued.memoryBytes / limits.queue, queued.qos0 / (sessions.maxQueuedQos0 || Infinity))
       },
       summary: (percent, { clientId, deliveryQueue }) =>
-        `${deliveryQueue.queued.length} messages wait for ${clientId}, which fills ${percent} of its queue in memory`,
+        `${deliveryQueue.queued.messages} messages wait for ${clientId}, which fills ${percent} of its queue in memory`,
     },
     {
       id: 'backlog_high_watermark',
@@ -132,7 +132,7 @@ function sessionWatermarks(broker: Broker): Watermark<Session>[] {
       low: 0.25,
       level: ({ deliveryQueue }) => broker.quota.share(deliveryQueue),
       summary: (percent, { clientId, deliveryQueue }) =>
-        `${deliveryQueue.queued.length} messages wait for ${clientId}, which is ${percent} of its share of the store`,
+        `${deliveryQueue.queued.messages} messages wait for ${clientId}, which is ${percent} of its share of the store`,
     },
   ]
 }
@@ -169,7 +169,7 @@ export class Watchdog {
       const { done, value: session } = this.sweep.next()
       if (done || this.alarmed.size >= MAX_ALARMED_SESSIONS) this.sweep = undefined
       else if (
-        session.deliveryQueue.queued.length > 0 &&
+        session.deliveryQueue.queued.messages > 0 &&
         this.sessionWatermarks.some((mark) => mark.level(session) >= mark.high)
       ) {
         this.evaluateSession(session)

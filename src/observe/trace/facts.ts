@@ -46,7 +46,7 @@ export function disconnectFacts(broker: Broker, connection: Connection, session:
     code: end.code,
     reason: end.why,
     connectedMs: Math.max(0, Math.round(wall - connection.openedAt)),
-    waiting: session.deliveryQueue.queued.length,
+    waiting: session.deliveryQueue.queued.messages,
   }
   if (lastSize === 0) return facts
   const topic = broker.recentTopics.byHash(lastTopicHash)

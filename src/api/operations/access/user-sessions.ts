@@ -43,7 +43,7 @@ export const userSessions = {
         if ((clientId ?? session.clientId) !== session.clientId || (offline && connection)) return
         result.deleted++
         result.subscriptions += session.subscriptions.size
-        result.messages += deliveryQueue.queued.length + deliveryQueue.inflight.sentCount
+        result.messages += deliveryQueue.queued.messages + deliveryQueue.inflight.sentCount
         broker.sessions.end(session, 'deleted')
       })
       return result

@@ -112,7 +112,7 @@ export function sessionRow(session: Session, context: ApiContext): SessionRow {
     offlineSince: offlineSince === undefined ? undefined : isoTime(offlineSince),
     expiryMs: Number.isFinite(expiry) ? expiry : undefined,
     subscriptions: session.subscriptions.size,
-    queued: deliveryQueue.queued.length - deliveryQueue.queued.placeholders,
+    queued: deliveryQueue.queued.messages,
     queuedBytes: deliveryQueue.queued.memoryBytes + deliveryQueue.queued.storedBytes,
     inflight: deliveryQueue.inflight.sentCount,
     awaitingRelease: session.awaitingPubrel.size,

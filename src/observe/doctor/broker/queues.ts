@@ -43,26 +43,26 @@ function checkWindow({ broker, findings }: BrokerCheckContext, session: Session)
   const describe = () => ({
     summary: `${session.clientId} is connected, but does not acknowledge${full ? ', so nothing more is sent to it' : ''}`,
     evidence: [
-      `window: ${inflight.sentCount} of ${target.maxInflight} in use, with ${queued.length} more waiting`,
+      `window: ${inflight.sentCount} of ${target.maxInflight} in use, with ${queued.messages} more waiting`,
       `oldest: packet id ${oldest.packetId}${topic ? ` on ${topic}` : ''}, no ${PACKET_NAMES[oldest.awaits]} for ${seconds(oldest.age)}`,
       ...sessionLines(session),
     ],
     fix: `Look for a message handler that blocks or never acknowledges. \`hubctl clients kick ${shellWord(session.clientId)}\` makes it start afresh.`,
   })
-  findings.add('stalled', { firstAt: broker.turn.wall - oldest.age }, describe, queued.length + inflight.sentCount)
+  findings.add('stalled', { firstAt: broker.turn.wall - oldest.age }, describe, queued.messages + inflight.sentCount)
   return true
 }
 
 function checkQueue({ broker, findings }: BrokerCheckContext, session: Session): void {
   const { deliveryQueue, clientId, connection, offlineSince } = session
   const { queued } = deliveryQueue
-  if (queued.length === 0) return
+  if (queued.messages === 0) return
   const share = Math.max(broker.quota.share(deliveryQueue), queued.memoryBytes / broker.config.limits.queue)
-  if (queued.length < BACKLOG_MESSAGES && share < BACKLOG_SHARE) return
+  if (queued.messages < BACKLOG_MESSAGES && share < BACKLOG_SHARE) return
   const firstAt = broker.backlog.slots.addedAt(queued.first)
   if (connection && broker.turn.wall - firstAt < BACKLOG_MS) return
   const describe = () => ({
-    summary: `${queued.length} messages wait for ${clientId}, which ${connection ? 'reads too slowly' : 'is offline'}`,
+    summary: `${queued.messages} messages wait for ${clientId}, which ${connection ? 'reads too slowly' : 'is offline'}`,
     evidence: [
       `they take ${queued.storedBytes + queued.memoryBytes} bytes, ${Math.round(100 * share)}% of what it may hold`,
       offlineSince !== undefined && `offline since ${isoTime(offlineSince)}`,
@@ -72,5 +72,5 @@ function checkQueue({ broker, findings }: BrokerCheckContext, session: Session):
       ? `Have it read faster or subscribe to less. At the limit (${queued.memoryBytes > 0 ? 'limits.queue' : 'storage.max'}) messages are lost or refused.`
       : `Bring the client back or, if it is gone for good, run \`hubctl sessions delete ${shellWord(clientId)}\`.`,
   })
-  findings.add('backlog', { firstAt }, describe, queued.length)
+  findings.add('backlog', { firstAt }, describe, queued.messages)
 }
