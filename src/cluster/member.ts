@@ -182,6 +182,7 @@ export class Member implements MemberContext {
     }
     const suspects = this.membership.suspects(this.generation.id)
     this.mirrors.holding = suspects.length > 0
+    if (this.mirrors.holding) this.mirrors.shareOrphans(this.links.values())
     if (suspects.some(({ record }) => record.awaited)) this.mirrors.markAwaited()
     this.announcer.recheckFull()
   }

@@ -74,6 +74,8 @@ export class Mirrors {
   private readonly orphans = new Map<Mirror, object>()
   /** Orphans from a time when a store awaited its node. If one ends, its messages become dead letters. */
   private readonly awaited = new Set<Mirror>()
+  /** The links that have been told of the orphans. */
+  private readonly sharedWith = new WeakSet<PeerLink>()
   private sweeping = false
   /** Set while a store is suspect. An orphan may belong to that store, so it must keep its messages. */
   holding = false
@@ -99,8 +101,25 @@ export class Mirrors {
   /** Creates a mirror for a session that may not be announced until a repair, so that its messages are kept. */
   expect(session: SavedSession, subscriptions: SubscriptionOptions[]): void {
     const uid = session.passport?.uid as string
-    if (!this.byUid.has(uid))
-      this.setSubscriptions(this.create(uid, { clean: session.passport?.clean, ...session }), subscriptions)
+    if (this.byUid.has(uid) || this.broker.sessions.get(session.clientId)?.passport?.uid === uid) return
+    const mirror = this.create(uid, { clean: session.passport?.clean, ...session })
+    this.setSubscriptions(mirror, subscriptions)
+    this.markOrphan(mirror)
+  }
+
+  /** Call while `holding`. A member that was away when a session subscribed would not keep its messages. */
+  shareOrphans(links: Iterable<PeerLink>): void {
+    for (const link of links) {
+      if (this.sharedWith.has(link)) continue
+      this.sharedWith.add(link)
+      for (const { session } of this.orphans.keys())
+        link.sendEvent({
+          kind: 'expected',
+          handle: 0,
+          session: session.saved,
+          subscriptions: sharedSubscriptions(session),
+        })
+    }
   }
 
   /** Call while a store awaits its node, because that store may have the session of any orphan. */
@@ -138,6 +157,7 @@ export class Mirrors {
 
   applyEvent(link: PeerLink, event: SessionEvent): void {
     if (event.kind === 'session') return this.announced(link, event)
+    if (event.kind === 'expected') return this.expect(event.session, event.subscriptions)
     const mirror = this.byLink.get(link)?.get(event.handle)
     const { subscriptions } = this.broker
     if (mirror === undefined) return

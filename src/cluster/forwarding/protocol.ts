@@ -34,6 +34,8 @@ export type SessionEvent = { handle: number } & (
   | { kind: 'ended' }
   /** Another member owns the session now, and will announce it. */
   | { kind: 'moved' }
+  /** A session that may be in a store that awaits repair. Its handle is 0. */
+  | { kind: 'expected'; session: SavedSession; subscriptions: SubscriptionOptions[] }
 )
 
 /** The connecting client for which a session is requested. */

@@ -229,6 +229,25 @@ describe('when NATS loses all', () => {
       await scheduler.sleep(100)
     }))
 
+  test('a node that was away as a client subscribed learns from the others what to keep for it', () =>
+    expectPromisesKept(async (world) => {
+      const { nats, nodes, scheduler } = world
+      if (nodes.length < 3) await world.addNode().start()
+      const [missing, , unaware] = nodes
+      await unaware.stop()
+      await scheduler.sleep(2000)
+      await queueMessage(world)
+      missing.kill()
+      nats.jetStream = new JetStream()
+      await unaware.start()
+      world.entry = unaware
+      const publisher = world.addPublisher(1)
+      await until(world, () => publisher.ready)
+      publisher.publish({ topic: 'load/0' })
+      await until(world, () => publisher.acknowledged === 1)
+      await missing.start()
+    }))
+
   test('what is published for the session of a node that is away is kept', () =>
     expectPromisesKept(async (world) => {
       const { nats, nodes, scheduler } = world
