@@ -43,8 +43,8 @@ export interface AccessRules extends Access {
   permitsOfRole(role: string, username: string | undefined, clientId: string): Permits | undefined
   /** Whether a principal or added user may use any topic. */
   hasPermits(username: string): boolean
-  /** Why a client with that user name, or with none, cannot log in from that address, bans apart. */
-  whyNotFrom(address: string, username: string | undefined, listener?: LoginRules): string | undefined
+  /** Why a client cannot log in from that address, bans apart. Where only its user name is known, its likeliest account counts. */
+  whyNotFrom(address: string, who: Identity | { username?: string }): string | undefined
   /** Who a client with that user name is once it has logged in at a listener. Undefined if it cannot log in there. */
   identityAt(listener: LoginRules, username: string | undefined): Identity | undefined
   /**
@@ -322,11 +322,18 @@ class ConfiguredAccess implements AccessRules {
     return found === 'open' ? OPEN : found?.account.permitsFor(clientId, found.as)
   }
 
-  whyNotFrom(address: string, username: string | undefined, listener?: LoginRules): string | undefined {
-    const realm = listener ? this.realmNamed(listener.realm) : this
-    const found = realm?.likeliestAccount(username)
-    if (found !== 'open') return found?.account.outOfRange({ address })
+  whyNotFrom(address: string, who: Identity | { username?: string }): string | undefined {
+    const found = 'kind' in who ? this.accountWithRanges(who) : this.likeliestAccount(who.username)
+    if (found !== 'open') return found?.account?.outOfRange({ address })
     return isLoopback(address) ? undefined : `no principals are configured, and ${address} is not loopback`
+  }
+
+  private accountWithRanges(identity: Identity): 'open' | { account: Account | undefined } {
+    const { kind, principal, realm } = identity
+    if (kind === 'open') return kind
+    if (kind === 'plugin' || kind === 'trusted')
+      return { account: principal === undefined ? undefined : this.users.get(principal) }
+    return { account: this.realmNamed(realm)?.accountOf(identity) }
   }
 
   /** The account for a user name whose listener is not known. `as` is set where the account may lack the name. */

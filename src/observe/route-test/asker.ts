@@ -1,5 +1,5 @@
 import { isIP } from 'node:net'
-import type { Permits, Verdict } from '../../auth/access.js'
+import type { Identity, Permits, Verdict } from '../../auth/access.js'
 import { plainAddress } from '../../auth/addresses.js'
 import type { LoginRules } from '../../auth/principals.js'
 import type { AccessRules } from '../../auth/rules.js'
@@ -32,11 +32,14 @@ export function whyKeptOut(
   context: RouteTestContext,
   asker: Asker,
   who: { username?: string; clientId?: string },
+  known?: Identity,
 ): string | undefined {
+  const { access } = context
   const ban = banOn(context, asker, who)
   if (ban !== undefined || asker.address === undefined || asker.role !== undefined) return ban
   const listener = asker.listener === undefined ? undefined : listenerNamed(context, asker.listener)
-  return context.access.whyNotFrom(plainAddress(asker.address), who.username, listener)
+  const identity = known ?? (listener ? access.identityAt(listener, who.username) : who)
+  return identity && access.whyNotFrom(plainAddress(asker.address), identity)
 }
 
 function banOn(
@@ -104,7 +107,9 @@ export function judgeAsker<Result extends Verdict>(
   const asSession = session !== undefined && ((user === undefined && !anonymous) || user === session.identity.username)
   const from = { username: asSession ? session.identity.username : user, clientId: client }
   const named = asSession || anonymous || (user ?? listener) !== undefined
-  const why = named ? whyKeptOut(context, asker, from) : banOn(context, asker, from)
+  const why = named
+    ? whyKeptOut(context, asker, from, asSession ? session.identity : undefined)
+    : banOn(context, asker, from)
   if (!named && client === undefined) return undefined
   if (why !== undefined) return { from, verdict: { allowed: false, why } }
   if (asSession) return { from, verdict: judge(session.permits) }

@@ -97,7 +97,8 @@ async function publishersOf(
   let whyNoPublisher: string | undefined
   await slices.each(access.publishersOf(topic), (publisher) => {
     if (publisher === undefined) return
-    const why = whyKeptOut(context, asker, { username: publisher.identity.username, clientId: publisher.clientId })
+    const { identity, clientId } = publisher
+    const why = whyKeptOut(context, asker, { username: identity.username, clientId }, identity)
     if (why === undefined) all.push(publisher)
     else whyNoPublisher = why
   })

@@ -103,7 +103,7 @@ async function subscribersOf(
       const verdict = permits && withAnyClientId(filter, judge(permits), permitsFor, judge)
       if (!verdict || verdict.gets === 'none') continue
       const { kind, username } = identity
-      if (whyKeptOut(context, asker, { username }) !== undefined) continue
+      if (whyKeptOut(context, asker, { username }, identity) !== undefined) continue
       if (++subscriberCount <= MAX_LISTED)
         subscribers.push({ kind, username, why: verdict.why, line: verdict.rule?.line })
       return

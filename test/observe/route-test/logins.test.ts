@@ -98,3 +98,25 @@ test('an address is held against from lists, and against the loopback of an open
   const allowed = async (address) => (await open.call('route-test', { topic: 't', anonymous: true, address })).allowed
   expect([await allowed('127.0.0.1'), await allowed('10.0.0.1')]).toEqual([true, false])
 })
+
+test('an address is held against the from list of the realm whose permit applies', async () => {
+  const anonymous = (from, filter) => ({
+    from: [from],
+    permissions: ['pub', 'sub'].map((action) => ({ action, permit: [filter] })),
+  })
+  const api = apiOf(
+    await startHub({
+      listen: ['tcp://127.0.0.1:0', { url: 'ws://127.0.0.1:0', realm: 'lab' }],
+      anonymous: anonymous('10.0.0.0/8', 'public/#'),
+      realms: [{ name: 'lab', anonymous: anonymous('192.168.0.0/16', 'lab/#') }],
+    }),
+  )
+  const counts = async (topic, address) => [
+    (await api.call('route-test', { topic, address })).publisherCount,
+    (await api.call('route-test.subscribe', { filter: topic, address })).subscriberCount,
+  ]
+  expect(await counts('lab/x', '192.168.1.1')).toEqual([1, 1])
+  expect(await counts('lab/x', '10.1.1.1')).toEqual([0, 0])
+  expect(await counts('public/x', '10.1.1.1')).toEqual([1, 1])
+  expect(await counts('public/x', '192.168.1.1')).toEqual([0, 0])
+})
