@@ -2,7 +2,15 @@ import { createHash } from 'node:crypto'
 import type { ClusterConfig } from '../../config/config.js'
 import { messageOf } from '../../text/user-error.js'
 import type { ClusterClock } from '../platform/clock.js'
-import { Misconfigured, type Nats, type NatsHealth, type StreamMessage, WrongSequence } from './nats.js'
+import { withAdvisoryLock } from './advisory-lock.js'
+import {
+  Misconfigured,
+  type Nats,
+  type NatsHealth,
+  type StreamInfo,
+  type StreamMessage,
+  WrongSequence,
+} from './nats.js'
 import { type StreamLayout, setUpStream } from './streams.js'
 
 /** Each is a JetStream stream. All but `stores` keep only the last message of each subject. */
@@ -64,15 +72,16 @@ export class Bus {
   /** Creates the missing streams. `last` is the layout that this node saw last time. */
   async createStreams(signal: AbortSignal, last?: StreamLayout): Promise<StreamLayout> {
     const layouts: StreamLayout[] = []
+    const lock = (work: () => Promise<StreamInfo>): Promise<StreamInfo> =>
+      withAdvisoryLock(this, this.subject('remaking'), signal, work)
+    const remakeLock = last?.standalone ? lock : undefined
     for (const stream of STREAMS) {
       const settings = {
         name: this.streamName(stream),
         subjects: this.subject(stream, '>'),
         lastOnly: stream !== 'stores',
       }
-      layouts.push(
-        await this.retry(signal, () => setUpStream(this.nats, settings, this.config.replicas, !!last?.standalone)),
-      )
+      layouts.push(await this.retry(signal, () => setUpStream(this.nats, settings, this.config.replicas, remakeLock)))
     }
     return {
       replicas: Math.max(...layouts.map(({ replicas }) => replicas)),

@@ -12,15 +12,16 @@ export interface StreamLayout {
 /**
  * Creates a stream if it is missing, and raises its replicas to the wanted number. One attempt.
  *
- * `wasStandalone`: a server that ran alone still has the stream's old files after it joins a NATS cluster, and uses
- * them as its replica of a new stream with that name. That replica would never match the others. So the stream is
- * deleted, which removes the files, and created again. The nodes then fill it from their copies.
+ * Give `remakeLock` if NATS was standalone at the last check. A server that ran alone still has the stream's old files
+ * after it joins a NATS cluster, and uses them as its replica of a new stream with that name. That replica would never
+ * match the others. So the stream is deleted, which removes the files, and created again. The nodes then fill it from
+ * their copies. They do this in turn: one could delete what another has just made, and NATS 2.9 may never recover from that.
  */
 export async function setUpStream(
   nats: Nats,
   settings: Pick<StreamSettings, 'name' | 'subjects' | 'lastOnly'>,
   configured: number | undefined,
-  wasStandalone: boolean,
+  remakeLock?: (work: () => Promise<StreamInfo>) => Promise<StreamInfo>,
 ): Promise<StreamLayout> {
   const { name } = settings
   const wanted = configured ?? DEFAULT_REPLICAS
@@ -31,12 +32,16 @@ export async function setUpStream(
       if (!(error instanceof NotClustered) || configured !== undefined) throw error
       return add(1, remade)
     })
-
-  let info = (await nats.streamInfo(name)) ?? (await create(false))
-  if (wasStandalone && info.replicas > 1 && !info.remade) {
+  const remake = async (): Promise<StreamInfo> => {
+    const found = (await nats.streamInfo(name)) ?? (await create(false))
+    if (found.replicas === 1 || found.remade) return found
     await nats.deleteStream(name)
-    info = await create(true)
+    return create(true)
   }
+
+  const existing = await nats.streamInfo(name)
+  const mustRemake = remakeLock !== undefined && !existing?.remade && (await nats.isClustered())
+  let info = mustRemake ? await remakeLock(remake) : (existing ?? (await create(false)))
   const standalone = info.replicas === 1 && !(await nats.isClustered())
   // With too few servers the stream keeps its replicas, and doctor reports that.
   if (!standalone && info.replicas < wanted) info = await nats.setReplicas(name, wanted).catch(() => info)

@@ -1,9 +1,11 @@
 import { execFileSync } from 'node:child_process'
 import { writeFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { describe, expect, onTestFinished, test } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { Bus } from '../../../src/cluster/nats/bus.js'
 import { NatsClient } from '../../../src/cluster/nats/nats-client.js'
 import { setUpStream } from '../../../src/cluster/nats/streams.js'
+import { SYSTEM_CLOCK } from '../../../src/cluster/platform/clock.js'
 import { createAuthority } from '../../support/certificates.js'
 import { tempFolder } from '../../support/cli.js'
 import { eventually, startHub } from '../../support/hub.js'
@@ -69,6 +71,48 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('a cluster on %s', { ti
     expect(retained(b)).toEqual({ kept: 'yes' })
   })
 
+  test('grows from one server to three while three nodes run, which all make the streams again', async () => {
+    const nats = await startNats(3, [], program)
+    const [first] = nats.servers
+    for (const server of nats.servers) await server.kill()
+    for (const server of nats.servers) server.wipe()
+    await first.start({ alone: true })
+    const nodes = [await join(nats, 'a'), await join(nats, 'b'), await join(nats, 'c')]
+    await leaveSession(nodes[0])
+    await publishAll(nodes[1], numbers(100))
+    await first.kill()
+    await startAsNewGroup(nats.servers)
+    for (const node of nodes)
+      await eventually(
+        () => expect([joinCount(node) > 1, node.hub.cluster.cutOff]).toEqual([true, undefined]),
+        REJOIN_MS,
+      )
+    for (const node of nodes) await settled(node, 3)
+    await expectThreeReplicas(nats)
+    await expectBacklog(nodes[2], numbers(100))
+  })
+
+  test('nodes that make the streams again together never delete one that another has made', async () => {
+    const nats = await startNats(3, [], program)
+    const config = { name: 'test', nats: nats.urls }
+    const deletedRemade = []
+    const setUps = numbers(4).map(async (node) => {
+      const client = await NatsClient.connect(config, node)
+      onTestFinished(() => client.close())
+      const deleteStream = client.deleteStream.bind(client)
+      vi.spyOn(client, 'deleteStream').mockImplementation(async (name) => {
+        // A slow node must be as harmless as a quick one.
+        await sleep(300 * Number(node))
+        deletedRemade.push((await client.streamInfo(name))?.remade)
+        return deleteStream(name)
+      })
+      const standalone = { replicas: 1, standalone: true }
+      return new Bus(config, client, SYSTEM_CLOCK).createStreams(AbortSignal.timeout(150_000), standalone)
+    })
+    expect(await Promise.all(setUps)).toEqual(Array(4).fill({ replicas: 3, standalone: false }))
+    expect(new Set(deletedRemade)).toEqual(new Set([false]))
+  })
+
   test('gives streams that have one replica two more', async () => {
     const nats = await startNats(3, [], program)
     const a = await join(nats, 'a', undefined, { replicas: 1 })
@@ -92,7 +136,7 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('a cluster on %s', { ti
     }
     for (const name of numbers(20).map((number) => `s${number}`)) {
       const setUp = (client) =>
-        eventually(() => setUpStream(client, { name, subjects: name, lastOnly: true }, 1, false), REJOIN_MS)
+        eventually(() => setUpStream(client, { name, subjects: name, lastOnly: true }, 1), REJOIN_MS)
       // The second time is a node's next check of its streams.
       const layouts = clients.map((client, index) => sleep(index).then(() => setUp(client).then(() => setUp(client))))
       expect(await Promise.all(layouts)).toEqual(clients.map(() => ({ replicas: 1, standalone: false })))
