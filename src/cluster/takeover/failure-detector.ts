@@ -51,6 +51,7 @@ export class FailureDetector {
     const missing = others.filter(({ record }) => record.awaited)
     if (missing.length === 0 && others.length > 1)
       throw new UserError(`${others.length} nodes are named ${name}`, 'Give the id from `hubctl cluster status`.')
+    await this.checkForLoss()
     for (const { store } of (missing.length > 0 ? missing : others).map(({ record }) => record)) {
       // A heartbeat of the node may win the race for its record, so try again.
       for (
@@ -72,6 +73,18 @@ export class FailureDetector {
     this.stopWatching()
     this.stopping.abort()
     await Promise.allSettled(this.takeovers.values())
+  }
+
+  /** After an outage of NATS, lets every node check its writes: once taken over, it could no longer notice their loss. */
+  private async checkForLoss(): Promise<void> {
+    const { bus, lossWatch } = this.member
+    if (lossWatch === undefined) return
+    try {
+      await lossWatch.checkAfterGap()
+      await bus.clock.within(FAILURE_TIMEOUT_MS, lossWatch.checkAllNodes())
+    } catch {
+      throw new UserError('This node is joining the cluster again', 'Try again once `hubctl cluster status` exits 0.')
+    }
   }
 
   private check(): void {

@@ -50,6 +50,22 @@ test.each(['runs', 'is down'])('a session that had moved keeps its messages if i
   }),
 )
 
+test('a force-leave as NATS comes back does not hide the loss', () =>
+  expectPromisesKept(async (world) => {
+    const { nodes, scheduler } = world
+    const [source, target] = nodes
+    const { publisher } = await queueMessage(world)
+    const { member, failureDetector } = source.cluster.incarnation
+    await loseUnseen(world, 'claims', () => {
+      world.entry = target
+      publisher.roam()
+    })
+    void failureDetector.force(target.name).catch(() => {})
+    world.entry = source
+    await scheduler.sleep(15_000)
+    expect(source.cluster.incarnation.member.generation.id).toBeGreaterThan(member.generation.id)
+  }))
+
 test('a retained message is put back', () =>
   expectPromisesKept(async (world) => {
     const { publisher } = await queueMessage(world)
