@@ -114,6 +114,8 @@ test.each([...Array(RUNS).keys()])('a mix of everything finds no bug, and leaks 
   await recover()
   for (const _ of ['in memory', 'on disk']) {
     await started.skip(1_000_000)
+    // Ended sessions are freed over several turns.
+    await expect.poll(() => started.broker.sessions.cleanup.busy).toBe(false)
     await started.broker.saved()
     const { sessions, subscriptions, backlog, quota, counters } = started.broker
     expect([sessions.size, subscriptions.count, backlog.slots.count, quota.holders.count]).toEqual([0, 0, 0, 0])
