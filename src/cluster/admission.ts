@@ -8,7 +8,7 @@ import type { RetainedReader } from './retained/retained-stream.js'
 
 /** How long a client that needs the store waits for a lease. A leader election in NATS can interrupt the lease. */
 const LEASE_WAIT_MS = 10_000
-/** How long a node without a lease waits for the others before it answers SUBSCRIBE. */
+/** How long a node without a lease waits for the others before it answers a clean session's SUBSCRIBE. */
 const CUT_OFF_WAIT_MS = 1000
 const MAX_UNANSWERED = 16
 const CUT_OFF = ending('unavailable', 'this node has lost touch with its cluster, so it cannot keep a session or will')
@@ -17,7 +17,8 @@ const CUT_OFF = ending('unavailable', 'this node has lost touch with its cluster
 export class Admission implements Peers {
   /** Whether a client has been admitted without a claim since the last `confirm`. */
   private unclaimed = false
-  private lastBarrier: { round: Promise<number>; done: Promise<void> } | undefined = undefined
+  private lastBarrier: { round: Promise<number>; reached: Promise<void>; orCutOff: Promise<void> } | undefined =
+    undefined
   /** Rounds of `caughtUp` that are under way. */
   private unanswered = 0
 
@@ -60,19 +61,19 @@ export class Admission implements Peers {
     return admitted ? undefined : (refusal ?? CUT_OFF)
   }
 
-  caughtUp(): Promise<void> {
+  caughtUp(stored = false): Promise<void> {
     const incarnation = this.incarnation()
     if (incarnation === undefined) return Promise.resolve()
     // Each further round would stay in memory until NATS is back.
     if (this.unanswered >= MAX_UNANSWERED && !this.leased)
-      return this.clock.sleep(CUT_OFF_WAIT_MS).then(() => (this.leased ? this.caughtUp() : undefined))
+      return this.clock.sleep(CUT_OFF_WAIT_MS).then(() => (this.leased || stored ? this.caughtUp(stored) : undefined))
     const round = incarnation.member.barrier()
     if (this.lastBarrier?.round !== round) {
       this.unanswered++
       const reached = round.then((seq) => incarnation.reader.reach(seq)).finally(() => this.unanswered--)
-      this.lastBarrier = { round, done: this.whileLeased(reached, CUT_OFF_WAIT_MS) }
+      this.lastBarrier = { round, reached, orCutOff: this.whileLeased(reached, CUT_OFF_WAIT_MS) }
     }
-    return this.lastBarrier.done
+    return stored ? this.lastBarrier.reached : this.lastBarrier.orCutOff
   }
 
   /** Claims the ids of the clients that were admitted while the node had no lease. Call it only with a lease. */

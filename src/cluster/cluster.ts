@@ -10,6 +10,7 @@ import type { Alarms } from '../observe/monitoring/alarms.js'
 import { messageOf, UserError } from '../text/user-error.js'
 import { Admission } from './admission.js'
 import { seed } from './backup/seed.js'
+import { sharedSubscriptions } from './forwarding/mirrors.js'
 import { Member, type SharedServices } from './member.js'
 import { Lease } from './membership/lease.js'
 import { HEARTBEAT_MS, isRunning, Membership, newRecord } from './membership/membership.js'
@@ -21,7 +22,7 @@ import type { Platform } from './platform/platform.js'
 import { type RegistryCopy, RegistryFollower } from './registry/registry-stream.js'
 import { LossWatch } from './repair/loss-watch.js'
 import { Repair } from './repair/repair.js'
-import { IdleCopies } from './replication/idle-copies.js'
+import { IdleCopies, type SavedSubscriber } from './replication/idle-copies.js'
 import type { MemberStore } from './replication/member-store.js'
 import { NodeState } from './replication/node-state.js'
 import { ReplicatedStore } from './replication/replicated-store.js'
@@ -70,6 +71,8 @@ export class Cluster {
   private readonly admission: Admission
   private bus: Bus | undefined = undefined
   private trouble: string | undefined = undefined
+  /** The mirrors that the last incarnation had. Its copy may lack the newest, which were not committed yet. */
+  private lastMirrors: SavedSubscriber[] = []
   private running: Promise<void> = Promise.resolve()
   private stopWatchdog: () => void = () => {}
   private started: () => void = () => {}
@@ -219,7 +222,8 @@ export class Cluster {
       await membership.refresh()
       // If this node's last store has not been taken over, others may be down too, and their logs prove incomplete.
       const isEarly = membership.entries.size > 1 && idle.all.some((last) => membership.entries.has(last.store))
-      const expected = isEarly || membership.suspects(generation.id).length > 0 ? await idle.subscribers() : []
+      const awaitsStores = isEarly || membership.suspects(generation.id).length > 0
+      const expected = awaitsStores ? [...this.lastMirrors, ...(await idle.subscribers())] : []
       const copy = await copies.open(record.runner).catch(async (error: unknown) => {
         // The disk may be full, and the copies of stores that have been taken over are what this node can free.
         await copies.remove(record.runner)
@@ -230,8 +234,9 @@ export class Cluster {
       store.rows = rows
       // An empty log would look like one that NATS has lost.
       await rows.log.append([])
-      const lease = (await Lease.take(bus, record, 0, signal)) as Lease
+      // Before the record: after a loss, the others would wait for ever for a store that has no labelled copy.
       await rows.begin()
+      const lease = (await Lease.take(bus, record, 0, signal)) as Lease
       const reader = new RetainedReader(bus, broker, retained, state, signal)
       const services: SharedServices = {
         bus,
@@ -252,6 +257,7 @@ export class Cluster {
       await Promise.all([member.join().then(member.open), reader.loaded])
       if (!(await watch.joined())) return
       this.incarnation = { member, reader, registry, failureDetector }
+      this.lastMirrors = []
       this.trouble = undefined
       lease.grantsLease = true
       lease.renewLease(broker)
@@ -293,7 +299,13 @@ export class Cluster {
         session.connection?.close({ ...ending('unavailable', why), reason: Reason.shuttingDown })
         broker.sessions.discard(session)
       }
-      for (const mirror of broker.sessions.mirrors()) broker.sessions.discard(mirror)
+      const mirrors = broker.sessions.mirrors()
+      if (mirrors.length > 0)
+        this.lastMirrors = mirrors.map((mirror) => ({
+          session: mirror.saved,
+          subscriptions: sharedSubscriptions(mirror),
+        }))
+      for (const mirror of mirrors) broker.sessions.discard(mirror)
     })
     await closed
     // A commit that was under way has failed by now. Its writes, and these deletions, must not reach the next store.

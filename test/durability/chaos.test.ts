@@ -116,6 +116,10 @@ test.each([...Array(RUNS).keys()])('a mix of everything finds no bug, and leaks 
     await started.skip(1_000_000)
     // Ended sessions are freed over several turns.
     await expect.poll(() => started.broker.sessions.cleanup.busy).toBe(false)
+    const { deadLetters, turn } = started.broker
+    await turn.run(() => {
+      for (const queue of deadLetters.of(undefined)) deadLetters.close(queue)
+    })
     await started.broker.saved()
     const { sessions, subscriptions, backlog, quota, counters } = started.broker
     expect([sessions.size, subscriptions.count, backlog.slots.count, quota.holders.count]).toEqual([0, 0, 0, 0])

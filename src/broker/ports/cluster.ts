@@ -23,8 +23,11 @@ export interface Peers {
     needsStore: boolean,
     admit: () => void,
   ): Promise<Ending | undefined>
-  /** Resolves once every node knows this turn's subscriptions, and this one knows every node's retained messages. */
-  caughtUp(): Promise<void>
+  /**
+   * Resolves once every node knows this turn's subscriptions, and this one knows every node's retained messages.
+   * A node that is cut off stops waiting, unless the session is `stored` and so must miss nothing.
+   */
+  caughtUp(stored?: boolean): Promise<void>
 }
 
 /** All that the core asks about a cluster. A lone broker has no peers, and always holds its lease. */

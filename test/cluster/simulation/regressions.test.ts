@@ -248,6 +248,39 @@ describe('when NATS loses all', () => {
       await missing.start()
     }))
 
+  test('a subscription that the other nodes have not committed yet is kept for a node that is away', () =>
+    expectPromisesKept(async (world) => {
+      const { nats, nodes, scheduler } = world
+      world.entry = nodes[0]
+      const subscriber = world.addSubscriber('load/#')
+      await until(world, () => subscriber.subscribed)
+      nodes[0].kill()
+      subscriber.leave()
+      nats.jetStream = new JetStream()
+      await scheduler.sleep(15_000)
+      world.entry = nodes[1]
+      const publisher = world.addPublisher(1)
+      await until(world, () => publisher.ready)
+      publisher.publish({ topic: 'load/0' })
+      await until(world, () => publisher.acknowledged === 1)
+      await nodes[0].start()
+    }))
+
+  test('nobody waits for the store of a node whose disk filled as it joined', () =>
+    expectPromisesKept(async (world) => {
+      const { nats, nodes, scheduler } = world
+      const node = world.addNode()
+      interceptWrites(world, (subject) => {
+        if (subject.includes(`.stores.${node.process.id}`)) node.disk.full = true
+      })
+      void node.start()
+      await until(world, () => node.disk.full)
+      await scheduler.sleep(1500)
+      nats.jetStream = new JetStream()
+      await until(world, () => nodes[0].cluster.incarnation === undefined)
+      node.disk.full = false
+    }))
+
   test('what is published for the session of a node that is away is kept', () =>
     expectPromisesKept(async (world) => {
       const { nats, nodes, scheduler } = world
@@ -284,6 +317,26 @@ test('a node keeps a retained message from before its join, which it writes and 
     nats.electing = false
     await scheduler.sleep(30_000)
     expect(nodes.map((each) => each.retained('early'))).toEqual(nodes.map(() => 'kept'))
+  }))
+
+test('a node that is cut off does not confirm a stored subscription that the others have not heard of', () =>
+  expectPromisesKept(async (world) => {
+    const { nodes, scheduler } = world
+    const [isolated, other] = nodes
+    world.entry = other
+    const publisher = world.addPublisher(1)
+    await scheduler.sleep(2000)
+    world.entry = isolated
+    const subscriber = world.addSubscriber('load/#')
+    await until(world, () => subscriber.online)
+    isolated.path.lostMessages = 1
+    await scheduler.sleep(500)
+    isolated.path.lostRequests = 1
+    for (let count = 0; count < 20; count++) {
+      publisher.publish({ topic: 'load/0' })
+      await scheduler.sleep(500)
+    }
+    Object.assign(isolated.path, { lostMessages: 0, lostRequests: 0 })
   }))
 
 test('a takeover that fails in the middle of a move begins again', () =>

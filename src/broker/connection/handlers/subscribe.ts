@@ -89,7 +89,7 @@ function handleInParts(
     if (session.stored) writer.holdForCommit()
     const { peers } = context.cluster
     if (peers === undefined) reply()
-    else connection.suspend(peers.caughtUp(), reply)
+    else connection.suspend(peers.caughtUp(session.stored), reply)
   }
   handle(first, next)
 }
