@@ -17,13 +17,20 @@ export interface Checkpoint {
 export async function hasLatestClaims(member: Member, checkpoint: Checkpoint): Promise<boolean> {
   const { bus, claims, lease, signal, store } = member
   let intact = true
-  await inParallel(since(claims.held, checkpoint.claims), READ_AT_ONCE, async ([clientId, revision]) => {
-    const isGivenUp = (): boolean => !intact || claims.held.get(clientId) !== revision
-    const found = await bus.confirmLast('claims', tokenOf(clientId), signal, (last) =>
-      last !== null && last.seq >= revision && last.data.toString() === store ? true : isGivenUp(),
-    )
+  const check = async ([clientId, revision]: [string, number]): Promise<void> => {
+    let givenUp = false
+    const found = await bus.confirmLast('claims', tokenOf(clientId), signal, (last) => {
+      if (!intact || (last !== null && last.seq >= revision && last.data.toString() === store)) return true
+      givenUp = claims.held.get(clientId) !== revision
+      return givenUp
+    })
     intact &&= found
-  })
+    // This claim stood for all older ones, and now proves nothing, so the one before it has to.
+    if (!givenUp || revision > checkpoint.claims) return
+    const before = since(claims.held, revision - 1).find(([, seq]) => seq < revision)
+    if (before !== undefined) await check(before)
+  }
+  await inParallel(since(claims.held, checkpoint.claims), READ_AT_ONCE, check)
   // A member that has been taken over has lost its claims with no fault of NATS.
   if (!intact) await lease.verify()
   return intact

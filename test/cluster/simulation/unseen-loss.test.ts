@@ -50,6 +50,25 @@ test.each(['runs', 'is down'])('a session that had moved keeps its messages if i
   }),
 )
 
+test('a loss of claims is noticed although the newest is given up during the check', () =>
+  expectPromisesKept(async (world) => {
+    const { nodes, scheduler } = world
+    const [source, target] = nodes
+    const { subscriber, publisher } = await queueMessage(world)
+    const older = snapshotOf(world, 'claims')
+    world.entry = target
+    for (const client of [subscriber, publisher]) {
+      client.roam()
+      await scheduler.sleep(1500)
+    }
+    await goBackTo(world, older)
+    await scheduler.sleep(1500)
+    const { claims, generation } = target.cluster.incarnation.member
+    claims.held.delete(publisher.clientId)
+    await scheduler.sleep(15_000)
+    expect(source.cluster.incarnation.member.generation.id).toBeGreaterThan(generation.id)
+  }))
+
 test('a force-leave as NATS comes back does not hide the loss', () =>
   expectPromisesKept(async (world) => {
     const { nodes, scheduler } = world
