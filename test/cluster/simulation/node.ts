@@ -46,6 +46,7 @@ export class Node {
     const platform = { clock: process, copies, connect: async () => new NatsConnection(world, this, process) }
     const cluster = new Cluster(config.cluster, memberStore, { broker, log, store, alarms: new Alarms() }, platform)
     Object.assign(this, { process, broker, cluster })
+    world.clusters.push(cluster)
     broker.events.bug.on((error) => world.breaches.push(`an error in ${name}: ${error.stack}`))
     broker.events.connected.on((_connection, { clientId }, resumed) =>
       world.noteClient(cluster.membership, clientId, resumed),

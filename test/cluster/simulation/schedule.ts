@@ -35,6 +35,8 @@ export class Schedule {
   readonly dice
   readonly nats
   readonly nodes
+  /** Of every process that a node has run. */
+  readonly clusters = []
   readonly lateness
   readonly breaches = []
   /** The names of the faults that struck. */
@@ -79,8 +81,12 @@ export class Schedule {
     process.on('unhandledRejection', crashed)
     await withCountedUuids(() => withRecycledMemory(() => this.scheduler.run(this.play(script)))).catch(crashed)
     await nextTurn()
+    const breaches = [...this.breaches]
+    // Node 20 keeps all that listens to a signal in memory until it is aborted.
+    for (const { life } of this.clusters) life.abort()
+    await nextTurn()
     process.off('unhandledRejection', crashed)
-    return this.breaches
+    return breaches
   }
 
   noteClient(membership, clientId, resumed) {

@@ -1,15 +1,10 @@
-import { expect, test, vi } from 'vitest'
+import { expect, test } from 'vitest'
 import { Schedule } from './schedule.js'
-
-// The core names dead-letter queues with randomUUID, and those names appear in a trace.
-const uuids = vi.hoisted(() => ({ issued: 0 }))
-vi.mock('node:crypto', async (original) => ({ ...(await original()), randomUUID: () => `uuid-${++uuids.issued}` }))
 
 const SEED = Number(process.env.SIMULATION_SEED ?? 1)
 const RUNS = Number(process.env.SIMULATION_RUNS ?? 500)
 
 async function traceOf(seed) {
-  uuids.issued = 0
   const lines = []
   await new Schedule(seed, undefined, lines).run()
   return lines
