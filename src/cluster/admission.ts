@@ -67,7 +67,8 @@ export class Admission implements Peers {
     // Each further round would stay in memory until NATS is back.
     if (this.unanswered >= MAX_UNANSWERED && !this.leased)
       return this.clock.sleep(CUT_OFF_WAIT_MS).then(() => (this.leased || stored ? this.caughtUp(stored) : undefined))
-    const round = incarnation.member.barrier()
+    // If NATS loses the session's store while its node is down, only the other nodes' copies tell what to keep for it.
+    const round = incarnation.member.barrier(stored)
     if (this.lastBarrier?.round !== round) {
       this.unanswered++
       const reached = round.then((seq) => incarnation.reader.reach(seq)).finally(() => this.unanswered--)

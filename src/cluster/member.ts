@@ -51,6 +51,7 @@ export class Member implements MemberContext {
     this.open = resolve
   })
   private round: Promise<number> | undefined = undefined
+  private roundSaves = false
 
   constructor(
     private readonly services: SharedServices,
@@ -130,16 +131,19 @@ export class Member implements MemberContext {
     return this.bus.clock.sleep(TICK_MS, this.signal)
   }
 
-  barrier(): Promise<number> {
+  barrier(saved = false): Promise<number> {
+    this.roundSaves ||= saved
     this.round ??= this.broker.turn.run(() => this.pingNodes()).then((seq) => seq)
     return this.round
   }
 
   private async pingNodes(): Promise<number> {
+    const args = this.roundSaves ? ({ saved: true } as const) : undefined
     this.round = undefined
+    this.roundSaves = false
     // A member that is being taken over has no clients, so there is no need to wait for it.
     const nodes = [...this.links.values()].filter(({ peer }) => isRunning(peer))
-    const answers = await Promise.all(nodes.map((link) => link.call('ping', undefined).catch(() => undefined)))
+    const answers = await Promise.all(nodes.map((link) => link.call('ping', args).catch(() => undefined)))
     return Math.max(0, ...answers.map((answer) => answer?.retainedSeq ?? 0))
   }
 
@@ -214,8 +218,8 @@ export class Member implements MemberContext {
   }
 
   private readonly handlers: CallHandlers = {
-    ping: async () => {
-      if (this.retained.busy) await this.broker.saved()
+    ping: async (args) => {
+      if (args?.saved || this.retained.busy) await this.broker.saved()
       return { retainedSeq: this.retained.lastSeq }
     },
     sync: () => Promise.all([this.claims.decided(), this.lossWatch?.checkAfterGap()]).then(() => ({})),

@@ -31,7 +31,8 @@ test.skipIf(lacks('prlimit')).each(['MQTT', 'HTTP'])(
     const [publisher, reader] = [await connect(port), await connect(port, persistent('online'))]
     await reader.subscribe('t/#')
     const leave = await crowd(kind === 'MQTT' ? port : Number(/http:\/\/127.0.0.1:(\d+)/.exec(logged())[1]), 300)
-    await expect(attempt(port)).rejects.toThrow('was closed')
+    // A file that the broker has closed meanwhile leaves room for one client.
+    await eventually(() => expect(attempt(port)).rejects.toThrow('was closed'))
 
     for (const text of numbers(200))
       expect(codesOf([await publisher.publish(`t/${text}`, text, { retain: true })])).toEqual([0])

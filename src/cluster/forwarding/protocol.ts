@@ -59,8 +59,9 @@ export interface SessionSnapshot {
 export interface Calls {
   /**
    * Answered after all earlier traffic, with the sequence number of the last retained message that the member wrote.
+   * With `saved`, only once the member has committed what that traffic changed. An older node ignores this.
    */
-  ping(): { retainedSeq: number }
+  ping(args: { saved: true } | undefined): { retainedSeq: number }
   /** Like `ping`, but answered only once the member's claims in progress are decided. */
   sync(): object
   /**

@@ -78,6 +78,12 @@ export class RetainedCopy {
     for (const known of this.known.values()) known.seq = 0
   }
 
+  /** Whether `note` would replace an entry that has been in the stream by one with an earlier time. */
+  wouldGoBack({ topic, time }: RetainedEntry, seq: number): boolean {
+    const known = this.known.get(topic)
+    return known !== undefined && known.seq !== 0 && known.seq < seq && known.time > time
+  }
+
   /** Records that the stream has the entry at `seq`. */
   note(entry: RetainedEntry, seq: number): void {
     const { topic } = entry

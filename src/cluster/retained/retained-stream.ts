@@ -6,6 +6,7 @@ import { inParallel } from '../../pacing/in-parallel.js'
 import { type Bus, tokenOf } from '../nats/bus.js'
 import { removeAll } from '../nats/scan.js'
 import { coalesced } from '../pacing.js'
+import { readGeneration } from '../repair/generation.js'
 import { RetainedMark } from '../repair/retained-mark.js'
 import type { NodeState } from '../replication/node-state.js'
 import { KEPT_DELETIONS, packDeletion, packRetained, RetainedCursor, type StreamEntry } from './retained-format.js'
@@ -173,6 +174,17 @@ export class RetainedReader {
   }
 
   private onEntry(entry: StreamEntry): Promise<void> | undefined {
+    return this.state.retained.wouldGoBack(entry, entry.seq) ? this.acceptIfCurrent(entry) : this.accept(entry)
+  }
+
+  /** The entry may come from a repair that this node has not noticed yet, and which needs the node's later one. */
+  private async acceptIfCurrent(entry: StreamEntry): Promise<void> {
+    const generation = await readGeneration(this.bus, this.signal)
+    if (generation?.id !== this.state.positions.generation) throw new Error('NATS has lost data')
+    await this.accept(entry)
+  }
+
+  private accept(entry: StreamEntry): Promise<void> | undefined {
     const { topic, seq, partsId, expiresAt } = entry
     const { state } = this
     this.removeParts(topic)

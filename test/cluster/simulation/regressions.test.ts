@@ -248,15 +248,17 @@ describe('when NATS loses all', () => {
       await missing.start()
     }))
 
-  test('a subscription that the other nodes have not committed yet is kept for a node that is away', () =>
+  test.each(['run on', 'crash'])('a new subscription is kept for a node that is away, if the others %s', (others) =>
     expectPromisesKept(async (world) => {
       const { nats, nodes, scheduler } = world
       world.entry = nodes[0]
       const subscriber = world.addSubscriber('load/#')
       await until(world, () => subscriber.subscribed)
-      nodes[0].kill()
+      const crashed = others === 'crash' ? nodes.slice(1) : []
+      for (const node of [nodes[0], ...crashed]) node.kill()
       subscriber.leave()
       nats.jetStream = new JetStream()
+      for (const node of crashed) void node.start()
       await scheduler.sleep(15_000)
       world.entry = nodes[1]
       const publisher = world.addPublisher(1)
@@ -264,7 +266,8 @@ describe('when NATS loses all', () => {
       publisher.publish({ topic: 'load/0' })
       await until(world, () => publisher.acknowledged === 1)
       await nodes[0].start()
-    }))
+    }),
+  )
 
   test('nobody waits for the store of a node whose disk filled as it joined', () =>
     expectPromisesKept(async (world) => {

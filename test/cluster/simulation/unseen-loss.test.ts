@@ -94,6 +94,30 @@ test('a retained message is put back', () =>
     await world.nodes[1].start()
   }))
 
+test('a node that has not noticed a loss yet does not take an older retained message from the repair', () =>
+  expectPromisesKept(async (world) => {
+    const { nodes, scheduler } = world
+    const [writer, ...others] = nodes
+    const { publisher } = await queueMessage(world)
+    publisher.publish({ topic: 'load/1', retain: true })
+    await scheduler.sleep(1500)
+    const older = snapshotOf(world, 'retained')
+    for (const node of others) node.kill()
+    publisher.publish({ topic: 'load/1', retain: true })
+    await until(world, () => publisher.acknowledged === 3)
+    const { reader, member } = writer.cluster.incarnation
+    writer.process.pause()
+    world.nats.jetStream.streams.set(older.name, { ...older, lastSeq: snapshotOf(world, 'retained').lastSeq })
+    world.nats.jetStream.streams.delete('hubctl-test-members')
+    for (const node of others) void node.start()
+    await until(world, () => others[0].cluster.membership !== undefined)
+    // Only the reader runs, as if the check for a loss were waiting for a slow answer.
+    const { last } = member.bus
+    member.bus.last = (...args) => scheduler.sleep(200).then(() => last.apply(member.bus, args))
+    writer.process.resume()
+    reader.poll()
+  }))
+
 test('the last commit before a crash is put back, although another node has taken the store over', () =>
   expectPromisesKept(async (world) => {
     const { nodes, scheduler } = world
