@@ -1,6 +1,6 @@
 /** The first id comes from the time. No broker averages IDS_PER_MS over its life, so ids keep rising across restarts. */
 const ID_EPOCH = Date.UTC(2025, 0)
-const IDS_PER_MS = 2048
+export const IDS_PER_MS = 2048
 
 /** Numbers the messages of this node, in the order it takes them. */
 export class MessageIds {

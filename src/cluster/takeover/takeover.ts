@@ -1,4 +1,4 @@
-import { Broker, restore, TICK_MS } from '../../broker/index.js'
+import { Broker, IDS_PER_MS, restore, TICK_MS } from '../../broker/index.js'
 import { inParallel } from '../../pacing/in-parallel.js'
 import { unlessAborted } from '../../pacing/unless-aborted.js'
 import { resolveCollision } from '../handover/merge.js'
@@ -52,7 +52,8 @@ export async function takeOver(
   const life = lifetime(leaseLife.signal, stop)
   const { signal } = life
   const { awaited: _awaited, wanted: _wanted, vacant: _vacant, ...old } = entry.record
-  const lastId = old.lastId + ID_MARGIN
+  // The age keeps two takeovers' ids apart, even if NATS has lost the first one's record.
+  const lastId = old.lastId + ID_MARGIN + IDS_PER_MS * Math.max(0, bus.clock.wall() - old.startedAt)
   const suspect = isSuspect(entry.record, generation.id)
   const silence = services.membership.silence(entry)
   const record: MemberRecord = {
@@ -106,7 +107,13 @@ export async function takeOver(
     signal.addEventListener('abort', () => successor.takeovers.delete(member))
     store.rows = taken?.rows
     store.binding = taken && { member, store: taken.rows, retained, state, life }
+    // No timer may fire before the join has ended, but the join can wait for a commit that has to be tried again.
+    stopTicking = bus.clock.every(
+      TICK_MS,
+      () => broker.journal.failure && broker.turn.later(() => broker.journal.requestCommit()),
+    )
     await restore(broker, () => member.join(), successor.broker)
+    stopTicking()
     stopTicking = bus.clock.every(TICK_MS, tickerOf(broker, successor.broker))
     member.open()
     // A move waits for this member's answer, which never comes once it has ended.

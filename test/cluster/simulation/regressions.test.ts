@@ -342,6 +342,23 @@ test('a node that is cut off does not confirm a stored subscription that the oth
     Object.assign(isolated.path, { lostMessages: 0, lostRequests: 0 })
   }))
 
+test('a takeover ends although a commit times out while it joins', () =>
+  expectPromisesKept(async (world) => {
+    const { nats, nodes, scheduler } = world
+    const [dead] = nodes
+    await queueMessage(world)
+    await dead.stop()
+    await until(world, () => nodes.some(({ cluster }) => cluster.incarnation?.member.takeovers.size > 0))
+    const [taken] = nodes.flatMap(({ cluster }) => [...(cluster.incarnation?.member.takeovers ?? [])])
+    await until(world, () => taken.links.size > 0)
+    nats.electing = true
+    taken.broker.sessions.save(taken.broker.sessions.owned()[0])
+    for (const link of taken.links.values()) link.holdForCommit()
+    await scheduler.sleep(20_000)
+    nats.electing = false
+    await dead.start()
+  }))
+
 test('a takeover that fails in the middle of a move begins again', () =>
   expectPromisesKept(async (world) => {
     const [dead, other] = world.nodes

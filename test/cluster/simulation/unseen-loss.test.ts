@@ -194,6 +194,30 @@ test("a message in a node's copy is not taken for a duplicate of what the first 
     await nodes[0].start()
   }))
 
+test('a second takeover does not reuse the message ids of one whose record was lost', () =>
+  expectPromisesKept(async (world) => {
+    const { nodes, scheduler } = world
+    const [dead] = nodes
+    await queueMessage(world)
+    const { store } = dead.cluster.incarnation.member
+    const firstIds = new Map()
+    interceptWrites(world, (subject, data) => {
+      const { executor, runner, lastId } = subject.endsWith(`.members.${store}`) ? JSON.parse(data) : {}
+      if (executor !== undefined && !firstIds.has(runner)) firstIds.set(runner, lastId)
+    })
+    dead.kill()
+    await scheduler.sleep(2000)
+    const older = snapshotOf(world, 'members')
+    await until(world, () => firstIds.size > 0)
+    await scheduler.sleep(5)
+    world.nats.jetStream.streams.set(older.name, older)
+    await scheduler.sleep(20_000)
+    await dead.start()
+    await until(world, () => firstIds.size > 1)
+    const ids = [...firstIds.values()]
+    expect(ids.at(-1)).toBeGreaterThan(ids[0] + 1000)
+  }))
+
 test('a will reaches a session whose claim was lost while every node was down', () =>
   expectPromisesKept(async (world) => {
     const { nodes, scheduler } = world
