@@ -137,7 +137,8 @@ test.skipIf(lacks('openssl'))(
 test('a Unix socket serves clients, and replaces a stale socket but no other file', async () => {
   const path = join(tempFolder(), 's')
   const listenAndDie = "require('net').createServer().listen(process.argv[1], () => process.kill(process.pid, 9))"
-  await startProgram(process.execPath, ['-e', listenAndDie, path]).exited
+  await startProgram(process.execPath, ['-e', listenAndDie, path]).done
+  expect(statSync(path).isSocket()).toBe(true)
   const listen = [ANY, `unix://${path}`]
   const { hub } = await startHub({ listen })
   expect(statSync(path).mode & 0o777).toBe(0o660)
