@@ -1,8 +1,9 @@
 import { randomBytes } from 'node:crypto'
+import { closeSync, constants, fstatSync, openSync, write } from 'node:fs'
 import type { Table, Write } from '../../broker/ports/store.js'
+import { FILE_MODE } from '../environment.js'
 import { PAGE_SIZE } from '../pages/page-file.js'
 import { FORMAT_ROW, LOG_ID_KEY, ROW_OVERHEAD, type StoredWrite } from '../rows.js'
-import { DurableFile } from './durable-file.js'
 import { LoggedRows } from './logged-rows.js'
 import { encodeRecord, LOG_ID_BYTES, paddedSize } from './records.js'
 
@@ -26,7 +27,7 @@ export interface Checkpoint {
  * A checkpoint moves the logged commits into LMDB and names a new log there, which then overwrites the file.
  */
 export class RedoLog {
-  private readonly file: DurableFile
+  private readonly fd: number
   /** Where the next record goes. Undefined until a checkpoint succeeds, if it is not known what the disk holds. */
   private end: number | undefined
   /** About how many bytes of pages the next checkpoint will write. */
@@ -41,7 +42,7 @@ export class RedoLog {
     path: string,
     private rows: LoggedRows,
   ) {
-    this.file = new DurableFile(path)
+    this.fd = openSync(path, constants.O_WRONLY | constants.O_CREAT | constants.O_DSYNC, FILE_MODE)
   }
 
   /** Whether LMDB names a log, and so needs a last checkpoint to be whole by itself. */
@@ -63,8 +64,11 @@ export class RedoLog {
     if (cost > MAX_COMMIT_COST || this.cost + cost > maxCost) return false
     const record = encodeRecord(rows.id, end, writes, this.memory.subarray(this.memoryUsed))
     if (record === undefined) return false
+    const whole = await new Promise((resolve) =>
+      write(this.fd, record, 0, record.length, end, (error, count) => resolve(!error && count === record.length)),
+    )
     // LMDB may still have room in its file. If it fails too, its error names the cause.
-    if (!(await this.file.write(record, end)) || !this.file.linked) return false
+    if (!whole || !this.linked) return false
     rows.add(record)
     this.memoryUsed += record.length
     this.end = end + paddedSize(record)
@@ -72,9 +76,14 @@ export class RedoLog {
     return true
   }
 
+  /** Whether the file is still in the folder. Records in one that is not would be lost at the next start. */
+  private get linked(): boolean {
+    return fstatSync(this.fd).nlink > 0
+  }
+
   /** The last checkpoint before closing names no new log, so that LMDB's file is whole by itself. */
   checkpoint(last: boolean): Checkpoint {
-    const id = last || !this.file.linked ? undefined : randomBytes(LOG_ID_BYTES)
+    const id = last || !this.linked ? undefined : randomBytes(LOG_ID_BYTES)
     this.end = undefined
     return {
       writes: [...this.rows.writes(), FORMAT_ROW, { table: 'format', key: LOG_ID_KEY, value: id }],
@@ -88,7 +97,7 @@ export class RedoLog {
   }
 
   close(): void {
-    this.file.close()
+    closeSync(this.fd)
   }
 
   private costOf(writes: Write[]): number {
