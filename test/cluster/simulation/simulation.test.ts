@@ -34,5 +34,10 @@ test('a schedule fails if sessions vanish', async () => {
     nodes.map(({ broker }) =>
       broker.turn.later(() => [...broker.sessions].map((one) => broker.sessions.end(one, 'deleted'))),
     )
-  expect(await new Schedule(1, { forget }).run()).toContain('sub0 lost its session')
+  const runs = []
+  for (let seed = 1; seed <= 12; seed++) runs.push((await new Schedule(seed, { forget }).run()).join('\n'))
+  // Which client notices depends on the timing: one that roams at once misses the CONNACK that tells it.
+  for (const breaches of runs) expect(breaches).toContain('lost its session')
+  expect(runs.join()).toContain('sub0 lost its session')
+  expect(runs.join()).toContain('sub0 never got')
 })
