@@ -6,13 +6,29 @@ import {
   type JetStreamClient,
   type StreamInfo as JetStreamInfo,
   type JetStreamManager,
+  type JetStreamPublishOptions,
   jetstreamManager,
   type MsgRequest,
 } from '@nats-io/jetstream'
-import { connect, credsAuthenticator, headers, type NatsConnection, TimeoutError } from '@nats-io/transport-node'
+import {
+  connect,
+  credsAuthenticator,
+  headers,
+  type NatsConnection,
+  type ServerInfo,
+  TimeoutError,
+} from '@nats-io/transport-node'
 import type { ClusterConfig } from '../../config/config.js'
 import { readTextFile } from '../../config/formats/text-file.js'
-import type { Condition, Nats, NatsHealth, StreamInfo, StreamMessage, StreamSettings } from './nats.js'
+import {
+  type Condition,
+  type Nats,
+  type NatsHealth,
+  type StreamInfo,
+  type StreamMessage,
+  type StreamSettings,
+  WrongSequence,
+} from './nats.js'
 import { bulkRead } from './nats-bulk-read.js'
 import { codeOf, translate } from './nats-errors.js'
 
@@ -21,6 +37,8 @@ const REQUEST_MS = 2000
 const LAGGING_NS = 2e9
 const WRITE_HEADER = 'Hubctl-Write'
 const EXPECTED_HEADER = 'Nats-Expected-Last-Subject-Sequence'
+/** The first NATS version whose replicated streams check a write's condition as they store it. */
+const ATOMIC_VERSION = '2.9.21'
 const DEFAULT_MAX_PAYLOAD = 1024 * 1024
 const CLUSTER_REQUIRED = 10_010
 /** No cluster's stream has this name. */
@@ -32,14 +50,14 @@ const asBuffer = (data: Uint8Array): Buffer => Buffer.from(data.buffer, data.byt
 /** Real NATS servers, through nats.js. */
 export class NatsClient implements Nats {
   private readonly js: JetStreamClient
-  private lastMaxPayload: number
+  private lastInfo: ServerInfo | undefined
 
   private constructor(
     private readonly connection: NatsConnection,
     private readonly manager: JetStreamManager,
   ) {
     this.js = manager.jetstream()
-    this.lastMaxPayload = connection.info?.max_payload ?? DEFAULT_MAX_PAYLOAD
+    this.lastInfo = connection.info
   }
 
   static async connect(config: ClusterConfig, node: string): Promise<NatsClient> {
@@ -76,10 +94,14 @@ export class NatsClient implements Nats {
     return this.connection.getServer()
   }
 
-  /** nats.js forgets the server's `info` while it reconnects. */
   get maxPayload(): number {
-    this.lastMaxPayload = this.connection.info?.max_payload ?? this.lastMaxPayload
-    return this.lastMaxPayload
+    return this.info?.max_payload ?? DEFAULT_MAX_PAYLOAD
+  }
+
+  /** nats.js forgets the server's `info` while it reconnects. */
+  private get info(): ServerInfo | undefined {
+    this.lastInfo = this.connection.info ?? this.lastInfo
+    return this.lastInfo
   }
 
   /** Drops a message that was sized for another server's larger limit, as if lost in transit. nats.js would throw. */
@@ -146,13 +168,14 @@ export class NatsClient implements Nats {
         cluster?.replicas?.filter(({ offline, current, active }) => !offline && (current || active < LAGGING_NS)) ?? []
       return { name: config.name, replicas: config.num_replicas, healthy: 1 + followers.length }
     })
-    return { version: this.connection.info?.version ?? 'unknown', streams }
+    return { version: this.info?.version ?? 'unknown', streams }
   }
 
   async append(subject: string, data: Buffer, condition?: Condition): Promise<number> {
-    const options = condition && { headers: headers(), expect: { lastSubjectSequence: condition.expected } }
-    if (condition) options?.headers.set(WRITE_HEADER, condition.writeId)
-    return (await this.js.publish(subject, data, options).catch(translate)).seq
+    const options = condition && this.conditionalOptions(condition)
+    const { seq, duplicate } = await this.js.publish(subject, data, options).catch(translate)
+    if (duplicate) throw new WrongSequence('another write expected the same sequence number')
+    return seq
   }
 
   last(stream: string, subject: string): Promise<StreamMessage | null> {
@@ -171,6 +194,19 @@ export class NatsClient implements Nats {
   async *bulkRead(stream: string, signal: AbortSignal): AsyncIterable<StreamMessage> {
     for await (const { info, subject, data } of bulkRead(this.manager, stream, signal))
       yield { seq: info.streamSequence, subject, data: asBuffer(data), time: Math.floor(info.timestampNanos / 1e6) }
+  }
+
+  /**
+   * An older server checks any condition but 0 only before it replicates the write, so all writes in flight can pass.
+   * It does check for a duplicate message id as it stores each, so the expected number serves as the id. NATS 2.10 must
+   * not get one: it reserves the id first, and goes on refusing it if that write is lost.
+   */
+  private conditionalOptions({ expected, writeId }: Condition): Partial<JetStreamPublishOptions> {
+    const version = this.info?.version ?? ATOMIC_VERSION
+    const isAtomic = expected === 0 || version.localeCompare(ATOMIC_VERSION, 'en', { numeric: true }) >= 0
+    const own = headers()
+    own.set(WRITE_HEADER, writeId)
+    return { headers: own, expect: { lastSubjectSequence: expected }, msgID: isAtomic ? undefined : `${expected}` }
   }
 
   private async get(stream: string, query: MsgRequest): Promise<StreamMessage | null> {

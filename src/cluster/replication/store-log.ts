@@ -73,18 +73,23 @@ export class StoreLog implements LogState {
   async replay(apply: (writes: Write[]) => Promise<void>): Promise<void> {
     let parts: Buffer[] = []
     let whole = false
+    let latest: StreamMessage | undefined
     for (let seq = this.base; seq < this.lastSeq; ) {
       for await (const message of scan(this.bus, 'stores', this.storeId, seq + 1, this.signal)) {
         const { first, last, body, previous, state } = decodeEntry(message)
-        if (seq === this.base) whole = previous === seq
-        else if (previous !== undefined && previous !== seq) throw new IncompleteLog()
+        if (latest === undefined) whole = previous === seq
+        else if (previous !== undefined && previous > seq) throw new IncompleteLog()
+        seq = message.seq
+        // NATS before 2.9.21 can have stored a retried message twice. The next one then names either copy.
+        if (latest !== undefined && latest.expected === message.expected && latest.data.equals(message.data)) continue
+        if (previous !== undefined && previous < (latest?.seq ?? 0)) throw new IncompleteLog()
+        latest = message
         // Format 1 has no base. It dropped a log's start only after a rewrite, which ends with an empty commit.
         whole ||= state === undefined && body.length === 0 && previous !== undefined
         parts = first ? [] : parts
         parts.push(body)
         this.size += message.data.length + MESSAGE_COST
         if (last) await apply(decodeWrites(Buffer.concat(parts)))
-        seq = message.seq
       }
     }
     if (!whole) throw new IncompleteLog()
