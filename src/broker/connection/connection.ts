@@ -69,6 +69,8 @@ export class Connection implements WireReader, MemoryHolder {
   aliases: IncomingAliases | undefined = undefined
   /** On the monotonic clock: when `limits.rate` allows the next publish, not counting the burst allowance. */
   nextPublishAt = 0
+  /** Where in the output the last refusal for want of a cluster lease ends. */
+  cutOffRefusalEnd = 0
   ending: Ending | undefined = undefined
   /** On the wall clock. */
   readonly openedAt: number

@@ -108,6 +108,11 @@ export class Outbox implements Waiter {
     this.context.journal.wait(commit, this)
   }
 
+  /** What `bytesSent` will be once all that has been added is written. */
+  get bytesAdded(): number {
+    return this.bytesSent + (this.waiting?.bytes ?? 0) + this.size
+  }
+
   get held(): boolean {
     return this.gate > this.context.journal.committed
   }

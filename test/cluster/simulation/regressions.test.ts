@@ -414,3 +414,27 @@ test('a node joins although the answer to its first heartbeat is lost, and a dep
     await node.start()
     expect(node.cluster.cutOff).toBeUndefined()
   }))
+
+test('a message does not overtake one whose refusal still waits behind a commit', () =>
+  expectPromisesKept(async (world) => {
+    const { nats, nodes, scheduler } = world
+    const { publisher, subscriber } = await queueMessage(world)
+    const { cluster } = nodes[0].broker
+    let stalled = true
+    interceptWrites(world, (subject) => (stalled && subject.includes('.stores.') ? new Error('timeout') : undefined))
+    const publish = () => publisher.publish({ topic: 'load/0' })
+    publish()
+    nats.electing = true
+    await until(world, () => !cluster.leased)
+    publish()
+    await scheduler.sleep(100)
+    nats.electing = false
+    await until(world, () => cluster.leased)
+    publish()
+    await scheduler.sleep(100)
+    publisher.roam()
+    stalled = false
+    await until(world, () => publisher.pending.size === 0)
+    expect(publisher.acknowledged).toBe(4)
+    subscriber.roam()
+  }))

@@ -45,6 +45,7 @@ export function onPublish(context: PublishContext, connection: Connection, sessi
   const recent = context.recentTopics.find(message.topic)
   // A recent topic was checked when it first came.
   if (recent === undefined) message.checkTopic(frame)
+  if (qos !== 0 && connection.cutOffRefusalEnd > writer.bytesSent) preventOvertaking(context)
   const savesReceipt = qos === 2 && session.stored
   const checksum = savesReceipt && context.cluster.peers !== undefined ? checkReceipt(session, message) : undefined
   if (qos === 2 && !isNew(context, connection, session, packetId)) return
@@ -59,6 +60,15 @@ export function onPublish(context: PublishContext, connection: Connection, sessi
       : router.receive(message, session, recent)
   if (savesReceipt) unsavedReceipts.end(ids.last)
   if (qos !== 0) acknowledge(connection, session, plan, qos, packetId, checksum)
+}
+
+/**
+ * A refusal can wait behind a commit for as long as NATS is slow. A client that gives up meanwhile sends the refused
+ * message again, so no later one may be accepted before it. [MQTT-4.6.0-5]
+ */
+function preventOvertaking({ cluster }: PublishContext): void {
+  if (cluster.leased)
+    throw new EndConnection('publish-refused', `an earlier publish was refused: ${DROPS['cut-off'].sentence}`)
 }
 
 /** A QoS 2 message is routed when it first arrives. Until PUBREL, its id marks duplicates. [MQTT-4.3.3-10] */
@@ -106,6 +116,7 @@ function acknowledge(
   if (awaitsRelease && session.stored) writer.holdForCommit()
   else if (plan.stored) writer.holdWhilePending()
   writer.ack(qos === 1 ? PUBACK : PUBREC, packetId, reason)
+  if (failure === 'cut-off') connection.cutOffRefusalEnd = writer.bytesAdded
 }
 
 export function onRelease(context: PublishContext, { writer }: Connection, session: Session, frame: Frame): void {
