@@ -138,11 +138,20 @@ export class Bus {
   ): Promise<number | undefined> {
     const writeId = this.clock.uuid()
     let staleReads = 0
+    let uncertain = false
     const seq = await this.retry(signal, async () => {
+      // Wait until the leader answers and has had time to store the last attempt. Repeats would queue up at a stalled
+      // leader, and for each one that it refuses, a NATS 2.9 replica that crashes applies some write twice.
+      if (uncertain) {
+        const last = await this.nats.last(this.streamName(stream), this.subject(stream, key))
+        if (last?.writeId === writeId) return last.seq
+        await this.clock.sleep(RETRY_MS, signal)
+      }
       try {
         return await this.nats.append(this.subject(stream, key), data, { expected, writeId })
       } catch (error) {
-        if (!(error instanceof WrongSequence)) throw error
+        uncertain = !(error instanceof WrongSequence)
+        if (uncertain) throw error
         const last = await this.last(stream, key, signal)
         // A new leader may refuse before it has caught up with its own log.
         if ((last?.seq ?? 0) === expected) throw error

@@ -20,6 +20,7 @@ import {
 } from '@nats-io/transport-node'
 import type { ClusterConfig } from '../../config/config.js'
 import { readTextFile } from '../../config/formats/text-file.js'
+import { tokenOf } from './bus.js'
 import {
   type Condition,
   type Nats,
@@ -172,7 +173,7 @@ export class NatsClient implements Nats {
   }
 
   async append(subject: string, data: Buffer, condition?: Condition): Promise<number> {
-    const options = condition && this.conditionalOptions(condition)
+    const options = condition && this.conditionalOptions(subject, condition)
     const { seq, duplicate } = await this.js.publish(subject, data, options).catch(translate)
     if (duplicate) throw new WrongSequence('another write expected the same sequence number')
     return seq
@@ -198,15 +199,17 @@ export class NatsClient implements Nats {
 
   /**
    * An older server checks any condition but 0 only before it replicates the write, so all writes in flight can pass.
-   * It does check for a duplicate message id as it stores each, so the expected number serves as the id. NATS 2.10 must
+   * It does check for a duplicate message id as it stores each, so the condition serves as the id. NATS 2.10 must
    * not get one: it reserves the id first, and goes on refusing it if that write is lost.
    */
-  private conditionalOptions({ expected, writeId }: Condition): Partial<JetStreamPublishOptions> {
+  private conditionalOptions(subject: string, { expected, writeId }: Condition): Partial<JetStreamPublishOptions> {
     const version = this.info?.version ?? ATOMIC_VERSION
     const isAtomic = expected === 0 || version.localeCompare(ATOMIC_VERSION, 'en', { numeric: true }) >= 0
     const own = headers()
     own.set(WRITE_HEADER, writeId)
-    return { headers: own, expect: { lastSubjectSequence: expected }, msgID: isAtomic ? undefined : `${expected}` }
+    // Without the subject, ids could collide on a replica whose numbering a crash has shifted.
+    const msgID = isAtomic ? undefined : `${tokenOf(subject)}.${expected}`
+    return { headers: own, expect: { lastSubjectSequence: expected }, msgID }
   }
 
   private async get(stream: string, query: MsgRequest): Promise<StreamMessage | null> {

@@ -49,10 +49,10 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('on three of %s', (prog
     await log.append(commitOf(1))
     const { cluster } = await bus.nats.manager.streams.info(bus.streamName('stores'))
     const leader = nats.servers[Number(cluster.leader.slice(1))]
-    const append = vi.spyOn(bus.nats, 'append')
+    const { failures } = bus
     leader.signal('SIGSTOP')
     const committed = log.append(commitOf(2))
-    await eventually(() => expect(append.mock.calls.length).toBeGreaterThan(1))
+    await eventually(() => expect(bus.failures).toBeGreaterThan(failures + 1))
     leader.signal('SIGCONT')
     await committed
     await log.append(commitOf(3))
