@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import { readFileSync, statSync } from 'node:fs'
 import { join } from 'node:path'
+import { queryObjects } from 'node:v8'
 import { constants, inflateRawSync } from 'node:zlib'
 import { expect, test } from 'vitest'
 import { readFrames } from '../../../src/observe/recorder/format/frames.js'
@@ -227,6 +228,27 @@ test('says that $SYS and packets are not recorded, and an idle broker writes not
   expect([recorder.timer, await onDisk(running)]).toEqual([undefined, before])
   const gaps = ofType(await recorded(running, { filters: ['$SYS/#'], packets: true }), 'gap')
   expect(gaps).toMatchObject([{ reason: 'packets' }, { reason: 'excluded', filter: '$SYS/#' }])
+})
+
+test('leaves none of Node’s timer lists behind as it writes', async () => {
+  // The restart closes a segment, whose expiry then comes nearer with each write.
+  const running = await (await startHub()).restart()
+  const client = await connect(running.port)
+  // Node does not export the class of these lists. A timer that is alone in its list links to it.
+  const probe = setTimeout(() => {}, 54_321)
+  const TimersList = probe._idleNext.constructor
+  clearTimeout(probe)
+  expect(TimersList.name).toBe('TimersList')
+  const listsAfter = async (writes) => {
+    for (const number of numbers(writes)) {
+      running.clock.skipped.wall += 1000
+      await client.publish('t', `${number}`)
+      await recorded(running, { filters: ['none'] })
+    }
+    return queryObjects(TimersList, { format: 'count' })
+  }
+  const before = await listsAfter(1)
+  expect((await listsAfter(50)) - before).toBeLessThan(10)
 })
 
 test('stays within max and keep, and says what has gone', async () => {

@@ -96,7 +96,7 @@ export class SegmentWriter {
   async stop(): Promise<void> {
     await this.attempt(() => this.closeCurrent())
     await this.attempt(() => rm(runningMark(this.folder), { force: true }))
-    clearTimeout(this.expiry)
+    this.clearExpiry()
   }
 
   private attempt(step: () => Promise<void>): Promise<void> {
@@ -208,10 +208,15 @@ export class SegmentWriter {
 
   /** The one timer of an idle recorder: what is older than `keep` goes even if nothing new is written. */
   private watchExpiry(): void {
-    clearTimeout(this.expiry)
+    this.clearExpiry()
     if (this.segments.length === 0) return
     const delay = this.oldestEnd() + this.host.settings().keep - this.host.wall()
     this.expiry = setTimeout(() => void this.trim(), Math.min(delay, LONGEST_TIMER_MS)).unref()
+  }
+
+  /** Node keeps a list for each delay. If the timer is cleared while unref'd, its list stays until that delay is over: days, here. */
+  private clearExpiry(): void {
+    clearTimeout(this.expiry?.ref())
   }
 }
 
