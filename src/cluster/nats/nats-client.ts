@@ -173,10 +173,13 @@ export class NatsClient implements Nats {
   }
 
   async append(subject: string, data: Buffer, condition?: Condition): Promise<number> {
-    const options = condition && this.conditionalOptions(subject, condition)
-    const { seq, duplicate } = await this.js.publish(subject, data, options).catch(translate)
-    if (duplicate) throw new WrongSequence('another write expected the same sequence number')
-    return seq
+    for (let usedIds = 0; ; usedIds++) {
+      const options = condition && this.conditionalOptions(subject, condition, usedIds)
+      const { seq, duplicate } = await this.js.publish(subject, data, options).catch(translate)
+      if (!duplicate) return seq
+      // A rival's write comes after the expected one. An earlier message has this id only if a crash has renumbered it.
+      if (seq > (condition?.expected ?? 0)) throw new WrongSequence('another write expected the same sequence number')
+    }
   }
 
   last(stream: string, subject: string): Promise<StreamMessage | null> {
@@ -202,13 +205,17 @@ export class NatsClient implements Nats {
    * It does check for a duplicate message id as it stores each, so the condition serves as the id. NATS 2.10 must
    * not get one: it reserves the id first, and goes on refusing it if that write is lost.
    */
-  private conditionalOptions(subject: string, { expected, writeId }: Condition): Partial<JetStreamPublishOptions> {
+  private conditionalOptions(
+    subject: string,
+    { expected, writeId }: Condition,
+    usedIds: number,
+  ): Partial<JetStreamPublishOptions> {
     const version = this.info?.version ?? ATOMIC_VERSION
     const isAtomic = expected === 0 || version.localeCompare(ATOMIC_VERSION, 'en', { numeric: true }) >= 0
     const own = headers()
     own.set(WRITE_HEADER, writeId)
     // Without the subject, ids could collide on a replica whose numbering a crash has shifted.
-    const msgID = isAtomic ? undefined : `${tokenOf(subject)}.${expected}`
+    const msgID = isAtomic ? undefined : `${tokenOf(subject)}.${expected}${'+'.repeat(usedIds)}`
     return { headers: own, expect: { lastSubjectSequence: expected }, msgID }
   }
 

@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
-import { Bus } from '../../../src/cluster/nats/bus.js'
+import { Bus, tokenOf } from '../../../src/cluster/nats/bus.js'
 import { NatsClient } from '../../../src/cluster/nats/nats-client.js'
 import { scan } from '../../../src/cluster/nats/scan.js'
 import { SYSTEM_CLOCK } from '../../../src/cluster/platform/clock.js'
@@ -41,6 +41,16 @@ describe.skipIf(lacks('nats-server')).each(NATS_SERVERS)('on three of %s', (prog
       expect(winners).toHaveLength(1)
       revision = winners[0]
     }
+  })
+
+  test('one of them succeeds after a crash has given the last message the number that it expected', async () => {
+    const { bus, signal } = await startBus(3, program)
+    const subject = bus.subject('claims', 'device')
+    const renumbered = await bus.nats.js.publish(subject, 'old', { msgID: `${tokenOf(subject)}.1` })
+    expect(renumbered.seq).toBe(1)
+    const claim = (node) => bus.appendIf('claims', 'device', Buffer.from(node), 1, signal)
+    const answers = await bus.clock.within(20_000, Promise.all(['a', 'b', 'c'].map(claim)))
+    expect(answers?.filter((seq) => seq !== undefined)).toEqual([2])
   })
 
   test('a commit that is retried while the leader is paused is stored once', async () => {
